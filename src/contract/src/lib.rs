@@ -1,0 +1,18 @@
+//! What a stage is: its settings, inputs, outputs and progress. The runner and the stages meet only here.
+
+mod digest;
+mod error;
+mod job;
+mod random;
+mod settings;
+mod shelf;
+mod stage;
+pub mod words;
+
+pub use digest::Digest;
+pub use error::{Error, ErrorKind, OnPath, Result};
+pub use job::{Engine, Job, Machine, Metrics, Outcome, Progress};
+pub use random::Random;
+pub use settings::{SettingError, Settings, keyed};
+pub use shelf::{Shelf, link_or_copy};
+pub use stage::{Capacity, Forecast, Input, LocalFile, Output, ShelfKey, Stage, StageKind};

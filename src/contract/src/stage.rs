@@ -1,0 +1,117 @@
+use serde_json::Value;
+
+use crate::{Job, Outcome, Result, SettingError, Settings, Shelf};
+
+/// A kind of work, as the runner finds it by name.
+pub struct StageKind {
+    pub name: &'static str,
+    /// Rises only when the stage's result was wrong, never for rounding or speed.
+    pub version: u32,
+    /// Checks a step's settings and fills in their defaults.
+    pub configure: fn(Settings) -> Result<Box<dyn Stage>, SettingError>,
+}
+
+/// A stage with one step's settings.
+pub trait Stage: Send + Sync {
+    /// The resolved settings that decide the output.
+    fn keyed_settings(&self) -> Value;
+
+    fn inputs(&self) -> Vec<Input>;
+
+    fn outputs(&self) -> Vec<Output>;
+
+    /// The user's own files that the step reads.
+    fn local_files(&self) -> Vec<LocalFile> {
+        Vec::new()
+    }
+
+    /// Whether the result is a trained model, which is never cleaned away unasked.
+    fn makes_model(&self) -> bool {
+        false
+    }
+
+    /// What the work on the shelf depends on. Steps that agree on it share a shelf; the default is the whole key.
+    fn shelf_key(&self) -> Option<ShelfKey> {
+        None
+    }
+
+    /// What `run` would do, given the shelf. `key_inputs` holds the digests of the inputs, by name.
+    fn forecast(&self, _shelf: &dyn Shelf, _key_inputs: &Value) -> Result<Forecast> {
+        Ok(Forecast::default())
+    }
+
+    fn run(&self, job: &Job) -> Result<Outcome>;
+}
+
+pub struct ShelfKey {
+    pub settings: Value,
+    /// Names of inputs.
+    pub inputs: &'static [&'static str],
+}
+
+/// Another step's output that a step reads.
+pub struct Input {
+    /// Its name in the key, and for [`Job::input`].
+    pub name: String,
+    /// Its name in the step's `inputs` table. Several inputs may come from the step that one slot names.
+    pub slot: &'static str,
+    pub kind: &'static str,
+    /// The first of these steps that the pipeline has is read, unless `inputs` says otherwise.
+    pub default_steps: &'static [&'static str],
+    /// The output that is read when `inputs` names none. Unset, it is the step's first of this kind.
+    pub default_output: Option<String>,
+    /// How many of the output's items are wanted, and the setting that says so.
+    pub wants: Option<Capacity>,
+}
+
+impl Input {
+    pub fn new(name: &'static str, kind: &'static str, default_steps: &'static [&'static str]) -> Self {
+        Self { name: name.to_owned(), slot: name, kind, default_steps, default_output: None, wants: None }
+    }
+
+    pub fn output(self, name: &str) -> Self {
+        Self { default_output: Some(name.to_owned()), ..self }
+    }
+}
+
+/// A part of a step's folder that another step can read.
+#[derive(Clone)]
+pub struct Output {
+    pub name: String,
+    pub kind: &'static str,
+    /// A file or folder below the step's folder; empty for that folder itself.
+    pub path: String,
+    /// If any are given, only these files of the folder at `path` belong to the output.
+    pub only: &'static [&'static str],
+    /// Set when the step makes more items than it keeps.
+    pub keeps: Option<Capacity>,
+}
+
+impl Output {
+    pub fn new(name: &str, kind: &'static str, path: &str) -> Self {
+        Self { name: name.to_owned(), kind, path: path.to_owned(), only: &[], keeps: None }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub count: u64,
+    pub setting: &'static str,
+}
+
+pub struct LocalFile {
+    /// The dotted path of the setting that names it, which decides the folder that it is relative to.
+    pub setting: String,
+    /// The name as the pipeline writes it.
+    pub written: String,
+}
+
+#[derive(Default)]
+pub struct Forecast {
+    /// Set if saved work would be used; says which.
+    pub resumes: Option<String>,
+    /// The work left, in the unit of [`Outcome::work`].
+    pub work: Option<u64>,
+    /// The shelf entry that shows an unfinished step's newest state.
+    pub preview: Option<String>,
+}
