@@ -1,0 +1,171 @@
+use std::borrow::Cow;
+
+use pipe_contract::Result;
+
+use crate::{Adam, Candidate, Choice, Dropout, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};
+
+/// All parameters, and the form of their matrices that products read.
+pub struct Weights<B: Backend> {
+    pub values: B::Flat,
+    pub packed: B::Packed,
+}
+
+/// Laid out as [`Weights::values`]. Backward passes add to it, and [`Backend::adam`] clears it.
+pub type Gradients<B> = <B as Backend>::Flat;
+
+/// What becomes of the gradient of a linear layer's input.
+pub enum InputGradient<Matrix> {
+    New,
+    /// The input came out of a ReLU, and the gradient is taken back through that too.
+    ThroughRelu,
+    AddedTo(Matrix),
+}
+
+/// What a layer norm keeps for its backward pass.
+pub struct Normalised<Matrix> {
+    /// `[tokens, width]`, before gain and bias.
+    pub(crate) values: Matrix,
+    /// `[tokens, 1]`
+    pub(crate) inverse_deviations: Matrix,
+}
+
+/// A place to run a Transformer. Every matrix has one row for each token.
+pub trait Backend: Send + Sync + Sized {
+    type Matrix: Send + Sync;
+    /// A long vector: parameters, gradients or a moment of Adam.
+    type Flat: Send + Sync;
+    type Packed: Default + Send + Sync;
+
+    /// The back end and its vector code, for a record or a benchmark.
+    fn name(&self) -> String;
+
+    /// Runs `work` on the back end's own threads, which saves each operation the cost of waking them.
+    fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
+
+    /// A back end that shares this one's weights and keeps to the calling thread, for work that is split by batch.
+    fn worker(&self) -> Self;
+
+    /// A vector of zeros, after `fill` has written to it.
+    fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Self::Flat>;
+    fn read_flat<'a>(&self, flat: &'a Self::Flat) -> Result<Cow<'a, [f32]>>;
+    fn matrix(&self, values: &[f32], columns: usize) -> Result<Self::Matrix>;
+    fn read_matrix(&self, matrix: &Self::Matrix) -> Result<Vec<f32>>;
+
+    /// Prepares the `matrices` for products. It must follow every change of the values.
+    fn pack(&self, weights: &mut Weights<Self>, matrices: &[Slot]) -> Result<()>;
+
+    /// `dropout(table[id] · √width + sinusoid(position))`: `[tokens, width]`
+    fn embed(&self, weights: &Weights<Self>, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Self::Matrix>;
+
+    fn embed_backward(
+        &self,
+        gradients: &mut Gradients<Self>,
+        table: Slot,
+        text: &Sentences,
+        dropout: Dropout,
+        d_output: &Self::Matrix,
+    ) -> Result<()>;
+
+    /// `[tokens, inputs]` to `[tokens, outputs]`
+    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Self::Matrix, relu: bool) -> Result<Self::Matrix>;
+
+    /// Returns the input's gradient. With a ReLU, `d_output` is the gradient before it.
+    fn linear_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Gradients<Self>,
+        layer: Linear,
+        input: &Self::Matrix,
+        d_output: &Self::Matrix,
+        d_input: InputGradient<Self::Matrix>,
+    ) -> Result<Self::Matrix>;
+
+    /// Each sentence of queries attends to the same sentence of keys, or only up to its own position if `causal`.
+    ///
+    /// `queries` is `[tokens, key width]`, `keys_values` is `[tokens, key width + value width]`, and the result is
+    /// `[query tokens, value width]`.
+    fn attention(
+        &self,
+        heads: Heads,
+        queries: (&Self::Matrix, &Sentences),
+        keys_values: (&Self::Matrix, &Sentences),
+        causal: bool,
+    ) -> Result<Self::Matrix>;
+
+    /// Returns the gradients of the queries, and of the keys and values. It recomputes the attention weights.
+    fn attention_backward(
+        &self,
+        heads: Heads,
+        queries: (&Self::Matrix, &Sentences),
+        keys_values: (&Self::Matrix, &Sentences),
+        causal: bool,
+        d_output: &Self::Matrix,
+    ) -> Result<(Self::Matrix, Self::Matrix)>;
+
+    /// [`Self::attention`] for single queries over chosen rows of cached keys and values.
+    fn cached_attention(
+        &self,
+        heads: Heads,
+        queries: &Self::Matrix,
+        cache: &Self::Matrix,
+        visible: &Visible,
+    ) -> Result<Self::Matrix>;
+
+    /// Puts `rows` below those of `cache`.
+    fn append(&self, cache: Self::Matrix, rows: &Self::Matrix) -> Result<Self::Matrix>;
+
+    /// `layer_norm(residual + dropout(branch))`, all `[tokens, width]`.
+    fn add_norm(
+        &self,
+        weights: &Weights<Self>,
+        norm: Norm,
+        residual: &Self::Matrix,
+        branch: Self::Matrix,
+        dropout: Dropout,
+    ) -> Result<(Self::Matrix, Normalised<Self::Matrix>)>;
+
+    /// Returns the gradients of the residual and of the branch.
+    fn add_norm_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Gradients<Self>,
+        norm: Norm,
+        normalised: Normalised<Self::Matrix>,
+        d_output: Self::Matrix,
+        dropout: Dropout,
+    ) -> Result<(Self::Matrix, Self::Matrix)>;
+
+    /// The loss of each row of `hidden`, which is `[tokens, width]`.
+    fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Self::Matrix) -> Result<Vec<TokenLoss>>;
+
+    /// Also returns the gradient of `hidden` for `scale` times the sum of the smoothed losses.
+    fn loss_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Gradients<Self>,
+        loss: Loss,
+        hidden: &Self::Matrix,
+        scale: f32,
+    ) -> Result<(Vec<TokenLoss>, Self::Matrix)>;
+
+    /// For each row of `hidden`, the end token and then the best others, best first: `[rows, 1 + others]`.
+    fn best_tokens(
+        &self,
+        weights: &Weights<Self>,
+        table: Slot,
+        hidden: &Self::Matrix,
+        choice: Choice,
+    ) -> Result<Vec<Candidate>>;
+
+    /// The Euclidean norm.
+    fn norm(&self, flat: &Self::Flat) -> Result<f64>;
+
+    /// Updates the values and Adam's running means of the gradients and of their squares, and clears the gradients.
+    fn adam(
+        &self,
+        step: Adam,
+        values: &mut Self::Flat,
+        gradients: &mut Gradients<Self>,
+        moments: &mut [Self::Flat; 2],
+    ) -> Result<()>;
+}

@@ -1,0 +1,58 @@
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::memory::Matrix;
+use super::path::vectorised;
+use super::view::{View, ViewMut};
+use super::Cpu;
+use crate::shapes::sinusoid;
+use crate::{Dropout, Sentences, Slot};
+
+/// The table of positions, made as far as it has been needed.
+#[derive(Default)]
+pub struct Sinusoids(Mutex<(usize, Arc<Vec<f32>>)>);
+
+impl Sinusoids {
+    fn table(&self, positions: usize, width: usize) -> Arc<Vec<f32>> {
+        let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if made.0 != width || made.1.len() < positions * width {
+            let values = (0..positions.next_power_of_two() * width).map(|at| sinusoid(at / width, at % width, width));
+            *made = (width, Arc::new(values.collect()));
+        }
+        Arc::clone(&made.1)
+    }
+}
+
+pub fn forward(cpu: &Cpu, table: View, text: &Sentences, dropout: Dropout) -> Matrix {
+    let (width, scale) = (table.columns, (table.columns as f32).sqrt());
+    let sinusoids = cpu.sinusoids.table(text.positions.iter().max().map_or(0, |last| *last as usize + 1), width);
+    let mut output = cpu.pool.matrix(text.tokens(), width);
+    cpu.threads.by_rows([output.view_mut()], 64, |first, [mut output]| {
+        vectorised!(cpu.path, {
+            for (row, token) in (0..output.rows()).zip(first..) {
+                let (word, mask) = (table.row(text.ids[token] as usize), dropout.row(token));
+                let position = &sinusoids[text.positions[token] as usize * width..];
+                for (column, ((output, word), position)) in output.row(row).iter_mut().zip(word).zip(position).enumerate() {
+                    *output = (word * scale + position) * mask.factor(column);
+                }
+            }
+        })
+    });
+    output
+}
+
+/// Each task owns some rows of the table and takes its tokens in order, so sums do not depend on the threads.
+pub fn backward(cpu: &Cpu, gradients: &mut [f32], table: Slot, text: &Sentences, dropout: Dropout, d_output: View) {
+    let scale = (table.columns as f32).sqrt();
+    let d_table = ViewMut::new(&mut gradients[table.range()], table.columns);
+    cpu.threads.by_rows([d_table], table.rows.div_ceil(8 * cpu.threads.count()), |first, [mut d_table]| {
+        vectorised!(cpu.path, {
+            for (token, id) in text.ids.iter().enumerate() {
+                let Some(row) = (*id as usize).checked_sub(first).filter(|row| *row < d_table.rows()) else { continue };
+                let mask = dropout.row(token);
+                for (column, (total, gradient)) in d_table.row(row).iter_mut().zip(d_output.row(token)).enumerate() {
+                    *total += gradient * scale * mask.factor(column);
+                }
+            }
+        })
+    });
+}

@@ -1,0 +1,43 @@
+use super::lanes::{self, LONG};
+use super::path::vectorised;
+use super::Cpu;
+use crate::Adam;
+
+/// Fixed, since the norm is summed a task at a time.
+const TASK_VALUES: usize = 1 << 15;
+
+pub fn norm(cpu: &Cpu, values: &[f32]) -> f64 {
+    let mut squares = cpu.pool.matrix(values.len().div_ceil(TASK_VALUES), 1);
+    cpu.threads.by_rows([squares.view_mut()], 1, |task, [mut sum]| {
+        let part = &values[task * TASK_VALUES..values.len().min((task + 1) * TASK_VALUES)];
+        sum.row(0)[0] = vectorised!(cpu.path, lanes::reduce::<LONG>((part, part), 0.0, |a, b| a * b, |a, b| a + b));
+    });
+    squares.values().iter().copied().map(f64::from).sum::<f64>().sqrt()
+}
+
+/// `vectors` are the values, the gradients and the two moments.
+pub fn adam(cpu: &Cpu, step: Adam, vectors: [&mut [f32]; 4]) {
+    let (rate, root_factor) = step.factors();
+    let tasks = 0..vectors[0].len().div_ceil(TASK_VALUES);
+    cpu.threads.divide(tasks, vectors, &split, &|_, [values, gradients, means, squares]| {
+        vectorised!(cpu.path, {
+            for (((value, gradient), mean), square) in values.iter_mut().zip(gradients).zip(means).zip(squares) {
+                let scaled = flushed(std::mem::take(gradient) * step.gradient_scale, 1e-15);
+                *mean = flushed(Adam::BETA_1 * *mean + (1.0 - Adam::BETA_1) * scaled, 1e-20);
+                *square = flushed(Adam::BETA_2 * *square + (1.0 - Adam::BETA_2) * scaled * scaled, 1e-35);
+                *value -= rate * *mean / (square.sqrt() * root_factor + Adam::EPSILON);
+            }
+        })
+    });
+}
+
+fn split(vectors: [&mut [f32]; 4], first: usize, middle: usize) -> ([&mut [f32]; 4], [&mut [f32]; 4]) {
+    let [a, b, c, d] = vectors.map(|vector| vector.split_at_mut((middle - first) * TASK_VALUES));
+    ([a.0, b.0, c.0, d.0], [a.1, b.1, c.1, d.1])
+}
+
+/// The moments of a dead unit decay into subnormal numbers, which are slow. Beside ε these are nothing.
+#[inline(always)]
+fn flushed(value: f32, floor: f32) -> f32 {
+    if value.abs() < floor { 0.0 } else { value }
+}

@@ -1,0 +1,117 @@
+//! Vector code, chosen at run time.
+
+use pipe_contract::{Error, Result, words};
+
+/// An instruction set that this machine has. There is no other way to come by one, which the kernels rely on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CpuPath(pub(super) Instructions);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Instructions {
+    Plain,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512 {
+        vnni: bool,
+        bf16: bool,
+    },
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+}
+
+impl CpuPath {
+    const VARIABLE: &str = "PIPE_CPU_PATH";
+
+    /// Slowest first.
+    pub fn available() -> Vec<Self> {
+        let mut found = vec![Instructions::Plain];
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            let steps = [
+                (Instructions::Avx2, has!("avx2") && has!("fma")),
+                (
+                    Instructions::Avx512 { vnni: false, bf16: false },
+                    has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl"),
+                ),
+                (Instructions::Avx512 { vnni: true, bf16: false }, has!("avx512vnni")),
+                (Instructions::Avx512 { vnni: true, bf16: true }, has!("avx512bf16")),
+            ];
+            found.extend(steps.into_iter().take_while(|(_, present)| *present).map(|(step, _)| step));
+        }
+        #[cfg(target_arch = "aarch64")]
+        found.extend(std::arch::is_aarch64_feature_detected!("neon").then_some(Instructions::Neon));
+        found.into_iter().map(Self).collect()
+    }
+
+    /// The fastest, unless `PIPE_CPU_PATH` names another.
+    pub fn chosen() -> Result<Self> {
+        let available = Self::available();
+        match std::env::var(Self::VARIABLE).ok().filter(|name| !name.is_empty()) {
+            None => Ok(available[available.len() - 1]),
+            Some(name) => available.iter().copied().find(|path| path.name() == name).ok_or_else(|| {
+                let names: Vec<_> = available.iter().map(|path| path.name()).collect();
+                Error::usage(format!("{}: this CPU has no path `{}`", Self::VARIABLE, words::printable(&name)))
+                    .remedy(format!("choose from `{}`", names.join("`, `")))
+            }),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Instructions::Plain => "plain",
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx2 => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx512 { bf16: true, .. } => "avx512-bf16",
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx512 { vnni: true, .. } => "avx512-vnni",
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx512 { .. } => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Instructions::Neon => "neon",
+        }
+    }
+
+    pub fn has_bf16(self) -> bool {
+        self.name() == "avx512-bf16"
+    }
+
+    /// Compiles `work` for this path. It and all that it calls must be `#[inline(always)]` to take part.
+    #[inline(always)]
+    pub(super) fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `available` found these features before it made `self`.
+            Instructions::Avx2 => unsafe { with_avx2(work) },
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: as above.
+            Instructions::Avx512 { .. } => unsafe { with_avx512(work) },
+            _ => work(),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma")]
+fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
+
+/// `vectorised!(path, expression)`: see [`CpuPath::vectorised`].
+macro_rules! vectorised {
+    ($path:expr, $work:expr) => {
+        $path.vectorised(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+pub(super) use vectorised;

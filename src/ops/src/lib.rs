@@ -1,0 +1,16 @@
+//! The coarse operations of a Transformer, each with an explicit backward pass, on every back end.
+
+mod backend;
+#[allow(unsafe_code)]
+mod cpu;
+mod dropout;
+mod portable;
+mod shapes;
+#[cfg(test)]
+mod tests;
+
+pub use backend::{Backend, Gradients, InputGradient, Normalised, Weights};
+pub use cpu::{Cpu, CpuPath, Precision};
+pub use dropout::Dropout;
+pub use portable::Portable;
+pub use shapes::{Adam, Candidate, Choice, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};

@@ -1,0 +1,85 @@
+use candle_core::{DType, Module, Tensor};
+
+use super::{CandleResult as Result, accumulate, parameter};
+use crate::shapes::sinusoid;
+use crate::{Dropout, InputGradient, Linear, Norm, Normalised, Sentences, Slot};
+
+/// A tensor of the same shape and device, from a function of row and column.
+fn like(shape: &Tensor, value: impl Fn(usize, usize) -> f32) -> Result<Tensor> {
+    let (rows, columns) = shape.dims2()?;
+    let values = (0..rows * columns).map(|index| value(index / columns, index % columns)).collect();
+    Tensor::from_vec(values, (rows, columns), shape.device())
+}
+
+fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {
+    values * like(values, |row, column| dropout.row(row).factor(column))?
+}
+
+pub fn embed(parameters: &Tensor, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Tensor> {
+    let ids = Tensor::new(text.ids.as_slice(), parameters.device())?;
+    let words = candle_nn::Embedding::new(parameter(parameters, table)?, table.columns).forward(&ids)?;
+    let positions = like(&words, |row, column| sinusoid(text.positions[row] as usize, column, table.columns))?;
+    drop_out(&((words * (table.columns as f64).sqrt())? + positions)?, dropout)
+}
+
+pub fn embed_backward(gradients: &Tensor, table: Slot, text: &Sentences, dropout: Dropout, d_output: &Tensor) -> Result<()> {
+    let ids = Tensor::new(text.ids.as_slice(), gradients.device())?;
+    let d_words = (drop_out(d_output, dropout)? * (table.columns as f64).sqrt())?;
+    accumulate(gradients, table, &parameter(gradients, table)?.zeros_like()?.index_add(&ids, &d_words, 0)?)
+}
+
+pub fn linear(parameters: &Tensor, layer: Linear, input: &Tensor, relu: bool) -> Result<Tensor> {
+    let (weight, bias) = (parameter(parameters, layer.weight)?, parameter(parameters, layer.bias)?);
+    let output = candle_nn::Linear::new(weight, Some(bias)).forward(input)?;
+    if relu { output.relu() } else { Ok(output) }
+}
+
+pub fn linear_backward(
+    parameters: &Tensor,
+    gradients: &Tensor,
+    layer: Linear,
+    input: &Tensor,
+    d_output: &Tensor,
+    d_input: InputGradient<Tensor>,
+) -> Result<Tensor> {
+    accumulate(gradients, layer.weight, &d_output.t()?.matmul(input)?)?;
+    accumulate(gradients, layer.bias, &d_output.sum_keepdim(0)?)?;
+    let gradient = d_output.matmul(&parameter(parameters, layer.weight)?)?;
+    match d_input {
+        InputGradient::New => Ok(gradient),
+        InputGradient::ThroughRelu => gradient * input.gt(0f32)?.to_dtype(DType::F32)?,
+        InputGradient::AddedTo(earlier) => earlier + gradient,
+    }
+}
+
+pub fn add_norm(
+    parameters: &Tensor,
+    norm: Norm,
+    residual: &Tensor,
+    branch: &Tensor,
+    dropout: Dropout,
+) -> Result<(Tensor, Normalised<Tensor>)> {
+    let sum = (residual + drop_out(branch, dropout)?)?;
+    let centred = sum.broadcast_sub(&sum.mean_keepdim(1)?)?;
+    let inverse_deviations = (centred.sqr()?.mean_keepdim(1)? + f64::from(Norm::EPSILON))?.sqrt()?.recip()?;
+    let values = centred.broadcast_mul(&inverse_deviations)?;
+    let scaled = values.broadcast_mul(&parameter(parameters, norm.gain)?)?;
+    Ok((scaled.broadcast_add(&parameter(parameters, norm.bias)?)?, Normalised { values, inverse_deviations }))
+}
+
+pub fn add_norm_backward(
+    parameters: &Tensor,
+    gradients: &Tensor,
+    norm: Norm,
+    Normalised { values, inverse_deviations }: &Normalised<Tensor>,
+    d_output: &Tensor,
+    dropout: Dropout,
+) -> Result<(Tensor, Tensor)> {
+    accumulate(gradients, norm.gain, &(d_output * values)?.sum_keepdim(0)?)?;
+    accumulate(gradients, norm.bias, &d_output.sum_keepdim(0)?)?;
+    let d_values = d_output.broadcast_mul(&parameter(parameters, norm.gain)?)?;
+    let along_values = values.broadcast_mul(&(&d_values * values)?.mean_keepdim(1)?)?;
+    let d_sum = (d_values.broadcast_sub(&d_values.mean_keepdim(1)?)? - along_values)?.broadcast_mul(inverse_deviations)?;
+    let d_branch = drop_out(&d_sum, dropout)?;
+    Ok((d_sum, d_branch))
+}

@@ -1,0 +1,204 @@
+//! Every operation in stock candle, for any of its devices. It is slow, plain, and the reference for the others.
+//!
+//! The forward passes use only what candle's autograd can follow, which its fused layer norm and softmax are not.
+
+mod attention;
+mod layers;
+mod output;
+
+use std::borrow::Cow;
+
+use candle_core::{D, Device, Tensor};
+use pipe_contract::{Error, Result};
+
+use crate::*;
+use attention::Padded;
+
+type CandleResult<T> = candle_core::Result<T>;
+
+#[derive(Clone)]
+pub struct Portable {
+    device: Device,
+}
+
+impl Portable {
+    pub fn on_cpu() -> Self {
+        Self { device: Device::Cpu }
+    }
+
+    /// The sum of the smoothed losses as a tensor, for autograd to differentiate.
+    pub fn total_loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Tensor) -> Result<Tensor> {
+        candle(|| output::losses(&output::log_probs(&weights.values, loss.table, hidden)?, loss)?.0.sum_all())
+    }
+}
+
+fn candle<T>(work: impl FnOnce() -> CandleResult<T>) -> Result<T> {
+    work().map_err(|cause| Error::failure(format!("candle failed: {cause}")))
+}
+
+fn parameter(flat: &Tensor, slot: Slot) -> CandleResult<Tensor> {
+    flat.narrow(0, slot.offset, slot.range().len())?.reshape((slot.rows, slot.columns))
+}
+
+fn accumulate(gradients: &Tensor, slot: Slot, gradient: &Tensor) -> CandleResult<()> {
+    gradients.slice_set(&(parameter(gradients, slot)? + gradient)?.flatten_all()?, 0, slot.offset)
+}
+
+impl Backend for Portable {
+    type Matrix = Tensor;
+    type Flat = Tensor;
+    type Packed = ();
+
+    fn name(&self) -> String {
+        "portable".to_owned()
+    }
+
+    fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        work()
+    }
+
+    fn worker(&self) -> Self {
+        self.clone()
+    }
+
+    fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Tensor> {
+        let mut values = vec![0.0; length];
+        fill(&mut values)?;
+        candle(|| Tensor::from_vec(values, length, &self.device))
+    }
+
+    fn read_flat<'a>(&self, flat: &'a Tensor) -> Result<Cow<'a, [f32]>> {
+        candle(|| flat.to_vec1().map(Cow::Owned))
+    }
+
+    fn matrix(&self, values: &[f32], columns: usize) -> Result<Tensor> {
+        candle(|| Tensor::from_slice(values, (values.len() / columns, columns), &self.device))
+    }
+
+    fn read_matrix(&self, matrix: &Tensor) -> Result<Vec<f32>> {
+        candle(|| matrix.flatten_all()?.to_vec1())
+    }
+
+    fn pack(&self, _weights: &mut Weights<Self>, _matrices: &[Slot]) -> Result<()> {
+        Ok(())
+    }
+
+    fn embed(&self, weights: &Weights<Self>, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Tensor> {
+        candle(|| layers::embed(&weights.values, table, text, dropout))
+    }
+
+    fn embed_backward(
+        &self,
+        gradients: &mut Tensor,
+        table: Slot,
+        text: &Sentences,
+        dropout: Dropout,
+        d_output: &Tensor,
+    ) -> Result<()> {
+        candle(|| layers::embed_backward(gradients, table, text, dropout, d_output))
+    }
+
+    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Tensor, relu: bool) -> Result<Tensor> {
+        candle(|| layers::linear(&weights.values, layer, input, relu))
+    }
+
+    fn linear_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Tensor,
+        layer: Linear,
+        input: &Tensor,
+        d_output: &Tensor,
+        d_input: InputGradient<Tensor>,
+    ) -> Result<Tensor> {
+        candle(|| layers::linear_backward(&weights.values, gradients, layer, input, d_output, d_input))
+    }
+
+    fn attention(
+        &self,
+        heads: Heads,
+        queries: (&Tensor, &Sentences),
+        keys_values: (&Tensor, &Sentences),
+        causal: bool,
+    ) -> Result<Tensor> {
+        candle(|| Padded::sentences(heads, queries, keys_values, causal)?.forward())
+    }
+
+    fn attention_backward(
+        &self,
+        heads: Heads,
+        queries: (&Tensor, &Sentences),
+        keys_values: (&Tensor, &Sentences),
+        causal: bool,
+        d_output: &Tensor,
+    ) -> Result<(Tensor, Tensor)> {
+        candle(|| Padded::sentences(heads, queries, keys_values, causal)?.backward(d_output))
+    }
+
+    fn cached_attention(&self, heads: Heads, queries: &Tensor, cache: &Tensor, visible: &Visible) -> Result<Tensor> {
+        candle(|| Padded::cached(heads, queries, cache, visible)?.forward())
+    }
+
+    fn append(&self, cache: Tensor, rows: &Tensor) -> Result<Tensor> {
+        candle(|| Tensor::cat(&[&cache, rows], 0))
+    }
+
+    fn add_norm(
+        &self,
+        weights: &Weights<Self>,
+        norm: Norm,
+        residual: &Tensor,
+        branch: Tensor,
+        dropout: Dropout,
+    ) -> Result<(Tensor, Normalised<Tensor>)> {
+        candle(|| layers::add_norm(&weights.values, norm, residual, &branch, dropout))
+    }
+
+    fn add_norm_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Tensor,
+        norm: Norm,
+        normalised: Normalised<Tensor>,
+        d_output: Tensor,
+        dropout: Dropout,
+    ) -> Result<(Tensor, Tensor)> {
+        candle(|| layers::add_norm_backward(&weights.values, gradients, norm, &normalised, &d_output, dropout))
+    }
+
+    fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Tensor) -> Result<Vec<TokenLoss>> {
+        candle(|| output::token_losses(&output::log_probs(&weights.values, loss.table, hidden)?, loss))
+    }
+
+    fn loss_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Tensor,
+        loss: Loss,
+        hidden: &Tensor,
+        scale: f32,
+    ) -> Result<(Vec<TokenLoss>, Tensor)> {
+        candle(|| output::loss_backward(&weights.values, gradients, loss, hidden, scale))
+    }
+
+    fn best_tokens(&self, weights: &Weights<Self>, table: Slot, hidden: &Tensor, choice: Choice) -> Result<Vec<Candidate>> {
+        candle(|| output::best_tokens(&output::log_probs(&weights.values, table, hidden)?, choice))
+    }
+
+    fn norm(&self, flat: &Tensor) -> Result<f64> {
+        candle(|| flat.to_dtype(candle_core::DType::F64)?.sqr()?.sum(D::Minus1)?.sqrt()?.to_scalar())
+    }
+
+    fn adam(&self, step: Adam, values: &mut Tensor, gradients: &mut Tensor, moments: &mut [Tensor; 2]) -> Result<()> {
+        let blend = |old: &Tensor, new: &Tensor, beta: f32| (old * f64::from(beta))? + new * f64::from(1.0 - beta);
+        candle(|| {
+            let (rate, root_factor) = step.factors();
+            let scaled = (&*gradients * f64::from(step.gradient_scale))?;
+            *moments = [blend(&moments[0], &scaled, Adam::BETA_1)?, blend(&moments[1], &scaled.sqr()?, Adam::BETA_2)?];
+            let root = moments[1].sqrt()?.affine(root_factor.into(), Adam::EPSILON.into())?;
+            *values = (&*values - (&moments[0] * f64::from(rate))? / root)?;
+            *gradients = gradients.zeros_like()?;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! Plain descriptions of what an operation works on. They are the same on every back end.
+
+use std::ops::Range;
+
+/// A matrix `[rows, columns]` within the flat vector of all parameters, or of their gradients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub offset: usize,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Slot {
+    pub fn range(self) -> Range<usize> {
+        self.offset..self.offset + self.rows * self.columns
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Linear {
+    /// `[outputs, inputs]`
+    pub weight: Slot,
+    /// `[1, outputs]`, which lies after the weight.
+    pub bias: Slot,
+}
+
+#[derive(Clone, Copy)]
+pub struct Norm {
+    /// `[1, width]`
+    pub gain: Slot,
+    /// `[1, width]`
+    pub bias: Slot,
+}
+
+impl Norm {
+    pub(crate) const EPSILON: f32 = 1e-5;
+}
+
+#[derive(Clone, Copy)]
+pub struct Heads {
+    pub count: usize,
+    pub d_k: usize,
+    pub d_v: usize,
+}
+
+impl Heads {
+    /// The width of the queries, and of the keys.
+    pub fn key_width(self) -> usize {
+        self.count * self.d_k
+    }
+
+    pub fn value_width(self) -> usize {
+        self.count * self.d_v
+    }
+
+    pub(crate) fn scale(self) -> f32 {
+        (self.d_k as f32).sqrt().recip()
+    }
+
+    pub(crate) fn key_columns(self, head: usize) -> Range<usize> {
+        head * self.d_k..(head + 1) * self.d_k
+    }
+
+    pub(crate) fn context_columns(self, head: usize) -> Range<usize> {
+        head * self.d_v..(head + 1) * self.d_v
+    }
+
+    /// In a row that holds the keys and then the values.
+    pub(crate) fn value_columns(self, head: usize) -> Range<usize> {
+        self.key_width() + head * self.d_v..self.key_width() + (head + 1) * self.d_v
+    }
+}
+
+/// Sentences packed one after another, a row for each token and no padding.
+#[derive(Clone, Default)]
+pub struct Sentences {
+    pub(crate) ids: Vec<u32>,
+    pub(crate) positions: Vec<u32>,
+    /// For each token, its sentence's place in the whole update, which decides its dropout masks.
+    pub(crate) places: Vec<u32>,
+    ends: Vec<usize>,
+}
+
+impl Sentences {
+    /// Adds a sentence, or the part of one that starts at `first_position`. It must have a token.
+    pub fn push(&mut self, ids: impl IntoIterator<Item = u32>, place: u32, first_position: u32) {
+        for (id, position) in ids.into_iter().zip(first_position..) {
+            self.ids.push(id);
+            self.positions.push(position);
+            self.places.push(place);
+        }
+        self.ends.push(self.ids.len());
+    }
+
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn tokens(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn rows(&self, sentence: usize) -> Range<usize> {
+        self.start(sentence)..self.ends[sentence]
+    }
+
+    pub(crate) fn start(&self, sentence: usize) -> usize {
+        sentence.checked_sub(1).map_or(0, |before| self.ends[before])
+    }
+}
+
+/// For each query, the rows of a cache that it attends to. A beam is reordered by changing these, not the cache.
+#[derive(Default)]
+pub struct Visible {
+    rows: Vec<u32>,
+    ends: Vec<usize>,
+}
+
+impl Visible {
+    pub fn push(&mut self, rows: impl IntoIterator<Item = u32>) {
+        self.rows.extend(rows);
+        self.ends.push(self.rows.len());
+    }
+
+    pub fn rows(&self, query: usize) -> &[u32] {
+        &self.rows[query.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[query]]
+    }
+}
+
+/// Cross-entropy of the output layer against one target for each row.
+#[derive(Clone, Copy)]
+pub struct Loss<'a> {
+    /// `[vocabulary, width]`
+    pub table: Slot,
+    pub targets: &'a [u32],
+    pub smoothing: f32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TokenLoss {
+    pub smoothed: f32,
+    /// The target's negative log-probability.
+    pub nll: f32,
+}
+
+/// Which next tokens a search wants to hear of.
+#[derive(Clone, Copy)]
+pub struct Choice<'a> {
+    /// Always reported, and first, since a search may have to end.
+    pub end: u32,
+    /// How many of the best other tokens follow it.
+    pub others: usize,
+    /// No token from this one on is offered.
+    pub limit: usize,
+    pub banned: &'a [u32],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Candidate {
+    pub token: u32,
+    /// Negative infinity where there were too few tokens to offer.
+    pub log_prob: f32,
+}
+
+/// One step of Adam with the paper's constants.
+#[derive(Clone, Copy)]
+pub struct Adam {
+    pub learning_rate: f64,
+    /// Counted from 1.
+    pub update: u64,
+    /// Multiplies the gradients, to clip them.
+    pub gradient_scale: f32,
+}
+
+impl Adam {
+    pub(crate) const BETA_1: f32 = 0.9;
+    pub(crate) const BETA_2: f32 = 0.98;
+    pub(crate) const EPSILON: f32 = 1e-9;
+
+    /// The factors of the mean and of the root of the squares, with their bias corrections.
+    pub(crate) fn factors(self) -> (f32, f32) {
+        let filled = |beta: f32| 1.0 - f64::from(beta).powf(self.update as f64);
+        ((self.learning_rate / filled(Self::BETA_1)) as f32, filled(Self::BETA_2).sqrt().recip() as f32)
+    }
+}
+
+/// Section 3.5 of the paper: the sine in even columns, the cosine in odd ones.
+pub(crate) fn sinusoid(position: usize, column: usize, width: usize) -> f32 {
+    let angle = position as f64 * 10_000f64.powf(-((column / 2 * 2) as f64) / width as f64);
+    (if column.is_multiple_of(2) { angle.sin() } else { angle.cos() }) as f32
+}
