@@ -12,14 +12,14 @@ pub trait Shelf: Sync {
     /// The entry's folder, if its files are there at their sizes.
     fn peek(&self, name: &str) -> Option<PathBuf>;
 
-    /// The entry's folder, after rehashing it. A damaged entry is reported and removed.
+    /// A copy of the entry, rehashed, which is the caller's to move or remove. A damaged entry is reported and set aside.
     fn open(&self, name: &str) -> Result<Option<PathBuf>>;
 
     /// An empty folder to fill and then publish.
     fn draft(&self) -> Result<PathBuf>;
 
-    /// The first writer of a name wins.
-    fn publish(&self, draft: &Path, name: &str) -> Result<PathBuf>;
+    /// Takes the draft away. The first writer of a name wins.
+    fn publish(&self, draft: &Path, name: &str) -> Result<()>;
 
     fn remove(&self, name: &str) -> Result<()>;
 }

@@ -30,6 +30,11 @@ pub trait Stage: Send + Sync {
         false
     }
 
+    /// Whether its metrics are the scores that a run ends with.
+    fn makes_scores(&self) -> bool {
+        false
+    }
+
     /// What the work on the shelf depends on. Steps that agree on it share a shelf; the default is the whole key.
     fn shelf_key(&self) -> Option<ShelfKey> {
         None
@@ -110,6 +115,8 @@ pub struct LocalFile {
 pub struct Forecast {
     /// Set if saved work would be used; says which.
     pub resumes: Option<String>,
+    /// Set if there is saved work that cannot be used; says why.
+    pub restarts: Option<String>,
     /// The work left, in the unit of [`Outcome::work`].
     pub work: Option<u64>,
     /// The shelf entry that shows an unfinished step's newest state.

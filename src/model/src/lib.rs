@@ -1,0 +1,26 @@
+//! The Transformer, written once over [`pipe_ops::Backend`], with its model folder, training step and beam search.
+
+mod batch;
+mod config;
+mod folder;
+mod incremental;
+mod layout;
+mod learner;
+mod network;
+mod pass;
+mod runtime;
+mod search;
+mod tensor_file;
+#[cfg(test)]
+mod tests;
+mod translator;
+
+pub use batch::{Batch, Pair};
+pub use config::Config;
+pub use folder::ModelFolder;
+pub use learner::{Learner, Measured, Origin, Regularisation};
+pub use network::Network;
+pub use pipe_ops::Adam;
+pub use runtime::{Precision, Runtime};
+pub use search::{Hypothesis, LengthPenalty, Search, Stop};
+pub use translator::{Translation, Translator};

@@ -36,9 +36,6 @@ pub trait Backend: Send + Sync + Sized {
     type Flat: Send + Sync;
     type Packed: Default + Send + Sync;
 
-    /// The back end and its vector code, for a record or a benchmark.
-    fn name(&self) -> String;
-
     /// Runs `work` on the back end's own threads, which saves each operation the cost of waking them.
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
 

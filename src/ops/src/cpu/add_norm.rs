@@ -1,10 +1,10 @@
 //! Dropout, residual and layer norm in one pass over each row.
 
+use super::Cpu;
 use super::lanes::{self, SHORT};
 use super::memory::Matrix;
 use super::path::vectorised;
 use super::threads::split_rows;
-use super::Cpu;
 use crate::dropout::RowMask;
 use crate::{Dropout, Norm, Normalised};
 
@@ -41,7 +41,8 @@ fn normalise(values: &mut [f32], gain: &[f32], bias: &[f32], output: &mut [f32])
     let width = values.len() as f32;
     let mean = lanes::sum::<SHORT>(values) / width;
     // From centred values: the mean of squares less the squared mean would cancel.
-    let squares = lanes::reduce::<SHORT>((values, values), 0.0, |value, _| (value - mean) * (value - mean), |a, b| a + b);
+    let squares =
+        lanes::reduce::<SHORT>((values, values), 0.0, |value, _| (value - mean) * (value - mean), |a, b| a + b);
     let inverse_deviation = (squares / width + Norm::EPSILON).sqrt().recip();
     for (((value, output), gain), bias) in values.iter_mut().zip(output).zip(gain).zip(bias) {
         *value = (*value - mean) * inverse_deviation;
@@ -85,7 +86,9 @@ pub fn backward(
 
 #[inline(always)]
 fn through_gain(values: &[f32], gain: &[f32], gradient: &mut [f32], d_gain: &mut [f32], d_bias: &mut [f32]) {
-    for ((((gradient, value), gain), d_gain), d_bias) in gradient.iter_mut().zip(values).zip(gain).zip(d_gain).zip(d_bias) {
+    for ((((gradient, value), gain), d_gain), d_bias) in
+        gradient.iter_mut().zip(values).zip(gain).zip(d_gain).zip(d_bias)
+    {
         *d_gain += *gradient * value;
         *d_bias += *gradient;
         *gradient *= gain;

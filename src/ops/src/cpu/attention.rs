@@ -54,7 +54,8 @@ impl<'a> Attention<'a> {
             self.for_each_block(sentence, |block, head, scratch| {
                 let d_output = d_output.block(block.rows.clone(), heads.context_columns(head));
                 let d_queries = d_queries.block(block.rows.clone(), heads.key_columns(head));
-                let both = d_keys_values.block(0..block.keys.rows, heads.key_columns(head).start..heads.value_columns(head).end);
+                let both = d_keys_values
+                    .block(0..block.keys.rows, heads.key_columns(head).start..heads.value_columns(head).end);
                 let (d_keys, rest) = both.split_columns(heads.d_k);
                 let gap = rest.columns() - heads.d_v;
                 let gradients = [d_queries, d_keys, rest.split_columns(gap).1];
@@ -151,7 +152,8 @@ impl Block<'_> {
         let weights = weights.as_chunks_mut::<LANES>().0;
         if self.causal {
             for (first_seeing, scores) in weights[self.rows.start..].iter_mut().enumerate() {
-                *scores = lanewise(|lane| if (lane as i32) < first_seeing as i32 { f32::NEG_INFINITY } else { scores[lane] });
+                *scores =
+                    lanewise(|lane| if (lane as i32) < first_seeing as i32 { f32::NEG_INFINITY } else { scores[lane] });
             }
         }
         let (mut largest, mut sums) = ([f32::NEG_INFINITY; LANES], [0.0; LANES]);
@@ -170,7 +172,13 @@ impl Block<'_> {
 
     /// `products[key][query] = per_key[key] · per_query[query]`
     #[inline(always)]
-    fn dot_products<const LANES: usize>(&self, per_key: View, per_query: View, products: &mut [f32], spare: &mut [f32]) {
+    fn dot_products<const LANES: usize>(
+        &self,
+        per_key: View,
+        per_query: View,
+        products: &mut [f32],
+        spare: &mut [f32],
+    ) {
         let transposed = &mut spare[..per_query.columns * LANES];
         // Left-over words could be subnormal, which is slow even in lanes that nobody reads.
         transposed.fill(0.0);

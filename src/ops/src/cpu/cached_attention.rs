@@ -1,10 +1,10 @@
 //! Attention for one new token of each hypothesis.
 
+use super::Cpu;
 use super::lanes::{self, SHORT};
 use super::memory::{Matrix, with_scratch};
 use super::path::vectorised;
 use super::view::View;
-use super::Cpu;
 use crate::{Heads, Visible};
 
 pub fn forward(cpu: &Cpu, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Matrix {
@@ -16,8 +16,14 @@ pub fn forward(cpu: &Cpu, heads: Heads, queries: &Matrix, cache: &Matrix, visibl
             with_scratch(heads.count * seen.len().next_multiple_of(SHORT), |scores| {
                 // The usual sizes get loops of a known length.
                 match (heads.d_k, heads.d_v) {
-                    (32, 32) => vectorised!(cpu.path, attend(Heads { d_k: 32, d_v: 32, ..heads }, query, cache, seen, scores, output)),
-                    (64, 64) => vectorised!(cpu.path, attend(Heads { d_k: 64, d_v: 64, ..heads }, query, cache, seen, scores, output)),
+                    (32, 32) => vectorised!(
+                        cpu.path,
+                        attend(Heads { d_k: 32, d_v: 32, ..heads }, query, cache, seen, scores, output)
+                    ),
+                    (64, 64) => vectorised!(
+                        cpu.path,
+                        attend(Heads { d_k: 64, d_v: 64, ..heads }, query, cache, seen, scores, output)
+                    ),
                     _ => vectorised!(cpu.path, attend(heads, query, cache, seen, scores, output)),
                 }
             });

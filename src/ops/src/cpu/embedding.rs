@@ -1,9 +1,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::Cpu;
 use super::memory::Matrix;
 use super::path::vectorised;
 use super::view::{View, ViewMut};
-use super::Cpu;
 use crate::shapes::sinusoid;
 use crate::{Dropout, Sentences, Slot};
 
@@ -31,7 +31,9 @@ pub fn forward(cpu: &Cpu, table: View, text: &Sentences, dropout: Dropout) -> Ma
             for (row, token) in (0..output.rows()).zip(first..) {
                 let (word, mask) = (table.row(text.ids[token] as usize), dropout.row(token));
                 let position = &sinusoids[text.positions[token] as usize * width..];
-                for (column, ((output, word), position)) in output.row(row).iter_mut().zip(word).zip(position).enumerate() {
+                for (column, ((output, word), position)) in
+                    output.row(row).iter_mut().zip(word).zip(position).enumerate()
+                {
                     *output = (word * scale + position) * mask.factor(column);
                 }
             }

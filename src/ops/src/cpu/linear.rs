@@ -1,9 +1,9 @@
+use super::Cpu;
 use super::kernel::Start;
 use super::memory::Matrix;
 use super::packing::{Operand, PackedRows};
 use super::product::{Finish, Product};
 use super::view::{View, ViewMut};
-use super::Cpu;
 use crate::{InputGradient, Linear, Slot, Weights};
 
 impl Weights<Cpu> {

@@ -65,10 +65,6 @@ impl Backend for Cpu {
     /// By the weight's offset.
     type Packed = BTreeMap<usize, PackedWeight>;
 
-    fn name(&self) -> String {
-        format!("cpu {}", self.path.name())
-    }
-
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         self.threads.scope(work)
     }
@@ -203,7 +199,13 @@ impl Backend for Cpu {
         Ok(output::loss_backward(self, weights, gradients, loss, hidden, scale))
     }
 
-    fn best_tokens(&self, weights: &Weights<Self>, table: Slot, hidden: &Matrix, choice: Choice) -> Result<Vec<Candidate>> {
+    fn best_tokens(
+        &self,
+        weights: &Weights<Self>,
+        table: Slot,
+        hidden: &Matrix,
+        choice: Choice,
+    ) -> Result<Vec<Candidate>> {
         Ok(output::best_tokens(self, weights, table, hidden, choice))
     }
 

@@ -1,6 +1,6 @@
+use super::Cpu;
 use super::lanes::{self, LONG};
 use super::path::vectorised;
-use super::Cpu;
 use crate::Adam;
 
 /// Fixed, since the norm is summed a task at a time.

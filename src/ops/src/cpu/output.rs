@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Cpu;
 use super::kernel::Start;
 use super::lanes::{self, LONG};
 use super::memory::Matrix;
@@ -9,7 +10,6 @@ use super::packing::PackedRows;
 use super::path::vectorised;
 use super::product::{Finish, Product};
 use super::view::{ViewMut, pieces};
-use super::Cpu;
 use crate::{Candidate, Choice, Loss, Slot, TokenLoss, Weights};
 
 /// Enough rows to pay for a pass over the table and its gradient.
@@ -21,7 +21,8 @@ fn chunks(rows: usize) -> impl Iterator<Item = Range<usize>> {
 
 fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix, rows: Range<usize>) -> Matrix {
     let mut logits = cpu.pool.matrix(rows.len(), table.rows);
-    Product::new(hidden.view().rows(rows), weights.operand(table), Start::Zero, Finish::Keep).write(cpu, logits.view_mut());
+    Product::new(hidden.view().rows(rows), weights.operand(table), Start::Zero, Finish::Keep)
+        .write(cpu, logits.view_mut());
     logits
 }
 

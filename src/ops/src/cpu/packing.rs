@@ -30,7 +30,13 @@ impl Layout {
         let words = depth.div_ceil(precision.per_word());
         // Integer sums are scaled once, so they take the whole depth in one go.
         let blocks = if precision == Precision::Int8 { 1 } else { words.div_ceil(BLOCK_DEPTH) };
-        Self { precision, kernel: Kernel::new(cpu.path, precision), depth, block_depth: words.div_ceil(blocks), columns }
+        Self {
+            precision,
+            kernel: Kernel::new(cpu.path, precision),
+            depth,
+            block_depth: words.div_ceil(blocks),
+            columns,
+        }
     }
 
     /// The values of the depth that each block covers.
@@ -97,7 +103,12 @@ impl PackedWeight {
         let (outputs, inputs) = (slot.rows, slot.columns);
         let layout = Layout::new(cpu, cpu.precision, inputs, outputs);
         let scaled = if cpu.precision == Precision::Int8 { outputs.next_multiple_of(layout.kernel.panel) } else { 0 };
-        Self { slot, layout, words: Buffer::zeros(layout.words()), steps_and_sums: [vec![0.0; scaled], vec![0.0; scaled]] }
+        Self {
+            slot,
+            layout,
+            words: Buffer::zeros(layout.words()),
+            steps_and_sums: [vec![0.0; scaled], vec![0.0; scaled]],
+        }
     }
 
     pub(super) fn operand(&self) -> Operand<'_> {

@@ -75,7 +75,9 @@ impl<'a> Product<'a> {
         }
         while threads > 1 && (row_tasks * column_tasks < threads || row_tasks * column_tasks == threads + 1) {
             match (rows / row_tasks, columns / column_tasks) {
-                (rows, columns) if columns >= 2 * panel && (columns > 2 * rows || rows < 4 * STRIP) => column_tasks *= 2,
+                (rows, columns) if columns >= 2 * panel && (columns > 2 * rows || rows < 4 * STRIP) => {
+                    column_tasks *= 2
+                }
                 (rows, _) if rows >= 4 * STRIP => row_tasks *= 2,
                 _ => break,
             }
@@ -99,7 +101,13 @@ impl<'a> Product<'a> {
 
     /// Turns a block of the left operand into words, unless it can be read as it lies.
     #[inline(always)]
-    fn prepare_left<'s>(self, rows: Range<usize>, depth: Range<usize>, scratch: &'s mut [f32], sums: &mut [f32]) -> LeftBlock<'s>
+    fn prepare_left<'s>(
+        self,
+        rows: Range<usize>,
+        depth: Range<usize>,
+        scratch: &'s mut [f32],
+        sums: &mut [f32],
+    ) -> LeftBlock<'s>
     where
         'a: 's,
     {

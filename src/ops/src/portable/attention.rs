@@ -21,7 +21,10 @@ impl Groups {
     fn pad(&self, packed: &Tensor, heads: usize) -> Result<Tensor> {
         let (longest, zero_row) = (self.longest(), packed.dim(0)? as u32);
         let rows = self.0.iter().flat_map(|rows| (0..longest).map(|at| rows.get(at).copied().unwrap_or(zero_row)));
-        let padded = packed.pad_with_zeros(0, 0, 1)?.contiguous()?.index_select(&Tensor::from_iter(rows, packed.device())?, 0)?;
+        let padded = packed
+            .pad_with_zeros(0, 0, 1)?
+            .contiguous()?
+            .index_select(&Tensor::from_iter(rows, packed.device())?, 0)?;
         padded.reshape((self.0.len(), longest, heads, ()))?.transpose(1, 2)?.contiguous()
     }
 
@@ -45,16 +48,27 @@ pub struct Padded {
 }
 
 impl Padded {
-    pub fn sentences(heads: Heads, queries: (&Tensor, &Sentences), keys_values: (&Tensor, &Sentences), causal: bool) -> Result<Self> {
+    pub fn sentences(
+        heads: Heads,
+        queries: (&Tensor, &Sentences),
+        keys_values: (&Tensor, &Sentences),
+        causal: bool,
+    ) -> Result<Self> {
         Self::new(heads, (queries.0, Groups::of(queries.1)), (keys_values.0, Groups::of(keys_values.1)), causal)
     }
 
     pub fn cached(heads: Heads, queries: &Tensor, cache: &Tensor, visible: &Visible) -> Result<Self> {
-        let (query_rows, key_rows) = (0..queries.dim(0)?).map(|query| (vec![query as u32], visible.rows(query).to_vec())).unzip();
+        let (query_rows, key_rows) =
+            (0..queries.dim(0)?).map(|query| (vec![query as u32], visible.rows(query).to_vec())).unzip();
         Self::new(heads, (queries, Groups(query_rows)), (cache, Groups(key_rows)), false)
     }
 
-    fn new(heads: Heads, (queries, query_rows): (&Tensor, Groups), (both, key_rows): (&Tensor, Groups), causal: bool) -> Result<Self> {
+    fn new(
+        heads: Heads,
+        (queries, query_rows): (&Tensor, Groups),
+        (both, key_rows): (&Tensor, Groups),
+        causal: bool,
+    ) -> Result<Self> {
         let queries = query_rows.pad(queries, heads.count)?;
         let keys = key_rows.pad(&both.narrow(1, 0, heads.key_width())?, heads.count)?;
         let values = key_rows.pad(&both.narrow(1, heads.key_width(), heads.value_width())?, heads.count)?;

@@ -22,7 +22,13 @@ pub fn embed(parameters: &Tensor, table: Slot, text: &Sentences, dropout: Dropou
     drop_out(&((words * (table.columns as f64).sqrt())? + positions)?, dropout)
 }
 
-pub fn embed_backward(gradients: &Tensor, table: Slot, text: &Sentences, dropout: Dropout, d_output: &Tensor) -> Result<()> {
+pub fn embed_backward(
+    gradients: &Tensor,
+    table: Slot,
+    text: &Sentences,
+    dropout: Dropout,
+    d_output: &Tensor,
+) -> Result<()> {
     let ids = Tensor::new(text.ids.as_slice(), gradients.device())?;
     let d_words = (drop_out(d_output, dropout)? * (table.columns as f64).sqrt())?;
     accumulate(gradients, table, &parameter(gradients, table)?.zeros_like()?.index_add(&ids, &d_words, 0)?)
@@ -79,7 +85,8 @@ pub fn add_norm_backward(
     accumulate(gradients, norm.bias, &d_output.sum_keepdim(0)?)?;
     let d_values = d_output.broadcast_mul(&parameter(parameters, norm.gain)?)?;
     let along_values = values.broadcast_mul(&(&d_values * values)?.mean_keepdim(1)?)?;
-    let d_sum = (d_values.broadcast_sub(&d_values.mean_keepdim(1)?)? - along_values)?.broadcast_mul(inverse_deviations)?;
+    let d_sum =
+        (d_values.broadcast_sub(&d_values.mean_keepdim(1)?)? - along_values)?.broadcast_mul(inverse_deviations)?;
     let d_branch = drop_out(&d_sum, dropout)?;
     Ok((d_sum, d_branch))
 }

@@ -49,10 +49,6 @@ impl Backend for Portable {
     type Flat = Tensor;
     type Packed = ();
 
-    fn name(&self) -> String {
-        "portable".to_owned()
-    }
-
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         work()
     }
@@ -181,7 +177,13 @@ impl Backend for Portable {
         candle(|| output::loss_backward(&weights.values, gradients, loss, hidden, scale))
     }
 
-    fn best_tokens(&self, weights: &Weights<Self>, table: Slot, hidden: &Tensor, choice: Choice) -> Result<Vec<Candidate>> {
+    fn best_tokens(
+        &self,
+        weights: &Weights<Self>,
+        table: Slot,
+        hidden: &Tensor,
+        choice: Choice,
+    ) -> Result<Vec<Candidate>> {
         candle(|| output::best_tokens(&output::log_probs(&weights.values, table, hidden)?, choice))
     }
 

@@ -26,7 +26,8 @@ impl Case for AttentionCase {
         let (queries, both) = (matrix(1, heads.key_width())?, matrix(2, heads.key_width() + heads.value_width())?);
         let (with_text, keys_values) = ((&queries, &query_text), (&both, &key_text));
         let output = backend.attention(heads, with_text, keys_values, self.causal)?;
-        let gradients = backend.attention_backward(heads, with_text, keys_values, self.causal, &matrix(3, heads.value_width())?)?;
+        let gradients =
+            backend.attention_backward(heads, with_text, keys_values, self.causal, &matrix(3, heads.value_width())?)?;
 
         let cache = backend.append(matrix(4, heads.key_width() + heads.value_width())?, &both)?;
         let mut visible = Visible::default();
@@ -60,7 +61,8 @@ impl Case for EmbedAndNorm {
 
         let embedded = backend.embed(&weights, table, &text, dropout(0))?;
         let (output, kept) = backend.add_norm(&weights, norm, &embedded, matrix(3)?, dropout(1))?;
-        let (d_embedded, d_branch) = backend.add_norm_backward(&weights, &mut gradients, norm, kept, matrix(4)?, dropout(1))?;
+        let (d_embedded, d_branch) =
+            backend.add_norm_backward(&weights, &mut gradients, norm, kept, matrix(4)?, dropout(1))?;
         backend.embed_backward(&mut gradients, table, &text, dropout(0), &d_embedded)?;
         let mut results = vec![backend.read_flat(&gradients)?.to_vec()];
         for matrix in [embedded, output, d_embedded, d_branch] {
@@ -85,7 +87,8 @@ struct OutputCase {
 impl Case for OutputCase {
     fn run<B: Backend>(&self, backend: &B) -> Result<Vec<Vec<f32>>> {
         let table = Slot { offset: 0, rows: self.vocabulary, columns: self.width };
-        let values: Vec<f32> = random(1, table.range().end).iter().map(|value| value / (self.width as f32).sqrt()).collect();
+        let values: Vec<f32> =
+            random(1, table.range().end).iter().map(|value| value / (self.width as f32).sqrt()).collect();
         let (weights, mut gradients) = (weights(backend, &values, &[table])?, flat(backend, &values)?);
         let hidden = backend.matrix(&random(2, self.tokens * self.width), self.width)?;
         let loss = Loss { table, targets: &sentences(&[self.tokens], self.vocabulary).ids, smoothing: 0.1 };
@@ -122,7 +125,12 @@ impl Case for AdamCase {
         for update in 1..4 {
             let mut gradients = flat(backend, &random(update, length))?;
             results.push(vec![backend.norm(&gradients)? as f32]);
-            backend.adam(Adam { learning_rate: 0.1, update, gradient_scale: 0.5 }, &mut values, &mut gradients, &mut moments)?;
+            backend.adam(
+                Adam { learning_rate: 0.1, update, gradient_scale: 0.5 },
+                &mut values,
+                &mut gradients,
+                &mut moments,
+            )?;
             assert_eq!(backend.norm(&gradients)?, 0.0);
             results.push(backend.read_flat(&values)?.to_vec());
         }

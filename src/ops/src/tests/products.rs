@@ -77,7 +77,12 @@ fn bf16_products_are_f32_sums_of_rounded_operands() {
         let expected = rounded.run(&Portable::on_cpu()).unwrap();
         check_paths(&rounded, Precision::Bf16, &expected, 5e-5);
         // The engine must round as the test does. The bias's gradient, the last result, is summed unrounded.
-        check_paths(&LinearCase { shape, backward: false, round: |value| value }, Precision::Bf16, &expected[..2], 5e-5);
+        check_paths(
+            &LinearCase { shape, backward: false, round: |value| value },
+            Precision::Bf16,
+            &expected[..2],
+            5e-5,
+        );
     }
 }
 
@@ -100,7 +105,8 @@ impl Case for Extremes {
         let layer = Linear { weight, bias: Slot { offset: weight.range().end, rows: 1, columns: outputs } };
         let signs: Vec<f32> = random(1, layer.bias.range().end).into_iter().map(f32::signum).collect();
         let input: Vec<f32> = random(2, tokens * inputs).iter().map(|value| f32::from(*value > -1.0) * 3.0).collect();
-        let output = backend.linear(&weights(backend, &signs, &[weight])?, layer, &backend.matrix(&input, inputs)?, false)?;
+        let output =
+            backend.linear(&weights(backend, &signs, &[weight])?, layer, &backend.matrix(&input, inputs)?, false)?;
         Ok(vec![backend.read_matrix(&output)?])
     }
 }

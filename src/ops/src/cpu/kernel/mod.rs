@@ -10,9 +10,9 @@ mod tile;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use super::Precision;
 use super::path::{CpuPath, Instructions};
 use super::view::{View, ViewMut};
-use super::Precision;
 use tile::Strip;
 
 /// The most rows that one call multiplies.
@@ -96,7 +96,8 @@ impl Kernel {
         let (rows, columns, depth) = (output.rows(), output.columns(), right.depth);
         assert!((1..=STRIP).contains(&rows) && columns > 0 && depth > 0 && right.panel_stride >= self.panel);
         assert!((rows - 1) * left.row_stride + (depth - 1) * left.depth_stride < left.words.len());
-        let (last_panel, last_column) = ((columns - 1) >> self.panel.trailing_zeros(), (columns - 1) & (self.panel - 1));
+        let (last_panel, last_column) =
+            ((columns - 1) >> self.panel.trailing_zeros(), (columns - 1) & (self.panel - 1));
         assert!(last_panel * right.panel_stride + (depth - 1) * right.depth_stride + last_column < right.words.len());
         let (output, output_stride) = output.raw();
         let start = match start {
@@ -104,7 +105,8 @@ impl Kernel {
             Start::Bias(bias) => Some((bias[..columns].as_ptr(), 0)),
             Start::Output => Some((output.cast_const(), output_stride)),
         };
-        let ahead_step = if ahead.is_empty() { 0 } else { size_of_val(ahead).div_ceil((last_panel + 1) * depth).min(64) };
+        let ahead_step =
+            if ahead.is_empty() { 0 } else { size_of_val(ahead).div_ceil((last_panel + 1) * depth).min(64) };
         let ahead = if ahead.is_empty() { left.words } else { ahead }.as_ptr().cast();
         let strip = Strip { left, right, rows, columns, start, output, output_stride, ahead, ahead_step };
         // SAFETY: the assertions cover the last word that is read of each operand, the output is the view's own,

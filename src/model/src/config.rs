@@ -1,0 +1,85 @@
+use std::fs;
+use std::path::Path;
+
+use pipe_contract::{Error, OnPath, Result, SettingError};
+use pipe_ops::Heads;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::layout::Layout;
+
+/// A model's shape, as in `config.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub vocab_size: usize,
+    pub layers: usize,
+    pub d_model: usize,
+    pub d_ff: usize,
+    pub heads: usize,
+    pub d_k: Option<usize>,
+    pub d_v: Option<usize>,
+    pub pad_id: u32,
+    pub bos_id: u32,
+    pub eos_id: u32,
+}
+
+impl Config {
+    const FORMAT_VERSION: u64 = 1;
+
+    /// The limits are far beyond any real model. They keep a damaged file from overflowing a size.
+    pub fn check(&self) -> Result<(), SettingError> {
+        let sizes = [
+            ("vocab_size", self.vocab_size, 1 << 24),
+            ("layers", self.layers, 1 << 10),
+            ("d_model", self.d_model, 1 << 16),
+            ("d_ff", self.d_ff, 1 << 20),
+            ("heads", self.heads, 1 << 10),
+            ("d_k", self.d_k.unwrap_or(1), 1 << 16),
+            ("d_v", self.d_v.unwrap_or(1), 1 << 16),
+        ];
+        for (name, size, most) in sizes {
+            SettingError::unless((1..=most).contains(&size), name, format!("must be from 1 to {most}, not {size}"))?;
+        }
+        if (self.d_k.is_none() || self.d_v.is_none()) && !self.d_model.is_multiple_of(self.heads) {
+            return Err(SettingError::new("heads", format!("{} does not divide d_model {}", self.heads, self.d_model))
+                .remedy("choose a number that does, or set `d_k` and `d_v`"));
+        }
+        for (name, id) in [("pad_id", self.pad_id), ("bos_id", self.bos_id), ("eos_id", self.eos_id)] {
+            SettingError::unless((id as usize) < self.vocab_size, name, "lies beyond the vocabulary")?;
+        }
+        Ok(())
+    }
+
+    pub fn parameters(&self) -> usize {
+        Layout::new(self).length
+    }
+
+    pub(crate) fn attention_heads(&self) -> Heads {
+        let even_share = self.d_model / self.heads;
+        Heads { count: self.heads, d_k: self.d_k.unwrap_or(even_share), d_v: self.d_v.unwrap_or(even_share) }
+    }
+
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let wrong = |cause: String| {
+            Error::usage(format!("{}: {cause}", path.display())).remedy("correct the file, or copy it again")
+        };
+        let mut fields: serde_json::Map<String, Value> =
+            serde_json::from_slice(&fs::read(path).reading(path)?).map_err(|cause| wrong(cause.to_string()))?;
+        match fields.remove("format_version").map_or(Some(1), |version| version.as_u64()) {
+            Some(1..=Self::FORMAT_VERSION) => {}
+            Some(newer @ 1..) => return Err(Error::newer_format(path, newer, Self::FORMAT_VERSION)),
+            _ => return Err(wrong("format_version is not a positive whole number".to_owned())),
+        }
+        let config: Self = serde_json::from_value(fields.into()).map_err(|cause| wrong(cause.to_string()))?;
+        config.check().map_err(|error| wrong(format!("{} {}", error.path.join("."), error.problem)))?;
+        Ok(config)
+    }
+
+    pub(crate) fn write(&self, path: &Path) -> Result<()> {
+        let mut fields = pipe_contract::keyed(self);
+        fields["format_version"] = Self::FORMAT_VERSION.into();
+        fields.sort_all_objects();
+        fs::write(path, format!("{fields:#}\n")).writing(path)
+    }
+}

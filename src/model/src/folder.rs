@@ -1,0 +1,82 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pipe_contract::{Digest, Error, OnPath, Result};
+use pipe_text::Subwords;
+
+use crate::Config;
+use crate::layout::Layout;
+use crate::tensor_file::{self, TensorFile};
+
+const CONFIG: &str = "config.json";
+
+/// A model folder whose config and weights fit each other. The weights stay on disk until a back end reads them.
+pub struct ModelFolder {
+    path: PathBuf,
+    pub(crate) config: Config,
+    pub(crate) weights: TensorFile,
+}
+
+impl ModelFolder {
+    pub const WEIGHTS: &str = "model.safetensors";
+    pub const FILES: &[&str] = &[CONFIG, Self::WEIGHTS, Subwords::FILE];
+
+    pub fn open(path: &Path) -> Result<Self> {
+        if let Some(missing) = Self::FILES.iter().find(|name| !path.join(name).is_file()) {
+            let problem = if path.is_dir() { format!("it has no {missing}") } else { "there is no such folder".into() };
+            return Err(Error::usage(format!("{} is not a model folder: {problem}", path.display()))
+                .remedy("`pipe path PIPELINE average` prints the folder of a trained model"));
+        }
+        let config = Config::read(&path.join(CONFIG))?;
+        let weights = TensorFile::open(&path.join(Self::WEIGHTS), &Layout::new(&config))?;
+        Ok(Self { path: path.to_owned(), config, weights })
+    }
+
+    /// The tokenizer, if it is the one that the weights were trained with.
+    pub fn subwords(&self) -> Result<Subwords> {
+        let path = self.path.join(Subwords::FILE);
+        let subwords = Subwords::read(&path)?;
+        let (size, rows) = (subwords.size(), self.config.vocab_size);
+        let problem = match self.weights.vocabulary().map(|trained| (trained, subwords.vocabulary_digest())) {
+            _ if size > rows => format!("it has {size} tokens, and the model has {rows}"),
+            Some((trained, found)) if trained != found => {
+                format!("its vocabulary has digest {}, and theirs had {}", found.short(), trained.short())
+            }
+            _ => return Ok(subwords),
+        };
+        Err(Error::usage(format!("{} is not the tokenizer of these weights: {problem}", path.display()))
+            .remedy("use the tokenizer.json that the model was trained with"))
+    }
+
+    /// Writes the mean of the `folders` as a model folder.
+    pub fn average(folders: &[PathBuf], output: &Path) -> Result<()> {
+        let folders: Vec<Self> = folders.iter().map(|path| Self::open(path)).collect::<Result<_>>()?;
+        let first = folders.first().ok_or_else(|| Error::usage("there are no checkpoints to average"))?;
+        let layout = Layout::new(&first.config);
+        // In f64 the mean of equal values is that value, to the bit.
+        let (mut sums, mut values) = (vec![0f64; layout.length], vec![0f32; layout.length]);
+        for folder in &folders {
+            if (&folder.config, folder.weights.vocabulary()) != (&first.config, first.weights.vocabulary()) {
+                let (one, other) = (first.path.display(), folder.path.display());
+                return Err(Error::usage(format!("{one} and {other} differ in shape or vocabulary")));
+            }
+            folder.weights.read(&layout, &mut values)?;
+            sums.iter_mut().zip(&values).for_each(|(sum, value)| *sum += f64::from(*value));
+        }
+        values.iter_mut().zip(sums).for_each(|(value, sum)| *value = (sum / folders.len() as f64) as f32);
+        Self::write(output, &first.config, &values, (&first.path.join(Subwords::FILE), first.weights.vocabulary()))
+    }
+
+    /// `tokenizer` is the file to copy, and the digest of its vocabulary.
+    pub(crate) fn write(
+        path: &Path,
+        config: &Config,
+        values: &[f32],
+        tokenizer: (&Path, Option<Digest>),
+    ) -> Result<()> {
+        let copy = path.join(Subwords::FILE);
+        fs::write(&copy, fs::read(tokenizer.0).reading(tokenizer.0)?).writing(&copy)?;
+        config.write(&path.join(CONFIG))?;
+        tensor_file::write(&path.join(Self::WEIGHTS), &Layout::new(config), values, tokenizer.1)
+    }
+}

@@ -1,0 +1,152 @@
+//! Where each tensor lies in the one flat vector of parameters, and how it starts.
+
+use pipe_contract::Random;
+use pipe_ops::{Heads, Linear, Norm, Slot};
+use rayon::prelude::*;
+
+use crate::Config;
+
+/// One `LayerNorm(x + Dropout(branch(x)))`.
+pub struct Sublayer {
+    pub branch: Branch,
+    /// The branch's last projection, back to the model's width.
+    pub output: Linear,
+    pub norm: Norm,
+}
+
+pub enum Branch {
+    Attention { query: Linear, key_value: Linear, over: Keys },
+    FeedForward { expand: Linear },
+}
+
+/// What an attention looks at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keys {
+    OwnSentence,
+    EarlierPositions,
+    Source,
+}
+
+pub struct Tensor {
+    pub name: String,
+    /// As in the file: a vector has one dimension.
+    pub shape: Vec<usize>,
+    pub slot: Slot,
+    start: Start,
+}
+
+#[derive(Clone, Copy)]
+enum Start {
+    Constant(f32),
+    Glorot { gain: f64 },
+    Embedding,
+}
+
+pub struct Layout {
+    pub heads: Heads,
+    /// Both embeddings and the output layer.
+    pub table: Slot,
+    pub encoder: Vec<Sublayer>,
+    pub decoder: Vec<Sublayer>,
+    /// In order, with no gaps.
+    pub tensors: Vec<Tensor>,
+    /// The right sides of products.
+    pub matrices: Vec<Slot>,
+    pub length: usize,
+}
+
+impl Layout {
+    pub fn new(config: &Config) -> Self {
+        let mut plan = Plan { config, tensors: Vec::new(), matrices: Vec::new() };
+        let table = plan.tensor("shared.weight".to_owned(), vec![config.vocab_size, config.d_model], Start::Embedding);
+        plan.matrices.push(table);
+        let encoder = plan.stack("encoder", &[("self_attn", Keys::OwnSentence)]);
+        let decoder = plan.stack("decoder", &[("self_attn", Keys::EarlierPositions), ("encoder_attn", Keys::Source)]);
+        let (length, Plan { tensors, matrices, .. }) = (plan.length(), plan);
+        Self { heads: config.attention_heads(), table, encoder, decoder, tensors, matrices, length }
+    }
+
+    /// Each tensor with its own part of `values`.
+    pub fn split<'a>(&self, mut values: &'a mut [f32]) -> Vec<(&Tensor, &'a mut [f32])> {
+        let mut next = |length| values.split_off_mut(..length).expect("the values are as long as the layout");
+        self.tensors.iter().map(|tensor| (tensor, next(tensor.slot.range().len()))).collect()
+    }
+
+    /// A tensor's first values depend on the seed and its name alone.
+    pub fn initialise(&self, seed: u64, values: &mut [f32]) {
+        self.split(values).into_par_iter().for_each(|(tensor, values)| {
+            let key: Vec<u64> = [seed].into_iter().chain(tensor.name.bytes().map(u64::from)).collect();
+            let (mut random, Slot { rows, columns, .. }) = (Random::keyed(&key), tensor.slot);
+            match tensor.start {
+                Start::Constant(value) => values.fill(value),
+                Start::Embedding => values.fill_with(|| (random.normal() / (columns as f64).sqrt()) as f32),
+                Start::Glorot { gain } => {
+                    let bound = gain * (6.0 / (rows + columns) as f64).sqrt();
+                    values.fill_with(|| (bound * (2.0 * random.unit() - 1.0)) as f32);
+                }
+            }
+        });
+    }
+}
+
+struct Plan<'a> {
+    config: &'a Config,
+    tensors: Vec<Tensor>,
+    matrices: Vec<Slot>,
+}
+
+impl Plan<'_> {
+    fn length(&self) -> usize {
+        self.tensors.last().map_or(0, |tensor| tensor.slot.range().end)
+    }
+
+    fn tensor(&mut self, name: String, shape: Vec<usize>, start: Start) -> Slot {
+        let columns = shape[shape.len() - 1];
+        let slot = Slot { offset: self.length(), rows: shape.iter().product::<usize>() / columns, columns };
+        self.tensors.push(Tensor { name, shape, slot, start });
+        slot
+    }
+
+    /// Several named projections of one input lie side by side, and run as one product.
+    fn linear(&mut self, parts: &[(String, usize)], inputs: usize, gain: f64) -> Linear {
+        let outputs = parts.iter().map(|(_, outputs)| outputs).sum();
+        let weight = Slot { offset: self.length(), rows: outputs, columns: inputs };
+        for (name, outputs) in parts {
+            self.tensor(format!("{name}.weight"), vec![*outputs, inputs], Start::Glorot { gain });
+        }
+        let bias = Slot { offset: self.length(), rows: 1, columns: outputs };
+        for (name, outputs) in parts {
+            self.tensor(format!("{name}.bias"), vec![*outputs], Start::Constant(0.0));
+        }
+        self.matrices.push(weight);
+        Linear { weight, bias }
+    }
+
+    fn sublayer(&mut self, branch: Branch, (output, inputs): (String, usize), norm: String) -> Sublayer {
+        let width = self.config.d_model;
+        let output = self.linear(&[(output, width)], inputs, 1.0);
+        let gain = self.tensor(format!("{norm}.weight"), vec![width], Start::Constant(1.0));
+        let bias = self.tensor(format!("{norm}.bias"), vec![width], Start::Constant(0.0));
+        Sublayer { branch, output, norm: Norm { gain, bias } }
+    }
+
+    fn attention(&mut self, name: &str, over: Keys) -> Sublayer {
+        let (heads, width, gain) = (self.config.attention_heads(), self.config.d_model, 0.5f64.sqrt());
+        let part = |letter: &str, outputs| (format!("{name}.{letter}_proj"), outputs);
+        let query = self.linear(&[part("q", heads.key_width())], width, gain);
+        let key_value = self.linear(&[part("k", heads.key_width()), part("v", heads.value_width())], width, gain);
+        let branch = Branch::Attention { query, key_value, over };
+        self.sublayer(branch, part("out", heads.value_width()), format!("{name}_layer_norm"))
+    }
+
+    fn stack(&mut self, side: &str, attentions: &[(&str, Keys)]) -> Vec<Sublayer> {
+        let Config { layers, d_model, d_ff, .. } = *self.config;
+        let mut sublayers = Vec::new();
+        for layer in (0..layers).map(|layer| format!("{side}.layers.{layer}")) {
+            sublayers.extend(attentions.iter().map(|(name, over)| self.attention(&format!("{layer}.{name}"), *over)));
+            let branch = Branch::FeedForward { expand: self.linear(&[(format!("{layer}.fc1"), d_ff)], d_model, 1.0) };
+            sublayers.push(self.sublayer(branch, (format!("{layer}.fc2"), d_ff), format!("{layer}.final_layer_norm")));
+        }
+        sublayers
+    }
+}

@@ -1,0 +1,115 @@
+use std::cmp::Reverse;
+use std::path::Path;
+
+use pipe_contract::{Digest, Result};
+use pipe_ops::{Backend, Choice, Sentences, Weights};
+use rayon::prelude::*;
+
+use crate::incremental::Incremental;
+use crate::layout::Layout;
+use crate::pass::Pass;
+use crate::{Batch, Config, Hypothesis, ModelFolder, Pair, Regularisation, Search};
+
+/// Hypotheses in one decoding step. More of them share each pass over the weights; fewer stay in the cache.
+const SEARCH_ROWS: usize = 256;
+/// Source tokens in one batch, which bounds the memory that long sentences take.
+const BATCH_TOKENS: usize = 2048;
+
+/// A model on some back end. Results are in the order of the inputs.
+pub trait Network: Send + Sync {
+    fn config(&self) -> &Config;
+
+    /// Each target's log-probability, with EOS.
+    fn log_probs(&self, pairs: &[Pair]) -> Result<Vec<f64>>;
+
+    /// Translates sources that have no EOS. Only ids below `tokens` are produced.
+    fn search(&self, sources: &[&[u32]], search: &Search, tokens: usize) -> Result<Vec<Hypothesis>>;
+
+    /// Writes a model folder, given the tokenizer's file and the digest of its vocabulary.
+    fn save(&self, folder: &Path, tokenizer: &Path, vocabulary: Digest) -> Result<()>;
+}
+
+pub struct Transformer<B: Backend> {
+    pub backend: B,
+    pub config: Config,
+    pub layout: Layout,
+    pub weights: Weights<B>,
+}
+
+impl<B: Backend> Transformer<B> {
+    pub fn new(backend: B, config: Config, fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>) -> Result<Self> {
+        let layout = Layout::new(&config);
+        let values = backend.flat(layout.length, |values| fill(&layout, values))?;
+        let mut weights = Weights { values, packed: B::Packed::default() };
+        backend.pack(&mut weights, &layout.matrices)?;
+        Ok(Self { backend, config, layout, weights })
+    }
+
+    pub fn read(backend: B, folder: &ModelFolder) -> Result<Self> {
+        Self::new(backend, folder.config.clone(), |layout, values| folder.weights.read(layout, values))
+    }
+
+    pub fn pass<'a>(&'a self, backend: &'a B, regularisation: Regularisation) -> Pass<'a, B> {
+        Pass { backend, layout: &self.layout, weights: &self.weights, regularisation }
+    }
+
+    /// Groups items of like length, and gives each thread whole groups. With few groups, threads share each one.
+    fn in_batches<Item: Copy + Sync, Output: Send>(
+        &self,
+        items: &[Item],
+        (length, most_items): (fn(&Item) -> usize, usize),
+        work: impl Fn(&B, &[Item]) -> Result<Vec<Output>> + Sync,
+    ) -> Result<Vec<Output>> {
+        let mut order: Vec<usize> = (0..items.len()).collect();
+        order.sort_by_key(|index| Reverse(length(&items[*index])));
+        let (mut batches, mut rest) = (Vec::<Vec<Item>>::new(), order.as_slice());
+        while let Some(longest) = rest.first() {
+            let size = (BATCH_TOKENS / (length(&items[*longest]) + 1)).min(most_items).clamp(1, rest.len());
+            batches.push(rest[..size].iter().map(|index| items[*index]).collect());
+            rest = &rest[size..];
+        }
+        let mut results: Vec<(usize, Vec<Output>)> = self.backend.scope(|| {
+            let alone = batches.len() >= 2 * rayon::current_num_threads();
+            let run = |batch| if alone { work(&self.backend.worker(), batch) } else { work(&self.backend, batch) };
+            // The bridge hands out batches in order, so the longest start first and the threads end together.
+            let numbered = batches.iter().enumerate().par_bridge();
+            numbered.map(|(number, batch)| Ok((number, run(batch)?))).collect::<Result<_>>()
+        })?;
+        results.sort_by_key(|(number, _)| *number);
+        let mut placed: Vec<_> = order.into_iter().zip(results.into_iter().flat_map(|(_, outputs)| outputs)).collect();
+        placed.sort_by_key(|(index, _)| *index);
+        Ok(placed.into_iter().map(|(_, output)| output).collect())
+    }
+}
+
+impl<B: Backend> Network for Transformer<B> {
+    fn config(&self) -> &Config {
+        &self.config
+    }
+
+    fn log_probs(&self, pairs: &[Pair]) -> Result<Vec<f64>> {
+        self.in_batches(pairs, (|pair| pair.source.len().max(pair.target.len()), 32), |backend, pairs| {
+            let piece = &Batch::new(pairs, &self.config, usize::MAX).pieces[0];
+            let losses = self.pass(backend, Regularisation::default()).losses(piece)?;
+            let total = |pair| losses[piece.target.rows(pair)].iter().map(|loss| -f64::from(loss.nll)).sum();
+            Ok((0..pairs.len()).map(total).collect())
+        })
+    }
+
+    fn search(&self, sources: &[&[u32]], search: &Search, tokens: usize) -> Result<Vec<Hypothesis>> {
+        let Config { pad_id, bos_id, eos_id, .. } = self.config;
+        let choice = Choice { end: eos_id, others: 0, limit: tokens, banned: &[pad_id, bos_id] };
+        self.in_batches(sources, (|ids| ids.len(), SEARCH_ROWS / search.beam), |backend, sources| {
+            let mut text = Sentences::default();
+            sources.iter().for_each(|ids| text.push(ids.iter().copied().chain([eos_id]), 0, 0));
+            let lengths: Vec<usize> = sources.iter().map(|ids| ids.len() + 1).collect();
+            let mut decoder = Incremental::new(self.pass(backend, Regularisation::default()), &text, choice)?;
+            search.run(&mut decoder, &lengths, bos_id)
+        })
+    }
+
+    fn save(&self, folder: &Path, tokenizer: &Path, vocabulary: Digest) -> Result<()> {
+        let values = self.backend.read_flat(&self.weights.values)?;
+        ModelFolder::write(folder, &self.config, &values, (tokenizer, Some(vocabulary)))
+    }
+}

@@ -1,0 +1,158 @@
+//! The Transformer's forward and backward passes over whole sentences.
+
+use pipe_contract::Result;
+use pipe_ops::{Backend, Dropout, Gradients, InputGradient, Loss, Normalised, Sentences, TokenLoss, Weights};
+
+use crate::Regularisation;
+use crate::batch::Piece;
+use crate::layout::{Branch, Keys, Layout, Sublayer};
+
+pub struct Pass<'a, B: Backend> {
+    pub backend: &'a B,
+    pub layout: &'a Layout,
+    pub weights: &'a Weights<B>,
+    pub regularisation: Regularisation,
+}
+
+/// The encoder or the decoder, with the text that it reads.
+struct Stack<'a, Matrix> {
+    sublayers: &'a [Sublayer],
+    text: &'a Sentences,
+    /// The encoder's output, for the decoder.
+    memory: Option<(&'a Matrix, &'a Sentences)>,
+}
+
+impl<Matrix> Stack<'_, Matrix> {
+    fn keys<'a>(&'a self, over: Keys, input: &'a Matrix) -> (&'a Matrix, &'a Sentences) {
+        self.memory.filter(|_| over == Keys::Source).unwrap_or((input, self.text))
+    }
+}
+
+/// What a sub-layer's backward pass needs of its forward pass.
+struct Saved<Matrix> {
+    input: Matrix,
+    /// An attention's queries, and its keys and values.
+    projections: Option<(Matrix, Matrix)>,
+    /// The input of the branch's last projection.
+    inner: Matrix,
+    normalised: Normalised<Matrix>,
+}
+
+type Tape<B> = Vec<Saved<<B as Backend>::Matrix>>;
+
+impl<'a, B: Backend> Pass<'a, B> {
+    /// `[source tokens, d_model]`
+    pub fn encode(&self, source: &Sentences) -> Result<B::Matrix> {
+        self.forward(&Stack { sublayers: &self.layout.encoder, text: source, memory: None }, None)
+    }
+
+    /// The input of the output layer: `[target tokens, d_model]`.
+    pub fn hidden(&self, piece: &Piece) -> Result<B::Matrix> {
+        self.forward(&self.decoder(piece, &self.encode(&piece.source)?), None)
+    }
+
+    pub fn losses(&self, piece: &Piece) -> Result<Vec<TokenLoss>> {
+        self.backend.loss(self.weights, self.loss(piece), &self.hidden(piece)?)
+    }
+
+    /// Adds the gradient of `scale` times the sum of the smoothed losses.
+    pub fn add_gradient(&self, piece: &Piece, scale: f32, gradients: &mut Gradients<B>) -> Result<Vec<TokenLoss>> {
+        let (mut encoder_tape, mut decoder_tape) = (Vec::new(), Vec::new());
+        let encoder = Stack { sublayers: &self.layout.encoder, text: &piece.source, memory: None };
+        let memory = self.forward(&encoder, Some(&mut encoder_tape))?;
+        let decoder = self.decoder(piece, &memory);
+        let hidden = self.forward(&decoder, Some(&mut decoder_tape))?;
+        let (losses, d_hidden) =
+            self.backend.loss_backward(self.weights, gradients, self.loss(piece), &hidden, scale)?;
+        let d_memory = self.backward(&decoder, decoder_tape, d_hidden, gradients)?;
+        self.backward(&encoder, encoder_tape, d_memory.expect("a decoder attends to the source"), gradients)?;
+        Ok(losses)
+    }
+
+    pub fn loss<'p>(&self, piece: &'p Piece) -> Loss<'p> {
+        Loss { table: self.layout.table, targets: &piece.next_tokens, smoothing: self.regularisation.label_smoothing }
+    }
+
+    fn decoder(&self, piece: &'a Piece, memory: &'a B::Matrix) -> Stack<'a, B::Matrix> {
+        Stack { sublayers: &self.layout.decoder, text: &piece.target, memory: Some((memory, &piece.source)) }
+    }
+
+    /// Site 0 of a stack is its embedding, and its sub-layers follow.
+    fn dropout<'s>(&self, stack: &Stack<'s, B::Matrix>, site: usize) -> Dropout<'s> {
+        let Regularisation { dropout, seed, update, .. } = self.regularisation;
+        Dropout::new(dropout, seed, update, 2 * site as u64 + u64::from(stack.memory.is_some()), stack.text)
+    }
+
+    fn forward(&self, stack: &Stack<B::Matrix>, mut tape: Option<&mut Tape<B>>) -> Result<B::Matrix> {
+        let Self { backend, weights, layout, .. } = *self;
+        let mut input = backend.embed(weights, layout.table, stack.text, self.dropout(stack, 0))?;
+        for (index, sublayer) in stack.sublayers.iter().enumerate() {
+            let (inner, projections) = match sublayer.branch {
+                Branch::FeedForward { expand } => (backend.linear(weights, expand, &input, true)?, None),
+                Branch::Attention { query, key_value, over } => {
+                    let (keys, key_text) = stack.keys(over, &input);
+                    let queries = backend.linear(weights, query, &input, false)?;
+                    let keys = backend.linear(weights, key_value, keys, false)?;
+                    let causal = over == Keys::EarlierPositions;
+                    let context = backend.attention(layout.heads, (&queries, stack.text), (&keys, key_text), causal)?;
+                    (context, Some((queries, keys)))
+                }
+            };
+            let branch = backend.linear(weights, sublayer.output, &inner, false)?;
+            let dropout = self.dropout(stack, index + 1);
+            let (output, normalised) = backend.add_norm(weights, sublayer.norm, &input, branch, dropout)?;
+            if let Some(tape) = &mut tape {
+                tape.push(Saved { input, projections, inner, normalised });
+            }
+            input = output;
+        }
+        Ok(input)
+    }
+
+    /// Returns the gradient of the stack's memory.
+    fn backward(
+        &self,
+        stack: &Stack<B::Matrix>,
+        tape: Tape<B>,
+        mut d_output: B::Matrix,
+        gradients: &mut Gradients<B>,
+    ) -> Result<Option<B::Matrix>> {
+        use InputGradient::{AddedTo, New, ThroughRelu};
+        let Self { backend, weights, layout, .. } = *self;
+        let mut d_memory = None;
+        for (index, (sublayer, saved)) in stack.sublayers.iter().zip(tape).enumerate().rev() {
+            let (Saved { input, projections, inner, normalised }, dropout) = (saved, self.dropout(stack, index + 1));
+            let (d_input, d_branch) =
+                backend.add_norm_backward(weights, gradients, sublayer.norm, normalised, d_output, dropout)?;
+            let mut through = |layer, input: &B::Matrix, d_output: &B::Matrix, d_input| {
+                backend.linear_backward(weights, gradients, layer, input, d_output, d_input)
+            };
+            d_output = match sublayer.branch {
+                Branch::FeedForward { expand } => {
+                    let d_inner = through(sublayer.output, &inner, &d_branch, ThroughRelu)?;
+                    through(expand, &input, &d_inner, AddedTo(d_input))?
+                }
+                Branch::Attention { query, key_value, over } => {
+                    let (queries, keys) = projections.expect("an attention saves its projections");
+                    let (key_input, key_text) = stack.keys(over, &input);
+                    let (d_queries, d_keys) = backend.attention_backward(
+                        layout.heads,
+                        (&queries, stack.text),
+                        (&keys, key_text),
+                        over == Keys::EarlierPositions,
+                        &through(sublayer.output, &inner, &d_branch, New)?,
+                    )?;
+                    let d_input = through(query, &input, &d_queries, AddedTo(d_input))?;
+                    if over == Keys::Source {
+                        d_memory = Some(through(key_value, key_input, &d_keys, d_memory.take().map_or(New, AddedTo))?);
+                        d_input
+                    } else {
+                        through(key_value, key_input, &d_keys, AddedTo(d_input))?
+                    }
+                }
+            };
+        }
+        backend.embed_backward(gradients, layout.table, stack.text, self.dropout(stack, 0), &d_output)?;
+        Ok(d_memory)
+    }
+}

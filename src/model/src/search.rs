@@ -1,0 +1,188 @@
+//! Beam search over any source of next-token probabilities. Sentences share steps, and nothing else.
+
+use pipe_contract::{Result, SettingError};
+use pipe_ops::Candidate;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LengthPenalty {
+    /// Divides by `((5 + length) / 6)^alpha`, as the paper does.
+    Gnmt,
+    /// Divides by `length^alpha`, as fairseq, Marian and CTranslate2 do.
+    Power,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stop {
+    /// When no live hypothesis can still win.
+    Exact,
+    /// At `beam` finished hypotheses.
+    Beam,
+}
+
+/// Lengths count subwords and EOS.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    pub beam: usize,
+    pub alpha: f64,
+    pub length_penalty: LengthPenalty,
+    /// Unset, it follows the length penalty.
+    pub stop: Option<Stop>,
+    pub min_length: usize,
+    /// Unset, it is the source's length plus `extra_length`.
+    pub max_length: Option<usize>,
+    pub extra_length: usize,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        let length_penalty = LengthPenalty::Gnmt;
+        Self { beam: 4, alpha: 0.6, length_penalty, stop: None, min_length: 2, max_length: None, extra_length: 50 }
+    }
+}
+
+/// A finished translation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hypothesis {
+    /// Without BOS or EOS.
+    pub ids: Vec<u32>,
+    /// With EOS, and not normalised.
+    pub log_prob: f64,
+}
+
+/// A hypothesis to go on from.
+pub(crate) struct Extension {
+    pub sentence: usize,
+    /// Its place among the extensions of the step before.
+    pub parent: Option<usize>,
+    pub token: u32,
+}
+
+pub(crate) trait NextTokens {
+    /// For each extension, EOS and then the best `others` tokens.
+    fn step(&mut self, extensions: &[Extension], others: usize) -> Result<Vec<Candidate>>;
+}
+
+impl Search {
+    const LONGEST: usize = 8192;
+
+    /// Refuses senseless settings, and fills in `stop`.
+    pub fn checked(self) -> Result<Self, SettingError> {
+        SettingError::unless((1..=1000).contains(&self.beam), "beam", "must be from 1 to 1000")?;
+        SettingError::unless((0.0..=10.0).contains(&self.alpha), "alpha", "must be from 0 to 10")?;
+        let range = format!("must be from 2 to {}: a length counts subwords and EOS", Self::LONGEST);
+        SettingError::unless(self.min_length <= Self::LONGEST, "min_length", "must be at most 8192")?;
+        SettingError::unless(self.extra_length <= Self::LONGEST, "extra_length", "must be at most 8192")?;
+        if let Some(longest) = self.max_length {
+            SettingError::unless((2..=Self::LONGEST).contains(&longest), "max_length", range)?;
+            SettingError::unless(longest >= self.min_length, "max_length", "is less than the minimum length")?;
+        }
+        // Ending at once often scores best, and is never a translation.
+        Ok(Self { stop: Some(self.stop_rule()), min_length: self.min_length.max(2), ..self })
+    }
+
+    fn stop_rule(&self) -> Stop {
+        self.stop.unwrap_or(if self.length_penalty == LengthPenalty::Gnmt { Stop::Exact } else { Stop::Beam })
+    }
+
+    /// Beam 1 is greedy under either rule.
+    fn is_exact(&self) -> bool {
+        self.stop_rule() == Stop::Exact && self.beam > 1
+    }
+
+    /// A hypothesis may end only if its EOS is among this many best candidates of its step.
+    fn window(&self) -> usize {
+        if self.is_exact() { 2 * self.beam } else { self.beam }
+    }
+
+    fn score(&self, log_prob: f64, length: usize) -> f64 {
+        let length = length as f64;
+        log_prob
+            / if self.length_penalty == LengthPenalty::Gnmt { (5.0 + length) / 6.0 } else { length }.powf(self.alpha)
+    }
+
+    /// `source_lengths` count EOS.
+    pub(crate) fn run(
+        &self,
+        model: &mut impl NextTokens,
+        source_lengths: &[usize],
+        bos: u32,
+    ) -> Result<Vec<Hypothesis>> {
+        let mut beams: Vec<Beam> = source_lengths.iter().map(|length| Beam::new(self, *length)).collect();
+        let mut extensions: Vec<_> =
+            (0..beams.len()).map(|sentence| Extension { sentence, parent: None, token: bos }).collect();
+        let width = 1 + self.window();
+        while !extensions.is_empty() {
+            let candidates = model.step(&extensions, self.window())?;
+            extensions.clear();
+            let mut first_row = 0;
+            for (sentence, beam) in beams.iter_mut().enumerate().filter(|(_, beam)| !beam.live.is_empty()) {
+                let rows = beam.live.len();
+                for (parent, token) in beam.advance(self, &candidates[first_row * width..][..rows * width]) {
+                    extensions.push(Extension { sentence, parent: Some(first_row + parent), token });
+                }
+                first_row += rows;
+            }
+        }
+        let nothing = || Hypothesis { ids: Vec::new(), log_prob: f64::NEG_INFINITY };
+        Ok(beams.into_iter().map(|beam| beam.best.map_or_else(nothing, |(_, best)| best)).collect())
+    }
+}
+
+/// One sentence's search.
+struct Beam {
+    max_length: usize,
+    /// Best first, and all of one length.
+    live: Vec<Hypothesis>,
+    /// With its normalised score.
+    best: Option<(f64, Hypothesis)>,
+    finished: usize,
+}
+
+impl Beam {
+    fn new(search: &Search, source_length: usize) -> Self {
+        let max_length = search.max_length.unwrap_or(source_length + search.extra_length).max(search.min_length);
+        Self { max_length, live: vec![Hypothesis { ids: Vec::new(), log_prob: 0.0 }], best: None, finished: 0 }
+    }
+
+    /// Takes the candidates of the live hypotheses, and returns the parent and the token of each new one.
+    fn advance(&mut self, search: &Search, candidates: &[Candidate]) -> Vec<(usize, u32)> {
+        let (width, length) = (candidates.len() / self.live.len(), self.live[0].ids.len() + 1);
+        let ends = |index: usize| index.is_multiple_of(width);
+        let allowed = |index| if ends(index) { length >= search.min_length } else { length < self.max_length };
+        let mut ranked: Vec<(f64, usize)> = (0..candidates.len())
+            .filter(|index| allowed(*index) && candidates[*index].log_prob.is_finite())
+            .map(|index| (self.live[index / width].log_prob + f64::from(candidates[index].log_prob), index))
+            .collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+
+        for &(log_prob, index) in ranked.iter().take(search.window()).filter(|(_, index)| ends(*index)) {
+            self.finished += 1;
+            let score = search.score(log_prob, length);
+            if self.best.as_ref().is_none_or(|(best, _)| score > *best) {
+                self.best = Some((score, Hypothesis { ids: self.live[index / width].ids.clone(), log_prob }));
+            }
+        }
+        ranked.retain(|(_, index)| !ends(*index));
+        ranked.truncate(search.beam);
+        let done = match (&self.best, ranked.first()) {
+            // A log-probability only falls, so the most that it can become is itself at the longest length.
+            (Some((best, _)), Some((leader, _))) if search.is_exact() => {
+                search.score(*leader, self.max_length) <= *best
+            }
+            _ => !search.is_exact() && self.finished >= search.beam,
+        };
+        if done {
+            ranked.clear();
+        }
+        let grow = |&(log_prob, index): &(f64, usize)| Hypothesis {
+            ids: [&self.live[index / width].ids[..], &[candidates[index].token]].concat(),
+            log_prob,
+        };
+        self.live = ranked.iter().map(grow).collect();
+        ranked.iter().map(|(_, index)| (index / width, candidates[*index].token)).collect()
+    }
+}

@@ -1,0 +1,113 @@
+use pipe_contract::Result;
+use pipe_ops::{Candidate, Portable};
+
+use super::*;
+use crate::search::{Extension, NextTokens};
+use crate::{Hypothesis, LengthPenalty, Network, Search, Stop};
+
+/// Gives the log-probabilities of EOS and of the other tokens, for a whole prefix.
+struct ByPrefix<F> {
+    next: F,
+    prefixes: Vec<Vec<u32>>,
+}
+
+impl<F: Fn(&[u32]) -> Vec<Candidate>> NextTokens for ByPrefix<F> {
+    fn step(&mut self, extensions: &[Extension], others: usize) -> Result<Vec<Candidate>> {
+        let grow = |new: &Extension| new.parent.map_or(vec![], |row| [&self.prefixes[row][..], &[new.token]].concat());
+        self.prefixes = extensions.iter().map(grow).collect();
+        let row = |prefix: &Vec<u32>| {
+            let mut candidates = (self.next)(prefix);
+            candidates[1..].sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob));
+            candidates.resize(1 + others, Candidate { token: 0, log_prob: f32::NEG_INFINITY });
+            candidates
+        };
+        Ok(self.prefixes.iter().flat_map(row).collect())
+    }
+}
+
+/// `next` lists EOS first, then tokens 3, 4 and so on.
+fn search_by_prefix(search: Search, source_length: usize, next: impl Fn(&[u32]) -> Vec<f32>) -> Hypothesis {
+    let next =
+        |prefix: &[u32]| (2..).zip(next(prefix)).map(|(token, log_prob)| Candidate { token, log_prob }).collect();
+    search.checked().unwrap().run(&mut ByPrefix { next, prefixes: Vec::new() }, &[source_length], 1).unwrap().remove(0)
+}
+
+fn searches() -> [Search; 4] {
+    let gnmt = Search { extra_length: 4, ..Search::default() };
+    let power = Search { length_penalty: LengthPenalty::Power, alpha: 1.0, ..gnmt };
+    [gnmt, power, Search { beam: 1, ..gnmt }, Search { beam: 12, min_length: 5, ..power }]
+}
+
+#[test]
+fn cached_decoding_equals_decoding_the_whole_prefix() {
+    let (config, sources) = (config(2), sentences(4, 5));
+    let values = noisy_values(&config);
+    let networks: [&dyn Network; 2] = [&model(cpu(2), &config, &values), &model(Portable::on_cpu(), &config, &values)];
+    let whole = model(cpu(1), &config, &values);
+    for (search, source) in searches().into_iter().zip(&sources) {
+        let expected = search_by_prefix(search, source.len() + 1, |prefix| {
+            let after = |token| {
+                let target = [prefix, &[token]].concat();
+                let batch = crate::Batch::new(&[Pair { source, target: &target }], &config, usize::MAX);
+                -whole.pass(&whole.backend, Default::default()).losses(&batch.pieces[0]).unwrap()[prefix.len()].nll
+            };
+            (2..13).map(after).collect()
+        });
+        for network in networks {
+            let found = network.search(&[source], &search, 13).unwrap().remove(0);
+            let rescored = network.log_probs(&[Pair { source, target: &found.ids }]).unwrap()[0];
+            assert_eq!(found.ids, expected.ids);
+            assert!((found.log_prob - expected.log_prob).abs() < 1e-4 && (found.log_prob - rescored).abs() < 1e-4);
+        }
+    }
+}
+
+#[test]
+fn a_sentence_is_translated_alike_alone_and_in_company() {
+    let (config, mut sources) = (config(2), sentences(300, 6));
+    sources.push(vec![5; 40]);
+    let (network, sources): (_, Vec<&[u32]>) =
+        (model(cpu(2), &config, &noisy_values(&config)), sources.iter().map(Vec::as_slice).collect());
+    for search in searches() {
+        let together = network.search(&sources, &search, 11).unwrap();
+        for (source, expected) in sources.iter().zip(&together).step_by(20) {
+            assert_eq!(network.search(&[source], &search, 11).unwrap()[0], *expected);
+            assert!(expected.ids.len() <= source.len() + 4 && expected.ids.iter().all(|id| (3..11).contains(id)));
+        }
+    }
+}
+
+#[test]
+fn ending_at_once_is_never_the_answer() {
+    for search in searches().map(|search| Search { min_length: 0, ..search }) {
+        assert_eq!(search_by_prefix(search, 3, |_| vec![-0.01, -5.0, -6.0]).ids, [3]);
+    }
+}
+
+#[test]
+fn the_exact_rule_waits_for_a_longer_winner() {
+    // Length 2 at -1.0 scores -0.91, and length 7 at -1.2 scores -0.79.
+    let next = |prefix: &[u32]| match prefix {
+        [] => vec![-9.0, -1.0, -1.2],
+        [3] | [4, 4, 4, 4, 4, 4] => vec![0.0, -20.0, -20.0],
+        [4, ..] => vec![-9.0, -20.0, 0.0],
+        _ => vec![-9.0, -20.0, -20.0],
+    };
+    let with = |beam, stop| search_by_prefix(Search { beam, stop: Some(stop), ..Search::default() }, 3, next).ids;
+    assert_eq!(with(2, Stop::Exact), [4; 6]);
+    assert_eq!(with(2, Stop::Beam), [3]);
+    assert_eq!([with(1, Stop::Exact), with(1, Stop::Beam)], [[3], [3]]);
+}
+
+#[test]
+fn the_two_penalties_weigh_length_differently() {
+    // At alpha 1, length 2 at -1 against length 4 at -1.5: gnmt gives -0.86 and -1, power -0.5 and -0.375.
+    let next = |prefix: &[u32]| match prefix {
+        [] => vec![-9.0, -1.0, -1.5],
+        [3] | [4, 4, 4] => vec![0.0, -20.0, -20.0],
+        _ => vec![-30.0, -20.0, if prefix[0] == 4 { 0.0 } else { -20.0 }],
+    };
+    let search = Search { alpha: 1.0, stop: Some(Stop::Exact), max_length: Some(5), ..Search::default() };
+    assert_eq!(search_by_prefix(search, 3, next).ids, [3]);
+    assert_eq!(search_by_prefix(Search { length_penalty: LengthPenalty::Power, ..search }, 3, next).ids, [4; 3]);
+}

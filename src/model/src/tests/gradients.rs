@@ -1,0 +1,110 @@
+use candle_core::{Device, Var};
+use pipe_ops::{Adam, Portable};
+
+use super::*;
+use crate::learner::Training;
+use crate::{Batch, Learner, Origin, Regularisation};
+
+const NOISE: Regularisation = Regularisation { dropout: 0.2, label_smoothing: 0.1, seed: 3, update: 5 };
+
+/// The sum of the smoothed losses, and its gradient.
+fn loss_and_gradient<B: Backend>(model: &Transformer<B>, batch: &Batch) -> (f64, Vec<f32>) {
+    let mut gradients = model.backend.flat(model.layout.length, |_| Ok(())).unwrap();
+    let pass = model.pass(&model.backend, NOISE);
+    let losses = batch.pieces.iter().flat_map(|piece| pass.add_gradient(piece, 1.0, &mut gradients).unwrap());
+    (losses.map(|loss| f64::from(loss.smoothed)).sum(), model.backend.read_flat(&gradients).unwrap().into_owned())
+}
+
+fn assert_close(found: &[f32], expected: &[f32], share_of_largest: f32) {
+    let tolerance = share_of_largest * expected.iter().fold(0f32, |largest, value| largest.max(value.abs()));
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!((found - expected).abs() <= tolerance, "value {index}: {found} against {expected}");
+    }
+}
+
+#[test]
+fn every_parameters_gradient_matches_finite_differences() {
+    let (config, text, backend) = (config(1), sentences(4, 1), cpu(1));
+    let (values, batch) = (noisy_values(&config), Batch::new(&pairs(&text), &config, usize::MAX));
+    let base = model(backend.worker(), &config, &values);
+    let (_, gradient) = loss_and_gradient(&base, &batch);
+    for tensor in &base.layout.tensors {
+        for index in tensor.slot.range() {
+            let [above, below] = [1e-3, -1e-3].map(|step| {
+                let mut moved = values.clone();
+                moved[index] += step;
+                loss_and_gradient(&model(backend.worker(), &config, &moved), &batch).0
+            });
+            let (slope, found) = ((above - below) / 2e-3, f64::from(gradient[index]));
+            assert!((slope - found).abs() < 4e-3 + 2e-3 * slope.abs(), "{}: {found} against {slope}", tensor.name);
+        }
+        // A bias of the keys shifts all of a query's scores alike, so its gradient is rightly zero.
+        let largest = gradient[tensor.slot.range()].iter().fold(0f32, |largest, value| largest.max(value.abs()));
+        assert!(largest > 0.03 || tensor.name.ends_with("k_proj.bias"), "{} is too flat to test", tensor.name);
+    }
+}
+
+#[test]
+fn every_back_end_matches_candles_autograd() {
+    let (config, text) = (config(2), sentences(40, 2));
+    let (values, batch) = (noisy_values(&config), Batch::new(&pairs(&text), &config, usize::MAX));
+    let mut oracle = model(Portable::on_cpu(), &config, &values);
+    let variable = Var::from_slice(&values, values.len(), &Device::Cpu).unwrap();
+    oracle.weights.values = variable.as_tensor().clone();
+    let (pass, piece) = (oracle.pass(&oracle.backend, NOISE), &batch.pieces[0]);
+    let total = oracle.backend.total_loss(&oracle.weights, pass.loss(piece), &pass.hidden(piece).unwrap()).unwrap();
+    let expected: Vec<f32> = total.backward().unwrap().get(&variable).unwrap().to_vec1().unwrap();
+
+    let check = |(loss, gradient): (f64, Vec<f32>), tolerance| {
+        assert_close(&[loss as f32], &[total.to_scalar().unwrap()], tolerance);
+        assert_close(&gradient, &expected, tolerance);
+    };
+    check(loss_and_gradient(&model(Portable::on_cpu(), &config, &values), &batch), 1e-5);
+    for path in CpuPath::available() {
+        for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 4e-2)] {
+            check(
+                loss_and_gradient(&model(Cpu::new(path, precision, 2).unwrap(), &config, &values), &batch),
+                tolerance,
+            );
+        }
+    }
+}
+
+#[test]
+fn threads_change_no_bit_and_micro_batches_only_the_rounding() {
+    let (config, text) = (config(2), sentences(600, 3));
+    let values = noisy_values(&config);
+    let run = |threads, piece_tokens| {
+        loss_and_gradient(&model(cpu(threads), &config, &values), &Batch::new(&pairs(&text), &config, piece_tokens))
+    };
+    let whole = run(1, usize::MAX);
+    for threads in [2, 3, 7, 64] {
+        assert!(run(threads, usize::MAX) == whole, "{threads} threads");
+    }
+    for piece_tokens in [1, 100] {
+        assert_close(&run(2, piece_tokens).1, &whole.1, 1e-5);
+    }
+}
+
+#[test]
+fn a_steady_training_allocates_no_buffers_and_its_loss_falls() {
+    let (config, text) = (config(1), sentences(20, 4));
+    let batch = Batch::new(&pairs(&text), &config, 40);
+    let mut training = Training::new(cpu(2), Origin::Fresh { config, seed: 1 }).unwrap();
+    let mut step = |update| {
+        let loss = training.measure(&batch, Regularisation::default()).unwrap().loss;
+        training.apply(Adam { learning_rate: 0.01, update, gradient_scale: 1.0 }).unwrap();
+        (loss, training.model.backend.allocations())
+    };
+    let history: Vec<_> = (1..=100).map(&mut step).collect();
+    assert!(history[99].0 < history[0].0 / 4.0, "{history:?}");
+    assert_eq!(history[99].1, history[20].1);
+}
+
+#[test]
+fn the_papers_shapes_have_their_known_sizes() {
+    let base = Config { vocab_size: 37_000, d_model: 512, d_ff: 2048, heads: 8, d_k: None, d_v: None, ..config(6) };
+    let big = Config { d_model: 1024, d_ff: 4096, heads: 16, ..base.clone() };
+    let narrow_keys = Config { d_k: Some(16), ..base.clone() };
+    assert_eq!([base, big, narrow_keys].map(|shape| (shape.parameters() as f64 / 1e5).round()), [631.0, 2142.0, 560.0]);
+}

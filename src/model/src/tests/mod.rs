@@ -1,0 +1,44 @@
+mod decoding;
+mod files;
+mod gradients;
+
+use pipe_contract::Random;
+use pipe_ops::{Backend, Cpu, CpuPath, Precision};
+
+use crate::network::Transformer;
+use crate::{Config, Pair};
+
+/// No two sizes are equal, so that a swapped dimension shows.
+fn config(layers: usize) -> Config {
+    let (d_k, d_v) = (Some(3), Some(5));
+    Config { vocab_size: 13, layers, d_model: 8, d_ff: 11, heads: 2, d_k, d_v, pad_id: 0, bos_id: 1, eos_id: 2 }
+}
+
+fn cpu(threads: usize) -> Cpu {
+    Cpu::new(CpuPath::chosen().unwrap(), Precision::F32, threads).unwrap()
+}
+
+/// Initial values with noise, since zero biases and unit gains would hide mistakes.
+fn noisy_values(config: &Config) -> Vec<f32> {
+    let (layout, mut random) = (crate::layout::Layout::new(config), Random::keyed(&[7]));
+    let mut values = vec![0.0; layout.length];
+    layout.initialise(1, &mut values);
+    values.iter().map(|value| value + 0.1 * random.normal() as f32).collect()
+}
+
+fn model<B: Backend>(backend: B, config: &Config, values: &[f32]) -> Transformer<B> {
+    let model = Transformer::new(backend, config.clone(), |_, flat| {
+        flat.copy_from_slice(values);
+        Ok(())
+    });
+    model.unwrap()
+}
+
+fn sentences(count: usize, seed: u64) -> Vec<Vec<u32>> {
+    let mut random = Random::keyed(&[seed]);
+    (0..count).map(|_| (0..1 + random.below(6)).map(|_| 3 + random.below(10) as u32).collect()).collect()
+}
+
+fn pairs(sentences: &[Vec<u32>]) -> Vec<Pair<'_>> {
+    sentences.chunks(2).map(|pair| Pair { source: &pair[0], target: &pair[1] }).collect()
+}
