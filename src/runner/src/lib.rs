@@ -1,0 +1,20 @@
+//! Pipeline files, the graph of steps, keys, plans and execution. It knows no machine learning.
+
+mod catalogue;
+mod definition;
+mod execute;
+mod graph;
+mod journal;
+mod key;
+mod pipeline;
+mod plan;
+mod reason;
+mod step_run;
+mod toml_tree;
+
+pub use catalogue::{Catalogue, Listed};
+pub use execute::{Execution, Observer, RunReport, Status, StepReport};
+pub use graph::Step;
+pub use pipeline::Pipeline;
+pub use plan::{Estimate, Planned, Planner, Selection, State};
+pub use reason::Reason;

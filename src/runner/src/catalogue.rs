@@ -1,0 +1,161 @@
+//! Finds a pipeline by what the user calls it, and follows `extends`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pipe_contract::{Error, OnPath, Result, StageKind, words};
+use pipe_store::Store;
+
+use crate::definition::Definition;
+use crate::pipeline::{Header, Identity};
+use crate::{Pipeline, toml_tree};
+
+const LOCAL_FOLDER: &str = "pipelines";
+
+/// What a build of the program offers.
+pub struct Catalogue {
+    /// In the order in which steps are shown.
+    pub stages: &'static [StageKind],
+    /// Names and TOML.
+    pub built_in: &'static [(&'static str, &'static str)],
+}
+
+pub struct Listed {
+    pub name: String,
+    /// Unset for a built-in pipeline.
+    pub path: Option<PathBuf>,
+    pub description: Result<String>,
+}
+
+#[derive(Clone)]
+enum Source {
+    File(PathBuf),
+    BuiltIn(&'static str, &'static str),
+}
+
+impl Source {
+    fn label(&self) -> String {
+        match self {
+            Self::File(path) => path.display().to_string(),
+            Self::BuiltIn(name, _) => format!("built-in {name}"),
+        }
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File(one), Self::File(other)) => fs::canonicalize(one).ok() == fs::canonicalize(other).ok(),
+            _ => self.label() == other.label(),
+        }
+    }
+}
+
+impl Catalogue {
+    /// `wanted` is a file, a local name, a built-in name, a pin or a run's id, tried in that order.
+    pub fn load(&self, wanted: &str, overrides: &[String], store: &Store) -> Result<Pipeline> {
+        let (mut identity, mut definition) = match self.candidates(wanted, Path::new("")).next() {
+            Some(source) => (Self::identify(&source, store)?, self.read(&source, &mut Vec::new())?),
+            None => match store.pin(wanted)?.map(|pin| pin.run).or(store.run(wanted)?) {
+                Some(run) => Pipeline::restore(run, store)?,
+                None => return Err(self.unknown(wanted)),
+            },
+        };
+        for written in overrides {
+            definition.overlay(toml_tree::parse_override(written, &working_folder()?)?)?;
+        }
+        identity.overrides.extend_from_slice(overrides);
+        Pipeline::new(identity, definition, self.stages)
+    }
+
+    /// A local pipeline hides the built-in one of its name.
+    pub fn list(&self) -> Vec<Listed> {
+        let describe = |source| Ok(Header::read(&self.read(source, &mut Vec::new())?)?.description);
+        let listed = |(name, source): (&String, &Source)| Listed {
+            name: name.clone(),
+            path: if let Source::File(path) = source { Some(path.clone()) } else { None },
+            description: Ok(String::new()),
+        };
+        let sources = self.sources();
+        sources.iter().map(|entry| Listed { description: describe(entry.1), ..listed(entry) }).collect()
+    }
+
+    fn sources(&self) -> BTreeMap<String, Source> {
+        let built_in = self.built_in.iter().map(|(name, text)| ((*name).to_owned(), Source::BuiltIn(name, text)));
+        let paths = fs::read_dir(LOCAL_FOLDER).into_iter().flatten().flatten().map(|entry| entry.path());
+        let local = paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml"));
+        built_in.chain(local.map(|path| (stem(&path), Source::File(path)))).collect()
+    }
+
+    /// `folder` is what a path is relative to.
+    fn candidates(&self, wanted: &str, folder: &Path) -> impl Iterator<Item = Source> {
+        let file = format!("{wanted}.toml");
+        let paths = match (wanted.ends_with(".toml"), folder.as_os_str().is_empty()) {
+            (true, _) => vec![folder.join(wanted)],
+            (false, true) => vec![Path::new(LOCAL_FOLDER).join(file)],
+            (false, false) => vec![folder.join(&file), Path::new(LOCAL_FOLDER).join(file)],
+        };
+        let built_in = self.built_in.iter().find(|(name, _)| *name == wanted);
+        let files = paths.into_iter().filter(|path| path.is_file()).map(Source::File);
+        files.chain(built_in.map(|(name, text)| Source::BuiltIn(name, text)))
+    }
+
+    fn unknown(&self, wanted: &str) -> Error {
+        let shown = words::printable(wanted);
+        if wanted.ends_with(".toml") {
+            return Error::usage(format!("the pipeline file {shown} does not exist")).remedy("check the path");
+        }
+        let remedy = match Path::new(&format!("{wanted}.toml")).is_file() {
+            true => format!("did you mean `{shown}.toml`?"),
+            false => words::suggest(wanted, self.sources().keys()),
+        };
+        Error::usage(format!("there is no pipeline `{shown}`")).remedy(remedy)
+    }
+
+    fn identify(source: &Source, store: &Store) -> Result<Identity> {
+        let (name, lineage) = match source {
+            Source::BuiltIn(name, _) => ((*name).to_owned(), source.label()),
+            Source::File(path) => {
+                (stem(path), Pipeline::portable(&fs::canonicalize(path).reading(path)?, store).display().to_string())
+            }
+        };
+        Ok(Identity { name, lineage, overrides: Vec::new() })
+    }
+
+    /// `children` are the files that led here through `extends`.
+    fn read(&self, source: &Source, children: &mut Vec<Source>) -> Result<Definition> {
+        let (bytes, folder) = match source {
+            Source::BuiltIn(_, text) => (text.as_bytes().to_vec(), Path::new(".")),
+            Source::File(path) => {
+                let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+                (fs::read(path).reading(path)?, folder.unwrap_or(Path::new(".")))
+            }
+        };
+        let mut own = toml_tree::parse_file(&bytes, &source.label(), &fs::canonicalize(folder).reading(folder)?)?;
+        let mut definition = Definition::default();
+        if let Some(wanted) = Header::read(&own)?.extends {
+            children.push(source.clone());
+            let mut found: Vec<_> = self.candidates(&wanted, folder).collect();
+            // A built-in pipeline means the same anywhere, and a file may extend the built-in one that it hides.
+            found.retain(|parent| !matches!((source, parent), (Source::BuiltIn(..), Source::File(_))));
+            let Some(parent) = found.iter().find(|parent| !parent.is(source)).or(found.first()) else {
+                let unknown = self.unknown(&wanted);
+                return Err(Error { message: own.error("pipeline.extends", &unknown.message).message, ..unknown });
+            };
+            if children.iter().any(|child| child.is(parent)) {
+                let cycle: Vec<_> = children.iter().chain([parent]).map(Source::label).collect();
+                return Err(own.error("pipeline.extends", format!("a cycle: {}", cycle.join(" -> "))));
+            }
+            definition = self.read(parent, children)?;
+            Header::forget_extends(&mut own);
+        }
+        definition.overlay(own).map(|()| definition)
+    }
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn working_folder() -> Result<PathBuf> {
+    std::env::current_dir().reading(Path::new("."))
+}

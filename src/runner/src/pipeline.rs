@@ -1,0 +1,145 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pipe_contract::{Digest, Error, Result, SettingError, Settings, StageKind, words};
+use pipe_store::{Run, Store};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::definition::Definition;
+use crate::{Step, graph};
+
+/// The `[pipeline]` table.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Header {
+    pub description: String,
+    pub extends: Option<String>,
+    /// Shown before every run, such as a word on where the data comes from.
+    pub notice: Option<String>,
+    /// How many translations a run ends with.
+    pub examples: usize,
+}
+
+impl Header {
+    pub fn read(definition: &Definition) -> Result<Self> {
+        match definition.tables.get("pipeline") {
+            None => Ok(Self::default()),
+            Some(Value::Object(table)) => {
+                Settings::new(table.clone()).finish().map_err(|error| setting_error(definition, "pipeline", error))
+            }
+            Some(_) => Err(definition.error("pipeline", "expected a table")),
+        }
+    }
+
+    pub fn forget_extends(definition: &mut Definition) {
+        definition.tables.get_mut("pipeline").and_then(Value::as_object_mut).map(|table| table.remove("extends"));
+    }
+}
+
+pub(crate) fn setting_error(definition: &Definition, table: &str, error: SettingError) -> Error {
+    let parts = [table].into_iter().chain(error.path.iter().map(String::as_str)).filter(|part| !part.is_empty());
+    let found = definition.error(&parts.collect::<Vec<_>>().join("."), words::printable(&error.problem));
+    Error { remedy: error.remedy, ..found }
+}
+
+pub(crate) struct Identity {
+    pub name: String,
+    /// Tells apart pipelines of one name. Each lineage has its own latest run.
+    pub lineage: String,
+    pub overrides: Vec<String>,
+}
+
+/// A [`Run::definition`].
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    lineage: String,
+    #[serde(flatten)]
+    definition: Definition,
+}
+
+/// A checked pipeline.
+pub struct Pipeline {
+    pub(crate) identity: Identity,
+    header: Header,
+    definition: Definition,
+    /// Every step comes after those that it reads.
+    pub steps: Vec<Step>,
+}
+
+impl Pipeline {
+    pub(crate) fn new(identity: Identity, definition: Definition, stages: &'static [StageKind]) -> Result<Self> {
+        let header = Header::read(&definition)?;
+        if header.extends.is_some() {
+            return Err(definition.error("pipeline.extends", "only a pipeline file can set this"));
+        }
+        let steps = graph::build(&definition, stages)?;
+        if steps.is_empty() {
+            return Err(Error::usage(format!("the pipeline {} has no steps", identity.name))
+                .remedy("add a table for each step, or `extends = \"multi30k\"` under [pipeline]"));
+        }
+        Ok(Self { identity, header, definition, steps })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    pub fn notice(&self) -> Option<&str> {
+        self.header.notice.as_deref()
+    }
+
+    pub fn examples(&self) -> usize {
+        self.header.examples
+    }
+
+    pub fn position(&self, step: &str) -> Result<usize> {
+        self.steps.iter().position(|known| known.name == step).ok_or_else(|| {
+            Error::usage(format!("{} has no step `{}`", self.name(), words::printable(step)))
+                .remedy(words::suggest(step, self.steps.iter().map(|step| &step.name)))
+        })
+    }
+
+    /// Places an error at the setting with this dotted path.
+    pub(crate) fn error_at(&self, path: &str, error: Error) -> Error {
+        Error { message: self.definition.error(path, &error.message).message, ..error }
+    }
+
+    /// A run that has not started. Its id follows from the settings and the files that they name.
+    pub fn to_run(&self, store: &Store) -> Run {
+        let mut definition = self.definition.clone();
+        definition.change_folders(|folder| Self::portable(folder, store));
+        let files = self.steps.iter().flat_map(|step| &step.files).map(|(_, path)| Self::portable(path, store));
+        let files: Vec<_> = files.map(|path| path.display().to_string()).collect();
+        let Identity { name, lineage, overrides } = &self.identity;
+        Run {
+            id: Digest::of_document(&(name, &definition.tables, files)).short(),
+            pipeline: name.clone(),
+            overrides: overrides.clone(),
+            started: Store::now(),
+            status: "running".to_owned(),
+            steps: BTreeMap::new(),
+            scores: BTreeMap::new(),
+            // Only a folder whose name is not UTF-8 fails here, and then the id cannot stand for the pipeline.
+            definition: serde_json::to_value(Stored { lineage: lineage.clone(), definition }).unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn restore(run: Run, store: &Store) -> Result<(Identity, Definition)> {
+        let Stored { lineage, mut definition } = serde_json::from_value(run.definition)
+            .map_err(|cause| Error::usage(format!("the stored pipeline of run {} is damaged: {cause}", run.id)))?;
+        definition.change_folders(|folder| project_folder(store).join(folder));
+        Ok((Identity { name: run.pipeline, lineage, overrides: run.overrides }, definition))
+    }
+
+    /// Relative to the folder that holds the store where it can be, so that the two can move together.
+    pub(crate) fn portable(path: &Path, store: &Store) -> PathBuf {
+        path.strip_prefix(project_folder(store)).unwrap_or(path).to_owned()
+    }
+}
+
+fn project_folder(store: &Store) -> PathBuf {
+    let folder = store.root().parent().unwrap_or(store.root());
+    fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned())
+}

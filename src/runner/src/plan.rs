@@ -1,0 +1,173 @@
+//! What each step needs, given the store as it is. A run plans again after every step, so the two cannot disagree.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use pipe_contract::{Forecast, Result, Shelf};
+use pipe_store::{Latest, Lease, Presence, Record, StepTrace, Store, UserFile};
+
+use crate::key::Keyed;
+use crate::{Pipeline, Reason, Step};
+
+/// Which steps a command is about.
+#[derive(Default)]
+pub struct Selection {
+    /// With all that they need. None means every step.
+    pub until: Vec<String>,
+    pub force: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Cached,
+    /// It has a record, but no files, and nothing wants them.
+    Collected,
+    Run,
+    /// Its key depends on a step that has yet to run.
+    Waits,
+}
+
+#[derive(Clone)]
+pub struct Planned<'a> {
+    /// The step's place in the pipeline.
+    pub index: usize,
+    pub step: &'a Step,
+    pub state: State,
+    pub reasons: Vec<Reason>,
+    /// Unset if the step runs or waits.
+    pub record: Option<Record>,
+    pub(crate) keyed: Option<Keyed>,
+}
+
+impl Planned<'_> {
+    pub fn trace(&self) -> Option<StepTrace> {
+        self.keyed.as_ref().map(|keyed| keyed.trace)
+    }
+}
+
+/// Scaled from the step's last run.
+pub struct Estimate {
+    pub seconds: f64,
+    pub bytes: u64,
+}
+
+pub struct Planner<'a> {
+    pipeline: &'a Pipeline,
+    store: &'a Store,
+    /// As it was before this command.
+    pub(crate) latest: Latest,
+    /// The steps whose files are wanted for their own sake.
+    targets: BTreeSet<usize>,
+    selected: BTreeSet<usize>,
+    pub(crate) forced: BTreeSet<usize>,
+    pub(crate) user_files: BTreeMap<PathBuf, UserFile>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(pipeline: &'a Pipeline, store: &'a Store, selection: &Selection, lease: Option<&Lease>) -> Result<Self> {
+        let positions =
+            |names: &[String]| names.iter().map(|name| pipeline.position(name)).collect::<Result<BTreeSet<_>>>();
+        let (mut targets, forced, steps) =
+            (positions(&selection.until)?, positions(&selection.force)?, &pipeline.steps);
+        if targets.is_empty() {
+            let is_read = |index: &usize| steps.iter().flat_map(|step| &step.wires).any(|wire| wire.from == *index);
+            targets = (0..steps.len()).filter(|index| !is_read(index)).collect();
+        }
+        let mut selected: BTreeSet<_> = targets.union(&forced).copied().collect();
+        for (index, step) in steps.iter().enumerate().rev() {
+            if selected.contains(&index) {
+                selected.extend(step.wires.iter().map(|wire| wire.from));
+            }
+        }
+        let mut user_files = BTreeMap::new();
+        for step in selected.iter().map(|index| &steps[*index]) {
+            for (file, path) in &step.files {
+                let placed = |error| pipeline.error_at(&format!("{}.{}", step.name, file.setting), error);
+                user_files.insert(path.clone(), store.user_file(path, lease).map_err(placed)?);
+            }
+        }
+        let latest = store.latest(&pipeline.identity.lineage)?;
+        Ok(Self { pipeline, store, latest, targets, selected, forced, user_files })
+    }
+
+    /// The selected steps, in order.
+    pub fn plan(&self) -> Result<Vec<Planned<'a>>> {
+        let mut plan = BTreeMap::new();
+        for index in &self.selected {
+            plan.insert(*index, self.plan_step(*index, &plan)?);
+        }
+        let mut wanted = self.targets.clone();
+        for planned in plan.values_mut().rev() {
+            if planned.state == State::Collected && wanted.contains(&planned.index) {
+                (planned.state, planned.reasons, planned.record) = (State::Run, vec![Reason::Collected], None);
+            }
+            if planned.state == State::Run {
+                wanted.extend(planned.step.wires.iter().map(|wire| wire.from));
+            }
+        }
+        Ok(plan.into_values().collect())
+    }
+
+    fn plan_step(&self, index: usize, earlier: &BTreeMap<usize, Planned>) -> Result<Planned<'a>> {
+        let step = &self.pipeline.steps[index];
+        let mut planned = Planned { index, step, state: State::Run, reasons: Vec::new(), record: None, keyed: None };
+        planned.reasons.extend(self.forced.contains(&index).then_some(Reason::Forced));
+        let sources: Option<Vec<_>> = step.wires.iter().map(|wire| earlier[&wire.from].record.as_ref()).collect();
+        let Some(sources) = sources else {
+            if let Some(last) = self.last_record(&self.latest.finished, step)? {
+                planned
+                    .reasons
+                    .extend(Reason::between_settings(&last.document["settings"], &step.stage.keyed_settings()));
+            }
+            let open: BTreeSet<_> =
+                step.wires.iter().map(|wire| wire.from).filter(|from| earlier[from].record.is_none()).collect();
+            planned.reasons.extend(open.iter().map(|from| Reason::Waits(earlier[from].step.name.clone())));
+            return Ok(Planned { state: State::Waits, ..planned });
+        };
+        let files: Vec<_> = step.files.iter().map(|(_, path)| self.user_files[path].digest).collect();
+        let keyed = planned.keyed.insert(Keyed::new(step, &sources, &files, self.store));
+        match self.store.record(keyed.trace.key)? {
+            Some(_) if self.forced.contains(&index) => {}
+            Some(record) => match self.store.presence(&record) {
+                Presence::Whole => (planned.state, planned.record) = (State::Cached, Some(record)),
+                Presence::Collected => (planned.state, planned.record) = (State::Collected, Some(record)),
+                Presence::Damaged(damage) => planned.reasons.push(Reason::Damaged(damage)),
+            },
+            None => planned.reasons.extend(match self.last_record(&self.latest.finished, step)? {
+                Some(last) => Reason::between(&last.document, &keyed.document),
+                None => vec![Reason::NeverRun],
+            }),
+        }
+        Ok(planned)
+    }
+
+    fn last_record(&self, keys: &BTreeMap<String, pipe_contract::Digest>, step: &Step) -> Result<Option<Record>> {
+        keys.get(&step.name).map_or(Ok(None), |key| self.store.record(*key))
+    }
+
+    /// What a step that is to run would take from its shelf.
+    pub fn forecast(&self, planned: &Planned) -> Result<Forecast> {
+        let Some(keyed) = planned.keyed.as_ref().filter(|_| planned.state == State::Run) else {
+            return Ok(Forecast::default());
+        };
+        let starts_anew = self.forced.contains(&planned.index) && !self.store.is_being_forced(keyed.trace.key);
+        // No shelf is filed under a step's own key, so that one is empty.
+        let shelf = self.store.shelf(if starts_anew { keyed.trace.key } else { keyed.trace.shelf });
+        planned.step.stage.forecast(&shelf, &keyed.document["inputs"])
+    }
+
+    /// The folder that shows an unfinished step's newest state.
+    pub fn preview(&self, planned: &Planned) -> Result<Option<PathBuf>> {
+        let shelf = planned.trace().map(|trace| self.store.shelf(trace.shelf));
+        Ok(shelf.zip(self.forecast(planned)?.preview).and_then(|(shelf, entry)| shelf.peek(&entry)))
+    }
+
+    pub fn estimate(&self, planned: &Planned, forecast: &Forecast) -> Result<Option<Estimate>> {
+        let last = self.last_record(&self.latest.timed, planned.step)?.filter(|_| planned.record.is_none());
+        Ok(last.map(|last| {
+            let scale =
+                forecast.work.zip(last.outcome.work).map_or(1.0, |(left, done)| left as f64 / done.max(1) as f64);
+            Estimate { seconds: last.seconds * scale, bytes: last.files.bytes() }
+        }))
+    }
+}

@@ -1,0 +1,119 @@
+//! Runs one step: lock, check the inputs, run, publish.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use pipe_contract::{Error, Job, Machine, Outcome, Progress, Result};
+use pipe_store::{Attempt, Lease, Presence, Record, UserFile};
+
+use crate::key::Keyed;
+use crate::{Execution, Step};
+
+pub enum Ending {
+    Ran(Record),
+    /// Another process ran it meanwhile.
+    FoundCached,
+    /// An input was set aside, and has to be rebuilt first.
+    InputDamaged,
+}
+
+pub struct StepRun<'a> {
+    pub execution: &'a Execution<'a>,
+    pub lease: &'a Lease<'a>,
+    pub step: &'a Step,
+    pub keyed: Keyed,
+    pub user_files: BTreeMap<PathBuf, UserFile>,
+    pub forced: bool,
+    pub threads: usize,
+    pub progress: Box<dyn Progress + Send + 'a>,
+}
+
+impl StepRun<'_> {
+    pub fn run(&self) -> Result<Ending> {
+        let (store, lease, trace) = (self.execution.store, self.lease, self.keyed.trace);
+        let _lock = self.wait_for_lock()?;
+        let whole = store.record(trace.key)?.is_some_and(|record| matches!(store.presence(&record), Presence::Whole));
+        if whole && !self.forced {
+            return Ok(Ending::FoundCached);
+        }
+        let start = Instant::now();
+        let damage: Vec<_> =
+            self.keyed.inputs.iter().flat_map(|input| input.files.damage(&input.folder, true)).collect();
+        for damage in &damage {
+            self.progress.warn(&format!("its input {damage}"));
+            lease.set_aside(&damage.path)?;
+        }
+        if !damage.is_empty() {
+            return Ok(Ending::InputDamaged);
+        }
+        if self.forced {
+            lease.begin_forced(trace.key, trace.shelf)?;
+        }
+        let draft = lease.draft()?;
+        // Other steps go on after a failure, and may need the space.
+        let outcome = self.run_stage(&draft).inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+        let record = lease.publish(&draft, self.forced, |output, files| Record {
+            document: self.keyed.document.clone(),
+            step: self.step.name.clone(),
+            output,
+            files,
+            shelf: trace.shelf,
+            is_model: self.step.stage.makes_model(),
+            outcome: outcome.clone(),
+            seconds: start.elapsed().as_secs_f64(),
+        })?;
+        lease.end_forced(trace.key)?;
+        if self.step.stage.shelf_key().is_none() {
+            lease.clear_shelf(trace.shelf)?;
+        }
+        Ok(Ending::Ran(Record { outcome, seconds: start.elapsed().as_secs_f64(), ..record }))
+    }
+
+    /// The lock is the shelf's, so a longer training waits for a shorter one and then goes on from it.
+    fn wait_for_lock(&self) -> Result<File> {
+        let (purpose, mut told) = (format!("{} of {}", self.step.name, self.execution.pipeline.name()), false);
+        loop {
+            match self.lease.try_lock(self.keyed.trace.shelf, &purpose)? {
+                Attempt::Taken(lock) => return Ok(lock),
+                Attempt::Held(holder) if !told => {
+                    self.progress.note(&format!("waiting for {holder}, which is running it"))
+                }
+                Attempt::Held(_) => std::thread::sleep(Duration::from_millis(50)),
+            }
+            told = true;
+            if self.execution.stop.load(Ordering::Relaxed) {
+                return Err(Error::interrupted("interrupted while waiting"));
+            }
+        }
+    }
+
+    fn run_stage(&self, output: &Path) -> Result<Outcome> {
+        let Self { execution, step, keyed, .. } = self;
+        let local_files =
+            step.files.iter().map(|(file, path)| ((file.setting.clone(), file.written.clone()), path.clone()));
+        let job = Job {
+            inputs: keyed.inputs.iter().map(|input| (input.name.clone(), input.path.clone())).collect(),
+            key_inputs: keyed.document["inputs"].clone(),
+            local_files: local_files.collect(),
+            output,
+            shelf: &self.lease.shelf(keyed.trace.shelf, &step.name, step.stage.makes_model(), &*self.progress),
+            machine: &Machine { threads: self.threads, ..execution.machine.clone() },
+            progress: &*self.progress,
+            stop: execution.stop,
+            free_bytes: execution.store.free_bytes(),
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| step.stage.run(&job)))
+            .unwrap_or_else(|_| Err(Error::failure("stopped by a fault in pipe itself").remedy("please report it")))?;
+        for (_, path) in &step.files {
+            if !self.user_files[path].is_unchanged(path)? {
+                return Err(Error::usage(format!("{} changed while it was being read", path.display()))
+                    .remedy("run again once it is complete"));
+            }
+        }
+        Ok(outcome)
+    }
+}

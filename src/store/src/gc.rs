@@ -1,0 +1,163 @@
+//! Cleaning: mark from the roots, and remove the rest. Records stay, so later keys can still be computed.
+
+use std::collections::{BTreeSet, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use pipe_contract::{Digest, Error, OnPath, Result};
+use walkdir::WalkDir;
+
+use crate::store::Area;
+use crate::{Latest, Record, Store, disk, lease, shelf};
+
+/// One output, or one step's saved work.
+pub struct Garbage {
+    pub step: String,
+    pub path: PathBuf,
+    /// A file with several names counts once, and not at all if one of them stays.
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Sweep {
+    pub removed: Vec<Garbage>,
+    pub kept: Vec<Garbage>,
+    /// The trained models that only their being models keeps, each with the key that names it.
+    pub unused_models: Vec<(Digest, String)>,
+}
+
+impl Store {
+    /// What cleaning would do. `models` are keys, of steps or of shelves, that the user wants removed.
+    pub fn survey(&self, models: &BTreeSet<Digest>) -> Result<Sweep> {
+        let (records, mut sweep) = (self.records()?, Sweep::default());
+        let mut roots = self.roots(models)?;
+        let present = |record: &&Record| self.object_path(record.output).exists();
+        for record in records.iter().filter(|record| record.is_model).filter(present) {
+            if !models.contains(&record.key()) {
+                if roots.insert(record.key()) {
+                    sweep.unused_models.push((record.key(), record.step.clone()));
+                }
+                roots.insert(record.shelf);
+            }
+        }
+
+        let (mut kept, mut removed, mut if_free) = (Vec::new(), Vec::new(), Vec::new());
+        let wanted: HashSet<_> =
+            records.iter().filter(|record| roots.contains(&record.key())).map(|r| r.output).collect();
+        let steps: std::collections::HashMap<_, _> =
+            records.iter().map(|record| (record.output, &record.step)).collect();
+        for (output, path) in self.folders_by_digest(Area::Objects)? {
+            let step = steps.get(&output).map_or("(no record)", |step| step).to_owned();
+            if wanted.contains(&output) { &mut kept } else { &mut removed }.push((step, path));
+        }
+        let finished: HashSet<_> =
+            records.iter().filter(|record| models.contains(&record.key())).map(|r| r.shelf).collect();
+        let unfinished = self.unfinished_shelves()?;
+        for (key, path) in self.folders_by_digest(Area::Shelves)? {
+            // A shelf that has lost its label might hold a training.
+            let unknown = || shelf::Label { step: "(unknown)".to_owned(), is_model: true };
+            let shelf::Label { step, is_model } = disk::read_json(&path.join(shelf::LABEL))?.unwrap_or_else(unknown);
+            let named = models.contains(&key) || finished.contains(&key);
+            if is_model && !named && !roots.contains(&key) {
+                sweep.unused_models.push((key, format!("{step}, unfinished")));
+            }
+            match is_model {
+                true if named && !roots.contains(&key) => removed.push((step, path)),
+                false if !unfinished.contains(&key) => {
+                    if_free.extend(shelf::entries(&path)?.into_iter().map(|entry| (step.clone(), entry)));
+                }
+                _ => kept.push((step, path)),
+            }
+        }
+        removed.extend(disk::list(&self.area(Area::Aside))?.into_iter().map(|path| ("(set aside)".to_owned(), path)));
+
+        let mut counted = HashSet::new();
+        sweep.kept = measure(kept, &mut counted);
+        // A download's shelf entry is the output's own file under a second name, and costs nothing while that stays.
+        if_free.retain(|(_, entry)| {
+            files(entry).any(|(name, inode, _)| name != shelf::MANIFEST && !counted.contains(&inode))
+        });
+        sweep.removed = measure(removed.into_iter().chain(if_free), &mut counted);
+        Ok(sweep)
+    }
+
+    /// The keys and shelves of live runs, pins and each pipeline's latest run.
+    fn roots(&self, models: &BTreeSet<Digest>) -> Result<BTreeSet<Digest>> {
+        let mut roots = self.in_use()?;
+        if let Some(busy) = roots.intersection(models).next() {
+            return Err(Error::usage(format!("a running pipe uses the model {}", busy.short())).remedy("wait for it"));
+        }
+        for pin in self.pins()? {
+            for trace in pin.run.steps.values() {
+                if models.contains(&trace.key) || models.contains(&trace.shelf) {
+                    return Err(Error::usage(format!("the pin `{}` keeps the model {}", pin.name, trace.key.short()))
+                        .remedy("release it first, with `pipe pin --remove`"));
+                }
+                roots.extend([trace.key, trace.shelf]);
+            }
+        }
+        for latest in disk::read_every_json::<Latest>(&self.area(Area::Latest))? {
+            let unnamed = latest
+                .attempted
+                .values()
+                .filter(|trace| ![trace.key, trace.shelf].iter().any(|key| models.contains(key)));
+            roots.extend(unnamed.flat_map(|trace| [trace.key, trace.shelf]));
+        }
+        Ok(roots)
+    }
+
+    /// The shelves that a live run uses, or that a pipeline's latest run would go on from.
+    fn unfinished_shelves(&self) -> Result<BTreeSet<Digest>> {
+        let mut shelves = self.in_use()?;
+        for latest in disk::read_every_json::<Latest>(&self.area(Area::Latest))? {
+            let open = latest.attempted.iter().filter(|(step, trace)| latest.finished.get(*step) != Some(&trace.key));
+            shelves.extend(open.map(|(_, trace)| trace.shelf));
+        }
+        Ok(shelves)
+    }
+
+    fn folders_by_digest(&self, area: Area) -> Result<Vec<(Digest, PathBuf)>> {
+        Ok(disk::list(&self.area(area))?
+            .into_iter()
+            .filter_map(|path| Some((disk::name(&path).parse().ok()?, path)))
+            .collect())
+    }
+
+    /// Every key that can name a model to [`Self::survey`].
+    pub fn model_keys(&self) -> Result<Vec<Digest>> {
+        let finished = self.records()?.into_iter().filter(|record| record.is_model).map(|record| record.key());
+        Ok(finished.chain(self.folders_by_digest(Area::Shelves)?.into_iter().map(|(key, _)| key)).collect())
+    }
+
+    /// Runs hold this up only while they plan or publish, and it holds them up only until the garbage has lost its names.
+    pub fn collect(&self, models: &BTreeSet<Digest>) -> Result<Sweep> {
+        self.clear_dead_leases()?;
+        let lock = self.cleaning_lock()?;
+        drop(lock.lock());
+        let (sweep, mut withdrawn) = (self.survey(models)?, Vec::new());
+        // Nothing here needs a free block, since a full disk is when this runs.
+        for Garbage { path, .. } in &sweep.removed {
+            if let (true, Ok(output)) = (disk::parent(path) == self.area(Area::Objects), disk::name(path).parse()) {
+                disk::write_synced(&self.collected_marker(output), b"")?;
+            }
+            let hidden = self.area(Area::Temporary).join(lease::unique_name());
+            disk::make_folder(disk::parent(&hidden))?;
+            withdrawn.extend(disk::unless_missing(std::fs::rename(path, &hidden)).writing(path)?.map(|()| hidden));
+        }
+        drop(lock);
+        withdrawn.iter().try_for_each(|path| disk::remove(path)).map(|()| sweep)
+    }
+}
+
+/// Each file's name, inode and size.
+fn files(path: &Path) -> impl Iterator<Item = (String, u64, u64)> {
+    WalkDir::new(path).into_iter().flatten().filter_map(|entry| {
+        let file = entry.metadata().ok().filter(|file| file.is_file())?;
+        Some((disk::name(entry.path()), file.ino(), file.len()))
+    })
+}
+
+fn measure(items: impl IntoIterator<Item = (String, PathBuf)>, counted: &mut HashSet<u64>) -> Vec<Garbage> {
+    let mut bytes = |path: &Path| files(path).filter(|(_, inode, _)| counted.insert(*inode)).map(|file| file.2).sum();
+    items.into_iter().map(|(step, path)| Garbage { step, bytes: bytes(&path), path }).collect()
+}
