@@ -1,0 +1,39 @@
+//! The stages. Each module holds one stage's settings, version, inputs and work, and none calls another.
+
+mod average;
+mod batch;
+mod batching;
+mod bpe;
+mod corpus;
+mod decode;
+mod download;
+mod score;
+mod train;
+
+use pipe_contract::{Error, Result, SettingError, StageKind};
+
+pub use decode::first_translations;
+
+pub const STAGES: &[StageKind] =
+    &[download::KIND, corpus::KIND, bpe::KIND, batch::KIND, train::KIND, average::KIND, decode::KIND, score::KIND];
+
+/// The kinds of output. An input reads only its own kind.
+mod kind {
+    pub const FILE: &str = "file";
+    pub const PAIRS: &str = "table of pairs";
+    pub const TOKENIZER: &str = "tokenizer";
+    pub const BATCHES: &str = "batches";
+    pub const MODEL: &str = "model";
+    pub const CHECKPOINTS: &str = "checkpoints";
+    pub const TRANSLATIONS: &str = "translations";
+}
+
+/// Sizes the pool that text is processed on. Call it once, before any stage runs.
+pub fn use_threads(count: usize) -> Result<()> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(count).build_global();
+    pool.map_err(|cause| Error::failure(format!("cannot start {count} threads: {cause}")))
+}
+
+fn at_least<T: PartialOrd + std::fmt::Display>(least: T, value: T, setting: &str) -> Result<(), SettingError> {
+    SettingError::unless(value >= least, setting, format!("must be at least {least}, not {value}"))
+}

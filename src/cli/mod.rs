@@ -1,0 +1,66 @@
+//! One file for each command.
+
+mod gc;
+mod inspect;
+mod list;
+mod options;
+mod path;
+mod pin;
+mod plan;
+mod rescore;
+mod run;
+mod runs;
+mod score;
+mod translate;
+mod verify;
+
+use clap::{Parser, Subcommand};
+use pipe_contract::Result;
+
+use options::Places;
+
+/// Train translation models as a pipeline of cached steps. Try `pipe run demo`.
+#[derive(Parser)]
+#[command(name = "pipe", version)]
+pub struct Command {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    places: Places,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    Run(run::Run),
+    Plan(plan::Plan),
+    List(list::List),
+    Runs(runs::Runs),
+    Path(path::Path),
+    Inspect(inspect::Inspect),
+    Translate(translate::Translate),
+    Rescore(rescore::Rescore),
+    Score(score::Score),
+    Gc(gc::Gc),
+    Pin(pin::Pin),
+    Verify(verify::Verify),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let places = &self.places;
+        match self.action {
+            Action::Run(command) => command.run(places),
+            Action::Plan(command) => command.run(places),
+            Action::List(command) => command.run(),
+            Action::Runs(command) => command.run(places),
+            Action::Path(command) => command.run(places),
+            Action::Inspect(command) => command.run(places),
+            Action::Translate(command) => command.run(),
+            Action::Rescore(command) => command.run(),
+            Action::Score(command) => command.run(),
+            Action::Gc(command) => command.run(places),
+            Action::Pin(command) => command.run(places),
+            Action::Verify(command) => command.run(places),
+        }
+    }
+}

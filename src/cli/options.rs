@@ -1,0 +1,147 @@
+//! Arguments that several commands share.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use pipe_contract::{Engine, Error, Machine, Result};
+use pipe_model::{Precision, Runtime, Translator};
+use pipe_runner::{Catalogue, Pipeline, Selection};
+use pipe_store::Store;
+use serde::de::DeserializeOwned;
+
+macro_rules! built_in {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),*] };
+}
+
+pub const CATALOGUE: Catalogue =
+    Catalogue { stages: pipe_stages::STAGES, built_in: built_in!["demo", "multi30k", "wmt14-en-de"] };
+
+/// Parses a flag as a pipeline's setting of the same type is parsed.
+pub fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
+    names: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
+}
+
+pub fn count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=1024)
+}
+
+#[derive(Args)]
+pub struct Places {
+    /// The folder that holds results [env: PIPE_STORE] [default: artifacts]
+    #[arg(long, global = true, value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// A folder searched, with its subfolders, before the network [env: PIPE_MIRROR]
+    #[arg(long, global = true, value_name = "DIR")]
+    mirror: Option<PathBuf>,
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+impl Places {
+    pub fn store(&self) -> Result<Store> {
+        Store::open(&self.store.clone().or_else(|| variable("PIPE_STORE")).unwrap_or_else(|| "artifacts".into()))
+    }
+
+    pub fn mirror(&self) -> Option<PathBuf> {
+        self.mirror.clone().or_else(|| variable("PIPE_MIRROR"))
+    }
+}
+
+#[derive(Args)]
+pub struct Which {
+    /// A .toml file, a name in ./pipelines, a built-in name, a pin, or an id from `pipe runs`
+    pub pipeline: String,
+    /// Override a setting; VALUE is TOML, or else a string
+    #[arg(long = "set", value_name = "STEP.KEY=VALUE")]
+    pub overrides: Vec<String>,
+}
+
+impl Which {
+    pub fn load(&self, store: &Store) -> Result<Pipeline> {
+        CATALOGUE.load(&self.pipeline, &self.overrides, store)
+    }
+}
+
+#[derive(Args)]
+pub struct Steps {
+    /// Only this step and what it needs
+    #[arg(long, value_name = "STEP", conflicts_with = "only")]
+    until: Vec<String>,
+    /// This step alone; what it needs must be cached
+    #[arg(long, value_name = "STEP")]
+    pub only: Vec<String>,
+    /// Run this step although it is cached; later steps rerun only if its output changes
+    #[arg(long, value_name = "STEP")]
+    force: Vec<String>,
+}
+
+impl Steps {
+    pub fn selection(&self) -> Selection {
+        Selection { until: [&self.until[..], &self.only].concat(), force: self.force.clone() }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EngineName {
+    /// Our own kernels
+    Fused,
+    /// Stock candle: slow, and the reference for the other
+    Portable,
+}
+
+/// None of these enters a key.
+#[derive(Args)]
+pub struct Hardware {
+    /// Where to compute: auto or cpu
+    #[arg(long, default_value = "auto")]
+    device: String,
+    /// [default: every core]
+    #[arg(long, value_name = "N", value_parser = count())]
+    threads: Option<usize>,
+    #[arg(long, default_value = "fused")]
+    engine: EngineName,
+    /// Never use the network
+    #[arg(long)]
+    offline: bool,
+}
+
+impl Hardware {
+    pub fn machine(&self) -> Result<Machine> {
+        if !["auto", "cpu"].contains(&self.device.as_str()) {
+            return Err(Error::usage(format!("--device {}: this pipe computes on the CPU only", self.device))
+                .remedy("use `auto` or `cpu`"));
+        }
+        let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        pipe_stages::use_threads(threads)?;
+        let engine = if matches!(self.engine, EngineName::Fused) { Engine::Fused } else { Engine::Portable };
+        let machine = Machine { threads, engine, mirror: None, offline: self.offline };
+        // A wrong PIPE_CPU_PATH should show now, and not after the download.
+        Runtime::new(&machine, None).map(|_| machine)
+    }
+}
+
+#[derive(Args)]
+pub struct Model {
+    /// A folder with model.safetensors, tokenizer.json and config.json
+    #[arg(long, value_name = "DIR")]
+    model: PathBuf,
+    /// What matrix products multiply
+    #[arg(long, default_value = "f32", value_parser = one_of::<Precision>(&["f32", "bf16", "int8"]))]
+    precision: Precision,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+impl Model {
+    /// With the number of threads that it runs on.
+    pub fn open(&self) -> Result<(Translator, usize)> {
+        let machine = self.hardware.machine()?;
+        Ok((Translator::open(&self.model, Runtime::new(&machine, Some(self.precision))?)?, machine.threads))
+    }
+}

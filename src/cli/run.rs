@@ -1,0 +1,113 @@
+use clap::Args;
+use pipe_contract::{ErrorKind, Machine, Result, words};
+use pipe_runner::{Execution, Pipeline, RunReport, Status, StepReport};
+use pipe_store::{Presence, Store};
+use serde_json::{Value, json};
+
+use super::options::{Hardware, Places, Steps, Which, count};
+use crate::{screen, signals};
+
+/// Run what is not cached, and end with the scores and the model's folder
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    which: Which,
+    #[command(flatten)]
+    steps: Steps,
+    /// Run up to N independent steps side by side; they share the threads
+    #[arg(long, value_name = "N", default_value = "1", value_parser = count())]
+    jobs: usize,
+    /// Print one JSON document, with each step's status, key, folder and metrics
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+impl Run {
+    pub fn run(self, places: &Places) -> Result<()> {
+        let (stop, store) = (signals::stop_flag()?, places.store()?);
+        let pipeline = self.which.load(&store)?;
+        let machine = Machine { mirror: places.mirror(), ..self.hardware.machine()? };
+        pipeline.notice().inspect(|notice| screen::message(words::printable(notice)));
+        let execution = Execution {
+            pipeline: &pipeline,
+            store: &store,
+            selection: self.steps.selection(),
+            only: !self.steps.only.is_empty(),
+            machine,
+            jobs: self.jobs,
+            stop: &stop,
+            observer: &screen::Steps::new(&pipeline),
+        };
+        let report = execution.run()?;
+        if self.json {
+            let steps: Vec<_> = report.steps.values().map(|step| step_json(step, &store)).collect();
+            screen::json(&json!({"id": report.id, "pipeline": pipeline.name(), "steps": steps}))?;
+        } else {
+            show_results(&pipeline, &report, &store)?;
+        }
+        report.error.map_or(Ok(()), Err)
+    }
+}
+
+fn step_json(report: &StepReport, store: &Store) -> Value {
+    let mut step = json!({
+        "name": report.step.name, "stage": report.step.kind.name, "variant": null, "seed": null,
+        "key": report.key, "path": null, "seconds": 0.0, "metrics": {},
+    });
+    let (status, record) = match &report.status {
+        Status::Cached(record) => ("cached", record),
+        Status::Ran(record) => (if record.outcome.resumed { "resumed" } else { "ran" }, record),
+        Status::Failed(error) => {
+            step["status"] = "failed".into();
+            step["error"] = error.message.as_str().into();
+            step["interrupted"] = (error.kind == ErrorKind::Interrupted).into();
+            return step;
+        }
+    };
+    let (outcome, ran) = (&record.outcome, status != "cached");
+    let effort = outcome.effort.iter().map(|(name, value)| (name.clone(), if ran { value.clone() } else { 0.into() }));
+    step["status"] = status.into();
+    step["metrics"] = outcome.metrics.clone().into_iter().chain(effort).collect();
+    step["runtime"] = outcome.runtime.clone().into();
+    step["seconds"] = if ran { record.seconds } else { 0.0 }.into();
+    if !matches!(store.presence(record), Presence::Collected) {
+        step["path"] = store.object_path(record.output).display().to_string().into();
+    }
+    step
+}
+
+fn show_results(pipeline: &Pipeline, report: &RunReport, store: &Store) -> Result<()> {
+    let folder = |index: usize| {
+        let record =
+            report.steps.get(&index)?.record().filter(|record| matches!(store.presence(record), Presence::Whole))?;
+        Some(store.object_path(record.output))
+    };
+    let of_stage = |stage: &'static str| report.steps.iter().filter(move |(_, step)| step.step.kind.name == stage);
+    if let Some(decoded) = of_stage("decode").find_map(|(index, _)| folder(*index)).filter(|_| pipeline.examples() > 0)
+    {
+        for [source, hypothesis] in pipe_stages::first_translations(&decoded, pipeline.examples())? {
+            screen::data(format_args!("{}\n  -> {}", words::printable(&source), words::printable(&hypothesis)))?;
+        }
+    }
+    for (step, record) in report.steps.values().filter_map(|step| Some((step.step, step.record()?))) {
+        if step.stage.makes_scores() {
+            screen::data(format_args!("{}: {}", step.name, record.outcome.summary))?;
+            for (set, scores) in record.outcome.metrics.get("sets").and_then(Value::as_object).into_iter().flatten() {
+                screen::data(format_args!("  {}: {}", words::printable(set), super::runs::scores_line(scores)))?;
+            }
+            for (metric, signature) in
+                record.outcome.runtime.get("signatures").and_then(Value::as_object).into_iter().flatten()
+            {
+                screen::data(format_args!("  {metric} signature: {}", signature.as_str().unwrap_or_default()))?;
+            }
+        }
+    }
+    // The model that was decoded, or else the last one made.
+    let decoded = of_stage("decode").filter_map(|(_, step)| step.step.source_of("model"));
+    let made =
+        report.steps.iter().rev().filter(|(_, step)| step.step.stage.makes_model()).map(|(index, _)| (*index, ""));
+    let model = decoded.chain(made).find_map(|(index, below)| Some(folder(index)?.join(below)));
+    model.map_or(Ok(()), |model| screen::data(format_args!("model: {}", model.components().as_path().display())))
+}

@@ -1,0 +1,56 @@
+use std::io;
+use std::path::PathBuf;
+
+use clap::Args;
+use pipe_contract::Result;
+use pipe_text::{Lines, Metric, Scorer, Tokenize};
+use serde_json::json;
+
+use super::options::one_of;
+use crate::screen;
+
+/// Score translations against references, as sacreBLEU does
+#[derive(Args)]
+pub struct Score {
+    /// A reference: plain text, gzip or WMT's SGML; repeat it for several
+    #[arg(long = "ref", value_name = "FILE", required = true)]
+    references: Vec<PathBuf>,
+    /// [default: stdin]
+    hypothesis: Option<PathBuf>,
+    /// Repeat it for several
+    #[arg(long = "metric", value_name = "METRIC", default_value = "bleu", value_parser = one_of::<Metric>(&["bleu", "chrf"]))]
+    metrics: Vec<Metric>,
+    /// How BLEU splits words
+    #[arg(long, default_value = "13a", value_parser = one_of::<Tokenize>(&["13a", "intl", "char", "none"]))]
+    tokenize: Tokenize,
+    /// Ignore case
+    #[arg(long)]
+    lowercase: bool,
+    /// Print one JSON document, with scores at full precision
+    #[arg(long)]
+    json: bool,
+}
+
+impl Score {
+    pub fn run(self) -> Result<()> {
+        let references: Vec<_> = self.references.iter().map(|path| pipe_text::read_all(path)).collect::<Result<_>>()?;
+        let hypotheses = match self.hypothesis.as_ref().filter(|path| path.as_os_str() != "-") {
+            Some(path) => pipe_text::read_all(path)?,
+            None => {
+                Lines::new(io::stdin().lock(), "stdin").map(|line| line?.into_intact("stdin")).collect::<Result<_>>()?
+            }
+        };
+        for (path, lines) in self.references.iter().zip(&references) {
+            Scorer::check_counts(&hypotheses, lines).map_err(|error| error.within(path.display()))?;
+        }
+        let scorer = Scorer { tokenize: self.tokenize, lowercase: self.lowercase };
+        let score = |metric: &Metric| Ok((*metric, scorer.corpus(*metric, &hypotheses, &references)?));
+        let scores: Vec<_> = self.metrics.iter().map(score).collect::<Result<_>>()?;
+        if self.json {
+            return screen::json(&scores.iter().map(|(metric, score)| (metric.name(), json!(score))).collect());
+        }
+        scores.iter().try_for_each(|(metric, found)| {
+            screen::data(format_args!("{} {:.2}  {}", metric.title(), found.score, found.signature))
+        })
+    }
+}

@@ -1,0 +1,75 @@
+use std::io::{self, BufReader};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use clap::Args;
+use pipe_contract::{Error, Result};
+use pipe_model::{LengthPenalty, Search, Stop};
+use pipe_text::{Line, Lines};
+
+use super::options::{Model, one_of};
+use crate::screen;
+
+/// Lines a thread that are sorted by length together. It bounds the memory, whatever the input's size.
+const WINDOW: usize = 1024;
+/// How long to wait for more lines. A file or a pipe fills a window in less; a person does not notice it.
+const LULL: Duration = Duration::from_millis(3);
+
+/// Translate stdin to stdout, one line for each line
+#[derive(Args)]
+pub struct Translate {
+    #[command(flatten)]
+    model: Model,
+    /// 1 is greedy
+    #[arg(long, default_value_t = Search::default().beam)]
+    beam: usize,
+    /// The length penalty's exponent
+    #[arg(long, default_value_t = Search::default().alpha, allow_negative_numbers = true)]
+    alpha: f64,
+    /// Scores are divided by ((5 + length) / 6)^alpha, or by length^alpha
+    #[arg(long, default_value = "gnmt", value_parser = one_of::<LengthPenalty>(&["gnmt", "power"]))]
+    length_penalty: LengthPenalty,
+    /// End when no live hypothesis can win, or at BEAM finished ones [default: exact with gnmt, beam with power]
+    #[arg(long, value_parser = one_of::<Stop>(&["exact", "beam"]))]
+    stop: Option<Stop>,
+    /// In subwords, with EOS
+    #[arg(long, value_name = "N", default_value_t = Search::default().min_length)]
+    min_length: usize,
+    /// In subwords, with EOS [default: the source's length + 50]
+    #[arg(long, value_name = "N")]
+    max_length: Option<usize>,
+}
+
+impl Translate {
+    pub fn run(self) -> Result<()> {
+        let Self { beam, alpha, length_penalty, stop, min_length, max_length, .. } = self;
+        let search =
+            Search { beam, alpha, length_penalty, stop, min_length, max_length, ..Search::default() }.checked();
+        let search =
+            search.map_err(|error| Error::usage(format!("--{} {}", error.path[0].replace('_', "-"), error.problem)))?;
+        let (translator, threads) = self.model.open()?;
+        let input = read_ahead(WINDOW * threads);
+        while let Ok(first) = input.recv() {
+            let waiting = std::iter::from_fn(|| input.recv_timeout(LULL).ok());
+            let lines: Vec<Line> = [first].into_iter().chain(waiting).take(WINDOW * threads).collect::<Result<_>>()?;
+            let texts: Vec<&str> = lines.iter().map(|line| line.text.as_str()).collect();
+            let translations = translator.translate(&texts, &search)?;
+            for (line, translation) in lines.iter().zip(&translations) {
+                let damaged = (!line.intact).then_some("bytes that are not UTF-8; they were replaced");
+                for problem in damaged.into_iter().chain(translation.warning.as_deref()) {
+                    screen::warning(format_args!("line {} has {problem}", line.number));
+                }
+            }
+            screen::data(
+                translations.iter().map(|translation| translation.text.as_str()).collect::<Vec<_>>().join("\n"),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn read_ahead(lines: usize) -> Receiver<Result<Line>> {
+    let (sender, receiver) = mpsc::sync_channel(lines);
+    std::thread::spawn(move || Lines::new(BufReader::new(io::stdin()), "stdin").try_for_each(|line| sender.send(line)));
+    receiver
+}

@@ -1,0 +1,46 @@
+//! Data goes to stdout. Progress and messages go to stderr.
+
+mod progress;
+mod table;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use console::style;
+use pipe_contract::{Error, Result, words};
+
+pub use progress::Steps;
+pub use table::{csv, table};
+
+/// Prints a line of data. If its reader has gone, as `head` does, the command is over.
+pub fn data(text: impl Display) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        other => other.map_err(|cause| Error::failure(format!("cannot write to stdout: {cause}"))),
+    }
+}
+
+pub fn json(value: &serde_json::Value) -> Result<()> {
+    data(format_args!("{value:#}"))
+}
+
+/// A log that cannot be written is no reason to stop a training.
+pub fn message(text: impl Display) {
+    drop(io::stderr().write_all(format!("{text}\n").as_bytes()));
+}
+
+pub fn warning(text: impl Display) {
+    message(format_args!("{}: {}", style("warning").for_stderr().yellow().bold(), words::printable(&text.to_string())));
+}
+
+pub fn error(error: &Error) {
+    let label = match error.kind {
+        pipe_contract::ErrorKind::Interrupted => style("stopped").yellow(),
+        _ => style("error").red(),
+    };
+    message(format_args!("{}: {}", label.for_stderr().bold(), words::printable(&error.message)));
+    if let Some(remedy) = &error.remedy {
+        message(format_args!("  {}: {}", style("hint").for_stderr().cyan(), words::printable(remedy)));
+    }
+}

@@ -1,0 +1,67 @@
+//! `average`: the mean of a training's last checkpoints.
+
+use std::fs;
+
+use pipe_contract::*;
+use pipe_model::ModelFolder;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{at_least, kind};
+
+pub const KIND: StageKind = StageKind { name: "average", version: 1, configure };
+
+#[derive(Serialize, Deserialize)]
+#[serde(default)]
+struct Average {
+    last: u64,
+}
+
+impl Default for Average {
+    fn default() -> Self {
+        Self { last: 5 }
+    }
+}
+
+fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
+    let average: Average = settings.finish()?;
+    at_least(1, average.last, "last")?;
+    Ok(Box::new(average))
+}
+
+impl Stage for Average {
+    fn keyed_settings(&self) -> Value {
+        keyed(self)
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        let wants = Some(Capacity { count: self.last, setting: "last" });
+        vec![Input { wants, ..Input::new("checkpoints", kind::CHECKPOINTS, &["train"]) }]
+    }
+
+    fn outputs(&self) -> Vec<Output> {
+        vec![Output::new("model", kind::MODEL, "")]
+    }
+
+    fn makes_model(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job) -> Result<Outcome> {
+        let folder = job.input("checkpoints");
+        let numbered = |entry: fs::DirEntry| Some((entry.file_name().to_str()?.parse::<u64>().ok()?, entry.path()));
+        let mut checkpoints: Vec<_> = fs::read_dir(folder).reading(folder)?.flatten().filter_map(numbered).collect();
+        checkpoints.sort();
+        checkpoints.drain(..checkpoints.len().saturating_sub(self.last as usize));
+        let (updates, folders): (Vec<_>, Vec<_>) = checkpoints.into_iter().unzip();
+        let weights = folders[0].join(ModelFolder::WEIGHTS);
+        job.require_space(fs::metadata(&weights).reading(&weights)?.len(), "")?;
+        ModelFolder::average(&folders, job.output)?;
+        let (first, last) = (words::number(updates[0]), words::number(updates[updates.len() - 1]));
+        let mut summary = format!("{}, updates {first} to {last}", words::count(updates.len(), "checkpoint"));
+        if (updates.len() as u64) < self.last {
+            summary += &format!(": all of them, since the training made fewer than {}", self.last);
+        }
+        Ok(Outcome::new(summary).metric("checkpoints", updates.len()).metric("updates", updates))
+    }
+}

@@ -1,0 +1,123 @@
+//! `batch`: pairs as ids, in length buckets. It copies no file names or lines, so a renamed corpus stops here.
+
+use pipe_contract::*;
+use pipe_tables::{Cell, TableReader, TableWriter, schemas};
+use pipe_text::Subwords;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::batching::Batching;
+use crate::{at_least, kind};
+
+pub const KIND: StageKind = StageKind { name: "batch", version: 1, configure };
+
+#[derive(Serialize, Deserialize)]
+#[serde(default)]
+struct Batch {
+    tokens: usize,
+    /// Subwords on either side of a training pair, without EOS.
+    max_length: usize,
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self { tokens: 25_000, max_length: 250 }
+    }
+}
+
+fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
+    let batch: Batch = settings.finish()?;
+    at_least(2, batch.tokens, "tokens")?;
+    SettingError::unless((1..=8192).contains(&batch.max_length), "max_length", "must be from 1 to 8192")?;
+    Ok(Box::new(batch))
+}
+
+impl Stage for Batch {
+    fn keyed_settings(&self) -> Value {
+        keyed(self)
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        vec![
+            Input::new("text", kind::PAIRS, &["corpus"]).output("train"),
+            Input::new("dev", kind::PAIRS, &["corpus"]).output("dev"),
+            Input::new("tokenizer", kind::TOKENIZER, &["bpe"]),
+        ]
+    }
+
+    fn outputs(&self) -> Vec<Output> {
+        [("train", "train.parquet"), ("dev", "dev.parquet"), ("batching", Batching::FILE)]
+            .map(|(name, file)| Output::new(name, kind::BATCHES, file))
+            .into()
+    }
+
+    fn run(&self, job: &Job) -> Result<Outcome> {
+        let tokenizer = job.input("tokenizer");
+        let longest = (self.max_length + 1).min(self.tokens);
+        let batching = Batching::new(self.tokens, longest, Digest::of_file(tokenizer).reading(tokenizer)?);
+        job.write(Batching::FILE, format!("{:#}\n", keyed(&batching)))?;
+        let mut encoder = Encoder {
+            job,
+            subwords: Subwords::read(tokenizer)?,
+            batching,
+            dropped: TableWriter::create(&job.output.join("dropped.parquet"), schemas::DROPPED_IDS)?,
+        };
+        let (dev, _) = encoder.encode("dev", "dev.parquet", |_| None)?;
+        let (train, tokens) = encoder.encode("text", "train.parquet", |length| {
+            if length > self.max_length + 1 {
+                Some("too_long")
+            } else {
+                (length > self.tokens).then_some("over_budget")
+            }
+        })?;
+        let (dropped, limit) = (encoder.dropped.finish()?, words::count(longest - 1, "subword"));
+        if train == 0 {
+            return Err(Error::usage(format!("every training pair has a side of over {limit}"))
+                .remedy("raise `max_length` and `tokens`, or the size of the vocabulary"));
+        }
+        let lost =
+            if dropped > 0 { format!("; dropped {} of over {limit}", words::number(dropped)) } else { String::new() };
+        let summary = format!("{}, {}{lost}", words::count(train, "pair"), words::count(tokens, "target token"));
+        Ok(Outcome::new(summary).metric("train", train).metric("dev", dev).metric("dropped", dropped))
+    }
+}
+
+struct Encoder<'a> {
+    job: &'a Job<'a>,
+    subwords: Subwords,
+    batching: Batching,
+    dropped: TableWriter,
+}
+
+impl Encoder<'_> {
+    /// `fault` sees the longer side's length with EOS. Returns the kept pairs and their target tokens.
+    fn encode(
+        &mut self,
+        input: &str,
+        file: &str,
+        fault: impl Fn(usize) -> Option<&'static str>,
+    ) -> Result<(u64, usize)> {
+        let table = TableReader::open(self.job.input(input), &["id", "source", "target"])?;
+        let mut kept = TableWriter::create(&self.job.output.join(file), schemas::ENCODED_PAIRS)?;
+        let mut tokens = 0;
+        self.job.progress.begin(0, Some(table.rows()), "pairs");
+        for chunk in table {
+            let chunk = chunk?;
+            let sources = self.subwords.encode_all(&chunk.texts("source")?)?;
+            let targets = self.subwords.encode_all(&chunk.texts("target")?)?;
+            for ((id, source), target) in chunk.wholes("id")?.into_iter().zip(&sources).zip(&targets) {
+                let length = source.len().max(target.len()) + 1;
+                if let Some(reason) = fault(length) {
+                    self.dropped.push(&[Cell::Whole(id), Cell::Text(reason)])?;
+                    continue;
+                }
+                let bucket = Cell::Whole(self.batching.bucket(length) as u64);
+                kept.push(&[Cell::Whole(id), bucket, Cell::Ids(source), Cell::Ids(target)])?;
+                tokens += target.len() + 1;
+            }
+            self.job.progress.advance(kept.rows() + self.dropped.rows(), "");
+            self.job.stop_if_requested()?;
+        }
+        Ok((kept.finish()?, tokens))
+    }
+}

@@ -1,0 +1,192 @@
+//! `decode`: translates a table of pairs by beam search, in parts that outlive an interruption.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::time::Instant;
+
+use pipe_contract::*;
+use pipe_model::{Precision, Runtime, Search, Translator};
+use pipe_tables::{Cell, TableReader, TableWriter, schemas};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{at_least, kind};
+
+pub const KIND: StageKind = StageKind { name: "decode", version: 1, configure };
+
+const TABLE: &str = "translations.parquet";
+const TEXT: &str = "translations.txt";
+
+#[derive(Serialize)]
+struct Decode {
+    #[serde(flatten)]
+    search: Search,
+    precision: Precision,
+    #[serde(skip)]
+    save_every: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Own {
+    #[serde(default)]
+    precision: Precision,
+    /// Sentences between saves. It changes no result.
+    save_every: Option<usize>,
+}
+
+fn configure(mut settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
+    let search: Search = settings.take()?;
+    let Own { precision, save_every } = settings.finish()?;
+    at_least(1, save_every.unwrap_or(1), "save_every")?;
+    Ok(Box::new(Decode { search: search.checked()?, precision, save_every }))
+}
+
+/// A shelf entry is named `START-END` for the rows that it holds. Finds the one that goes furthest from `start`.
+fn saved_part(names: &[String], start: usize) -> Option<(usize, &String)> {
+    names.iter().filter_map(|name| Some((name.strip_prefix(&format!("{start}-"))?.parse().ok()?, name))).max()
+}
+
+impl Stage for Decode {
+    fn keyed_settings(&self) -> Value {
+        keyed(self)
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        vec![
+            Input::new("model", kind::MODEL, &["average", "train"]),
+            Input::new("text", kind::PAIRS, &["corpus"]).output("test"),
+        ]
+    }
+
+    fn outputs(&self) -> Vec<Output> {
+        vec![Output::new("translations", kind::TRANSLATIONS, TABLE)]
+    }
+
+    fn forecast(&self, shelf: &dyn Shelf, _key_inputs: &Value) -> Result<Forecast> {
+        let names = shelf.names()?;
+        let next = |start: &usize| {
+            saved_part(&names, *start).filter(|(_, name)| shelf.peek(name).is_some()).map(|(end, _)| end)
+        };
+        let done = std::iter::successors(next(&0), next).last();
+        Ok(Forecast {
+            resumes: done.map(|done| format!("goes on after {}", words::count(done, "sentence"))),
+            ..Forecast::default()
+        })
+    }
+
+    fn run(&self, job: &Job) -> Result<Outcome> {
+        let runtime = Runtime::new(job.machine, Some(self.precision))?;
+        let translator = Translator::open(job.input("model"), runtime)?;
+        let rows = Rows::read(job.input("text"))?;
+        let (names, total, started) = (job.shelf.names()?, rows.ids.len(), Instant::now());
+        let mut table = TableWriter::create(&job.output.join(TABLE), schemas::TRANSLATIONS)?;
+        let text_path = job.output.join(TEXT);
+        let mut text = BufWriter::new(File::create(&text_path).writing(&text_path)?);
+        let (mut done, mut translated) = (0, 0);
+        job.progress.begin(0, Some(total as u64), "sentences");
+        while done < total {
+            let saved = saved_part(&names, done).map(|(_, name)| job.shelf.open(name)).transpose()?.flatten();
+            let part = match saved {
+                Some(folder) => Part::read(&folder)?,
+                None => {
+                    job.stop_if_requested()?;
+                    // Enough sentences for every thread to have several batches of like length.
+                    let end = total.min(done.saturating_add(self.save_every.unwrap_or(256 * job.machine.threads)));
+                    translated += end - done;
+                    let part = self.translate(job, &translator, &rows.sources[done..end], done)?;
+                    part.save(job, &format!("{done}-{end}"))?;
+                    part
+                }
+            };
+            for (row, (hypothesis, log_prob)) in (done..).zip(&part.0) {
+                let [set, source, found, reference] =
+                    [&rows.sets[row], &rows.sources[row], hypothesis, &rows.references[row]]
+                        .map(|text| Cell::Text(text));
+                table.push(&[Cell::Whole(rows.ids[row]), set, source, found, reference, Cell::Real(*log_prob)])?;
+                writeln!(text, "{hypothesis}").writing(&text_path)?;
+            }
+            done += part.0.len();
+            job.progress.advance(done as u64, "");
+        }
+        text.flush().writing(&text_path)?;
+        let outcome = Outcome::new(format!("{}, beam {}", words::count(table.finish()?, "sentence"), self.search.beam))
+            .metric("sentences", total)
+            .effort("sentences_run", translated)
+            .effort("sentences_per_second", translated as f64 / started.elapsed().as_secs_f64())
+            .runtime("engine", runtime.name())
+            .runtime("threads", job.machine.threads);
+        Ok(Outcome { resumed: translated < total, ..outcome })
+    }
+}
+
+impl Decode {
+    fn translate(&self, job: &Job, translator: &Translator, sources: &[String], first_row: usize) -> Result<Part> {
+        let found = translator.translate(&sources.iter().map(String::as_str).collect::<Vec<_>>(), &self.search)?;
+        for (line, translation) in (first_row + 1..).zip(&found) {
+            translation.warning.iter().for_each(|warning| job.progress.warn(&format!("line {line} has {warning}")));
+        }
+        let log_probs = translator.log_probs(&found)?;
+        Ok(Part(found.into_iter().map(|translation| translation.text).zip(log_probs).collect()))
+    }
+}
+
+#[derive(Default)]
+struct Rows {
+    ids: Vec<u64>,
+    sets: Vec<String>,
+    sources: Vec<String>,
+    references: Vec<String>,
+}
+
+impl Rows {
+    fn read(path: &Path) -> Result<Self> {
+        let mut rows = Self::default();
+        for chunk in TableReader::open(path, &["id", "set", "source", "target"])? {
+            let chunk = chunk?;
+            rows.ids.extend(chunk.wholes("id")?);
+            for (name, column) in
+                [("set", &mut rows.sets), ("source", &mut rows.sources), ("target", &mut rows.references)]
+            {
+                column.extend(chunk.texts(name)?.into_iter().map(str::to_owned));
+            }
+        }
+        match rows.ids.is_empty() {
+            true => Err(Error::usage("its input `text` has no rows").remedy("add a set to that part of the corpus")),
+            false => Ok(rows),
+        }
+    }
+}
+
+/// Hypotheses with their log-probabilities.
+#[derive(Serialize, Deserialize)]
+struct Part(Vec<(String, f64)>);
+
+impl Part {
+    const FILE: &str = "part.json";
+
+    fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(Self::FILE);
+        serde_json::from_slice(&std::fs::read(&path).reading(&path)?).map_err(Error::failure)
+    }
+
+    fn save(&self, job: &Job, name: &str) -> Result<()> {
+        if self.0.iter().any(|(_, log_prob)| !log_prob.is_finite()) {
+            return Err(
+                Error::failure("the model's scores are NaN or infinite").remedy("train with a lower learning rate")
+            );
+        }
+        let draft = job.shelf.draft()?;
+        std::fs::write(draft.join(Self::FILE), keyed(self).to_string()).writing(&draft)?;
+        job.shelf.publish(&draft, name)
+    }
+}
+
+/// The first sources and hypotheses in a `decode` step's folder.
+pub fn first_translations(folder: &Path, count: usize) -> Result<Vec<[String; 2]>> {
+    let Some(chunk) = TableReader::open(&folder.join(TABLE), &["source", "hypothesis"])?.next().transpose()? else {
+        return Ok(Vec::new());
+    };
+    let pairs = chunk.texts("source")?.into_iter().zip(chunk.texts("hypothesis")?);
+    Ok(pairs.take(count).map(|(source, hypothesis)| [source.to_owned(), hypothesis.to_owned()]).collect())
+}

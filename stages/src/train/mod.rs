@@ -1,0 +1,77 @@
+//! `train`: the paper's model and recipe, resumable and extensible.
+//!
+//! `snapshot` is what lies on the shelf, `route` decides how much of it a run can use, and `session` trains the rest.
+
+mod data;
+mod history;
+mod output;
+mod route;
+mod session;
+mod settings;
+mod snapshot;
+mod validation;
+
+use pipe_contract::*;
+use pipe_model::ModelFolder;
+use serde_json::Value;
+
+use crate::kind;
+use route::Route;
+use settings::Train;
+
+pub const KIND: StageKind = StageKind { name: "train", version: 1, configure };
+
+fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
+    Ok(Box::new(Train::new(settings)?))
+}
+
+/// Names the dev data in a snapshot's validations.
+fn dev_digest(key_inputs: &Value) -> &str {
+    key_inputs["dev"].as_str().unwrap_or_default()
+}
+
+impl Stage for Train {
+    fn keyed_settings(&self) -> Value {
+        keyed(self)
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        let batches = |name| Input { slot: "batches", ..Input::new(name, kind::BATCHES, &["batch"]).output(name) };
+        vec![batches("train"), batches("dev"), batches("batching"), Input::new("tokenizer", kind::TOKENIZER, &["bpe"])]
+    }
+
+    fn outputs(&self) -> Vec<Output> {
+        let horizon = &self.horizon;
+        let drops_some = horizon.updates / horizon.checkpoint_every > horizon.keep;
+        let keeps = drops_some.then_some(Capacity { count: horizon.keep, setting: "keep" });
+        vec![
+            Output { only: ModelFolder::FILES, ..Output::new("model", kind::MODEL, "") },
+            Output::new("best", kind::MODEL, output::BEST),
+            Output { keeps, ..Output::new("checkpoints", kind::CHECKPOINTS, output::CHECKPOINTS) },
+        ]
+    }
+
+    fn makes_model(&self) -> bool {
+        true
+    }
+
+    /// Without the horizon, so that trainings of any length share their checkpoints.
+    fn shelf_key(&self) -> Option<ShelfKey> {
+        Some(ShelfKey { settings: keyed(&self.recipe), inputs: &["train", "batching", "tokenizer"] })
+    }
+
+    fn forecast(&self, shelf: &dyn Shelf, key_inputs: &Value) -> Result<Forecast> {
+        let route = Route::choose(&self.horizon, dev_digest(key_inputs), shelf)?;
+        let (left, preview) = (route.updates_left(&self.horizon), snapshot::newest(shelf, self.horizon.updates)?);
+        Ok(Forecast {
+            resumes: route.describe(&self.horizon),
+            restarts: route.describe_restart(&self.horizon),
+            work: Some(left),
+            preview,
+        })
+    }
+
+    fn run(&self, job: &Job) -> Result<Outcome> {
+        session::run(self, job)
+    }
+}
