@@ -1,0 +1,183 @@
+"""Compares pipe with PyTorch and CTranslate2, each at its best, in turns within one run."""
+
+from __future__ import annotations
+
+import argparse
+import gzip
+import os
+import re
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import machine
+import theirs
+from machine import Command
+from ours import Pipe
+
+PARTS = ["train-tiny", "train-base", "decode-tiny", "decode-base", "threads", "start"]
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    return f"{statistics.median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
+
+
+def report(line: str) -> None:
+    print(line, flush=True)
+
+
+def fastest(choices: list[theirs.Settings], speed: Callable[[theirs.Settings], float]) -> theirs.Settings:
+    if len(choices) == 1:
+        return choices[0]
+    speeds = [speed(settings) for settings in choices]
+    for settings, found in zip(choices, speeds, strict=True):
+        print(f"  tried {settings}: {found:,.1f}", file=sys.stderr)
+    return choices[speeds.index(max(speeds))]
+
+
+@dataclass
+class Benchmark:
+    pipe: Pipe
+    args: argparse.Namespace
+    peak_gflops: float
+
+    def compare(self, name: str, unit: str, ours: Callable[[], float], peer: Callable[[], float]) -> float:
+        """Returns our median speed."""
+        rounds = [(ours(), peer()) for _ in range(self.args.rounds)]
+        own, other = (statistics.median(side) for side in zip(*rounds, strict=True))
+        report(f"{name}: {spread([a / b for a, b in rounds])} times the peer; {own:,.1f} against {other:,.1f} {unit}")
+        return float(own)
+
+    def training(self, shape: str) -> None:
+        data, threads = self.pipe.data, self.args.threads
+        if shape == "tiny":
+            pipeline, updates, vocabulary = "multi30k", self.args.tiny_updates, 8000
+            files = [data / "multi30k/train.en.gz", data / "multi30k/train.de.gz"]
+        else:
+            pipeline, updates, vocabulary = self.pipe.base_pipeline(), self.args.base_updates, 37000
+            files = [data / "europarl-20k/train.en", data / "europarl-20k/train.de"]
+        tokenizer = self.pipe.folder(pipeline, "bpe") / "tokenizer.json"
+        work: Command = [*files, "--shape", shape, "--vocab", vocabulary, "--tokenizer", tokenizer]
+        work = [*work, "--device", self.args.device]
+        choices = theirs.torch_settings(self.args.device, self.args.compile)
+        best = fastest(choices, lambda settings: theirs.torch_train(work, settings, updates, threads)[0])
+        runs = []
+
+        def ours() -> float:
+            runs.append(self.pipe.train(pipeline, updates, threads))
+            return runs[-1].tokens_per_second
+
+        speed = self.compare(
+            f"training {shape}", "target tokens/s", ours, lambda: theirs.torch_train(work, best, updates, threads)[0]
+        )
+        # Two operations a weight forward and four backward; the encoder's tokens are taken to be as many.
+        gflops = 6 * runs[0].step["metrics"]["parameters"] * speed / 1e9
+        runtime = runs[0].step["runtime"]
+        report(f"  ours: {runtime['engine']}, {runtime['precision']}, {gflops / self.peak_gflops:.0%} of the f32 peak")
+        report(f"  peer: {best}")
+        own = max(run.peak_bytes for run in runs)
+        other = theirs.torch_train(work, theirs.Settings(best.options), updates, threads)[1]
+        report(f"  peak memory: {own / other:.2f} of the peer's; {own / 1e6:,.0f} against {other / 1e6:,.0f} MB")
+
+    def news(self) -> str:
+        sgml = (self.pipe.data / "newstest/newstest2014-deen-ref.en.sgm").read_text()
+        sources = re.findall(r"<seg[^>]*>(.*)</seg>", sgml)
+        count = self.args.base_sentences
+        return "".join(f"{line}\n" for line in sources[:: max(1, len(sources) // count)][:count])
+
+    def decoding(self, shape: str) -> None:
+        if shape == "tiny":
+            model = self.args.tiny_model or self.pipe.folder("multi30k", "average")
+            text = gzip.decompress((self.pipe.data / "multi30k/test_2016_flickr.en.gz").read_bytes()).decode()
+        else:
+            model, text = self.pipe.folder(self.pipe.base_pipeline(), "train"), self.news()
+        for precision in ("f32", "int8"):
+            self.decoding_at(f"beam 4, {shape}, {precision}", model, text, precision, forced=shape == "base")
+
+    def decoding_at(self, name: str, model: Path, text: str, precision: str, forced: bool) -> None:
+        own: Command = [
+            "--precision",
+            precision,
+            "--length-penalty",
+            "power",
+            "--alpha",
+            1,
+            "--threads",
+            self.args.threads,
+        ]
+        work: Command = [model, "--precision", precision.replace("f32", "float32"), "--device", self.args.device]
+        if forced:
+            own, work = [*own, "--min-length", 28, "--max-length", 28], [*work, "--length", 28]
+        count = text.count("\n")
+
+        def peer(settings: theirs.Settings) -> float:
+            return count / theirs.ct2_seconds(work, settings, text)
+
+        best = fastest(theirs.ct2_settings(self.args.threads), peer)
+        self.compare(name, "sentences/s", lambda: count / self.pipe.translate(model, text, own)[1], lambda: peer(best))
+        report(f"  peer: {best}")
+
+    def scaling(self) -> None:
+        threads, updates = self.args.threads, self.args.tiny_updates // 2
+
+        def speed(count: int, store: int = 0) -> float:
+            return self.pipe.train("multi30k", updates, count, f"timing-{store}").tokens_per_second
+
+        shared, apart = [], []
+        with ThreadPoolExecutor(threads) as pool:
+            for _ in range(self.args.rounds):
+                alone = speed(1)
+                shared.append(speed(threads) / alone)
+                apart.append(sum(pool.map(lambda store: speed(1, store), range(threads))) / alone)
+        report(f"{threads} threads against one: {spread(shared)}; independent runs together: {spread(apart)}")
+
+    def start(self) -> None:
+        model, line = self.pipe.folder(self.pipe.base_pipeline(), "train"), self.news().split("\n")[0] + "\n"
+        options: Command = ["--min-length", 28, "--max-length", 28, "--threads", self.args.threads]
+        # The first run only brings the file into the page cache.
+        seconds = [self.pipe.translate(model, line, options)[0] for _ in range(self.args.rounds + 1)][1:]
+        report(f"translate, base, start to a first line of 28 tokens: {spread(seconds)} s")
+
+
+def parse_args() -> argparse.Namespace:
+    target = Path(os.environ.get("CARGO_TARGET_DIR", machine.HERE.parent / "target"))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("data", type=Path, help="a folder with multi30k/, europarl-20k/ and newstest/")
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="what to measure")
+    parser.add_argument("--device", default="cpu", help="passed to pipe and to the peers")
+    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for each side")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets")
+    parser.add_argument("--tiny-updates", type=int, default=60, help="timed in each turn")
+    parser.add_argument("--base-updates", type=int, default=8, help="timed in each turn")
+    parser.add_argument("--base-sentences", type=int, default=3003, help="taken evenly from newstest2014")
+    parser.add_argument("--tiny-model", type=Path, help="a trained multi30k model; else one is trained, once")
+    parser.add_argument("--compile", action="store_true", help="also try torch.compile, which takes minutes")
+    parser.add_argument("--pipe", type=Path, default=target / "release/pipe", help="the binary")
+    parser.add_argument("--work", type=Path, default=target / "benchmark", help="for stores and models")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_args()
+    args.work.mkdir(parents=True, exist_ok=True)
+    pipe = Pipe(args.pipe, args.work.resolve(), args.data.resolve(), args.device)
+    benchmark = Benchmark(pipe, args, machine.peak_gflops(pipe.work, args.threads))
+    report(f"{machine.cpu_name()}, {args.threads} threads, f32 peak {benchmark.peak_gflops:.0f} GFLOP/s")
+    report(f"Each ratio is the median of {args.rounds} rounds, with its range.")
+    for part in args.parts:
+        match part.split("-"):
+            case ["train", shape]:
+                benchmark.training(shape)
+            case ["decode", shape]:
+                benchmark.decoding(shape)
+            case ["threads"]:
+                benchmark.scaling()
+            case _:
+                benchmark.start()
+
+
+if __name__ == "__main__":
+    main()
