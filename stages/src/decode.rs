@@ -81,6 +81,8 @@ impl Stage for Decode {
         let rows = Rows::read(job.input("text"))?;
         let (names, total, started) = (job.shelf.names()?, rows.ids.len(), Instant::now());
         let mut table = TableWriter::create(&job.output.join(TABLE), schemas::TRANSLATIONS)?;
+        // So that a table which is copied elsewhere still says how it was searched.
+        table.annotate("beam", self.search.beam.to_string());
         let text_path = job.output.join(TEXT);
         let mut text = BufWriter::new(File::create(&text_path).writing(&text_path)?);
         let (mut done, mut translated) = (0, 0);

@@ -9,6 +9,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use pipe_contract::{Error, OnPath, Result};
 
@@ -92,6 +93,11 @@ impl TableWriter {
         let writer = ArrowWriter::try_new_with_options(File::create(path).writing(path)?, schema.clone(), options);
         let columns = columns.iter().map(|(_, kind)| Builder::new(*kind)).collect();
         Ok(Self { path: path.to_owned(), schema, writer: written(writer, path)?, columns, rows: 0, pending: (0, 0) })
+    }
+
+    /// Adds to the file's key-value metadata.
+    pub fn annotate(&mut self, key: &str, value: String) {
+        self.writer.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
     }
 
     pub fn rows(&self) -> u64 {
