@@ -36,7 +36,15 @@ fn every_container_gives_the_plain_files_rows() {
     assert_eq!(expected[1], json!({"id": 1, "source": "b", "target": "y"}));
     let sgml = b"<srcset setid=\"s\">\n<doc>\n<seg id=\"1\">AT&T</seg>\n<seg id=\"2\">b</seg>\n</doc>\n</srcset>\n";
     let two_members = [gzip(b"AT&T\n"), gzip(b"b\n")].concat();
-    for form in [gzip(&source), two_members, b"\xef\xbb\xbfAT&T\r\nb".to_vec(), sgml.to_vec(), gzip(sgml)] {
+    for form in [
+        gzip(&source),
+        two_members,
+        b"\xef\xbb\xbfAT&T\r\nb".to_vec(),
+        sgml.to_vec(),
+        gzip(sgml),
+        sgml[19..].to_vec(),
+        b"AT&T\nb\n\n".to_vec(),
+    ] {
         project.write("train.en", form);
         assert_eq!(rows(&project, ""), expected);
     }

@@ -114,3 +114,36 @@ fn a_folder_that_is_not_a_store_is_left_alone() {
     project.pipe("gc --store absent").ok();
     assert!(!project.path("absent").exists());
 }
+
+#[test]
+fn a_pin_holds_its_results_through_new_files_forced_runs_and_further_pins() {
+    let (project, first) = Project::trained();
+    project.pipe("pin tiny.toml --name paper").ok();
+    project.pipe("pin tiny.toml bpe --name paper").exits(0, &["7 steps"]);
+    assert_ne!(project.run("--force train train.micro_batch_tokens=50").folder("train"), first.folder("train"));
+    project.pipe("pin tiny.toml --name paper").exits(2, &["taken"]);
+    project.edit("train.en", "e", "x");
+    assert_ne!(id(&project.run("")), id(&first));
+    assert!(project.pipe("run paper").exits(0, &["read other files"]).stdout.contains("BLEU"));
+    std::fs::remove_file(project.path("train.en")).unwrap();
+    project.pipe("gc").ok();
+    for step in ALL {
+        assert_eq!(project.pipe(&format!("path paper {step}")).ok().stdout.trim_end(), first.step(step)["path"]);
+    }
+    project.pipe("pin --remove paper").ok();
+    project.pipe("gc").ok();
+    assert!(first.folder("train").exists());
+}
+
+#[test]
+fn removing_a_model_spares_a_longer_training_that_never_finished() {
+    let (project, first) = Project::trained();
+    let live = project.start("train.updates=100000000");
+    live.wait_for("goes on from update 20");
+    live.signal("TERM");
+    live.finish().exits(75, &[]);
+    project.run("train.seed=2");
+    let swept = project.pipe(&format!("gc --model {}", first.step("train")["key"].as_str().unwrap())).ok().stdout;
+    assert!(swept.contains("train, unfinished") && !first.folder("train").exists(), "{swept}");
+    assert_eq!(project.plan("train.updates=100000000").step("train")["status"], "resume");
+}

@@ -31,6 +31,9 @@ fn mistakes_show_before_any_step_starts() {
         ("corpus.test.own.files=['test.en','absent.de']", &["corpus.test.own.files", "absent.de does not exist"]),
         ("corpus.test.own.files=['test.en']", &["two files"]),
         ("corpus.test.own=false", &["decode.inputs.text", "named `test`"]),
+        ("train.inputs.batches=batch:dev", &["name only the step"]),
+        ("train.resources.gpuz=1", &["did you mean `gpus`?"]),
+        ("corpus.source=''", &["language code"]),
         ("--set beam", &["STEP.KEY=VALUE"]),
         ("--device cuda", &["CPU only"]),
     ];

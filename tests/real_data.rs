@@ -105,8 +105,9 @@ fn pytorch_pyarrow_and_tokenizers_read_what_pipe_writes_and_pipe_reads_pytorchs_
     let theirs = "text.en text.de --vocab 900 --steps 3 --untimed 1 --warmup 2 --batch-tokens 300 --out theirs";
     Answer::of(python(&project).arg(own("benchmarks/peers/torch_train.py")).args(theirs.split(' '))).ok();
     for model in [report.folder("average"), project.path("theirs")] {
-        let oracle =
-            Answer::of(python(&project).arg(own("benchmarks/peers/torch_score.py")).arg(&model).args(["text.en", "text.de"]));
+        let oracle = Answer::of(
+            python(&project).arg(own("benchmarks/peers/torch_score.py")).arg(&model).args(["text.en", "text.de"]),
+        );
         let (expected, found) = (
             oracle.ok().stdout,
             project.pipe(&format!("rescore --model {} text.en text.de", model.display())).ok().stdout,

@@ -61,6 +61,7 @@ impl Gc {
 
 fn uses(run: &Run, key: Digest) -> bool {
     run.steps.values().any(|trace| trace.key == key || trace.shelf == key)
+        || run.outputs.values().any(|output| *output == key)
 }
 
 fn named_models(store: &Store, runs: &[Run], name: &str) -> Result<Vec<Digest>> {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use pipe_contract::{Error, Result};
 use pipe_runner::{Pipeline, Planner, Reason, Selection, State};
-use pipe_store::{Record, Store};
+use pipe_store::{Presence, Record, Store};
 
 use super::options::{Places, Which};
 use crate::screen;
@@ -39,6 +39,14 @@ impl Path {
 
 /// A step's folder, with its record if it has finished.
 pub fn locate(pipeline: &Pipeline, store: &Store, step: &str) -> Result<(PathBuf, Option<Record>)> {
+    if let Some(record) = pipeline.recorded().map(|run| store.result(run, step)).transpose()?.flatten() {
+        return match store.presence(&record) {
+            Presence::Whole => Ok((store.object_path(record.output), Some(record))),
+            Presence::Collected => Err(Error::usage(format!("gc removed that run's {step}"))),
+            Presence::Damaged(damage) => Err(Error::usage(damage)),
+        }
+        .map_err(|error| error.remedy("`pipe run` with the same id rebuilds it, if its files are unchanged"));
+    }
     let planner = Planner::new(pipeline, store, &Selection { until: vec![step.to_owned()], force: Vec::new() }, None)?;
     let plan = planner.plan()?;
     let planned = &plan[plan.len() - 1];

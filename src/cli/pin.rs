@@ -1,7 +1,7 @@
 use clap::Args;
 use pipe_contract::{Error, Result, words};
-use pipe_runner::{Planner, Selection, State};
-use pipe_store::Store;
+use pipe_runner::{Pipeline, Planner, Selection, State};
+use pipe_store::{Run, Store};
 use serde_json::Value;
 
 use super::options::{CATALOGUE, Places};
@@ -45,33 +45,42 @@ impl Pin {
     }
 
     fn add(&self, store: &Store, wanted: &str) -> Result<()> {
-        let pipeline = CATALOGUE.load(wanted, &self.overrides, store)?;
-        let (lease, mut run) = (store.lease()?, pipeline.to_run(store));
-        let name = self.name.clone().unwrap_or_else(|| run.id.clone());
-        let is_pipeline = name.ends_with(".toml") || CATALOGUE.list().iter().any(|listed| listed.name == name);
-        if is_pipeline || name.is_empty() || store.pin(&name)?.is_some_and(|pin| pin.run.id != run.id) {
-            return Err(Error::usage(format!("the name `{name}` is taken")).remedy("choose another"));
-        }
+        let (pipeline, lease) = (CATALOGUE.load(wanted, &self.overrides, store)?, store.lease()?);
         let _no_cleaning = lease.pause_cleaning()?;
-        let selection = Selection { until: self.step.iter().cloned().collect(), force: Vec::new() };
-        // What an id or a pin ran stays pinnable when the user's files have since changed or gone.
-        let recorded = store.pin(wanted)?.map(|pin| pin.run).or(store.run(wanted)?);
-        run.steps = match recorded.filter(|recorded| recorded.id == run.id && self.step.is_none()) {
-            Some(recorded) => recorded.steps,
-            None => {
-                let plan = Planner::new(&pipeline, store, &selection, Some(&lease))?.plan()?;
-                let cached = plan.iter().filter(|planned| planned.state == State::Cached);
-                cached.filter_map(|planned| Some((planned.step.name.clone(), planned.trace()?))).collect()
-            }
+        let mut run = match pipeline.recorded() {
+            Some(recorded) if self.step.is_none() => recorded.clone(),
+            _ => self.cached_steps(&pipeline, store)?,
         };
-        if run.steps.is_empty() {
+        if run.outputs.is_empty() {
             return Err(Error::usage(format!("{wanted} has no results with these settings")).remedy("run it first"));
         }
-        screen::message(format_args!(
-            "pinned {} as {}",
-            words::count(run.steps.len(), "step"),
-            words::printable(&name)
-        ));
-        lease.pin(&pipe_store::Pin { name, run })
+        let name = self.name.clone().unwrap_or_else(|| run.id.clone());
+        let earlier = store.pin(&name)?.map(|pin| pin.run);
+        let is_pipeline = name.ends_with(".toml") || CATALOGUE.list().iter().any(|listed| listed.name == name);
+        let differs = |earlier: &Run| {
+            earlier.id != run.id
+                || run.outputs.iter().any(|(step, new)| earlier.outputs.get(step).is_some_and(|old| old != new))
+        };
+        if is_pipeline || name.is_empty() || earlier.as_ref().is_some_and(differs) {
+            return Err(Error::usage(format!("the name `{name}` is taken")).remedy("choose another with --name"));
+        }
+        // Pinning again only ever adds steps.
+        if let Some(earlier) = earlier {
+            run.steps.extend(earlier.steps);
+            run.outputs.extend(earlier.outputs);
+        }
+        let message = format!("pinned {} as {}", words::count(run.outputs.len(), "step"), words::printable(&name));
+        lease.pin(&pipe_store::Pin { name, run }).map(|()| screen::message(message))
+    }
+
+    fn cached_steps(&self, pipeline: &Pipeline, store: &Store) -> Result<Run> {
+        let selection = Selection { until: self.step.iter().cloned().collect(), force: Vec::new() };
+        let planner = Planner::new(pipeline, store, &selection, None)?;
+        let mut run = planner.to_run();
+        for planned in planner.plan()?.iter().filter(|planned| planned.state == State::Cached) {
+            run.steps.extend(planned.trace().map(|trace| (planned.step.name.clone(), trace)));
+            run.outputs.extend(planned.record.as_ref().map(|record| (planned.step.name.clone(), record.output)));
+        }
+        Ok(run)
     }
 }

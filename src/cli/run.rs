@@ -41,6 +41,11 @@ impl Run {
             observer: &screen::Steps::new(&pipeline),
         };
         let report = execution.run()?;
+        if let Some(recorded) =
+            pipeline.recorded().filter(|run| run.id != report.id && execution.selection.until.is_empty())
+        {
+            screen::warning(format_args!("run {} read other files than these; this run is {}", recorded.id, report.id));
+        }
         if self.json {
             let steps: Vec<_> = report.steps.values().map(|step| step_json(step, &store)).collect();
             screen::json(&json!({"id": report.id, "pipeline": pipeline.name(), "steps": steps}))?;

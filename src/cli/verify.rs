@@ -17,6 +17,9 @@ pub struct Verify {
 impl Verify {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
+        if !store.exists() {
+            screen::warning(format_args!("there is no store at {}", store.root().display()));
+        }
         let found = if store.exists() { store.lease()?.verify()? } else { Verification::default() };
         if self.json {
             let damage = found.damage.iter().map(|(step, damage)| {

@@ -43,8 +43,10 @@ impl Runtime {
     }
 
     /// How many tokens go through the network at once, unless a setting says otherwise.
-    pub fn micro_batch_tokens(self, _config: &Config) -> usize {
-        1024 * self.threads.div_ceil(4)
+    ///
+    /// More cores need more rows to share. It follows the machine and not `--threads`, since it decides the rounding.
+    pub fn micro_batch_tokens() -> usize {
+        1024 * std::thread::available_parallelism().map_or(1, usize::from).div_ceil(4).min(8)
     }
 
     /// Refuses a training that cannot fit in this machine's memory.

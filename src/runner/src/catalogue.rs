@@ -64,6 +64,7 @@ impl Catalogue {
             definition.overlay(toml_tree::parse_override(written, &working_folder()?)?)?;
         }
         identity.overrides.extend_from_slice(overrides);
+        identity.recorded.take_if(|_| !overrides.is_empty());
         Pipeline::new(identity, definition, self.stages)
     }
 
@@ -118,7 +119,7 @@ impl Catalogue {
                 (stem(path), Pipeline::portable(&fs::canonicalize(path).reading(path)?, store).display().to_string())
             }
         };
-        Ok(Identity { name, lineage, overrides: Vec::new() })
+        Ok(Identity { name, lineage, overrides: Vec::new(), recorded: None })
     }
 
     /// `children` are the files that led here through `extends`.

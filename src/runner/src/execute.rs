@@ -75,7 +75,7 @@ impl<'a> Execution<'a> {
         let lease = self.store.lease()?;
         let mut planner = Planner::new(self.pipeline, self.store, &self.selection, Some(&lease))?;
         self.check_only(&planner.plan()?)?;
-        let mut journal = Journal::new(self.pipeline, self.store, &lease, planner.latest.clone())?;
+        let mut journal = Journal::new(self.pipeline, self.store, &lease, &planner)?;
         let mut board = Board::default();
         let complete = self.schedule(&lease, &mut planner, &mut journal, &mut board)?;
 
@@ -144,7 +144,12 @@ impl<'a> Execution<'a> {
                 if !ready.is_empty() {
                     journal.save("running")?;
                 }
-                let threads_each = (self.machine.threads / (board.running.len() + ready.len()).max(1)).max(1);
+                // A step keeps its threads to its end, so it shares them only with steps that take about as long.
+                let busy: Vec<_> =
+                    board.running.keys().copied().chain(ready.iter().map(|planned| planned.index)).collect();
+                let alike = |step: &Step| {
+                    busy.iter().filter(|index| self.pipeline.steps[**index].kind.name == step.kind.name).count()
+                };
                 for planned in ready {
                     let run = StepRun {
                         execution: self,
@@ -153,7 +158,7 @@ impl<'a> Execution<'a> {
                         keyed: planned.keyed.clone().expect("a step that can run has a key"),
                         user_files: planner.user_files.clone(),
                         forced: planner.forced.contains(&planned.index),
-                        threads: threads_each,
+                        threads: (self.machine.threads / alike(planned.step)).max(1),
                         progress: self.observer.started(planned),
                     };
                     board.running.insert(planned.index, run.keyed.trace.key);
@@ -210,7 +215,7 @@ impl<'a> Execution<'a> {
             Ok(_) if *attempts > MOST_ATTEMPTS => Status::Failed(
                 Error::failure("its files keep getting damaged").within(&step.name).remedy("check the disk"),
             ),
-            Ok(Ending::Ran(record)) => Status::Ran(record),
+            Ok(Ending::Ran(record)) => Status::Ran(*record),
             Ok(Ending::FoundCached | Ending::InputDamaged) => return,
         };
         let report = StepReport { step, key, status };

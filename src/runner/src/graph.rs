@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pipe_contract::{Input, LocalFile, Output, Result, Settings, Stage, StageKind, words};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::definition::Definition;
 use crate::pipeline::setting_error;
@@ -40,7 +40,21 @@ struct Reserved {
     stage: Option<String>,
     inputs: BTreeMap<String, String>,
     #[serde(rename = "resources")]
-    _resources: Map<String, Value>,
+    _resources: Resources,
+}
+
+/// What a step would ask of a cluster. A local run only checks the names.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "no executor reads them")]
+struct Resources {
+    gpus: Option<u32>,
+    cpus: Option<u32>,
+    nodes: Option<u32>,
+    memory: Option<String>,
+    time: Option<String>,
+    partition: Option<String>,
+    account: Option<String>,
 }
 
 /// An input, the name of its step, and the name of its output if `inputs` gives one.
@@ -118,6 +132,10 @@ fn resolve(
     if let Some(slot) = written.keys().find(|slot| inputs.iter().all(|input| input.slot != *slot)) {
         let slots: std::collections::BTreeSet<_> = inputs.iter().map(|input| input.slot).collect();
         return Err(error(slot, "unknown input".to_owned()).remedy(words::suggest(slot, slots)));
+    }
+    let is_shared = |slot: &str| inputs.iter().filter(|input| input.slot == slot).count() > 1;
+    if let Some((slot, _)) = written.iter().find(|(slot, text)| text.contains(':') && is_shared(slot)) {
+        return Err(error(slot, "this input reads several outputs of a step".to_owned()).remedy("name only the step"));
     }
     let resolve = |input: Input| {
         let (from, output) = match written.get(input.slot) {

@@ -3,7 +3,7 @@
 use pipe_contract::Result;
 use pipe_store::{Latest, Lease, Run, Store};
 
-use crate::{Pipeline, Planned};
+use crate::{Pipeline, Planned, Planner};
 
 pub struct Journal<'a> {
     lease: &'a Lease<'a>,
@@ -13,11 +13,11 @@ pub struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(pipeline: &'a Pipeline, store: &Store, lease: &'a Lease<'a>, latest: Latest) -> Result<Self> {
-        let mut run = pipeline.to_run(store);
+    pub fn new(pipeline: &'a Pipeline, store: &Store, lease: &'a Lease<'a>, planner: &Planner) -> Result<Self> {
+        let (mut run, latest) = (planner.to_run(), planner.latest.clone());
         // A run of some steps leaves what is known of the others.
         if let Some(earlier) = store.run(&run.id)? {
-            (run.steps, run.scores) = (earlier.steps, earlier.scores);
+            (run.steps, run.outputs, run.scores) = (earlier.steps, earlier.outputs, earlier.scores);
         }
         Ok(Self { lease, pipeline, latest, run })
     }
@@ -27,11 +27,11 @@ impl<'a> Journal<'a> {
         latest.attempted.retain(|name, _| self.pipeline.position(name).is_ok());
         for planned in plan {
             let name = &planned.step.name;
-            self.run.scores.remove(name);
             let Some(trace) = planned.trace() else { continue };
             self.run.steps.insert(name.clone(), trace);
             latest.attempted.insert(name.clone(), trace);
             if let Some(record) = &planned.record {
+                self.run.outputs.insert(name.clone(), record.output);
                 latest.finished.insert(name.clone(), trace.key);
                 latest.timed.extend((record.outcome.work != Some(0)).then(|| (name.clone(), trace.key)));
                 let scores = planned.step.stage.makes_scores().then(|| (name.clone(), record.outcome.metrics.clone()));

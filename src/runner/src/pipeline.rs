@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -49,6 +49,8 @@ pub(crate) struct Identity {
     /// Tells apart pipelines of one name. Each lineage has its own latest run.
     pub lineage: String,
     pub overrides: Vec<String>,
+    /// Set if an id or a pin named it, and nothing was overridden since.
+    pub recorded: Option<Run>,
 }
 
 /// A [`Run::definition`].
@@ -86,6 +88,11 @@ impl Pipeline {
         &self.identity.name
     }
 
+    /// The run that an id or a pin stands for. Its results hold whatever has become of the user's files.
+    pub fn recorded(&self) -> Option<&Run> {
+        self.identity.recorded.as_ref()
+    }
+
     pub fn notice(&self) -> Option<&str> {
         self.header.notice.as_deref()
     }
@@ -106,13 +113,11 @@ impl Pipeline {
         Error { message: self.definition.error(path, &error.message).message, ..error }
     }
 
-    /// A run that has not started. Its id follows from the settings and the files that they name.
-    pub fn to_run(&self, store: &Store) -> Run {
+    /// A run that has not started. Its id follows from the settings and the digests of the user's files.
+    pub(crate) fn to_run(&self, store: &Store, files: BTreeSet<Digest>) -> Run {
         let mut definition = self.definition.clone();
         definition.change_folders(|folder| Self::portable(folder, store));
-        let files = self.steps.iter().flat_map(|step| &step.files).map(|(_, path)| Self::portable(path, store));
-        let files: Vec<_> = files.map(|path| path.display().to_string()).collect();
-        let Identity { name, lineage, overrides } = &self.identity;
+        let Identity { name, lineage, overrides, .. } = &self.identity;
         Run {
             id: Digest::of_document(&(name, &definition.tables, files)).short(),
             pipeline: name.clone(),
@@ -120,6 +125,7 @@ impl Pipeline {
             started: Store::now(),
             status: "running".to_owned(),
             steps: BTreeMap::new(),
+            outputs: BTreeMap::new(),
             scores: BTreeMap::new(),
             // Only a folder whose name is not UTF-8 fails here, and then the id cannot stand for the pipeline.
             definition: serde_json::to_value(Stored { lineage: lineage.clone(), definition }).unwrap_or_default(),
@@ -127,10 +133,13 @@ impl Pipeline {
     }
 
     pub(crate) fn restore(run: Run, store: &Store) -> Result<(Identity, Definition)> {
-        let Stored { lineage, mut definition } = serde_json::from_value(run.definition)
+        let Stored { lineage, mut definition } = serde_json::from_value(run.definition.clone())
             .map_err(|cause| Error::usage(format!("the stored pipeline of run {} is damaged: {cause}", run.id)))?;
         definition.change_folders(|folder| project_folder(store).join(folder));
-        Ok((Identity { name: run.pipeline, lineage, overrides: run.overrides }, definition))
+        Ok((
+            Identity { name: run.pipeline.clone(), lineage, overrides: run.overrides.clone(), recorded: Some(run) },
+            definition,
+        ))
     }
 
     /// Relative to the folder that holds the store where it can be, so that the two can move together.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use pipe_contract::{Forecast, Result, Shelf};
-use pipe_store::{Latest, Lease, Presence, Record, StepTrace, Store, UserFile};
+use pipe_contract::{Digest, Forecast, Result, Shelf};
+use pipe_store::{Latest, Lease, Presence, Record, Run, StepTrace, Store, UserFile};
 
 use crate::key::Keyed;
 use crate::{Pipeline, Reason, Step};
@@ -90,6 +90,11 @@ impl<'a> Planner<'a> {
         Ok(Self { pipeline, store, latest, targets, selected, forced, user_files })
     }
 
+    /// The history's entry for this pipeline on these files, before any step.
+    pub fn to_run(&self) -> Run {
+        self.pipeline.to_run(self.store, self.user_files.values().map(|file| file.digest).collect())
+    }
+
     /// The selected steps, in order.
     pub fn plan(&self) -> Result<Vec<Planned<'a>>> {
         let mut plan = BTreeMap::new();
@@ -141,7 +146,7 @@ impl<'a> Planner<'a> {
         Ok(planned)
     }
 
-    fn last_record(&self, keys: &BTreeMap<String, pipe_contract::Digest>, step: &Step) -> Result<Option<Record>> {
+    fn last_record(&self, keys: &BTreeMap<String, Digest>, step: &Step) -> Result<Option<Record>> {
         keys.get(&step.name).map_or(Ok(None), |key| self.store.record(*key))
     }
 

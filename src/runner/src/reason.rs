@@ -47,7 +47,9 @@ impl Reason {
         if ["stage", "version"].iter().any(|field| before[field] != after[field]) {
             return vec![Self::Stage];
         }
-        let inputs = changes(&before["inputs"], &after["inputs"]).into_keys().map(Self::Input);
+        let inputs = changes(&before["inputs"], &after["inputs"]).into_iter();
+        // An input that comes or goes follows from a setting, which says it better.
+        let inputs = inputs.filter(|(_, sides)| sides.iter().all(Option::is_some)).map(|(name, _)| Self::Input(name));
         Self::between_settings(&before["settings"], &after["settings"]).into_iter().chain(inputs).collect()
     }
 

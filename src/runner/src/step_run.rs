@@ -14,7 +14,7 @@ use crate::key::Keyed;
 use crate::{Execution, Step};
 
 pub enum Ending {
-    Ran(Record),
+    Ran(Box<Record>),
     /// Another process ran it meanwhile.
     FoundCached,
     /// An input was set aside, and has to be rebuilt first.
@@ -70,7 +70,7 @@ impl StepRun<'_> {
         if self.step.stage.shelf_key().is_none() {
             lease.clear_shelf(trace.shelf)?;
         }
-        Ok(Ending::Ran(Record { outcome, seconds: start.elapsed().as_secs_f64(), ..record }))
+        Ok(Ending::Ran(Box::new(Record { outcome, seconds: start.elapsed().as_secs_f64(), ..record })))
     }
 
     /// The lock is the shelf's, so a longer training waits for a shorter one and then goes on from it.

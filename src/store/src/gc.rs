@@ -1,6 +1,6 @@
 //! Cleaning: mark from the roots, and remove the rest. Records stay, so later keys can still be computed.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use pipe_contract::{Digest, Error, OnPath, Result};
 use walkdir::WalkDir;
 
 use crate::store::Area;
-use crate::{Latest, Record, Store, disk, lease, shelf};
+use crate::{Latest, Pin, Record, Store, disk, lease, shelf};
 
 /// One output, or one step's saved work.
 pub struct Garbage {
@@ -26,47 +26,44 @@ pub struct Sweep {
     pub unused_models: Vec<(Digest, String)>,
 }
 
+/// A step's name and a folder.
+type Item = (String, PathBuf);
+
 impl Store {
-    /// What cleaning would do. `models` are keys, of steps or of shelves, that the user wants removed.
+    /// What cleaning would do. `models` are what the user wants removed, from [`Self::model_keys`].
     pub fn survey(&self, models: &BTreeSet<Digest>) -> Result<Sweep> {
         let (records, mut sweep) = (self.records()?, Sweep::default());
         let mut roots = self.roots(models)?;
-        let present = |record: &&Record| self.object_path(record.output).exists();
-        for record in records.iter().filter(|record| record.is_model).filter(present) {
-            if !models.contains(&record.key()) {
-                if roots.insert(record.key()) {
-                    sweep.unused_models.push((record.key(), record.step.clone()));
-                }
+        for (name, record) in records.iter().filter(|(name, record)| record.is_model && !models.contains(name)) {
+            if self.object_path(record.output).exists() {
+                sweep.unused_models.extend(roots.insert(*name).then(|| (*name, record.step.clone())));
                 roots.insert(record.shelf);
             }
         }
+        let outputs: Vec<_> =
+            records.iter().filter(|(name, _)| roots.contains(name)).map(|(_, record)| record.output).collect();
+        roots.extend(outputs);
 
         let (mut kept, mut removed, mut if_free) = (Vec::new(), Vec::new(), Vec::new());
-        let wanted: HashSet<_> =
-            records.iter().filter(|record| roots.contains(&record.key())).map(|r| r.output).collect();
-        let steps: std::collections::HashMap<_, _> =
-            records.iter().map(|record| (record.output, &record.step)).collect();
+        let steps: HashMap<_, _> = records.iter().map(|(_, record)| (record.output, &record.step)).collect();
         for (output, path) in self.folders_by_digest(Area::Objects)? {
             let step = steps.get(&output).map_or("(no record)", |step| step).to_owned();
-            if wanted.contains(&output) { &mut kept } else { &mut removed }.push((step, path));
+            if roots.contains(&output) { &mut kept } else { &mut removed }.push((step, path));
         }
-        let finished: HashSet<_> =
-            records.iter().filter(|record| models.contains(&record.key())).map(|r| r.shelf).collect();
-        let unfinished = self.unfinished_shelves()?;
+        let (named, to_resume) = (self.named_shelves(models, &records)?, self.shelves_to_resume()?);
         for (key, path) in self.folders_by_digest(Area::Shelves)? {
             // A shelf that has lost its label might hold a training.
             let unknown = || shelf::Label { step: "(unknown)".to_owned(), is_model: true };
             let shelf::Label { step, is_model } = disk::read_json(&path.join(shelf::LABEL))?.unwrap_or_else(unknown);
-            let named = models.contains(&key) || finished.contains(&key);
-            if is_model && !named && !roots.contains(&key) {
+            if !is_model && !to_resume.contains(&key) {
+                if_free.extend(shelf::entries(&path)?.into_iter().map(|entry| (step.clone(), entry)));
+            } else if !is_model || roots.contains(&key) {
+                kept.push((step, path));
+            } else if named.contains(&key) {
+                removed.push((step, path));
+            } else {
                 sweep.unused_models.push((key, format!("{step}, unfinished")));
-            }
-            match is_model {
-                true if named && !roots.contains(&key) => removed.push((step, path)),
-                false if !unfinished.contains(&key) => {
-                    if_free.extend(shelf::entries(&path)?.into_iter().map(|entry| (step.clone(), entry)));
-                }
-                _ => kept.push((step, path)),
+                kept.push((step, path));
             }
         }
         removed.extend(disk::list(&self.area(Area::Aside))?.into_iter().map(|path| ("(set aside)".to_owned(), path)));
@@ -81,33 +78,42 @@ impl Store {
         Ok(sweep)
     }
 
-    /// The keys and shelves of live runs, pins and each pipeline's latest run.
+    /// The keys, shelves and outputs of live runs, pins and each pipeline's latest run.
     fn roots(&self, models: &BTreeSet<Digest>) -> Result<BTreeSet<Digest>> {
         let mut roots = self.in_use()?;
         if let Some(busy) = roots.intersection(models).next() {
             return Err(Error::usage(format!("a running pipe uses the model {}", busy.short())).remedy("wait for it"));
         }
-        for pin in self.pins()? {
-            for trace in pin.run.steps.values() {
-                if models.contains(&trace.key) || models.contains(&trace.shelf) {
-                    return Err(Error::usage(format!("the pin `{}` keeps the model {}", pin.name, trace.key.short()))
-                        .remedy("release it first, with `pipe pin --remove`"));
-                }
-                roots.extend([trace.key, trace.shelf]);
+        for Pin { name, run } in self.pins()? {
+            let traces = run.steps.values().flat_map(|trace| [trace.key, trace.shelf]);
+            let pinned: BTreeSet<_> = traces.chain(run.outputs.into_values()).collect();
+            if let Some(model) = pinned.intersection(models).next() {
+                return Err(Error::usage(format!("the pin `{name}` keeps the model {}", model.short()))
+                    .remedy("release it first, with `pipe pin --remove`"));
             }
+            roots.extend(pinned);
         }
         for latest in disk::read_every_json::<Latest>(&self.area(Area::Latest))? {
-            let unnamed = latest
-                .attempted
-                .values()
-                .filter(|trace| ![trace.key, trace.shelf].iter().any(|key| models.contains(key)));
-            roots.extend(unnamed.flat_map(|trace| [trace.key, trace.shelf]));
+            let traces = latest.attempted.values().map(|trace| [trace.key, trace.shelf]);
+            roots.extend(traces.filter(|keys| keys.iter().all(|key| !models.contains(key))).flatten());
         }
         Ok(roots)
     }
 
+    /// A named model takes its shelf with it, unless a training that never finished is saved there too.
+    fn named_shelves(&self, models: &BTreeSet<Digest>, records: &[(Digest, Record)]) -> Result<BTreeSet<Digest>> {
+        let mut shelves: BTreeSet<_> =
+            records.iter().filter(|(name, _)| models.contains(name)).map(|(_, record)| record.shelf).collect();
+        for trace in self.runs()?.iter().flat_map(|run| run.steps.values()) {
+            if shelves.contains(&trace.shelf) && self.record(trace.key)?.is_none() {
+                shelves.remove(&trace.shelf);
+            }
+        }
+        Ok(&shelves | models)
+    }
+
     /// The shelves that a live run uses, or that a pipeline's latest run would go on from.
-    fn unfinished_shelves(&self) -> Result<BTreeSet<Digest>> {
+    fn shelves_to_resume(&self) -> Result<BTreeSet<Digest>> {
         let mut shelves = self.in_use()?;
         for latest in disk::read_every_json::<Latest>(&self.area(Area::Latest))? {
             let open = latest.attempted.iter().filter(|(step, trace)| latest.finished.get(*step) != Some(&trace.key));
@@ -125,7 +131,7 @@ impl Store {
 
     /// Every key that can name a model to [`Self::survey`].
     pub fn model_keys(&self) -> Result<Vec<Digest>> {
-        let finished = self.records()?.into_iter().filter(|record| record.is_model).map(|record| record.key());
+        let finished = self.records()?.into_iter().filter(|(_, record)| record.is_model).map(|(name, _)| name);
         Ok(finished.chain(self.folders_by_digest(Area::Shelves)?.into_iter().map(|(key, _)| key)).collect())
     }
 
@@ -157,7 +163,7 @@ fn files(path: &Path) -> impl Iterator<Item = (String, u64, u64)> {
     })
 }
 
-fn measure(items: impl IntoIterator<Item = (String, PathBuf)>, counted: &mut HashSet<u64>) -> Vec<Garbage> {
+fn measure(items: impl IntoIterator<Item = Item>, counted: &mut HashSet<u64>) -> Vec<Garbage> {
     let mut bytes = |path: &Path| files(path).filter(|(_, inode, _)| counted.insert(*inode)).map(|file| file.2).sum();
     items.into_iter().map(|(step, path)| Garbage { step, bytes: bytes(&path), path }).collect()
 }

@@ -25,6 +25,8 @@ pub struct Run {
     pub started: f64,
     pub status: String,
     pub steps: BTreeMap<String, StepTrace>,
+    /// The digest of each finished step's output, which a later forced run does not change.
+    pub outputs: BTreeMap<String, Digest>,
     /// By step.
     pub scores: BTreeMap<String, Metrics>,
     /// The resolved pipeline, in the runner's own form.

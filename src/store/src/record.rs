@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::store::Area;
-use crate::{Damage, Lease, Manifest, Store, disk};
+use crate::{Damage, Lease, Manifest, Run, Store, disk};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
@@ -45,10 +45,24 @@ impl Store {
         Ok(record.filter(|record| record.key() == key && record.files.digest() == record.output))
     }
 
-    pub fn records(&self) -> Result<Vec<Record>> {
+    /// The record of what a step of a run made, even if another has since taken its key.
+    pub fn result(&self, run: &Run, step: &str) -> Result<Option<Record>> {
+        let Some((trace, output)) = run.steps.get(step).zip(run.outputs.get(step)) else { return Ok(None) };
+        match self.record(trace.key)?.filter(|record| record.output == *output) {
+            None => disk::read_json(&self.json_path(Area::Replaced, output)),
+            current => Ok(current),
+        }
+    }
+
+    /// Each record under its key, and each replaced one under its output's digest.
+    pub(crate) fn records(&self) -> Result<Vec<(Digest, Record)>> {
+        let replaced = disk::read_every_json::<Record>(&self.area(Area::Replaced))?;
+        let mut records: Vec<_> = replaced.into_iter().map(|record| (record.output, record)).collect();
         let key = |path: &PathBuf| path.file_stem()?.to_str()?.parse().ok();
-        let keys = disk::list(&self.area(Area::Records))?.iter().filter_map(key).collect::<Vec<Digest>>();
-        keys.into_iter().filter_map(|key| self.record(key).transpose()).collect()
+        for key in disk::list(&self.area(Area::Records))?.iter().filter_map(key) {
+            records.extend(self.record(key)?.map(|record| (key, record)));
+        }
+        Ok(records)
     }
 
     /// Looks at sizes only, so it is quick for any output.
@@ -93,9 +107,14 @@ impl Lease<'_> {
         if !replace && fs::hard_link(&written, &path).is_ok() {
             return disk::sync(disk::parent(&path)).map(|()| record);
         }
-        match store.record(record.key())? {
-            Some(first) if !replace && matches!(store.presence(&first), Presence::Whole) => Ok(first),
-            _ => disk::rename(&written, &path).map(|()| record),
+        match store.record(record.key())?.filter(|first| matches!(store.presence(first), Presence::Whole)) {
+            Some(first) if !replace => return Ok(first),
+            // It may be pinned, or a trained model.
+            Some(first) if first.output != record.output => {
+                self.write_json(&store.json_path(Area::Replaced, first.output), &first)?;
+            }
+            _ => {}
         }
+        disk::rename(&written, &path).map(|()| record)
     }
 }

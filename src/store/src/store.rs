@@ -15,6 +15,7 @@ const MARKER: &str = "store.json";
 pub(crate) enum Area {
     Objects,
     Records,
+    Replaced,
     Shelves,
     Runs,
     Latest,
@@ -26,8 +27,9 @@ pub(crate) enum Area {
     Temporary,
 }
 
-const AREAS: [&str; 11] =
-    ["objects", "records", "shelves", "runs", "latest", "pins", "forced", "digests", "locks", "aside", "tmp"];
+const AREAS: [&str; 12] = [
+    "objects", "records", "replaced", "shelves", "runs", "latest", "pins", "forced", "digests", "locks", "aside", "tmp",
+];
 
 pub struct Store {
     root: PathBuf,

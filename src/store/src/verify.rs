@@ -19,12 +19,12 @@ impl Lease<'_> {
     pub fn verify(&self) -> Result<Verification> {
         let (store, mut found) = (self.store, Verification::default());
         let unreadable = |path| (None, Damage { path, problem: "is damaged" });
-        let mut outputs = BTreeMap::<Digest, Record>::new();
+        let outputs: BTreeMap<Digest, Record> =
+            store.records()?.into_iter().map(|(_, record)| (record.output, record)).collect();
         for path in disk::list(&store.area(Area::Records))? {
             let Some(key) = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok()) else { continue };
-            match store.record(key)? {
-                Some(record) => drop(outputs.insert(record.output, record)),
-                None => found.damage.push(unreadable(path)),
+            if store.record(key)?.is_none() {
+                found.damage.push(unreadable(path));
             }
         }
         for record in outputs.into_values() {
@@ -36,7 +36,7 @@ impl Lease<'_> {
                 found.damage.extend(damage.into_iter().map(|damage| (Some(record.step.clone()), damage)));
             }
         }
-        for area in [Area::Runs, Area::Latest, Area::Pins] {
+        for area in [Area::Replaced, Area::Runs, Area::Latest, Area::Pins] {
             for path in disk::list(&store.area(area))? {
                 if disk::read_json::<IgnoredAny>(&path)?.is_none() && path.exists() {
                     found.damage.push(unreadable(path));

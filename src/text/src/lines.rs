@@ -72,6 +72,9 @@ impl<R: BufRead> Lines<R> {
             [0xfd, b'7', b'z', b'X', b'Z', ..] => ("compressed with xz", "unpack it first"),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => ("compressed with zstd", "unpack it first"),
             [b'P', b'A', b'R', b'1', 0x15, ..] => ("a Parquet table", "give plain text, one sentence a line"),
+            [.., last] if *last != b'\n' && first_line.iter().filter(|byte| **byte == b'\r').nth(1).is_some() => {
+                ("a file whose lines end in CR alone", "save it with LF or CRLF line ends")
+            }
             _ => return Ok(()),
         };
         Err(Error::usage(format!("{} is {found}", self.name)).remedy(remedy))
@@ -105,6 +108,7 @@ mod tests {
     fn other_encodings_are_named() {
         assert_eq!(split(b"\xff\xfea\0\n\0").unwrap_err().message, "file is UTF-16");
         assert_eq!(split(b"a\0b\0\n\0").unwrap_err().message, "file is UTF-16");
+        assert!(split(b"a\rb\rc").unwrap_err().message.contains("CR alone"));
         assert_eq!(split(b"fine\nGr\xfc\xdfe\n").unwrap_err().message, "file:2: this line is not UTF-8");
     }
 }

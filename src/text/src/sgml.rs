@@ -7,7 +7,7 @@ use crate::Line;
 pub fn is_sgml(head: &[u8]) -> bool {
     let head = String::from_utf8_lossy(head).to_lowercase();
     let head = head.trim_start_matches('\u{feff}').trim_start();
-    head.starts_with('<') && ["<srcset", "<refset", "<tstset"].iter().any(|root| head.contains(root))
+    head.starts_with('<') && ["<srcset", "<refset", "<tstset", "<seg id="].iter().any(|root| head.contains(root))
 }
 
 /// The text of each `<seg>`, numbered by the line where it starts.

@@ -30,6 +30,10 @@ struct Corpus {
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let corpus: Corpus = settings.finish()?;
+    for (setting, code) in [("source", &corpus.source), ("target", &corpus.target)] {
+        let plain = !code.is_empty() && code.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        SettingError::unless(plain, setting, "expected a language code, such as `de` or `pt-BR`")?;
+    }
     if corpus.sets().next().is_none() {
         return Err(SettingError::new("train", "the corpus has no sets")
             .remedy("add one: train.mine = { files = [\"train.en\", \"train.de\"] }"));

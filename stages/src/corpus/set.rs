@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use pipe_contract::{Error, Job, LocalFile, Result, SettingError, words};
-use pipe_text::Segments;
 use pipe_text::grammar::{self, Split};
+use pipe_text::{Line, Segments};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -124,17 +124,32 @@ impl Set {
                     pairs += 1;
                 }
                 (source, target) => {
-                    let size = |side: &Side, ahead: bool, mut rest: Segments| {
-                        let lines = rest.try_fold(pairs + u64::from(ahead), |lines, line| line.map(|_| lines + 1))?;
-                        Ok(format!("{} has {}", side.name, words::count(lines, "line")))
-                    };
-                    let sizes: [Result<_>; 2] =
-                        [size(&sides[0], source.is_some(), sources), size(&sides[1], target.is_some(), targets)];
-                    let [source, target] = sizes;
-                    return Err(Error::usage(format!("the sides differ in length: {}, and {}", source?, target?))
+                    let (source, target) = (Rest::of(source, sources)?, Rest::of(target, targets)?);
+                    // Editors leave blank lines at the end of a file, and they shift no pair.
+                    if source.blank && target.blank && pairs > 0 {
+                        return Ok(());
+                    }
+                    let [source, target] = [(&sides[0], source), (&sides[1], target)]
+                        .map(|(side, rest)| format!("{} has {}", side.name, words::count(pairs + rest.lines, "line")));
+                    return Err(Error::usage(format!("the sides differ in length: {source}, and {target}"))
                         .remedy("line N of one file must translate line N of the other"));
                 }
             }
         }
+    }
+}
+
+/// What a side has left when the other has ended.
+struct Rest {
+    lines: u64,
+    blank: bool,
+}
+
+impl Rest {
+    fn of(first: Option<Line>, mut others: Segments) -> Result<Self> {
+        let add =
+            |rest: Self, line: Line| Self { lines: rest.lines + 1, blank: rest.blank && line.text.trim().is_empty() };
+        let start = first.into_iter().fold(Self { lines: 0, blank: true }, add);
+        others.try_fold(start, |rest, line| Ok(add(rest, line?)))
     }
 }

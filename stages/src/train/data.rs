@@ -20,10 +20,7 @@ pub struct Data {
 impl Data {
     pub fn read(job: &Job) -> Result<Self> {
         let (path, tokenizer) = (job.input("batching"), job.input("tokenizer"));
-        let batching: Batching = serde_json::from_slice(&fs::read(path).reading(path)?).map_err(|_| {
-            Error::usage("its input `batches` names one output")
-                .remedy("name only the step: inputs = { batches = \"STEP\" }")
-        })?;
+        let batching: Batching = serde_json::from_slice(&fs::read(path).reading(path)?).map_err(Error::failure)?;
         if batching.tokenizer_sha256 != Digest::of_file(tokenizer).reading(tokenizer)? {
             return Err(Error::usage("its batches were made with another tokenizer than its input `tokenizer`")
                 .remedy("give both steps the same `inputs.tokenizer`"));

@@ -174,7 +174,7 @@ impl Session<'_> {
     }
 
     fn micro_batch_tokens(&self) -> usize {
-        self.train.pace.micro_batch_tokens.unwrap_or_else(|| self.runtime.micro_batch_tokens(&self.config))
+        self.train.pace.micro_batch_tokens.unwrap_or_else(Runtime::micro_batch_tokens)
     }
 
     fn update(&mut self, learner: &mut dyn Learner, update: u64, batch: &Batch) -> Result<()> {

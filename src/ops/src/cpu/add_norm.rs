@@ -78,8 +78,8 @@ pub fn backward(
     });
     for task in 0..tasks {
         let (d_gain, d_bias) = sums.view().row(task).split_at(width);
-        lanes::add_scaled(&mut gradients[norm.gain.range()], 1.0, d_gain);
-        lanes::add_scaled(&mut gradients[norm.bias.range()], 1.0, d_bias);
+        lanes::add(&mut gradients[norm.gain.range()], d_gain);
+        lanes::add(&mut gradients[norm.bias.range()], d_bias);
     }
     (d_output, values)
 }

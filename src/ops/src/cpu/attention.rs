@@ -6,11 +6,12 @@
 use std::ops::Range;
 
 use super::kernel::{Kernel, Left, Start, transpose};
+use super::lanes::{self, lanewise};
 use super::memory::{Matrix, with_scratch};
 use super::path::{CpuPath, vectorised};
 use super::threads::split_rows;
 use super::view::{View, ViewMut, pieces};
-use super::{Cpu, Precision, lanes};
+use super::{Cpu, Precision};
 use crate::{Heads, Sentences};
 
 /// Sentences up to this long take one block of narrow lanes.
@@ -186,15 +187,4 @@ impl Block<'_> {
         let products = ViewMut::new(products, LANES);
         self.kernel.multiply(Left::rows_of(per_key), View::new(transposed, LANES), Start::Zero, products);
     }
-}
-
-#[inline(always)]
-fn lanewise<const LANES: usize>(value: impl Fn(usize) -> f32) -> [f32; LANES] {
-    let mut lanes = [0.0; LANES];
-    for (lane, slot) in lanes.iter_mut().enumerate() {
-        *slot = value(lane);
-    }
-    // The barrier keeps the compiler from vectorising the loop over keys instead, with gathers.
-    std::hint::black_box(());
-    lanes
 }

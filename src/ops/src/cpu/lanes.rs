@@ -2,6 +2,7 @@
 //!
 //! The order of each sum is spelled out, so all paths give the same bits.
 
+use std::f32::consts::LOG2_E;
 use std::hint::black_box;
 
 /// Lanes for a row as wide as a model. Vocabulary-wide rows use [`LONG`], to hide the latency of the additions.
@@ -62,19 +63,29 @@ pub fn larger(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
 }
 
+#[inline(always)]
+pub fn lanewise<const LANES: usize>(value: impl Fn(usize) -> f32) -> [f32; LANES] {
+    let mut lanes = [0.0; LANES];
+    for (lane, slot) in lanes.iter_mut().enumerate() {
+        *slot = value(lane);
+    }
+    // The barrier keeps the compiler from vectorising the loop around this one instead, with gathers.
+    black_box(());
+    lanes
+}
+
 /// Adding this to a small number leaves its nearest integer in the low bits.
 pub const ROUNDER: f32 = (3 << 22) as f32;
 
-/// `eˣ` for `x ≤ 0`, to a few units in the last place. NaN stays NaN.
+/// `eˣ` for `x ≤ 0`, to within a millionth. NaN stays NaN.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
-    // ln 2 in two parts, the first of which multiplies a small integer exactly.
-    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
-    let twos = shifted - ROUNDER;
-    let rest = x - twos * LN_2[0] - twos * LN_2[1];
-    let series = 1.0 / 24.0 + rest * (1.0 / 120.0 + rest * (1.0 / 720.0));
-    let series = 1.0 + rest * (1.0 + rest * (0.5 + rest * (1.0 / 6.0 + rest * series)));
+    // Fitted to 2ᵗ between -1/2 and 1/2, highest power first. It is exact at 0.
+    #[expect(clippy::approx_constant, reason = "the fit moves the last digits of ln 2")]
+    const SERIES: [f32; 6] = [0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1.0];
+    let shifted = x.mul_add(LOG2_E, ROUNDER);
+    let rest = x.mul_add(LOG2_E, ROUNDER - shifted);
+    let series = SERIES[1..].iter().fold(SERIES[0], |sum, coefficient| sum.mul_add(rest, *coefficient));
     let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
     // Beside a softmax's largest term these are nothing, and their products would be subnormal, which is slow.
     if x < -40.0 { 0.0 } else { series * power }
@@ -89,10 +100,27 @@ pub fn exponentiate<const LANES: usize>(row: &mut [f32], shift: f32) -> f32 {
     sum::<LANES>(row)
 }
 
+/// [`exponentiate`] without storing the terms.
+#[inline(always)]
+pub fn sum_of_exponentials(row: &[f32], shift: f32) -> f32 {
+    reduce::<SHORT>(
+        (row, row),
+        0.0,
+        #[inline(always)]
+        |value, _| exp(value - shift),
+        |a, b| a + b,
+    )
+}
+
+#[inline(always)]
+pub fn add(total: &mut [f32], row: &[f32]) {
+    total.iter_mut().zip(row).for_each(|(total, value)| *total += value);
+}
+
 #[inline(always)]
 pub fn add_scaled(total: &mut [f32], scale: f32, row: &[f32]) {
     for (total, value) in total.iter_mut().zip(row) {
-        *total += scale * value;
+        *total = scale.mul_add(*value, *total);
     }
 }
 
@@ -104,7 +132,7 @@ mod tests {
     fn exp_is_close_to_the_standard_one() {
         for step in 0..40_000 {
             let x = step as f32 * -0.001;
-            assert!((f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs() < 3e-7, "{x}");
+            assert!((f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs() < 2.5e-7 * (1.0 - f64::from(x) / 15.0), "{x}");
         }
         assert_eq!([exp(0.0), exp(-100.0), exp(f32::NEG_INFINITY)], [1.0, 0.0, 0.0]);
         assert!(exp(f32::NAN).is_nan());

@@ -2,6 +2,7 @@
 
 mod add_norm;
 mod attention;
+mod best_tokens;
 mod cached_attention;
 mod embedding;
 mod kernel;
@@ -206,7 +207,7 @@ impl Backend for Cpu {
         hidden: &Matrix,
         choice: Choice,
     ) -> Result<Vec<Candidate>> {
-        Ok(output::best_tokens(self, weights, table, hidden, choice))
+        Ok(best_tokens::find(self, weights, table, hidden, choice))
     }
 
     fn norm(&self, flat: &Buffer) -> Result<f64> {

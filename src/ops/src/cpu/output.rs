@@ -1,4 +1,4 @@
-//! The output layer. Logits are made, used and dropped a chunk of rows at a time, so they never fill the memory.
+//! The output layer's loss. Logits are made, used and dropped a chunk of rows at a time, so they never fill the memory.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use super::packing::PackedRows;
 use super::path::vectorised;
 use super::product::{Finish, Product};
 use super::view::{ViewMut, pieces};
-use crate::{Candidate, Choice, Loss, Slot, TokenLoss, Weights};
+use crate::{Loss, Slot, TokenLoss, Weights};
 
 /// Enough rows to pay for a pass over the table and its gradient.
 const CHUNK_ROWS: usize = 384;
@@ -80,47 +80,4 @@ fn row_loss(logits: &mut [f32], target: usize, smoothing: f32, scale: f32) -> To
     logits[target] -= scale * (1.0 - smoothing);
     let nll = largest - wanted + total.ln();
     TokenLoss { smoothed: (1.0 - smoothing) * nll + smoothing * (largest - mean + total.ln()), nll }
-}
-
-pub fn best_tokens(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix, choice: Choice) -> Vec<Candidate> {
-    let width = 1 + choice.others;
-    let mut best = vec![Candidate { token: choice.end, log_prob: f32::NEG_INFINITY }; hidden.rows * width];
-    for rows in chunks(hidden.rows) {
-        let logits = logits(cpu, weights, table, hidden, rows.clone());
-        let split = |best, first, middle| <[Candidate]>::split_at_mut(best, (middle - first) * width);
-        cpu.threads.divide(0..rows.len(), &mut best[rows.start * width..rows.end * width], &split, &|row, best| {
-            vectorised!(cpu.path, row_best(logits.view().row(row), choice, best));
-        });
-    }
-    best
-}
-
-/// Keeps a short sorted list. Nearly every stretch of the row falls below its last entry, and is passed over whole.
-#[inline(always)]
-fn row_best(logits: &[f32], choice: Choice, best: &mut [Candidate]) {
-    best[0].log_prob = logits[choice.end as usize];
-    let others = &mut best[1..];
-    let mut floor = f32::NEG_INFINITY;
-    for (stretch, values) in logits[..choice.limit].chunks(LONG).enumerate() {
-        if !values.iter().fold(false, |any, value| any | (*value > floor)) {
-            continue;
-        }
-        for (token, &logit) in ((stretch * LONG) as u32..).zip(values) {
-            if logit > floor && token != choice.end && !choice.banned.contains(&token) {
-                let place = others.partition_point(|kept| kept.log_prob >= logit);
-                others.copy_within(place..choice.others - 1, place + 1);
-                others[place] = Candidate { token, log_prob: logit };
-                floor = others[choice.others - 1].log_prob;
-            }
-        }
-    }
-    let largest = lanes::maximum::<LONG>(logits);
-    let total = lanes::reduce::<LONG>(
-        (logits, logits),
-        0.0,
-        #[inline(always)]
-        |logit, _| lanes::exp(logit - largest),
-        |a, b| a + b,
-    );
-    best.iter_mut().for_each(|candidate| candidate.log_prob = candidate.log_prob - largest - total.ln());
 }

@@ -32,6 +32,8 @@ pub struct Product<'a> {
     left: View<'a>,
     transposed: bool,
     right: Operand<'a>,
+    /// The column of `right` that the output starts at.
+    first_column: usize,
     start: Start<'a>,
     finish: Finish<'a>,
 }
@@ -39,13 +41,19 @@ pub struct Product<'a> {
 impl<'a> Product<'a> {
     pub fn new(left: View<'a>, right: Operand<'a>, start: Start<'a>, finish: Finish<'a>) -> Self {
         assert_eq!(left.columns, right.layout.depth);
-        Self { left, transposed: false, right, start, finish }
+        Self { left, transposed: false, right, first_column: 0, start, finish }
     }
 
     /// `output += leftᵀ · right`: the gradient of a weight.
     pub fn transposed(left: View<'a>, right: Operand<'a>) -> Self {
         assert_eq!(left.rows, right.layout.depth);
-        Self { left, transposed: true, right, start: Start::Output, finish: Finish::Keep }
+        Self { left, transposed: true, right, first_column: 0, start: Start::Output, finish: Finish::Keep }
+    }
+
+    /// Only the columns from `first_column` on, which starts a panel, as far as the output reaches.
+    pub fn starting_at(self, first_column: usize) -> Self {
+        assert!(first_column.is_multiple_of(self.right.layout.kernel.panel));
+        Self { first_column, ..self }
     }
 
     pub fn write(self, cpu: &Cpu, output: ViewMut) {
@@ -54,21 +62,21 @@ impl<'a> Product<'a> {
 
     /// For a transposed product: also adds the sum of each of `left`'s columns to `sums`, the gradient of a bias.
     pub fn write_with_sums(self, cpu: &Cpu, output: ViewMut, sums: &mut [f32]) {
-        assert_eq!(output.columns(), self.right.layout.columns);
-        let (task_rows, task_columns) = self.task_shape(cpu.threads.count(), output.rows());
+        assert!(self.first_column + output.columns() <= self.right.layout.columns);
+        let (task_rows, task_columns) = self.task_shape(cpu.threads.count(), output.rows(), output.columns());
         let (row_tasks, column_tasks) = (output.rows().div_ceil(task_rows), output.columns().div_ceil(task_columns));
         let by_rows = |part, first, middle| Part::split_rows(part, (middle - first) * task_rows);
         let by_columns = |part, first, middle| Part::split_columns(part, (middle - first) * task_columns);
         cpu.threads.divide(0..row_tasks, Part { output, sums }, &by_rows, &|row_task, part| {
             cpu.threads.divide(0..column_tasks, part, &by_columns, &|column_task, part| {
-                self.task(cpu, row_task * task_rows, column_task * task_columns, part);
+                self.task(cpu, row_task * task_rows, self.first_column + column_task * task_columns, part);
             });
         });
     }
 
     /// Halves the longer side until every thread has tasks. Each task reads its rows' and columns' operands once.
-    fn task_shape(self, threads: usize, rows: usize) -> (usize, usize) {
-        let (columns, panel) = (self.right.layout.columns, self.right.layout.kernel.panel);
+    fn task_shape(self, threads: usize, rows: usize, columns: usize) -> (usize, usize) {
+        let panel = self.right.layout.kernel.panel;
         let (mut row_tasks, mut column_tasks) = (rows.div_ceil(TASK_ROWS), 1);
         if threads > 1 && row_tasks > threads {
             row_tasks = row_tasks.next_multiple_of(threads);
@@ -118,7 +126,7 @@ impl<'a> Product<'a> {
             fill_panels(precision, block, LEFT_PANEL, LEFT_PANEL * words, scratch);
             if !sums.is_empty() {
                 for row in 0..block.rows {
-                    lanes::add_scaled(sums, 1.0, block.row(row));
+                    lanes::add(sums, block.row(row));
                 }
             }
             return LeftBlock::Panels { words: scratch, panel_words: LEFT_PANEL * words };
@@ -183,7 +191,7 @@ impl<'a> Product<'a> {
             *value = (value.to_bits() as i32).wrapping_sub(offset) as f32 * (row_step * step);
         }
         match self.start {
-            Start::Bias(bias) => lanes::add_scaled(values, 1.0, &bias[columns]),
+            Start::Bias(bias) => lanes::add(values, &bias[columns]),
             Start::Zero => {}
             Start::Output => unreachable!("only forward products use int8, and they never accumulate"),
         }

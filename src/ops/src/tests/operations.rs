@@ -109,7 +109,7 @@ impl Case for OutputCase {
 
 #[test]
 fn the_output_layer_matches_candle() {
-    for [tokens, vocabulary, width] in [[1, 5, 3], [9, 64, 16], [800, 131, 10], [20, 1100, 270]] {
+    for [tokens, vocabulary, width] in [[1, 5, 3], [9, 64, 16], [800, 131, 10], [20, 1100, 270], [3, 2881, 8]] {
         check(OutputCase { tokens, vocabulary, width });
     }
 }

@@ -137,9 +137,9 @@ pub fn transpose(path: CpuPath, from: View, mut to: ViewMut) {
     };
     let first_column = if rows_done >= from.rows { columns_done } else { 0 };
     for column in first_column..from.columns {
-        let target = to.row(column);
-        for row in if column < columns_done { rows_done } else { 0 }..from.rows {
-            target[row] = from.values[row * from.stride + column];
+        let first_row = if column < columns_done { rows_done } else { 0 };
+        for (row, target) in to.row(column)[..from.rows].iter_mut().enumerate().skip(first_row) {
+            *target = from.values[row * from.stride + column];
         }
     }
 }

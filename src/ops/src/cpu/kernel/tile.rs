@@ -1,5 +1,7 @@
 //! The product's loop, generic over the vector type and the multiplying instruction.
 
+use std::hint::black_box;
+
 use super::{Left, Right};
 
 /// One call's operands. [`super::Kernel::strip`] has checked that they cover `rows`, `columns` and the depth.
@@ -55,22 +57,25 @@ unsafe fn panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
     step: impl Fn(V, V, V) -> V + Copy,
     scalar: impl Fn(f32, f32, f32) -> f32 + Copy,
 ) {
+    // Hidden from the compiler, the rows share one offset. Else it steps from row to row, at five more additions a step.
+    let left: [_; ROWS] =
+        black_box(std::array::from_fn(|row| strip.left.words.as_ptr().wrapping_add(row * strip.left.row_stride)));
     let (mut column, mut right, mut ahead) = (0, strip.right.words.as_ptr(), strip.ahead);
     // SAFETY: each tile ends at or before `strip.columns`, and `right` is its first word within its panel.
     unsafe {
         while strip.columns - column >= VECTORS * V::LANES {
-            tile::<V, ROWS, VECTORS>(strip, right, column, ahead, step);
+            tile::<V, ROWS, VECTORS>(strip, (left, right), column, ahead, step);
             column += VECTORS * V::LANES;
             right = right.wrapping_add(strip.right.panel_stride);
             ahead = ahead.wrapping_add(strip.ahead_step * strip.right.depth);
         }
         while column < strip.columns {
             let done = if VECTORS > 2 && strip.columns - column >= 2 * V::LANES {
-                tile::<V, ROWS, 2>(strip, right, column, ahead, step)
+                tile::<V, ROWS, 2>(strip, (left, right), column, ahead, step)
             } else if strip.columns - column >= V::LANES {
-                tile::<V, ROWS, 1>(strip, right, column, ahead, step)
+                tile::<V, ROWS, 1>(strip, (left, right), column, ahead, step)
             } else {
-                tile::<f32, ROWS, 1>(strip, right, column, ahead, scalar)
+                tile::<f32, ROWS, 1>(strip, (left, right), column, ahead, scalar)
             };
             column += done;
             right = right.wrapping_add(done);
@@ -83,12 +88,12 @@ unsafe fn panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
 #[expect(clippy::needless_range_loop, reason = "constant index loops unroll into named registers")]
 unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
     strip: &Strip,
-    mut right: *const f32,
+    (left, mut right): ([*const f32; ROWS], *const f32),
     column: usize,
     mut ahead: *const u8,
     step: impl Fn(V, V, V) -> V,
 ) -> usize {
-    let mut left = strip.left.words.as_ptr();
+    let mut offset = 0;
     // SAFETY: rows stay below `ROWS`, steps below the depth and columns within the tile, which the caller covers.
     unsafe {
         for row in 0..ROWS {
@@ -104,12 +109,12 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
                 columns[vector] = V::load(right.add(vector * V::LANES));
             }
             for row in 0..ROWS {
-                let word = V::splat(*left.add(row * strip.left.row_stride));
+                let word = V::splat(*left[row].add(offset));
                 for vector in 0..VECTORS {
                     sums[row][vector] = step(sums[row][vector], word, columns[vector]);
                 }
             }
-            left = left.wrapping_add(strip.left.depth_stride);
+            offset += strip.left.depth_stride;
             right = right.wrapping_add(strip.right.depth_stride);
             ahead = ahead.wrapping_add(strip.ahead_step);
         }
