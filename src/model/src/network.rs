@@ -10,8 +10,6 @@ use crate::layout::Layout;
 use crate::pass::Pass;
 use crate::{Batch, Config, Hypothesis, ModelFolder, Pair, Regularisation, Search};
 
-/// Hypotheses in one decoding step. More of them share each pass over the weights; fewer stay in the cache.
-const SEARCH_ROWS: usize = 256;
 /// Source tokens in one batch, which bounds the memory that long sentences take.
 const BATCH_TOKENS: usize = 2048;
 
@@ -99,7 +97,9 @@ impl<B: Backend> Network for Transformer<B> {
     fn search(&self, sources: &[&[u32]], search: &Search, tokens: usize) -> Result<Vec<Hypothesis>> {
         let Config { pad_id, bos_id, eos_id, .. } = self.config;
         let choice = Choice { end: eos_id, others: 0, limit: tokens, banned: &[pad_id, bos_id] };
-        self.in_batches(sources, (|ids| ids.len(), SEARCH_ROWS / search.beam), |backend, sources| {
+        // A large model wants many hypotheses to share each pass over its weights. A small one wants them in the cache.
+        let rows = (self.config.d_model / 2).clamp(64, 256);
+        self.in_batches(sources, (|ids| ids.len(), rows / search.beam), |backend, sources| {
             let mut text = Sentences::default();
             sources.iter().for_each(|ids| text.push(ids.iter().copied().chain([eos_id]), 0, 0));
             let lengths: Vec<usize> = sources.iter().map(|ids| ids.len() + 1).collect();

@@ -1,9 +1,10 @@
 //! Dropout, residual and layer norm in one pass over each row.
 
 use super::Cpu;
-use super::lanes::{self, SHORT};
+use super::lanes;
 use super::memory::Matrix;
 use super::path::vectorised;
+use super::simd::Simd;
 use super::threads::split_rows;
 use crate::dropout::RowMask;
 use crate::{Dropout, Norm, Normalised};
@@ -23,13 +24,13 @@ pub fn forward(
     let mut inverse_deviations = cpu.pool.matrix(branch.rows, 1);
     let (residual, views) = (residual.view(), [branch.view_mut(), output.view_mut(), inverse_deviations.view_mut()]);
     cpu.threads.by_rows(views, TASK_ROWS, |first, [mut values, mut output, mut inverse_deviations]| {
-        vectorised!(cpu.path, {
+        vectorised!(cpu.path, |simd| {
             for row in 0..values.rows() {
                 let (values, mask) = (values.row(row), dropout.row(first + row));
                 for (column, (value, residual)) in values.iter_mut().zip(residual.row(first + row)).enumerate() {
                     *value = residual + *value * mask.factor(column);
                 }
-                inverse_deviations.row(row)[0] = normalise(values, gain, bias, output.row(row));
+                inverse_deviations.row(row)[0] = normalise(simd, values, gain, bias, output.row(row));
             }
         })
     });
@@ -37,12 +38,11 @@ pub fn forward(
 }
 
 #[inline(always)]
-fn normalise(values: &mut [f32], gain: &[f32], bias: &[f32], output: &mut [f32]) -> f32 {
+fn normalise(simd: impl Simd, values: &mut [f32], gain: &[f32], bias: &[f32], output: &mut [f32]) -> f32 {
     let width = values.len() as f32;
-    let mean = lanes::sum::<SHORT>(values) / width;
+    let mean = lanes::sum(simd, values) / width;
     // From centred values: the mean of squares less the squared mean would cancel.
-    let squares =
-        lanes::reduce::<SHORT>((values, values), 0.0, |value, _| (value - mean) * (value - mean), |a, b| a + b);
+    let squares = lanes::squared_distance(simd, values, mean);
     let inverse_deviation = (squares / width + Norm::EPSILON).sqrt().recip();
     for (((value, output), gain), bias) in values.iter_mut().zip(output).zip(gain).zip(bias) {
         *value = (*value - mean) * inverse_deviation;
@@ -68,11 +68,11 @@ pub fn backward(
     cpu.threads.divide(0..tasks, whole, &split, &|task, [mut values, mut d_output, mut sums]| {
         sums.row(0).fill(0.0);
         let (d_gain, d_bias) = sums.row(0).split_at_mut(width);
-        vectorised!(cpu.path, {
+        vectorised!(cpu.path, |simd| {
             for (row, token) in (0..values.rows()).zip(task * TASK_ROWS..) {
                 let (values, gradient) = (values.row(row), d_output.row(row));
                 through_gain(values, gain, gradient, d_gain, d_bias);
-                through_norm(values, inverse_deviations.values()[token], dropout.row(token), gradient);
+                through_norm(simd, values, inverse_deviations.values()[token], dropout.row(token), gradient);
             }
         })
     });
@@ -96,9 +96,9 @@ fn through_gain(values: &[f32], gain: &[f32], gradient: &mut [f32], d_gain: &mut
 }
 
 #[inline(always)]
-fn through_norm(values: &mut [f32], inverse_deviation: f32, mask: RowMask, gradient: &mut [f32]) {
+fn through_norm(simd: impl Simd, values: &mut [f32], inverse_deviation: f32, mask: RowMask, gradient: &mut [f32]) {
     let width = values.len() as f32;
-    let (mean, slope) = (lanes::sum::<SHORT>(gradient) / width, lanes::dot(gradient, values) / width);
+    let (mean, slope) = (lanes::sum(simd, gradient) / width, lanes::dot(simd, gradient, values) / width);
     for (column, (gradient, value)) in gradient.iter_mut().zip(values).enumerate() {
         *gradient = (*gradient - mean - *value * slope) * inverse_deviation;
         *value = *gradient * mask.factor(column);

@@ -6,17 +6,17 @@
 use std::ops::Range;
 
 use super::kernel::{Kernel, Left, Start, transpose};
-use super::lanes::{self, lanewise};
+use super::lanes::exp;
 use super::memory::{Matrix, with_scratch};
 use super::path::{CpuPath, vectorised};
+use super::simd::{Simd, WIDEST};
 use super::threads::split_rows;
 use super::view::{View, ViewMut, pieces};
 use super::{Cpu, Precision};
 use crate::{Heads, Sentences};
 
-/// Sentences up to this long take one block of narrow lanes.
-const NARROW: usize = 16;
-const WIDE: usize = 32;
+/// The most queries of a block: whole vectors on every path.
+const BLOCK_QUERIES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Attention<'a> {
@@ -35,10 +35,7 @@ impl<'a> Attention<'a> {
         cpu.threads.divide(0..text.count(), output.view_mut(), &split, &|sentence, mut output| {
             self.for_each_block(sentence, |block, head, scratch| {
                 let output = output.block(block.rows.clone(), self.heads.context_columns(head));
-                match block.lanes {
-                    NARROW => vectorised!(cpu.path, block.forward::<NARROW>(scratch, output)),
-                    _ => vectorised!(cpu.path, block.forward::<WIDE>(scratch, output)),
-                }
+                vectorised!(cpu.path, |simd| block.forward(simd, scratch, output));
             });
         });
         output
@@ -60,10 +57,7 @@ impl<'a> Attention<'a> {
                 let (d_keys, rest) = both.split_columns(heads.d_k);
                 let gap = rest.columns() - heads.d_v;
                 let gradients = [d_queries, d_keys, rest.split_columns(gap).1];
-                match block.lanes {
-                    NARROW => vectorised!(cpu.path, block.backward::<NARROW>(scratch, d_output, gradients)),
-                    _ => vectorised!(cpu.path, block.backward::<WIDE>(scratch, d_output, gradients)),
-                }
+                vectorised!(cpu.path, |simd| block.backward(simd, scratch, d_output, gradients));
             });
         });
         (d_queries, d_keys_values)
@@ -74,8 +68,8 @@ impl<'a> Attention<'a> {
         let queries = self.queries.0.view().rows(self.queries.1.rows(sentence));
         let keys_values = self.keys_values.0.view().rows(self.keys_values.1.rows(sentence));
         let (heads, kernel) = (self.heads, Kernel::new(self.cpu.path, Precision::F32));
-        with_scratch((2 * keys_values.rows + heads.d_k.max(heads.d_v)) * WIDE, |scratch| {
-            for from_end in pieces(queries.rows, WIDE) {
+        with_scratch((2 * keys_values.rows + heads.d_k.max(heads.d_v)) * BLOCK_QUERIES, |scratch| {
+            for from_end in pieces(queries.rows, BLOCK_QUERIES) {
                 let rows = queries.rows - from_end.end..queries.rows - from_end.start;
                 let seen = 0..if self.causal { rows.end } else { keys_values.rows };
                 for head in 0..heads.count {
@@ -85,7 +79,6 @@ impl<'a> Attention<'a> {
                         queries: queries.block(rows.clone(), heads.key_columns(head)),
                         keys: keys_values.block(seen.clone(), heads.key_columns(head)),
                         values: keys_values.block(seen.clone(), heads.value_columns(head)),
-                        lanes: if rows.len() <= NARROW { NARROW } else { WIDE },
                         rows: rows.clone(),
                         scale: heads.scale(),
                         causal: self.causal,
@@ -109,7 +102,6 @@ struct Block<'a> {
     /// `[keys, d_v]`
     values: View<'a>,
     rows: Range<usize>,
-    lanes: usize,
     scale: f32,
     causal: bool,
     /// What the gradients of keys and values are added to.
@@ -117,74 +109,92 @@ struct Block<'a> {
 }
 
 impl Block<'_> {
+    /// The queries, padded to whole vectors and to the blocks of a transposition.
     #[inline(always)]
-    fn forward<const LANES: usize>(&self, scratch: &mut [f32], output: ViewMut) {
-        let (weights, spare) = scratch.split_at_mut(self.keys.rows * LANES);
-        self.weights::<LANES>(weights, spare);
-        self.kernel.multiply(Left::columns_of(View::new(weights, LANES)), self.values, Start::Zero, output);
+    fn lanes<S: Simd>(&self) -> usize {
+        self.rows.len().next_multiple_of(S::LANES.max(8))
     }
 
     #[inline(always)]
-    fn backward<const LANES: usize>(&self, scratch: &mut [f32], d_output: View, gradients: [ViewMut; 3]) {
-        let [d_queries, d_keys, d_values] = gradients;
-        let (weights, rest) = scratch.split_at_mut(self.keys.rows * LANES);
-        let (d_scores, spare) = rest.split_at_mut(self.keys.rows * LANES);
-        self.weights::<LANES>(weights, spare);
-        self.kernel.multiply(Left::rows_of(View::new(weights, LANES)), d_output, self.start, d_values);
+    fn forward<S: Simd>(&self, simd: S, scratch: &mut [f32], output: ViewMut) {
+        let lanes = self.lanes::<S>();
+        let (weights, spare) = scratch.split_at_mut(self.keys.rows * lanes);
+        self.weights(simd, weights, spare);
+        self.kernel.multiply(Left::columns_of(self.by_key(weights, lanes)), self.values, Start::Zero, output);
+    }
 
-        self.dot_products::<LANES>(self.values, d_output, d_scores, spare);
-        let (weights, d_weights) = (weights.as_chunks::<LANES>().0, d_scores.as_chunks_mut::<LANES>().0);
-        let mut means = [0.0; LANES];
-        for (weights, d_weights) in weights.iter().zip(d_weights.iter()) {
-            means = lanewise(|lane| means[lane] + weights[lane] * d_weights[lane]);
+    #[inline(always)]
+    fn backward<S: Simd>(&self, simd: S, scratch: &mut [f32], d_output: View, gradients: [ViewMut; 3]) {
+        let ([d_queries, d_keys, d_values], lanes) = (gradients, self.lanes::<S>());
+        let (weights, rest) = scratch.split_at_mut(self.keys.rows * lanes);
+        let (d_scores, spare) = rest.split_at_mut(self.keys.rows * lanes);
+        self.weights(simd, weights, spare);
+        self.kernel.multiply(Left::rows_of(self.by_key(weights, lanes)), d_output, self.start, d_values);
+
+        self.dot_products(lanes, self.values, d_output, d_scores, spare);
+        for first in (0..lanes).step_by(S::LANES) {
+            let mut mean = simd.splat(0.0);
+            for at in self.down(first, lanes) {
+                mean = simd.mul_add(simd.load(&weights[at..]), simd.load(&d_scores[at..]), mean);
+            }
+            for at in self.down(first, lanes) {
+                let scaled = simd.mul(simd.splat(self.scale), simd.load(&weights[at..]));
+                let d_score = simd.mul(scaled, simd.sub(simd.load(&d_scores[at..]), mean));
+                simd.store(&mut d_scores[at..], d_score);
+            }
         }
-        for (weights, d_weights) in weights.iter().zip(d_weights) {
-            *d_weights = lanewise(|lane| self.scale * weights[lane] * (d_weights[lane] - means[lane]));
-        }
-        let d_scores = View::new(d_scores, LANES);
+        let d_scores = self.by_key(d_scores, lanes);
         self.kernel.multiply(Left::rows_of(d_scores), self.queries, self.start, d_keys);
         self.kernel.multiply(Left::columns_of(d_scores), self.keys, Start::Zero, d_queries);
     }
 
-    /// The softmax of the scores: `[keys, LANES]`. Lanes beyond the queries hold anything, and are never read.
+    /// The softmax of the scores: `[keys, lanes]`. Lanes beyond the queries hold anything, and are never read.
     #[inline(always)]
-    fn weights<const LANES: usize>(&self, weights: &mut [f32], spare: &mut [f32]) {
-        self.dot_products::<LANES>(self.keys, self.queries, weights, spare);
-        let weights = weights.as_chunks_mut::<LANES>().0;
-        if self.causal {
-            for (first_seeing, scores) in weights[self.rows.start..].iter_mut().enumerate() {
-                *scores =
-                    lanewise(|lane| if (lane as i32) < first_seeing as i32 { f32::NEG_INFINITY } else { scores[lane] });
+    fn weights<S: Simd>(&self, simd: S, weights: &mut [f32], spare: &mut [f32]) {
+        let lanes = self.lanes::<S>();
+        self.dot_products(lanes, self.keys, self.queries, weights, spare);
+        let future = (self.rows.start..self.keys.rows).enumerate().skip(1).filter(|_| self.causal);
+        for (first_seeing, key) in future {
+            weights[key * lanes..][..first_seeing].fill(f32::NEG_INFINITY);
+        }
+        for first in (0..lanes).step_by(S::LANES) {
+            let (mut largest, mut sum, mut shares) = (simd.splat(f32::NEG_INFINITY), simd.splat(0.0), [1.0; WIDEST]);
+            for at in self.down(first, lanes) {
+                largest = simd.max(largest, simd.load(&weights[at..]));
+            }
+            for at in self.down(first, lanes) {
+                let term = exp(simd, simd.mul(simd.sub(simd.load(&weights[at..]), largest), simd.splat(self.scale)));
+                simd.store(&mut weights[at..], term);
+                sum = simd.add(sum, term);
+            }
+            simd.store(&mut shares, sum);
+            shares[..S::LANES].iter_mut().for_each(|share| *share = share.recip());
+            for at in self.down(first, lanes) {
+                let weight = simd.mul(simd.load(&weights[at..]), simd.load(&shares));
+                simd.store(&mut weights[at..], weight);
             }
         }
-        let (mut largest, mut sums) = ([f32::NEG_INFINITY; LANES], [0.0; LANES]);
-        for scores in weights.iter() {
-            largest = lanewise(|lane| lanes::larger(largest[lane], scores[lane]));
-        }
-        for scores in weights.iter_mut() {
-            *scores = lanewise(|lane| lanes::exp((scores[lane] - largest[lane]) * self.scale));
-            sums = lanewise(|lane| sums[lane] + scores[lane]);
-        }
-        let shares: [f32; LANES] = lanewise(|lane| sums[lane].recip());
-        for weights in weights {
-            *weights = lanewise(|lane| weights[lane] * shares[lane]);
-        }
+    }
+
+    /// The places of one lane in `[keys, lanes]`.
+    #[inline(always)]
+    fn down(&self, lane: usize, lanes: usize) -> impl Iterator<Item = usize> {
+        (0..self.keys.rows).map(move |key| key * lanes + lane)
+    }
+
+    #[inline(always)]
+    fn by_key<'v>(&self, values: &'v [f32], lanes: usize) -> View<'v> {
+        View { values, rows: self.keys.rows, columns: lanes, stride: lanes }
     }
 
     /// `products[key][query] = per_key[key] · per_query[query]`
     #[inline(always)]
-    fn dot_products<const LANES: usize>(
-        &self,
-        per_key: View,
-        per_query: View,
-        products: &mut [f32],
-        spare: &mut [f32],
-    ) {
-        let transposed = &mut spare[..per_query.columns * LANES];
+    fn dot_products(&self, lanes: usize, per_key: View, per_query: View, products: &mut [f32], spare: &mut [f32]) {
+        let transposed = &mut spare[..per_query.columns * lanes];
         // Left-over words could be subnormal, which is slow even in lanes that nobody reads.
         transposed.fill(0.0);
-        transpose(self.path, per_query, ViewMut::new(transposed, LANES));
-        let products = ViewMut::new(products, LANES);
-        self.kernel.multiply(Left::rows_of(per_key), View::new(transposed, LANES), Start::Zero, products);
+        transpose(self.path, per_query, ViewMut::new(transposed, lanes));
+        let products = ViewMut::new(products, lanes);
+        self.kernel.multiply(Left::rows_of(per_key), View::new(transposed, lanes), Start::Zero, products);
     }
 }

@@ -2,15 +2,17 @@
 
 use super::Cpu;
 use super::kernel::Start;
-use super::lanes::{self, LONG, SHORT};
+use super::lanes;
 use super::memory::Matrix;
 use super::path::vectorised;
 use super::product::{Finish, Product};
+use super::simd::{Simd, WIDEST};
 use super::view::pieces;
 use crate::{Candidate, Choice, Slot, Weights};
 
 /// Whole panels on every path, and no power of two, whose rows would compete for the same cache sets.
 const STRETCH: usize = 15 * 64;
+const RUN: usize = 2 * WIDEST;
 const TASK_ROWS: usize = 8;
 
 /// A softmax's denominator so far: the sum of `exp(logit - largest)`.
@@ -34,9 +36,9 @@ pub fn find(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix, cho
         let split = |whole, first, middle| split_rows(whole, (middle - first) * TASK_ROWS, width);
         let whole: Rows = (&mut best, &mut denominators);
         cpu.threads.divide(0..rows.div_ceil(TASK_ROWS), whole, &split, &|task, (best, denominators)| {
-            vectorised!(cpu.path, {
+            vectorised!(cpu.path, |simd| {
                 for ((best, denominator), row) in best.chunks_mut(width).zip(denominators).zip(task * TASK_ROWS..) {
-                    take_in(logits.row(row), tokens.start, choice, best, denominator);
+                    take_in(simd, logits.row(row), tokens.start, choice, best, denominator);
                 }
             })
         });
@@ -55,30 +57,37 @@ fn split_rows((best, denominators): Rows, at: usize, width: usize) -> (Rows, Row
 
 /// Until the end, a candidate's `log_prob` is its logit.
 #[inline(always)]
-fn take_in(logits: &[f32], first_token: usize, choice: Choice, best: &mut [Candidate], denominator: &mut Denominator) {
+fn take_in(
+    simd: impl Simd,
+    logits: &[f32],
+    first_token: usize,
+    choice: Choice,
+    best: &mut [Candidate],
+    denominator: &mut Denominator,
+) {
     if let Some(logit) = (choice.end as usize).checked_sub(first_token).and_then(|place| logits.get(place)) {
         best[0].log_prob = *logit;
     }
-    let peak = lanes::maximum::<LONG>(logits);
+    let peak = lanes::maximum(simd, logits);
     if peak > best[choice.others].log_prob {
         let offered = &logits[..logits.len().min(choice.limit.saturating_sub(first_token))];
-        keep_best(offered, first_token, choice, &mut best[1..]);
+        keep_best(simd, offered, first_token, choice, &mut best[1..]);
     }
-    let largest = lanes::larger(denominator.largest, peak);
-    let sum = lanes::sum_of_exponentials(logits, largest);
-    *denominator = Denominator { largest, sum: sum + denominator.sum * lanes::exp(denominator.largest - largest) };
+    let largest = denominator.largest.max(peak);
+    let sum = lanes::sum_of_exponentials(simd, logits, largest);
+    let shrink = if largest > denominator.largest { (denominator.largest - largest).exp() } else { 1.0 };
+    *denominator = Denominator { largest, sum: sum + denominator.sum * shrink };
 }
 
 /// Keeps a short sorted list. Nearly every run of logits falls below its last entry, and is passed over whole.
 #[inline(always)]
-fn keep_best(logits: &[f32], first_token: usize, choice: Choice, others: &mut [Candidate]) {
+fn keep_best(simd: impl Simd, logits: &[f32], first_token: usize, choice: Choice, others: &mut [Candidate]) {
     let mut floor = others[choice.others - 1].log_prob;
-    for (run, values) in logits.chunks(SHORT).enumerate() {
-        let above = |values: &[f32; SHORT]| values.iter().fold(false, |any, value| any | (*value > floor));
-        if !values.as_array().is_none_or(above) {
+    for (run, values) in logits.chunks(RUN).enumerate() {
+        if lanes::maximum(simd, values) <= floor {
             continue;
         }
-        for (token, &logit) in ((first_token + run * SHORT) as u32..).zip(values) {
+        for (token, &logit) in ((first_token + run * RUN) as u32..).zip(values) {
             if logit > floor && token != choice.end && !choice.banned.contains(&token) {
                 let place = others.partition_point(|kept| kept.log_prob >= logit);
                 others.copy_within(place..choice.others - 1, place + 1);

@@ -1,14 +1,11 @@
 //! Attention for one new token of each hypothesis.
 
-use super::Cpu;
-use super::lanes::{self, SHORT};
 use super::memory::{Matrix, with_scratch};
 use super::path::vectorised;
+use super::simd::{Plain, Simd, WIDEST};
 use super::view::View;
+use super::{Cpu, lanes};
 use crate::{Heads, Visible};
-
-/// The running sums of a dot product.
-const PARTS: usize = 8;
 
 pub fn forward(cpu: &Cpu, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Matrix {
     let mut output = cpu.pool.matrix(queries.rows, heads.value_width());
@@ -16,73 +13,79 @@ pub fn forward(cpu: &Cpu, heads: Heads, queries: &Matrix, cache: &Matrix, visibl
     cpu.threads.by_rows([output.view_mut()], 8, |first, [mut output]| {
         for row in 0..output.rows() {
             let (query, seen, output) = (queries.row(first + row), visible.rows(first + row), output.row(row));
-            with_scratch(heads.count * seen.len().next_multiple_of(SHORT) * (PARTS + PARTS / 2), |scratch| {
-                // The usual sizes get loops of a known length.
-                match (heads.d_k, heads.d_v) {
-                    (32, 32) => vectorised!(
-                        cpu.path,
-                        attend(Heads { d_k: 32, d_v: 32, ..heads }, query, cache, seen, scratch, output)
-                    ),
-                    (64, 64) => vectorised!(
-                        cpu.path,
-                        attend(Heads { d_k: 64, d_v: 64, ..heads }, query, cache, seen, scratch, output)
-                    ),
-                    _ => vectorised!(cpu.path, attend(heads, query, cache, seen, scratch, output)),
-                }
+            with_scratch(heads.count * seen.len().next_multiple_of(WIDEST), |scores| {
+                vectorised!(cpu.path, |simd| {
+                    // The usual sizes get loops of a known length.
+                    match heads.d_k {
+                        32 => score(simd, 32, query, cache, seen, scores),
+                        64 => score(simd, 64, query, cache, seen, scores),
+                        d_k => score(simd, d_k, query, cache, seen, scores),
+                    }
+                    attend(simd, heads, cache, seen, scores, output);
+                })
             });
         }
     });
     output
 }
 
-/// Reads each cached row from end to end, for all heads at once.
+/// Reads each cached key from end to end, for all heads at once. `scores` is `[heads, seen]`, padded to whole vectors.
 #[inline(always)]
-fn attend(heads: Heads, query: &[f32], cache: View, seen: &[u32], scratch: &mut [f32], output: &mut [f32]) {
-    let (padded, scale) = (seen.len().next_multiple_of(SHORT), heads.scale());
-    // `[heads, padded, PARTS]`. Adding across a vector is slow, so the parts of all dot products are joined together.
-    let (parts, halves) = scratch.split_at_mut(heads.count * padded * PARTS);
-    let by_product = parts.as_chunks_mut::<PARTS>().0;
-    for unseen in by_product.chunks_exact_mut(padded) {
-        unseen[seen.len()..].fill([f32::NEG_INFINITY; PARTS]);
-    }
+fn score<S: Simd>(simd: S, d_k: usize, query: &[f32], cache: View, seen: &[u32], scores: &mut [f32]) {
+    let (padded, scale) = (seen.len().next_multiple_of(WIDEST), Heads { count: 1, d_k, d_v: 0 }.scale());
+    scores.fill(f32::NEG_INFINITY);
     for (index, row) in seen.iter().enumerate() {
-        let keys = cache.row(*row as usize).chunks_exact(heads.d_k);
-        for (head, (query, key)) in query.chunks_exact(heads.d_k).zip(keys).enumerate() {
-            by_product[head * padded + index] = partial_dot(query, key);
-        }
-    }
-    let halves = add_neighbours(parts, halves, 1.0);
-    let quarters = add_neighbours(halves, parts, 1.0);
-    let scores = add_neighbours(quarters, halves, scale);
-    for scores in scores.chunks_exact_mut(padded) {
-        let largest = lanes::maximum::<SHORT>(scores);
-        let share = lanes::exponentiate::<SHORT>(scores, largest).recip();
-        scores.iter_mut().for_each(|score| *score *= share);
-    }
-    output.fill(0.0);
-    for (index, row) in seen.iter().enumerate() {
-        let values = cache.row(*row as usize)[heads.key_width()..].chunks_exact(heads.d_v);
-        for (head, (output, value)) in output.chunks_exact_mut(heads.d_v).zip(values).enumerate() {
-            lanes::add_scaled(output, scores[head * padded + index], value);
+        let keys = cache.row(*row as usize).chunks_exact(d_k);
+        for (head, (query, key)) in query.chunks_exact(d_k).zip(keys).enumerate() {
+            let (mut sum, whole) = (simd.splat(0.0), d_k / S::LANES * S::LANES);
+            for column in (0..whole).step_by(S::LANES) {
+                sum = simd.mul_add(simd.load(&query[column..]), simd.load(&key[column..]), sum);
+            }
+            let product = (whole..d_k).fold(simd.total(sum), |sum, column| sum + query[column] * key[column]);
+            scores[head * padded + index] = product * scale;
         }
     }
 }
 
 #[inline(always)]
-fn partial_dot(query: &[f32], key: &[f32]) -> [f32; PARTS] {
-    let ((queries, query_rest), (keys, key_rest)) = (query.as_chunks::<PARTS>(), key.as_chunks::<PARTS>());
-    let mut parts = [0.0; PARTS];
-    for (query, key) in queries.iter().zip(keys) {
-        parts = lanes::lanewise(|lane| query[lane].mul_add(key[lane], parts[lane]));
+fn attend<S: Simd>(simd: S, heads: Heads, cache: View, seen: &[u32], scores: &mut [f32], output: &mut [f32]) {
+    let by_head = scores.chunks_exact_mut(seen.len().next_multiple_of(WIDEST)).zip(output.chunks_exact_mut(heads.d_v));
+    for (head, (scores, output)) in by_head.enumerate() {
+        let largest = lanes::maximum(simd, scores);
+        let share = lanes::exponentiate(simd, scores, largest).recip();
+        let mix = Mix { values: cache.block(0..cache.rows, heads.value_columns(head)), seen, weights: scores, share };
+        let done = mix.columns::<S, 4>(simd, 0, output);
+        let done = mix.columns::<S, 2>(simd, done, output);
+        let done = mix.columns::<S, 1>(simd, done, output);
+        mix.columns::<Plain, 1>(Plain, done, output);
     }
-    parts[0] = query_rest.iter().zip(key_rest).fold(parts[0], |part, (query, key)| query.mul_add(*key, part));
-    parts
 }
 
-/// Returns the part of `sums` that it filled.
-#[inline(always)]
-fn add_neighbours<'a>(values: &[f32], sums: &'a mut [f32], scale: f32) -> &'a mut [f32] {
-    let sums = &mut sums[..values.len() / 2];
-    sums.iter_mut().zip(values.as_chunks().0).for_each(|(sum, [even, odd])| *sum = (even + odd) * scale);
-    sums
+/// The sum of one head's `seen` values by their `weights`, times `share`.
+struct Mix<'a> {
+    values: View<'a>,
+    seen: &'a [u32],
+    weights: &'a [f32],
+    share: f32,
+}
+
+impl Mix<'_> {
+    /// Fills the output from `column` on, `VECTORS` at a time, and returns where those no longer fit.
+    #[inline(always)]
+    fn columns<S: Simd, const VECTORS: usize>(&self, simd: S, mut column: usize, output: &mut [f32]) -> usize {
+        while column + VECTORS * S::LANES <= output.len() {
+            let mut sums = [simd.splat(0.0); VECTORS];
+            for (row, weight) in self.seen.iter().zip(self.weights) {
+                let values = &self.values.values[*row as usize * self.values.stride + column..][..VECTORS * S::LANES];
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    *sum = simd.mul_add(simd.splat(*weight), simd.load(&values[vector * S::LANES..]), *sum);
+                }
+            }
+            for sum in sums {
+                simd.store(&mut output[column..], simd.mul(sum, simd.splat(self.share)));
+                column += S::LANES;
+            }
+        }
+        column
+    }
 }

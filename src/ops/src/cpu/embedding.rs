@@ -27,7 +27,7 @@ pub fn forward(cpu: &Cpu, table: View, text: &Sentences, dropout: Dropout) -> Ma
     let sinusoids = cpu.sinusoids.table(text.positions.iter().max().map_or(0, |last| *last as usize + 1), width);
     let mut output = cpu.pool.matrix(text.tokens(), width);
     cpu.threads.by_rows([output.view_mut()], 64, |first, [mut output]| {
-        vectorised!(cpu.path, {
+        vectorised!(cpu.path, |_| {
             for (row, token) in (0..output.rows()).zip(first..) {
                 let (word, mask) = (table.row(text.ids[token] as usize), dropout.row(token));
                 let position = &sinusoids[text.positions[token] as usize * width..];
@@ -47,7 +47,7 @@ pub fn backward(cpu: &Cpu, gradients: &mut [f32], table: Slot, text: &Sentences,
     let scale = (table.columns as f32).sqrt();
     let d_table = ViewMut::new(&mut gradients[table.range()], table.columns);
     cpu.threads.by_rows([d_table], table.rows.div_ceil(8 * cpu.threads.count()), |first, [mut d_table]| {
-        vectorised!(cpu.path, {
+        vectorised!(cpu.path, |_| {
             for (token, id) in text.ids.iter().enumerate() {
                 let Some(row) = (*id as usize).checked_sub(first).filter(|row| *row < d_table.rows()) else { continue };
                 let mask = dropout.row(token);

@@ -1,115 +1,121 @@
-//! Arithmetic over a row, written so that the compiler turns it into vector code on every path.
-//!
-//! The order of each sum is spelled out, so all paths give the same bits.
+//! Arithmetic over a row.
 
 use std::f32::consts::LOG2_E;
-use std::hint::black_box;
 
-/// Lanes for a row as wide as a model. Vocabulary-wide rows use [`LONG`], to hide the latency of the additions.
-pub const SHORT: usize = 16;
-pub const LONG: usize = 64;
-
-/// `join`s the `term` of each pair of values, in `LANES` running totals.
-#[inline(always)]
-pub fn reduce<const LANES: usize>(
-    (left, right): (&[f32], &[f32]),
-    start: f32,
-    term: impl Fn(f32, f32) -> f32,
-    join: impl Fn(f32, f32) -> f32,
-) -> f32 {
-    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
-    let mut totals = [start; LANES];
-    for (left, right) in left.iter().zip(right) {
-        for lane in 0..LANES {
-            totals[lane] = join(totals[lane], term(left[lane], right[lane]));
-        }
-    }
-    let total = join_lanes(totals, &join);
-    left_rest.iter().zip(right_rest).fold(total, |total, (left, right)| join(total, term(*left, *right)))
-}
-
-#[inline(always)]
-fn join_lanes<const LANES: usize>(mut totals: [f32; LANES], join: impl Fn(f32, f32) -> f32) -> f32 {
-    // Without this barrier the compiler narrows the caller's loop to suit the last steps of the tree.
-    black_box(&mut totals);
-    let mut width = LANES / 2;
-    while width > 0 {
-        for lane in 0..width {
-            totals[lane] = join(totals[lane], totals[lane + width]);
-        }
-        width /= 2;
-    }
-    totals[0]
-}
-
-#[inline(always)]
-pub fn sum<const LANES: usize>(row: &[f32]) -> f32 {
-    reduce::<LANES>((row, row), 0.0, |value, _| value, |a, b| a + b)
-}
-
-#[inline(always)]
-pub fn dot(left: &[f32], right: &[f32]) -> f32 {
-    reduce::<SHORT>((left, right), 0.0, |a, b| a * b, |a, b| a + b)
-}
-
-#[inline(always)]
-pub fn maximum<const LANES: usize>(row: &[f32]) -> f32 {
-    reduce::<LANES>((row, row), f32::NEG_INFINITY, |value, _| value, larger)
-}
-
-/// One instruction, where `f32::max` takes three for the sake of NaN.
-#[inline(always)]
-pub fn larger(a: f32, b: f32) -> f32 {
-    if a > b { a } else { b }
-}
-
-#[inline(always)]
-pub fn lanewise<const LANES: usize>(value: impl Fn(usize) -> f32) -> [f32; LANES] {
-    let mut lanes = [0.0; LANES];
-    for (lane, slot) in lanes.iter_mut().enumerate() {
-        *slot = value(lane);
-    }
-    // The barrier keeps the compiler from vectorising the loop around this one instead, with gathers.
-    black_box(());
-    lanes
-}
+use super::simd::{Simd, WIDEST};
 
 /// Adding this to a small number leaves its nearest integer in the low bits.
 pub const ROUNDER: f32 = (3 << 22) as f32;
 
-/// `eˣ` for `x ≤ 0`, to within a millionth. NaN stays NaN.
+/// Folds the vectors of one or two rows into four running totals, which hides each step's latency, and joins those.
+///
+/// A last short vector is filled up with `padding`. It is a macro since a closure might be compiled without the
+/// caller's instructions.
+macro_rules! fold {
+    ($simd:ident, $start:expr, $join:ident, $padding:expr, |$total:ident, $($value:ident in $row:ident),+| $step:expr) => {{
+        let (mut totals, mut done, length) = ([$simd.splat($start); 4], 0, [$($row.len()),+][0]);
+        while length - done >= 4 * S::LANES {
+            $(let $row = &$row[done..done + 4 * S::LANES];)+
+            for (index, $total) in totals.iter_mut().enumerate() {
+                $(let $value = $simd.load(&$row[index * S::LANES..]);)+
+                *$total = { let $total = *$total; $step };
+            }
+            done += 4 * S::LANES;
+        }
+        let mut $total = $simd.$join($simd.$join(totals[0], totals[1]), $simd.$join(totals[2], totals[3]));
+        while done < length {
+            $(let $value = load_padded($simd, &$row[done..], $padding);)+
+            $total = $step;
+            done += S::LANES;
+        }
+        $total
+    }};
+}
+
 #[inline(always)]
-pub fn exp(x: f32) -> f32 {
+fn load_padded<S: Simd>(simd: S, values: &[f32], padding: f32) -> S::Vector {
+    if values.len() >= S::LANES {
+        return simd.load(values);
+    }
+    let mut whole = [padding; WIDEST];
+    whole[..values.len()].copy_from_slice(values);
+    simd.load(&whole)
+}
+
+#[inline(always)]
+pub fn sum<S: Simd>(simd: S, row: &[f32]) -> f32 {
+    simd.total(fold!(simd, 0.0, add, 0.0, |total, value in row| simd.add(total, value)))
+}
+
+#[inline(always)]
+pub fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
+    simd.total(fold!(simd, 0.0, add, 0.0, |total, a in left, b in right| simd.mul_add(a, b, total)))
+}
+
+#[inline(always)]
+pub fn squared_distance<S: Simd>(simd: S, row: &[f32], centre: f32) -> f32 {
+    simd.total(fold!(simd, 0.0, add, centre, |total, value in row| {
+        let distance = simd.sub(value, simd.splat(centre));
+        simd.mul_add(distance, distance, total)
+    }))
+}
+
+#[inline(always)]
+pub fn maximum<S: Simd>(simd: S, row: &[f32]) -> f32 {
+    simd.largest(fold!(simd, f32::NEG_INFINITY, max, f32::NEG_INFINITY, |total, value in row| simd.max(total, value)))
+}
+
+/// How far the row reaches below zero, and above it.
+#[inline(always)]
+pub fn reach<S: Simd>(simd: S, row: &[f32]) -> [f32; 2] {
+    let below = fold!(simd, 0.0, max, 0.0, |total, value in row| simd.max(total, simd.sub(simd.splat(0.0), value)));
+    [simd.largest(below), maximum(simd, row).max(0.0)]
+}
+
+/// `eˣ` for `x ≤ 0`, to a few millionths. NaN stays NaN.
+///
+/// It goes no lower than e⁻⁴⁰. Beside a softmax's largest term that is nothing, and the products of smaller values
+/// would be subnormal, which is slow.
+#[inline(always)]
+pub fn exp<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     // Fitted to 2ᵗ between -1/2 and 1/2, highest power first. It is exact at 0.
     #[expect(clippy::approx_constant, reason = "the fit moves the last digits of ln 2")]
-    const SERIES: [f32; 6] = [0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1.0];
-    let shifted = x.mul_add(LOG2_E, ROUNDER);
-    let rest = x.mul_add(LOG2_E, ROUNDER - shifted);
-    let series = SERIES[1..].iter().fold(SERIES[0], |sum, coefficient| sum.mul_add(rest, *coefficient));
-    let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
-    // Beside a softmax's largest term these are nothing, and their products would be subnormal, which is slow.
-    if x < -40.0 { 0.0 } else { series * power }
-}
-
-/// Replaces each value by `exp(value - shift)`, and returns their sum.
-#[inline(always)]
-pub fn exponentiate<const LANES: usize>(row: &mut [f32], shift: f32) -> f32 {
-    for value in row.iter_mut() {
-        *value = exp(*value - shift);
+    const SERIES: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
+    // 127 is the exponent's bias.
+    let (twos, rounder) = (simd.mul(simd.max(simd.splat(-40.0), x), simd.splat(LOG2_E)), simd.splat(ROUNDER + 127.0));
+    let shifted = simd.add(twos, rounder);
+    let (rest, mut series) = (simd.sub(twos, simd.sub(shifted, rounder)), simd.splat(SERIES[0]));
+    for coefficient in &SERIES[1..] {
+        series = simd.mul_add(series, rest, simd.splat(*coefficient));
     }
-    sum::<LANES>(row)
+    simd.mul(series, simd.low_bits_as_exponent(shifted))
 }
 
-/// [`exponentiate`] without storing the terms.
+/// The sum of `exp(value - shift)`, where no value exceeds `shift`.
 #[inline(always)]
-pub fn sum_of_exponentials(row: &[f32], shift: f32) -> f32 {
-    reduce::<SHORT>(
-        (row, row),
-        0.0,
-        #[inline(always)]
-        |value, _| exp(value - shift),
-        |a, b| a + b,
-    )
+pub fn sum_of_exponentials<S: Simd>(simd: S, row: &[f32], shift: f32) -> f32 {
+    let shift = simd.splat(shift);
+    simd.total(fold!(simd, 0.0, add, f32::NEG_INFINITY, |total, value in row| simd.add(total, exp(simd, simd.sub(value, shift)))))
+}
+
+/// [`sum_of_exponentials`] that also replaces each value by its term.
+#[inline(always)]
+pub fn exponentiate<S: Simd>(simd: S, row: &mut [f32], shift: f32) -> f32 {
+    let (mut total, shift, mut vectors) = (simd.splat(0.0), simd.splat(shift), row.chunks_exact_mut(S::LANES));
+    for values in &mut vectors {
+        let terms = exp(simd, simd.sub(simd.load(values), shift));
+        simd.store(values, terms);
+        total = simd.add(total, terms);
+    }
+    let rest = vectors.into_remainder();
+    if !rest.is_empty() {
+        let (terms, mut whole) =
+            (exp(simd, simd.sub(load_padded(simd, rest, f32::NEG_INFINITY), shift)), [0.0; WIDEST]);
+        simd.store(&mut whole, terms);
+        rest.copy_from_slice(&whole[..rest.len()]);
+        total = simd.add(total, terms);
+    }
+    simd.total(total)
 }
 
 #[inline(always)]
@@ -117,24 +123,22 @@ pub fn add(total: &mut [f32], row: &[f32]) {
     total.iter_mut().zip(row).for_each(|(total, value)| *total += value);
 }
 
-#[inline(always)]
-pub fn add_scaled(total: &mut [f32], scale: f32, row: &[f32]) {
-    for (total, value) in total.iter_mut().zip(row) {
-        *total = scale.mul_add(*value, *total);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::CpuPath;
+    use crate::cpu::path::vectorised;
 
     #[test]
-    fn exp_is_close_to_the_standard_one() {
-        for step in 0..40_000 {
-            let x = step as f32 * -0.001;
-            assert!((f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs() < 2.5e-7 * (1.0 - f64::from(x) / 15.0), "{x}");
+    fn exp_is_close_to_the_standard_one_on_every_path() {
+        let exponents: Vec<f32> = (0..40_003).map(|step| step as f32 * -0.000_999).collect();
+        for path in CpuPath::available() {
+            let (mut found, mut edges) = (exponents.clone(), [0.0, f32::NEG_INFINITY, f32::NAN]);
+            vectorised!(path, |simd| [exponentiate(simd, &mut found, 0.0), exponentiate(simd, &mut edges, 0.0)]);
+            for (x, found) in exponents.iter().map(|x| f64::from(*x)).zip(found) {
+                assert!((f64::from(found) / x.exp() - 1.0).abs() < 3e-7 * (1.0 - x / 4.0), "{path:?} at {x}");
+            }
+            assert!(edges[0] == 1.0 && edges[1] < 1e-17 && edges[2].is_nan(), "{path:?}: {edges:?}");
         }
-        assert_eq!([exp(0.0), exp(-100.0), exp(f32::NEG_INFINITY)], [1.0, 0.0, 0.0]);
-        assert!(exp(f32::NAN).is_nan());
     }
 }

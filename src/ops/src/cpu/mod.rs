@@ -14,6 +14,7 @@ mod output;
 mod packing;
 mod path;
 mod product;
+mod simd;
 mod threads;
 mod view;
 mod words;

@@ -1,5 +1,5 @@
 use super::Cpu;
-use super::lanes::{self, LONG};
+use super::lanes;
 use super::path::vectorised;
 use crate::Adam;
 
@@ -10,7 +10,7 @@ pub fn norm(cpu: &Cpu, values: &[f32]) -> f64 {
     let mut squares = cpu.pool.matrix(values.len().div_ceil(TASK_VALUES), 1);
     cpu.threads.by_rows([squares.view_mut()], 1, |task, [mut sum]| {
         let part = &values[task * TASK_VALUES..values.len().min((task + 1) * TASK_VALUES)];
-        sum.row(0)[0] = vectorised!(cpu.path, lanes::reduce::<LONG>((part, part), 0.0, |a, b| a * b, |a, b| a + b));
+        sum.row(0)[0] = vectorised!(cpu.path, |simd| lanes::dot(simd, part, part));
     });
     squares.values().iter().copied().map(f64::from).sum::<f64>().sqrt()
 }
@@ -20,7 +20,7 @@ pub fn adam(cpu: &Cpu, step: Adam, vectors: [&mut [f32]; 4]) {
     let (rate, root_factor) = step.factors();
     let tasks = 0..vectors[0].len().div_ceil(TASK_VALUES);
     cpu.threads.divide(tasks, vectors, &split, &|_, [values, gradients, means, squares]| {
-        vectorised!(cpu.path, {
+        vectorised!(cpu.path, |_| {
             for (((value, gradient), mean), square) in values.iter_mut().zip(gradients).zip(means).zip(squares) {
                 let scaled = flushed(std::mem::take(gradient) * step.gradient_scale, 1e-15);
                 *mean = flushed(Adam::BETA_1 * *mean + (1.0 - Adam::BETA_1) * scaled, 1e-20);

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use super::Cpu;
 use super::kernel::Start;
-use super::lanes::{self, LONG};
+use super::lanes;
 use super::memory::Matrix;
 use super::packing::PackedRows;
 use super::path::vectorised;
 use super::product::{Finish, Product};
+use super::simd::Simd;
 use super::view::{ViewMut, pieces};
 use crate::{Loss, Slot, TokenLoss, Weights};
 
@@ -62,7 +63,8 @@ fn cross_entropy(cpu: &Cpu, loss: Loss, scale: f32, logits: &mut Matrix, losses:
     let [smoothed, nll] = results.each_mut().map(Matrix::view_mut);
     cpu.threads.by_rows([logits.view_mut(), smoothed, nll], 4, |first, [mut logits, mut smoothed, mut nll]| {
         for (row, target) in (0..logits.rows()).zip(&loss.targets[first..]) {
-            let token = vectorised!(cpu.path, row_loss(logits.row(row), *target as usize, loss.smoothing, scale));
+            let token =
+                vectorised!(cpu.path, |simd| row_loss(simd, logits.row(row), *target as usize, loss.smoothing, scale));
             (smoothed.row(row)[0], nll.row(row)[0]) = (token.smoothed, token.nll);
         }
     });
@@ -71,10 +73,10 @@ fn cross_entropy(cpu: &Cpu, loss: Loss, scale: f32, logits: &mut Matrix, losses:
 }
 
 #[inline(always)]
-fn row_loss(logits: &mut [f32], target: usize, smoothing: f32, scale: f32) -> TokenLoss {
+fn row_loss(simd: impl Simd, logits: &mut [f32], target: usize, smoothing: f32, scale: f32) -> TokenLoss {
     let size = logits.len() as f32;
-    let (largest, mean, wanted) = (lanes::maximum::<LONG>(logits), lanes::sum::<LONG>(logits) / size, logits[target]);
-    let total = lanes::exponentiate::<LONG>(logits, largest);
+    let (largest, mean, wanted) = (lanes::maximum(simd, logits), lanes::sum(simd, logits) / size, logits[target]);
+    let total = lanes::exponentiate(simd, logits, largest);
     let (share, spread) = (scale / total, scale * smoothing / size);
     logits.iter_mut().for_each(|value| *value = *value * share - spread);
     logits[target] -= scale * (1.0 - smoothing);

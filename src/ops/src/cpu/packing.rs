@@ -125,8 +125,10 @@ impl PackedWeight {
             let panels = [ViewMut::new(&mut self.words, layout.panel_words()), steps, sums];
             return cpu.threads.by_rows(panels, 1, |panel, [mut words, mut steps, mut sums]| {
                 convert_and_transpose(cpu, layout, outputs(panel), words.row(0), |output, row, words| {
-                    [steps.row(0)[output], sums.row(0)[output]] =
-                        vectorised!(cpu.path, words::quantise_weights(row, layout.kernel.weight_limit, words));
+                    [steps.row(0)[output], sums.row(0)[output]] = vectorised!(
+                        cpu.path,
+                        |simd| words::quantise_weights(simd, row, layout.kernel.weight_limit, words)
+                    );
                 });
             });
         }
@@ -139,7 +141,7 @@ impl PackedWeight {
                     transpose(cpu.path, part, ViewMut::new(&mut blocks.row(block)[..part.columns * width], width));
                 } else {
                     convert_and_transpose(cpu, layout, part, blocks.row(block), |_, row, words| {
-                        vectorised!(cpu.path, words::bf16_along(row, words));
+                        vectorised!(cpu.path, |_| words::bf16_along(row, words));
                     });
                 }
             }
@@ -185,7 +187,7 @@ impl<'a> PackedRows<'a> {
             cpu.threads.by_columns(words, task_columns * layout.block_depth, |first_word, mut words| {
                 let first = first_word / layout.block_depth;
                 let part = rows.block(0..rows.rows, first..rows.columns.min(first + task_columns));
-                vectorised!(cpu.path, fill_panels(precision, part, width, layout.panel_words(), words.row(0)));
+                vectorised!(cpu.path, |_| fill_panels(precision, part, width, layout.panel_words(), words.row(0)));
             });
         });
         Self { layout, source, copy: Some(copy) }

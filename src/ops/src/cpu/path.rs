@@ -9,6 +9,8 @@ pub struct CpuPath(pub(super) Instructions);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Instructions {
     Plain,
+    #[cfg(test)]
+    Wide,
     #[cfg(target_arch = "x86_64")]
     Avx2,
     #[cfg(target_arch = "x86_64")]
@@ -26,6 +28,8 @@ impl CpuPath {
     /// Slowest first.
     pub fn available() -> Vec<Self> {
         let mut found = vec![Instructions::Plain];
+        #[cfg(test)]
+        found.push(Instructions::Wide);
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::is_x86_feature_detected as has;
@@ -61,6 +65,8 @@ impl CpuPath {
     pub fn name(self) -> &'static str {
         match self.0 {
             Instructions::Plain => "plain",
+            #[cfg(test)]
+            Instructions::Wide => "wide",
             #[cfg(target_arch = "x86_64")]
             Instructions::Avx2 => "avx2",
             #[cfg(target_arch = "x86_64")]
@@ -77,41 +83,50 @@ impl CpuPath {
     pub fn has_bf16(self) -> bool {
         self.name() == "avx512-bf16"
     }
+}
 
-    /// Compiles `work` for this path. It and all that it calls must be `#[inline(always)]` to take part.
-    #[inline(always)]
-    pub(super) fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
-        match self.0 {
+/// `vectorised!(path, |simd| expression)` compiles the expression for each path, and runs the one for `path`.
+///
+/// All that it calls must be `#[inline(always)]` to take part.
+macro_rules! vectorised {
+    ($path:expr, |$simd:pat_param| $work:expr) => {{
+        use $crate::cpu::path::Instructions;
+        use $crate::cpu::simd as paths;
+        match $path.0 {
+            Instructions::Plain => {
+                let $simd = paths::Plain;
+                $work
+            }
+            #[cfg(test)]
+            Instructions::Wide => {
+                let $simd = paths::wide::Wide;
+                $work
+            }
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: `available` found these features before it made `self`.
-            Instructions::Avx2 => unsafe { with_avx2(work) },
+            // SAFETY: `available` found these features before it made the path.
+            Instructions::Avx2 => unsafe {
+                paths::x86::with_avx2(
+                    #[inline(always)]
+                    |$simd| $work,
+                )
+            },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
-            Instructions::Avx512 { .. } => unsafe { with_avx512(work) },
-            _ => work(),
+            Instructions::Avx512 { .. } => unsafe {
+                paths::x86::with_avx512(
+                    #[inline(always)]
+                    |$simd| $work,
+                )
+            },
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: as above.
+            Instructions::Neon => unsafe {
+                paths::arm::with_neon(
+                    #[inline(always)]
+                    |$simd| $work,
+                )
+            },
         }
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma")]
-fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
-    work()
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
-fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
-    work()
-}
-
-/// `vectorised!(path, expression)`: see [`CpuPath::vectorised`].
-macro_rules! vectorised {
-    ($path:expr, $work:expr) => {
-        $path.vectorised(
-            #[inline(always)]
-            || $work,
-        )
-    };
+    }};
 }
 pub(super) use vectorised;

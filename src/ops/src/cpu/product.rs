@@ -6,6 +6,7 @@ use super::kernel::{Left, STRIP, Start};
 use super::memory::with_scratch;
 use super::packing::{Operand, fill_panels};
 use super::path::vectorised;
+use super::simd::Simd;
 use super::view::{View, ViewMut, pieces};
 use super::{Cpu, Precision, lanes, words};
 
@@ -97,10 +98,10 @@ impl<'a> Product<'a> {
         let layout = self.right.layout;
         let rows = first_row..first_row + part.output.rows();
         with_scratch(rows.len().next_multiple_of(LEFT_PANEL) * (layout.block_depth + 2), |scratch| {
-            vectorised!(cpu.path, {
+            vectorised!(cpu.path, |simd| {
                 for (block, depth) in layout.blocks().enumerate() {
                     let last = depth.end == layout.depth;
-                    let left = self.prepare_left(rows.clone(), depth, scratch, part.sums);
+                    let left = self.prepare_left(simd, rows.clone(), depth, scratch, part.sums);
                     self.multiply_block(&left, block, last, (first_row, first_column), &mut part.output);
                 }
             })
@@ -111,6 +112,7 @@ impl<'a> Product<'a> {
     #[inline(always)]
     fn prepare_left<'s>(
         self,
+        simd: impl Simd,
         rows: Range<usize>,
         depth: Range<usize>,
         scratch: &'s mut [f32],
@@ -140,7 +142,9 @@ impl<'a> Product<'a> {
         for (row, converted) in converted.chunks_mut(words + 2).enumerate() {
             let (converted, scaling) = converted.split_at_mut(words);
             match precision {
-                Precision::Int8 => scaling.copy_from_slice(&words::quantise_activations(block.row(row), converted)),
+                Precision::Int8 => {
+                    scaling.copy_from_slice(&words::quantise_activations(simd, block.row(row), converted))
+                }
                 _ => words::bf16_along(block.row(row), converted),
             }
         }
@@ -184,11 +188,10 @@ impl<'a> Product<'a> {
 
     #[inline(always)]
     fn dequantise(self, scaling: &[f32], columns: Range<usize>, values: &mut [f32]) {
-        let (row_step, zero) = (scaling[0], scaling[1] as i32);
+        let (row_step, zero) = (scaling[0], scaling[1]);
         let [steps, sums] = self.right.steps_and_sums;
         for ((value, step), sum) in values.iter_mut().zip(&steps[columns.clone()]).zip(&sums[columns.clone()]) {
-            let offset = zero.wrapping_mul(sum.to_bits() as i32);
-            *value = (value.to_bits() as i32).wrapping_sub(offset) as f32 * (row_step * step);
+            *value = (value.to_bits() as i32 as f32 - zero * sum) * (row_step * step);
         }
         match self.start {
             Start::Bias(bias) => lanes::add(values, &bias[columns]),
@@ -202,7 +205,7 @@ impl<'a> Product<'a> {
         match self.finish {
             Finish::Keep => {}
             // Written so that NaN passes, and reaches the loss.
-            Finish::Relu => values.iter_mut().for_each(|value| *value = lanes::larger(0.0, *value)),
+            Finish::Relu => values.iter_mut().for_each(|value| *value = if *value < 0.0 { 0.0 } else { *value }),
             Finish::Gate(activations) => {
                 for (value, activation) in values.iter_mut().zip(&activations.row(row)[columns]) {
                     *value = if *activation > 0.0 { *value } else { 0.0 };

@@ -1,7 +1,8 @@
 //! Turns f32 values into the words that the kernel multiplies.
 
 use super::Precision;
-use super::lanes::{self, ROUNDER, SHORT};
+use super::lanes::{self, ROUNDER};
+use super::simd::Simd;
 use super::view::View;
 
 impl Precision {
@@ -52,22 +53,22 @@ pub fn across(precision: Precision, from: View, step: usize, words: &mut [f32]) 
 ///
 /// Returns the size of a step, and the byte that stands for zero.
 #[inline(always)]
-pub fn quantise_activations(row: &[f32], words: &mut [f32]) -> [f32; 2] {
-    let below = lanes::reduce::<SHORT>((row, row), 0.0, |value, _| -value, lanes::larger);
+pub fn quantise_activations(simd: impl Simd, row: &[f32], words: &mut [f32]) -> [f32; 2] {
+    let [below, above] = lanes::reach(simd, row);
     // One level is spare, since zero is rounded up to a whole one.
-    let step = (lanes::maximum::<SHORT>(row).max(0.0) + below).max(1e-30) / 254.0;
+    let step = (above + below).max(1e-30) / 254.0;
     let zero = (below / step).ceil();
     to_bytes(row, step, zero, words);
     [step, zero]
 }
 
-/// Signed bytes up to `limit`. Returns the size of a step, and the sum of the bytes as the bits of an i32.
+/// Signed bytes up to `limit`. Returns the size of a step, and the sum of the bytes.
 #[inline(always)]
-pub fn quantise_weights(row: &[f32], limit: f32, words: &mut [f32]) -> [f32; 2] {
-    let step = lanes::reduce::<SHORT>((row, row), 1e-30, |value, _| value.abs(), lanes::larger) / limit;
+pub fn quantise_weights(simd: impl Simd, row: &[f32], limit: f32, words: &mut [f32]) -> [f32; 2] {
+    let step = lanes::reach(simd, row).into_iter().fold(1e-30, f32::max) / limit;
     to_bytes(row, step, 0.0, words);
     let sum: i32 = bytemuck::cast_slice::<f32, i8>(words).iter().map(|byte| i32::from(*byte)).sum();
-    [step, f32::from_bits(sum as u32)]
+    [step, sum as f32]
 }
 
 #[inline(always)]

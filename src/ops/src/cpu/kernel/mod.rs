@@ -1,4 +1,4 @@
-//! The innermost matrix product, and all explicit vector code.
+//! The innermost matrix product.
 //!
 //! Operands are 32-bit words that hold one f32, two bf16 or four bytes, neighbours along the summed dimension. So one
 //! loop serves every precision, and only the instruction that multiplies two words differs.
@@ -7,6 +7,8 @@
 mod neon;
 mod plain;
 mod tile;
+#[cfg(test)]
+mod wide;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -73,6 +75,8 @@ impl Kernel {
     pub fn new(path: CpuPath, precision: Precision) -> Self {
         match path.0 {
             Instructions::Plain => plain::kernel(precision),
+            #[cfg(test)]
+            Instructions::Wide => wide::kernel(precision),
             #[cfg(target_arch = "x86_64")]
             Instructions::Avx2 => x86::avx2_kernel(precision),
             #[cfg(target_arch = "x86_64")]
