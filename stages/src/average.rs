@@ -58,7 +58,8 @@ impl Stage for Average {
         job.require_space(fs::metadata(&weights).reading(&weights)?.len(), "")?;
         ModelFolder::average(&folders, job.output)?;
         let (first, last) = (words::number(updates[0]), words::number(updates[updates.len() - 1]));
-        let mut summary = format!("{}, updates {first} to {last}", words::count(updates.len(), "checkpoint"));
+        let span = if updates.len() == 1 { format!("update {last}") } else { format!("updates {first} to {last}") };
+        let mut summary = format!("{}, {span}", words::count(updates.len(), "checkpoint"));
         if (updates.len() as u64) < self.last {
             summary += &format!(": all of them, since the training made fewer than {}", self.last);
         }

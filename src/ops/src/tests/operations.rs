@@ -8,7 +8,7 @@ fn sentences(lengths: &[usize], vocabulary: usize) -> Sentences {
     text
 }
 
-const LENGTHS: [usize; 9] = [1, 2, 7, 15, 16, 17, 32, 33, 70];
+const LENGTHS: [usize; 9] = [1, 2, 7, 15, 16, 17, 64, 33, 135];
 
 #[derive(Debug)]
 struct AttentionCase {
