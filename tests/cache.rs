@@ -54,7 +54,8 @@ fn spelling_changes_no_key() {
     project.write("tiny.toml", format!("\u{feff}# a comment\n{}", reordered.join("\n\n")).replace('\n', "\r\n"));
     project.edit("tiny.toml", "[train]", "[train]\ndropout = 0.10\nseed = 0x1\nprecision = 'auto'");
     project.edit("tiny.toml", "[average]", "[renamed]\nstage = 'average'");
-    let defaults = "train.model.d_k=8 decode.stop=exact decode.alpha=6e-1 score.metrics=['chrf','bleu'] decode.inputs.model=renamed";
+    let defaults = "train.model.d_k=8 decode.stop=exact decode.alpha=6e-1 \
+                    score.metrics=['chrf','bleu'] decode.inputs.model=renamed";
     assert_eq!(project.run(defaults).ran(), NONE);
 }
 

@@ -65,7 +65,8 @@ fn a_child_merges_tables_removes_steps_and_keeps_paths_where_they_were_written()
     project.write("pipelines/other.de", "Eins.\n");
     let child = "average = false\n[pipeline]\nextends = '../tiny.toml'\n\
                  [corpus]\ntest.more = { files = ['other.en', 'other.de'] }\n\
-                 [decode_dev]\nstage = 'decode'\nmax_length = 4\ninputs = { model = 'train:best', text = 'corpus:dev' }\n";
+                 [decode_dev]\nstage = 'decode'\nmax_length = 4\n\
+                 inputs = { model = 'train:best', text = 'corpus:dev' }\n";
     project.write("pipelines/child.toml", child);
     let report = project.pipe("run child --json").ok().report();
     assert_eq!(report.ran(), ["corpus", "decode", "decode_dev", "score"]);

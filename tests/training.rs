@@ -109,7 +109,8 @@ fn patience_is_remembered_across_a_restart_and_the_best_checkpoint_is_kept() {
 fn nan_stops_the_training_and_is_never_cached() {
     let project = Project::new();
     // The rate climbs until the weights overflow, after some good checkpoints.
-    let options = "corpus.dev.own=false train.peak_learning_rate=1e15 train.warmup=1000000 train.updates=500 train.checkpoint_every=1";
+    let options = "corpus.dev.own=false train.peak_learning_rate=1e15 train.warmup=1000000 \
+                   train.updates=500 train.checkpoint_every=1";
     let failed = project.try_run(options).exits(1, &["NaN or infinite at update", "is kept"]);
     let update: u64 = failed.stderr.split("at update ").nth(1).unwrap().split(';').next().unwrap().parse().unwrap();
     assert_eq!(failed.report().steps().last().unwrap()["name"], "train");

@@ -18,7 +18,8 @@ pub struct Score {
     /// [default: stdin]
     hypothesis: Option<PathBuf>,
     /// Repeat it for several
-    #[arg(long = "metric", value_name = "METRIC", default_value = "bleu", value_parser = one_of::<Metric>(&["bleu", "chrf"]))]
+    #[arg(long = "metric", value_name = "METRIC", default_value = "bleu")]
+    #[arg(value_parser = one_of::<Metric>(&["bleu", "chrf"]))]
     metrics: Vec<Metric>,
     /// How BLEU splits words
     #[arg(long, default_value = "13a", value_parser = one_of::<Tokenize>(&["13a", "intl", "char", "none"]))]

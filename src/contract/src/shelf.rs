@@ -12,7 +12,7 @@ pub trait Shelf: Sync {
     /// The entry's folder, if its files are there at their sizes.
     fn peek(&self, name: &str) -> Option<PathBuf>;
 
-    /// A copy of the entry, rehashed, which is the caller's to move or remove. A damaged entry is reported and set aside.
+    /// A rehashed copy of the entry, the caller's to move or remove. A damaged entry is reported and set aside.
     fn open(&self, name: &str) -> Result<Option<PathBuf>>;
 
     /// An empty folder to fill and then publish.

@@ -39,7 +39,10 @@ impl Keyed {
         for ((file, _), digest) in step.files.iter().zip(files) {
             digests.insert(format!("{}: {}", file.setting, file.written), json!(digest));
         }
-        let with = |settings: Value, inputs: &Map<String, Value>| json!({"stage": step.kind.name, "version": step.kind.version, "settings": settings, "inputs": inputs});
+        let with = |settings: Value, inputs: &Map<String, Value>| {
+            let (stage, version) = (step.kind.name, step.kind.version);
+            json!({"stage": stage, "version": version, "settings": settings, "inputs": inputs})
+        };
         let document = with(step.stage.keyed_settings(), &digests);
         let shelved = step.stage.shelf_key().map(|part| {
             digests.retain(|name, _| part.inputs.contains(&name.as_str()));

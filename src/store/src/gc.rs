@@ -135,7 +135,7 @@ impl Store {
         Ok(finished.chain(self.folders_by_digest(Area::Shelves)?.into_iter().map(|(key, _)| key)).collect())
     }
 
-    /// Runs hold this up only while they plan or publish, and it holds them up only until the garbage has lost its names.
+    /// Runs hold this up only while they plan or publish, and it holds them up only while it renames the garbage.
     pub fn collect(&self, models: &BTreeSet<Digest>) -> Result<Sweep> {
         self.clear_dead_leases()?;
         let lock = self.cleaning_lock()?;

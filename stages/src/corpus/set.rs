@@ -57,7 +57,8 @@ impl Set {
             (None, _, _, None) => "`files` is missing",
             _ => "has more than one of `download`, `archive` and `synthetic`, or `files` beside `synthetic`",
         };
-        let forms = "write { files = [SOURCE, TARGET] }, with `download` or `archive` if they lie in one, or { download = [SOURCE, TARGET] }";
+        let forms = "write { files = [SOURCE, TARGET] }, with `download` or `archive` if they lie in one, \
+                     or { download = [SOURCE, TARGET] }";
         Err(SettingError::new(setting, problem).remedy(forms))
     }
 

@@ -120,7 +120,8 @@ impl Route {
     pub fn describe_restart(&self, horizon: &Horizon) -> Option<String> {
         let (saved, left) = (words::number(self.passed_over?), words::count(horizon.updates, "update"));
         let why = format!(
-            "replays from the start: {left}, since it needs weights that the training saved at {saved} did not make or `keep`"
+            "replays from the start: {left}, since it needs weights \
+             that the training saved at {saved} did not make or `keep`"
         );
         self.state.is_none().then_some(why)
     }

@@ -12,7 +12,8 @@ pub const ROUNDER: f32 = (3 << 22) as f32;
 /// A last short vector is filled up with `padding`. It is a macro since a closure might be compiled without the
 /// caller's instructions.
 macro_rules! fold {
-    ($simd:ident, $start:expr, $join:ident, $padding:expr, |$total:ident, $($value:ident in $row:ident),+| $step:expr) => {{
+    ($simd:ident, $start:expr, $join:ident, $padding:expr,
+     |$total:ident, $($value:ident in $row:ident),+| $step:expr) => {{
         let (mut totals, mut done, length) = ([$simd.splat($start); 4], 0, [$($row.len()),+][0]);
         while length - done >= 4 * S::LANES {
             $(let $row = &$row[done..done + 4 * S::LANES];)+
@@ -95,7 +96,9 @@ pub fn exp<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
 #[inline(always)]
 pub fn sum_of_exponentials<S: Simd>(simd: S, row: &[f32], shift: f32) -> f32 {
     let shift = simd.splat(shift);
-    simd.total(fold!(simd, 0.0, add, f32::NEG_INFINITY, |total, value in row| simd.add(total, exp(simd, simd.sub(value, shift)))))
+    simd.total(fold!(simd, 0.0, add, f32::NEG_INFINITY, |total, value in row| {
+        simd.add(total, exp(simd, simd.sub(value, shift)))
+    }))
 }
 
 /// [`sum_of_exponentials`] that also replaces each value by its term.

@@ -1,4 +1,4 @@
-//! Vector arithmetic for the work between products. A value of a [`Simd`] type proves that the CPU has its instructions.
+//! Vector arithmetic for the work between products. A value of a [`Simd`] type proves that the CPU can run it.
 //!
 //! The compiler vectorises plain loops over elements well, but sums and maxima only by luck, so those are spelled out.
 
@@ -110,7 +110,8 @@ pub mod x86 {
         mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
         mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
         max(a: __m256, b: __m256) -> __m256 = _mm256_max_ps(a, b);
-        low_bits_as_exponent(a: __m256) -> __m256 = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
+        low_bits_as_exponent(a: __m256) -> __m256 =
+            _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
         total(a: __m256) -> f32 = join_eight!(a, _mm_add_ps);
         largest(a: __m256) -> f32 = join_eight!(a, _mm_max_ps);
     }
@@ -122,7 +123,8 @@ pub mod x86 {
         mul(a: __m512, b: __m512) -> __m512 = _mm512_mul_ps(a, b);
         mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
         max(a: __m512, b: __m512) -> __m512 = _mm512_max_ps(a, b);
-        low_bits_as_exponent(a: __m512) -> __m512 = _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)));
+        low_bits_as_exponent(a: __m512) -> __m512 =
+            _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)));
         total(a: __m512) -> f32 = _mm512_reduce_add_ps(a);
         largest(a: __m512) -> f32 = _mm512_reduce_max_ps(a);
     }

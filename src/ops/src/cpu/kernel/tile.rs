@@ -57,7 +57,7 @@ unsafe fn panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
     step: impl Fn(V, V, V) -> V + Copy,
     scalar: impl Fn(f32, f32, f32) -> f32 + Copy,
 ) {
-    // Hidden from the compiler, the rows share one offset. Else it steps from row to row, at five more additions a step.
+    // Hidden from the compiler, the rows share one offset. Else it walks from row to row, at five additions a step.
     let left: [_; ROWS] =
         black_box(std::array::from_fn(|row| strip.left.words.as_ptr().wrapping_add(row * strip.left.row_stride)));
     let (mut column, mut right, mut ahead) = (0, strip.right.words.as_ptr(), strip.ahead);
