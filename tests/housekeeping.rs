@@ -147,3 +147,13 @@ fn removing_a_model_spares_a_longer_training_that_never_finished() {
     assert!(swept.contains("train, unfinished") && !first.folder("train").exists(), "{swept}");
     assert_eq!(project.plan("train.updates=100000000").step("train")["status"], "resume");
 }
+
+#[test]
+fn gc_does_not_guess_what_a_damaged_pin_kept() {
+    let (project, _) = Project::trained();
+    project.pipe("pin tiny.toml").ok();
+    std::fs::write(&list(&project.path("artifacts/pins"))[0], "{}").unwrap();
+    project.pipe("gc").exits(1, &["the pin", "is damaged"]);
+    project.pipe("verify").exits(1, &["1 damaged"]);
+    project.pipe("gc").ok();
+}

@@ -84,7 +84,11 @@ impl Store {
         if let Some(busy) = roots.intersection(models).next() {
             return Err(Error::usage(format!("a running pipe uses the model {}", busy.short())).remedy("wait for it"));
         }
-        for Pin { name, run } in self.pins()? {
+        for path in disk::list(&self.area(Area::Pins))? {
+            let Pin { name, run } = disk::read_json(&path)?.ok_or_else(|| {
+                Error::failure(format!("the pin {} is damaged, so what it keeps is unknown", path.display()))
+                    .remedy("pin that run again, and then let `pipe verify` set the file aside")
+            })?;
             let traces = run.steps.values().flat_map(|trace| [trace.key, trace.shelf]);
             let pinned: BTreeSet<_> = traces.chain(run.outputs.into_values()).collect();
             if let Some(model) = pinned.intersection(models).next() {

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use pipe_contract::{Digest, Result};
-use serde::de::IgnoredAny;
+use serde::de::DeserializeOwned;
 
 use crate::store::Area;
-use crate::{Damage, Lease, Presence, Record, disk, shelf};
+use crate::{Damage, Latest, Lease, Pin, Presence, Record, Run, Store, disk, shelf};
 
 #[derive(Default)]
 pub struct Verification {
@@ -12,6 +13,13 @@ pub struct Verification {
     pub bytes: u64,
     /// Each with the step that it belongs to, where that is known.
     pub damage: Vec<(Option<String>, Damage)>,
+}
+
+impl Store {
+    fn unreadable<T: DeserializeOwned>(&self, area: Area) -> Result<Vec<PathBuf>> {
+        let paths = disk::list(&self.area(area))?.into_iter();
+        Ok(paths.filter(|path| matches!(disk::read_json::<T>(path), Ok(None)) && path.exists()).collect())
+    }
 }
 
 impl Lease<'_> {
@@ -36,13 +44,13 @@ impl Lease<'_> {
                 found.damage.extend(damage.into_iter().map(|damage| (Some(record.step.clone()), damage)));
             }
         }
-        for area in [Area::Replaced, Area::Runs, Area::Latest, Area::Pins] {
-            for path in disk::list(&store.area(area))? {
-                if disk::read_json::<IgnoredAny>(&path)?.is_none() && path.exists() {
-                    found.damage.push(unreadable(path));
-                }
-            }
-        }
+        let history = [
+            store.unreadable::<Record>(Area::Replaced)?,
+            store.unreadable::<Run>(Area::Runs)?,
+            store.unreadable::<Latest>(Area::Latest)?,
+            store.unreadable::<Pin>(Area::Pins)?,
+        ];
+        found.damage.extend(history.into_iter().flatten().map(unreadable));
         found.damage.iter().try_for_each(|(_, damage)| self.set_aside(&damage.path))?;
 
         for folder in disk::list(&store.area(Area::Shelves))?.iter().filter(|folder| folder.is_dir()) {
