@@ -8,7 +8,7 @@ use pipe_contract::{Error, OnPath, Result, StageKind, words};
 use pipe_store::Store;
 
 use crate::definition::Definition;
-use crate::pipeline::{Header, Identity};
+use crate::pipeline::{Header, Identity, portable, project_folder};
 use crate::{Pipeline, toml_tree};
 
 const LOCAL_FOLDER: &str = "pipelines";
@@ -70,14 +70,12 @@ impl Catalogue {
 
     /// A local pipeline hides the built-in one of its name.
     pub fn list(&self) -> Vec<Listed> {
-        let describe = |source| Ok(Header::read(&self.read(source, &mut Vec::new())?)?.description);
-        let listed = |(name, source): (&String, &Source)| Listed {
-            name: name.clone(),
-            path: if let Source::File(path) = source { Some(path.clone()) } else { None },
-            description: Ok(String::new()),
+        let listed = |(name, source): (String, Source)| {
+            let header = self.read(&source, &mut Vec::new()).and_then(|definition| Header::read(&definition));
+            let path = if let Source::File(path) = source { Some(path) } else { None };
+            Listed { name, path, description: header.map(|header| header.description) }
         };
-        let sources = self.sources();
-        sources.iter().map(|entry| Listed { description: describe(entry.1), ..listed(entry) }).collect()
+        self.sources().into_iter().map(listed).collect()
     }
 
     fn sources(&self) -> BTreeMap<String, Source> {
@@ -115,9 +113,10 @@ impl Catalogue {
     fn identify(source: &Source, store: &Store) -> Result<Identity> {
         let (name, lineage) = match source {
             Source::BuiltIn(name, _) => ((*name).to_owned(), source.label()),
-            Source::File(path) => {
-                (stem(path), Pipeline::portable(&fs::canonicalize(path).reading(path)?, store).display().to_string())
-            }
+            Source::File(path) => (
+                stem(path),
+                portable(&fs::canonicalize(path).reading(path)?, &project_folder(store)).display().to_string(),
+            ),
         };
         Ok(Identity { name, lineage, overrides: Vec::new(), recorded: None })
     }
@@ -139,8 +138,7 @@ impl Catalogue {
             // A built-in pipeline means the same anywhere, and a file may extend the built-in one that it hides.
             found.retain(|parent| !matches!((source, parent), (Source::BuiltIn(..), Source::File(_))));
             let Some(parent) = found.iter().find(|parent| !parent.is(source)).or(found.first()) else {
-                let unknown = self.unknown(&wanted);
-                return Err(Error { message: own.error("pipeline.extends", &unknown.message).message, ..unknown });
+                return Err(own.place("pipeline.extends", self.unknown(&wanted)));
             };
             if children.iter().any(|child| child.is(parent)) {
                 let cycle: Vec<_> = children.iter().chain([parent]).map(Source::label).collect();

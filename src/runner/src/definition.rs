@@ -51,7 +51,12 @@ impl Definition {
     }
 
     pub fn error(&self, path: &str, problem: impl Display) -> Error {
-        let error = Error::usage(problem).within(words::printable(path));
+        self.place(path, Error::usage(problem))
+    }
+
+    /// Says which setting an error is about, and where that was written.
+    pub fn place(&self, path: &str, error: Error) -> Error {
+        let error = error.within(words::printable(path));
         match self.origin(path) {
             Some(origin) => error.within(origin),
             None => error,

@@ -74,7 +74,6 @@ impl<'a> Execution<'a> {
     pub fn run(&self) -> Result<RunReport<'a>> {
         let lease = self.store.lease()?;
         let mut planner = Planner::new(self.pipeline, self.store, &self.selection, Some(&lease))?;
-        self.check_only(&planner.plan()?)?;
         let mut journal = Journal::new(self.pipeline, self.store, &lease, &planner)?;
         let mut board = Board::default();
         let complete = self.schedule(&lease, &mut planner, &mut journal, &mut board)?;
@@ -134,10 +133,10 @@ impl<'a> Execution<'a> {
             loop {
                 let no_cleaning = lease.pause_cleaning()?;
                 let plan = planner.plan()?;
+                self.check_only(&plan)?;
                 lease.protect(plan.iter().filter_map(Planned::trace).flat_map(|trace| [trace.key, trace.shelf]))?;
                 journal.note(&plan)?;
                 drop(no_cleaning);
-                self.check_only(&plan)?;
                 self.report_cached(&plan, board);
 
                 let ready = self.ready(&plan, board);

@@ -65,7 +65,7 @@ struct Stored {
 pub struct Pipeline {
     pub(crate) identity: Identity,
     header: Header,
-    definition: Definition,
+    pub(crate) definition: Definition,
     /// Every step comes after those that it reads.
     pub steps: Vec<Step>,
 }
@@ -108,15 +108,11 @@ impl Pipeline {
         })
     }
 
-    /// Places an error at the setting with this dotted path.
-    pub(crate) fn error_at(&self, path: &str, error: Error) -> Error {
-        Error { message: self.definition.error(path, &error.message).message, ..error }
-    }
-
     /// A run that has not started. Its id follows from the settings and the digests of the user's files.
     pub(crate) fn to_run(&self, store: &Store, files: BTreeSet<Digest>) -> Run {
         let mut definition = self.definition.clone();
-        definition.change_folders(|folder| Self::portable(folder, store));
+        let project = project_folder(store);
+        definition.change_folders(|folder| portable(folder, &project));
         let Identity { name, lineage, overrides, .. } = &self.identity;
         Run {
             id: Digest::of_document(&(name, &definition.tables, files)).short(),
@@ -135,20 +131,22 @@ impl Pipeline {
     pub(crate) fn restore(run: Run, store: &Store) -> Result<(Identity, Definition)> {
         let Stored { lineage, mut definition } = serde_json::from_value(run.definition.clone())
             .map_err(|cause| Error::usage(format!("the stored pipeline of run {} is damaged: {cause}", run.id)))?;
-        definition.change_folders(|folder| project_folder(store).join(folder));
+        let project = project_folder(store);
+        definition.change_folders(|folder| project.join(folder));
         Ok((
             Identity { name: run.pipeline.clone(), lineage, overrides: run.overrides.clone(), recorded: Some(run) },
             definition,
         ))
     }
-
-    /// Relative to the folder that holds the store where it can be, so that the two can move together.
-    pub(crate) fn portable(path: &Path, store: &Store) -> PathBuf {
-        path.strip_prefix(project_folder(store)).unwrap_or(path).to_owned()
-    }
 }
 
-fn project_folder(store: &Store) -> PathBuf {
+/// Relative to the project's folder where it can be, so that the project and its store can move together.
+pub(crate) fn portable(path: &Path, project: &Path) -> PathBuf {
+    path.strip_prefix(project).unwrap_or(path).to_owned()
+}
+
+/// The folder that holds the store.
+pub(crate) fn project_folder(store: &Store) -> PathBuf {
     let folder = store.root().parent().unwrap_or(store.root());
     fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned())
 }

@@ -82,7 +82,7 @@ impl<'a> Planner<'a> {
         let mut user_files = BTreeMap::new();
         for step in selected.iter().map(|index| &steps[*index]) {
             for (file, path) in &step.files {
-                let placed = |error| pipeline.error_at(&format!("{}.{}", step.name, file.setting), error);
+                let placed = |error| pipeline.definition.place(&format!("{}.{}", step.name, file.setting), error);
                 user_files.insert(path.clone(), store.user_file(path, lease).map_err(placed)?);
             }
         }

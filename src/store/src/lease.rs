@@ -74,6 +74,15 @@ impl Lease<'_> {
         fs::create_dir(&folder).writing(&folder).map(|()| folder)
     }
 
+    /// Gives a sealed draft its name. A folder that is already there wins, unless it is damaged.
+    pub(crate) fn install(&self, draft: &Path, to: &Path, is_damaged: impl FnOnce() -> bool) -> Result<()> {
+        if !disk::claim(draft, to)? && is_damaged() {
+            self.set_aside(to)?;
+            disk::claim(draft, to)?;
+        }
+        disk::remove(draft)
+    }
+
     /// Moves something damaged or superseded out of use. It stays until the next `gc`.
     pub fn set_aside(&self, path: &Path) -> Result<()> {
         let to = self.store.area(Area::Aside).join(format!("{}-{}", unique_name(), disk::name(path)));

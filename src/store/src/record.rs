@@ -94,11 +94,7 @@ impl Lease<'_> {
         let record = describe(files.digest(), files);
         let _no_cleaning = self.pause_cleaning()?;
         let folder = store.object_path(record.output);
-        if !disk::claim(draft, &folder)? && record.files.damage(&folder, true).next().is_some() {
-            self.set_aside(&folder)?;
-            disk::claim(draft, &folder)?;
-        }
-        disk::remove(draft)?;
+        self.install(draft, &folder, || record.files.damage(&folder, true).next().is_some())?;
         disk::remove(&store.collected_marker(record.output))?;
 
         let (written, path) = (self.draft_json(&record)?, store.json_path(Area::Records, record.key()));

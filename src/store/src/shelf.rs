@@ -123,11 +123,7 @@ impl Shelf for StoredShelf<'_> {
         if !self.folder.join(LABEL).exists() {
             lease.write_json(&self.folder.join(LABEL), label)?;
         }
-        if !disk::claim(draft, &entry)? && damage(&entry, true).is_some() {
-            lease.set_aside(&entry)?;
-            disk::claim(draft, &entry)?;
-        }
-        disk::remove(draft)
+        lease.install(draft, &entry, || damage(&entry, true).is_some())
     }
 
     fn remove(&self, name: &str) -> Result<()> {
