@@ -1,3 +1,7 @@
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
 use pipe_contract::Digest;
 
 use crate::harness::*;
@@ -59,6 +63,123 @@ fn a_broken_transfer_goes_on_where_it_stopped_even_in_the_next_run() {
     assert_fetched(&project.run(""));
     assert_eq!([1, 5].map(|number| server.requests()[number].from), [100_000, 200_000]);
     assert_eq!(project.shelved(&Digest::of(content()).to_string()).len(), 1);
+}
+
+#[test]
+fn a_server_that_ignores_a_range_or_sends_another_part_does_no_harm() {
+    let server = Server::start(|request, earlier| match earlier {
+        0 | 2 => Reply { body: content()[..100_000].to_vec(), ..Reply::file(&content(), request) },
+        1 => {
+            Reply { headers: "Content-Range: bytes 7-799999/800000\r\n".to_owned(), ..Reply::new(206, &content()[7..]) }
+        }
+        _ => Reply::new(200, &content()),
+    });
+    assert_fetched(&fetching(&format!("{}/data", server.url)).run(""));
+    assert_eq!(server.requests().iter().map(|request| request.from).collect::<Vec<_>>(), [0, 100_000, 0, 100_000]);
+}
+
+#[test]
+fn retry_after_is_waited_for_unless_it_is_too_long() {
+    let start = Instant::now();
+    let server = Server::start(move |request, _| {
+        let busy = |wait: &str| Reply { headers: format!("Retry-After: {wait}\r\n"), ..Reply::new(429, b"") };
+        match request.path.as_str() {
+            "/closed" => busy("Fri, 01 Jan 2100 00:00:00 GMT"),
+            _ if start.elapsed() < Duration::from_secs(2) => busy("2"),
+            _ => Reply::file(&content(), request),
+        }
+    });
+    assert_fetched(&fetching(&format!("{}/data", server.url)).run(""));
+    assert!(server.requests().len() <= 2);
+    fetching(&format!("{}/closed", server.url)).try_run("").exits(1, &["429", "asks to wait"]);
+}
+
+#[test]
+fn fallbacks_are_tried_in_turn_and_change_no_key() {
+    let server = Server::start(|request, _| match request.path.as_str() {
+        "/gone" => Reply::new(404, b""),
+        "/wrong" => Reply::new(200, b"other bytes"),
+        _ => Reply::file(&content(), request),
+    });
+    let (project, url) = (fetching(&format!("{}/gone", server.url)), &server.url);
+    project.try_run(&format!("download.files.data.fallbacks=['{url}/wrong']")).exits(2, &["404", "wrong checksum"]);
+    assert_fetched(&project.run(&format!("download.files.data.fallbacks=['{url}/wrong','{url}/data']")));
+    assert_eq!(project.run("").ran(), NONE);
+}
+
+#[test]
+fn a_stall_times_out_and_a_signal_ends_it_at_once() {
+    let server = Server::start(|request, earlier| match earlier {
+        0 | 2 => Reply { body: content()[..1000].to_vec(), stalls: true, ..Reply::file(&content(), request) },
+        _ => Reply::file(&content(), request),
+    });
+    let url = format!("{}/data", server.url);
+    let patient = fetching(&url);
+    let report = patient.run("download.stall_seconds=1");
+    assert_fetched(&report);
+    assert!(report.stderr.contains("nothing arrived for 1.0 s") && server.requests()[1].from == 1000);
+
+    let project = fetching(&url);
+    let live = project.start("download.stall_seconds=80000");
+    while server.requests().len() < 3 {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    live.signal("TERM");
+    live.finish().exits(75, &["interrupted"]);
+}
+
+#[test]
+fn a_proxy_is_used_for_its_own_scheme_unless_the_host_is_excepted() {
+    let [server, proxy] = [(); 2].map(|()| Server::start(|request, _| Reply::file(&content(), request)));
+    let url = format!("{}/data", server.url);
+    let through = |variable: &str, excepted: &str| {
+        let project = fetching(&url);
+        let mut run = project.command("run tiny.toml");
+        Answer::of(run.env(variable, &proxy.url).env("no_proxy", excepted).env("NO_PROXY", excepted)).ok();
+        [server.requests().len(), proxy.requests().len()]
+    };
+    assert_eq!(through("http_proxy", ""), [0, 1]);
+    assert_eq!(proxy.requests()[0].path, url);
+    assert_eq!([through("http_proxy", "127.0.0.1"), through("https_proxy", "")], [[1, 1], [2, 1]]);
+}
+
+#[test]
+fn a_file_without_a_checksum_gets_the_line_to_paste() {
+    let server =
+        Server::start(
+            |request, _| {
+                if request.path == "/data" { Reply::file(&content(), request) } else { Reply::new(200, b"new") }
+            },
+        );
+    let project = fetching(&format!("{}/data", server.url));
+    project.run("");
+    let (unpinned, line) =
+        (format!("download.files.new.url={}/new", server.url), format!("sha256 = \"{}\"", Digest::of("new")));
+    project.try_run(&format!("{unpinned} --offline")).exits(2, &["files.new has no `sha256`", "offline"]);
+    project.try_run(&unpinned).exits(2, &["without a checksum", "files.new", &line]);
+    project.run(&format!("{unpinned} download.files.new.{} --offline", line.replace(' ', "")));
+}
+
+#[test]
+#[ignore = "needs openssl and Python"]
+fn https_trusts_the_systems_certificates_and_no_others() {
+    let project = Project::empty();
+    project.write("data", content());
+    let certificate = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out certificate.pem -subj /CN=test \
+                       -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    Answer::of(
+        std::process::Command::new("openssl").args(certificate.split_whitespace()).current_dir(project.path("")),
+    )
+    .ok();
+    let mut server = python(&project);
+    let mut server =
+        server.arg(own("tests/https_server.py")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let client = fetching(&format!("{url}/data"));
+    client.try_run("").exits(1, &["certificate"]);
+    let mut trusting = client.command("run tiny.toml --json");
+    assert_fetched(&Answer::of(trusting.env("SSL_CERT_FILE", project.path("certificate.pem"))).ok().report());
+    server.wait().unwrap();
 }
 
 #[test]

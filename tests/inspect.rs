@@ -41,6 +41,31 @@ fn text_stays_text_on_a_terminal_and_in_a_spreadsheet() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn no_control_character_of_a_corpus_reaches_a_terminal() {
+    let project = Project::with_train("\x1b]0;title\x07 a\n\u{9b}31m b\n\x1b[2J\n", "1\n2\n\n");
+    let pipe = env!("CARGO_BIN_EXE_pipe");
+    let commands = [
+        "init own --source en --target de --train train.en train.de --dev dev.en dev.de --test test.en test.de",
+        "run tiny.toml --until batch >/dev/null 2>&1; true",
+        "inspect tiny.toml corpus",
+        "inspect tiny.toml corpus --format csv",
+        "inspect tiny.toml corpus --json",
+        "inspect tiny.toml train --update 1",
+    ];
+    let line = commands.map(|command| format!("'{pipe}' {command}")).join(" && ");
+    let mut terminal = std::process::Command::new("script");
+    terminal
+        .args(["-qec", &line, "/dev/null"])
+        .current_dir(project.path(""))
+        .env("NO_COLOR", "1")
+        .env_remove("PIPE_STORE");
+    let shown = Answer::of(terminal.stdin(std::process::Stdio::null())).ok().stdout;
+    assert_eq!(shown.matches("title").count(), 5, "{shown}");
+    assert!(!shown.contains(['\x1b', '\x07', '\u{9b}']), "{shown:?}");
+}
+
+#[test]
 fn a_damaged_table_is_named_and_never_crashes() {
     let (project, mut random) = (Project::new(), Random::keyed(&[1]));
     let stored = project.run("--until batch").folder("batch").join("dev.parquet");

@@ -1,6 +1,7 @@
 //! Drives the real `pipe`. Ignored tests are slow, or need `../shared` or Python; CI runs them too.
 
 mod cache;
+mod cleaning;
 mod corpus;
 mod decoding;
 mod download;
@@ -9,9 +10,12 @@ mod faults;
 mod formats;
 mod harness;
 mod housekeeping;
+mod init;
 mod inspect;
+mod lineage;
 mod pipelines;
 mod processes;
 mod property;
 mod real_data;
+mod real_formats;
 mod training;

@@ -29,7 +29,7 @@ fn mistakes_show_before_any_step_starts() {
         ("decode.inputs.modle=train", &["unknown input", "did you mean `model`?"]),
         ("bpe=false", &["batch.inputs.tokenizer", "no step `bpe`"]),
         ("corpus.test.own.files=['test.en','absent.de']", &["corpus.test.own.files", "absent.de does not exist"]),
-        ("corpus.test.own.files=['test.en']", &["two files"]),
+        ("corpus.test.own.files=[]", &["names no file"]),
         ("corpus.test.own=false", &["decode.inputs.text", "named `test`"]),
         ("train.inputs.batches=batch:dev", &["name only the step"]),
         ("train.resources.gpuz=1", &["did you mean `gpus`?"]),

@@ -1,29 +1,13 @@
-//! Real corpora from `../shared/data`, and Python's tools as oracles. `PIPE_TEST_PYTHON` names the interpreter.
+//! Real corpora from `../shared/data`, and Python's tools as oracles.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use pipe_contract::Digest;
 
 use crate::harness::*;
 
-fn own(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-fn shared(path: &str) -> PathBuf {
-    own("../shared").join(path)
-}
-
 fn data(path: &str) -> Vec<u8> {
     fs::read(shared("data").join(path)).unwrap()
-}
-
-fn python(project: &Project) -> Command {
-    let mut command = Command::new(std::env::var_os("PIPE_TEST_PYTHON").unwrap_or("python3".into()));
-    command.current_dir(project.path("")).env("PYTHONDONTWRITEBYTECODE", "1");
-    command
 }
 
 fn lines(bytes: &[u8], range: std::ops::Range<usize>) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! One file for each command.
 
 mod gc;
+mod init;
 mod inspect;
 mod list;
 mod options;
@@ -33,6 +34,7 @@ pub struct Command {
 enum Action {
     Run(run::Run),
     Plan(plan::Plan),
+    Init(init::Init),
     List(list::List),
     Runs(runs::Runs),
     Path(path::Path),
@@ -51,6 +53,7 @@ impl Command {
         match self.action {
             Action::Run(command) => command.run(places),
             Action::Plan(command) => command.run(places),
+            Action::Init(command) => command.run(),
             Action::List(command) => command.run(),
             Action::Runs(command) => command.run(places),
             Action::Path(command) => command.run(places),

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use pipe_contract::{Error, Result, words};
+use pipe_contract::Result;
 
 use super::options::Model;
 use crate::screen;
@@ -19,12 +19,10 @@ pub struct Rescore {
 
 impl Rescore {
     pub fn run(self) -> Result<()> {
-        let (sources, targets) = (pipe_text::read_all(&self.source)?, pipe_text::read_all(&self.target)?);
+        let (sources, targets) = (pipe_formats::read_all(&self.source)?, pipe_formats::read_all(&self.target)?);
         if sources.len() != targets.len() {
-            let [source, target] = [(&self.source, &sources), (&self.target, &targets)]
-                .map(|(path, lines)| format!("{} has {}", path.display(), words::count(lines.len(), "line")));
-            return Err(Error::usage(format!("the sides differ in length: {source}, and {target}"))
-                .remedy("line N of one file must translate line N of the other"));
+            let sides = [(&self.source, &sources), (&self.target, &targets)];
+            return Err(pipe_formats::sides_differ(sides.map(|(path, lines)| (path.display(), lines.len() as u64))));
         }
         let (translator, _) = self.model.open()?;
         let pairs: Vec<_> = sources.iter().map(String::as_str).zip(targets.iter().map(String::as_str)).collect();

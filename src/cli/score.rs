@@ -3,7 +3,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use pipe_contract::Result;
-use pipe_text::{Lines, Metric, Scorer, Tokenize};
+use pipe_formats::Lines;
+use pipe_text::{Metric, Scorer, Tokenize};
 use serde_json::json;
 
 use super::options::one_of;
@@ -12,7 +13,7 @@ use crate::screen;
 /// Score translations against references, as sacreBLEU does
 #[derive(Args)]
 pub struct Score {
-    /// A reference: plain text, gzip or WMT's SGML; repeat it for several
+    /// A reference: plain text or WMT's SGML, perhaps compressed; repeat it for several
     #[arg(long = "ref", value_name = "FILE", required = true)]
     references: Vec<PathBuf>,
     /// [default: stdin]
@@ -34,9 +35,10 @@ pub struct Score {
 
 impl Score {
     pub fn run(self) -> Result<()> {
-        let references: Vec<_> = self.references.iter().map(|path| pipe_text::read_all(path)).collect::<Result<_>>()?;
+        let references: Vec<_> =
+            self.references.iter().map(|path| pipe_formats::read_all(path)).collect::<Result<_>>()?;
         let hypotheses = match self.hypothesis.as_ref().filter(|path| path.as_os_str() != "-") {
-            Some(path) => pipe_text::read_all(path)?,
+            Some(path) => pipe_formats::read_all(path)?,
             None => {
                 Lines::new(io::stdin().lock(), "stdin").map(|line| line?.into_intact("stdin")).collect::<Result<_>>()?
             }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use clap::Args;
 use pipe_contract::{Error, Result};
+use pipe_formats::{Line, Lines};
 use pipe_model::{LengthPenalty, Search, Stop};
-use pipe_text::{Line, Lines};
 
 use super::options::{Model, one_of};
 use crate::screen;

@@ -4,7 +4,7 @@ mod progress;
 mod table;
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use console::style;
 use pipe_contract::{Error, Result, words};
@@ -14,7 +14,10 @@ pub use table::{csv, table};
 
 /// Prints a line of data. If its reader has gone, as `head` does, the command is over.
 pub fn data(text: impl Display) -> Result<()> {
-    let mut stdout = io::stdout().lock();
+    let (mut stdout, mut text) = (io::stdout().lock(), text.to_string());
+    if stdout.is_terminal() {
+        text = text.split('\n').map(words::printable).collect::<Vec<_>>().join("\n");
+    }
     match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
         other => other.map_err(|cause| Error::failure(format!("cannot write to stdout: {cause}"))),
@@ -22,7 +25,11 @@ pub fn data(text: impl Display) -> Result<()> {
 }
 
 pub fn json(value: &serde_json::Value) -> Result<()> {
-    data(format_args!("{value:#}"))
+    // JSON demands escapes only below the space, and terminals also obey the controls above `~`.
+    let is_high_control = |mark: char| mark > '~' && mark.is_control();
+    let escaped = |mark: char| if is_high_control(mark) { format!("\\u{:04x}", u32::from(mark)) } else { mark.into() };
+    let text = format!("{value:#}");
+    data(if text.contains(is_high_control) { text.chars().map(escaped).collect() } else { text })
 }
 
 /// A log that cannot be written is no reason to stop a training.

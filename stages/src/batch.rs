@@ -97,22 +97,27 @@ impl Encoder<'_> {
         file: &str,
         fault: impl Fn(usize) -> Option<&'static str>,
     ) -> Result<(u64, usize)> {
-        let table = TableReader::open(self.job.input(input), &["id", "source", "target"])?;
-        let mut kept = TableWriter::create(&self.job.output.join(file), schemas::ENCODED_PAIRS)?;
+        let table = TableReader::open(self.job.input(input), &["id", "source", "target", "weight"])?;
+        let is_weighted = table.has("weight");
+        let columns = schemas::with(schemas::ENCODED_PAIRS, schemas::WEIGHT, is_weighted);
+        let mut kept = TableWriter::create(&self.job.output.join(file), &columns)?;
         let mut tokens = 0;
         self.job.progress.begin(0, Some(table.rows()), "pairs");
         for chunk in table {
             let chunk = chunk?;
             let sources = self.subwords.encode_all(&chunk.texts("source")?)?;
             let targets = self.subwords.encode_all(&chunk.texts("target")?)?;
-            for ((id, source), target) in chunk.wholes("id")?.into_iter().zip(&sources).zip(&targets) {
+            let weights = if is_weighted { chunk.reals("weight")? } else { &[] };
+            for (row, id) in chunk.wholes("id")?.into_iter().enumerate() {
+                let (source, target) = (&sources[row], &targets[row]);
                 let length = source.len().max(target.len()) + 1;
                 if let Some(reason) = fault(length) {
                     self.dropped.push(&[Cell::Whole(id), Cell::Text(reason)])?;
                     continue;
                 }
                 let bucket = Cell::Whole(self.batching.bucket(length) as u64);
-                kept.push(&[Cell::Whole(id), bucket, Cell::Ids(source), Cell::Ids(target)])?;
+                let weight = Cell::Real(weights.get(row).copied().unwrap_or(1.0));
+                kept.push(&[Cell::Whole(id), bucket, Cell::Ids(source), Cell::Ids(target), weight])?;
                 tokens += target.len() + 1;
             }
             self.job.progress.advance(kept.rows() + self.dropped.rows(), "");

@@ -80,7 +80,9 @@ impl Stage for Decode {
         let translator = Translator::open(job.input("model"), runtime)?;
         let rows = Rows::read(job.input("text"))?;
         let (names, total, started) = (job.shelf.names()?, rows.ids.len(), Instant::now());
-        let mut table = TableWriter::create(&job.output.join(TABLE), schemas::TRANSLATIONS)?;
+        let has_more = rows.more_references.iter().any(|more| !more.is_empty());
+        let columns = schemas::with(schemas::TRANSLATIONS, schemas::MORE_REFERENCES, has_more);
+        let mut table = TableWriter::create(&job.output.join(TABLE), &columns)?;
         // So that a table which is copied elsewhere still says how it was searched.
         table.annotate("beam", self.search.beam.to_string());
         let text_path = job.output.join(TEXT);
@@ -105,7 +107,8 @@ impl Stage for Decode {
                 let [set, source, found, reference] =
                     [&rows.sets[row], &rows.sources[row], hypothesis, &rows.references[row]]
                         .map(|text| Cell::Text(text));
-                table.push(&[Cell::Whole(rows.ids[row]), set, source, found, reference, Cell::Real(*log_prob)])?;
+                let (id, more) = (Cell::Whole(rows.ids[row]), Cell::Texts(&rows.more_references[row]));
+                table.push(&[id, set, source, found, reference, Cell::Real(*log_prob), more])?;
                 writeln!(text, "{hypothesis}").writing(&text_path)?;
             }
             done += part.0.len();
@@ -139,14 +142,16 @@ struct Rows {
     sets: Vec<String>,
     sources: Vec<String>,
     references: Vec<String>,
+    more_references: Vec<Vec<String>>,
 }
 
 impl Rows {
     fn read(path: &Path) -> Result<Self> {
         let mut rows = Self::default();
-        for chunk in TableReader::open(path, &["id", "set", "source", "target"])? {
+        for chunk in TableReader::open(path, &["id", "set", "source", "target", "more_references"])? {
             let chunk = chunk?;
             rows.ids.extend(chunk.wholes("id")?);
+            rows.more_references.extend(chunk.text_lists("more_references")?);
             for (name, column) in
                 [("set", &mut rows.sets), ("source", &mut rows.sources), ("target", &mut rows.references)]
             {
@@ -186,7 +191,9 @@ impl Part {
 
 /// The first sources and hypotheses in a `decode` step's folder.
 pub fn first_translations(folder: &Path, count: usize) -> Result<Vec<[String; 2]>> {
-    let Some(chunk) = TableReader::open(&folder.join(TABLE), &["source", "hypothesis"])?.next().transpose()? else {
+    let Some(chunk) =
+        TableReader::open(&folder.join(TABLE), &["source", "hypothesis"])?.into_iter().next().transpose()?
+    else {
         return Ok(Vec::new());
     };
     let pairs = chunk.texts("source")?.into_iter().zip(chunk.texts("hypothesis")?);

@@ -7,6 +7,8 @@ mod bpe;
 mod corpus;
 mod decode;
 mod download;
+mod epochs;
+pub mod insight;
 mod score;
 mod train;
 

@@ -39,7 +39,16 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
 #[derive(Default)]
 struct Texts {
     hypotheses: Vec<String>,
-    references: Vec<String>,
+    /// For each hypothesis.
+    references: Vec<Vec<String>>,
+}
+
+impl Texts {
+    /// A list for each place among the references. A row with fewer repeats its last, which changes no score.
+    fn reference_streams(&self) -> Vec<Vec<String>> {
+        let stream = |place: usize| self.references.iter().map(|own| own[place.min(own.len() - 1)].clone()).collect();
+        (0..self.references.iter().map(Vec::len).max().unwrap_or(0)).map(stream).collect()
+    }
 }
 
 impl Score {
@@ -49,7 +58,8 @@ impl Score {
 
     /// As `pipe score --json` prints them.
     fn scores(&self, texts: &Texts) -> Result<Value> {
-        let score = |metric| self.scorer().corpus(metric, &texts.hypotheses, std::slice::from_ref(&texts.references));
+        let references = texts.reference_streams();
+        let score = |metric| self.scorer().corpus(metric, &texts.hypotheses, &references);
         self.metrics.iter().map(|metric| Ok((metric.name(), json!(score(*metric)?)))).collect()
     }
 
@@ -80,20 +90,28 @@ impl Stage for Score {
         let columns: Vec<_> = schemas::SENTENCE_SCORES.iter().copied().chain(per_metric).collect();
         let mut sentences = TableWriter::create(&job.output.join("sentences.parquet"), &columns)?;
         let (mut all, mut by_set) = (Texts::default(), BTreeMap::<String, Texts>::new());
-        for chunk in TableReader::open(job.input("translations"), &["id", "set", "hypothesis", "reference"])? {
+        for chunk in
+            TableReader::open(job.input("translations"), &["id", "set", "hypothesis", "reference", "more_references"])?
+        {
             let chunk = chunk?;
             let (ids, sets) = (chunk.wholes("id")?, chunk.texts("set")?);
-            let (hypotheses, references) = (chunk.texts("hypothesis")?, chunk.texts("reference")?);
+            let (hypotheses, mut references) = (chunk.texts("hypothesis")?, chunk.text_lists("more_references")?);
+            references
+                .iter_mut()
+                .zip(chunk.texts("reference")?)
+                .for_each(|(all, first)| all.insert(0, first.to_owned()));
             let cells = |row: usize| {
-                let scores =
-                    self.metrics.iter().map(|metric| self.scorer().sentence(*metric, hypotheses[row], references[row]));
+                let scores = self
+                    .metrics
+                    .iter()
+                    .map(|metric| self.scorer().sentence(*metric, hypotheses[row], &references[row]));
                 [Cell::Whole(ids[row]), Cell::Text(sets[row])].into_iter().chain(scores.map(Cell::Real)).collect()
             };
             for (row, cells) in (0..ids.len()).into_par_iter().map(cells).collect::<Vec<Vec<_>>>().iter().enumerate() {
                 sentences.push(cells)?;
                 for texts in [&mut all, by_set.entry(sets[row].to_owned()).or_default()] {
                     texts.hypotheses.push(hypotheses[row].to_owned());
-                    texts.references.push(references[row].to_owned());
+                    texts.references.push(references[row].clone());
                 }
             }
         }

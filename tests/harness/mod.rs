@@ -83,6 +83,14 @@ impl Project {
         (project, report)
     }
 
+    /// [`Self::new`], with other training files.
+    pub fn with_train(source: impl AsRef<[u8]>, target: impl AsRef<[u8]>) -> Self {
+        let project = Self::new();
+        project.write("train.en", source);
+        project.write("train.de", target);
+        project
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -104,7 +112,10 @@ impl Project {
     /// The words of `line` are the arguments.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pipe"));
-        command.args(line.split_whitespace()).current_dir(self.folder.path()).env("NO_PROXY", "127.0.0.1");
+        command.args(line.split_whitespace()).current_dir(self.folder.path());
+        for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
+            command.env_remove(proxy).env_remove(proxy.to_uppercase());
+        }
         command.env_remove("PIPE_STORE").env_remove("PIPE_MIRROR").env_remove("CLICOLOR_FORCE");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -155,6 +166,27 @@ impl Project {
         let entries = list(&self.path("artifacts/shelves")).into_iter().flat_map(|shelf| list(&shelf));
         entries.filter(|entry| entry.file_name().unwrap().to_str().unwrap().starts_with(prefix)).collect()
     }
+}
+
+/// A path in the repository.
+pub fn own(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn shared(path: &str) -> PathBuf {
+    own("../shared").join(path)
+}
+
+/// `PIPE_TEST_PYTHON` names the interpreter.
+pub fn python(project: &Project) -> Command {
+    let mut command = Command::new(std::env::var_os("PIPE_TEST_PYTHON").unwrap_or("python3".into()));
+    command.current_dir(project.path("")).env("PYTHONDONTWRITEBYTECODE", "1");
+    command
+}
+
+/// One column of some rows.
+pub fn column(rows: &[Value], name: &str) -> Vec<Value> {
+    rows.iter().map(|row| row[name].clone()).collect()
 }
 
 /// Puts `--set` before each word that is a setting.
@@ -217,7 +249,7 @@ pub fn archive(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }

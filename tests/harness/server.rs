@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
@@ -15,11 +15,13 @@ pub struct Reply {
     /// What the server says that it will send.
     pub length: u64,
     pub body: Vec<u8>,
+    /// Whether it then keeps the connection open in silence.
+    pub stalls: bool,
 }
 
 impl Reply {
     pub fn new(status: u16, body: &[u8]) -> Self {
-        Self { status, headers: String::new(), length: body.len() as u64, body: body.to_vec() }
+        Self { status, headers: String::new(), length: body.len() as u64, body: body.to_vec(), stalls: false }
     }
 
     /// What a good server answers.
@@ -49,12 +51,13 @@ impl Server {
                 let (request, answer) = (read_request(&stream), Arc::clone(&answer));
                 requests.lock().unwrap().push(request.clone());
                 std::thread::spawn(move || {
-                    let Reply { status, headers, length, body } = answer(&request, earlier);
+                    let Reply { status, headers, length, body, stalls } = answer(&request, earlier);
                     write!(
                         stream,
                         "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n{headers}\r\n"
                     )
                     .and_then(|()| stream.write_all(&body))
+                    .and_then(|()| if stalls { stream.read(&mut [0]) } else { Ok(0) })
                 });
             }
         });

@@ -34,14 +34,24 @@ pub trait Progress: Sync {
     fn warn(&self, message: &str);
 }
 
+/// For work whose notes will be heard another time.
+pub struct Silent;
+
+impl Progress for Silent {
+    fn begin(&self, _: u64, _: Option<u64>, _: &str) {}
+    fn advance(&self, _: u64, _: &str) {}
+    fn note(&self, _: &str) {}
+    fn warn(&self, _: &str) {}
+}
+
 /// All that a step may touch while it runs.
 pub struct Job<'a> {
     /// By [`crate::Input::name`]: a file or a folder, as the output that it comes from has it.
     pub inputs: BTreeMap<String, PathBuf>,
     /// The inputs' digests, as [`crate::Stage::forecast`] gets them.
     pub key_inputs: Value,
-    /// By setting and written name.
-    pub local_files: BTreeMap<(String, String), PathBuf>,
+    /// By setting and written name, and then by the name of each file that it stands for.
+    pub local_files: BTreeMap<(String, String), BTreeMap<String, PathBuf>>,
     /// An empty folder, which is published if the step succeeds.
     pub output: &'a Path,
     pub shelf: &'a dyn Shelf,
@@ -57,8 +67,8 @@ impl Job<'_> {
         &self.inputs[name]
     }
 
-    /// A file that the stage declared.
-    pub fn local_file(&self, setting: &str, written: &str) -> &Path {
+    /// A file that the stage declared, or the files of such a folder or pattern.
+    pub fn local_files(&self, setting: &str, written: &str) -> &BTreeMap<String, PathBuf> {
         &self.local_files[&(setting.to_owned(), written.to_owned())]
     }
 

@@ -104,10 +104,11 @@ pub struct Capacity {
     pub setting: &'static str,
 }
 
+#[derive(Clone)]
 pub struct LocalFile {
     /// The dotted path of the setting that names it, which decides the folder that it is relative to.
     pub setting: String,
-    /// The name as the pipeline writes it.
+    /// A file, a folder or a pattern, as the pipeline writes it.
     pub written: String,
 }
 

@@ -1,7 +1,6 @@
 //! Turns a definition into ordered steps, and finds every mistake that can be found without running one.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use pipe_contract::{Input, LocalFile, Output, Result, Settings, Stage, StageKind, words};
 use serde::Deserialize;
@@ -9,13 +8,14 @@ use serde_json::Value;
 
 use crate::definition::Definition;
 use crate::pipeline::setting_error;
+use crate::{FoundFile, find_files};
 
 pub struct Step {
     pub name: String,
     pub kind: &'static StageKind,
     pub stage: Box<dyn Stage>,
     pub(crate) wires: Vec<Wire>,
-    pub(crate) files: Vec<(LocalFile, PathBuf)>,
+    pub(crate) files: Vec<(LocalFile, FoundFile)>,
 }
 
 /// One input, and the output that feeds it.
@@ -113,10 +113,10 @@ fn configure(
     let stage = (kind.configure)(settings).map_err(|error| setting_error(definition, name, error))?;
     let locate = |file: LocalFile| {
         let origin = definition.origin(&format!("{name}.{}", file.setting));
-        let path = origin.map(|origin| origin.folder.clone()).unwrap_or_default().join(&file.written);
-        (file, path)
+        let found = find_files(&origin.map(|origin| origin.folder.clone()).unwrap_or_default(), &file.written);
+        found.into_iter().map(move |found| (file.clone(), found))
     };
-    let files = stage.local_files().into_iter().map(locate).collect();
+    let files = stage.local_files().into_iter().flat_map(locate).collect();
     Ok((Step { name: name.to_owned(), kind, stage, wires: Vec::new(), files }, reserved.inputs))
 }
 

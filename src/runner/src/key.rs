@@ -36,8 +36,8 @@ impl Keyed {
             let path = folder.join(&wire.output.path).components().collect();
             inputs.push(StoredInput { name: wire.input.clone(), path, folder, files });
         }
-        for ((file, _), digest) in step.files.iter().zip(files) {
-            digests.insert(format!("{}: {}", file.setting, file.written), json!(digest));
+        for ((file, found), digest) in step.files.iter().zip(files) {
+            digests.insert(format!("{}: {}", file.setting, found.name), json!(digest));
         }
         let with = |settings: Value, inputs: &Map<String, Value>| {
             let (stage, version) = (step.kind.name, step.kind.version);

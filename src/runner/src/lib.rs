@@ -3,6 +3,7 @@
 mod catalogue;
 mod definition;
 mod execute;
+mod files;
 mod graph;
 mod journal;
 mod key;
@@ -14,6 +15,7 @@ mod toml_tree;
 
 pub use catalogue::{Catalogue, Listed};
 pub use execute::{Execution, Observer, RunReport, Status, StepReport};
+pub use files::{FoundFile, find_files};
 pub use graph::Step;
 pub use pipeline::Pipeline;
 pub use plan::{Estimate, Planned, Planner, Selection, State};

@@ -7,7 +7,7 @@ use pipe_contract::{Digest, Forecast, Result, Shelf};
 use pipe_store::{Latest, Lease, Presence, Record, Run, StepTrace, Store, UserFile};
 
 use crate::key::Keyed;
-use crate::{Pipeline, Reason, Step};
+use crate::{FoundFile, Pipeline, Reason, Step};
 
 /// Which steps a command is about.
 #[derive(Default)]
@@ -81,7 +81,7 @@ impl<'a> Planner<'a> {
         }
         let mut user_files = BTreeMap::new();
         for step in selected.iter().map(|index| &steps[*index]) {
-            for (file, path) in &step.files {
+            for (file, FoundFile { path, .. }) in &step.files {
                 let placed = |error| pipeline.definition.place(&format!("{}.{}", step.name, file.setting), error);
                 user_files.insert(path.clone(), store.user_file(path, lease).map_err(placed)?);
             }
@@ -129,7 +129,7 @@ impl<'a> Planner<'a> {
             planned.reasons.extend(open.iter().map(|from| Reason::Waits(earlier[from].step.name.clone())));
             return Ok(Planned { state: State::Waits, ..planned });
         };
-        let files: Vec<_> = step.files.iter().map(|(_, path)| self.user_files[path].digest).collect();
+        let files: Vec<_> = step.files.iter().map(|(_, found)| self.user_files[&found.path].digest).collect();
         let keyed = planned.keyed.insert(Keyed::new(step, &sources, &files, self.store));
         match self.store.record(keyed.trace.key)? {
             Some(_) if self.forced.contains(&index) => {}

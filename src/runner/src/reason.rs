@@ -47,10 +47,11 @@ impl Reason {
         if ["stage", "version"].iter().any(|field| before[field] != after[field]) {
             return vec![Self::Stage];
         }
-        let inputs = changes(&before["inputs"], &after["inputs"]).into_iter();
-        // An input that comes or goes follows from a setting, which says it better.
-        let inputs = inputs.filter(|(_, sides)| sides.iter().all(Option::is_some)).map(|(name, _)| Self::Input(name));
-        Self::between_settings(&before["settings"], &after["settings"]).into_iter().chain(inputs).collect()
+        let settings = Self::between_settings(&before["settings"], &after["settings"]);
+        let mut inputs = changes(&before["inputs"], &after["inputs"]);
+        // An input that comes or goes follows from a setting, which says it better, or else from a folder's content.
+        inputs.retain(|_, sides| settings.is_empty() || sides.iter().all(Option::is_some));
+        settings.into_iter().chain(inputs.into_keys().map(Self::Input)).collect()
     }
 
     pub(crate) fn between_settings(before: &Value, after: &Value) -> Vec<Self> {

@@ -11,7 +11,7 @@ use pipe_contract::{Error, Job, Machine, Outcome, Progress, Result};
 use pipe_store::{Attempt, Lease, Presence, Record, UserFile};
 
 use crate::key::Keyed;
-use crate::{Execution, Step};
+use crate::{Execution, FoundFile, Step};
 
 pub enum Ending {
     Ran(Box<Record>),
@@ -93,12 +93,14 @@ impl StepRun<'_> {
 
     fn run_stage(&self, output: &Path) -> Result<Outcome> {
         let Self { execution, step, keyed, .. } = self;
-        let local_files =
-            step.files.iter().map(|(file, path)| ((file.setting.clone(), file.written.clone()), path.clone()));
+        let mut local_files = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (file, FoundFile { name, path }) in step.files.iter().cloned() {
+            local_files.entry((file.setting, file.written)).or_default().insert(name, path);
+        }
         let job = Job {
             inputs: keyed.inputs.iter().map(|input| (input.name.clone(), input.path.clone())).collect(),
             key_inputs: keyed.document["inputs"].clone(),
-            local_files: local_files.collect(),
+            local_files,
             output,
             shelf: &self.lease.shelf(keyed.trace.shelf, &step.name, step.stage.makes_model(), &*self.progress),
             machine: &Machine { threads: self.threads, ..execution.machine.clone() },
@@ -108,7 +110,7 @@ impl StepRun<'_> {
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| step.stage.run(&job)))
             .unwrap_or_else(|_| Err(Error::failure("stopped by a fault in pipe itself").remedy("please report it")))?;
-        for (_, path) in &step.files {
+        for (_, FoundFile { path, .. }) in &step.files {
             if !self.user_files[path].is_unchanged(path)? {
                 return Err(Error::usage(format!("{} changed while it was being read", path.display()))
                     .remedy("run again once it is complete"));

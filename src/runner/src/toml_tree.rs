@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use encoding_rs::{UTF_8, WINDOWS_1252};
 use pipe_contract::{Error, Result, words};
 use serde_json::{Map, Number, Value};
 use toml::de::{DeTable, DeValue};
@@ -9,14 +10,18 @@ use toml::de::{DeTable, DeValue};
 use crate::definition::{Definition, Origin};
 
 pub fn parse_file(bytes: &[u8], source: &str, folder: &Path) -> Result<Definition> {
-    let text = std::str::from_utf8(bytes).map_err(|cause| {
-        let line = line_at(bytes, cause.valid_up_to());
-        Error::usage(format!("{source}:{line}: this is not UTF-8")).remedy("save the pipeline file as UTF-8")
-    })?;
-    parse(
-        text.trim_start_matches('\u{feff}'),
-        Origin { source: source.to_owned(), line: Some(1), folder: folder.into() },
-    )
+    // Notepad saves UTF-16 and Windows-1252 too. A BOM overrules the guess.
+    let is_utf8 = bytes.utf8_chunks().all(|run| run.invalid().is_empty());
+    let has_utf8 = bytes.utf8_chunks().any(|run| !run.valid().is_ascii());
+    let (text, _, damaged) = if is_utf8 || has_utf8 { UTF_8 } else { WINDOWS_1252 }.decode(bytes);
+    if damaged {
+        let line = line_at(text.as_bytes(), text.find('\u{fffd}').unwrap_or(0));
+        return Err(
+            Error::usage(format!("{source}:{line}: this is not UTF-8")).remedy("save the pipeline file as UTF-8")
+        );
+    }
+    let text = if text.contains('\n') { text } else { text.replace('\r', "\n").into() };
+    parse(&text, Origin { source: source.to_owned(), line: Some(1), folder: folder.into() })
 }
 
 /// `STEP.KEY=VALUE`, where the value is TOML, or else a string.

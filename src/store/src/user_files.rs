@@ -25,7 +25,9 @@ struct Identity {
 impl Identity {
     fn of(path: &Path) -> Result<Self> {
         let file = fs::metadata(path).reading(path)?;
-        if !file.is_file() {
+        if file.is_dir() {
+            return Err(Error::usage(format!("the folder {} has no files", path.display())));
+        } else if !file.is_file() {
             return Err(Error::usage(format!("{} is not a regular file", path.display())));
         }
         let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));

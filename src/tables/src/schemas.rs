@@ -10,6 +10,7 @@ pub enum Kind {
     /// A real number, or null.
     OptionalReal,
     Text,
+    Texts,
     /// A list of token ids.
     Ids,
 }
@@ -18,6 +19,17 @@ pub type Column = (&'static str, Kind);
 
 pub const PAIRS: &[Column] =
     &[("id", Whole), ("set", Text), ("source", Text), ("target", Text), ("file", Text), ("line", Whole)];
+
+/// Ends `PAIRS` and `ENCODED_PAIRS` if some set has a weight.
+pub const WEIGHT: Column = ("weight", Real);
+
+/// Ends `PAIRS` and `TRANSLATIONS` if some row has several references.
+pub const MORE_REFERENCES: Column = ("more_references", Texts);
+
+/// `columns`, and `last` if it is `wanted`.
+pub fn with(columns: &[Column], last: Column, wanted: bool) -> Vec<Column> {
+    columns.iter().copied().chain(wanted.then_some(last)).collect()
+}
 
 pub const DROPPED_PAIRS: &[Column] = &[
     ("id", Whole),

@@ -2,6 +2,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread::JoinHandle;
 
 use arrow::array::{ArrayRef, Float64Builder, Int32Builder, Int64Builder, ListBuilder, RecordBatch, StringBuilder};
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -26,6 +28,7 @@ pub enum Cell<'a> {
     Real(f64),
     OptionalReal(Option<f64>),
     Text(&'a str),
+    Texts(&'a [String]),
     Ids(&'a [u32]),
 }
 
@@ -33,6 +36,7 @@ enum Builder {
     Whole(Int64Builder),
     Real(Float64Builder),
     Text(StringBuilder),
+    Texts(ListBuilder<StringBuilder>),
     Ids(ListBuilder<Int32Builder>),
 }
 
@@ -42,6 +46,7 @@ impl Builder {
             Kind::Whole => Self::Whole(Int64Builder::new()),
             Kind::Real | Kind::OptionalReal => Self::Real(Float64Builder::new()),
             Kind::Text => Self::Text(StringBuilder::new()),
+            Kind::Texts => Self::Texts(ListBuilder::new(StringBuilder::new())),
             Kind::Ids => Self::Ids(ListBuilder::new(Int32Builder::new())),
         }
     }
@@ -52,7 +57,11 @@ impl Builder {
             (Self::Real(column), Cell::Real(value)) => column.append_value(value),
             (Self::Real(column), Cell::OptionalReal(value)) => column.append_option(value),
             (Self::Text(column), Cell::Text(value)) => column.append_value(value),
-            (Self::Ids(column), Cell::Ids(ids)) => column.append_value(ids.iter().map(|id| Some(*id as i32))),
+            (Self::Texts(column), Cell::Texts(texts)) => column.append_value(texts.iter().map(Some)),
+            (Self::Ids(column), Cell::Ids(ids)) => {
+                column.values().append_slice(bytemuck::cast_slice(ids));
+                column.append(true);
+            }
             _ => unreachable!("a stage writes each cell as its schema has it"),
         }
     }
@@ -62,6 +71,7 @@ impl Builder {
             Self::Whole(column) => Arc::new(column.finish()),
             Self::Real(column) => Arc::new(column.finish()),
             Self::Text(column) => Arc::new(column.finish()),
+            Self::Texts(column) => Arc::new(column.finish()),
             Self::Ids(column) => Arc::new(column.finish()),
         }
     }
@@ -71,11 +81,27 @@ impl Builder {
 pub struct TableWriter {
     path: PathBuf,
     schema: SchemaRef,
-    writer: ArrowWriter<File>,
+    /// Unset once the last chunk has been sent.
+    encoder: Option<Encoder>,
+    annotations: Vec<KeyValue>,
     columns: Vec<Builder>,
     rows: u64,
     /// Rows and bytes of text that the writer has yet to see.
     pending: (usize, usize),
+}
+
+/// Encodes and compresses on a thread of its own, while the next chunk is made.
+struct Encoder {
+    chunks: SyncSender<RecordBatch>,
+    thread: JoinHandle<Result<ArrowWriter<File>, ParquetError>>,
+}
+
+impl Encoder {
+    fn start(mut writer: ArrowWriter<File>) -> Self {
+        let (chunks, received) = mpsc::sync_channel(1);
+        let encode = move || received.iter().try_for_each(|chunk| writer.write(&chunk)).map(|()| writer);
+        Self { chunks, thread: std::thread::spawn(encode) }
+    }
 }
 
 impl TableWriter {
@@ -92,18 +118,20 @@ impl TableWriter {
         let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         let writer = ArrowWriter::try_new_with_options(File::create(path).writing(path)?, schema.clone(), options);
         let columns = columns.iter().map(|(_, kind)| Builder::new(*kind)).collect();
-        Ok(Self { path: path.to_owned(), schema, writer: written(writer, path)?, columns, rows: 0, pending: (0, 0) })
+        let encoder = Some(Encoder::start(written(writer, path)?));
+        Ok(Self { path: path.to_owned(), schema, encoder, annotations: Vec::new(), columns, rows: 0, pending: (0, 0) })
     }
 
     /// Adds to the file's key-value metadata.
     pub fn annotate(&mut self, key: &str, value: String) {
-        self.writer.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
+        self.annotations.push(KeyValue::new(key.to_owned(), value));
     }
 
     pub fn rows(&self) -> u64 {
         self.rows
     }
 
+    /// Cells beyond the last column are left out.
     pub fn push(&mut self, row: &[Cell]) -> Result<()> {
         for (column, cell) in self.columns.iter_mut().zip(row) {
             column.push(*cell);
@@ -117,14 +145,25 @@ impl TableWriter {
     /// Returns the number of rows.
     pub fn finish(mut self) -> Result<u64> {
         self.hand_over()?;
-        written(self.writer.close(), &self.path).map(|_| self.rows)
+        let mut writer = self.wait()?;
+        self.annotations.into_iter().for_each(|annotation| writer.append_key_value_metadata(annotation));
+        written(writer.close(), &self.path).map(|_| self.rows)
+    }
+
+    fn wait(&mut self) -> Result<ArrowWriter<File>> {
+        let Encoder { chunks, thread } = self.encoder.take().expect("a writer that has failed is not used again");
+        drop(chunks);
+        written(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), &self.path)
     }
 
     fn hand_over(&mut self) -> Result<()> {
         self.pending = (0, 0);
         let columns = self.columns.iter_mut().map(Builder::take).collect();
         let chunk = RecordBatch::try_new(self.schema.clone(), columns).map_err(Error::failure)?;
-        written(self.writer.write(&chunk), &self.path)
+        match self.encoder.as_ref().map(|encoder| encoder.chunks.send(chunk)) {
+            Some(Ok(())) => Ok(()),
+            _ => self.wait().map(drop),
+        }
     }
 }
 

@@ -81,11 +81,10 @@ impl Scorer {
         })
     }
 
-    pub fn sentence(self, metric: Metric, hypothesis: &str, reference: &str) -> f64 {
-        let references = [reference.to_owned()];
+    pub fn sentence(self, metric: Metric, hypothesis: &str, references: &[String]) -> f64 {
         match metric {
-            Metric::Bleu => Bleu { effective_order: true, ..self.bleu() }.sentence_score(hypothesis, &references).score,
-            Metric::Chrf => self.chrf().sentence_score(hypothesis, &references).score,
+            Metric::Bleu => Bleu { effective_order: true, ..self.bleu() }.sentence_score(hypothesis, references).score,
+            Metric::Chrf => self.chrf().sentence_score(hypothesis, references).score,
         }
     }
 

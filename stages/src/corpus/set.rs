@@ -1,156 +1,166 @@
-//! Where one set's two sides come from, and reading them in step.
+//! One set's settings, and where its rows come from.
 
-use std::path::Path;
-
-use pipe_contract::{Error, Job, LocalFile, Result, SettingError, words};
+use pipe_contract::{Error, Job, LocalFile, Progress, Result, SettingError};
+use pipe_formats::{Column, Hints, Language, Part, Request, Row, Source, TextFormat};
 use pipe_text::grammar::{self, Split};
-use pipe_text::{Line, Segments};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Set {
-    /// Source, then target: the user's own files, or members of `download` or `archive`.
+    /// Files, folders or patterns: the user's own, or in `download` or `archive`.
     files: Option<Vec<String>>,
     download: Option<Downloads>,
-    /// A tar archive of the user's own.
+    /// An archive of the user's own.
     archive: Option<String>,
     /// This many pairs from the demo's grammar.
     synthetic: Option<usize>,
+    /// This many pairs taken out of the training sets.
+    pub hold_out: Option<usize>,
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    pub weight: f64,
+    format: Option<TextFormat>,
+    encoding: Option<String>,
+    delimiter: Option<char>,
+    header: Option<bool>,
+    columns: Option<Vec<Column>>,
+    sheet: Option<String>,
+}
+
+fn one() -> f64 {
+    1.0
+}
+
+fn is_one(weight: &f64) -> bool {
+    *weight == 1.0
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected the name of an archive in `download`, or a list of two of its files")]
+#[serde(untagged, expecting = "expected the name of a file in `download`, or a list of them")]
 enum Downloads {
-    Archive(String),
-    Sides([String; 2]),
-}
-
-pub struct Row<'a> {
-    pub source: &'a str,
-    pub target: &'a str,
-    /// The source's file and line.
-    pub file: &'a str,
-    pub line: u64,
-    pub intact: bool,
-}
-
-/// One side's file.
-struct Side<'a> {
-    path: &'a Path,
-    member: Option<&'a str>,
-    name: &'a str,
+    One(String),
+    Several(Vec<String>),
 }
 
 impl Set {
-    pub fn check(&self, setting: &str) -> Result<(), SettingError> {
-        let two_files = "must name two files: the source's, then the target's";
-        SettingError::unless(
-            self.files.as_ref().is_none_or(|files| files.len() == 2),
-            &format!("{setting}.files"),
-            two_files,
-        )?;
-        let problem = match (&self.files, &self.download, &self.archive, self.synthetic) {
-            (Some(_), _, None, None) | (Some(_), None, Some(_), None) => return Ok(()),
-            (None, Some(Downloads::Sides(_)), None, None) | (None, None, None, Some(1..)) => return Ok(()),
-            (None, None, None, Some(0)) => "`synthetic` must be at least 1",
-            (None, _, _, None) => "`files` is missing",
-            _ => "has more than one of `download`, `archive` and `synthetic`, or `files` beside `synthetic`",
-        };
-        let forms = "write { files = [SOURCE, TARGET] }, with `download` or `archive` if they lie in one, \
-                     or { download = [SOURCE, TARGET] }";
-        Err(SettingError::new(setting, problem).remedy(forms))
-    }
-
     pub fn downloads(&self) -> &[String] {
         match &self.download {
-            Some(Downloads::Archive(name)) => std::slice::from_ref(name),
-            Some(Downloads::Sides(names)) => names,
+            Some(Downloads::One(name)) => std::slice::from_ref(name),
+            Some(Downloads::Several(names)) => names,
             None => &[],
         }
     }
 
-    pub fn local_files(&self, setting: &str) -> Vec<LocalFile> {
-        let file =
-            |key: &str, written: &String| LocalFile { setting: format!("{setting}.{key}"), written: written.clone() };
-        match &self.archive {
-            Some(archive) => vec![file("archive", archive)],
-            None => self
-                .files
-                .iter()
-                .flatten()
-                .filter(|_| self.download.is_none())
-                .map(|name| file("files", name))
-                .collect(),
-        }
-    }
-
-    fn side<'a>(&'a self, job: &'a Job, setting: &str, side: usize) -> Side<'a> {
-        let named = self.files.as_ref().map(|files| files[side].as_str());
-        let download = self.downloads().get(side).or(self.downloads().first());
-        let name = named.or(download.map(String::as_str)).expect("the set was checked");
-        match (download, &self.archive) {
-            (Some(download), _) => Side { path: job.input(download), member: named, name },
-            (_, Some(archive)) => {
-                Side { path: job.local_file(&format!("{setting}.archive"), archive), member: named, name }
-            }
-            _ => Side { path: job.local_file(&format!("{setting}.files"), name), member: None, name },
-        }
-    }
-
-    pub fn read(&self, job: &Job, setting: &str, split: Split, take: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        if let Some(count) = self.synthetic {
-            return (1..).zip(grammar::sentences(split).take(count)).try_for_each(|(line, [source, target])| {
-                take(Row { source: &source, target: &target, file: "synthetic", line, intact: true })
-            });
-        }
-        let sides = [0, 1].map(|side| self.side(job, setting, side));
-        // Finding a member means unpacking all that lies before it.
-        let open = |side: &Side| Segments::open(side.path, side.member, side.name);
-        let (sources, targets) = rayon::join(|| open(&sides[0]), || open(&sides[1]));
-        let (mut sources, mut targets, mut pairs) = (sources?, targets?, 0);
-        loop {
-            match (sources.next().transpose()?, targets.next().transpose()?) {
-                (None, None) if pairs == 0 => {
-                    return Err(Error::usage(format!("{} and {} are empty", sides[0].name, sides[1].name)));
-                }
-                (None, None) => return Ok(()),
-                (Some(source), Some(target)) => {
-                    let (line, intact) = (source.number, source.intact && target.intact);
-                    let [source, target] = match split {
-                        Split::Train => [source.text, target.text],
-                        _ => [source.into_intact(sides[0].name)?, target.into_intact(sides[1].name)?],
-                    };
-                    take(Row { source: &source, target: &target, file: sides[0].name, line, intact })?;
-                    pairs += 1;
-                }
-                (source, target) => {
-                    let (source, target) = (Rest::of(source, sources)?, Rest::of(target, targets)?);
-                    // Editors leave blank lines at the end of a file, and they shift no pair.
-                    if source.blank && target.blank && pairs > 0 {
-                        return Ok(());
-                    }
-                    let [source, target] = [(&sides[0], source), (&sides[1], target)]
-                        .map(|(side, rest)| format!("{} has {}", side.name, words::count(pairs + rest.lines, "line")));
-                    return Err(Error::usage(format!("the sides differ in length: {source}, and {target}"))
-                        .remedy("line N of one file must translate line N of the other"));
-                }
-            }
-        }
+    fn hints(&self) -> Hints {
+        let Self { format, encoding, delimiter, header, columns, sheet, .. } = self;
+        let (encoding, columns, sheet) = (encoding.clone(), columns.clone(), sheet.clone());
+        Hints { format: *format, encoding, delimiter: *delimiter, header: *header, columns, sheet }
     }
 }
 
-/// What a side has left when the other has ended.
-struct Rest {
-    lines: u64,
-    blank: bool,
+/// A set, and where it stands in the corpus.
+#[derive(Clone, Copy)]
+pub struct Placed<'a> {
+    pub split: Split,
+    pub name: &'a str,
+    pub set: &'a Set,
 }
 
-impl Rest {
-    fn of(first: Option<Line>, mut others: Segments) -> Result<Self> {
-        let add =
-            |rest: Self, line: Line| Self { lines: rest.lines + 1, blank: rest.blank && line.text.trim().is_empty() };
-        let start = first.into_iter().fold(Self { lines: 0, blank: true }, add);
-        others.try_fold(start, |rest, line| Ok(add(rest, line?)))
+impl Placed<'_> {
+    /// Its dotted path.
+    pub fn setting(&self) -> String {
+        format!("{}.{}", super::table_of(self.split), self.name)
+    }
+
+    pub fn check(&self) -> Result<(), SettingError> {
+        let (Self { split, set, .. }, setting) = (*self, self.setting());
+        let require =
+            |holds: bool, key: &str, problem: &str| SettingError::unless(holds, &format!("{setting}.{key}"), problem);
+        require(set.files.as_ref().is_none_or(|files| !files.is_empty()), "files", "names no file")?;
+        require(set.download.is_none() || !set.downloads().is_empty(), "download", "names no file")?;
+        require(set.synthetic != Some(0), "synthetic", "must be at least 1")?;
+        require(
+            set.hold_out.is_none_or(|count| (1..=1_000_000).contains(&count)),
+            "hold_out",
+            "must be from 1 to 1,000,000",
+        )?;
+        require(set.hold_out.is_none() || split != Split::Train, "hold_out", "is for dev and test sets")?;
+        require((0.001..=1000.0).contains(&set.weight), "weight", "must be from 0.001 to 1000")?;
+        require(set.weight == 1.0 || split == Split::Train, "weight", "is for training sets")?;
+        set.hints().check().or_else(|error| require(false, &error.path[0], &error.problem))?;
+        let is_made = [set.synthetic, set.hold_out].map(|count| count.is_some());
+        let origins = [set.download.is_some(), set.archive.is_some(), is_made[0], is_made[1]];
+        let problem = match (origins.iter().filter(|given| **given).count(), &set.files, set.downloads().len()) {
+            (0, None, _) => "`files` is missing",
+            (2.., ..) => "has more than one of `download`, `archive`, `synthetic` and `hold_out`",
+            (_, Some(_), _) if is_made.contains(&true) => "has `files` beside `synthetic` or `hold_out`",
+            (_, Some(files), archives @ 2..) if files.len() != archives => "needs one of `files` for each archive",
+            _ => return Ok(()),
+        };
+        let forms = "write { files = [FILE] } or { files = [SOURCE, TARGET] }, with `download` or `archive` if they \
+                     lie in one, or { download = [SOURCE, TARGET] }";
+        Err(SettingError::new(&setting, problem).remedy(forms))
+    }
+
+    pub fn local_files(&self) -> Vec<LocalFile> {
+        let (key, names) = match (&self.set.archive, &self.set.download) {
+            (Some(archive), _) => ("archive", std::slice::from_ref(archive)),
+            (_, Some(_)) => return Vec::new(),
+            _ => ("files", self.set.files.as_deref().unwrap_or_default()),
+        };
+        let setting = format!("{}.{key}", self.setting());
+        names.iter().map(|written| LocalFile { setting: setting.clone(), written: written.clone() }).collect()
+    }
+
+    /// `progress` hears what was guessed or left out.
+    pub fn read(
+        &self,
+        job: &Job,
+        languages: &[Language; 2],
+        progress: &dyn Progress,
+        take: &mut dyn FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(count) = self.set.synthetic {
+            let (file, sentences) = ("synthetic".into(), grammar::sentences(self.split).take(count));
+            return (1..)
+                .zip(sentences)
+                .try_for_each(|(line, [source, target])| take(Row::new(&file, line, Some(source), [target])));
+        }
+        let (scratch, hints, for_scoring) = (&job.shelf.draft()?, &self.set.hints(), self.split != Split::Train);
+        let request = Request { languages, hints, for_scoring, scratch, progress, stop: job.stop };
+        let mut read = || {
+            let (parts, mut is_empty) = (Part::find(&self.sources(job, &request)?, &request)?, true);
+            let name = parts[0].to_string();
+            // Each part's unpacked files go as soon as it is read.
+            for part in parts {
+                part.read(&request, &mut |row| {
+                    is_empty = false;
+                    take(row)
+                })?;
+            }
+            if is_empty {
+                Err(Error::usage(format!("there are no rows in {name}")).remedy("check the files"))
+            } else {
+                Ok(())
+            }
+        };
+        read().map_err(|error| error.within(self.setting()))
+    }
+
+    fn sources(&self, job: &Job, request: &Request) -> Result<Vec<Source>> {
+        let mut files = Vec::new();
+        for (origin, name) in self.set.downloads().iter().enumerate() {
+            files.push(Source::new(job.input(name), name, true, origin)?);
+        }
+        for (origin, LocalFile { setting, written }) in self.local_files().iter().enumerate() {
+            for (name, path) in job.local_files(setting, written) {
+                files.push(Source::new(path, name, name == written, origin)?);
+            }
+        }
+        let in_archives = self.set.download.is_some() || self.set.archive.is_some();
+        let Some(wanted) = self.set.files.as_ref().filter(|_| in_archives) else { return Ok(files) };
+        let own = |place: usize| if self.set.downloads().len() > 1 { &wanted[place..=place] } else { wanted };
+        let members = files.iter().enumerate().map(|(place, archive)| archive.members(own(place), request));
+        Ok(members.collect::<Result<Vec<_>>>()?.concat())
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use pipe_contract::*;
 use serde::Deserialize;
@@ -22,24 +23,33 @@ const CONTENT: &str = "content";
 #[derive(Deserialize)]
 struct Download {
     files: BTreeMap<String, Remote>,
+    /// How long a server may send nothing. It changes no result.
+    stall_seconds: Option<f64>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Remote {
     url: String,
-    sha256: Digest,
+    /// Tried in turn if `url` fails.
+    #[serde(default)]
+    fallbacks: Vec<String>,
+    /// Without it the file is fetched only to say what it should be.
+    sha256: Option<Digest>,
 }
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let download: Download = settings.finish()?;
     SettingError::unless(!download.files.is_empty(), "files", "names no file")?;
+    let is_sane = download.stall_seconds.is_none_or(|seconds| (0.1..=86_400.0).contains(&seconds));
+    SettingError::unless(is_sane, "stall_seconds", "must be from 0.1 to 86,400")?;
     for (name, remote) in &download.files {
         let plain =
             name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
         SettingError::unless(plain, &format!("files.{name}"), "a name has only letters, digits, `_`, `-` and `.`")?;
-        if !http::is_url(&remote.url) {
-            return Err(SettingError::new(&format!("files.{name}.url"), "is not an http or https URL")
+        if let Some(place) = remote.urls().iter().position(|url| !http::is_url(url)) {
+            let setting = format!("files.{name}.{}", if place == 0 { "url" } else { "fallbacks" });
+            return Err(SettingError::new(&setting, "is not an http or https URL")
                 .remedy("a file of your own goes straight into a set of `corpus`"));
         }
     }
@@ -49,7 +59,9 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
 impl Stage for Download {
     /// Where a file comes from changes nothing.
     fn keyed_settings(&self) -> Value {
-        json!({"files": self.files.iter().map(|(name, remote)| (name, remote.sha256)).collect::<BTreeMap<_, _>>()})
+        // A null would drop out of the key, and leave that of the other files alone.
+        let pin = |remote: &Remote| remote.sha256.map_or(json!("missing"), |digest| json!(digest));
+        json!({"files": self.files.iter().map(|(name, remote)| (name, pin(remote))).collect::<BTreeMap<_, _>>()})
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -66,11 +78,18 @@ impl Stage for Download {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let mut bytes = 0;
+        let (stall, mut bytes, mut to_paste) =
+            (Duration::from_secs_f64(self.stall_seconds.unwrap_or(60.0)), 0, Vec::new());
         for (name, remote) in &self.files {
-            let path = job.output.join(name);
-            remote.provide(job, &path).map_err(|error| error.within(format!("files.{name}")))?;
+            let (path, setting) = (job.output.join(name), format!("files.{name}"));
+            let place = if remote.sha256.is_some() { setting.clone() } else { format!("{setting} has no `sha256`") };
+            let found = remote.provide(job, &path, stall).map_err(|error| error.within(place))?;
+            to_paste.extend(remote.sha256.is_none().then(|| format!("to {setting}: sha256 = \"{found}\"")));
             bytes += fs::metadata(&path).reading(&path)?.len();
+        }
+        if !to_paste.is_empty() {
+            return Err(Error::usage(format!("{} without a checksum", words::count(to_paste.len(), "file")))
+                .remedy(format!("if you trust what was fetched, add {}", to_paste.join(" and "))));
         }
         let summary = format!("{}, {}", words::count(self.files.len(), "file"), words::size(bytes));
         Ok(Outcome::new(summary).metric("files", self.files.len()).metric("bytes", bytes))
@@ -78,54 +97,64 @@ impl Stage for Download {
 }
 
 impl Remote {
-    fn provide(&self, job: &Job, destination: &Path) -> Result<()> {
-        let (entry, partial_entry) = (self.sha256.to_string(), format!("{}.partial", self.sha256));
-        if let Some(saved) = job.shelf.open(&entry)? {
-            return link_or_copy(&saved.join(CONTENT), destination);
+    fn urls(&self) -> Vec<String> {
+        [std::slice::from_ref(&self.url), &self.fallbacks].concat()
+    }
+
+    fn provide(&self, job: &Job, destination: &Path, stall: Duration) -> Result<Digest> {
+        if let Some(pinned) = self.sha256
+            && let Some(saved) = job.shelf.open(&pinned.to_string())?
+        {
+            return link_or_copy(&saved.join(CONTENT), destination).map(|()| pinned);
         }
         let draft = job.shelf.draft()?;
-        let file = draft.join(CONTENT);
-        if let Err(elsewhere) = self.copy_from_mirror(job, &file)? {
-            if job.machine.offline {
-                let remedy = "put that file in the folder that PIPE_MIRROR names, or run without --offline";
-                return Err(Error::usage(format!("cannot fetch {} while offline{elsewhere}", self.url)).remedy(remedy));
-            }
-            let start = job.shelf.open(&partial_entry)?;
-            match start {
-                Some(start) => copy(&start.join(CONTENT), &file)?,
-                None => drop(File::create(&file).writing(&file)?),
-            }
-            let fetched = http::fetch(job, &self.url, self.sha256, &file);
-            job.shelf.remove(&partial_entry)?;
-            if let Err(error) = fetched {
-                if fs::metadata(&file).is_ok_and(|file| file.len() > 0) {
-                    // Saving the part is a favour, and its failure must not hide the cause.
-                    drop(job.shelf.publish(&draft, &partial_entry));
-                }
-                return Err(Error { message: error.message + &elsewhere, ..error });
+        let found = match self.copy_from_mirror(job, &draft.join(CONTENT))? {
+            Ok(found) => found,
+            Err(elsewhere) => self
+                .fetch(job, &draft, stall)
+                .map_err(|error| Error { message: error.message + &elsewhere, ..error })?,
+        };
+        link_or_copy(&draft.join(CONTENT), destination)?;
+        job.shelf.publish(&draft, &found.to_string()).map(|()| found)
+    }
+
+    /// Goes on from the part that an earlier run saved, and saves what it has if it fails.
+    fn fetch(&self, job: &Job, draft: &Path, stall: Duration) -> Result<Digest> {
+        if job.machine.offline {
+            let remedy = "put that file in the folder that PIPE_MIRROR names, or run without --offline";
+            return Err(Error::usage(format!("cannot fetch {} while offline", self.url)).remedy(remedy));
+        }
+        let (file, part) = (draft.join(CONTENT), self.sha256.map(|pinned| format!("{pinned}.partial")));
+        match part.as_ref().map(|part| job.shelf.open(part)).transpose()?.flatten() {
+            Some(start) => copy(&start.join(CONTENT), &file)?,
+            None => drop(File::create(&file).writing(&file)?),
+        }
+        let fetched = http::Transfer::new(job, &file, stall)?.fetch(&self.urls(), self.sha256);
+        if let Some(part) = part {
+            job.shelf.remove(&part)?;
+            if fetched.is_err() && fs::metadata(&file).is_ok_and(|file| file.len() > 0) {
+                // Saving the part is a favour, and its failure must not hide the cause.
+                drop(job.shelf.publish(draft, &part));
             }
         }
-        link_or_copy(&file, destination)?;
-        job.shelf.publish(&draft, &entry)
+        fetched
     }
 
     /// The inner error says what the mirror had instead.
-    fn copy_from_mirror(&self, job: &Job, destination: &Path) -> Result<Result<(), String>> {
+    fn copy_from_mirror(&self, job: &Job, destination: &Path) -> Result<Result<Digest, String>> {
         let Some(mirror) = &job.machine.mirror else { return Ok(Err(String::new())) };
         fs::read_dir(mirror).reading(mirror).map_err(|error| error.within("the mirror"))?;
-        let name = self.url.split(['?', '#']).next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-        let mut instead = format!("; the mirror has no {name}");
+        let urls = self.urls();
+        let names: Vec<_> = urls.iter().filter_map(|url| url.split(['?', '#']).next()?.rsplit('/').next()).collect();
+        let mut instead = format!("; the mirror has no {}", names[0]);
         for entry in WalkDir::new(mirror).follow_links(true).sort_by_file_name().into_iter().flatten() {
-            if entry.file_type().is_file() && entry.file_name() == name {
+            if entry.file_type().is_file() && names.iter().any(|name| entry.file_name() == *name) {
                 job.require_space(fs::metadata(entry.path()).reading(entry.path())?.len(), "")?;
                 // The copy is what gets hashed, since the original may change.
                 copy(entry.path(), destination)?;
                 let found = Digest::of_file(destination).reading(destination)?;
-                if found == self.sha256 {
-                    return Ok(Ok(()));
-                }
-                instead =
-                    format!("; the checksum of {} is sha256 {found}, not {}", entry.path().display(), self.sha256);
+                let Some(pinned) = self.sha256.filter(|pinned| *pinned != found) else { return Ok(Ok(found)) };
+                instead = format!("; the checksum of {} is sha256 {found}, not {pinned}", entry.path().display());
             }
         }
         Ok(Err(instead))

@@ -1,38 +1,29 @@
-use std::fs;
 use std::path::Path;
 
 use pipe_contract::{Digest, Error, Job, OnPath, Result};
 use pipe_model::Pair;
-use pipe_tables::TableReader;
+use pipe_tables::{Chunk, TableReader};
 use pipe_text::Subwords;
 
-use crate::batching::{Batching, Epochs};
+use crate::batching::Batching;
 
-/// All that a training reads.
+/// What a training holds throughout. The training pairs come through `feed`.
 pub struct Data {
-    pub train: Pairs,
     pub dev: Pairs,
     pub subwords: Subwords,
     pub vocabulary: Digest,
-    batching: Batching,
+    pub batching: Batching,
 }
 
 impl Data {
     pub fn read(job: &Job) -> Result<Self> {
-        let (path, tokenizer) = (job.input("batching"), job.input("tokenizer"));
-        let batching: Batching = serde_json::from_slice(&fs::read(path).reading(path)?).map_err(Error::failure)?;
+        let (batching, tokenizer) = (Batching::read(job.input("batching"))?, job.input("tokenizer"));
         if batching.tokenizer_sha256 != Digest::of_file(tokenizer).reading(tokenizer)? {
             return Err(Error::usage("its batches were made with another tokenizer than its input `tokenizer`")
                 .remedy("give both steps the same `inputs.tokenizer`"));
         }
-        let (train, dev, subwords) =
-            (Pairs::read(job.input("train"))?, Pairs::read(job.input("dev"))?, Subwords::read(tokenizer)?);
-        Ok(Self { train, dev, vocabulary: subwords.vocabulary_digest(), subwords, batching })
-    }
-
-    pub fn epochs(&self, seed: u64) -> Epochs {
-        let bucket = |pair: Pair| self.batching.bucket(pair.source.len().max(pair.target.len()) + 1);
-        Epochs::new(&self.batching, self.train.iter().map(bucket), seed)
+        let (dev, subwords) = (Pairs::read(job.input("dev"))?, Subwords::read(tokenizer)?);
+        Ok(Self { dev, vocabulary: subwords.vocabulary_digest(), subwords, batching })
     }
 }
 
@@ -43,20 +34,37 @@ pub struct Pairs {
 }
 
 impl Pairs {
+    pub const COLUMNS: &[&str] = &["source_ids", "target_ids"];
+
+    pub fn new() -> Self {
+        Self { ids: Vec::new(), starts: vec![0] }
+    }
+
     fn read(path: &Path) -> Result<Self> {
-        let mut pairs = Self { ids: Vec::new(), starts: vec![0] };
-        for chunk in TableReader::open(path, &["source_ids", "target_ids"])? {
+        let mut pairs = Self::new();
+        for chunk in TableReader::open(path, Self::COLUMNS)? {
             let chunk = chunk?;
-            for side in chunk.ids("source_ids")?.into_iter().zip(chunk.ids("target_ids")?).flat_map(<[_; 2]>::from) {
-                pairs.ids.extend(side);
-                pairs.starts.push(pairs.ids.len());
-            }
+            pairs.add(&chunk, &Vec::from_iter(0..chunk.rows()))?;
         }
         Ok(pairs)
     }
 
+    pub fn add(&mut self, chunk: &Chunk, rows: &[usize]) -> Result<()> {
+        let (sources, targets) = (chunk.ids("source_ids")?, chunk.ids("target_ids")?);
+        self.ids.reserve(rows.iter().map(|row| sources[*row].len() + targets[*row].len()).sum());
+        for side in rows.iter().flat_map(|row| [sources[*row], targets[*row]]) {
+            self.ids.extend(side);
+            self.starts.push(self.ids.len());
+        }
+        Ok(())
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len() / 2
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.starts.len() == 1
+        self.len() == 0
     }
 
     pub fn get(&self, row: usize) -> Pair<'_> {
@@ -65,6 +73,6 @@ impl Pairs {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {
-        (0..self.starts.len() / 2).map(|row| self.get(row))
+        (0..self.len()).map(|row| self.get(row))
     }
 }

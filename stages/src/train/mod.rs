@@ -3,6 +3,7 @@
 //! `snapshot` is what lies on the shelf, `route` decides how much of it a run can use, and `session` trains the rest.
 
 mod data;
+mod feed;
 mod history;
 mod output;
 mod route;

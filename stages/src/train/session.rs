@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use pipe_contract::{Digest, Error, Job, OnPath, Outcome, Result, words};
 use pipe_model::{Adam, Batch, Config, Learner, ModelFolder, Network, Origin, Regularisation, Runtime};
 
 use super::data::Data;
+use super::feed::Feed;
 use super::history::History;
 use super::output::{self, Held};
 use super::route::{Chain, Route};
@@ -139,38 +139,42 @@ impl Session<'_> {
 
     fn train_on(&mut self, learner: &mut dyn Learner) -> Result<()> {
         let (Train { recipe, horizon, pace }, job, data) = (self.train, self.job, self.data);
-        let (config, updates) = (self.config.clone(), self.saved + 1..=horizon.updates);
-        let piece_tokens = self.micro_batch_tokens();
-        let (sender, batches) = mpsc::sync_channel(1);
+        let (config, piece_tokens) = (self.config.clone(), self.micro_batch_tokens());
+        let feed = Feed::open(job.input("train"), &data.batching, recipe.seed)?;
+        let updates = self.saved + 1..=horizon.updates;
         job.progress.begin(self.saved, Some(horizon.updates), "updates");
-        std::thread::scope(|threads| {
-            threads.spawn(move || {
-                let mut epochs = data.epochs(recipe.seed);
-                updates.into_iter().try_for_each(|update| {
-                    let pairs: Vec<_> = epochs.rows(update).iter().map(|row| data.train.get(*row as usize)).collect();
-                    sender.send((update, Batch::new(&pairs, &config, piece_tokens)))
-                })
-            });
-            let (mut last_snapshot, mut idle_until) = (Instant::now(), Instant::now());
-            for (update, batch) in batches {
-                self.update(learner, update, &batch)?;
-                self.effort.training += idle_until.elapsed();
-                let (stop, due) =
-                    (job.stop_requested(), last_snapshot.elapsed().as_secs_f64() >= 60.0 * pace.snapshot_minutes);
-                if stop || due || horizon.is_checkpoint(update) {
-                    self.save(learner, update)?;
-                    last_snapshot = Instant::now();
+        feed.serve(
+            updates,
+            |pairs| Batch::new(pairs, &config, piece_tokens),
+            |batches| {
+                // The wait for the first window is start-up.
+                let mut batches = batches.peekable();
+                batches.peek();
+                let (mut last_snapshot, mut idle_until) = (Instant::now(), Instant::now());
+                for next in batches {
+                    let (update, batch) = next?;
+                    self.update(learner, update, &batch)?;
+                    self.effort.training += idle_until.elapsed();
+                    let (stop, due) =
+                        (job.stop_requested(), last_snapshot.elapsed().as_secs_f64() >= 60.0 * pace.snapshot_minutes);
+                    if stop || due || horizon.is_checkpoint(update) {
+                        self.save(learner, update)?;
+                        last_snapshot = Instant::now();
+                    }
+                    if self.chain.is_finished(horizon) {
+                        break;
+                    } else if self.saved == update && job.stop_requested() {
+                        return Err(Error::interrupted(format!(
+                            "interrupted; saved at update {}",
+                            words::number(update)
+                        )));
+                    }
+                    self.show_progress(update);
+                    idle_until = Instant::now();
                 }
-                if self.chain.is_finished(horizon) {
-                    break;
-                } else if self.saved == update && job.stop_requested() {
-                    return Err(Error::interrupted(format!("interrupted; saved at update {}", words::number(update))));
-                }
-                self.show_progress(update);
-                idle_until = Instant::now();
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 
     fn micro_batch_tokens(&self) -> usize {

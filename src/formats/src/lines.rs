@@ -1,10 +1,9 @@
 use std::io::{BufRead, Read};
-use std::path::Path;
 
-use pipe_contract::{Error, OnPath, Result};
+use pipe_contract::{Error, Result};
 
-/// No sentence is this long, and a file without line ends must not fill the memory.
-const LONGEST_LINE: u64 = 64 << 20;
+use crate::bytes::read_error;
+use crate::limits::LINE_BYTES;
 
 pub struct Line {
     /// Counted from 1.
@@ -20,8 +19,13 @@ impl Line {
         if self.intact {
             return Ok(self.text);
         }
-        Err(Error::usage(format!("{file}:{}: this line is not UTF-8", self.number)).remedy("save the file as UTF-8"))
+        Err(not_utf8(file, self.number))
     }
+}
+
+pub fn not_utf8(file: &str, line: u64) -> Error {
+    Error::usage(format!("{file}:{line}: this line is not UTF-8"))
+        .remedy("mend the line, or save the file as UTF-8; a set of a corpus can also name its `encoding`")
 }
 
 /// Splits at LF alone: real corpora have bare CRs, U+0085 and U+2028 inside sentences.
@@ -38,9 +42,10 @@ impl<R: BufRead> Lines<R> {
 
     fn read(&mut self) -> Result<Option<Line>> {
         let mut bytes = Vec::new();
-        (&mut self.reader).take(LONGEST_LINE).read_until(b'\n', &mut bytes).reading(Path::new(&self.name))?;
+        let read = (&mut self.reader).take(LINE_BYTES).read_until(b'\n', &mut bytes);
+        read.map_err(|cause| read_error(&self.name, cause))?;
         self.number += 1;
-        if bytes.len() as u64 == LONGEST_LINE {
+        if bytes.len() as u64 == LINE_BYTES {
             return Err(Error::usage(format!("{}:{}: this line is over 64 MB long", self.name, self.number))
                 .remedy("give one sentence a line, with LF or CRLF line ends"));
         }
@@ -62,6 +67,7 @@ impl<R: BufRead> Lines<R> {
         Ok(Some(Line { number: self.number, text, intact }))
     }
 
+    /// For standard input, which nothing unpacks or decodes.
     fn refuse_other_content(&self, first_line: &[u8]) -> Result<()> {
         let (found, remedy) = match first_line {
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {

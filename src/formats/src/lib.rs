@@ -1,0 +1,28 @@
+//! Reads sentence pairs from the files that people have.
+//!
+//! `bytes` unpacks and decodes, `format` tells a file by its content, and `part` finds which files belong together.
+//! `aligned`, `table` and `xml` then give a [`Row`] for every record, with a [`Fault`] if it is no usable pair.
+
+mod aligned;
+mod bytes;
+mod format;
+mod language;
+mod limits;
+mod lines;
+mod panics;
+mod part;
+mod request;
+mod row;
+mod sgml;
+mod table;
+#[cfg(test)]
+mod tests;
+mod xml;
+
+pub use aligned::{read_all, sides_differ};
+pub use bytes::Source;
+pub use language::Language;
+pub use lines::{Line, Lines};
+pub use part::Part;
+pub use request::{Column, Hints, Request, TextFormat};
+pub use row::{Fault, Row};
