@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 Command = Sequence[str | Path | int]
@@ -21,6 +22,13 @@ class Finished:
     stdout: str
     stderr: str
     peak_bytes: int
+
+
+def wait(process: subprocess.Popen[Any]) -> int:
+    """Returns its peak memory."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def execute(command: Command, text: str = "", variables: Mapping[str, str] | None = None) -> Finished:
@@ -34,13 +42,12 @@ def execute(command: Command, text: str = "", variables: Mapping[str, str] | Non
         words = [str(word) for word in command]
         environment = {**os.environ, **(variables or {})}
         process = subprocess.Popen(words, stdin=stdin, stdout=stdout, stderr=stderr, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
+        peak_bytes = wait(process)
         stdout.seek(0)
         stderr.seek(0)
         if process.returncode != 0:
             sys.exit(f"{' '.join(words)} failed:\n{stderr.read()}")
-        return Finished(stdout.read(), stderr.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+        return Finished(stdout.read(), stderr.read(), peak_bytes)
 
 
 def cpu_field(name: str) -> str:

@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -15,14 +16,23 @@ import machine
 from machine import HERE, Command, execute
 
 VOCABULARY = 37_000
-# So small that its one update, its validation and its checkpoint add next to nothing to the start.
-SPECK = ["updates=1", "model={layers=1,d_model=8,d_ff=8,heads=1}"]
 
 
 def timed(command: Command) -> tuple[float, machine.Finished]:
     start = time.perf_counter()
     finished = execute(command)
     return time.perf_counter() - start, finished
+
+
+def first_update(command: Command) -> tuple[float, int]:
+    """`train` gives the length of an epoch when it has its model and its first batch."""
+    start = time.perf_counter()
+    with subprocess.Popen([str(word) for word in command], stderr=subprocess.PIPE, text=True) as process:
+        if not any("an epoch is" in line for line in process.stderr or []):
+            sys.exit("train did not start")
+        seconds = time.perf_counter() - start
+        process.kill()
+        return seconds, machine.wait(process)
 
 
 def stand_in(args: argparse.Namespace, pairs: int) -> Path:
@@ -48,9 +58,8 @@ def ours(args: argparse.Namespace) -> float:
         metrics: dict[str, Any] = json.loads(finished.stdout)["steps"][-1]["metrics"]
         print(f"  {step}: {seconds:.1f} s, {finished.peak_bytes / 1e6:,.0f} MB, {metrics}", flush=True)
         total += seconds
-    speck = [word for setting in SPECK for word in ("--set", f"train.{setting}")]
-    seconds, finished = timed([*run, "--until", "train", *speck])
-    print(f"  train, from the command to the end of one tiny update: {seconds:.1f} s")
+    seconds, peak_bytes = first_update([*run, "--until", "train"])
+    print(f"  train, from the command to its first update: {seconds:.1f} s, {peak_bytes / 1e6:,.0f} MB with the model")
     return total
 
 

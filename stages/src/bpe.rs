@@ -64,9 +64,12 @@ impl Stage for Bpe {
             job.stop_if_requested()?;
         }
         job.progress.advance(done, "merging");
+        let word_types = counts.types();
         job.write(Subwords::FILE, counts.learn(self.vocab_size)?)?;
         let size = Subwords::read(&job.output.join(Subwords::FILE))?.size();
         let short = if size < self.vocab_size { ", which is all that the text has" } else { "" };
-        Ok(Outcome::new(format!("{}{short}", words::count(size, "subword"))).metric("vocab_size", size))
+        Ok(Outcome::new(format!("{}{short}", words::count(size, "subword")))
+            .metric("vocab_size", size)
+            .metric("word_types", word_types))
     }
 }

@@ -1,24 +1,17 @@
 use std::fs;
 use std::path::Path;
 
-use ahash::AHashMap;
-use compact_str::CompactString;
 use pipe_contract::{Digest, Error, OnPath, Result};
 use rayon::prelude::*;
-use serde_json::Value;
 use tokenizers::Tokenizer;
 
-use crate::bpe;
-
-/// Bounds the memory of the word cache. Frequent words come back at once after it is cleared.
-const CACHED_WORDS: usize = 1 << 21;
+use crate::bpe::Encoder;
 
 /// A `tokenizer.json`, ours or another tool's.
 pub struct Subwords {
     tokenizer: Tokenizer,
-    /// Whether a line's ids are known to be those of its words, one after another.
-    splits_at_spaces: bool,
-    words: AHashMap<CompactString, Vec<u32>>,
+    /// Made when a corpus is first encoded. The inner one is unset for another tool's tokenizer.
+    encoder: Option<Option<Encoder>>,
 }
 
 impl Subwords {
@@ -38,12 +31,7 @@ impl Subwords {
         // A literal `</s>` in a sentence is text.
         tokenizer.set_encode_special_tokens(true);
         tokenizer.with_padding(None).with_truncation(None)?;
-        let ours = bpe::text_handling();
-        let same = |part: serde_json::Result<Value>, name: &str| part.is_ok_and(|part| part == ours[name]);
-        let splits_at_spaces = same(serde_json::to_value(tokenizer.get_normalizer()), "normalizer")
-            && same(serde_json::to_value(tokenizer.get_pre_tokenizer()), "pre_tokenizer")
-            && tokenizer.get_added_vocabulary().is_empty();
-        Ok(Self { tokenizer, splits_at_spaces, words: AHashMap::new() })
+        Ok(Self { tokenizer, encoder: None })
     }
 
     /// One more than the largest id.
@@ -64,24 +52,11 @@ impl Subwords {
         Ok(encoding.map_err(|cause| Error::usage(format!("the tokenizer failed: {cause}")))?.get_ids().to_vec())
     }
 
-    /// [`Self::encode`] for many lines, which splits each distinct word only once.
+    /// [`Self::encode`] for many lines.
     pub fn encode_all(&mut self, lines: &[&str]) -> Result<Vec<Vec<u32>>> {
-        let Some(space) = self.tokenizer.token_to_id(" ").filter(|_| self.splits_at_spaces) else {
-            return lines.par_iter().map(|line| self.encode(line)).collect();
-        };
-        if self.words.len() > CACHED_WORDS {
-            self.words.clear();
-        }
-        self.words.insert(CompactString::default(), vec![space]);
-        let known = &self.words;
-        let mut new: Vec<&str> =
-            lines.par_iter().flat_map_iter(|line| line.split(' ').filter(|word| !known.contains_key(*word))).collect();
-        new.par_sort_unstable();
-        new.dedup();
-        let split: Result<Vec<_>> = new.par_iter().map(|word| Ok(((*word).into(), self.encode(word)?))).collect();
-        self.words.extend(split?);
-        let ids = |line: &str| line.split(' ').flat_map(|word| &self.words[word]).copied().collect();
-        Ok(lines.par_iter().map(|line| if line.is_empty() { Vec::new() } else { ids(line) }).collect())
+        let encoder = self.encoder.get_or_insert_with(|| Encoder::of(&self.tokenizer));
+        let quick = encoder.as_mut().map_or_else(|| vec![None; lines.len()], |encoder| encoder.encode(lines));
+        quick.into_par_iter().zip(lines).map(|(ids, line)| ids.map_or_else(|| self.encode(line), Ok)).collect()
     }
 
     pub fn decode(&self, ids: &[u32]) -> Result<String> {

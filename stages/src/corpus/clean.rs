@@ -109,7 +109,7 @@ impl<'a> Rules<'a> {
     pub fn normalize(&self, text: &mut String) {
         match self.clean.normalize {
             // Nothing changes below U+00A0, nor under NFC below U+0300, which is most Western text.
-            Some(Form::Nfc) if text.bytes().max() >= Some(0xcc) && is_nfc_quick(text.chars()) != IsNormalized::Yes => {
+            Some(Form::Nfc) if highest_byte(text) >= 0xcc && is_nfc_quick(text.chars()) != IsNormalized::Yes => {
                 *text = text.nfc().collect();
             }
             Some(Form::Nfkc) if !text.is_ascii() && is_nfkc_quick(text.chars()) != IsNormalized::Yes => {
@@ -153,13 +153,17 @@ pub fn fingerprint(text: &str) -> Fingerprint {
     xxh3_128(text.trim().as_bytes())
 }
 
+fn highest_byte(text: &str) -> u8 {
+    text.bytes().fold(0, u8::max)
+}
+
 /// In words. Scripts without spaces count two Chinese or Japanese characters, or five of Thai and its like, as one.
 fn length(text: &str) -> f64 {
     let bytes = text.as_bytes();
-    if bytes.iter().max() < Some(&0xe0) {
-        let starts =
-            bytes.iter().zip(bytes.iter().skip(1)).filter(|(before, byte)| (**before <= b' ') & (**byte > b' '));
-        return (starts.count() + usize::from(bytes.first() > Some(&b' '))) as f64;
+    if highest_byte(text) < 0xe0 {
+        let pairs = bytes.iter().zip(bytes.get(1..).unwrap_or_default());
+        let starts: u32 = pairs.map(|(before, byte)| u32::from((*before <= b' ') & (*byte > b' '))).sum();
+        return f64::from(starts + u32::from(bytes.first() > Some(&b' ')));
     }
     let share = |letter: char| match u32::from(letter) {
         0x0e00..=0x109f | 0x1780..=0x17ff => 0.2,

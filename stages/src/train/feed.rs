@@ -42,6 +42,10 @@ impl Feed {
         Ok(Self { table, epochs, window_updates: (WINDOW_IDS / 2 / batching.tokens).clamp(1, WINDOW_UPDATES) })
     }
 
+    pub fn updates_per_epoch(&self) -> u64 {
+        self.epochs.updates_per_epoch()
+    }
+
     /// `train` gets each update with what `prepare` made of its pairs, on another thread and one update ahead.
     pub fn serve<Batch: Send>(
         mut self,

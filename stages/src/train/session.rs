@@ -141,7 +141,7 @@ impl Session<'_> {
         let (Train { recipe, horizon, pace }, job, data) = (self.train, self.job, self.data);
         let (config, piece_tokens) = (self.config.clone(), self.micro_batch_tokens());
         let feed = Feed::open(job.input("train"), &data.batching, recipe.seed)?;
-        let updates = self.saved + 1..=horizon.updates;
+        let (updates, epoch) = (self.saved + 1..=horizon.updates, words::count(feed.updates_per_epoch(), "update"));
         job.progress.begin(self.saved, Some(horizon.updates), "updates");
         feed.serve(
             updates,
@@ -150,6 +150,7 @@ impl Session<'_> {
                 // The wait for the first window is start-up.
                 let mut batches = batches.peekable();
                 batches.peek();
+                job.progress.note(&format!("{} parameters; an epoch is {epoch}", words::number(config.parameters())));
                 let (mut last_snapshot, mut idle_until) = (Instant::now(), Instant::now());
                 for next in batches {
                     let (update, batch) = next?;
