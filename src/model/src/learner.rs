@@ -1,7 +1,8 @@
 use std::path::Path;
 
 use pipe_contract::Result;
-use pipe_ops::{Adam, Backend, Gradients};
+use pipe_ops::{Adam, Backend, Gradients, TokenLoss};
+use rayon::prelude::*;
 
 use crate::network::Transformer;
 use crate::tensor_file::{self, TensorFile};
@@ -9,6 +10,11 @@ use crate::{Batch, Config, ModelFolder, Network};
 
 /// Adam's running means of the gradients and of their squares, under the weights' own names.
 const MOMENT_FILES: [&str; 2] = ["adam_means.safetensors", "adam_squares.safetensors"];
+
+/// A model this small runs faster with a piece of the batch on each core than with all cores on each operation.
+const SMALL_MODEL: usize = 8 << 20;
+/// The most gradients that such a model sums its pieces in.
+const LANES: usize = 8;
 
 /// The default is none.
 #[derive(Clone, Copy, Default)]
@@ -57,6 +63,8 @@ pub trait Learner: Send {
 pub struct Training<B: Backend> {
     pub model: Transformer<B>,
     pub gradients: Gradients<B>,
+    /// Beside `gradients`, and zero between updates.
+    other_lanes: Vec<Gradients<B>>,
     moments: [B::Flat; 2],
 }
 
@@ -78,7 +86,8 @@ impl<B: Backend> Training<B> {
                 optimiser.map_or(Ok(()), |folder| TensorFile::open(&folder.join(name), layout)?.read(layout, values))
             })
         });
-        Ok(Self { gradients: backend.flat(layout.length, |_| Ok(()))?, moments: [means?, squares?], model })
+        let gradients = backend.flat(layout.length, |_| Ok(()))?;
+        Ok(Self { gradients, other_lanes: Vec::new(), moments: [means?, squares?], model })
     }
 }
 
@@ -87,23 +96,49 @@ impl<B: Backend> Learner for Training<B> {
         &self.model
     }
 
+    /// Which lane sums which piece does not depend on the threads, and so no bit does.
     fn measure(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Measured> {
-        let Self { model, gradients, .. } = self;
-        let (pass, tokens) = (model.pass(&model.backend, regularisation), batch.target_tokens() as f64);
-        model.backend.scope(|| {
-            let (mut loss, mut nll) = (0.0, 0.0);
-            for piece in &batch.pieces {
-                for token in pass.add_gradient(piece, tokens.recip() as f32, gradients)? {
-                    loss += f64::from(token.smoothed);
-                    nll += f64::from(token.nll);
+        let Self { model, gradients, other_lanes, .. } = self;
+        let (backend, tokens) = (&model.backend, batch.target_tokens() as f64);
+        let count = if model.layout.length <= SMALL_MODEL { batch.pieces.len().min(LANES) } else { 1 };
+        while other_lanes.len() + 1 < count {
+            other_lanes.push(backend.flat(model.layout.length, |_| Ok(()))?);
+        }
+        let run = |backend: &B, lanes: &mut [(usize, &mut Gradients<B>)]| -> Result<Vec<TokenLoss>> {
+            let (pass, mut losses) = (model.pass(backend, regularisation), Vec::new());
+            for (lane, gradients) in lanes {
+                for piece in batch.pieces.iter().skip(*lane).step_by(count) {
+                    losses.extend(pass.add_gradient(piece, tokens.recip() as f32, gradients)?);
                 }
             }
-            Ok(Measured { loss: loss / tokens, nll: nll / tokens, grad_norm: model.backend.norm(gradients)? })
+            Ok(losses)
+        };
+        backend.scope(|| {
+            let mut lanes: Vec<_> =
+                [&mut *gradients].into_iter().chain(&mut *other_lanes).take(count).enumerate().collect();
+            let threads = rayon::current_num_threads();
+            let losses = match threads > 1 && count.is_multiple_of(threads) {
+                true => {
+                    let shares = lanes.par_chunks_mut(count / threads).enumerate();
+                    shares
+                        .map(|(number, lanes)| run(&backend.worker(number), lanes))
+                        .collect::<Result<Vec<_>>>()?
+                        .concat()
+                }
+                false => run(backend, &mut lanes)?,
+            };
+            other_lanes[..count - 1].iter_mut().try_for_each(|part| backend.absorb(gradients, part))?;
+            let mean = |part: fn(&TokenLoss) -> f32| losses.iter().map(part).map(f64::from).sum::<f64>() / tokens;
+            Ok(Measured {
+                loss: mean(|token| token.smoothed),
+                nll: mean(|token| token.nll),
+                grad_norm: backend.norm(gradients)?,
+            })
         })
     }
 
     fn apply(&mut self, step: Adam) -> Result<()> {
-        let Self { model: Transformer { backend, layout, weights, .. }, gradients, moments } = self;
+        let Self { model: Transformer { backend, layout, weights, .. }, gradients, moments, .. } = self;
         backend.scope(|| {
             backend.adam(step, &mut weights.values, gradients, moments)?;
             backend.pack(weights, &layout.matrices)

@@ -68,7 +68,8 @@ impl<B: Backend> Transformer<B> {
         }
         let mut results: Vec<(usize, Vec<Output>)> = self.backend.scope(|| {
             let alone = batches.len() >= 2 * rayon::current_num_threads();
-            let run = |batch| if alone { work(&self.backend.worker(), batch) } else { work(&self.backend, batch) };
+            let worker = || self.backend.worker(rayon::current_thread_index().unwrap_or(0));
+            let run = |batch| if alone { work(&worker(), batch) } else { work(&self.backend, batch) };
             // The bridge hands out batches in order, so the longest start first and the threads end together.
             let numbered = batches.iter().enumerate().par_bridge();
             numbered.map(|(number, batch)| Ok((number, run(batch)?))).collect::<Result<_>>()

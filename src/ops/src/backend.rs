@@ -40,7 +40,8 @@ pub trait Backend: Send + Sync + Sized {
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
 
     /// A back end that shares this one's weights and keeps to the calling thread, for work that is split by batch.
-    fn worker(&self) -> Self;
+    /// Workers of one `number` share their spare buffers, which so stay in one core's cache.
+    fn worker(&self, number: usize) -> Self;
 
     /// A vector of zeros, after `fill` has written to it.
     fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Self::Flat>;
@@ -153,6 +154,9 @@ pub trait Backend: Send + Sync + Sized {
         hidden: &Self::Matrix,
         choice: Choice,
     ) -> Result<Vec<Candidate>>;
+
+    /// Adds `part` to `total`, and clears it.
+    fn absorb(&self, total: &mut Self::Flat, part: &mut Self::Flat) -> Result<()>;
 
     /// The Euclidean norm.
     fn norm(&self, flat: &Self::Flat) -> Result<f64>;

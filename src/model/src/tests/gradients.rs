@@ -26,14 +26,14 @@ fn assert_close(found: &[f32], expected: &[f32], share_of_largest: f32) {
 fn every_parameters_gradient_matches_finite_differences() {
     let (config, text, backend) = (config(1), sentences(4, 1), cpu(1));
     let (values, batch) = (noisy_values(&config), Batch::new(&pairs(&text), &config, usize::MAX));
-    let base = model(backend.worker(), &config, &values);
+    let base = model(backend.worker(0), &config, &values);
     let (_, gradient) = loss_and_gradient(&base, &batch);
     for tensor in &base.layout.tensors {
         for index in tensor.slot.range() {
             let [above, below] = [1e-3, -1e-3].map(|step| {
                 let mut moved = values.clone();
                 moved[index] += step;
-                loss_and_gradient(&model(backend.worker(), &config, &moved), &batch).0
+                loss_and_gradient(&model(backend.worker(0), &config, &moved), &batch).0
             });
             let (slope, found) = ((above - below) / 2e-3, f64::from(gradient[index]));
             assert!((slope - found).abs() < 4e-3 + 2e-3 * slope.abs(), "{}: {found} against {slope}", tensor.name);
@@ -83,6 +83,24 @@ fn threads_change_no_bit_and_micro_batches_only_the_rounding() {
     }
     for piece_tokens in [1, 100] {
         assert_close(&run(2, piece_tokens).1, &whole.1, 1e-5);
+    }
+}
+
+#[test]
+fn pieces_side_by_side_give_the_same_bits_on_any_number_of_threads() {
+    let (config, text) = (config(1), sentences(200, 5));
+    let second_gradient = |threads, piece_tokens| {
+        let batch = Batch::new(&pairs(&text), &config, piece_tokens);
+        let mut training = Training::new(cpu(threads), Origin::Fresh { config: config.clone(), seed: 1 }).unwrap();
+        training.measure(&batch, Regularisation::default()).unwrap();
+        training.apply(Adam { learning_rate: 0.0, update: 1, gradient_scale: 1.0 }).unwrap();
+        let loss = training.measure(&batch, Regularisation::default()).unwrap().loss;
+        (loss, training.gradients.to_vec())
+    };
+    for piece_tokens in [300, 140, 30] {
+        let alone = second_gradient(1, piece_tokens);
+        assert_close(&alone.1, &second_gradient(1, usize::MAX).1, 1e-5);
+        assert!([2, 3, 4, 8].into_iter().all(|threads| second_gradient(threads, piece_tokens) == alone));
     }
 }
 

@@ -47,17 +47,20 @@ pub struct Cpu {
     precision: Precision,
     threads: Threads,
     pool: Pool,
+    /// One for each thread.
+    worker_pools: Arc<[Pool]>,
     sinusoids: Arc<embedding::Sinusoids>,
 }
 
 impl Cpu {
     pub fn new(path: CpuPath, precision: Precision, threads: usize) -> Result<Self> {
-        Ok(Self { path, precision, threads: Threads::new(threads)?, pool: Pool::default(), sinusoids: Arc::default() })
+        let (pool, worker_pools) = (Pool::default(), (0..threads.max(1)).map(|_| Pool::default()).collect());
+        Ok(Self { path, precision, threads: Threads::new(threads)?, pool, worker_pools, sinusoids: Arc::default() })
     }
 
     /// How many buffers it has asked the system for.
     pub fn allocations(&self) -> usize {
-        self.pool.allocations()
+        self.worker_pools.iter().chain([&self.pool]).map(Pool::allocations).sum()
     }
 }
 
@@ -71,8 +74,10 @@ impl Backend for Cpu {
         self.threads.scope(work)
     }
 
-    fn worker(&self) -> Self {
-        Self { threads: Threads::default(), pool: self.pool.clone(), sinusoids: Arc::clone(&self.sinusoids), ..*self }
+    fn worker(&self, number: usize) -> Self {
+        let (pool, sinusoids) =
+            (self.worker_pools[number % self.worker_pools.len()].clone(), Arc::clone(&self.sinusoids));
+        Self { threads: Threads::default(), worker_pools: Arc::clone(&self.worker_pools), pool, sinusoids, ..*self }
     }
 
     fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Buffer> {
@@ -209,6 +214,11 @@ impl Backend for Cpu {
         choice: Choice,
     ) -> Result<Vec<Candidate>> {
         Ok(best_tokens::find(self, weights, table, hidden, choice))
+    }
+
+    fn absorb(&self, total: &mut Buffer, part: &mut Buffer) -> Result<()> {
+        optimiser::absorb(self, [total, part]);
+        Ok(())
     }
 
     fn norm(&self, flat: &Buffer) -> Result<f64> {

@@ -15,6 +15,13 @@ pub fn norm(cpu: &Cpu, values: &[f32]) -> f64 {
     squares.values().iter().copied().map(f64::from).sum::<f64>().sqrt()
 }
 
+/// `vectors` are a total, and the part that moves into it.
+pub fn absorb(cpu: &Cpu, vectors: [&mut [f32]; 2]) {
+    cpu.threads.divide(0..vectors[0].len().div_ceil(TASK_VALUES), vectors, &split, &|_, [total, part]| {
+        vectorised!(cpu.path, |_| total.iter_mut().zip(part).for_each(|(total, part)| *total += std::mem::take(part)))
+    });
+}
+
 /// `vectors` are the values, the gradients and the two moments.
 pub fn adam(cpu: &Cpu, step: Adam, vectors: [&mut [f32]; 4]) {
     let (rate, root_factor) = step.factors();
@@ -31,9 +38,13 @@ pub fn adam(cpu: &Cpu, step: Adam, vectors: [&mut [f32]; 4]) {
     });
 }
 
-fn split(vectors: [&mut [f32]; 4], first: usize, middle: usize) -> ([&mut [f32]; 4], [&mut [f32]; 4]) {
-    let [a, b, c, d] = vectors.map(|vector| vector.split_at_mut((middle - first) * TASK_VALUES));
-    ([a.0, b.0, c.0, d.0], [a.1, b.1, c.1, d.1])
+fn split<const N: usize>(
+    mut vectors: [&mut [f32]; N],
+    first: usize,
+    middle: usize,
+) -> ([&mut [f32]; N], [&mut [f32]; N]) {
+    let before = ..(middle - first) * TASK_VALUES;
+    (vectors.each_mut().map(|vector| vector.split_off_mut(before).expect("a task lies within them")), vectors)
 }
 
 /// The moments of a dead unit decay into subnormal numbers, which are slow. Beside ε these are nothing.

@@ -53,7 +53,7 @@ impl Backend for Portable {
         work()
     }
 
-    fn worker(&self) -> Self {
+    fn worker(&self, _number: usize) -> Self {
         self.clone()
     }
 
@@ -185,6 +185,11 @@ impl Backend for Portable {
         choice: Choice,
     ) -> Result<Vec<Candidate>> {
         candle(|| output::best_tokens(&output::log_probs(&weights.values, table, hidden)?, choice))
+    }
+
+    fn absorb(&self, total: &mut Tensor, part: &mut Tensor) -> Result<()> {
+        (*total, *part) = candle(|| Ok((total.add(part)?, part.zeros_like()?)))?;
+        Ok(())
     }
 
     fn norm(&self, flat: &Tensor) -> Result<f64> {
