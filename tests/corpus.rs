@@ -123,6 +123,9 @@ fn a_folder_or_a_pattern_reruns_when_its_files_change_and_only_then() {
         .write("all.tgz", archive(&[("in/a.en", "a\n".into()), ("in/a.de", "A\n".into()), ("b.tsv", "c\tC".into())]));
     let in_archive = |files: &str| places(&format!("corpus.train.own={{archive='all.tgz',files=['{files}']}}"));
     assert_eq!([in_archive("in"), in_archive("*.tsv")], [["in/a.en"], ["b.tsv"]]);
+    assert_eq!(places("corpus.train.own.files=['data/deep','data/deep/*']"), ["data/deep/a.en"]);
+    project.write("odd.tgz", archive(&[("a[1].tsv", "a\tA".into()), ("a1.tsv", "b\tB".into())]));
+    assert_eq!(places("corpus.train.own={archive='odd.tgz',files=['a[1].tsv']}"), ["a[1].tsv"]);
     assert_eq!(places("corpus.train.own.files=['all.tgz']"), ["all.tgz/b.tsv", "all.tgz/in/a.en"]);
 }
 

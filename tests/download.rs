@@ -66,6 +66,23 @@ fn a_broken_transfer_goes_on_where_it_stopped_even_in_the_next_run() {
 }
 
 #[test]
+fn a_kill_costs_only_the_last_piece() {
+    let large = content().repeat(90);
+    let (digest, served) = (Digest::of(&large), large.clone());
+    let server = Server::start(move |request, earlier| match earlier {
+        0 => Reply { body: served[..68 << 20].to_vec(), stalls: true, ..Reply::file(&served, request) },
+        _ => Reply::file(&served, request),
+    });
+    let (project, pinned) =
+        (fetching(&format!("{}/data", server.url)), format!("download.files.data.sha256='{digest}'"));
+    let live = project.start(&pinned);
+    live.wait_until(|| project.shelved(&format!("{digest}.partial")).len() == 2);
+    live.kill();
+    assert!(std::fs::read(project.run(&pinned).folder("download").join("data")).unwrap() == large);
+    assert!(server.requests()[1].from >= 64 << 20 && project.shelved(&digest.to_string()).len() == 1);
+}
+
+#[test]
 fn a_server_that_ignores_a_range_or_sends_another_part_does_no_harm() {
     let server = Server::start(|request, earlier| match earlier {
         0 | 2 => Reply { body: content()[..100_000].to_vec(), ..Reply::file(&content(), request) },

@@ -50,8 +50,8 @@ struct Reading {
     /// Whether a table's first row holds names
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     header: Option<bool>,
-    /// What separates a table's cells
-    #[arg(long, value_name = "CHARACTER")]
+    /// What separates a table's cells; \t is a tab
+    #[arg(long, value_name = "CHARACTER", value_parser = |text: &str| text.replace("\\t", "\t").parse::<char>())]
     delimiter: Option<char>,
     /// Of files that are not Unicode, such as windows-1250
     #[arg(long, value_name = "NAME")]

@@ -64,6 +64,15 @@ fn sets(split: &str, arguments: &[String], request: &Request) -> Result<Vec<Set>
         }
     }
     let parts = Part::find(&sources, request)?;
+    let is_for_scoring = |word: &str| ["dev", "test", "valid", "val", "validation"].contains(&word);
+    for file in parts.iter().map(|part| &part.files[0]).filter(|file| !request.for_scoring && !file.is_named) {
+        if file.name.rsplit('/').next().unwrap_or_default().split(['.', '-', '_']).any(is_for_scoring) {
+            screen::warning(format_args!(
+                "{} will be trained on; to score on it, give it to --dev or --test",
+                file.name
+            ));
+        }
+    }
     let mut leaders: Vec<usize> = (0..arguments.len()).collect();
     for (part, file) in parts.iter().flat_map(|part| part.files.iter().map(move |file| (part, file))) {
         let (kept, merged) = (leaders[part.files[0].origin], leaders[file.origin]);

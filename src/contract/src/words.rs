@@ -50,7 +50,9 @@ pub fn duration(seconds: f64) -> String {
 
 /// Spells out control characters, so that users' text cannot drive a terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    // The two beyond them reverse the rest of a line.
+    let is_obeyed = |c: char| c.is_control() || matches!(c, '\u{202d}' | '\u{202e}');
+    text.chars().map(|c| if is_obeyed(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use pipe_contract::Result;
 
 use crate::bytes::Damage;
-use crate::table::{delimited, json};
+use crate::table::delimited::{self, Evidence};
+use crate::table::json;
 use crate::{Request, Source, TextFormat, sgml, xml};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +36,9 @@ impl Format {
             [b'P', b'A', b'R', b'1', 0x15 | 0x19 | 0x26, ..] => return guess(Self::Parquet, false),
             [b'P', b'K', 3, 4, ..] => return guess(Self::Xlsx, false),
             [0xd0, 0xcf, 0x11, 0xe0, ..] => return guess(Self::Unsupported("an old or encrypted Office file"), false),
-            [b'%', b'P', b'D', b'F', b'-', ..] => return guess(Self::Unsupported("a PDF"), false),
+            [b'%', b'P', b'D', b'F', b'-', _, b'.', _, b'\r' | b'\n', ..] => {
+                return guess(Self::Unsupported("a PDF"), false);
+            }
             [b'7', b'z', 0xbc, 0xaf, ..] | [b'R', b'a', b'r', b'!', 0x1a, ..] => {
                 return guess(Self::Unsupported("a 7z or RAR archive"), false);
             }
@@ -44,23 +47,30 @@ impl Format {
         }
         let head = file.text(request.hints.encoding(), Damage::InvalidUtf8)?.head;
         let root = xml::root_name(&head);
+        let after_first_tag = head.split_once('>').map_or("", |(_, after)| after.trim_start());
+        let has_nested_tags = after_first_tag.is_empty() || after_first_tag.starts_with('<');
         match (request.hints.format, root.as_deref()) {
             (Some(TextFormat::Text), _) => return guess(Self::Text, true),
             (Some(_), _) => {}
-            (_, Some("tmx")) => return guess(Self::Tmx, false),
-            (_, Some("xliff")) => return guess(Self::Xliff, false),
+            // A sentence about such a tag goes on with words.
+            (_, Some("tmx")) if has_nested_tags => return guess(Self::Tmx, false),
+            (_, Some("xliff")) if has_nested_tags => return guess(Self::Xliff, false),
             (_, Some("dataset")) => return guess(Self::WmtXml, !head.contains("<ref")),
             _ if sgml::is_sgml(head.as_bytes()) => return guess(Self::Text, true),
             _ if head.starts_with("<?xml") => return guess(Self::Unsupported("XML of an unknown kind"), true),
             (_, Some("html")) => return guess(Self::Unsupported("a web page"), true),
-            _ if json::is_json(&head) => return guess(Self::Json, !json::names_both_sides(&head, request)),
+            _ if json::is_json(&head) => {
+                let is_named_so = has_ending(&file.name, &["json", "jsonl"]);
+                return guess(Self::Json, !is_named_so && !json::names_both_sides(&head, request));
+            }
             _ => {}
         }
-        let Some((delimiter, has_header)) = delimited::find_delimiter(&head, request) else {
+        let Some((delimiter, evidence)) = delimited::find_delimiter(&head, request) else {
             return guess(Self::Text, true);
         };
-        let is_named_so = file.name.to_lowercase().split('.').skip(1).any(|ending| ["tsv", "csv"].contains(&ending));
-        guess(Self::Delimited(delimiter), !(has_header || is_named_so || request.hints.describe_a_table()))
+        let is_stated = evidence == Evidence::RegularRows && request.hints.describe_a_table();
+        let is_table = evidence == Evidence::Header || is_stated || has_ending(&file.name, &["tsv", "csv"]);
+        guess(Self::Delimited(delimiter), !is_table)
     }
 
     pub fn name(self) -> &'static str {
@@ -77,6 +87,12 @@ impl Format {
             Self::Unsupported(what) => what,
         }
     }
+}
+
+fn has_ending(name: &str, endings: &[&str]) -> bool {
+    let name = name.to_lowercase();
+    let own = name.rsplit('.').find(|ending| !["gz", "bz2", "xz", "zst"].contains(ending));
+    own.is_some_and(|own| endings.contains(&own))
 }
 
 /// By zero bytes at both even and odd places, which UTF-16 hardly has.

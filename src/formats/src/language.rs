@@ -11,7 +11,10 @@ const OLD_CODES: &str = "sq:alb hy:arm eu:baq zh:chi cs:cze nl:dut fr:fre ka:geo
 
 /// Words that may stand beside a language in a column's name.
 const COLUMN_WORDS: &str = "source src target tgt trg reference ref translation original text sentence segment string \
-                            content input output lang language latn cyrl arab hans hant";
+                            content input output texts sentences segments word words phrase phrases";
+
+const SCRIPTS: &str = "latn cyrl arab hans hant jpan hang kore deva grek hebr thai beng taml telu ethi geor armn \
+                       gujr guru knda mlym mymr khmr laoo sinh orya tibt";
 
 #[derive(Clone)]
 pub struct Language {
@@ -57,15 +60,23 @@ impl Language {
     }
 
     pub(crate) fn likeness(&self, label: &str) -> Likeness {
+        // `en-ID` is Indonesia's English, and `en_id` a key.
+        let is_region = |word: &str| {
+            word.len() == 2 && (word != "id" || label.contains("-ID"))
+                || word.parse::<u16>().is_ok_and(|area| area >= 100)
+        };
+        let is_subtag = |word: &str| is_region(word) || SCRIPTS.split(' ').any(|script| script == word);
         let label = normal(label);
         let is_name = |word: &str| self.names.iter().any(|name| name == word);
-        let is_subtag = |word: &str| word.len() <= 4 && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let is_variety = match (label.split_once('-'), label.split_once('(')) {
             (_, Some((first, rest))) => is_name(first.trim_end()) && rest.ends_with(')'),
             (Some((first, rest)), _) => is_name(first) && rest.split('-').all(is_subtag),
             _ => false,
         };
-        let is_filler = |word: &str| word.parse::<u8>().is_ok() || COLUMN_WORDS.split(' ').any(|known| known == word);
+        let is_filler = |word: &str| {
+            word.parse::<u8>().is_ok()
+                || [COLUMN_WORDS, SCRIPTS].iter().flat_map(|list| list.split(' ')).any(|known| known == word)
+        };
         match &label {
             label if *label == self.tag => Likeness::Exact,
             label if is_name(label) => Likeness::Name,

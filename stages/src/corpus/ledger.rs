@@ -76,9 +76,8 @@ impl<'a> Ledger<'a> {
         let (dropped, why) = (self.dropped.finish()?, list(&self.reasons));
         if counts[0].1 == 0 && needs_train {
             let why = if why.is_empty() { "all are held out" } else { &why };
-            return Err(
-                Error::usage(format!("no training pair is left: {why}")).remedy("check the files and the languages")
-            );
+            return Err(Error::usage(format!("no training pair is left: {why}"))
+                .remedy("check the files, the languages and the `encoding`"));
         }
         if let Some(count) = self.reasons.get(Fault::InvalidUtf8.name()) {
             let rows = words::count(count, "pair");

@@ -1,16 +1,15 @@
 //! Fetches one file, going on from the bytes that are already there.
 
 use std::error::Error as _;
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
 use std::pin::pin;
 use std::time::{Duration, Instant, SystemTime};
 
-use pipe_contract::{Digest, Error, Job, OnPath, Result, words};
+use pipe_contract::{Digest, Error, Job, Result, words};
 use reqwest::header::{CONTENT_RANGE, HeaderName, RANGE, RETRY_AFTER};
 use reqwest::{Client, Response, Url};
 use tokio::runtime::{self, Runtime};
+
+use super::partial::Partial;
 
 /// Attempts in a row that gain nothing. One that gets further than any before it is not counted.
 const ATTEMPTS: u32 = 4;
@@ -31,8 +30,7 @@ enum Setback {
 
 pub struct Transfer<'a> {
     job: &'a Job<'a>,
-    path: &'a Path,
-    file: File,
+    pub file: Partial<'a>,
     stall: Duration,
     client: Client,
     runtime: Runtime,
@@ -40,11 +38,11 @@ pub struct Transfer<'a> {
 
 impl<'a> Transfer<'a> {
     /// The client takes proxies from the usual variables, and trusts the system's certificates.
-    pub fn new(job: &'a Job<'a>, path: &'a Path, stall: Duration) -> Result<Self> {
+    pub fn new(job: &'a Job<'a>, file: Partial<'a>, stall: Duration) -> Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(Error::failure)?;
         let client = Client::builder().user_agent(concat!("pipe/", env!("CARGO_PKG_VERSION"))).build();
         let client = client.map_err(|cause| Error::failure(format!("cannot set up downloads: {}", causes(cause))))?;
-        Ok(Self { job, path, file: File::options().append(true).open(path).writing(path)?, stall, client, runtime })
+        Ok(Self { job, file, stall, client, runtime })
     }
 
     /// Tries each URL in turn. On failure the file is empty, or holds a beginning worth keeping.
@@ -57,7 +55,7 @@ impl<'a> Transfer<'a> {
                 Err(problem) => problems.push(problem),
             }
             // Only a checksum can tell that two servers' parts belong together.
-            expected.map_or_else(|| self.restart(), |_| Ok(()))?;
+            expected.map_or_else(|| self.file.restart(), |_| Ok(()))?;
         }
         let message = problems.iter().map(Error::to_string).collect::<Vec<_>>().join("; ");
         Err(Error { message, ..problems.swap_remove(0) })
@@ -70,9 +68,9 @@ impl<'a> Transfer<'a> {
                 Some(Setback::Lasting(problem)) => return Ok(Err(problem)),
                 Some(Setback::Passing(problem, asked)) => (problem, asked),
                 None => {
-                    let (found, size) = (Digest::of_file(self.path).reading(self.path)?, self.length()?);
+                    let (found, size) = (self.file.digest()?, self.file.length());
                     let Some(expected) = expected.filter(|expected| *expected != found) else { return Ok(Ok(found)) };
-                    self.restart()?;
+                    self.file.restart()?;
                     let problem =
                         format!("wrong checksum: {url} gave {size} bytes with sha256 {found}, not {expected}");
                     let problem = Error::usage(problem)
@@ -84,7 +82,7 @@ impl<'a> Transfer<'a> {
                     (problem, Duration::ZERO)
                 }
             };
-            let reached = self.length()?;
+            let reached = self.file.length();
             (failures, furthest) = if reached > furthest { (1, reached) } else { (failures + 1, furthest) };
             let pause = asked.max(Duration::from_millis(250 << (2 * (failures - 1))));
             let shown = words::duration(pause.as_secs_f64());
@@ -103,7 +101,7 @@ impl<'a> Transfer<'a> {
             let remedy = "run again to go on, or put the file in the folder that PIPE_MIRROR names";
             Ok(Some(Setback::Passing(Error::failure(format!("cannot fetch {url}: {cause}")).remedy(remedy), asked)))
         };
-        let (start, call) = (self.length()?, self.client.get(url));
+        let (start, call) = (self.file.length(), self.client.get(url));
         let call = if start > 0 { call.header(RANGE, format!("bytes={start}-")) } else { call };
         let mut response = match self.receive(async { call.send().await })? {
             Ok(response) => response,
@@ -111,9 +109,9 @@ impl<'a> Transfer<'a> {
         };
         match (response.status().as_u16(), first_byte(&response).unwrap_or(start)) {
             (206, first) if first == start => {}
-            (200, _) | (206, 0) => self.restart()?,
+            (200, _) | (206, 0) => self.file.restart()?,
             (206, _) => {
-                return self.restart().and_then(|()| passing("it sent another part".to_owned(), Duration::ZERO));
+                return self.file.restart().and_then(|()| passing("it sent another part".to_owned(), Duration::ZERO));
             }
             // There is nothing beyond what is here, so the checksum decides.
             (416, _) if start > 0 => return Ok(None),
@@ -123,18 +121,16 @@ impl<'a> Transfer<'a> {
                 return Ok(Some(Setback::Lasting(problem)));
             }
         }
-        let (mut done, left) = (self.length()?, response.content_length());
+        let (done, left) = (self.file.length(), response.content_length());
         self.job.require_space(left.unwrap_or(0), "")?;
         self.job.progress.begin(done, left.map(|left| done + left), "bytes");
         loop {
             match self.receive(response.chunk())? {
                 Ok(None) => return Ok(None),
-                Ok(Some(bytes)) => {
-                    (done, ()) = (done + bytes.len() as u64, self.file.write_all(&bytes).writing(self.path)?)
-                }
+                Ok(Some(bytes)) => self.file.append(&bytes)?,
                 Err(cause) => return passing(cause, Duration::ZERO),
             }
-            self.job.progress.advance(done, url.rsplit('/').next().unwrap_or_default());
+            self.job.progress.advance(self.file.length(), url.rsplit('/').next().unwrap_or_default());
         }
     }
 
@@ -153,14 +149,6 @@ impl<'a> Transfer<'a> {
             }
         }
         Ok(None)
-    }
-
-    fn length(&self) -> Result<u64> {
-        Ok(self.file.metadata().reading(self.path)?.len())
-    }
-
-    fn restart(&self) -> Result<()> {
-        self.file.set_len(0).writing(self.path)
     }
 }
 

@@ -1,6 +1,7 @@
 //! `download`: files by URL, pinned by checksum.
 
 mod http;
+mod partial;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use crate::kind;
+use partial::Partial;
 
 pub const KIND: StageKind = StageKind { name: "download", version: 1, configure };
 
@@ -118,24 +120,18 @@ impl Remote {
         job.shelf.publish(&draft, &found.to_string()).map(|()| found)
     }
 
-    /// Goes on from the part that an earlier run saved, and saves what it has if it fails.
     fn fetch(&self, job: &Job, draft: &Path, stall: Duration) -> Result<Digest> {
         if job.machine.offline {
             let remedy = "put that file in the folder that PIPE_MIRROR names, or run without --offline";
             return Err(Error::usage(format!("cannot fetch {} while offline", self.url)).remedy(remedy));
         }
-        let (file, part) = (draft.join(CONTENT), self.sha256.map(|pinned| format!("{pinned}.partial")));
-        match part.as_ref().map(|part| job.shelf.open(part)).transpose()?.flatten() {
-            Some(start) => copy(&start.join(CONTENT), &file)?,
-            None => drop(File::create(&file).writing(&file)?),
-        }
-        let fetched = http::Transfer::new(job, &file, stall)?.fetch(&self.urls(), self.sha256);
-        if let Some(part) = part {
-            job.shelf.remove(&part)?;
-            if fetched.is_err() && fs::metadata(&file).is_ok_and(|file| file.len() > 0) {
-                // Saving the part is a favour, and its failure must not hide the cause.
-                drop(job.shelf.publish(draft, &part));
-            }
+        let path = draft.join(CONTENT);
+        let mut transfer = http::Transfer::new(job, Partial::open(job.shelf, &path, self.sha256)?, stall)?;
+        let fetched = transfer.fetch(&self.urls(), self.sha256);
+        match &fetched {
+            Ok(_) => transfer.file.remove_pieces()?,
+            // Saving the rest is a favour, and its failure must not hide the cause.
+            Err(_) => drop(transfer.file.save()),
         }
         fetched
     }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 
-use glob::Pattern;
+use glob::{MatchOptions, Pattern};
 use pipe_contract::{Error, Result, words};
 use zip::ZipArchive;
 
@@ -18,10 +18,11 @@ impl Source {
     pub fn members(&self, wanted: &[String], request: &Request) -> Result<Vec<Self>> {
         let paths: Vec<_> = wanted.iter().map(|name| name.trim_start_matches("./").trim_end_matches('/')).collect();
         let (mut found, mut others) = (vec![Vec::new(); wanted.len()], Vec::new());
+        let one_folder = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let is_archive = self.visit(request, &mut |name, content| {
             let is_in = |path: &str| {
                 name.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'))
-                    || Pattern::new(path).is_ok_and(|pattern| pattern.matches(name))
+                    || Pattern::new(path).is_ok_and(|pattern| pattern.matches_with(name, one_folder))
             };
             let asks = |place: &usize| name == paths[*place] || !is_clutter(name) && is_in(paths[*place]);
             let places: Vec<_> = (0..paths.len()).filter(asks).collect();
@@ -46,6 +47,10 @@ impl Source {
                 return Err(
                     Error::usage(format!("the archive has no file {name}")).remedy(words::suggest(name, others))
                 );
+            }
+            // A name that is a member's own is no pattern.
+            if members.iter().any(|member| member.is_named) {
+                members.retain(|member| member.is_named);
             }
             sort(members);
         }
@@ -79,7 +84,7 @@ impl Source {
     }
 
     pub(crate) fn is_clutter(&self) -> bool {
-        !self.is_named && is_clutter(&self.name)
+        is_clutter(&self.name)
     }
 
     /// Unpacks a spreadsheet into nothing, to refuse it before a library does so into memory.
@@ -158,8 +163,10 @@ fn is_clutter(name: &str) -> bool {
     let name = name.to_lowercase();
     let file = name.rsplit('/').next().unwrap_or_default();
     name.split('/').any(|folder| folder == "__macosx")
-        || [".", "~$", "readme", "license", "licence"].iter().any(|start| file.starts_with(start))
-        || [".ids", ".scores", ".md", "thumbs.db"].iter().any(|end| file.ends_with(end))
+        || [".", "~$"].iter().any(|start| file.starts_with(start))
+        || ["readme", "license", "licence", "thumbs.db"]
+            .contains(&file.trim_end_matches(".txt").trim_end_matches(".md"))
+        || [".ids", ".scores"].iter().any(|end| file.ends_with(end))
 }
 
 fn is_tar(head: &[u8]) -> bool {

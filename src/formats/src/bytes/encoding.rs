@@ -13,6 +13,8 @@ const CHUNK: u64 = 1 << 16;
 const EVIDENCE: u64 = 4 << 20;
 /// In this much ASCII, a single other byte is more likely damage than the file's only accent.
 const LARGE: usize = 16 << 10;
+/// So are several, if there is this much ASCII for each.
+const SPARSE: usize = 128 << 10;
 
 /// No XML document may hold this character.
 pub const XML_DAMAGE: &str = "\u{ffff}";
@@ -98,9 +100,13 @@ impl Decoded {
                 Err(Error::usage(format!("{} is neither Unicode nor Windows-1252", self.name))
                     .remedy("name its `encoding`, such as \"windows-1251\", \"shift_jis\" or \"gbk\""))
             }
-            None if 10 * valid >= invalid || invalid == 1 && bytes_seen >= LARGE => Ok(UTF_8),
-            // Windows-1252 leaves five of these undefined, and ÿ is far rarer in text than in damage.
-            None if count(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d | 0xff)) * 10 >= invalid => Ok(UTF_8),
+            None if 10 * valid >= invalid || bytes_seen >= if invalid == 1 { LARGE } else { invalid * SPARSE } => {
+                Ok(UTF_8)
+            }
+            // Windows-1252 leaves five of these undefined, and Ã and ÿ are far rarer in text than in damage.
+            None if count(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d | 0xc3 | 0xff)) * 10 >= invalid => {
+                Ok(UTF_8)
+            }
             None => Ok(WINDOWS_1252),
         }
     }

@@ -2,6 +2,7 @@
 
 mod names;
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use pipe_contract::{Error, Result};
@@ -21,7 +22,12 @@ impl Part {
     /// Unpacks archives, and accounts for every file: it is in a part, or is reported as left out.
     pub fn find(sources: &[Source], request: &Request) -> Result<Vec<Self>> {
         let mut files = Vec::new();
-        for source in sources.iter().filter(|source| !source.is_clutter()) {
+        // A folder or a pattern adds no file twice.
+        let mut seen: BTreeSet<_> =
+            sources.iter().filter(|source| source.is_named).map(|source| &source.name).collect();
+        for source in
+            sources.iter().filter(|source| source.is_named || !source.is_clutter() && seen.insert(&source.name))
+        {
             files.extend(source.leaves(request)?);
         }
         let is_alone = files.len() == 1;
@@ -38,7 +44,7 @@ impl Part {
         let parts = match &guesses[..] {
             [(file, guess)] => vec![Self::whole(file, guess.format)?],
             [(source, one), (target, other)] if source.is_named && target.is_named && are_sides(*one, *other) => {
-                if [one, other].iter().all(|guess| guess.format == Format::Delimited(b'\t')) {
+                if [one, other].iter().all(|guess| is_table(guess)) || !one.may_be_text || !other.may_be_text {
                     let names = format!("{} and {}", source.name, target.name);
                     request.progress.warn(&format!("{names} were read as two sides; for two tables, set `format`"));
                 }
@@ -74,7 +80,6 @@ impl Part {
         let pairs = names::pair(&candidates, request);
         let is_single = |place: &usize| !pairs.iter().any(|pair| pair.contains(place));
         let singles: Vec<_> = (0..texts.len()).filter(is_single).map(|place| &texts[place]).collect();
-        let is_table = |guess: &Guess| matches!(guess.format, Format::Delimited(b'\t') | Format::Json | Format::WmtXml);
         let are_references = texts.len() >= 2
             && texts.iter().all(|(file, guess)| file.is_named && !is_table(guess))
             && (texts.len() == 2 || request.for_scoring && !singles.is_empty());
@@ -126,10 +131,18 @@ impl Part {
     }
 }
 
-/// Two named files are source and target, unless one cannot be a side, or both say that they are tables.
+/// As opposed to sentences that have commas.
+fn is_table(guess: &Guess) -> bool {
+    matches!(guess.format, Format::Delimited(b'\t') | Format::Json | Format::WmtXml)
+}
+
+/// Two named files are source and target, unless one is surely a table and the other can be one.
 fn are_sides(one: Guess, other: Guess) -> bool {
-    let could_be = |guess: Guess| guess.may_be_text || matches!(guess.format, Format::Delimited(_) | Format::Json);
-    could_be(one) && could_be(other) && (one.may_be_text || other.may_be_text)
+    let is_overruled = |sure: Guess, unsure: Guess| {
+        let has_tabs = unsure.format == Format::Delimited(b'\t');
+        matches!(sure.format, Format::Delimited(_) | Format::Json) && unsure.may_be_text && !has_tabs
+    };
+    one.may_be_text && other.may_be_text || is_overruled(one, other) || is_overruled(other, one)
 }
 
 impl Display for Part {

@@ -19,7 +19,12 @@ pub fn pair(files: &[&Source], request: &Request) -> Vec<[usize; 2]> {
     };
     // One file of each language makes a pair, whatever else their names say.
     let all = [0, 1].map(|side| by_stem.values().flat_map(|sides| sides[side].clone()).collect());
-    only(&all).map_or_else(|| by_stem.values().filter_map(only).collect(), |pair| vec![pair])
+    let Some(pair) = only(&all) else { return by_stem.values().filter_map(only).collect() };
+    if by_stem.len() > 1 {
+        let [source, target] = pair.map(|place| &files[place].name);
+        request.progress.note(&format!("{source} and {target} were paired, as the only files of their languages"));
+    }
+    vec![pair]
 }
 
 /// The side, and the name without the word that gave it.

@@ -15,6 +15,8 @@ const REFERENCE_WORDS: &[&str] = &["reference", "references", "ref", "refs"];
 const TEXT_WORDS: &[&str] = &["text", "sentence", "segment", "string", "content"];
 const LANGUAGE_WORDS: &[&str] = &["lang", "language", "locale"];
 
+pub type HoldText<'a> = &'a dyn Fn(usize) -> bool;
+
 pub struct Columns {
     pub source: usize,
     /// The target, then further references.
@@ -35,28 +37,47 @@ impl Columns {
     }
 
     /// None if these names are no header. A nested field is named `outer.inner`.
-    pub fn find(names: &[&str], file: &str, request: &Request) -> Result<Option<Self>> {
-        let by_language = [by_language(names, 0, file, request), by_language(names, 1, file, request)];
-        let is_unlabelled = by_language.iter().all(|found| matches!(found, Ok(None)));
-        let labels = if is_unlabelled { Labels::find(names) } else { Labels::default() };
+    ///
+    /// Where several names fit, those columns win that `hold_text`.
+    pub fn find(names: &[&str], hold_text: HoldText, file: &str, request: &Request) -> Result<Option<Self>> {
+        let [sources, targets] = [0, 1].map(|side| by_language(names, side, hold_text, request));
+        let labels = if sources.is_empty() && targets.is_empty() { Labels::find(names) } else { Labels::default() };
         if let Some(wanted) = &request.hints.columns {
             let found: Option<Vec<_>> = wanted.iter().map(|column| position(names, column)).collect();
             return Ok(found.map(|found| Self { source: found[0], targets: found[1..].to_vec(), labels }));
         }
-        let [source, target] = by_language;
-        let (source, target) = (source?, target?);
         let by_role = |role| (0..names.len()).filter(move |column| has_role(names[*column], role, TEXT_WORDS));
-        let source = source.or(by_role(SOURCE_WORDS).next());
-        let targets = match target.or(by_role(TARGET_WORDS).next()) {
-            Some(target) => vec![target],
-            None => by_role(REFERENCE_WORDS).collect(),
+        let or_else =
+            |found: Vec<usize>, others: Vec<usize>| if found.is_empty() { best(others, hold_text) } else { found };
+        let only_text = |column: &usize| TEXT_WORDS.contains(&inner(names[*column]).trim().to_lowercase().as_str());
+        let sources = or_else(sources, by_role(SOURCE_WORDS).chain((0..names.len()).filter(only_text)).collect());
+        let (targets, references) =
+            (or_else(targets, by_role(TARGET_WORDS).collect()), by_role(REFERENCE_WORDS).collect::<Vec<_>>());
+        let pairs = sources.iter().flat_map(|source| targets.iter().map(move |target| [*source, *target]));
+        let twins: Vec<_> = pairs.filter(|[source, target]| are_twins(names[*source], names[*target])).collect();
+        let ambiguous = |side: usize, one: usize, other: usize| {
+            let (one, other, language) = (names[one], names[other], &request.languages[side]);
+            Err(Error::usage(format!("{file} has two columns for {language}: `{one}` and `{other}`"))
+                .remedy("set `columns` to the source's and the target's names or numbers"))
         };
-        Ok(source.filter(|_| !targets.is_empty()).map(|source| Self { source, targets, labels }))
+        let (source, targets) = match (&sources[..], &targets[..], &twins[..]) {
+            ([], ..) => return Ok(None),
+            (_, [], _) if references.is_empty() => return Ok(None),
+            ([source], [], _) => (*source, references),
+            ([source], [target], _) | (.., [[source, target]]) => (*source, vec![*target]),
+            ([one, other, ..], ..) => return ambiguous(0, *one, *other),
+            (_, [one, other, ..], _) => return ambiguous(1, *one, *other),
+        };
+        Ok(Some(Self { source, targets, labels }))
     }
 
     /// For formats whose columns always have names.
-    pub fn require(names: &[&str], file: &str, request: &Request) -> Result<Self> {
-        Self::find(names, file, request)?.ok_or_else(|| Self::missing(names, file, request))
+    pub fn require(names: &[&str], hold_text: HoldText, file: &str, request: &Request) -> Result<Self> {
+        Self::find(names, hold_text, file, request)?.ok_or_else(|| Self::missing(names, file, request))
+    }
+
+    pub fn sides(&self) -> [usize; 2] {
+        [self.source, self.targets[0]]
     }
 
     pub fn missing(names: &[&str], file: &str, request: &Request) -> Error {
@@ -84,7 +105,7 @@ impl Columns {
     }
 
     pub fn are_filled(&self, record: &Record) -> bool {
-        [self.source, self.targets[0]].iter().all(|column| !record.cell(*column).trim().is_empty())
+        self.sides().iter().all(|column| !record.cell(*column).trim().is_empty())
     }
 
     pub fn row(&self, record: Record, file: &Arc<str>, request: &Request) -> Row {
@@ -133,23 +154,33 @@ fn position(names: &[&str], column: &Column) -> Option<usize> {
     }
 }
 
-fn by_language(names: &[&str], side: usize, file: &str, request: &Request) -> Result<Option<usize>> {
-    let likeness = |column: usize| {
-        Language::side_of(request.languages, inner(names[column])).filter(|found| found.0 == side).map(|found| found.1)
+/// The columns that name a side's language most plainly.
+fn by_language(names: &[&str], side: usize, hold_text: HoldText, request: &Request) -> Vec<usize> {
+    let likeness = |column: &usize| {
+        Language::side_of(request.languages, inner(names[*column])).filter(|found| found.0 == side).map(|found| found.1)
     };
-    let Some(best) = (0..names.len()).filter_map(likeness).max() else { return Ok(None) };
-    let found: Vec<_> = (0..names.len()).filter(|column| likeness(*column) == Some(best)).collect();
-    let other_side =
-        |name: &&str| Language::side_of(request.languages, inner(name)).is_some_and(|found| found.0 != side);
-    match found[..] {
-        [one, other, ..] if names.iter().any(other_side) => {
-            let (one, other, language) = (names[one], names[other], &request.languages[side]);
-            Err(Error::usage(format!("{file} has two columns for {language}: `{one}` and `{other}`"))
-                .remedy("set `columns` to the source's and the target's names or numbers"))
-        }
-        [only] => Ok(Some(only)),
-        _ => Ok(None),
+    let found = best((0..names.len()).filter(|column| likeness(column).is_some()).collect(), hold_text);
+    let plainest = found.iter().map(likeness).max();
+    found.into_iter().filter(|column| Some(likeness(column)) == plainest).collect()
+}
+
+fn best(mut columns: Vec<usize>, hold_text: HoldText) -> Vec<usize> {
+    if columns.len() > 1 && columns.iter().any(|column| hold_text(*column)) {
+        columns.retain(|column| hold_text(*column));
     }
+    columns
+}
+
+/// `src_text` and `tgt_text`
+fn are_twins(source: &str, target: &str) -> bool {
+    let (source, target) = (source.to_lowercase(), target.to_lowercase());
+    let roles = [("source", "target"), ("src", "tgt"), ("src", "trg"), ("input", "output")];
+    roles.iter().any(|(one, other)| source.contains(one) && source.replace(one, other) == target)
+}
+
+/// Whether a name could head a column of any corpus: `sentence2`, `Target text`.
+pub fn is_generic(name: &str) -> bool {
+    [SOURCE_WORDS, TARGET_WORDS, REFERENCE_WORDS, TEXT_WORDS].iter().any(|role| has_role(name, role, TEXT_WORDS))
 }
 
 /// `Source text`, `ref_2`, `references.1`

@@ -12,10 +12,17 @@ use crate::row::Take;
 use crate::{Fault, Line, Lines, Request, Source, TextFormat, limits};
 
 /// A quote that stays open for longer is a stray one.
-const LINES_IN_A_CELL: usize = 100;
+const LINES_IN_A_CELL: usize = 1000;
 
-/// With whether a header confirms it.
-pub fn find_delimiter(head: &str, request: &Request) -> Option<(u8, bool)> {
+/// What speaks for a delimiter.
+#[derive(PartialEq, Eq)]
+pub enum Evidence {
+    Header,
+    RegularRows,
+    Little,
+}
+
+pub fn find_delimiter(head: &str, request: &Request) -> Option<(u8, Evidence)> {
     let stated = request.hints.delimiter.map(|mark| mark as u8);
     let candidates = match (stated, request.hints.format) {
         (Some(stated), _) => vec![stated],
@@ -28,10 +35,11 @@ pub fn find_delimiter(head: &str, request: &Request) -> Option<(u8, bool)> {
         super::without_blanks(records).map_while(Result::ok).take(SAMPLE).collect()
     };
     let samples: Vec<_> = candidates.iter().map(|delimiter| (*delimiter, parse(delimiter))).collect();
-    if let Some((delimiter, _)) =
+    if let Some((delimiter, sample)) =
         samples.iter().find(|(_, sample)| !matches!(header::named(sample, "", request), Ok(None)))
     {
-        return Some((*delimiter, true));
+        let is_divided = 2 * sample.iter().filter(|record| record.cells.len() > 1).count() >= sample.len();
+        return Some((*delimiter, if is_divided { Evidence::Header } else { Evidence::Little }));
     }
     // Sentences have commas, but not equally many each. They hardly have tabs at all.
     let is_regular = |(delimiter, sample): &&(u8, Vec<Record>)| {
@@ -40,8 +48,8 @@ pub fn find_delimiter(head: &str, request: &Request) -> Option<(u8, bool)> {
         let tenths = if *delimiter == b'\t' || sample.len() < 10 { 6 } else { 8 };
         width >= 2 && 10 * regular >= tenths * sample.len()
     };
-    let only = (candidates.len() == 1).then_some(candidates[0]);
-    samples.iter().find(is_regular).map(|(delimiter, _)| *delimiter).or(only).map(|delimiter| (delimiter, false))
+    let only = (candidates.len() == 1).then_some((candidates[0], Evidence::Little));
+    samples.iter().find(is_regular).map(|(delimiter, _)| (*delimiter, Evidence::RegularRows)).or(only)
 }
 
 pub fn read(file: &Source, delimiter: u8, request: &Request, take: Take) -> Result<()> {
@@ -59,7 +67,7 @@ enum Quotes {
     Wrap,
     /// They are text, as in most TSV.
     Literal,
-    /// None has been seen. A line has wrapped cells only if a doubled quote proves it.
+    /// None has been seen. A record has wrapped cells only if a doubled quote or a line break proves it.
     Unknown,
 }
 
@@ -163,10 +171,14 @@ impl<'a, R: BufRead> Records<'a, R> {
         if line.text.len() > limits::RECORD_BYTES {
             return Err(limits::record_too_large(self.file, line.number));
         }
+        // Python on Windows doubles the CR, and files that were joined keep their BOMs.
+        if line.text.ends_with('\r') || line.text.starts_with('\u{feff}') {
+            line.text = line.text.trim_start_matches('\u{feff}').trim_end_matches('\r').to_owned();
+        }
         let is_wrapped = line.text.contains('"')
             && match (self.dialect.quotes, self.dialect.wrapping(&line.text)) {
                 (Quotes::Wrap, Wrapping::Closed) => true,
-                (Quotes::Wrap, Wrapping::Open) => self.join_until_closed(&mut line)?,
+                (Quotes::Wrap | Quotes::Unknown, Wrapping::Open) => self.join_until_closed(&mut line)?,
                 (Quotes::Unknown, Wrapping::Closed) => line.text.contains("\"\""),
                 _ => false,
             };
@@ -194,6 +206,7 @@ impl<'a, R: BufRead> Records<'a, R> {
             match self.dialect.wrapping(&format!("\"{}", self.ahead[next].text)) {
                 Wrapping::Open if bytes <= limits::RECORD_BYTES => {}
                 Wrapping::Open | Wrapping::Stray => break,
+                Wrapping::Closed if self.are_whole_rows(first, next + 1) => break,
                 Wrapping::Closed => {
                     for line in self.ahead.drain(..=next) {
                         first.text.extend(["\n", &line.text]);
@@ -204,6 +217,15 @@ impl<'a, R: BufRead> Records<'a, R> {
             }
         }
         Ok(false)
+    }
+
+    /// Two stray quotes can enclose rows, which then show by their equal numbers of cells.
+    fn are_whole_rows(&self, first: &Line, more: usize) -> bool {
+        let delimiters = |line: &Line| line.text.matches(char::from(self.dialect.delimiter)).count();
+        let is_telling = more >= 2 || self.dialect.quotes == Quotes::Unknown;
+        is_telling
+            && delimiters(first) > 0
+            && self.ahead.range(..more).all(|line| delimiters(line) == delimiters(first))
     }
 
     fn unwrap_cells(&mut self, text: &str) -> Vec<String> {

@@ -6,6 +6,7 @@ use pipe_contract::{Error, Result};
 use serde_json::Value;
 
 use super::columns::Columns;
+use super::content::Cells;
 use super::{Record, SAMPLE};
 use crate::bytes::{Damage, read_error};
 use crate::row::Take;
@@ -25,7 +26,7 @@ fn is_list_a_line(head: &str) -> bool {
 
 pub fn names_both_sides(head: &str, request: &Request) -> bool {
     let sample: Vec<_> = Items::new(head.as_bytes(), head, "").map_while(Result::ok).take(SAMPLE).collect();
-    !matches!(Columns::find(&names(&sample), "", request), Ok(None))
+    !matches!(Columns::find(&names(&sample), &|_| true, "", request), Ok(None))
 }
 
 pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
@@ -40,11 +41,18 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
     let owned: Vec<String> = names(&sample).into_iter().map(str::to_owned).collect();
     let names: Vec<&str> = owned.iter().map(String::as_str).collect();
     let (is_empty, has_lists) = (sample.is_empty(), names.first() == Some(&"1"));
-    let records = sample.into_iter().map(Ok).chain(items).map(|item| Ok(item?.into_record(&names)));
+    let is_one_table = sample.len() == 1 && names.iter().any(|name| name.split('.').any(|part| part == "1"));
+    let sample: Vec<_> = sample.into_iter().map(|item| item.into_record(&names)).collect();
+    let columns = Columns::require(&names, &|column| Cells::of(&sample, column).are_sentences(), name, request);
+    let records = sample.into_iter().map(Ok).chain(items.map(|item| Ok(item?.into_record(&names))));
     if has_lists || is_empty {
         super::read_grid(records, name, false, request, take)?;
     } else {
-        let columns = Columns::require(&names, name, request)?;
+        let one_object = || {
+            Error::usage(format!("{name} is one object that holds all rows"))
+                .remedy("save it as JSON Lines or an array, with an object for each pair: orient=\"records\" in pandas")
+        };
+        let columns = columns.map_err(|error| if is_one_table { one_object() } else { error })?;
         records.into_iter().try_for_each(|record: Result<_>| take(columns.row(record?, name, request)))?;
     }
     text.origin.report_guess(request);
@@ -73,7 +81,10 @@ struct Item {
 impl Item {
     fn parse(bytes: &[u8], line: u64) -> Self {
         let (text, mut fields) = (String::from_utf8_lossy(bytes), Vec::new());
-        let value = serde_json::from_str::<Value>(&text).ok().filter(|value| value.is_object() || value.is_array());
+        let value = serde_json::from_str::<Value>(&text).ok();
+        // Python writes a missing number so.
+        let value = value.or_else(|| serde_json::from_str(&text.replace("\": NaN", "\": null")).ok());
+        let value = value.filter(|value| value.is_object() || value.is_array());
         let fault = match (&value, &text) {
             (None, _) => Some(Fault::Malformed),
             (_, std::borrow::Cow::Owned(_)) => Some(Fault::InvalidUtf8),

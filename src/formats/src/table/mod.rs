@@ -1,6 +1,7 @@
 //! Formats with rows and columns.
 
 mod columns;
+mod content;
 pub mod delimited;
 mod header;
 pub mod json;
@@ -9,7 +10,7 @@ pub mod xlsx;
 
 use std::sync::Arc;
 
-use pipe_contract::Result;
+use pipe_contract::{Result, words};
 
 use crate::row::Take;
 use crate::{Fault, Request, limits};
@@ -70,17 +71,26 @@ fn read_grid(
     }
     let Layout { columns, header, first_row, width } = Layout::find(&sample, file, request)?;
     let header_record = header.map(|place| sample[place].clone());
+    let (needed, mut too_wide) = (columns.used().max().unwrap_or(0) + 1, 0);
     for (place, record) in sample.into_iter().map(Ok).chain(records).enumerate() {
         let mut record = record?;
-        let is_header = header_record.as_ref().is_some_and(|header| header.cells == record.cells);
-        if place < first_row && (is_header || !columns.are_filled(&record)) {
+        let is_header = header_record.as_ref().is_some_and(|header| header.texts() == record.texts());
+        if place < first_row && (is_header || header.is_some() && !columns.are_filled(&record)) {
             continue;
         } else if place < first_row || is_header {
             record.fault = Some(Fault::Header);
-        } else if cells_can_shift && record.width() > width {
+        } else if cells_can_shift && record.width() > width && request.hints.columns.is_none() {
             record.fault.get_or_insert(Fault::Malformed);
+            too_wide += 1;
         }
+        // Programs leave out empty cells.
+        record.cells.resize(record.cells.len().max(needed), None);
+        record.cells.iter_mut().for_each(|cell| _ = cell.get_or_insert_default());
         take(columns.row(record, file, request))?;
+    }
+    if too_wide > 0 {
+        let (rows, remedy) = (words::count(too_wide, "row"), "if those are only notes, set `columns`");
+        request.progress.warn(&format!("{file} has {rows} of over {width} cells, dropped as malformed; {remedy}"));
     }
     Ok(())
 }

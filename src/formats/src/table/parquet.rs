@@ -21,9 +21,10 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
     let table = guarded(name, || SerializedFileReader::new(handle))?;
     let leaves = table.metadata().file_metadata().schema_descr().columns();
     let paths: Vec<_> = leaves.iter().map(|leaf| leaf.path().string()).collect();
-    let columns = Columns::require(&paths.iter().map(String::as_str).collect::<Vec<_>>(), name, request)?;
     let holds_text =
         |column: &usize| leaves[*column].physical_type() == Type::BYTE_ARRAY && leaves[*column].max_rep_level() == 0;
+    let names: Vec<_> = paths.iter().map(String::as_str).collect();
+    let columns = Columns::require(&names, &|column| holds_text(&column), name, request)?;
     if let Some(column) = [columns.source].iter().chain(&columns.targets).find(|column| !holds_text(column)) {
         return Err(Error::usage(format!("{name}: the column `{}` does not hold one text a row", paths[*column]))
             .remedy("set `columns` to the source's and the target's names"));

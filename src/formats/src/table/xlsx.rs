@@ -86,7 +86,7 @@ fn records<'a>(
     Ok(std::iter::from_fn(move || next().transpose()))
 }
 
-/// A cell that a spreadsheet took for a date has lost its text, and so counts as missing.
+/// A cell that a spreadsheet took for a date has lost its text, and so counts as empty.
 fn text(value: &DataRef) -> Option<String> {
     match value {
         DataRef::Bool(flag) => Some(flag.to_string().to_uppercase()),

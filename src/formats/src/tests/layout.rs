@@ -20,6 +20,7 @@ fn sides_are_paired_by_their_names() {
         let files = [(target, "B\n"), (source, "b\n"), ("z.de", "Z\n"), ("z.en", "z\n"), ("x.de-en.fr", "non\n")];
         assert_eq!(listed(&files).unwrap(), ["b|B", "z|Z"], "{source}");
     }
+    assert_eq!(listed(&[("license_terms.tsv", "a\tA\n"), ("LICENSE.txt", "b\tB\n")]).unwrap(), ["a|A"]);
     assert_eq!(listed(&[("t-deen-ref.en.sgm", "a\n"), ("t-deen-src.de.sgm", "A\n")]).unwrap(), ["a|A"]);
     assert_says(
         &listed(&[("a.en", "a\n"), ("a.de", "A\n"), ("b.en", "b\n")]).unwrap_err().message,
@@ -34,6 +35,11 @@ fn two_named_files_are_source_and_target_unless_both_are_tables() {
     assert_eq!(read(&[("x.de", "a\n"), ("x.en", "b\n")]), ["a|b"]);
     assert_eq!(read(&[("x", "a\tb\n"), ("y", "c\td\n")]), ["a\tb|c\td"]);
     assert_eq!(read(&[("x", "{\"a\":1}\n"), ("y", "source, target\n")]), ["{\"a\":1}|source, target"]);
+    assert_eq!(read(&[("x.csv.en", "a, b\n"), ("x.csv.de", "c, d\n")]), ["a, b|c, d"]);
+    assert_eq!(read(&[("x", "<xliff> is a tag\n"), ("y", "%PDF-1.4 is\n")]), ["<xliff> is a tag|%PDF-1.4 is"]);
+    assert_eq!(read(&[("x", "en,de\na,b\n"), ("y", "c\td\ne\tf\n")]), ["a|b", "c|d", "e|f"]);
+    let stated = Trial::hinted(Hints { delimiter: Some(';'), ..Hints::default() });
+    assert_eq!(brief(&stated.read(&[("x", "a; b\nc\n"), ("y", "d\ne\n")]).unwrap()), ["a; b|d", "c|e"]);
     assert_eq!(read(&[("x.tsv", "a\tb\n"), ("y.tsv", "c\td\n")]), ["a|b", "c|d"]);
     assert_eq!(read(&[("x", "en,de\na,b\n"), ("y", "{\"en\":\"c\",\"de\":\"d\"}")]), ["a|b", "c|d"]);
 }

@@ -34,6 +34,40 @@ fn columns_are_found_by_code_name_or_role() {
 }
 
 #[test]
+fn a_column_that_only_has_a_fitting_name_is_passed_over() {
+    let tables = [
+        "source,source_text,target_text\nted,Yes,Ja\n",
+        "source,target,en_len,de_url\nYes,Ja,3,x\n",
+        "en_id,en_text,de_id,de_text\n1,Yes,2,Ja\n",
+        "Source language,Target language\nEnglish,German\n\nID,Source,Target\n1,Yes,Ja\n2,Well,Nun\n3,Why,Wieso\n",
+        "source,text,translation\nted,Yes,Ja\nted,Well,Nun\nted,Why,Wieso\n",
+        "lang1,lang2,text1,text2\nen,de,Yes,Ja\nen,de,Well,Nun\nen,de,Why,Wieso\n",
+        "0,1\nYes,Ja\n",
+        "en,de\r\r\n\u{feff}en,de\nYes,Ja\r\r\n",
+        r#"{"source": "ted", "src": "Yes", "tgt": "Ja", "score": NaN}"#,
+    ];
+    for table in tables {
+        assert_eq!(Trial::new().rows(table).iter().find(|row| *row != "header").unwrap(), "Yes|Ja", "{table}");
+    }
+    let indonesian = Trial { languages: ["en", "id"], ..Trial::new() };
+    assert_eq!(indonesian.rows("id,English,Indonesian\n1,Hello,Halo\n"), ["Hello|Halo"]);
+    assert_eq!(Trial::hinted(columns(&["2", "3"])).rows("id,source,target\n1,Yes,Ja\n"), ["Yes|Ja"]);
+    assert_says(&Trial::new().refusal(&[("file", "id,text\n1,Yes\n2,Well\n")]), &["1 of its 2 columns"]);
+    assert_says(&Trial::new().refusal(&[("file", r#"{"en": ["a", "b"], "de": ["c", "d"]}"#)]), &["is one object"]);
+}
+
+#[test]
+fn surplus_cells_and_stray_quotes_shift_no_text() {
+    let (trial, noted) = (Trial::new(), "en\tde\na\tb\nc\td\tcheck this\ne\tf\n");
+    assert_eq!(trial.rows(noted), ["a|b", "malformed", "e|f"]);
+    assert_says(&trial.notes(), &["1 row of over 2 cells", "`columns`"]);
+    assert_eq!(Trial::hinted(columns(&["en", "de"])).rows(noted), ["a|b", "c|d", "e|f"]);
+    assert_eq!(trial.rows("en;de\na;\"b\nc;d\ne;5\"\n"), ["a|\"b", "c|d", "e|5\""]);
+    let late = format!("en\tde\n{}\"two\nlines\"\tzwei\n", "a\tb\n".repeat(70_000));
+    assert_eq!(trial.rows(late)[70_000..], ["two lines|zwei"]);
+}
+
+#[test]
 fn a_table_of_several_pairs_gives_ours_in_either_direction() {
     let rows = ["a|b", "other_language", "f|e"];
     assert_eq!(Trial::new().rows("src_lang,tgt_lang,source,target\nen,de,a,b\nen,fr,c,d\nde,en,e,f\n"), rows);
@@ -95,7 +129,7 @@ fn quotes_in_a_tsv_are_text_unless_a_program_wrote_them() {
 fn a_broken_row_has_its_reason_and_its_line() {
     let text = "Made by,us\nen,de\na,\"two\nlines\"\n\"open,b\nx, y,z\nalone\nen,de\n\"c\",d\n";
     let rows = Trial::new().read(&[("file", text)]).unwrap();
-    assert_eq!(brief(&rows), ["header", "a|two lines", "\"open|b", "malformed", "missing_side", "header", "c|d"]);
+    assert_eq!(brief(&rows), ["header", "a|two lines", "\"open|b", "malformed", "alone|", "header", "c|d"]);
     assert_eq!(rows.iter().map(|row| row.line).collect::<Vec<_>>(), [1, 3, 5, 6, 7, 8, 9]);
     assert_says(&Trial { for_scoring: true, ..Trial::new() }.refusal(&[("file", text)]), &["file:6", "malformed"]);
 
@@ -139,6 +173,9 @@ fn other_encodings_are_named_or_asked_for() {
     for bytes in [&*bytes, text.as_bytes()] {
         assert_eq!(stated.rows(bytes), [text.trim().replace('\t', "|")]);
     }
+
+    let sparse = [&b"a\tb\n".repeat(50_000)[..], b"c\xe9\td\n"].concat().repeat(2);
+    assert_eq!(Trial::new().rows(sparse).iter().filter(|row| *row == "invalid_utf8").count(), 2);
 
     let late = [&b"a\tb\n".repeat(100_000)[..], b"\x93Hi\x94\tGr\xfc\xdfe\n"].concat();
     let trial = Trial::new();

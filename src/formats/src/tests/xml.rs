@@ -33,6 +33,14 @@ fn xliff_of_both_versions_and_directions() {
 }
 
 #[test]
+fn placeholders_part_words_and_unfinished_text_is_left_out() {
+    let text = r#"<xliff><file><trans-unit><source>one<x id="1"/>two</source>
+        <target><mrk mtype="x-sdl-deleted">alt</mrk><mrk mtype="x-sdl-added">neu</mrk></target></trans-unit>
+        <trans-unit><source>a</source><target state="needs-translation">a</target></trans-unit></file></xliff>"#;
+    assert_eq!(Trial::new().rows(text), ["one two|neu", "missing_side"]);
+}
+
+#[test]
 fn wmt_xml_matches_references_by_id() {
     let text = r#"<dataset><doc><src lang="en"><seg id="1">a</seg><seg id="2">b</seg><seg id="3">c</seg></src>
         <ref lang="de"><seg id="2">B</seg><seg id="1">A</seg></ref><ref lang="fr"><seg id="3">non</seg></ref>

@@ -7,7 +7,8 @@ use crate::row::on_one_line;
 use crate::{Fault, Row};
 
 /// In TMX and XLIFF these hold the original document's markup, and no text.
-const CODES: &[&str] = &["bpt", "ept", "ph", "it", "ut"];
+const CODES: &[&str] = &["bpt", "ept", "it", "ut"];
+const PLACEHOLDERS: &[&str] = &["ph", "x"];
 
 pub struct Element {
     /// Without its namespace, as the names of attributes are.
@@ -52,12 +53,21 @@ impl Element {
             .collect()
     }
 
-    fn gather(&self, text: &mut String, fault: &mut Option<Fault>) {
+    /// `gap` is set after a placeholder, which may stand for a line break or a name, and so parts two words.
+    fn gather(&self, text: &mut String, gap: &mut bool, fault: &mut Option<Fault>) {
         for node in &self.children {
             match node {
-                Node::Text(piece) => text.push_str(piece),
+                Node::Text(piece) => {
+                    let is_spaced_script = |letter: char| letter.is_alphanumeric() && letter < '\u{e00}';
+                    if std::mem::take(gap) && text.ends_with(is_spaced_script) && piece.starts_with(is_spaced_script) {
+                        text.push(' ');
+                    }
+                    text.push_str(piece);
+                }
+                Node::Element(element) if PLACEHOLDERS.contains(&element.name.as_str()) => *gap = true,
                 Node::Element(element) if CODES.contains(&element.name.as_str()) => {}
-                Node::Element(element) => element.gather(text, fault),
+                Node::Element(element) if element.attribute("mtype") == Some("x-sdl-deleted") => {}
+                Node::Element(element) => element.gather(text, gap, fault),
                 Node::UnknownEntity(name) => {
                     text.extend(["&", name, ";"]);
                     *fault = Some(Fault::Malformed);
@@ -77,7 +87,7 @@ pub fn row<'a>(
     let mut fault = None;
     let mut text = |element: &Element| {
         let mut text = String::new();
-        element.gather(&mut text, &mut fault);
+        element.gather(&mut text, &mut false, &mut fault);
         if text.contains(XML_DAMAGE) {
             (text, fault) = (text.replace(XML_DAMAGE, "\u{fffd}"), Some(Fault::InvalidUtf8));
         }

@@ -15,7 +15,8 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
         let labels = [inherited(&["source-language", "srcLang"]), inherited(&["target-language", "trgLang"])];
         let reversed = Language::are_reversed(request.languages, labels);
         let [source, target] = if reversed == Some(true) { ["target", "source"] } else { ["source", "target"] };
-        let row = element::row(&file.name, unit.line, unit.all(source).next(), unit.all(target).next());
+        let side = |name| unit.all(name).find(|side| side.attribute("state") != Some("needs-translation"));
+        let row = element::row(&file.name, unit.line, side(source), side(target));
         let is_excluded = inherited(&["translate"]) == Some("no");
         take(
             row.with(is_excluded.then_some(Fault::NotToTranslate))
