@@ -22,7 +22,7 @@ train.europarl = {{ files = [{source}, {target}] }}
 vocab_size = 37000
 
 [batch]
-tokens = 2048
+tokens = {tokens}
 max_length = 255
 
 [train]
@@ -43,10 +43,11 @@ class Pipe:
     work: Path
     data: Path
     device: str
+    base_tokens: int
 
     def base_pipeline(self) -> str:
         source, target = (json.dumps(str(self.data / f"europarl-20k/train.{side}")) for side in ("en", "de"))
-        (self.work / "base.toml").write_text(BASE.format(source=source, target=target))
+        (self.work / "base.toml").write_text(BASE.format(source=source, target=target, tokens=self.base_tokens))
         return str(self.work / "base.toml")
 
     def run(self, pipeline: str, options: Command, store: str = "store") -> tuple[dict[str, Any], int]:

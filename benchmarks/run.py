@@ -19,6 +19,8 @@ from machine import Command
 from ours import Pipe
 
 PARTS = ["train-tiny", "train-base", "decode-tiny", "decode-base", "threads", "start"]
+# On a card, CTranslate2 is usually run in fp16.
+CT2_PRECISIONS = {"f32": "float32", "int8": "int8", "bf16": "float16"}
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:
@@ -42,7 +44,7 @@ def fastest(choices: list[theirs.Settings], speed: Callable[[theirs.Settings], f
 class Benchmark:
     pipe: Pipe
     args: argparse.Namespace
-    peak_gflops: float
+    peak_gflops: float | None
 
     def compare(self, name: str, unit: str, ours: Callable[[], float], peer: Callable[[], float]) -> float:
         """Returns our median speed."""
@@ -61,7 +63,8 @@ class Benchmark:
             files = [data / "europarl-20k/train.en", data / "europarl-20k/train.de"]
         tokenizer = self.pipe.folder(pipeline, "bpe") / "tokenizer.json"
         work: Command = [*files, "--shape", shape, "--vocab", vocabulary, "--tokenizer", tokenizer]
-        work = [*work, "--device", self.args.device]
+        tokens = self.args.base_tokens if shape == "base" else 2048
+        work = [*work, "--device", self.args.device, "--batch-tokens", tokens]
         choices = theirs.torch_settings(self.args.device, self.args.compile)
         best = fastest(choices, lambda settings: theirs.torch_train(work, settings, updates, threads)[0])
         runs = []
@@ -76,8 +79,11 @@ class Benchmark:
         # Two operations a weight forward and four backward; the encoder's tokens are taken to be as many.
         gflops = 6 * runs[0].step["metrics"]["parameters"] * speed / 1e9
         runtime = runs[0].step["runtime"]
-        report(f"  ours: {runtime['engine']}, {runtime['precision']}, {gflops / self.peak_gflops:.0%} of the f32 peak")
+        share = f"{gflops / self.peak_gflops:.0%} of the f32 peak" if self.peak_gflops else f"{gflops:,.0f} GFLOP/s"
+        report(f"  ours: {runtime['engine']}, {runtime['precision']}, {share}")
         report(f"  peer: {best}")
+        if self.args.device != "cpu":
+            return
         own = max(run.peak_bytes for run in runs)
         other = theirs.torch_train(work, theirs.Settings(best.options), updates, threads)[1]
         report(f"  peak memory: {own / other:.2f} of the peer's; {own / 1e6:,.0f} against {other / 1e6:,.0f} MB")
@@ -94,7 +100,7 @@ class Benchmark:
             text = gzip.decompress((self.pipe.data / "multi30k/test_2016_flickr.en.gz").read_bytes()).decode()
         else:
             model, text = self.pipe.folder(self.pipe.base_pipeline(), "train"), self.news()
-        for precision in ("f32", "int8"):
+        for precision in ("f32", "int8") if self.args.device == "cpu" else ("bf16",):
             self.decoding_at(f"beam 4, {shape}, {precision}", model, text, precision, forced=shape == "base")
 
     def decoding_at(self, name: str, model: Path, text: str, precision: str, forced: bool) -> None:
@@ -108,7 +114,7 @@ class Benchmark:
             "--threads",
             self.args.threads,
         ]
-        work: Command = [model, "--precision", precision.replace("f32", "float32"), "--device", self.args.device]
+        work: Command = [model, "--precision", CT2_PRECISIONS[precision], "--device", self.args.device]
         if forced:
             own, work = [*own, "--min-length", 28, "--max-length", 28], [*work, "--length", 28]
         count = text.count("\n")
@@ -116,7 +122,7 @@ class Benchmark:
         def peer(settings: theirs.Settings) -> float:
             return count / theirs.ct2_seconds(work, settings, text)
 
-        best = fastest(theirs.ct2_settings(self.args.threads), peer)
+        best = fastest(theirs.ct2_settings(self.args.device, self.args.threads), peer)
         self.compare(name, "sentences/s", lambda: count / self.pipe.translate(model, text, own)[1], lambda: peer(best))
         report(f"  peer: {best}")
 
@@ -147,11 +153,12 @@ def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("data", type=Path, help="a folder with multi30k/, europarl-20k/ and newstest/")
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="what to measure")
-    parser.add_argument("--device", default="cpu", help="passed to pipe and to the peers")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="passed to pipe and to the peers")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for each side")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets")
     parser.add_argument("--tiny-updates", type=int, default=60, help="timed in each turn")
     parser.add_argument("--base-updates", type=int, default=8, help="timed in each turn")
+    parser.add_argument("--base-tokens", type=int, default=2048, help="in an update")
     parser.add_argument("--base-sentences", type=int, default=3003, help="taken evenly from newstest2014")
     parser.add_argument("--tiny-model", type=Path, help="a trained multi30k model; else one is trained, once")
     parser.add_argument("--compile", action="store_true", help="also try torch.compile, which takes minutes")
@@ -163,9 +170,10 @@ def parse_args() -> argparse.Namespace:
 def main() -> None:
     args = parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    pipe = Pipe(args.pipe, args.work.resolve(), args.data.resolve(), args.device)
-    benchmark = Benchmark(pipe, args, machine.peak_gflops(pipe.work, args.threads))
-    report(f"{machine.cpu_name()}, {args.threads} threads, f32 peak {benchmark.peak_gflops:.0f} GFLOP/s")
+    pipe = Pipe(args.pipe, args.work.resolve(), args.data.resolve(), args.device, args.base_tokens)
+    peak = machine.peak_gflops(pipe.work, args.threads) if args.device == "cpu" else None
+    benchmark = Benchmark(pipe, args, peak)
+    report(f"{machine.cpu_name()}, {args.threads} threads" + (f", f32 peak {peak:.0f} GFLOP/s" if peak else ""))
     report(f"Each ratio is the median of {args.rounds} rounds, with its range.")
     for part in args.parts:
         match part.split("-"):

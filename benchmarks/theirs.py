@@ -24,7 +24,7 @@ class Settings:
 
 def torch_settings(device: str, with_compile: bool) -> list[Settings]:
     # Without its instructions bf16 is emulated, and many times slower.
-    precisions = ["f32", "bf16"] if device != "cpu" or machine.has("avx512_bf16") else ["f32"]
+    precisions = ["bf16"] if device != "cpu" else ["f32", "bf16"] if machine.has("avx512_bf16") else ["f32"]
     modes: list[Command] = [[], ["--compile"]] if with_compile else [[]]
     return [Settings(["--precision", precision, *mode], KEEP_MEMORY) for precision in precisions for mode in modes]
 
@@ -38,7 +38,9 @@ def torch_train(work: Command, settings: Settings, updates: int, threads: int) -
     return json.loads(finished.stdout)["target_tokens_per_second"], finished.peak_bytes
 
 
-def ct2_settings(threads: int) -> list[Settings]:
+def ct2_settings(device: str, threads: int) -> list[Settings]:
+    if device != "cpu":
+        return [Settings(["--batch", batch, "--workers", workers]) for batch, workers in [(128, 2), (512, 1), (512, 2)]]
     splits = [(16, threads), (32, threads), (64, threads), (128, threads), (64, 1)]
     instructions = [{}, {"CT2_FORCE_CPU_ISA": "AVX512"}] if machine.has("avx512f") else [{}]
     return [

@@ -15,6 +15,6 @@ fn main() -> ExitCode {
     ExitCode::from(match error.kind {
         ErrorKind::Usage => 2,
         ErrorKind::Interrupted => signals::INTERRUPTED,
-        ErrorKind::Failure => 1,
+        ErrorKind::OutOfMemory | ErrorKind::Failure => 1,
     })
 }

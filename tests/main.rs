@@ -3,6 +3,7 @@
 mod cache;
 mod cleaning;
 mod corpus;
+mod cuda;
 mod decoding;
 mod download;
 #[cfg(target_os = "linux")]

@@ -35,7 +35,8 @@ fn mistakes_show_before_any_step_starts() {
         ("train.resources.gpuz=1", &["did you mean `gpus`?"]),
         ("corpus.source=''", &["language code"]),
         ("--set beam", &["STEP.KEY=VALUE"]),
-        ("--device cuda", &["CPU only"]),
+        ("--device cuda", &["CPU only", "--features cuda"]),
+        ("--device gpu", &["cuda:N"]),
     ];
     for (options, words) in cases {
         project.try_run(options).exits(2, words);

@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod doctor;
 mod gc;
 mod init;
 mod inspect;
@@ -45,6 +46,7 @@ enum Action {
     Gc(gc::Gc),
     Pin(pin::Pin),
     Verify(verify::Verify),
+    Doctor(doctor::Doctor),
 }
 
 impl Command {
@@ -64,6 +66,7 @@ impl Command {
             Action::Gc(command) => command.run(places),
             Action::Pin(command) => command.run(places),
             Action::Verify(command) => command.run(places),
+            Action::Doctor(command) => command.run(places),
         }
     }
 }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use pipe_contract::{Engine, Error, Machine, Result};
-use pipe_model::{Precision, Runtime, Translator};
+use pipe_contract::{Device, Engine, Error, Machine, Result};
+use pipe_model::{Card, CpuPath, Precision, Runtime, Translator};
 use pipe_runner::{Catalogue, Pipeline, Selection};
 use pipe_store::Store;
 use serde::de::DeserializeOwned;
+
+use crate::screen;
 
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),*] };
@@ -95,12 +97,31 @@ enum EngineName {
     Portable,
 }
 
+#[derive(Args)]
+pub struct Place {
+    /// Where to compute: auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    device: String,
+}
+
+impl Place {
+    pub fn device(&self) -> Result<Device> {
+        let ordinal = self.device.strip_prefix("cuda:").and_then(|number| number.parse().ok());
+        match (self.device.as_str(), ordinal) {
+            ("auto", _) => Ok(Device::Auto),
+            ("cpu", _) => Ok(Device::Cpu),
+            ("cuda", _) | (_, Some(_)) => Ok(Device::Cuda(ordinal.unwrap_or(0))),
+            (other, _) => Err(Error::usage(format!("--device {other}: there is no such device"))
+                .remedy("use `auto`, `cpu`, `cuda`, or `cuda:N` for card N")),
+        }
+    }
+}
+
 /// None of these enters a key.
 #[derive(Args)]
 pub struct Hardware {
-    /// Where to compute: auto or cpu
-    #[arg(long, default_value = "auto")]
-    device: String,
+    #[command(flatten)]
+    place: Place,
     /// [default: every core]
     #[arg(long, value_name = "N", value_parser = count())]
     threads: Option<usize>,
@@ -113,16 +134,15 @@ pub struct Hardware {
 
 impl Hardware {
     pub fn machine(&self) -> Result<Machine> {
-        if !["auto", "cpu"].contains(&self.device.as_str()) {
-            return Err(Error::usage(format!("--device {}: this pipe computes on the CPU only", self.device))
-                .remedy("use `auto` or `cpu`"));
+        // A wrong PIPE_CPU_PATH or a missing card should show now, and not after the download.
+        let (device, _) = (self.place.device()?, CpuPath::chosen()?);
+        if let Device::Cuda(ordinal) = device {
+            Card::open(ordinal).map_err(|error| error.within(format_args!("--device {}", self.place.device)))?;
         }
         let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         pipe_stages::use_threads(threads)?;
         let engine = if matches!(self.engine, EngineName::Fused) { Engine::Fused } else { Engine::Portable };
-        let machine = Machine { threads, engine, mirror: None, offline: self.offline };
-        // A wrong PIPE_CPU_PATH should show now, and not after the download.
-        Runtime::new(&machine, None).map(|_| machine)
+        Ok(Machine { threads, device, engine, mirror: None, offline: self.offline })
     }
 }
 
@@ -142,6 +162,7 @@ impl Model {
     /// With the number of threads that it runs on.
     pub fn open(&self) -> Result<(Translator, usize)> {
         let machine = self.hardware.machine()?;
-        Ok((Translator::open(&self.model, Runtime::new(&machine, Some(self.precision))?)?, machine.threads))
+        let runtime = Runtime::new(&machine, Some(self.precision), &screen::Warnings)?;
+        Ok((Translator::open(&self.model, &runtime)?, machine.threads))
     }
 }

@@ -7,7 +7,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use console::style;
-use pipe_contract::{Error, Result, words};
+use pipe_contract::{Error, Progress, Result, words};
 
 pub use progress::Steps;
 pub use table::{csv, table};
@@ -39,6 +39,19 @@ pub fn message(text: impl Display) {
 
 pub fn warning(text: impl Display) {
     message(format_args!("{}: {}", style("warning").for_stderr().yellow().bold(), words::printable(&text.to_string())));
+}
+
+/// For work outside a pipeline.
+pub struct Warnings;
+
+impl Progress for Warnings {
+    fn begin(&self, _: u64, _: Option<u64>, _: &str) {}
+    fn advance(&self, _: u64, _: &str) {}
+    fn note(&self, _: &str) {}
+
+    fn warn(&self, message: &str) {
+        warning(message);
+    }
 }
 
 pub fn error(error: &Error) {

@@ -76,8 +76,8 @@ impl Stage for Decode {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let runtime = Runtime::new(job.machine, Some(self.precision))?;
-        let translator = Translator::open(job.input("model"), runtime)?;
+        let runtime = Runtime::for_step(job.machine, Some(self.precision), job.progress)?;
+        let translator = Translator::open(job.input("model"), &runtime)?;
         let rows = Rows::read(job.input("text"))?;
         let (names, total, started) = (job.shelf.names()?, rows.ids.len(), Instant::now());
         let has_more = rows.more_references.iter().any(|more| !more.is_empty());
@@ -95,8 +95,9 @@ impl Stage for Decode {
                 Some(folder) => Part::read(&folder)?,
                 None => {
                     job.stop_if_requested()?;
-                    // Enough sentences for every thread to have several batches of like length.
-                    let end = total.min(done.saturating_add(self.save_every.unwrap_or(256 * job.machine.threads)));
+                    // Enough sentences for every thread, or a card, to have several batches of like length.
+                    let usual = if runtime.is_card() { 8192 } else { 256 * job.machine.threads };
+                    let end = total.min(done.saturating_add(self.save_every.unwrap_or(usual)));
                     translated += end - done;
                     let part = self.translate(job, &translator, &rows.sources[done..end], done)?;
                     part.save(job, &format!("{done}-{end}"))?;

@@ -3,8 +3,11 @@
 mod answer;
 mod live;
 mod server;
+#[path = "../../src/ops/src/tests/simulator.rs"]
+mod simulator;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -55,11 +58,13 @@ pub const NONE: [&str; 0] = [];
 
 pub struct Project {
     folder: tempfile::TempDir,
+    /// Set for every command.
+    pub variables: BTreeMap<&'static str, OsString>,
 }
 
 impl Project {
     pub fn empty() -> Self {
-        Self { folder: tempfile::tempdir().unwrap() }
+        Self { folder: tempfile::tempdir().unwrap(), variables: BTreeMap::new() }
     }
 
     /// With `tiny.toml` and its files.
@@ -74,6 +79,11 @@ impl Project {
             }
         }
         project
+    }
+
+    /// [`Self::new`], on a machine with a simulated card.
+    pub fn with_card() -> Self {
+        Self { variables: [("PIPE_CUDA_SIMULATOR", simulator::LIBRARY.as_os_str().into())].into(), ..Self::new() }
     }
 
     /// [`Self::new`], after one run.
@@ -117,6 +127,7 @@ impl Project {
             command.env_remove(proxy).env_remove(proxy.to_uppercase());
         }
         command.env_remove("PIPE_STORE").env_remove("PIPE_MIRROR").env_remove("CLICOLOR_FORCE");
+        command.env_remove("PIPE_CUDA_SIMULATOR").envs(&self.variables);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

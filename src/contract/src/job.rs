@@ -14,9 +14,18 @@ pub type Metrics = Map<String, Value>;
 #[derive(Clone)]
 pub struct Machine {
     pub threads: usize,
+    pub device: Device,
     pub engine: Engine,
     pub mirror: Option<PathBuf>,
     pub offline: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Device {
+    /// The first card if there is one, and else the CPU.
+    Auto,
+    Cpu,
+    Cuda(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ pub mod words;
 
 pub use digest::Digest;
 pub use error::{Error, ErrorKind, OnPath, Result};
-pub use job::{Engine, Job, Machine, Metrics, Outcome, Progress, Silent};
+pub use job::{Device, Engine, Job, Machine, Metrics, Outcome, Progress, Silent};
 pub use random::Random;
 pub use settings::{SettingError, Settings, keyed};
 pub use shelf::{Shelf, link_or_copy};

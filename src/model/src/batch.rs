@@ -1,3 +1,6 @@
+use std::ops::Range;
+
+use pipe_contract::Result;
 use pipe_ops::Sentences;
 
 use crate::Config;
@@ -22,6 +25,28 @@ pub(crate) struct Piece {
     pub target: Sentences,
     /// For each row of `target`, the token after it.
     pub next_tokens: Vec<u32>,
+}
+
+impl Piece {
+    /// Of its longer side.
+    pub fn tokens(&self) -> usize {
+        self.source.tokens().max(self.target.tokens())
+    }
+
+    fn part(&self, pairs: Range<usize>) -> Self {
+        let rows = self.target.rows(pairs.start).start..self.target.rows(pairs.end - 1).end;
+        let (source, target) = (self.source.part(pairs.clone()), self.target.part(pairs));
+        Self { source, target, next_tokens: self.next_tokens[rows].to_vec() }
+    }
+
+    /// Gives `work` the piece, or its halves, quarters and so on, until each has at most `tokens` or is one pair.
+    pub fn in_parts(&self, tokens: usize, work: &mut impl FnMut(&Self) -> Result<()>) -> Result<()> {
+        let pairs = self.source.count();
+        if self.tokens() <= tokens || pairs == 1 {
+            return work(self);
+        }
+        [0..pairs / 2, pairs / 2..pairs].into_iter().try_for_each(|half| self.part(half).in_parts(tokens, work))
+    }
 }
 
 impl Batch {

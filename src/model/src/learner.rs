@@ -1,15 +1,14 @@
 use std::path::Path;
 
-use pipe_contract::Result;
+use pipe_contract::{ErrorKind, Result};
 use pipe_ops::{Adam, Backend, Gradients, TokenLoss};
 use rayon::prelude::*;
 
+use crate::batch::Piece;
 use crate::network::Transformer;
-use crate::tensor_file::{self, TensorFile};
-use crate::{Batch, Config, ModelFolder, Network};
-
-/// Adam's running means of the gradients and of their squares, under the weights' own names.
-const MOMENT_FILES: [&str; 2] = ["adam_means.safetensors", "adam_squares.safetensors"];
+use crate::state::MOMENT_FILES;
+use crate::tensor_file::TensorFile;
+use crate::{Batch, Config, ModelFolder, Network, State};
 
 /// A model this small runs faster with a piece of the batch on each core than with all cores on each operation.
 const SMALL_MODEL: usize = 8 << 20;
@@ -48,16 +47,16 @@ pub enum Origin<'a> {
 pub trait Learner: Send {
     fn network(&self) -> &dyn Network;
 
-    /// Computes the gradient of the mean loss, and changes no weight.
-    fn measure(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Measured>;
+    /// On a card this only queues the work.
+    fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()>;
 
-    /// Follows the gradient that was measured last.
-    fn apply(&mut self, step: Adam) -> Result<()>;
+    /// Of each update since the last call. It waits for them.
+    fn measurements(&mut self) -> Result<Vec<Measured>>;
 
-    /// Whether the weights and the optimiser are free of NaN and infinity, and so fit to be saved.
-    fn is_finite(&self) -> Result<bool>;
+    /// The most tokens that go through the network at once, if memory has run out.
+    fn split_tokens(&self) -> Option<usize>;
 
-    fn save_optimiser(&self, folder: &Path) -> Result<()>;
+    fn state(&self) -> Result<State<'_>>;
 }
 
 pub struct Training<B: Backend> {
@@ -66,6 +65,14 @@ pub struct Training<B: Backend> {
     /// Beside `gradients`, and zero between updates.
     other_lanes: Vec<Gradients<B>>,
     moments: [B::Flat; 2],
+    unread: Vec<Unread<B>>,
+    split_tokens: Option<usize>,
+}
+
+/// What an update measured, where the back end left it.
+pub struct Unread<B: Backend> {
+    losses: Vec<B::Losses>,
+    norm: B::Scalar,
 }
 
 impl<B: Backend> Training<B> {
@@ -87,28 +94,41 @@ impl<B: Backend> Training<B> {
             })
         });
         let gradients = backend.flat(layout.length, |_| Ok(()))?;
-        Ok(Self { gradients, other_lanes: Vec::new(), moments: [means?, squares?], model })
+        let (other_lanes, unread) = (Vec::new(), Vec::new());
+        Ok(Self { gradients, other_lanes, moments: [means?, squares?], unread, split_tokens: None, model })
     }
-}
 
-impl<B: Backend> Learner for Training<B> {
-    fn network(&self) -> &dyn Network {
-        &self.model
+    /// Computes the gradient of the mean loss. If memory runs out, it starts again with the same rows in smaller pieces.
+    pub fn measure(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Unread<B>> {
+        loop {
+            let divisible = batch.pieces.iter().filter(|piece| piece.source.count() > 1).map(Piece::tokens).max();
+            let largest = divisible.unwrap_or(0).min(self.split_tokens.unwrap_or(usize::MAX));
+            match self.add_gradient(batch, regularisation) {
+                Err(error) if error.kind == ErrorKind::OutOfMemory && largest > 1 => {
+                    self.split_tokens = Some(largest * 2 / 3);
+                    self.model.backend.clear(&mut self.gradients)?;
+                }
+                other => return other,
+            }
+        }
     }
 
     /// Which lane sums which piece does not depend on the threads, and so no bit does.
-    fn measure(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Measured> {
-        let Self { model, gradients, other_lanes, .. } = self;
+    fn add_gradient(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Unread<B>> {
+        let (most, Self { model, gradients, other_lanes, .. }) = (self.split_tokens.unwrap_or(usize::MAX), self);
         let (backend, tokens) = (&model.backend, batch.target_tokens() as f64);
-        let count = if model.layout.length <= SMALL_MODEL { batch.pieces.len().min(LANES) } else { 1 };
+        let side_by_side = model.layout.length <= SMALL_MODEL && !backend.is_card();
+        let count = if side_by_side { batch.pieces.len().min(LANES) } else { 1 };
         while other_lanes.len() + 1 < count {
             other_lanes.push(backend.flat(model.layout.length, |_| Ok(()))?);
         }
-        let run = |backend: &B, lanes: &mut [(usize, &mut Gradients<B>)]| -> Result<Vec<TokenLoss>> {
+        let run = |backend: &B, lanes: &mut [(usize, &mut Gradients<B>)]| -> Result<Vec<B::Losses>> {
             let (pass, mut losses) = (model.pass(backend, regularisation), Vec::new());
             for (lane, gradients) in lanes {
                 for piece in batch.pieces.iter().skip(*lane).step_by(count) {
-                    losses.extend(pass.add_gradient(piece, tokens.recip() as f32, gradients)?);
+                    piece.in_parts(most, &mut |part| {
+                        pass.add_gradient(part, tokens.recip() as f32, gradients).map(|found| losses.push(found))
+                    })?;
                 }
             }
             Ok(losses)
@@ -120,39 +140,55 @@ impl<B: Backend> Learner for Training<B> {
             let losses = match threads > 1 && count.is_multiple_of(threads) {
                 true => {
                     let shares = lanes.par_chunks_mut(count / threads).enumerate();
-                    shares
-                        .map(|(number, lanes)| run(&backend.worker(number), lanes))
-                        .collect::<Result<Vec<_>>>()?
-                        .concat()
+                    let losses = shares.map(|(number, lanes)| run(&backend.worker(number), lanes));
+                    losses.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
                 }
                 false => run(backend, &mut lanes)?,
             };
             other_lanes[..count - 1].iter_mut().try_for_each(|part| backend.absorb(gradients, part))?;
-            let mean = |part: fn(&TokenLoss) -> f32| losses.iter().map(part).map(f64::from).sum::<f64>() / tokens;
-            Ok(Measured {
-                loss: mean(|token| token.smoothed),
-                nll: mean(|token| token.nll),
-                grad_norm: backend.norm(gradients)?,
-            })
+            Ok(Unread { losses, norm: backend.norm(gradients)? })
         })
     }
+}
 
-    fn apply(&mut self, step: Adam) -> Result<()> {
-        let Self { model: Transformer { backend, layout, weights, .. }, gradients, moments, .. } = self;
+impl<B: Backend> Learner for Training<B> {
+    fn network(&self) -> &dyn Network {
+        &self.model
+    }
+
+    fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
+        let measured = self.measure(batch, regularisation)?;
+        let Self { model: Transformer { backend, layout, weights, .. }, gradients, moments, unread, .. } = self;
         backend.scope(|| {
-            backend.adam(step, &mut weights.values, gradients, moments)?;
+            backend.adam(step, &mut weights.values, (gradients, &measured.norm), moments)?;
+            unread.push(measured);
             backend.pack(weights, &layout.matrices)
         })
     }
 
-    fn is_finite(&self) -> Result<bool> {
-        let mut vectors = self.moments.iter().chain([&self.model.weights.values]);
-        vectors.try_fold(true, |all, flat| Ok(all && tensor_file::all_finite(&self.model.backend.read_flat(flat)?)))
+    fn measurements(&mut self) -> Result<Vec<Measured>> {
+        let backend = &self.model.backend;
+        let read = |Unread { losses, norm }| {
+            let losses = losses.into_iter().map(|part| backend.read_losses(part)).collect::<Result<Vec<_>>>()?.concat();
+            let mean =
+                |part: fn(&TokenLoss) -> f32| losses.iter().map(part).map(f64::from).sum::<f64>() / losses.len() as f64;
+            Ok(Measured {
+                loss: mean(|token| token.smoothed),
+                nll: mean(|token| token.nll),
+                grad_norm: backend.read_scalar(&norm)?,
+            })
+        };
+        self.unread.drain(..).map(read).collect()
     }
 
-    fn save_optimiser(&self, folder: &Path) -> Result<()> {
-        MOMENT_FILES.iter().zip(&self.moments).try_for_each(|(name, moment)| {
-            tensor_file::write(&folder.join(name), &self.model.layout, &self.model.backend.read_flat(moment)?, None)
-        })
+    fn split_tokens(&self) -> Option<usize> {
+        self.split_tokens
+    }
+
+    fn state(&self) -> Result<State<'_>> {
+        let Transformer { backend, config, weights, .. } = &self.model;
+        let [values, means, squares] =
+            [&weights.values, &self.moments[0], &self.moments[1]].map(|flat| backend.read_flat(flat));
+        Ok(State { config: config.clone(), values: values?, moments: [means?, squares?] })
     }
 }

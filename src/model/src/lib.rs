@@ -1,6 +1,7 @@
 //! The Transformer, written once over [`pipe_ops::Backend`], with its model folder, training step and beam search.
 
 mod batch;
+mod card;
 mod config;
 mod folder;
 mod incremental;
@@ -10,17 +11,20 @@ mod network;
 mod pass;
 mod runtime;
 mod search;
+mod state;
 mod tensor_file;
 #[cfg(test)]
 mod tests;
 mod translator;
 
 pub use batch::{Batch, Pair};
+pub use card::listed_card;
 pub use config::Config;
 pub use folder::ModelFolder;
 pub use learner::{Learner, Measured, Origin, Regularisation};
 pub use network::Network;
-pub use pipe_ops::Adam;
+pub use pipe_ops::{Adam, Card, CpuPath, Properties, Verdict};
 pub use runtime::{Precision, Runtime};
 pub use search::{Hypothesis, LengthPenalty, Search, Stop};
+pub use state::State;
 pub use translator::{Translation, Translator};

@@ -1,7 +1,6 @@
 use std::cmp::Reverse;
-use std::path::Path;
 
-use pipe_contract::{Digest, Result};
+use pipe_contract::{ErrorKind, Result};
 use pipe_ops::{Backend, Choice, Sentences, Weights};
 use rayon::prelude::*;
 
@@ -12,6 +11,8 @@ use crate::{Batch, Config, Hypothesis, ModelFolder, Pair, Regularisation, Search
 
 /// Source tokens in one batch, which bounds the memory that long sentences take.
 const BATCH_TOKENS: usize = 2048;
+/// A card takes batches this many times as large as a core does.
+const CARD_SHARE: usize = 8;
 
 /// A model on some back end. Results are in the order of the inputs.
 pub trait Network: Send + Sync {
@@ -22,9 +23,6 @@ pub trait Network: Send + Sync {
 
     /// Translates sources that have no EOS. Only ids below `tokens` are produced.
     fn search(&self, sources: &[&[u32]], search: &Search, tokens: usize) -> Result<Vec<Hypothesis>>;
-
-    /// Writes a model folder, given the tokenizer's file and the digest of its vocabulary.
-    fn save(&self, folder: &Path, tokenizer: &Path, vocabulary: Digest) -> Result<()>;
 }
 
 pub struct Transformer<B: Backend> {
@@ -58,15 +56,20 @@ impl<B: Backend> Transformer<B> {
         (length, most_items): (fn(&Item) -> usize, usize),
         work: impl Fn(&B, &[Item]) -> Result<Vec<Output>> + Sync,
     ) -> Result<Vec<Output>> {
+        let share = if self.backend.is_card() { CARD_SHARE } else { 1 };
         let mut order: Vec<usize> = (0..items.len()).collect();
         order.sort_by_key(|index| Reverse(length(&items[*index])));
         let (mut batches, mut rest) = (Vec::<Vec<Item>>::new(), order.as_slice());
         while let Some(longest) = rest.first() {
-            let size = (BATCH_TOKENS / (length(&items[*longest]) + 1)).min(most_items).clamp(1, rest.len());
+            let size = (share * (BATCH_TOKENS / (length(&items[*longest]) + 1)).min(most_items)).clamp(1, rest.len());
             batches.push(rest[..size].iter().map(|index| items[*index]).collect());
             rest = &rest[size..];
         }
         let mut results: Vec<(usize, Vec<Output>)> = self.backend.scope(|| {
+            if self.backend.is_card() {
+                let run = |batch| halving_to_fit(batch, &|items| work(&self.backend, items));
+                return batches.iter().enumerate().map(|(number, batch)| Ok((number, run(batch)?))).collect();
+            }
             let alone = batches.len() >= 2 * rayon::current_num_threads();
             let worker = || self.backend.worker(rayon::current_thread_index().unwrap_or(0));
             let run = |batch| if alone { work(&worker(), batch) } else { work(&self.backend, batch) };
@@ -78,6 +81,16 @@ impl<B: Backend> Transformer<B> {
         let mut placed: Vec<_> = order.into_iter().zip(results.into_iter().flat_map(|(_, outputs)| outputs)).collect();
         placed.sort_by_key(|(index, _)| *index);
         Ok(placed.into_iter().map(|(_, output)| output).collect())
+    }
+}
+
+fn halving_to_fit<Item, Output>(items: &[Item], work: &impl Fn(&[Item]) -> Result<Vec<Output>>) -> Result<Vec<Output>> {
+    match work(items) {
+        Err(error) if error.kind == ErrorKind::OutOfMemory && items.len() > 1 => {
+            let (before, after) = items.split_at(items.len() / 2);
+            Ok([halving_to_fit(before, work)?, halving_to_fit(after, work)?].into_iter().flatten().collect())
+        }
+        other => other,
     }
 }
 
@@ -107,10 +120,5 @@ impl<B: Backend> Network for Transformer<B> {
             let mut decoder = Incremental::new(self.pass(backend, Regularisation::default()), &text, choice)?;
             search.run(&mut decoder, &lengths, bos_id)
         })
-    }
-
-    fn save(&self, folder: &Path, tokenizer: &Path, vocabulary: Digest) -> Result<()> {
-        let values = self.backend.read_flat(&self.weights.values)?;
-        ModelFolder::write(folder, &self.config, &values, (tokenizer, Some(vocabulary)))
     }
 }

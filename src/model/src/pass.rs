@@ -52,11 +52,11 @@ impl<'a, B: Backend> Pass<'a, B> {
     }
 
     pub fn losses(&self, piece: &Piece) -> Result<Vec<TokenLoss>> {
-        self.backend.loss(self.weights, self.loss(piece), &self.hidden(piece)?)
+        self.backend.read_losses(self.backend.loss(self.weights, self.loss(piece), &self.hidden(piece)?)?)
     }
 
     /// Adds the gradient of `scale` times the sum of the smoothed losses.
-    pub fn add_gradient(&self, piece: &Piece, scale: f32, gradients: &mut Gradients<B>) -> Result<Vec<TokenLoss>> {
+    pub fn add_gradient(&self, piece: &Piece, scale: f32, gradients: &mut Gradients<B>) -> Result<B::Losses> {
         let (mut encoder_tape, mut decoder_tape) = (Vec::new(), Vec::new());
         let encoder = Stack { sublayers: &self.layout.encoder, text: &piece.source, memory: None };
         let memory = self.forward(&encoder, Some(&mut encoder_tape))?;

@@ -1,12 +1,12 @@
 //! Chooses a back end, and hides which.
 
-use pipe_contract::{Engine, Error, Machine, Result, words};
-use pipe_ops::{Cpu, CpuPath, Portable};
+use pipe_contract::{Device, Engine, Error, Machine, Progress, Result, words};
+use pipe_ops::{Card, Cpu, CpuPath, Cuda, Extent, Portable, Verdict, check};
 use serde::{Deserialize, Serialize};
 
 use crate::learner::Training;
 use crate::network::Transformer;
-use crate::{Config, Learner, ModelFolder, Network, Origin};
+use crate::{Config, Learner, ModelFolder, Network, Origin, card};
 
 /// What matrix products multiply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,45 +18,105 @@ pub enum Precision {
     Int8,
 }
 
-#[derive(Clone, Copy)]
+impl From<Precision> for pipe_ops::Precision {
+    fn from(precision: Precision) -> Self {
+        match precision {
+            Precision::F32 => Self::F32,
+            Precision::Bf16 => Self::Bf16,
+            Precision::Int8 => Self::Int8,
+        }
+    }
+}
+
 pub struct Runtime {
     engine: Engine,
+    card: Option<Card>,
     threads: usize,
     path: CpuPath,
     pub precision: Precision,
 }
 
 impl Runtime {
-    /// With no precision given, it is bf16 where the CPU has instructions for it.
-    pub fn new(machine: &Machine, precision: Option<Precision>) -> Result<Self> {
-        let (path, fused) = (CpuPath::chosen()?, machine.engine == Engine::Fused);
-        let precision = precision.unwrap_or(if fused && path.has_bf16() { Precision::Bf16 } else { Precision::F32 });
-        if !fused && precision != Precision::F32 {
+    /// With no precision given, it is bf16 where the device has instructions for it.
+    pub fn new(machine: &Machine, wanted: Option<Precision>, progress: &dyn Progress) -> Result<Self> {
+        let (path, mut engine) = (CpuPath::chosen()?, machine.engine);
+        if engine == Engine::Portable && wanted.is_some_and(|precision| precision != Precision::F32) {
             return Err(Error::usage("the portable engine computes in f32 only").remedy("set the precision to f32"));
         }
-        Ok(Self { engine: machine.engine, threads: machine.threads, path, precision })
+        let card = match (wanted, machine.device) {
+            (Some(Precision::Int8), Device::Cuda(_)) => {
+                return Err(Error::usage("int8 is for the CPU only").remedy("use bf16 on a card, or --device cpu"));
+            }
+            (Some(Precision::Int8), _) => None,
+            (_, device) => card::open(device, progress)?,
+        };
+        let has_bf16 = card.as_ref().map_or(path.has_bf16(), |(_, card)| card.properties.has_bf16());
+        let mut precision = wanted.unwrap_or(if has_bf16 { Precision::Bf16 } else { Precision::F32 });
+        if let Some(numbered @ (_, card)) = card.as_ref().filter(|_| engine == Engine::Fused) {
+            if precision == Precision::Bf16 && !has_bf16 {
+                progress.warn(&format!("{} has no bf16, so it computes in f32", card.properties.name));
+                precision = Precision::F32;
+            }
+            if !card::kernels_work(numbered, precision.into(), progress)? {
+                engine = Engine::Portable;
+            }
+        }
+        let precision = if engine == Engine::Portable { Precision::F32 } else { precision };
+        Ok(Self { engine, card: card.map(|(_, card)| card), threads: machine.threads, path, precision })
     }
 
-    /// The engine and its vector code, for a record or a benchmark.
-    pub fn name(self) -> String {
-        if self.engine == Engine::Fused { format!("cpu {}", self.path.name()) } else { "portable".to_owned() }
+    /// For work that takes long enough to wish for a card.
+    pub fn for_step(machine: &Machine, wanted: Option<Precision>, progress: &dyn Progress) -> Result<Self> {
+        if machine.device == Device::Auto && !Card::is_supported() {
+            card::mention_unused_card(progress);
+        }
+        Self::new(machine, wanted, progress)
+    }
+
+    /// Compares the fused kernels of a card, or else of the CPU, with the portable engine.
+    pub fn check(card: Option<&Card>, precision: Precision, threads: usize) -> Result<Vec<Verdict>> {
+        let precision = precision.into();
+        match card {
+            Some(card) => check(&Cuda::new(card, precision)?, precision, Extent::Full),
+            None => check(&Cpu::new(CpuPath::chosen()?, precision, threads)?, precision, Extent::Full),
+        }
+    }
+
+    /// The engine and what it runs on, for a record or a benchmark.
+    pub fn name(&self) -> String {
+        match (self.engine, &self.card) {
+            (Engine::Fused, None) => format!("cpu {}", self.path.name()),
+            (Engine::Fused, Some(card)) => format!("cuda {}", card.properties.name),
+            (Engine::Portable, None) => "portable".to_owned(),
+            (Engine::Portable, Some(card)) => format!("portable {}", card.properties.name),
+        }
+    }
+
+    pub fn is_card(&self) -> bool {
+        self.card.is_some()
     }
 
     /// How many tokens go through the network at once, unless a setting says otherwise.
     ///
     /// More cores need more rows to share. It follows the machine and not `--threads`, since it decides the rounding.
-    pub fn micro_batch_tokens() -> usize {
-        1024 * std::thread::available_parallelism().map_or(1, usize::from).div_ceil(4).min(8)
+    pub fn micro_batch_tokens(&self, config: &Config) -> usize {
+        let value_bytes = if self.precision == Precision::Bf16 { 2 } else { 4 };
+        match &self.card {
+            Some(card) => {
+                card::fitting_tokens(config, card.properties.total_bytes, value_bytes, self.engine == Engine::Portable)
+            }
+            None => 1024 * std::thread::available_parallelism().map_or(1, usize::from).div_ceil(4).min(8),
+        }
     }
 
     /// Refuses a training that cannot fit in this machine's memory.
-    pub fn require_memory(self, config: &Config) -> Result<()> {
+    pub fn require_memory(&self, config: &Config) -> Result<()> {
         let report = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
         let kibibytes = |name| {
             report.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok())
         };
-        // Weights, gradients and two moments.
-        let needed = (config.parameters() as u64).saturating_mul(16);
+        // Weights, two moments and, unless a card holds them, gradients.
+        let needed = (config.parameters() as u64).saturating_mul(if self.is_card() { 12 } else { 16 });
         match kibibytes("MemTotal:").map(|memory| 1024 * (memory + kibibytes("SwapTotal:").unwrap_or(0))) {
             Some(memory) if memory < needed => {
                 let (needed, memory) = (words::size(needed), words::size(memory));
@@ -69,26 +129,29 @@ impl Runtime {
         }
     }
 
-    pub fn learner(self, origin: Origin) -> Result<Box<dyn Learner>> {
-        Ok(match self.engine {
-            Engine::Fused => Box::new(Training::new(self.cpu()?, origin)?),
-            Engine::Portable => Box::new(Training::new(Portable::on_cpu(), origin)?),
+    pub fn learner(&self, origin: Origin) -> Result<Box<dyn Learner>> {
+        Ok(match (self.engine, &self.card) {
+            (Engine::Fused, None) => Box::new(Training::new(self.cpu()?, origin)?),
+            (Engine::Fused, Some(card)) => Box::new(Training::new(Cuda::new(card, self.precision.into())?, origin)?),
+            (Engine::Portable, _) => Box::new(Training::new(self.portable(), origin)?),
         })
     }
 
-    pub fn network(self, folder: &ModelFolder) -> Result<Box<dyn Network>> {
-        Ok(match self.engine {
-            Engine::Fused => Box::new(Transformer::read(self.cpu()?, folder)?),
-            Engine::Portable => Box::new(Transformer::read(Portable::on_cpu(), folder)?),
+    pub fn network(&self, folder: &ModelFolder) -> Result<Box<dyn Network>> {
+        Ok(match (self.engine, &self.card) {
+            (Engine::Fused, None) => Box::new(Transformer::read(self.cpu()?, folder)?),
+            (Engine::Fused, Some(card)) => {
+                Box::new(Transformer::read(Cuda::new(card, self.precision.into())?, folder)?)
+            }
+            (Engine::Portable, _) => Box::new(Transformer::read(self.portable(), folder)?),
         })
     }
 
-    fn cpu(self) -> Result<Cpu> {
-        let precision = match self.precision {
-            Precision::F32 => pipe_ops::Precision::F32,
-            Precision::Bf16 => pipe_ops::Precision::Bf16,
-            Precision::Int8 => pipe_ops::Precision::Int8,
-        };
-        Cpu::new(self.path, precision, self.threads)
+    fn cpu(&self) -> Result<Cpu> {
+        Cpu::new(self.path, self.precision.into(), self.threads)
+    }
+
+    fn portable(&self) -> Portable {
+        self.card.as_ref().map_or_else(Portable::on_cpu, |card| card.portable.clone())
     }
 }

@@ -28,7 +28,7 @@ impl Translator {
     /// Attention's memory grows with the square of this.
     pub const LONGEST_TARGET: usize = 8192;
 
-    pub fn open(path: &Path, runtime: Runtime) -> Result<Self> {
+    pub fn open(path: &Path, runtime: &Runtime) -> Result<Self> {
         let folder = ModelFolder::open(path)?;
         let (network, subwords) = rayon::join(|| runtime.network(&folder), || folder.subwords());
         let subwords = subwords?;

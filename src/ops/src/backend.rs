@@ -35,6 +35,12 @@ pub trait Backend: Send + Sync + Sized {
     /// A long vector: parameters, gradients or a moment of Adam.
     type Flat: Send + Sync;
     type Packed: Default + Send + Sync;
+    /// Losses and scalars stay where they were computed until they are read, so that a card is not waited for.
+    type Losses: Send;
+    type Scalar: Send;
+
+    /// A card wants few large pieces of work, one after another, and its memory can run out.
+    fn is_card(&self) -> bool;
 
     /// Runs `work` on the back end's own threads, which saves each operation the cost of waking them.
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
@@ -48,6 +54,8 @@ pub trait Backend: Send + Sync + Sized {
     fn read_flat<'a>(&self, flat: &'a Self::Flat) -> Result<Cow<'a, [f32]>>;
     fn matrix(&self, values: &[f32], columns: usize) -> Result<Self::Matrix>;
     fn read_matrix(&self, matrix: &Self::Matrix) -> Result<Vec<f32>>;
+    fn read_losses(&self, losses: Self::Losses) -> Result<Vec<TokenLoss>>;
+    fn read_scalar(&self, scalar: &Self::Scalar) -> Result<f64>;
 
     /// Prepares the `matrices` for products. It must follow every change of the values.
     fn pack(&self, weights: &mut Weights<Self>, matrices: &[Slot]) -> Result<()>;
@@ -134,7 +142,7 @@ pub trait Backend: Send + Sync + Sized {
     ) -> Result<(Self::Matrix, Self::Matrix)>;
 
     /// The loss of each row of `hidden`, which is `[tokens, width]`.
-    fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Self::Matrix) -> Result<Vec<TokenLoss>>;
+    fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Self::Matrix) -> Result<Self::Losses>;
 
     /// Also returns the gradient of `hidden` for `scale` times the sum of the smoothed losses.
     fn loss_backward(
@@ -144,7 +152,7 @@ pub trait Backend: Send + Sync + Sized {
         loss: Loss,
         hidden: &Self::Matrix,
         scale: f32,
-    ) -> Result<(Vec<TokenLoss>, Self::Matrix)>;
+    ) -> Result<(Self::Losses, Self::Matrix)>;
 
     /// For each row of `hidden`, the end token and then the best others, best first: `[rows, 1 + others]`.
     fn best_tokens(
@@ -155,18 +163,20 @@ pub trait Backend: Send + Sync + Sized {
         choice: Choice,
     ) -> Result<Vec<Candidate>>;
 
+    fn clear(&self, flat: &mut Self::Flat) -> Result<()>;
+
     /// Adds `part` to `total`, and clears it.
     fn absorb(&self, total: &mut Self::Flat, part: &mut Self::Flat) -> Result<()>;
 
     /// The Euclidean norm.
-    fn norm(&self, flat: &Self::Flat) -> Result<f64>;
+    fn norm(&self, flat: &Self::Flat) -> Result<Self::Scalar>;
 
     /// Updates the values and Adam's running means of the gradients and of their squares, and clears the gradients.
     fn adam(
         &self,
         step: Adam,
         values: &mut Self::Flat,
-        gradients: &mut Gradients<Self>,
+        gradients_and_norm: (&mut Gradients<Self>, &Self::Scalar),
         moments: &mut [Self::Flat; 2],
     ) -> Result<()>;
 }

@@ -8,10 +8,10 @@ use crate::Sentences;
 /// column. So it is never stored, there is no generator to resume, and splitting an update changes none of it.
 #[derive(Clone, Copy)]
 pub struct Dropout<'a> {
-    key: u64,
-    threshold: u32,
-    scale: f32,
-    sentences: &'a Sentences,
+    pub(crate) key: u64,
+    pub(crate) threshold: u32,
+    pub(crate) scale: f32,
+    pub(crate) sentences: &'a Sentences,
 }
 
 impl<'a> Dropout<'a> {

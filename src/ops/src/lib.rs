@@ -1,8 +1,10 @@
 //! The coarse operations of a Transformer, each with an explicit backward pass, on every back end.
 
 mod backend;
+mod check;
 #[allow(unsafe_code)]
 mod cpu;
+mod cuda;
 mod dropout;
 mod portable;
 mod shapes;
@@ -10,7 +12,9 @@ mod shapes;
 mod tests;
 
 pub use backend::{Backend, Gradients, InputGradient, Normalised, Weights};
+pub use check::{Extent, Verdict, check};
 pub use cpu::{Cpu, CpuPath, Precision};
+pub use cuda::{Card, Cuda, Properties};
 pub use dropout::Dropout;
 pub use portable::Portable;
 pub use shapes::{Adam, Candidate, Choice, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::cuda::Resident;
+
 /// A matrix `[rows, columns]` within the flat vector of all parameters, or of their gradients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot {
@@ -78,7 +80,8 @@ pub struct Sentences {
     pub(crate) positions: Vec<u32>,
     /// For each token, its sentence's place in the whole update, which decides its dropout masks.
     pub(crate) places: Vec<u32>,
-    ends: Vec<usize>,
+    pub(crate) ends: Vec<usize>,
+    pub(crate) resident: Resident,
 }
 
 impl Sentences {
@@ -90,6 +93,16 @@ impl Sentences {
             self.places.push(place);
         }
         self.ends.push(self.ids.len());
+        self.resident = Resident::default();
+    }
+
+    /// Some of the sentences, which keep their places.
+    pub fn part(&self, sentences: Range<usize>) -> Self {
+        let mut part = Self::default();
+        for rows in sentences.map(|sentence| self.rows(sentence)) {
+            part.push(self.ids[rows.clone()].iter().copied(), self.places[rows.start], self.positions[rows.start]);
+        }
+        part
     }
 
     pub fn count(&self) -> usize {
@@ -112,14 +125,16 @@ impl Sentences {
 /// For each query, the rows of a cache that it attends to. A beam is reordered by changing these, not the cache.
 #[derive(Default)]
 pub struct Visible {
-    rows: Vec<u32>,
-    ends: Vec<usize>,
+    pub(crate) rows: Vec<u32>,
+    pub(crate) ends: Vec<usize>,
+    pub(crate) resident: Resident,
 }
 
 impl Visible {
     pub fn push(&mut self, rows: impl IntoIterator<Item = u32>) {
         self.rows.extend(rows);
         self.ends.push(self.rows.len());
+        self.resident = Resident::default();
     }
 
     pub fn rows(&self, query: usize) -> &[u32] {
@@ -168,14 +183,18 @@ pub struct Adam {
     pub learning_rate: f64,
     /// Counted from 1.
     pub update: u64,
-    /// Multiplies the gradients, to clip them.
-    pub gradient_scale: f32,
+    /// Longer gradients are scaled down to this norm.
+    pub clip_norm: Option<f64>,
 }
 
 impl Adam {
     pub(crate) const BETA_1: f32 = 0.9;
     pub(crate) const BETA_2: f32 = 0.98;
     pub(crate) const EPSILON: f32 = 1e-9;
+
+    pub(crate) fn gradient_scale(self, norm: f64) -> f32 {
+        self.clip_norm.map_or(1.0, |most| (most / norm).min(1.0)) as f32
+    }
 
     /// The factors of the mean and of the root of the squares, with their bias corrections.
     pub(crate) fn factors(self) -> (f32, f32) {

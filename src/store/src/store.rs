@@ -68,8 +68,10 @@ impl Store {
         self.area(Area::Objects).join(digest.to_string())
     }
 
+    /// On the disk that holds the store, or will.
     pub fn free_bytes(&self) -> Option<u64> {
-        let disk = rustix::fs::statvfs(&self.root).ok().filter(|disk| disk.f_blocks > 0)?;
+        let disk = self.root.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok());
+        let disk = disk.filter(|disk| disk.f_blocks > 0)?;
         Some(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 

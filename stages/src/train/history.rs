@@ -12,7 +12,7 @@ use super::validation::Validation;
 const FILE: &str = "metrics.parquet";
 
 /// Update 1 comes first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History(pub Vec<Measured>);
 
 impl History {

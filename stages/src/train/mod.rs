@@ -1,12 +1,14 @@
 //! `train`: the paper's model and recipe, resumable and extensible.
 //!
-//! `snapshot` is what lies on the shelf, `route` decides how much of it a run can use, and `session` trains the rest.
+//! `snapshot` is what lies on the shelf, `route` decides how much of it a run can use, `session` trains the rest, and
+//! `saving` adds to the shelf.
 
 mod data;
 mod feed;
 mod history;
 mod output;
 mod route;
+mod saving;
 mod session;
 mod settings;
 mod snapshot;

@@ -20,7 +20,7 @@ pub fn link_model(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// Model folders of the run's own, by update. Nothing that happens to the shelf can take them away.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Held(pub BTreeMap<u64, PathBuf>);
 
 impl Held {

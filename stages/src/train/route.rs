@@ -7,7 +7,7 @@ use super::snapshot::{self, Mark, Snapshot};
 use super::validation::Validation;
 
 /// A training's checkpoints so far, and what validation makes of them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Chain {
     pub marks: Vec<Mark>,
     /// With its place among the marks.
@@ -20,6 +20,12 @@ impl Chain {
             self.best = Some((self.marks.len(), validation));
         }
         self.marks.push(mark);
+    }
+
+    /// `dev` is the digest of the dev data.
+    pub fn validation_at(&self, update: u64, dev: &str, horizon: &Horizon) -> Validation {
+        let place = self.marks.binary_search_by_key(&update, |mark| mark.update).ok();
+        place.and_then(|place| self.marks[place].validation(dev, horizon)).unwrap_or_default()
     }
 
     pub fn best(&self) -> Option<&Mark> {

@@ -13,6 +13,7 @@ use pipe_contract::{Digest, Error, OnPath, Result, Shelf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::settings::Horizon;
 use super::validation::Validation;
 
 pub const FORMAT_VERSION: u64 = 1;
@@ -28,6 +29,10 @@ pub struct Mark {
 }
 
 impl Mark {
+    pub fn validation(&self, dev: &str, horizon: &Horizon) -> Option<Validation> {
+        self.validations.get(dev)?.for_horizon(horizon)
+    }
+
     pub fn entry(&self) -> String {
         format!("weights-{}-{}", self.update, self.weights_sha256.short())
     }

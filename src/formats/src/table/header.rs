@@ -69,12 +69,13 @@ pub fn named(sample: &[Record], file: &str, request: &Request) -> Result<Option<
     for (place, record) in sample.iter().enumerate().filter(|(_, record)| filled(record) >= 2).take(TITLE_ROWS) {
         let below = |column: usize| Cells::of(&sample[place + 1..], column);
         let hold_text = |column: usize| below(column).are_sentences();
-        match Columns::find(&record.texts(), &hold_text, file, request)? {
+        let Some(columns) = Columns::find(&record.texts(), &hold_text, file, request)? else { continue };
+        match columns.sides().map(|column| below(column).are_languages()) {
             // A row of labels: the header, if there is one, was above it.
-            Some(columns) if columns.sides().into_iter().any(|column| below(column).are_languages()) => break,
-            Some(columns) if columns.sides().into_iter().all(hold_text) => return Ok(Some((place, columns))),
-            Some(columns) => doubtful = doubtful.or(Some((place, columns))),
-            None => {}
+            [true, true] => break,
+            _ if columns.sides().into_iter().all(hold_text) => return Ok(Some((place, columns))),
+            [false, false] => doubtful = doubtful.or(Some((place, columns))),
+            _ => {}
         }
     }
     Ok(doubtful)

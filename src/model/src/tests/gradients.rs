@@ -5,21 +5,13 @@ use super::*;
 use crate::learner::Training;
 use crate::{Batch, Learner, Origin, Regularisation};
 
-const NOISE: Regularisation = Regularisation { dropout: 0.2, label_smoothing: 0.1, seed: 3, update: 5 };
-
 /// The sum of the smoothed losses, and its gradient.
 fn loss_and_gradient<B: Backend>(model: &Transformer<B>, batch: &Batch) -> (f64, Vec<f32>) {
     let mut gradients = model.backend.flat(model.layout.length, |_| Ok(())).unwrap();
     let pass = model.pass(&model.backend, NOISE);
-    let losses = batch.pieces.iter().flat_map(|piece| pass.add_gradient(piece, 1.0, &mut gradients).unwrap());
+    let losses = batch.pieces.iter().map(|piece| pass.add_gradient(piece, 1.0, &mut gradients).unwrap());
+    let losses = losses.flat_map(|losses| model.backend.read_losses(losses).unwrap());
     (losses.map(|loss| f64::from(loss.smoothed)).sum(), model.backend.read_flat(&gradients).unwrap().into_owned())
-}
-
-fn assert_close(found: &[f32], expected: &[f32], share_of_largest: f32) {
-    let tolerance = share_of_largest * expected.iter().fold(0f32, |largest, value| largest.max(value.abs()));
-    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
-        assert!((found - expected).abs() <= tolerance, "value {index}: {found} against {expected}");
-    }
 }
 
 #[test]
@@ -60,6 +52,9 @@ fn every_back_end_matches_candles_autograd() {
         assert_close(&gradient, &expected, tolerance);
     };
     check(loss_and_gradient(&model(Portable::on_cpu(), &config, &values), &batch), 1e-5);
+    for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 4e-2)] {
+        check(loss_and_gradient(&model(cuda(precision, 1 << 30), &config, &values), &batch), tolerance);
+    }
     for path in CpuPath::available() {
         for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 4e-2)] {
             check(
@@ -92,10 +87,9 @@ fn pieces_side_by_side_give_the_same_bits_on_any_number_of_threads() {
     let second_gradient = |threads, piece_tokens| {
         let batch = Batch::new(&pairs(&text), &config, piece_tokens);
         let mut training = Training::new(cpu(threads), Origin::Fresh { config: config.clone(), seed: 1 }).unwrap();
-        training.measure(&batch, Regularisation::default()).unwrap();
-        training.apply(Adam { learning_rate: 0.0, update: 1, gradient_scale: 1.0 }).unwrap();
-        let loss = training.measure(&batch, Regularisation::default()).unwrap().loss;
-        (loss, training.gradients.to_vec())
+        training.update(&batch, NOISE, Adam { learning_rate: 0.0, update: 1, clip_norm: None }).unwrap();
+        training.measure(&batch, NOISE).unwrap();
+        (training.measurements().unwrap()[0].loss, training.gradients.to_vec())
     };
     for piece_tokens in [300, 140, 30] {
         let alone = second_gradient(1, piece_tokens);
@@ -110,9 +104,10 @@ fn a_steady_training_allocates_no_buffers_and_its_loss_falls() {
     let batch = Batch::new(&pairs(&text), &config, 40);
     let mut training = Training::new(cpu(2), Origin::Fresh { config, seed: 1 }).unwrap();
     let mut step = |update| {
-        let loss = training.measure(&batch, Regularisation::default()).unwrap().loss;
-        training.apply(Adam { learning_rate: 0.01, update, gradient_scale: 1.0 }).unwrap();
-        (loss, training.model.backend.allocations())
+        training
+            .update(&batch, Regularisation::default(), Adam { learning_rate: 0.01, update, clip_norm: None })
+            .unwrap();
+        (training.measurements().unwrap()[0].loss, training.model.backend.allocations())
     };
     let history: Vec<_> = (1..=100).map(&mut step).collect();
     assert!(history[99].0 < history[0].0 / 4.0, "{history:?}");

@@ -1,12 +1,17 @@
+mod cuda;
 mod decoding;
 mod files;
 mod gradients;
+#[path = "../../../ops/src/tests/simulator.rs"]
+mod simulator;
 
 use pipe_contract::Random;
-use pipe_ops::{Backend, Cpu, CpuPath, Precision};
+use pipe_ops::{Backend, Card, Cpu, CpuPath, Cuda, Precision};
 
 use crate::network::Transformer;
-use crate::{Config, Pair};
+use crate::{Config, Pair, Regularisation};
+
+const NOISE: Regularisation = Regularisation { dropout: 0.2, label_smoothing: 0.1, seed: 3, update: 5 };
 
 /// No two sizes are equal, so that a swapped dimension shows.
 fn config(layers: usize) -> Config {
@@ -16,6 +21,20 @@ fn config(layers: usize) -> Config {
 
 fn cpu(threads: usize) -> Cpu {
     Cpu::new(CpuPath::chosen().unwrap(), Precision::F32, threads).unwrap()
+}
+
+/// A simulated card with this much free memory.
+fn cuda(precision: Precision, free_bytes: usize) -> Cuda {
+    Cuda::new(&Card::simulated(&simulator::LIBRARY, 1 << 30, free_bytes).unwrap(), precision).unwrap()
+}
+
+#[track_caller]
+fn assert_close(found: &[f32], expected: &[f32], share_of_largest: f32) {
+    assert_eq!(found.len(), expected.len());
+    let tolerance = share_of_largest * expected.iter().fold(0f32, |largest, value| largest.max(value.abs()));
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!((found - expected).abs() <= tolerance, "value {index}: {found} against {expected}");
+    }
 }
 
 /// Initial values with noise, since zero biases and unit gains would hide mistakes.

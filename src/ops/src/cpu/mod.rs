@@ -69,6 +69,12 @@ impl Backend for Cpu {
     type Flat = Buffer;
     /// By the weight's offset.
     type Packed = BTreeMap<usize, PackedWeight>;
+    type Losses = Vec<TokenLoss>;
+    type Scalar = f64;
+
+    fn is_card(&self) -> bool {
+        false
+    }
 
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         self.threads.scope(work)
@@ -97,6 +103,14 @@ impl Backend for Cpu {
 
     fn read_matrix(&self, matrix: &Matrix) -> Result<Vec<f32>> {
         Ok(matrix.values().to_vec())
+    }
+
+    fn read_losses(&self, losses: Vec<TokenLoss>) -> Result<Vec<TokenLoss>> {
+        Ok(losses)
+    }
+
+    fn read_scalar(&self, scalar: &f64) -> Result<f64> {
+        Ok(*scalar)
     }
 
     fn pack(&self, Weights { values, packed }: &mut Weights<Self>, matrices: &[Slot]) -> Result<()> {
@@ -216,6 +230,11 @@ impl Backend for Cpu {
         Ok(best_tokens::find(self, weights, table, hidden, choice))
     }
 
+    fn clear(&self, flat: &mut Buffer) -> Result<()> {
+        flat.fill(0.0);
+        Ok(())
+    }
+
     fn absorb(&self, total: &mut Buffer, part: &mut Buffer) -> Result<()> {
         optimiser::absorb(self, [total, part]);
         Ok(())
@@ -225,9 +244,15 @@ impl Backend for Cpu {
         Ok(optimiser::norm(self, flat))
     }
 
-    fn adam(&self, step: Adam, values: &mut Buffer, gradients: &mut Buffer, moments: &mut [Buffer; 2]) -> Result<()> {
+    fn adam(
+        &self,
+        step: Adam,
+        values: &mut Buffer,
+        (gradients, norm): (&mut Buffer, &f64),
+        moments: &mut [Buffer; 2],
+    ) -> Result<()> {
         let [means, squares] = moments;
-        optimiser::adam(self, step, [values, gradients, means, squares]);
+        optimiser::adam(self, step, *norm, [values, gradients, means, squares]);
         Ok(())
     }
 }

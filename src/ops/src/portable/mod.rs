@@ -23,7 +23,11 @@ pub struct Portable {
 
 impl Portable {
     pub fn on_cpu() -> Self {
-        Self { device: Device::Cpu }
+        Self::on(Device::Cpu)
+    }
+
+    pub(crate) fn on(device: Device) -> Self {
+        Self { device }
     }
 
     /// The sum of the smoothed losses as a tensor, for autograd to differentiate.
@@ -33,7 +37,11 @@ impl Portable {
 }
 
 fn candle<T>(work: impl FnOnce() -> CandleResult<T>) -> Result<T> {
-    work().map_err(|cause| Error::failure(format!("candle failed: {cause}")))
+    work().map_err(|cause| match cause.to_string() {
+        // candle passes the driver's error on in a box.
+        cause if cause.contains("CUDA_ERROR_OUT_OF_MEMORY") => Error::out_of_memory("the card is out of memory"),
+        cause => Error::failure(format!("candle failed: {cause}")),
+    })
 }
 
 fn parameter(flat: &Tensor, slot: Slot) -> CandleResult<Tensor> {
@@ -48,6 +56,12 @@ impl Backend for Portable {
     type Matrix = Tensor;
     type Flat = Tensor;
     type Packed = ();
+    type Losses = Vec<TokenLoss>;
+    type Scalar = f64;
+
+    fn is_card(&self) -> bool {
+        self.device.is_cuda()
+    }
 
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         work()
@@ -73,6 +87,14 @@ impl Backend for Portable {
 
     fn read_matrix(&self, matrix: &Tensor) -> Result<Vec<f32>> {
         candle(|| matrix.flatten_all()?.to_vec1())
+    }
+
+    fn read_losses(&self, losses: Vec<TokenLoss>) -> Result<Vec<TokenLoss>> {
+        Ok(losses)
+    }
+
+    fn read_scalar(&self, scalar: &f64) -> Result<f64> {
+        Ok(*scalar)
     }
 
     fn pack(&self, _weights: &mut Weights<Self>, _matrices: &[Slot]) -> Result<()> {
@@ -187,6 +209,10 @@ impl Backend for Portable {
         candle(|| output::best_tokens(&output::log_probs(&weights.values, table, hidden)?, choice))
     }
 
+    fn clear(&self, flat: &mut Tensor) -> Result<()> {
+        candle(|| flat.zero_set())
+    }
+
     fn absorb(&self, total: &mut Tensor, part: &mut Tensor) -> Result<()> {
         (*total, *part) = candle(|| Ok((total.add(part)?, part.zeros_like()?)))?;
         Ok(())
@@ -196,11 +222,17 @@ impl Backend for Portable {
         candle(|| flat.to_dtype(candle_core::DType::F64)?.sqr()?.sum(D::Minus1)?.sqrt()?.to_scalar())
     }
 
-    fn adam(&self, step: Adam, values: &mut Tensor, gradients: &mut Tensor, moments: &mut [Tensor; 2]) -> Result<()> {
+    fn adam(
+        &self,
+        step: Adam,
+        values: &mut Tensor,
+        (gradients, norm): (&mut Tensor, &f64),
+        moments: &mut [Tensor; 2],
+    ) -> Result<()> {
         let blend = |old: &Tensor, new: &Tensor, beta: f32| (old * f64::from(beta))? + new * f64::from(1.0 - beta);
         candle(|| {
             let (rate, root_factor) = step.factors();
-            let scaled = (&*gradients * f64::from(step.gradient_scale))?;
+            let scaled = (&*gradients * f64::from(step.gradient_scale(*norm)))?;
             *moments = [blend(&moments[0], &scaled, Adam::BETA_1)?, blend(&moments[1], &scaled.sqr()?, Adam::BETA_2)?];
             let root = moments[1].sqrt()?.affine(root_factor.into(), Adam::EPSILON.into())?;
             *values = (&*values - (&moments[0] * f64::from(rate))? / root)?;

@@ -1,0 +1,74 @@
+//! Whether to compute on a card, whether to trust its kernels, and how much fits on it.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::sync::{Mutex, Once, PoisonError};
+
+use pipe_contract::{Device, Progress, Result};
+use pipe_ops::{Card, Cuda, Extent, Precision, check};
+
+use crate::Config;
+
+/// With its number.
+pub fn open(device: Device, progress: &dyn Progress) -> Result<Option<(usize, Card)>> {
+    match device {
+        Device::Cuda(ordinal) => Ok(Some((ordinal, Card::open(ordinal)?))),
+        Device::Auto if Card::is_supported() => {
+            let card = Card::open(0).inspect_err(|error| progress.warn(&format!("{error}; computing on the CPU")));
+            Ok(card.ok().map(|card| (0, card)))
+        }
+        Device::Auto | Device::Cpu => Ok(None),
+    }
+}
+
+/// The first card that NVIDIA's own tool lists, for a program that cannot ask the driver.
+pub fn listed_card() -> Option<String> {
+    let output = Command::new("nvidia-smi").args(["--query-gpu=name", "--format=csv,noheader"]).output().ok()?;
+    let names = String::from_utf8_lossy(&output.stdout);
+    names.lines().next().filter(|name| output.status.success() && !name.is_empty()).map(str::to_owned)
+}
+
+/// Once in a process.
+pub fn mention_unused_card(progress: &dyn Progress) {
+    static MENTIONED: Once = Once::new();
+    MENTIONED.call_once(|| {
+        if let Some(name) = listed_card() {
+            let error = Card::unsupported();
+            progress
+                .warn(&format!("this machine has an {name}, but {error}; {}", error.remedy.as_deref().unwrap_or("")));
+        }
+    });
+}
+
+/// Runs the short check, once in a process for each card and precision, and warns of kernels that fail it.
+pub fn kernels_work((ordinal, card): &(usize, Card), precision: Precision, progress: &dyn Progress) -> Result<bool> {
+    static CHECKED: Mutex<BTreeMap<(usize, u8), bool>> = Mutex::new(BTreeMap::new());
+    let (mut checked, key) = (CHECKED.lock().unwrap_or_else(PoisonError::into_inner), (*ordinal, precision as u8));
+    if let Some(work) = checked.get(&key) {
+        return Ok(*work);
+    }
+    let verdicts = check(&Cuda::new(card, precision)?, precision, Extent::Short)?;
+    let failed: Vec<_> =
+        verdicts.iter().filter(|verdict| verdict.failure.is_some()).map(|verdict| verdict.kernel).collect();
+    if !failed.is_empty() {
+        progress.warn(&format!(
+            "{} gave wrong results in {}, so the slower portable engine runs on it; `pipe doctor` says more",
+            card.properties.name,
+            failed.join(", ")
+        ));
+    }
+    Ok(*checked.entry(key).or_insert(failed.is_empty()))
+}
+
+/// The tokens a side whose activations fit beside the model. It follows the card's whole memory, not what is free,
+/// since it decides the rounding.
+pub fn fitting_tokens(config: &Config, total_bytes: usize, value_bytes: usize, keeps_logits: bool) -> usize {
+    let (heads, width) = (config.attention_heads(), config.d_model);
+    // A sub-layer keeps its input and its normalised output, and what its branch computed.
+    let attention = 2 * (width + heads.key_width() + heads.value_width());
+    let layers = config.layers * (3 * attention + 2 * (2 * width + config.d_ff));
+    let logits = if keeps_logits { 8 * config.vocab_size } else { 0 };
+    // Weights, gradients, two moments and a rounded copy. A third of the memory is left for logits and spare buffers.
+    let room = (total_bytes / 3 * 2).saturating_sub(18 * config.parameters());
+    (room / (value_bytes * (layers + logits + 2 * config.d_ff))).max(64)
+}

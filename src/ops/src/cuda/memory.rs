@@ -1,0 +1,134 @@
+//! Buffers on a card, which are reused. One queue orders all work, so a buffer can be reused while it is still needed.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytemuck::Pod;
+use pipe_contract::{ErrorKind, Result};
+
+use super::device::{Address, Device, Element};
+
+pub struct Pool {
+    pub device: Arc<dyn Device>,
+    /// By size.
+    spare: Mutex<BTreeSet<(usize, Address)>>,
+    pub allocations: AtomicUsize,
+    pub waits: AtomicUsize,
+}
+
+impl Pool {
+    pub fn new(device: Arc<dyn Device>) -> Arc<Self> {
+        Arc::new(Self { device, spare: Mutex::default(), allocations: 0.into(), waits: 0.into() })
+    }
+
+    fn spare(&self) -> MutexGuard<'_, BTreeSet<(usize, Address)>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Its contents are unspecified.
+    pub fn buffer(self: &Arc<Self>, bytes: usize) -> Result<Buffer> {
+        let mut spare = self.spare();
+        // Sizes come in steps of an eighth, so that batches of like size share their buffers.
+        let rounded = bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 16).max(256));
+        let found = spare.range((bytes, Address::NULL)..(2 * rounded, Address::NULL)).next().copied();
+        let (capacity, address) = match found {
+            Some(found) => spare.take(&found).unwrap_or(found),
+            None => {
+                self.allocations.fetch_add(1, Ordering::Relaxed);
+                let address = match self.device.allocate(rounded) {
+                    Err(error) if error.kind == ErrorKind::OutOfMemory => {
+                        std::mem::take(&mut *spare).into_iter().for_each(|(_, address)| self.device.free(address));
+                        self.device.allocate(rounded)
+                    }
+                    other => other,
+                };
+                (rounded, address?)
+            }
+        };
+        Ok(Buffer { address, capacity, pool: Arc::clone(self) })
+    }
+
+    pub fn upload<T: Pod>(self: &Arc<Self>, values: &[T]) -> Result<Buffer> {
+        let buffer = self.buffer(size_of_val(values))?;
+        self.device.upload(buffer.address, bytemuck::cast_slice(values)).map(|()| buffer)
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.spare().iter().for_each(|(_, address)| self.device.free(*address));
+    }
+}
+
+pub struct Buffer {
+    pub(super) address: Address,
+    pub(super) capacity: usize,
+    pub(super) pool: Arc<Pool>,
+}
+
+impl Buffer {
+    /// Waits for all queued work.
+    pub(super) fn download<T: Pod>(&self, length: usize) -> Result<Vec<T>> {
+        self.pool.waits.fetch_add(1, Ordering::Relaxed);
+        let mut values = vec![T::zeroed(); length];
+        self.pool.device.download(bytemuck::cast_slice_mut(&mut values), self.address).map(|()| values)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.pool.spare().insert((self.capacity, self.address));
+    }
+}
+
+/// Row-major, with no gaps.
+pub struct Matrix {
+    pub(super) buffer: Buffer,
+    pub(super) element: Element,
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+}
+
+impl Matrix {
+    pub(super) fn new(pool: &Arc<Pool>, element: Element, rows: usize, columns: usize) -> Result<Self> {
+        Ok(Self { buffer: pool.buffer(rows * columns * element.bytes())?, element, rows, columns })
+    }
+
+    pub(super) fn length(&self) -> usize {
+        self.rows * self.columns
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.length() * self.element.bytes()
+    }
+
+    pub(super) fn start(&self) -> Address {
+        self.buffer.address
+    }
+
+    /// The address of the value that is `offset` from the first.
+    pub(super) fn at(&self, offset: usize) -> Address {
+        self.start().after(offset * self.element.bytes())
+    }
+
+    pub(super) fn read(&self) -> Result<Vec<f32>> {
+        if self.element == Element::F32 {
+            return self.buffer.download(self.length());
+        }
+        let halves: Vec<u16> = self.buffer.download(self.length())?;
+        Ok(halves.into_iter().map(|bits| f32::from_bits(u32::from(bits) << 16)).collect())
+    }
+
+    /// When it must move, it takes twice the room.
+    pub(super) fn append(mut self, more: &Self) -> Result<Self> {
+        let (pool, needed) = (Arc::clone(&self.buffer.pool), self.bytes() + more.bytes());
+        if needed > self.buffer.capacity {
+            let larger = pool.buffer(2 * needed)?;
+            pool.device.copy(larger.address, self.start(), self.bytes())?;
+            self.buffer = larger;
+        }
+        pool.device.copy(self.at(self.length()), more.start(), more.bytes())?;
+        Ok(Self { rows: self.rows + more.rows, ..self })
+    }
+}

@@ -1,0 +1,258 @@
+//! The fused CUDA back end: cuBLAS for products, and the kernels in `kernels/` for the rest.
+//!
+//! Only `driver` needs CUDA to compile. In bf16, activations and their gradients are stored as bf16 too; parameters,
+//! their gradients, logits and every sum are f32.
+
+mod add_norm;
+mod attention;
+mod card;
+pub(crate) mod device;
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod driver;
+mod embedding;
+mod launch;
+mod linear;
+mod memory;
+mod optimiser;
+mod output;
+mod resident;
+#[allow(unsafe_code)]
+mod simulator;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use pipe_contract::{Error, Result};
+
+use crate::*;
+use attention::Attention;
+pub use card::{Card, Properties};
+use device::Element;
+use memory::{Matrix, Pool};
+pub(crate) use resident::Resident;
+
+#[derive(Clone)]
+pub struct Cuda {
+    pool: Arc<Pool>,
+    element: Element,
+    total_bytes: usize,
+    sinusoids: Arc<embedding::Sinusoids>,
+}
+
+impl Cuda {
+    pub fn new(card: &Card, precision: Precision) -> Result<Self> {
+        let element = match precision {
+            Precision::F32 => Element::F32,
+            Precision::Bf16 if card.properties.has_bf16() => Element::Bf16,
+            _ => return Err(Error::usage(format!("{} cannot compute in {precision:?}", card.properties.name))),
+        };
+        let (pool, total_bytes) = (Pool::new(Arc::clone(&card.device)), card.properties.total_bytes);
+        Ok(Self { pool, element, total_bytes, sinusoids: Arc::default() })
+    }
+
+    /// How often it has asked the card for memory, and how often it has waited for the card.
+    pub fn allocations_and_waits(&self) -> [usize; 2] {
+        [&self.pool.allocations, &self.pool.waits].map(|count| count.load(Ordering::Relaxed))
+    }
+
+    fn activations(&self, rows: usize, columns: usize) -> Result<Matrix> {
+        Matrix::new(&self.pool, self.element, rows, columns)
+    }
+
+    fn upload(&self, values: &[f32], columns: usize) -> Result<Matrix> {
+        Ok(Matrix { buffer: self.pool.upload(values)?, element: Element::F32, rows: values.len() / columns, columns })
+    }
+}
+
+impl Backend for Cuda {
+    type Matrix = Matrix;
+    type Flat = Matrix;
+    /// In bf16, a rounded copy of all values.
+    type Packed = Option<Matrix>;
+    type Losses = Matrix;
+    type Scalar = Matrix;
+
+    fn is_card(&self) -> bool {
+        true
+    }
+
+    fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        work()
+    }
+
+    fn worker(&self, _number: usize) -> Self {
+        self.clone()
+    }
+
+    fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Matrix> {
+        let mut values = vec![0.0; length];
+        fill(&mut values)?;
+        self.upload(&values, 1)
+    }
+
+    fn read_flat<'a>(&self, flat: &'a Matrix) -> Result<Cow<'a, [f32]>> {
+        flat.read().map(Cow::Owned)
+    }
+
+    fn matrix(&self, values: &[f32], columns: usize) -> Result<Matrix> {
+        let exact = self.upload(values, columns)?;
+        if self.element == Element::F32 {
+            return Ok(exact);
+        }
+        let mut rounded = self.activations(exact.rows, columns)?;
+        optimiser::round(self, &mut rounded, &exact).map(|()| rounded)
+    }
+
+    fn read_matrix(&self, matrix: &Matrix) -> Result<Vec<f32>> {
+        matrix.read()
+    }
+
+    fn read_losses(&self, losses: Matrix) -> Result<Vec<TokenLoss>> {
+        Ok(losses.read()?.as_chunks().0.iter().map(|&[smoothed, nll]| TokenLoss { smoothed, nll }).collect())
+    }
+
+    fn read_scalar(&self, scalar: &Matrix) -> Result<f64> {
+        Ok(scalar.read()?[0].into())
+    }
+
+    fn pack(&self, Weights { values, packed }: &mut Weights<Self>, _matrices: &[Slot]) -> Result<()> {
+        if self.element == Element::Bf16 && packed.is_none() {
+            *packed = Some(self.activations(values.rows, 1)?);
+        }
+        packed.as_mut().map_or(Ok(()), |rounded| optimiser::round(self, rounded, values))
+    }
+
+    fn embed(&self, weights: &Weights<Self>, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
+        embedding::forward(self, &weights.values, table, text, dropout)
+    }
+
+    fn embed_backward(
+        &self,
+        gradients: &mut Matrix,
+        table: Slot,
+        text: &Sentences,
+        dropout: Dropout,
+        d_output: &Matrix,
+    ) -> Result<()> {
+        embedding::backward(self, gradients, table, text, dropout, d_output)
+    }
+
+    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Matrix, relu: bool) -> Result<Matrix> {
+        linear::forward(self, weights, layer, input, relu)
+    }
+
+    fn linear_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Matrix,
+        layer: Linear,
+        input: &Matrix,
+        d_output: &Matrix,
+        d_input: InputGradient<Matrix>,
+    ) -> Result<Matrix> {
+        linear::backward(self, weights, gradients, layer, (input, d_output), d_input)
+    }
+
+    fn attention(
+        &self,
+        heads: Heads,
+        queries: (&Matrix, &Sentences),
+        keys_values: (&Matrix, &Sentences),
+        causal: bool,
+    ) -> Result<Matrix> {
+        Attention { cuda: self, heads, queries, keys_values, causal }.forward()
+    }
+
+    fn attention_backward(
+        &self,
+        heads: Heads,
+        queries: (&Matrix, &Sentences),
+        keys_values: (&Matrix, &Sentences),
+        causal: bool,
+        d_output: &Matrix,
+    ) -> Result<(Matrix, Matrix)> {
+        Attention { cuda: self, heads, queries, keys_values, causal }.backward(d_output)
+    }
+
+    fn cached_attention(&self, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Result<Matrix> {
+        attention::cached(self, heads, queries, cache, visible)
+    }
+
+    fn append(&self, cache: Matrix, rows: &Matrix) -> Result<Matrix> {
+        cache.append(rows)
+    }
+
+    fn add_norm(
+        &self,
+        weights: &Weights<Self>,
+        norm: Norm,
+        residual: &Matrix,
+        branch: Matrix,
+        dropout: Dropout,
+    ) -> Result<(Matrix, Normalised<Matrix>)> {
+        add_norm::forward(self, &weights.values, norm, (residual, branch), dropout)
+    }
+
+    fn add_norm_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Matrix,
+        norm: Norm,
+        normalised: Normalised<Matrix>,
+        d_output: Matrix,
+        dropout: Dropout,
+    ) -> Result<(Matrix, Matrix)> {
+        add_norm::backward(self, (&weights.values, gradients), norm, normalised, d_output, dropout)
+    }
+
+    fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Matrix) -> Result<Matrix> {
+        output::loss(self, weights, loss, hidden, None)
+    }
+
+    fn loss_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Matrix,
+        loss: Loss,
+        hidden: &Matrix,
+        scale: f32,
+    ) -> Result<(Matrix, Matrix)> {
+        let mut d_hidden = self.activations(hidden.rows, hidden.columns)?;
+        let backward = output::Backward { gradients, d_hidden: &mut d_hidden, scale };
+        Ok((output::loss(self, weights, loss, hidden, Some(backward))?, d_hidden))
+    }
+
+    fn best_tokens(
+        &self,
+        weights: &Weights<Self>,
+        table: Slot,
+        hidden: &Matrix,
+        choice: Choice,
+    ) -> Result<Vec<Candidate>> {
+        output::best_tokens(self, weights, table, hidden, choice)
+    }
+
+    fn clear(&self, flat: &mut Matrix) -> Result<()> {
+        self.pool.device.zero(flat.start(), flat.bytes())
+    }
+
+    fn absorb(&self, total: &mut Matrix, part: &mut Matrix) -> Result<()> {
+        optimiser::absorb(self, total, part)
+    }
+
+    fn norm(&self, flat: &Matrix) -> Result<Matrix> {
+        optimiser::norm(self, flat)
+    }
+
+    fn adam(
+        &self,
+        step: Adam,
+        values: &mut Matrix,
+        (gradients, norm): (&mut Matrix, &Matrix),
+        [means, squares]: &mut [Matrix; 2],
+    ) -> Result<()> {
+        optimiser::adam(self, step, norm, [values, gradients, means, squares])
+    }
+}

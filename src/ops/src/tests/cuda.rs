@@ -1,0 +1,146 @@
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use super::simulator::LIBRARY;
+use super::*;
+use crate::cuda::device::{Address, Device, Gemm, Launch};
+
+fn card() -> Card {
+    Card::simulated(&LIBRARY, 1 << 30, 1 << 30).unwrap()
+}
+
+fn failures(card: &Card, precision: Precision, extent: Extent) -> Vec<(&'static str, String)> {
+    let verdicts = check(&Cuda::new(card, precision).unwrap(), precision, extent).unwrap();
+    verdicts.into_iter().filter_map(|verdict| Some((verdict.kernel, verdict.failure?))).collect()
+}
+
+#[test]
+fn every_kernel_matches_candle_with_room_for_a_real_cards_rounding() {
+    for precision in [Precision::F32, Precision::Bf16] {
+        for verdict in check(&Cuda::new(&card(), precision).unwrap(), precision, Extent::Full).unwrap() {
+            assert!(verdict.error < 0.6, "{precision:?} {}: {} {:?}", verdict.kernel, verdict.error, verdict.failure);
+        }
+    }
+}
+
+#[test]
+fn a_small_card_makes_logits_in_chunks() {
+    let (mut small, case) = (card(), OutputCase { shape: [11, 131, 10] });
+    small.properties.total_bytes = 64 * 4 * 192 * 4;
+    let found = case.run(Bench { backend: &Cuda::new(&small, Precision::F32).unwrap(), coarse: false }).unwrap();
+    for (found, expected) in found.iter().zip(reference(&case, false)) {
+        assert_close(&found.values, &expected.values, 5e-5, found.kernel);
+    }
+}
+
+/// Changes calls on their way to the card. A launch for which `launch` says false is left out.
+struct Tampered<L, G> {
+    device: Arc<dyn Device>,
+    launch: L,
+    gemm: G,
+}
+
+fn tampered(
+    launch: impl Fn(&mut Launch) -> bool + Send + Sync + 'static,
+    gemm: impl Fn(&mut Gemm) + Send + Sync + 'static,
+) -> Card {
+    let card = card();
+    Card { device: Arc::new(Tampered { device: card.device, launch, gemm }), ..card }
+}
+
+impl<L: Fn(&mut Launch) -> bool + Send + Sync, G: Fn(&mut Gemm) + Send + Sync> Device for Tampered<L, G> {
+    fn allocate(&self, bytes: usize) -> Result<Address> {
+        self.device.allocate(bytes)
+    }
+
+    fn free(&self, address: Address) {
+        self.device.free(address);
+    }
+
+    fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
+        self.device.upload(to, from)
+    }
+
+    fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
+        self.device.download(to, from)
+    }
+
+    fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        self.device.copy(to, from, bytes)
+    }
+
+    fn zero(&self, to: Address, bytes: usize) -> Result<()> {
+        self.device.zero(to, bytes)
+    }
+
+    fn launch(&self, launch: &Launch) -> Result<()> {
+        let mut launch = launch.clone();
+        if (self.launch)(&mut launch) { self.device.launch(&launch) } else { Ok(()) }
+    }
+
+    fn gemm(&self, gemm: &Gemm) -> Result<()> {
+        let mut gemm = *gemm;
+        (self.gemm)(&mut gemm);
+        self.device.gemm(&gemm)
+    }
+}
+
+fn kernels_in_the_source() -> BTreeSet<String> {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap();
+    let source: String = files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
+    source.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(',')?.0.to_owned())).collect()
+}
+
+#[test]
+fn the_short_check_runs_every_kernel_and_names_one_that_lost_a_block() {
+    let launched = Arc::new(Mutex::new(BTreeSet::new()));
+    let log = Arc::clone(&launched);
+    let watch = move |launch: &mut Launch| {
+        log.lock().unwrap().insert(launch.kernel.to_owned());
+        true
+    };
+    assert_eq!(failures(&tampered(watch, |_| ()), Precision::Bf16, Extent::Short), []);
+    assert_eq!(*launched.lock().unwrap(), kernels_in_the_source());
+    for kernel in kernels_in_the_source() {
+        let name = kernel.clone();
+        let shorten = move |launch: &mut Launch| {
+            launch.grid[0] -= u32::from(launch.kernel == name);
+            launch.grid[0] > 0
+        };
+        let failed = failures(&tampered(shorten, |_| ()), Precision::Bf16, Extent::Short);
+        assert!(failed.iter().any(|(name, _)| *name == kernel), "{kernel}: {failed:?}");
+    }
+}
+
+#[test]
+fn a_wrong_stride_transposition_or_beta_fails_the_check() {
+    let faults: [fn(&mut Gemm); 5] = [
+        |gemm| gemm.a.leading += 1,
+        |gemm| gemm.b.leading -= 1,
+        |gemm| gemm.c.leading = gemm.m,
+        |gemm| gemm.a.transposed ^= true,
+        |gemm| gemm.beta = 0.0,
+    ];
+    for fault in faults {
+        assert_ne!(failures(&tampered(|_| true, fault), Precision::F32, Extent::Short), []);
+    }
+}
+
+#[test]
+fn the_simulator_refuses_a_launch_that_does_not_fit_its_kernel() {
+    type Fault = fn(&mut Launch);
+    let faults: [(Fault, &str); 4] = [
+        (|launch| launch.arguments.truncate(4), "number of arguments"),
+        (|launch| launch.arguments.swap(1, 2), "wrong type"),
+        (|launch| launch.threads /= 2, "not of the size"),
+        (|launch| launch.grid[1] = 1 << 16, "too large"),
+    ];
+    for (fault, words) in faults {
+        let change = move |launch: &mut Launch| {
+            (launch.kernel == "add_bias").then(|| fault(launch));
+            true
+        };
+        let failed = failures(&tampered(change, |_| ()), Precision::F32, Extent::Short);
+        assert!(failed.len() == 1 && failed[0].0 == "add_bias" && failed[0].1.contains(words), "{failed:?}");
+    }
+}
