@@ -1,11 +1,12 @@
 """Tries a prebuilt pipe on a card within a time limit, and writes a report. It needs no network and no compiler.
 
-Only the comparisons need more than Python's own library: PyTorch and CTranslate2. Without them they fail, and the rest runs.
+Only the comparisons need more than Python's own library. One whose packages are missing is skipped.
 """
 
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
 import os
 import re
@@ -28,6 +29,15 @@ TRAINING_RATIO = 1.5
 
 class Failure(Exception):
     pass
+
+
+class Skipped(Exception):
+    pass
+
+
+def need(*packages: str) -> None:
+    if missing := [name for name in packages if importlib.util.find_spec(name) is None]:
+        raise Skipped(f"Python has no {', '.join(missing)}.")
 
 
 def require(holds: bool, found: str) -> str:
@@ -96,6 +106,7 @@ class Visit:
         return require(same and resumed["status"] == "resumed", found)
 
     def benchmark(self, options: Command) -> str:
+        need("torch", "tokenizers", "safetensors")
         sizes: Command = ["--base-tokens", self.args.base_tokens, "--base-updates", self.args.base_updates]
         places: Command = ["--pipe", self.args.pipe, "--work", self.work, "--device", self.args.device]
         return self.execute([sys.executable, HERE / "run.py", self.args.data, *places, *sizes, "--rounds", 1, *options])
@@ -105,6 +116,15 @@ class Visit:
         ratio = re.search(r"training base: ([\d.]+)", found)
         return require(bool(ratio and float(ratio[1]) >= TRAINING_RATIO), f"{found}The target is {TRAINING_RATIO}.")
 
+    def decoding_speed(self) -> str:
+        need("ctranslate2")
+        try:
+            if self.args.device == "cuda":
+                self.execute([sys.executable, "-c", "import ctypes; ctypes.CDLL('libcublas.so.12')"])
+        except Failure as failure:
+            raise Skipped("CTranslate2 needs cuBLAS 12, which this machine lacks.") from failure
+        return self.benchmark(["--parts", "decode-base", "--base-sentences", self.args.base_sentences])
+
     def parts(self) -> dict[str, Callable[[], str]]:
         """Compiling PyTorch's model is slowest, so it is last."""
         return {
@@ -112,8 +132,8 @@ class Visit:
             "multi30k": self.multi30k,
             "Kill and resume": self.kill_and_resume,
             "Training base, against eager PyTorch": lambda: self.training_speed([]),
-            "Beam search, against CTranslate2": lambda: self.benchmark(["--parts", "decode-base"]),
-            "Training base, against the better of eager and compiled": lambda: self.training_speed(["--compile"]),
+            "Beam search, against CTranslate2": self.decoding_speed,
+            "Training base, against compiled PyTorch": lambda: self.training_speed(["--compile", "only"]),
         }
 
 
@@ -130,6 +150,7 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--updates", type=int, default=3000, help="of multi30k, at least 30")
     parser.add_argument("--base-tokens", type=int, default=25_000, help="in an update")
     parser.add_argument("--base-updates", type=int, default=150, help="timed on each side")
+    parser.add_argument("--base-sentences", type=int, default=3003, help="taken evenly from newstest2014")
     return parser.parse_args()
 
 
@@ -141,6 +162,8 @@ def main() -> None:
             start = time.monotonic()
             try:
                 verdict, found = "passed", part()
+            except Skipped as reason:
+                verdict, found = "skipped", str(reason)
             except (Failure, OSError) as failure:
                 verdict, found, failed = "FAILED", str(failure), failed + 1
             indented = "".join(f"    {line}\n" for line in found.splitlines())

@@ -161,7 +161,14 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--base-tokens", type=int, default=2048, help="in an update")
     parser.add_argument("--base-sentences", type=int, default=3003, help="taken evenly from newstest2014")
     parser.add_argument("--tiny-model", type=Path, help="a trained multi30k model; else one is trained, once")
-    parser.add_argument("--compile", action="store_true", help="also try torch.compile, which takes minutes")
+    parser.add_argument(
+        "--compile",
+        nargs="?",
+        choices=["no", "also", "only"],
+        default="no",
+        const="also",
+        help="torch.compile takes minutes",
+    )
     parser.add_argument("--pipe", type=Path, default=target / "release/pipe", help="the binary")
     parser.add_argument("--work", type=Path, default=target / "benchmark", help="for stores and models")
     return parser.parse_args()

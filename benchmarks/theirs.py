@@ -22,11 +22,11 @@ class Settings:
         return " ".join([*(f"{name}={value}" for name, value in self.variables.items()), *map(str, self.options)])
 
 
-def torch_settings(device: str, with_compile: bool) -> list[Settings]:
+def torch_settings(device: str, compiling: str) -> list[Settings]:
     # Without its instructions bf16 is emulated, and many times slower.
     precisions = ["bf16"] if device != "cpu" else ["f32", "bf16"] if machine.has("avx512_bf16") else ["f32"]
-    modes: list[Command] = [[], ["--compile"]] if with_compile else [[]]
-    return [Settings(["--precision", precision, *mode], KEEP_MEMORY) for precision in precisions for mode in modes]
+    modes: dict[str, list[Command]] = {"no": [[]], "also": [[], ["--compile"]], "only": [["--compile"]]}
+    return [Settings(["--precision", name, *mode], KEEP_MEMORY) for name in precisions for mode in modes[compiling]]
 
 
 def torch_train(work: Command, settings: Settings, updates: int, threads: int) -> tuple[float, int]:

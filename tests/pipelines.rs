@@ -54,8 +54,8 @@ fn an_error_names_the_file_and_line_that_wrote_the_setting() {
     project.pipe("plan child.toml").exits(2, &["tiny.toml:2:"]);
     project.write("tiny.toml", "[pipeline]\nextends = 'child'\n");
     project.pipe("plan child.toml").exits(2, &["a cycle", "child.toml"]);
-    project.write("tiny.toml", "");
-    project.pipe("plan tiny.toml").exits(2, &["has no steps"]);
+    project.write("TINY.TOML", "");
+    project.pipe("plan TINY.TOML").exits(2, &["has no steps"]);
     project.pipe("plan dmeo").exits(2, &["did you mean `demo`?"]);
 }
 

@@ -18,6 +18,7 @@ pub struct Doctor {
 
 struct Checked {
     device: &'static str,
+    engine: &'static str,
     precision: &'static str,
     verdicts: Vec<Verdict>,
 }
@@ -46,15 +47,19 @@ impl Doctor {
             screen::data(format_args!("disk    {free} free at {}", store.root().display()))?;
         }
         let mut checks = Vec::new();
-        for (device, card) in [("cpu", None)].into_iter().chain(card.as_ref().map(|card| ("cuda", Some(card)))) {
-            let precisions = [("f32", Precision::F32), ("bf16", Precision::Bf16), ("int8", Precision::Int8)];
-            let count = card.map_or(3, |card| 1 + usize::from(card.properties.has_bf16()));
-            for (name, precision) in precisions.into_iter().take(count) {
-                let checked = Checked { device, precision: name, verdicts: Runtime::check(card, precision, threads)? };
-                if !self.json {
-                    checked.show()?;
-                }
-                checks.push(checked);
+        let mut add = |device, engine, precision, verdicts| {
+            checks.push(Checked { device, engine, precision, verdicts });
+            if self.json { Ok(()) } else { checks[checks.len() - 1].show() }
+        };
+        let precisions = [("f32", Precision::F32), ("bf16", Precision::Bf16), ("int8", Precision::Int8)];
+        for (name, precision) in precisions {
+            add("cpu", "fused", name, Runtime::check(None, precision, threads)?)?;
+        }
+        if let Some(card) = &card {
+            // First, since a kernel that crashes takes the card with it.
+            add("cuda", "portable", "f32", Runtime::check_portable(card)?)?;
+            for (name, precision) in precisions.into_iter().take(1 + usize::from(card.properties.has_bf16())) {
+                add("cuda", "fused", name, Runtime::check(Some(card), precision, threads)?)?;
             }
         }
         if self.json {
@@ -91,17 +96,17 @@ fn card_json(Properties { name, generation: (major, minor), driver, total_bytes,
 
 impl Checked {
     fn show(&self) -> Result<()> {
-        let Self { device, precision, verdicts } = self;
+        let Self { device, engine, precision, verdicts } = self;
         let failures: Vec<_> =
             verdicts.iter().filter_map(|verdict| Some((verdict.kernel, verdict.failure.as_ref()?))).collect();
         let passed = verdicts.len() - failures.len();
-        screen::data(format_args!("checks  {device} in {precision}: {passed} of {} passed", verdicts.len()))?;
+        screen::data(format_args!("checks  {device}, {engine}, {precision}: {passed} of {} passed", verdicts.len()))?;
         failures.iter().try_for_each(|(kernel, failure)| screen::data(format_args!("        {kernel}: {failure}")))
     }
 
     fn json(&self) -> impl Iterator<Item = Value> {
         self.verdicts.iter().map(|Verdict { kernel, error, failure }| {
-            json!({"device": self.device, "precision": self.precision, "kernel": kernel, "error": error, "failure": failure})
+            json!({"device": self.device, "engine": self.engine, "precision": self.precision, "kernel": kernel, "error": error, "failure": failure})
         })
     }
 }

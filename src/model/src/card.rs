@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::{Mutex, Once, PoisonError};
 
-use pipe_contract::{Device, Progress, Result};
+use pipe_contract::{Device, Error, Progress, Result};
 use pipe_ops::{Card, Cuda, Extent, Precision, check};
 
 use crate::Config;
@@ -47,15 +47,19 @@ pub fn kernels_work((ordinal, card): &(usize, Card), precision: Precision, progr
     if let Some(work) = checked.get(&key) {
         return Ok(*work);
     }
-    let verdicts = check(&Cuda::new(card, precision)?, precision, Extent::Short)?;
+    let verdicts = check(&Cuda::new(card, precision)?.step_by_step(), precision, Extent::Short)?;
     let failed: Vec<_> =
         verdicts.iter().filter(|verdict| verdict.failure.is_some()).map(|verdict| verdict.kernel).collect();
     if !failed.is_empty() {
-        progress.warn(&format!(
-            "{} gave wrong results in {}, so the slower portable engine runs on it; `pipe doctor` says more",
-            card.properties.name,
-            failed.join(", ")
-        ));
+        let problem = format!("{} gave wrong results in {}", card.properties.name, failed.join(", "));
+        // After a crash, as opposed to a wrong value, CUDA refuses all further work of the process.
+        let portable = check(&card.portable, Precision::F32, Extent::Short)?;
+        if let Some(failure) = portable.into_iter().find_map(|verdict| verdict.failure) {
+            return Err(Error::failure(format!("{problem}, and then the portable engine failed too: {failure}"))
+                .remedy("run again with --engine portable or --device cpu; `pipe doctor` says more"));
+        }
+        progress
+            .warn(&format!("{problem}, so the portable engine runs on it, many times slower; `pipe doctor` says more"));
     }
     Ok(*checked.entry(key).or_insert(failed.is_empty()))
 }

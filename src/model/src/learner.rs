@@ -33,6 +33,12 @@ pub struct Measured {
     pub grad_norm: f64,
 }
 
+impl Measured {
+    pub fn is_finite(&self) -> bool {
+        (self.loss + self.grad_norm).is_finite()
+    }
+}
+
 /// Where training starts.
 pub enum Origin<'a> {
     Fresh {

@@ -77,9 +77,14 @@ impl Runtime {
     pub fn check(card: Option<&Card>, precision: Precision, threads: usize) -> Result<Vec<Verdict>> {
         let precision = precision.into();
         match card {
-            Some(card) => check(&Cuda::new(card, precision)?, precision, Extent::Full),
+            Some(card) => check(&Cuda::new(card, precision)?.step_by_step(), precision, Extent::Full),
             None => check(&Cpu::new(CpuPath::chosen()?, precision, threads)?, precision, Extent::Full),
         }
+    }
+
+    /// Compares the portable engine on a card with the same on the CPU.
+    pub fn check_portable(card: &Card) -> Result<Vec<Verdict>> {
+        check(&card.portable, Precision::F32.into(), Extent::Short)
     }
 
     /// The engine and what it runs on, for a record or a benchmark.

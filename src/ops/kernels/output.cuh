@@ -54,10 +54,10 @@ struct Choice {
     int banned_count, end, others, limit;
 };
 
-// Among this thread's tokens, the best that ranks below `last`. Of equal logits the lower token ranks first.
-DEVICE Candidate next_below(const float* logits, const Choice& choice, Candidate last) {
+// Among every `step`th token from `first` on, the best that ranks below `last`. Of equal logits the lower token wins.
+DEVICE Candidate best_below(const float* logits, const Choice& choice, unsigned first, unsigned step, Candidate last) {
     Candidate best = {unsigned(choice.end), -INFINITY};
-    for (unsigned token = threadIdx.x; token < unsigned(choice.limit); token += THREADS) {
+    for (unsigned token = first; token < unsigned(choice.limit); token += step) {
         float logit = logits[token];
         if (logit > best.log_prob && (logit < last.log_prob || (logit == last.log_prob && token > last.token))) {
             bool offered = token != unsigned(choice.end);
@@ -68,17 +68,24 @@ DEVICE Candidate next_below(const float* logits, const Choice& choice, Candidate
     return best;
 }
 
-// The end token, and then the best others. In each round only the thread that won looks at its tokens again.
+DEVICE Candidate best_of_block(Candidate own) {
+    float top = across_block(own.log_prob, Max());
+    // A vocabulary has at most 2^24 tokens, which f32 holds exactly.
+    return {unsigned(-across_block(own.log_prob == top ? -float(own.token) : -INFINITY, Max())), top};
+}
+
+// The end token, and then the best others. Each thread offers the best of its tokens; when that is taken, the whole
+// block finds the thread's next one.
 KERNEL(best_tokens, THREADS, Candidate* best, const float* logits, int size, int stride, Choice choice) {
     logits += Long(blockIdx.x) * stride, best += Long(blockIdx.x) * (1 + choice.others);
     Denominator all = denominator_of(logits, size);
     if (threadIdx.x == 0) best[0] = {unsigned(choice.end), logits[choice.end] - all.largest - all.log_sum};
-    Candidate own = next_below(logits, choice, {0, INFINITY});
+    Candidate own = best_below(logits, choice, threadIdx.x, THREADS, {0, INFINITY});
     for (int place = 1; place <= choice.others; place++) {
-        float top = across_block(own.log_prob, Max());
-        // A vocabulary has at most 2^24 tokens, which f32 holds exactly.
-        unsigned token = -across_block(own.log_prob == top ? -float(own.token) : -INFINITY, Max());
-        if (threadIdx.x == 0) best[place] = {token, top - all.largest - all.log_sum};
-        if (own.token == token) own = next_below(logits, choice, own);
+        Candidate taken = best_of_block(own);
+        if (threadIdx.x == 0) best[place] = {taken.token, taken.log_prob - all.largest - all.log_sum};
+        unsigned owner = taken.token % THREADS;
+        Candidate next = best_of_block(best_below(logits, choice, owner + THREADS * threadIdx.x, THREADS * THREADS, taken));
+        if (threadIdx.x == owner) own = next;
     }
 }

@@ -117,6 +117,11 @@ impl Sentences {
         self.start(sentence)..self.ends[sentence]
     }
 
+    /// One more than the last position.
+    pub(crate) fn longest(&self) -> usize {
+        self.positions.iter().max().map_or(0, |last| *last as usize + 1)
+    }
+
     pub(crate) fn start(&self, sentence: usize) -> usize {
         sentence.checked_sub(1).map_or(0, |before| self.ends[before])
     }
@@ -203,8 +208,11 @@ impl Adam {
     }
 }
 
-/// Section 3.5 of the paper: the sine in even columns, the cosine in odd ones.
-pub(crate) fn sinusoid(position: usize, column: usize, width: usize) -> f32 {
-    let angle = position as f64 * 10_000f64.powf(-((column / 2 * 2) as f64) / width as f64);
-    (if column.is_multiple_of(2) { angle.sin() } else { angle.cos() }) as f32
+/// Section 3.5 of the paper, as `[positions, width]`: the sine in even columns, the cosine in odd ones.
+pub(crate) fn sinusoids(positions: usize, width: usize) -> Vec<f32> {
+    let value = |position: usize, column: usize| {
+        let angle = position as f64 * 10_000f64.powf(-((column / 2 * 2) as f64) / width as f64);
+        (if column.is_multiple_of(2) { angle.sin() } else { angle.cos() }) as f32
+    };
+    (0..positions * width).map(|at| value(at / width, at % width)).collect()
 }

@@ -39,6 +39,8 @@ struct Session<'a> {
 struct Effort {
     updates: u64,
     tokens: usize,
+    /// Of the tokens, those that `training` does not cover.
+    untimed_tokens: usize,
     training: Duration,
     saving: Duration,
 }
@@ -51,7 +53,8 @@ impl Effort {
     }
 
     fn tokens_per_second(&self) -> f64 {
-        if self.tokens == 0 { 0.0 } else { self.tokens as f64 / self.training.as_secs_f64() }
+        let timed = self.tokens - self.untimed_tokens;
+        if timed == 0 { 0.0 } else { timed as f64 / self.training.as_secs_f64() }
     }
 }
 
@@ -174,11 +177,15 @@ impl<'a> Session<'a> {
         batches: impl Iterator<Item = Result<(u64, Batch)>>,
     ) -> Result<()> {
         let (Train { horizon, pace, .. }, job, on_card) = (self.train, self.job, self.runtime.is_card());
-        let (mut last_snapshot, mut idle_until) = (Instant::now(), Instant::now());
+        let (start, mut last_snapshot, mut idle_until) = (self.saved.update, Instant::now(), Instant::now());
         thread::scope(|scope| {
             let mut writer: Option<ScopedJoinHandle<Result<Saved>>> = None;
             for next in batches {
                 let (update, batch) = next?;
+                if on_card && self.effort.untimed_tokens == 0 && self.history.0.len() as u64 > start {
+                    // Until its first log a card loads cuBLAS's kernels and allocates, which is start-up.
+                    (self.effort.untimed_tokens, self.effort.training) = (self.effort.tokens, Duration::ZERO);
+                }
                 self.update(learner, update, &batch)?;
                 let (stop, due) =
                     (job.stop_requested(), last_snapshot.elapsed().as_secs_f64() >= 60.0 * pace.snapshot_minutes);
@@ -186,7 +193,9 @@ impl<'a> Session<'a> {
                 let logs = saves || !on_card || update.is_multiple_of(CARD_UPDATES_PER_LOG);
                 let measured = if logs { learner.measurements()? } else { Vec::new() };
                 self.effort.training += idle_until.elapsed();
-                self.take_back(writer.take_if(|writer| logs && (saves || writer.is_finished())))?;
+                // The checkpoint that is being written may be the last, and then what came after it does not count.
+                let must_know = saves || !measured.iter().all(Measured::is_finite);
+                self.take_back(writer.take_if(|writer| must_know || logs && writer.is_finished()))?;
                 if self.saved.chain.is_finished(horizon) {
                     break;
                 }
@@ -231,7 +240,7 @@ impl<'a> Session<'a> {
 
     fn log(&mut self, updates: Vec<Measured>) -> Result<()> {
         for measured in updates {
-            if !(measured.loss + measured.grad_norm).is_finite() {
+            if !measured.is_finite() {
                 return Err(self.diverged("the loss or its gradient", self.history.0.len() as u64 + 1));
             }
             self.history.0.push(measured);

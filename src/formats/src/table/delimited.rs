@@ -92,7 +92,10 @@ impl Dialect {
         let mark = char::from(delimiter);
         let lines: Vec<_> = head.lines().filter(|line| line.contains(mark)).collect();
         let is_padded = |line: &&&str| line.split(mark).skip(1).all(|cell| cell.starts_with(' '));
-        let padded = 10 * lines.iter().filter(is_padded).count() >= 9 * lines.len();
+        // Within quotes, a delimiter is text.
+        let unquoted: Vec<_> = lines.iter().copied().filter(|line| !line.contains('"')).collect();
+        let telling = if unquoted.is_empty() { &lines } else { &unquoted };
+        let padded = 10 * telling.iter().filter(is_padded).count() >= 9 * telling.len();
         let mut dialect = Self { delimiter, quotes: Quotes::Wrap, padded };
         if delimiter == b'\t' {
             dialect.quotes = dialect.quotes_of_tsv(head, &lines);

@@ -14,10 +14,23 @@ use crate::{Fault, Request, Source, limits};
 
 /// By the start of an object with a name in it, or of a list of lists.
 pub fn is_json(head: &str) -> bool {
+    let head = after_remarks(head);
     let start: String = head.chars().filter(|mark| !mark.is_whitespace()).take(4).collect();
     ["{\"", "[{\"", "[[\"", "[{}", "{}"].iter().any(|known| start.starts_with(known))
         || start == "[]"
         || is_list_a_line(head)
+}
+
+/// People type `//` comments, and copy Markdown's fences.
+fn is_remark(line: &[u8]) -> bool {
+    line.starts_with(b"//") || line.starts_with(b"```")
+}
+
+fn after_remarks(mut text: &str) -> &str {
+    while is_remark(text.trim_start().as_bytes()) {
+        text = text.trim_start().split_once('\n').map_or("", |(_, rest)| rest);
+    }
+    text
 }
 
 fn is_list_a_line(head: &str) -> bool {
@@ -136,6 +149,7 @@ struct Items<'a, R> {
 
 impl<'a, R: BufRead> Items<'a, R> {
     fn new(reader: R, head: &str, file: &'a str) -> Self {
+        let head = after_remarks(head);
         let lines = || head.lines().map(str::trim).filter(|line| !line.is_empty());
         let is_array = head.trim_start().starts_with('[') && !is_list_a_line(head);
         let one_a_line =
@@ -148,9 +162,11 @@ impl<'a, R: BufRead> Items<'a, R> {
         let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
         while let Some(byte) = self.bytes.next().transpose().map_err(|cause| read_error(self.file, cause))? {
             self.line += u64::from(byte == b'\n');
-            let outside = depth == 0 && !in_string;
+            let (outside, is_remark) = (depth == 0 && !in_string, is_remark(&record));
             match byte {
+                b'\n' if is_remark => record.clear(),
                 b'\n' if self.one_a_line && !record.is_empty() => break,
+                _ if is_remark => record.push(byte),
                 // Between records: space, commas, a BOM, and the array's own brackets.
                 b' ' | b'\t' | b'\r' | b'\n' | b',' | 0xef | 0xbb | 0xbf if record.is_empty() => continue,
                 b'[' if outside && self.in_array == (true, false) => self.in_array.1 = true,
@@ -188,7 +204,7 @@ impl<'a, R: BufRead> Items<'a, R> {
             return Err(Error::usage(format!("{}:{first_line}: the JSON that starts here never ends", self.file))
                 .remedy("the file is cut short, or lacks a quote or a bracket; mend or replace it"));
         }
-        Ok((!record.is_empty()).then(|| Item::parse(&record, first_line)))
+        Ok((!record.is_empty() && !is_remark(&record)).then(|| Item::parse(&record, first_line)))
     }
 }
 

@@ -34,6 +34,18 @@ fn columns_are_found_by_code_name_or_role() {
 }
 
 #[test]
+fn typed_spaces_comments_and_fences_are_no_part_of_a_row() {
+    let (yes, well) = (r#"{"en": "Yes", "de": "Ja"}"#, r#"{"en": "Well,", "de": "Nun,"}"#);
+    for table in [
+        "en, de\nYes, Ja\n\"Well,\",\"Nun,\"\n".to_owned(),
+        format!("// exported [today], \"as is\n{yes}\n// and\n{well}\n"),
+        format!("```json\n[\n{yes}, // first\n{well}\n]\n```"),
+    ] {
+        assert_eq!(Trial::new().rows(&table), ["Yes|Ja", "Well,|Nun,"], "{table}");
+    }
+}
+
+#[test]
 fn a_column_that_only_has_a_fitting_name_is_passed_over() {
     let tables = [
         "source,source_text,target_text\nted,Yes,Ja\n",

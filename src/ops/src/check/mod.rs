@@ -93,9 +93,9 @@ pub(crate) fn root_mean_square(values: &[f32]) -> f32 {
     (values.iter().map(|value| value * value).sum::<f32>() / values.len() as f32).sqrt().max(1e-3)
 }
 
-/// One verdict for each kernel, in the order in which they ran.
+/// One verdict for each kernel, in the order in which they ran. A crash ends it, since a card is useless after one.
 pub fn check(backend: &impl Backend, precision: Precision, extent: Extent) -> Result<Vec<Verdict>> {
-    let mut checker = Checker { backend, precision, verdicts: Vec::new() };
+    let mut checker = Checker { backend, precision, verdicts: Vec::new(), crashed: false };
     let count = if extent == Extent::Short { 2 } else { usize::MAX };
     for shape in LinearCase::SHAPES.into_iter().take(count) {
         checker.compare(LinearCase { shape, backward: precision != Precision::Int8 })?;
@@ -118,17 +118,25 @@ struct Checker<'a, B> {
     backend: &'a B,
     precision: Precision,
     verdicts: Vec<Verdict>,
+    crashed: bool,
 }
 
 impl<B: Backend> Checker<'_, B> {
     fn compare(&mut self, case: impl Case) -> Result<()> {
+        if self.crashed {
+            return Ok(());
+        }
         let coarse = self.precision == Precision::Bf16;
         let expected = case.run(Bench { backend: &Portable::on_cpu(), coarse })?;
         match case.run(Bench { backend: self.backend, coarse }) {
             Err(error) if error.kind == ErrorKind::OutOfMemory => return Err(error),
             Err(error) => {
-                let named = expected.iter().rfind(|finding| error.message.contains(&format!(" {}:", finding.kernel)));
-                self.add(named.unwrap_or(&expected[0]).kernel, f32::INFINITY, || format!("{error}, with {case:?}"));
+                let kernel = expected
+                    .iter()
+                    .map(|finding| finding.kernel)
+                    .find(|kernel| error.message.contains(&format!(" {kernel}:")));
+                self.add(kernel.unwrap_or(expected[0].kernel), f32::INFINITY, || format!("{error}, with {case:?}"));
+                self.crashed = true;
             }
             Ok(findings) => {
                 findings.iter().zip(&expected).for_each(|(found, expected)| self.judge(found, expected, &case))

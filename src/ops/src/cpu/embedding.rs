@@ -4,7 +4,7 @@ use super::Cpu;
 use super::memory::Matrix;
 use super::path::vectorised;
 use super::view::{View, ViewMut};
-use crate::shapes::sinusoid;
+use crate::shapes::sinusoids;
 use crate::{Dropout, Sentences, Slot};
 
 /// The table of positions, made as far as it has been needed.
@@ -15,8 +15,7 @@ impl Sinusoids {
     fn table(&self, positions: usize, width: usize) -> Arc<Vec<f32>> {
         let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if made.0 != width || made.1.len() < positions * width {
-            let values = (0..positions.next_power_of_two() * width).map(|at| sinusoid(at / width, at % width, width));
-            *made = (width, Arc::new(values.collect()));
+            *made = (width, Arc::new(sinusoids(positions.next_power_of_two(), width)));
         }
         Arc::clone(&made.1)
     }
@@ -24,7 +23,7 @@ impl Sinusoids {
 
 pub fn forward(cpu: &Cpu, table: View, text: &Sentences, dropout: Dropout) -> Matrix {
     let (width, scale) = (table.columns, (table.columns as f32).sqrt());
-    let sinusoids = cpu.sinusoids.table(text.positions.iter().max().map_or(0, |last| *last as usize + 1), width);
+    let sinusoids = cpu.sinusoids.table(text.longest(), width);
     let mut output = cpu.pool.matrix(text.tokens(), width);
     cpu.threads.by_rows([output.view_mut()], 64, |first, [mut output]| {
         vectorised!(cpu.path, |_| {

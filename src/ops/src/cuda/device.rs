@@ -27,7 +27,7 @@ impl Element {
     }
 }
 
-/// Work is queued in order, and only [`Self::download`] waits for it.
+/// Work is queued in order, and only [`Self::download`] and [`Self::wait`] wait for it.
 ///
 /// Every address that it is given lies in a live allocation, with room for all that the call will touch.
 pub trait Device: Send + Sync {
@@ -40,6 +40,8 @@ pub trait Device: Send + Sync {
     fn zero(&self, to: Address, bytes: usize) -> Result<()>;
     fn launch(&self, launch: &Launch) -> Result<()>;
     fn gemm(&self, gemm: &Gemm) -> Result<()>;
+    /// A kernel's crash shows only now. `work` names what was queued.
+    fn wait(&self, work: &str) -> Result<()>;
 }
 
 #[derive(Clone)]

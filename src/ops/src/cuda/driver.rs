@@ -1,5 +1,6 @@
 //! A real card: candle's device, with its stream, allocations and cuBLAS handle.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::c_void;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -61,6 +62,14 @@ fn blas_failed(cause: cublas::result::CublasError) -> Error {
     }
 }
 
+/// The kernels, as `build.rs` compiled them.
+fn image(element: Element) -> Ptx {
+    Ptx::from_binary(match element {
+        Element::F32 => include_bytes!(concat!(env!("OUT_DIR"), "/f32.fatbin")).to_vec(),
+        Element::Bf16 => include_bytes!(concat!(env!("OUT_DIR"), "/bf16.fatbin")).to_vec(),
+    })
+}
+
 struct Driver {
     stream: Arc<CudaStream>,
     blas: Arc<CudaBlas>,
@@ -88,20 +97,14 @@ impl Driver {
     }
 
     fn function(&self, state: &mut State, launch: &Launch) -> Result<sys::CUfunction, DriverError> {
-        let key = (launch.element, launch.kernel);
-        if !state.functions.contains_key(&key) {
-            if !state.modules.contains_key(&launch.element) {
-                let image: &[u8] = match launch.element {
-                    Element::F32 => include_bytes!(concat!(env!("OUT_DIR"), "/f32.fatbin")),
-                    Element::Bf16 => include_bytes!(concat!(env!("OUT_DIR"), "/bf16.fatbin")),
-                };
-                state
-                    .modules
-                    .insert(launch.element, self.stream.context().load_module(Ptx::from_binary(image.into()))?);
-            }
-            state.functions.insert(key, state.modules[&launch.element].load_function(launch.kernel)?);
-        }
-        Ok(state.functions[&key].cu_function())
+        let module = match state.modules.entry(launch.element) {
+            Entry::Occupied(loaded) => loaded.into_mut(),
+            Entry::Vacant(place) => place.insert(self.stream.context().load_module(image(launch.element))?),
+        };
+        Ok(match state.functions.entry((launch.element, launch.kernel)) {
+            Entry::Occupied(loaded) => loaded.get().cu_function(),
+            Entry::Vacant(place) => place.insert(module.load_function(launch.kernel)?).cu_function(),
+        })
     }
 }
 
@@ -177,6 +180,10 @@ impl Device for Driver {
                 result::launch_kernel(function, launch.grid.into(), block, 0, self.stream.cu_stream(), &mut values)
             }
         })
+    }
+
+    fn wait(&self, work: &str) -> Result<()> {
+        self.on_card(work, |_| self.stream.synchronize())
     }
 
     fn gemm(&self, &Gemm { a, b, c, m, n, k, beta }: &Gemm) -> Result<()> {

@@ -6,7 +6,7 @@ use super::Cuda;
 use super::device::arguments;
 use super::launch::{Grid, THREADS};
 use super::memory::{Buffer, Matrix};
-use crate::shapes::sinusoid;
+use crate::shapes::sinusoids;
 use crate::{Dropout, Sentences, Slot};
 
 /// The table of positions with its shape, made as far as it has been needed. The host makes it, so it has the CPU's bits.
@@ -20,16 +20,14 @@ impl Sinusoids {
             return Ok(Arc::clone(table));
         }
         let rows = positions.next_power_of_two();
-        let values: Vec<f32> = (0..rows * width).map(|at| sinusoid(at / width, at % width, width)).collect();
-        Ok(Arc::clone(&made.insert(([rows, width], Arc::new(cuda.pool.upload(&values)?))).1))
+        Ok(Arc::clone(&made.insert(([rows, width], Arc::new(cuda.pool.upload(&sinusoids(rows, width))?))).1))
     }
 }
 
 pub fn forward(cuda: &Cuda, parameters: &Matrix, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
     assert!(text.ids.iter().all(|id| (*id as usize) < table.rows));
     let (rows, width) = (text.tokens(), table.columns);
-    let sinusoids =
-        cuda.sinusoids.table(cuda, text.positions.iter().max().map_or(0, |last| *last as usize + 1), width)?;
+    let sinusoids = cuda.sinusoids.table(cuda, text.longest(), width)?;
     let (output, words, ids) = (cuda.activations(rows, width)?, parameters.at(table.offset), cuda.text(text)?.ids);
     let arguments = arguments![
         output.start(),

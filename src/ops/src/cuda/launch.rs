@@ -3,7 +3,7 @@
 use pipe_contract::Result;
 
 use super::Cuda;
-use super::device::{Address, Argument, Element, Gemm, Launch, Operand, arguments, int};
+use super::device::{Address, Argument, Device, Element, Gemm, Launch, Operand, arguments, int};
 use super::memory::Matrix;
 use crate::{Slot, Weights};
 
@@ -91,7 +91,13 @@ impl Cuda {
         // The limits of a model's shape keep the second and third below 65,536.
         let ([x, y, z], threads) = (grid.blocks.map(int), grid.threads as u32);
         let grid = [x?, y?, z?].map(|blocks| blocks as u32);
-        self.pool.device.launch(&Launch { kernel, element, grid, threads, arguments })
+        let launch = Launch { kernel, element, grid, threads, arguments };
+        self.queue(kernel, |device| device.launch(&launch))
+    }
+
+    fn queue(&self, name: &str, work: impl Fn(&dyn Device) -> Result<()>) -> Result<()> {
+        self.pool.with_room(work)?;
+        if self.waits_for_each { self.pool.device.wait(name) } else { Ok(()) }
     }
 
     /// `output = left · right`, or `+=` to accumulate. To cuBLAS that is `outputᵀ = rightᵀ · leftᵀ`.
@@ -99,15 +105,8 @@ impl Cuda {
         let ([rows, columns], depth) = (output.shape, left.shape[1]);
         assert!(left.shape[0] == rows && right.shape == [depth, columns]);
         let (a, b, c) = (right.operand()?, left.operand()?, output.operand()?);
-        self.pool.device.gemm(&Gemm {
-            a,
-            b,
-            c,
-            m: int(columns)?,
-            n: int(rows)?,
-            k: int(depth)?,
-            beta: accumulate.into(),
-        })
+        let gemm = Gemm { a, b, c, m: int(columns)?, n: int(rows)?, k: int(depth)?, beta: accumulate.into() };
+        self.queue("product", |device| device.gemm(&gemm))
     }
 
     /// Adds each column's sum of `values`, times `factors` if there are any, to the f32 row at `sums`.

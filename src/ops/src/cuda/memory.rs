@@ -13,40 +13,58 @@ pub struct Pool {
     pub device: Arc<dyn Device>,
     /// By size.
     spare: Mutex<BTreeSet<(usize, Address)>>,
+    /// Beyond this, spare buffers are given back, since cuBLAS and the driver also need memory.
+    most_bytes: usize,
+    held_bytes: AtomicUsize,
     pub allocations: AtomicUsize,
     pub waits: AtomicUsize,
 }
 
 impl Pool {
-    pub fn new(device: Arc<dyn Device>) -> Arc<Self> {
-        Arc::new(Self { device, spare: Mutex::default(), allocations: 0.into(), waits: 0.into() })
+    pub fn new(device: Arc<dyn Device>, most_bytes: usize) -> Arc<Self> {
+        let [held_bytes, allocations, waits] = [0; 3].map(AtomicUsize::new);
+        Arc::new(Self { device, spare: Mutex::default(), most_bytes, held_bytes, allocations, waits })
     }
 
     fn spare(&self) -> MutexGuard<'_, BTreeSet<(usize, Address)>> {
         self.spare.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn free_spares(&self) {
+        for (bytes, address) in std::mem::take(&mut *self.spare()) {
+            self.held_bytes.fetch_sub(bytes, Ordering::Relaxed);
+            self.device.free(address);
+        }
+    }
+
+    /// If the card is full, it gives the spare buffers back and tries once more.
+    pub fn with_room<R>(&self, work: impl Fn(&dyn Device) -> Result<R>) -> Result<R> {
+        match work(&*self.device) {
+            Err(error) if error.kind == ErrorKind::OutOfMemory => {
+                self.free_spares();
+                self.device.wait("queued work").and_then(|()| work(&*self.device))
+            }
+            other => other,
+        }
+    }
+
     /// Its contents are unspecified.
     pub fn buffer(self: &Arc<Self>, bytes: usize) -> Result<Buffer> {
-        let mut spare = self.spare();
         // Sizes come in steps of an eighth, so that batches of like size share their buffers.
         let rounded = bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 16).max(256));
-        let found = spare.range((bytes, Address::NULL)..(2 * rounded, Address::NULL)).next().copied();
-        let (capacity, address) = match found {
-            Some(found) => spare.take(&found).unwrap_or(found),
-            None => {
-                self.allocations.fetch_add(1, Ordering::Relaxed);
-                let address = match self.device.allocate(rounded) {
-                    Err(error) if error.kind == ErrorKind::OutOfMemory => {
-                        std::mem::take(&mut *spare).into_iter().for_each(|(_, address)| self.device.free(address));
-                        self.device.allocate(rounded)
-                    }
-                    other => other,
-                };
-                (rounded, address?)
-            }
-        };
+        let found = self.spare().extract_if((bytes, Address::NULL)..(2 * rounded, Address::NULL), |_| true).next();
+        let (capacity, address) = found.map_or_else(|| self.allocate(rounded).map(|address| (rounded, address)), Ok)?;
         Ok(Buffer { address, capacity, pool: Arc::clone(self) })
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Address> {
+        if self.held_bytes.load(Ordering::Relaxed) + bytes > self.most_bytes {
+            self.free_spares();
+        }
+        let address = self.with_room(|device| device.allocate(bytes))?;
+        self.allocations.fetch_add(1, Ordering::Relaxed);
+        self.held_bytes.fetch_add(bytes, Ordering::Relaxed);
+        Ok(address)
     }
 
     pub fn upload<T: Pod>(self: &Arc<Self>, values: &[T]) -> Result<Buffer> {
@@ -57,7 +75,7 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.spare().iter().for_each(|(_, address)| self.device.free(*address));
+        self.free_spares();
     }
 }
 

@@ -38,6 +38,7 @@ pub struct Cuda {
     pool: Arc<Pool>,
     element: Element,
     total_bytes: usize,
+    waits_for_each: bool,
     sinusoids: Arc<embedding::Sinusoids>,
 }
 
@@ -48,8 +49,14 @@ impl Cuda {
             Precision::Bf16 if card.properties.has_bf16() => Element::Bf16,
             _ => return Err(Error::usage(format!("{} cannot compute in {precision:?}", card.properties.name))),
         };
-        let (pool, total_bytes) = (Pool::new(Arc::clone(&card.device)), card.properties.total_bytes);
-        Ok(Self { pool, element, total_bytes, sinusoids: Arc::default() })
+        let Properties { total_bytes, free_bytes, .. } = card.properties;
+        let pool = Pool::new(Arc::clone(&card.device), free_bytes / 16 * 15);
+        Ok(Self { pool, element, total_bytes, waits_for_each: false, sinusoids: Arc::default() })
+    }
+
+    /// Waits for each kernel and product, so that an error names the one that crashed.
+    pub fn step_by_step(self) -> Self {
+        Self { waits_for_each: true, ..self }
     }
 
     /// How often it has asked the card for memory, and how often it has waited for the card.

@@ -101,6 +101,10 @@ impl Device for Simulator {
         verdict(kernel, unsafe { (self.launch)(name.as_ptr(), bf16, grid, *threads, raw.as_ptr(), raw.len()) })
     }
 
+    fn wait(&self, _work: &str) -> Result<()> {
+        Ok(())
+    }
+
     fn gemm(&self, &Gemm { a, b, c, m, n, k, beta }: &Gemm) -> Result<()> {
         let raw = |Operand { address, element, leading, transposed }| {
             RawOperand(address.0, leading, (element == Element::Bf16).into(), transposed.into())

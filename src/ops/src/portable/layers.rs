@@ -1,25 +1,28 @@
 use candle_core::{DType, Module, Tensor};
+use rayon::prelude::*;
 
 use super::{CandleResult as Result, accumulate, parameter};
-use crate::shapes::sinusoid;
+use crate::shapes::sinusoids;
 use crate::{Dropout, InputGradient, Linear, Norm, Normalised, Sentences, Slot};
 
-/// A tensor of the same shape and device, from a function of row and column.
-fn like(shape: &Tensor, value: impl Fn(usize, usize) -> f32) -> Result<Tensor> {
-    let (rows, columns) = shape.dims2()?;
-    let values = (0..rows * columns).map(|index| value(index / columns, index % columns)).collect();
-    Tensor::from_vec(values, (rows, columns), shape.device())
-}
-
 fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {
-    values * like(values, |row, column| dropout.row(row).factor(column))?
+    if dropout.threshold == 0 {
+        return Ok(values.clone());
+    }
+    let mut factors = vec![0f32; values.elem_count()];
+    factors.par_chunks_mut(values.dim(1)?).enumerate().for_each(|(row, factors)| {
+        let mask = dropout.row(row);
+        factors.iter_mut().enumerate().for_each(|(column, factor)| *factor = mask.factor(column));
+    });
+    values * Tensor::from_vec(factors, values.shape(), values.device())?
 }
 
 pub fn embed(parameters: &Tensor, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Tensor> {
-    let ids = Tensor::new(text.ids.as_slice(), parameters.device())?;
-    let words = candle_nn::Embedding::new(parameter(parameters, table)?, table.columns).forward(&ids)?;
-    let positions = like(&words, |row, column| sinusoid(text.positions[row] as usize, column, table.columns))?;
-    drop_out(&((words * (table.columns as f64).sqrt())? + positions)?, dropout)
+    let (width, device) = (table.columns, parameters.device());
+    let look_up = |table, rows: &[u32]| candle_nn::Embedding::new(table, width).forward(&Tensor::new(rows, device)?);
+    let sinusoids = Tensor::from_vec(sinusoids(text.longest(), width), ((), width), device)?;
+    let words = look_up(parameter(parameters, table)?, &text.ids)?;
+    drop_out(&((words * (width as f64).sqrt())? + look_up(sinusoids, &text.positions)?)?, dropout)
 }
 
 pub fn embed_backward(

@@ -45,7 +45,12 @@ pub fn best_tokens(log_probs: &Tensor, choice: Choice) -> Result<Vec<Candidate>>
         let candidate = |token: u32| Candidate { token, log_prob: row[token as usize] };
         let offered = (0..choice.limit as u32).filter(|token| *token != choice.end && !choice.banned.contains(token));
         let mut others: Vec<_> = offered.map(candidate).collect();
-        others.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob));
+        let order = |a: &Candidate, b: &Candidate| b.log_prob.total_cmp(&a.log_prob).then(a.token.cmp(&b.token));
+        if others.len() > choice.others {
+            others.select_nth_unstable_by(choice.others, order);
+            others.truncate(choice.others);
+        }
+        others.sort_by(order);
         others.resize(choice.others, Candidate { token: choice.end, log_prob: f32::NEG_INFINITY });
         best.push(candidate(choice.end));
         best.extend(others);

@@ -24,6 +24,19 @@ fn every_kernel_matches_candle_with_room_for_a_real_cards_rounding() {
 }
 
 #[test]
+fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
+    let (table, cuda) = (Slot { offset: 0, rows: 70_000, columns: 1 }, Cuda::new(&card(), Precision::F32).unwrap());
+    let (bench, mut logits) = (Bench { backend: &cuda, coarse: false }, vec![0.0; table.rows]);
+    for (token, logit) in [(7, 9.0), (7 + 256, 5.0), (7 + 256 * 260, 8.0), (7 + 512, 5.0), (8, 5.0), (1, 10.0)] {
+        logits[token] = logit;
+    }
+    let (weights, hidden) = (bench.weights(&logits, &[table]).unwrap(), cuda.matrix(&[1.0], 1).unwrap());
+    let choice = Choice { end: 2, others: 7, limit: table.rows, banned: &[1] };
+    let best = cuda.best_tokens(&weights, table, &hidden, choice).unwrap();
+    assert_eq!(Vec::from_iter(best.iter().map(|found| found.token)), [2, 7, 7 + 256 * 260, 8, 263, 519, 0, 3]);
+}
+
+#[test]
 fn a_small_card_makes_logits_in_chunks() {
     let (mut small, case) = (card(), OutputCase { shape: [11, 131, 10] });
     small.properties.total_bytes = 64 * 4 * 192 * 4;
@@ -76,6 +89,10 @@ impl<L: Fn(&mut Launch) -> bool + Send + Sync, G: Fn(&mut Gemm) + Send + Sync> D
     fn launch(&self, launch: &Launch) -> Result<()> {
         let mut launch = launch.clone();
         if (self.launch)(&mut launch) { self.device.launch(&launch) } else { Ok(()) }
+    }
+
+    fn wait(&self, work: &str) -> Result<()> {
+        self.device.wait(work)
     }
 
     fn gemm(&self, gemm: &Gemm) -> Result<()> {
