@@ -4,8 +4,8 @@
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
 #include <mma.h>
-// Asking for four blocks at once sets the budget of registers. Left to itself, the compiler spills a few.
-#define KERNEL(name, threads, ...) extern "C" __global__ void __launch_bounds__(threads, 4) name(__VA_ARGS__)
+// Asking for some blocks at once sets the budget of registers. Left to itself, the compiler spills a few.
+#define KERNEL(name, threads, ...) extern "C" __global__ void __launch_bounds__(threads, 3 + BF16) name(__VA_ARGS__)
 #endif
 
 #include "eight.cuh"
