@@ -90,7 +90,7 @@ fn patience_and_divergence_end_a_training_where_they_do_on_the_cpu() {
 #[test]
 fn a_full_card_splits_the_same_rows_further() {
     let (mut project, options) = (project(), "train.precision=f32 batch.tokens=1200 train.updates=2");
-    project.variables.insert("SIMULATED_FREE_MEMORY", "1800000".into());
+    project.variables.insert("SIMULATED_FREE_MEMORY", "3000000".into());
     let report = project.run(&format!("--until train {options}"));
     assert!(report.stderr.contains("memory ran out"), "{}", report.stderr);
     assert_follows_the_cpu(&project, options, 1e-4);

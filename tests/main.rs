@@ -2,6 +2,7 @@
 
 mod cache;
 mod cleaning;
+mod compare;
 mod corpus;
 mod cuda;
 mod decoding;
@@ -20,3 +21,4 @@ mod property;
 mod real_data;
 mod real_formats;
 mod training;
+mod variants;

@@ -83,7 +83,9 @@ fn every_shipped_pipeline_is_built_in_and_plans_anywhere() {
     let names: Vec<_> =
         listed["pipelines"].as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()).collect();
     let files = list(&Path::new(env!("CARGO_MANIFEST_DIR")).join("pipelines"));
-    assert_eq!(names, files.iter().map(|path| path.file_stem().unwrap()).collect::<Vec<_>>());
+    let mut stems: Vec<_> = files.iter().map(|path| path.file_stem().unwrap()).collect();
+    stems.sort();
+    assert_eq!(names, stems);
     for name in names {
         assert!(project.pipe(&format!("plan {name}")).ok().stdout.contains("score: waits for decode"));
     }

@@ -2,7 +2,10 @@
 
 use std::fs;
 
+use std::collections::BTreeSet;
+
 use pipe_contract::Digest;
+use serde_json::Value;
 
 use crate::harness::*;
 
@@ -14,22 +17,43 @@ fn lines(bytes: &[u8], range: std::ops::Range<usize>) -> Vec<u8> {
     bytes.split_inclusive(|byte| *byte == b'\n').take(range.end).skip(range.start).flatten().copied().collect()
 }
 
-#[test]
-#[ignore = "needs ../shared"]
-fn bleu_equals_sacrebleu_on_three_wmt14_systems() {
-    for (system, bleu) in
-        [("uedin-stanford-unconstrained.3539", 20.6091), ("eubridge.3497", 20.5752), ("rbmt1.0", 13.8945)]
-    {
-        let mut command =
-            Project::empty().command(&format!("score --json --ref newstest2014-ref.en-de newstest2014.{system}.en-de"));
-        let found = Answer::of(command.current_dir(shared("data/wmt14-submissions"))).ok().json();
-        assert!((found["bleu"]["score"].as_f64().unwrap() - bleu).abs() < 5e-5, "{found}");
-    }
+const SYSTEMS: [&str; 3] = [
+    "newstest2014.uedin-stanford-unconstrained.3539.en-de",
+    "newstest2014.eubridge.3497.en-de",
+    "newstest2014.rbmt1.0.en-de",
+];
+
+fn on_submissions(line: &str) -> Value {
+    let mut command = Project::empty().command(&format!("{line} --json --ref newstest2014-ref.en-de"));
+    Answer::of(command.current_dir(shared("data/wmt14-submissions"))).ok().json()
 }
 
 #[test]
 #[ignore = "needs ../shared"]
-fn the_papers_pipeline_runs_to_a_score_on_archives_with_the_real_names() {
+fn both_bleus_equal_sacrebleu_and_moses_on_three_wmt14_systems() {
+    for (system, [bleu, papers]) in SYSTEMS.iter().zip([[20.6091, 21.99], [20.5752, 22.10], [13.8945, 14.67]]) {
+        let found = on_submissions(&format!("score {system} --metric bleu --metric bleu-paper --language de"));
+        assert!((found["bleu"]["score"].as_f64().unwrap() - bleu).abs() < 5e-5, "{found}");
+        assert!((found["bleu-paper"]["score"].as_f64().unwrap() - papers).abs() < 0.05, "{found}");
+    }
+}
+
+/// The expected values are those of sacreBLEU 2.6.0's `--paired-bs`, with 10,000 samples.
+#[test]
+#[ignore = "needs ../shared"]
+fn the_bootstrap_agrees_with_sacrebleu() {
+    let found = on_submissions(&format!("compare {} --metric bleu --metric chrf --samples 10000", SYSTEMS.join(" ")));
+    let expected =
+        [("bleu", [0.6146, 0.6009, 0.4923], [0.3310, 0.0001]), ("chrf", [0.4569, 0.4581, 0.3969], [0.0765, 0.0001])];
+    for (metric, margins, p_values) in expected {
+        let of = |system: usize, name: &str| found["systems"][system]["scores"][metric][name].as_f64().unwrap();
+        assert!((0..3).all(|system| (of(system, "margin") / margins[system] - 1.0).abs() < 0.04), "{found}");
+        assert!((1..3).all(|system| (of(system, "p_value") - p_values[system - 1]).abs() < 0.02), "{found}");
+    }
+}
+
+/// Serves stand-ins for WMT14's archives, and gives the settings that point at them.
+fn wmt14_stand_in() -> (Server, String) {
     let europarl = |language: &str, range| lines(&data(&format!("europarl-20k/train.{language}")), range);
     let corpus = |stem: &str, range: std::ops::Range<usize>| {
         let (de, en) = (format!("{stem}.de-en.de"), format!("{stem}.de-en.en"));
@@ -55,7 +79,31 @@ fn the_papers_pipeline_runs_to_a_score_on_archives_with_the_real_names() {
     let moved = files.map(|(name, bytes)| {
         format!("download.files.{name}={{url='{}/{name}',sha256='{}'}}", server.url, Digest::of(bytes))
     });
-    let options = expand(&format!("{} train.updates=2 train.checkpoint_every=1 batch.tokens=400", moved.join(" ")));
+    (server, moved.join(" "))
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn every_shipped_pipeline_and_variant_passes_a_smoke_test_with_a_model_of_its_own() {
+    let ((_server, moved), mut project) = (wmt14_stand_in(), Project::empty());
+    project.variables.insert("PIPE_MIRROR", shared("data").into());
+    for file in list(&own("pipelines")) {
+        let name = file.file_stem().unwrap().to_str().unwrap();
+        let options = expand(if name.starts_with("wmt14") { &moved } else { "--offline" });
+        let report = project.pipe(&format!("run {name} --smoke --json {options}")).ok().report();
+        let of_stage = |stage: &'static str| report.steps().iter().filter(move |step| step["stage"] == stage);
+        let models: BTreeSet<_> = of_stage("train").map(|step| step["path"].as_str()).collect();
+        let expected =
+            [("wmt14-ablations", 20), ("multi30k-ablations", 12)].into_iter().find(|(known, _)| *known == name);
+        assert_eq!([models.len(), of_stage("score").count()], [expected.map_or(1, |(_, count)| count); 2], "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_papers_pipeline_runs_to_a_score_on_archives_with_the_real_names() {
+    let (_server, moved) = wmt14_stand_in();
+    let options = expand(&format!("{moved} train.updates=2 train.checkpoint_every=1 batch.tokens=400"));
     let report = Project::empty().pipe(&format!("run wmt14-en-de --json {options}")).ok().report();
     assert_eq!(report.metric("corpus", "train") + report.metric("corpus", "dropped"), 20_000.0);
     assert_eq!(report.metric("train", "parameters"), 63_082_496.0);
@@ -88,7 +136,9 @@ fn pytorch_pyarrow_and_tokenizers_read_what_pipe_writes_and_pipe_reads_pytorchs_
     project.write("text.de", lines(&data("newstest/newstest2013.de"), 0..40));
     let theirs = "text.en text.de --vocab 900 --steps 3 --untimed 1 --warmup 2 --batch-tokens 300 --out theirs";
     Answer::of(python(&project).arg(own("benchmarks/peers/torch_train.py")).args(theirs.split(' '))).ok();
-    for model in [report.folder("average"), project.path("theirs")] {
+    let unusual = expand("train.model.positions=learned train.model.scale_attention=false --until train");
+    let unusual = Answer::of(run.args(unusual.split(' '))).ok().report();
+    for model in [report.folder("average"), unusual.folder("train"), project.path("theirs")] {
         let oracle = Answer::of(
             python(&project).arg(own("benchmarks/peers/torch_score.py")).arg(&model).args(["text.en", "text.de"]),
         );

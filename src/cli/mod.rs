@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod compare;
 mod doctor;
 mod gc;
 mod init;
@@ -43,6 +44,7 @@ enum Action {
     Translate(translate::Translate),
     Rescore(rescore::Rescore),
     Score(score::Score),
+    Compare(compare::Compare),
     Gc(gc::Gc),
     Pin(pin::Pin),
     Verify(verify::Verify),
@@ -63,6 +65,7 @@ impl Command {
             Action::Translate(command) => command.run(),
             Action::Rescore(command) => command.run(),
             Action::Score(command) => command.run(),
+            Action::Compare(command) => command.run(places),
             Action::Gc(command) => command.run(places),
             Action::Pin(command) => command.run(places),
             Action::Verify(command) => command.run(places),

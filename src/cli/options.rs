@@ -6,8 +6,9 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use clap::{Args, ValueEnum};
 use pipe_contract::{Device, Engine, Error, Machine, Result};
 use pipe_model::{Card, CpuPath, Precision, Runtime, Translator};
-use pipe_runner::{Catalogue, Pipeline, Selection};
+use pipe_runner::{Catalogue, Family, Pipeline, Selection};
 use pipe_store::Store;
+use pipe_text::{Metric, Scorer, Tokenize};
 use serde::de::DeserializeOwned;
 
 use crate::screen;
@@ -16,8 +17,10 @@ macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),*] };
 }
 
-pub const CATALOGUE: Catalogue =
-    Catalogue { stages: pipe_stages::STAGES, built_in: built_in!["demo", "multi30k", "wmt14-en-de"] };
+pub const CATALOGUE: Catalogue = Catalogue {
+    stages: pipe_stages::STAGES,
+    built_in: built_in!["demo", "multi30k", "multi30k-ablations", "wmt14-ablations", "wmt14-en-de", "wmt14-en-de-big"],
+};
 
 /// Parses a flag as a pipeline's setting of the same type is parsed.
 pub fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
@@ -62,11 +65,75 @@ pub struct Which {
     /// Override a setting; VALUE is TOML, or else a string
     #[arg(long = "set", value_name = "STEP.KEY=VALUE")]
     pub overrides: Vec<String>,
+    /// A trial of every step, on a slice of the data with a small model, under keys of its own
+    #[arg(long)]
+    smoke: bool,
 }
 
 impl Which {
-    pub fn load(&self, store: &Store) -> Result<Pipeline> {
-        CATALOGUE.load(&self.pipeline, &self.overrides, store)
+    pub fn load(&self, store: &Store) -> Result<Family> {
+        let mut family = CATALOGUE.load(&self.pipeline, &self.overrides, store)?;
+        family.smoke = self.smoke;
+        Ok(family)
+    }
+}
+
+/// As large as a pipeline file can write it.
+pub fn seed() -> RangedU64ValueParser<u64> {
+    RangedU64ValueParser::new().range(..=i64::MAX as u64)
+}
+
+#[derive(Args)]
+pub struct Members {
+    /// Only these variants; `base` is the pipeline without one [default: all]
+    #[arg(long = "variant", value_name = "NAME", value_delimiter = ',')]
+    variants: Vec<String>,
+    /// One training for each [default: the pipeline's seed]
+    #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = seed())]
+    seeds: Vec<u64>,
+}
+
+impl Members {
+    pub fn of(&self, family: &Family) -> Result<Vec<Pipeline>> {
+        family.members(&self.variants, &self.seeds)
+    }
+}
+
+#[derive(Args)]
+pub struct Member {
+    #[arg(long, value_name = "NAME", default_value = Family::BASE)]
+    variant: String,
+    /// One of a run's --seeds [default: the pipeline's seed]
+    #[arg(long, value_name = "N", value_parser = seed())]
+    seed: Option<u64>,
+}
+
+impl Member {
+    pub fn of(&self, family: &Family) -> Result<Pipeline> {
+        family.member(&self.variant, self.seed)
+    }
+}
+
+/// For files. A pipeline has the same as settings of its `score` step.
+#[derive(Args)]
+pub struct Scoring {
+    /// Repeat it for several [default: bleu, or the first pipeline's]
+    #[arg(long = "metric", value_name = "METRIC", value_parser = one_of::<Metric>(&["bleu", "bleu-paper", "chrf"]))]
+    pub metrics: Vec<Metric>,
+    /// How `bleu` splits the words of files
+    #[arg(long, default_value = "13a", value_parser = one_of::<Tokenize>(&["13a", "intl", "char", "none"]))]
+    tokenize: Tokenize,
+    /// Ignore the case of files
+    #[arg(long)]
+    lowercase: bool,
+    /// The files' language, which `bleu-paper` needs
+    #[arg(long, value_name = "CODE")]
+    language: Option<String>,
+}
+
+impl Scoring {
+    pub fn scorer(&self) -> Scorer {
+        Scorer { tokenize: self.tokenize, lowercase: self.lowercase, language: self.language.clone() }
     }
 }
 
@@ -85,7 +152,7 @@ pub struct Steps {
 
 impl Steps {
     pub fn selection(&self) -> Selection {
-        Selection { until: [&self.until[..], &self.only].concat(), force: self.force.clone() }
+        Selection { until: [&self.until[..], &self.only].concat(), force: self.force.clone(), ..Selection::default() }
     }
 }
 

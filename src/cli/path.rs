@@ -5,7 +5,7 @@ use pipe_contract::{Error, Result};
 use pipe_runner::{Pipeline, Planner, Reason, Selection, State};
 use pipe_store::{Presence, Record, Store};
 
-use super::options::{Places, Which};
+use super::options::{Member, Places, Which};
 use crate::screen;
 
 /// Print the folder that holds a step's output, or an unfinished training's newest snapshot
@@ -15,12 +15,14 @@ pub struct Path {
     which: Which,
     /// A step, or STEP:OUTPUT such as train:best
     step: String,
+    #[command(flatten)]
+    member: Member,
 }
 
 impl Path {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
-        let pipeline = self.which.load(&store)?;
+        let pipeline = self.member.of(&self.which.load(&store)?)?;
         let Some((step, wanted)) = self.step.split_once(':') else {
             return screen::data(locate(&pipeline, &store, &self.step)?.0.display());
         };
@@ -47,7 +49,8 @@ pub fn locate(pipeline: &Pipeline, store: &Store, step: &str) -> Result<(PathBuf
         }
         .map_err(|error| error.remedy("`pipe run` with the same id rebuilds it, if its files are unchanged"));
     }
-    let planner = Planner::new(pipeline, store, &Selection { until: vec![step.to_owned()], force: Vec::new() }, None)?;
+    let planner =
+        Planner::new(pipeline, store, &Selection { until: vec![step.to_owned()], ..Selection::default() }, None)?;
     let plan = planner.plan()?;
     let planned = &plan[plan.len() - 1];
     if let Some(record) = &planned.record {

@@ -4,7 +4,7 @@ use pipe_runner::{Pipeline, Planner, Selection, State};
 use pipe_store::{Run, Store};
 use serde_json::Value;
 
-use super::options::{CATALOGUE, Places};
+use super::options::{CATALOGUE, Member, Places};
 use crate::screen;
 
 /// Keep a pipeline's results from `gc`, under a name that stands for the pipeline; with no arguments, list the pins
@@ -17,6 +17,8 @@ pub struct Pin {
     /// Override a setting; VALUE is TOML, or else a string
     #[arg(long = "set", value_name = "STEP.KEY=VALUE", requires = "pipeline")]
     overrides: Vec<String>,
+    #[command(flatten)]
+    member: Member,
     /// [default: the run's id]
     #[arg(long, requires = "pipeline")]
     name: Option<String>,
@@ -36,7 +38,7 @@ impl Pin {
                 .remedy(words::suggest(name, pins.iter().map(|pin| &pin.name)))),
             (None, None) => {
                 let row = |pipe_store::Pin { name, run }| {
-                    [name, run.id, run.pipeline, run.overrides.join(" ")].map(Value::from).into()
+                    [name, run.id.clone(), super::runs::title(&run), run.overrides.join(" ")].map(Value::from).into()
                 };
                 let rows: Vec<_> = pins.into_iter().map(row).collect();
                 screen::data(screen::table(&["name", "run", "pipeline", "overrides"], &rows, 200))
@@ -45,7 +47,7 @@ impl Pin {
     }
 
     fn add(&self, store: &Store, wanted: &str) -> Result<()> {
-        let (pipeline, lease) = (CATALOGUE.load(wanted, &self.overrides, store)?, store.lease()?);
+        let (pipeline, lease) = (self.member.of(&CATALOGUE.load(wanted, &self.overrides, store)?)?, store.lease()?);
         let _no_cleaning = lease.pause_cleaning()?;
         let mut run = match pipeline.recorded() {
             Some(recorded) if self.step.is_none() => recorded.clone(),
@@ -74,7 +76,7 @@ impl Pin {
     }
 
     fn cached_steps(&self, pipeline: &Pipeline, store: &Store) -> Result<Run> {
-        let selection = Selection { until: self.step.iter().cloned().collect(), force: Vec::new() };
+        let selection = Selection { until: self.step.iter().cloned().collect(), ..Selection::default() };
         let planner = Planner::new(pipeline, store, &selection, None)?;
         let mut run = planner.to_run();
         for planned in planner.plan()?.iter().filter(|planned| planned.state == State::Cached) {

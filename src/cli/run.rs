@@ -1,10 +1,10 @@
 use clap::Args;
-use pipe_contract::{ErrorKind, Machine, Result, words};
+use pipe_contract::{Error, ErrorKind, Machine, Result, words};
 use pipe_runner::{Execution, Pipeline, RunReport, Status, StepReport};
 use pipe_store::{Presence, Store};
 use serde_json::{Value, json};
 
-use super::options::{Hardware, Places, Steps, Which, count};
+use super::options::{Hardware, Members, Places, Steps, Which, count};
 use crate::{screen, signals};
 
 /// Run what is not cached, and end with the scores and the model's folder
@@ -14,6 +14,8 @@ pub struct Run {
     which: Which,
     #[command(flatten)]
     steps: Steps,
+    #[command(flatten)]
+    members: Members,
     /// Run up to N independent steps side by side; they share the threads
     #[arg(long, value_name = "N", default_value = "1", value_parser = count())]
     jobs: usize,
@@ -25,40 +27,63 @@ pub struct Run {
 }
 
 impl Run {
+    /// Variants and seeds run one after another, and each finds the steps that it shares cached.
     pub fn run(self, places: &Places) -> Result<()> {
         let (stop, store) = (signals::stop_flag()?, places.store()?);
-        let pipeline = self.which.load(&store)?;
+        let (pipelines, mut selection) = (self.members.of(&self.which.load(&store)?)?, self.steps.selection());
+        for pipeline in &pipelines {
+            selection.until.iter().chain(&selection.force).try_for_each(|step| pipeline.position(step).map(drop))?;
+        }
         let machine = Machine { mirror: places.mirror(), ..self.hardware.machine()? };
-        pipeline.notice().inspect(|notice| screen::message(words::printable(notice)));
-        let execution = Execution {
-            pipeline: &pipeline,
-            store: &store,
-            selection: self.steps.selection(),
-            only: !self.steps.only.is_empty(),
-            machine,
-            jobs: self.jobs,
-            stop: &stop,
-            observer: &screen::Steps::new(&pipeline),
-        };
-        let report = execution.run()?;
-        if let Some(recorded) =
-            pipeline.recorded().filter(|run| run.id != report.id && execution.selection.until.is_empty())
-        {
-            screen::warning(format_args!("run {} read other files than these; this run is {}", recorded.id, report.id));
+        pipelines[0].notice().inspect(|notice| screen::message(words::printable(notice)));
+        let (mut ids, mut steps, mut errors, several) = (Vec::new(), Vec::new(), Vec::new(), pipelines.len() > 1);
+        for pipeline in &pipelines {
+            let label = several.then(|| pipeline.label());
+            label.iter().for_each(|label| screen::message(format_args!("== {label}")));
+            let execution = Execution {
+                pipeline,
+                store: &store,
+                selection: selection.clone(),
+                only: !self.steps.only.is_empty(),
+                machine: machine.clone(),
+                jobs: self.jobs,
+                stop: &stop,
+                observer: &screen::Steps::new(pipeline),
+            };
+            let placed = |error: Error| if several { error.within(pipeline.label()) } else { error };
+            let report = execution.run().map_err(placed)?;
+            if let Some(recorded) = pipeline.recorded().filter(|run| run.id != report.id && selection.until.is_empty())
+            {
+                screen::warning(format_args!(
+                    "run {} read other files than these; this run is {}",
+                    recorded.id, report.id
+                ));
+            }
+            if !self.json {
+                label.iter().try_for_each(|label| screen::data(format_args!("{label}:")))?;
+                show_results(pipeline, &report, &store)?;
+            }
+            steps.extend(report.steps.values().map(|step| step_json(pipeline, &report.id, step, &store)));
+            let ran = report.steps.values().filter(|step| matches!(step.status, Status::Ran(_)));
+            selection.fresh.extend(ran.map(|step| step.key));
+            ids.push(report.id);
+            errors.extend(report.error.map(placed));
+            if errors.last().is_some_and(|error| error.kind == ErrorKind::Interrupted) {
+                break;
+            }
         }
         if self.json {
-            let steps: Vec<_> = report.steps.values().map(|step| step_json(step, &store)).collect();
-            screen::json(&json!({"id": report.id, "pipeline": pipeline.name(), "steps": steps}))?;
-        } else {
-            show_results(&pipeline, &report, &store)?;
+            screen::json(&json!({"id": ids[0], "pipeline": pipelines[0].name(), "steps": steps}))?;
         }
-        report.error.map_or(Ok(()), Err)
+        let messages: Vec<_> = errors.iter().map(|error| error.message.clone()).collect();
+        errors.into_iter().next().map_or(Ok(()), |first| Err(Error { message: messages.join("; "), ..first }))
     }
 }
 
-fn step_json(report: &StepReport, store: &Store) -> Value {
+fn step_json(pipeline: &Pipeline, id: &str, report: &StepReport, store: &Store) -> Value {
     let mut step = json!({
-        "name": report.step.name, "stage": report.step.kind.name, "variant": null, "seed": null,
+        "name": report.step.name, "stage": report.step.kind.name, "run": id,
+        "variant": pipeline.variant(), "seed": pipeline.seed(),
         "key": report.key, "path": null, "seconds": 0.0, "metrics": {},
     });
     let (status, record) = match &report.status {
@@ -108,6 +133,12 @@ fn show_results(pipeline: &Pipeline, report: &RunReport, store: &Store) -> Resul
                 screen::data(format_args!("  {metric} signature: {}", signature.as_str().unwrap_or_default()))?;
             }
         }
+    }
+    if !pipeline.published().is_empty() && of_stage("score").any(|(_, step)| step.record().is_some()) {
+        screen::data(format_args!(
+            "published: {}",
+            words::printable(&super::runs::scores_line(&json!(pipeline.published())))
+        ))?;
     }
     // The model that was decoded, or else the last one made.
     let decoded = of_stage("decode").filter_map(|(_, step)| step.step.source_of("model"));

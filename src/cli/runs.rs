@@ -1,5 +1,6 @@
 use clap::Args;
 use pipe_contract::Result;
+use pipe_store::Run;
 use serde_json::{Value, json};
 
 use super::options::Places;
@@ -34,11 +35,11 @@ impl Runs {
             });
             let (scores, overrides) = (scores.collect::<Vec<_>>().join("; "), run.overrides.join(" "));
             rows.push(
-                [&run.id, &date, &run.pipeline, status, &scores, &overrides, &pinned.join(" ")].map(Value::from).into(),
+                [&run.id, &date, &title(&run), status, &scores, &overrides, &pinned.join(" ")].map(Value::from).into(),
             );
             runs.push(json!({
                 "id": run.id, "date": date, "pipeline": run.pipeline, "overrides": run.overrides,
-                "status": status, "scores": run.scores, "pins": pinned,
+                "variant": run.variant, "seed": run.seed, "smoke": run.smoke, "status": status, "scores": run.scores, "pins": pinned,
             }));
         }
         match self.json {
@@ -50,6 +51,13 @@ impl Runs {
             )),
         }
     }
+}
+
+/// `multi30k:one_head, seed 2`
+pub fn title(run: &Run) -> String {
+    let variant = run.variant.as_ref().map(|name| format!(":{name}")).unwrap_or_default();
+    let seed = run.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
+    format!("{}{variant}{seed}{}", run.pipeline, if run.smoke { ", smoke" } else { "" })
 }
 
 /// `bleu 38.05, chrf 62.10`

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use clap::Args;
 use pipe_contract::Result;
 use pipe_formats::Lines;
-use pipe_text::{Metric, Scorer, Tokenize};
+use pipe_text::{Metric, Scorer};
 use serde_json::json;
 
-use super::options::one_of;
+use super::options::Scoring;
 use crate::screen;
 
 /// Score translations against references, as sacreBLEU does
@@ -18,16 +18,8 @@ pub struct Score {
     references: Vec<PathBuf>,
     /// [default: stdin]
     hypothesis: Option<PathBuf>,
-    /// Repeat it for several
-    #[arg(long = "metric", value_name = "METRIC", default_value = "bleu")]
-    #[arg(value_parser = one_of::<Metric>(&["bleu", "chrf"]))]
-    metrics: Vec<Metric>,
-    /// How BLEU splits words
-    #[arg(long, default_value = "13a", value_parser = one_of::<Tokenize>(&["13a", "intl", "char", "none"]))]
-    tokenize: Tokenize,
-    /// Ignore case
-    #[arg(long)]
-    lowercase: bool,
+    #[command(flatten)]
+    scoring: Scoring,
     /// Print one JSON document, with scores at full precision
     #[arg(long)]
     json: bool,
@@ -46,9 +38,11 @@ impl Score {
         for (path, lines) in self.references.iter().zip(&references) {
             Scorer::check_counts(&hypotheses, lines).map_err(|error| error.within(path.display()))?;
         }
-        let scorer = Scorer { tokenize: self.tokenize, lowercase: self.lowercase };
+        let (scorer, wanted) = (self.scoring.scorer(), &self.scoring.metrics[..]);
+        let metrics = if wanted.is_empty() { &[Metric::Bleu] } else { wanted };
+        scorer.caution(metrics, references.iter().flatten()).inspect(|caution| screen::warning(caution));
         let score = |metric: &Metric| Ok((*metric, scorer.corpus(*metric, &hypotheses, &references)?));
-        let scores: Vec<_> = self.metrics.iter().map(score).collect::<Result<_>>()?;
+        let scores: Vec<_> = metrics.iter().map(score).collect::<Result<_>>()?;
         if self.json {
             return screen::json(&scores.iter().map(|(metric, score)| (metric.name(), json!(score))).collect());
         }

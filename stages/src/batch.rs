@@ -4,7 +4,7 @@ use pipe_contract::*;
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 use pipe_text::Subwords;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::batching::Batching;
 use crate::{at_least, kind};
@@ -35,6 +35,10 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
 impl Stage for Batch {
     fn keyed_settings(&self) -> Value {
         keyed(self)
+    }
+
+    fn smoke_settings(&self) -> Value {
+        json!({"tokens": (self.tokens / 32).max(self.max_length + 1).min(self.tokens)})
     }
 
     fn inputs(&self) -> Vec<Input> {

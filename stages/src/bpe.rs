@@ -4,7 +4,7 @@ use pipe_contract::*;
 use pipe_tables::TableReader;
 use pipe_text::{Subwords, WordCounts};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::kind;
 
@@ -41,6 +41,10 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
 impl Stage for Bpe {
     fn keyed_settings(&self) -> Value {
         keyed(self)
+    }
+
+    fn smoke_settings(&self) -> Value {
+        json!({"vocab_size": WordCounts::SMALLEST_VOCABULARY + (self.vocab_size - WordCounts::SMALLEST_VOCABULARY) / 32})
     }
 
     fn inputs(&self) -> Vec<Input> {

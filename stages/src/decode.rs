@@ -9,7 +9,7 @@ use pipe_contract::*;
 use pipe_model::{Precision, Runtime, Search, Translator};
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{at_least, kind};
 
@@ -50,6 +50,11 @@ fn saved_part(names: &[String], start: usize) -> Option<(usize, &String)> {
 impl Stage for Decode {
     fn keyed_settings(&self) -> Value {
         keyed(self)
+    }
+
+    fn smoke_settings(&self) -> Value {
+        let Search { extra_length, min_length, max_length, .. } = self.search;
+        json!({"extra_length": extra_length / 10, "max_length": max_length.map(|most| (most / 10).max(min_length))})
     }
 
     fn inputs(&self) -> Vec<Input> {

@@ -11,10 +11,13 @@ mod epochs;
 pub mod insight;
 mod score;
 mod train;
+mod translated;
 
 use pipe_contract::{Error, Result, SettingError, StageKind};
 
 pub use decode::first_translations;
+pub use score::scoring_of;
+pub use translated::Translated;
 
 pub const STAGES: &[StageKind] =
     &[download::KIND, corpus::KIND, bpe::KIND, batch::KIND, train::KIND, average::KIND, decode::KIND, score::KIND];

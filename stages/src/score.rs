@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use pipe_contract::*;
 use pipe_tables::schemas::{self, Kind};
-use pipe_tables::{Cell, TableReader, TableWriter};
+use pipe_tables::{Cell, TableWriter};
 use pipe_text::{Metric, Scorer, Tokenize};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::kind;
+use crate::{Translated, kind};
 
 pub const KIND: StageKind = StageKind { name: "score", version: 1, configure };
 
@@ -20,11 +20,17 @@ struct Score {
     metrics: Vec<Metric>,
     tokenize: Tokenize,
     lowercase: bool,
+    language: Option<String>,
 }
 
 impl Default for Score {
     fn default() -> Self {
-        Self { metrics: vec![Metric::Bleu, Metric::Chrf], tokenize: Tokenize::default(), lowercase: false }
+        Self {
+            metrics: vec![Metric::Bleu, Metric::Chrf],
+            tokenize: Tokenize::default(),
+            lowercase: false,
+            language: None,
+        }
     }
 }
 
@@ -33,31 +39,27 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     score.metrics.sort();
     score.metrics.dedup();
     SettingError::unless(!score.metrics.is_empty(), "metrics", "names no metric")?;
+    for metric in &score.metrics {
+        let unusable =
+            |error: Error| SettingError { remedy: error.remedy, ..SettingError::new("language", error.message) };
+        score.scorer().signature(*metric, 1).map_err(unusable)?;
+    }
     Ok(Box::new(score))
 }
 
-#[derive(Default)]
-struct Texts {
-    hypotheses: Vec<String>,
-    /// For each hypothesis.
-    references: Vec<Vec<String>>,
-}
-
-impl Texts {
-    /// A list for each place among the references. A row with fewer repeats its last, which changes no score.
-    fn reference_streams(&self) -> Vec<Vec<String>> {
-        let stream = |place: usize| self.references.iter().map(|own| own[place.min(own.len() - 1)].clone()).collect();
-        (0..self.references.iter().map(Vec::len).max().unwrap_or(0)).map(stream).collect()
-    }
+/// How a step scores, if it is of this stage.
+pub fn scoring_of(kind: &StageKind, stage: &dyn Stage) -> Option<(Scorer, Vec<Metric>)> {
+    let score: Score = serde_json::from_value(stage.keyed_settings()).ok().filter(|_| kind.name == KIND.name)?;
+    Some((score.scorer(), score.metrics))
 }
 
 impl Score {
     fn scorer(&self) -> Scorer {
-        Scorer { tokenize: self.tokenize, lowercase: self.lowercase }
+        Scorer { tokenize: self.tokenize, lowercase: self.lowercase, language: self.language.clone() }
     }
 
     /// As `pipe score --json` prints them.
-    fn scores(&self, texts: &Texts) -> Result<Value> {
+    fn scores(&self, texts: &Translated) -> Result<Value> {
         let references = texts.reference_streams();
         let score = |metric| self.scorer().corpus(metric, &texts.hypotheses, &references);
         self.metrics.iter().map(|metric| Ok((metric.name(), json!(score(*metric)?)))).collect()
@@ -89,31 +91,21 @@ impl Stage for Score {
         let per_metric = self.metrics.iter().map(|metric| (metric.name(), Kind::Real));
         let columns: Vec<_> = schemas::SENTENCE_SCORES.iter().copied().chain(per_metric).collect();
         let mut sentences = TableWriter::create(&job.output.join("sentences.parquet"), &columns)?;
-        let (mut all, mut by_set) = (Texts::default(), BTreeMap::<String, Texts>::new());
-        for chunk in
-            TableReader::open(job.input("translations"), &["id", "set", "hypothesis", "reference", "more_references"])?
+        let ((all, labels), scorer) = (Translated::read_with_labels(job.input("translations"))?, self.scorer());
+        scorer.caution(&self.metrics, all.references.iter().flatten()).inspect(|caution| job.progress.warn(caution));
+        let cells = |(row, (id, set)): (usize, &'_ (u64, String))| -> Result<(u64, String, Vec<f64>)> {
+            let score = |metric: &Metric| scorer.sentence(*metric, &all.hypotheses[row], &all.references[row]);
+            Ok((*id, set.clone(), self.metrics.iter().map(score).collect::<Result<_>>()?))
+        };
+        let mut by_set = BTreeMap::<String, Translated>::new();
+        for (row, (id, set, scores)) in
+            labels.par_iter().enumerate().map(cells).collect::<Result<Vec<_>>>()?.into_iter().enumerate()
         {
-            let chunk = chunk?;
-            let (ids, sets) = (chunk.wholes("id")?, chunk.texts("set")?);
-            let (hypotheses, mut references) = (chunk.texts("hypothesis")?, chunk.text_lists("more_references")?);
-            references
-                .iter_mut()
-                .zip(chunk.texts("reference")?)
-                .for_each(|(all, first)| all.insert(0, first.to_owned()));
-            let cells = |row: usize| {
-                let scores = self
-                    .metrics
-                    .iter()
-                    .map(|metric| self.scorer().sentence(*metric, hypotheses[row], &references[row]));
-                [Cell::Whole(ids[row]), Cell::Text(sets[row])].into_iter().chain(scores.map(Cell::Real)).collect()
-            };
-            for (row, cells) in (0..ids.len()).into_par_iter().map(cells).collect::<Vec<Vec<_>>>().iter().enumerate() {
-                sentences.push(cells)?;
-                for texts in [&mut all, by_set.entry(sets[row].to_owned()).or_default()] {
-                    texts.hypotheses.push(hypotheses[row].to_owned());
-                    texts.references.push(references[row].clone());
-                }
-            }
+            let labels = [Cell::Whole(id), Cell::Text(&set)];
+            sentences.push(&labels.into_iter().chain(scores.into_iter().map(Cell::Real)).collect::<Vec<_>>())?;
+            let own = by_set.entry(set).or_default();
+            own.hypotheses.push(all.hypotheses[row].clone());
+            own.references.push(all.references[row].clone());
         }
         sentences.finish()?;
 

@@ -10,7 +10,7 @@ use pipe_contract::{Error, OnPath, Outcome, Result, words};
 use pipe_query::Rows;
 use serde_json::{Value, json};
 
-use super::options::{Places, Which};
+use super::options::{Member, Places, Which};
 use crate::screen;
 use lineage::Trail;
 use statistics::Statistics;
@@ -24,6 +24,8 @@ pub struct Inspect {
     #[command(flatten)]
     which: Which,
     step: Option<String>,
+    #[command(flatten)]
+    member: Member,
     /// A query; each table is named by its file's stem
     #[arg(long, value_name = "QUERY")]
     sql: Option<String>,
@@ -69,7 +71,7 @@ impl Inspect {
             return self.show(&Subject::of_file(Path::new(&self.which.pipeline))?, None);
         };
         let store = places.store()?;
-        let pipeline = self.which.load(&store)?;
+        let pipeline = self.member.of(&self.which.load(&store)?)?;
         let trail = Trail { pipeline: &pipeline, store: &store, step: &pipeline.steps[pipeline.position(step)?] };
         // A row of a training's metrics is an update.
         if let Some(update) = self.update.or(self.row.filter(|_| trail.step.kind.name == "train").map(u64::from)) {

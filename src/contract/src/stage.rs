@@ -30,6 +30,16 @@ pub trait Stage: Send + Sync {
         false
     }
 
+    /// Whether it has a setting `seed`, which `--seeds` varies.
+    fn is_seeded(&self) -> bool {
+        false
+    }
+
+    /// The settings that make it a trial of seconds. Sizes are scaled, not replaced, so that variants still differ.
+    fn smoke_settings(&self) -> Value {
+        Value::Null
+    }
+
     /// Whether its metrics are the scores that a run ends with.
     fn makes_scores(&self) -> bool {
         false

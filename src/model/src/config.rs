@@ -8,6 +8,13 @@ use serde_json::Value;
 
 use crate::layout::Layout;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Positions {
+    Sinusoidal,
+    Learned,
+}
+
 /// A model's shape, as in `config.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,6 +26,10 @@ pub struct Config {
     pub heads: usize,
     pub d_k: Option<usize>,
     pub d_v: Option<usize>,
+    /// Unset, they are sinusoids.
+    pub positions: Option<Positions>,
+    /// Whether attention's scores are divided by `√d_k`, as they are if it is unset.
+    pub scale_attention: Option<bool>,
     pub pad_id: u32,
     pub bos_id: u32,
     pub eos_id: u32,
@@ -57,7 +68,12 @@ impl Config {
 
     pub(crate) fn attention_heads(&self) -> Heads {
         let even_share = self.d_model / self.heads;
-        Heads { count: self.heads, d_k: self.d_k.unwrap_or(even_share), d_v: self.d_v.unwrap_or(even_share) }
+        Heads {
+            count: self.heads,
+            d_k: self.d_k.unwrap_or(even_share),
+            d_v: self.d_v.unwrap_or(even_share),
+            scaled: self.scale_attention != Some(false),
+        }
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self> {

@@ -44,7 +44,7 @@ impl<B: Backend> NextTokens for Incremental<'_, B> {
             histories.push(earlier.iter().copied().chain([row]));
             sources.push(self.source.rows(extension.sentence).map(|row| row as u32));
         }
-        let mut input = backend.embed(weights, layout.table, &tokens, Dropout::none(&tokens))?;
+        let mut input = backend.embed(weights, layout.embeddings[1], &tokens, Dropout::none(&tokens))?;
         for (sublayer, cache) in layout.decoder.iter().zip(&mut self.caches) {
             let inner = match sublayer.branch {
                 Branch::FeedForward { expand } => backend.linear(weights, expand, &input, true)?,

@@ -1,10 +1,13 @@
 //! Where each tensor lies in the one flat vector of parameters, and how it starts.
 
 use pipe_contract::Random;
-use pipe_ops::{Heads, Linear, Norm, Slot};
+use pipe_ops::{Embedding, Heads, Linear, Norm, Slot};
 use rayon::prelude::*;
 
-use crate::Config;
+use crate::{Config, Positions};
+
+/// The rows of a learned table of positions.
+const POSITIONS: usize = 1024;
 
 /// One `LayerNorm(x + Dropout(branch(x)))`.
 pub struct Sublayer {
@@ -46,6 +49,8 @@ pub struct Layout {
     pub heads: Heads,
     /// Both embeddings and the output layer.
     pub table: Slot,
+    /// The encoder's and the decoder's.
+    pub embeddings: [Embedding; 2],
     pub encoder: Vec<Sublayer>,
     pub decoder: Vec<Sublayer>,
     /// In order, with no gaps.
@@ -62,8 +67,14 @@ impl Layout {
         plan.matrices.push(table);
         let encoder = plan.stack("encoder", &[("self_attn", Keys::OwnSentence)]);
         let decoder = plan.stack("decoder", &[("self_attn", Keys::EarlierPositions), ("encoder_attn", Keys::Source)]);
+        let embeddings = ["encoder", "decoder"].map(|side| {
+            let learned = || {
+                plan.tensor(format!("{side}.embed_positions.weight"), vec![POSITIONS, config.d_model], Start::Embedding)
+            };
+            Embedding { words: table, positions: (config.positions == Some(Positions::Learned)).then(learned) }
+        });
         let (length, Plan { tensors, matrices, .. }) = (plan.length(), plan);
-        Self { heads: config.attention_heads(), table, encoder, decoder, tensors, matrices, length }
+        Self { heads: config.attention_heads(), table, embeddings, encoder, decoder, tensors, matrices, length }
     }
 
     /// Each tensor with its own part of `values`.

@@ -19,7 +19,7 @@ mod translator;
 
 pub use batch::{Batch, Pair};
 pub use card::listed_card;
-pub use config::Config;
+pub use config::{Config, Positions};
 pub use folder::ModelFolder;
 pub use learner::{Learner, Measured, Origin, Regularisation};
 pub use network::Network;

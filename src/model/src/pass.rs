@@ -23,6 +23,11 @@ struct Stack<'a, Matrix> {
 }
 
 impl<Matrix> Stack<'_, Matrix> {
+    /// 0 for the encoder, 1 for the decoder.
+    fn side(&self) -> usize {
+        self.memory.is_some().into()
+    }
+
     fn keys<'a>(&'a self, over: Keys, input: &'a Matrix) -> (&'a Matrix, &'a Sentences) {
         self.memory.filter(|_| over == Keys::Source).unwrap_or((input, self.text))
     }
@@ -80,12 +85,12 @@ impl<'a, B: Backend> Pass<'a, B> {
     /// Site 0 of a stack is its embedding, and its sub-layers follow.
     fn dropout<'s>(&self, stack: &Stack<'s, B::Matrix>, site: usize) -> Dropout<'s> {
         let Regularisation { dropout, seed, update, .. } = self.regularisation;
-        Dropout::new(dropout, seed, update, 2 * site as u64 + u64::from(stack.memory.is_some()), stack.text)
+        Dropout::new(dropout, seed, update, 2 * site as u64 + stack.side() as u64, stack.text)
     }
 
     fn forward(&self, stack: &Stack<B::Matrix>, mut tape: Option<&mut Tape<B>>) -> Result<B::Matrix> {
         let Self { backend, weights, layout, .. } = *self;
-        let mut input = backend.embed(weights, layout.table, stack.text, self.dropout(stack, 0))?;
+        let mut input = backend.embed(weights, layout.embeddings[stack.side()], stack.text, self.dropout(stack, 0))?;
         for (index, sublayer) in stack.sublayers.iter().enumerate() {
             let (inner, projections) = match sublayer.branch {
                 Branch::FeedForward { expand } => (backend.linear(weights, expand, &input, true)?, None),
@@ -152,7 +157,13 @@ impl<'a, B: Backend> Pass<'a, B> {
                 }
             };
         }
-        backend.embed_backward(gradients, layout.table, stack.text, self.dropout(stack, 0), &d_output)?;
+        backend.embed_backward(
+            gradients,
+            layout.embeddings[stack.side()],
+            stack.text,
+            self.dropout(stack, 0),
+            &d_output,
+        )?;
         Ok(d_memory)
     }
 }

@@ -1,19 +1,20 @@
 // A warp takes a token. `output` is [rows, width].
-KERNEL(embed, THREADS, Element* output, const float* table, const float* sinusoids, const unsigned* ids, int rows,
-       int width, float scale, Dropout dropout) {
+KERNEL(embed, THREADS, Element* output, const float* table, const unsigned* ids, const float* positions,
+       int position_count, int rows, int width, float scale, Dropout dropout) {
     Long row = thread_in_grid() / 32;
     if (row >= rows) return;
+    positions += Long(min(int(dropout.positions[row]), position_count - 1)) * width;
     EACH_EIGHT_OF_ROW(column, width) {
         Eight word = load(table + Long(ids[row]) * width + column, width - column);
-        Eight position = load(sinusoids + Long(dropout.positions[row]) * width + column, width - column);
+        Eight position = load(positions + column, width - column);
         Eight factors = mask(dropout, row, column);
         EACH(i) word.at[i] = (word.at[i] * scale + position.at[i]) * factors.at[i];
         store(output + row * width + column, width - column, word);
     }
 }
 
-// A block owns 256 columns of one word. `order` lists the rows by word, and `starts` says where each word's begin.
-KERNEL(embed_backward, THREADS, float* d_table, const Element* d_output, const unsigned* ids, const int* starts,
+// A block owns 256 columns of one row of the table. `order` lists the tokens by row, and `starts` says where each row's begin.
+KERNEL(embed_backward, THREADS, float* d_table, const Element* d_output, const unsigned* owned, const int* starts,
        const unsigned* order, int width, float scale, Dropout dropout) {
     int first = blockIdx.y * THREADS, column = first + 8 * lane();
     Eight sums = {};
@@ -23,6 +24,6 @@ KERNEL(embed_backward, THREADS, float* d_table, const Element* d_output, const u
         EACH(i) sums.at[i] += change.at[i] * factors.at[i];
     }
     float total = across_warps(sums);
-    Long word = ids[order[starts[blockIdx.x]]];
+    Long word = owned[blockIdx.x];
     if (first + int(threadIdx.x) < width) d_table[word * width + first + threadIdx.x] += total * scale;
 }

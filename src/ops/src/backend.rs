@@ -2,7 +2,9 @@ use std::borrow::Cow;
 
 use pipe_contract::Result;
 
-use crate::{Adam, Candidate, Choice, Dropout, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};
+use crate::{
+    Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible,
+};
 
 /// All parameters, and the form of their matrices that products read.
 pub struct Weights<B: Backend> {
@@ -60,13 +62,19 @@ pub trait Backend: Send + Sync + Sized {
     /// Prepares the `matrices` for products. It must follow every change of the values.
     fn pack(&self, weights: &mut Weights<Self>, matrices: &[Slot]) -> Result<()>;
 
-    /// `dropout(table[id] · √width + sinusoid(position))`: `[tokens, width]`
-    fn embed(&self, weights: &Weights<Self>, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Self::Matrix>;
+    /// `dropout(words[id] · √width + positions[position])`: `[tokens, width]`
+    fn embed(
+        &self,
+        weights: &Weights<Self>,
+        tables: Embedding,
+        text: &Sentences,
+        dropout: Dropout,
+    ) -> Result<Self::Matrix>;
 
     fn embed_backward(
         &self,
         gradients: &mut Gradients<Self>,
-        table: Slot,
+        tables: Embedding,
         text: &Sentences,
         dropout: Dropout,
         d_output: &Self::Matrix,

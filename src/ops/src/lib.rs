@@ -17,4 +17,4 @@ pub use cpu::{Cpu, CpuPath, Precision};
 pub use cuda::{Card, Cuda, Properties};
 pub use dropout::Dropout;
 pub use portable::Portable;
-pub use shapes::{Adam, Candidate, Choice, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};
+pub use shapes::{Adam, Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};

@@ -27,6 +27,37 @@ pub struct Linear {
 }
 
 #[derive(Clone, Copy)]
+pub struct Embedding {
+    /// `[vocabulary, width]`
+    pub words: Slot,
+    /// `[positions, width]`, whose last row also serves all later positions. Unset, they are sinusoids.
+    pub positions: Option<Slot>,
+}
+
+/// One table's part in an embedding.
+pub(crate) struct Lookup {
+    pub table: Slot,
+    /// For each token.
+    pub rows: Vec<u32>,
+    pub scale: f32,
+}
+
+impl Embedding {
+    pub(crate) fn scale(self) -> f32 {
+        (self.words.columns as f32).sqrt()
+    }
+
+    /// Of the learned tables.
+    pub(crate) fn lookups(self, text: &Sentences) -> impl Iterator<Item = Lookup> {
+        let positions = self.positions.map(|table| {
+            let rows = text.positions.iter().map(|position| (*position).min(table.rows as u32 - 1)).collect();
+            Lookup { table, rows, scale: 1.0 }
+        });
+        [Lookup { table: self.words, rows: text.ids.clone(), scale: self.scale() }].into_iter().chain(positions)
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Norm {
     /// `[1, width]`
     pub gain: Slot,
@@ -43,6 +74,8 @@ pub struct Heads {
     pub count: usize,
     pub d_k: usize,
     pub d_v: usize,
+    /// Whether scores are divided by `√d_k`.
+    pub scaled: bool,
 }
 
 impl Heads {
@@ -56,7 +89,7 @@ impl Heads {
     }
 
     pub(crate) fn scale(self) -> f32 {
-        (self.d_k as f32).sqrt().recip()
+        if self.scaled { (self.d_k as f32).sqrt().recip() } else { 1.0 }
     }
 
     pub(crate) fn key_columns(self, head: usize) -> Range<usize> {

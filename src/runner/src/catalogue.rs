@@ -9,7 +9,7 @@ use pipe_store::Store;
 
 use crate::definition::Definition;
 use crate::pipeline::{Header, Identity, portable, project_folder};
-use crate::{Pipeline, toml_tree};
+use crate::{Family, Pipeline, toml_tree};
 
 const LOCAL_FOLDER: &str = "pipelines";
 
@@ -52,20 +52,18 @@ impl Source {
 
 impl Catalogue {
     /// `wanted` is a file, a local name, a built-in name, a pin or a run's id, tried in that order.
-    pub fn load(&self, wanted: &str, overrides: &[String], store: &Store) -> Result<Pipeline> {
-        let (mut identity, mut definition) = match self.candidates(wanted, Path::new("")).next() {
+    pub fn load(&self, wanted: &str, overrides: &[String], store: &Store) -> Result<Family> {
+        let (mut identity, definition) = match self.candidates(wanted, Path::new("")).next() {
             Some(source) => (Self::identify(&source, store)?, self.read(&source, &mut Vec::new())?),
             None => match store.pin(wanted)?.map(|pin| pin.run).or(store.run(wanted)?) {
                 Some(run) => Pipeline::restore(run, store)?,
                 None => return Err(self.unknown(wanted)),
             },
         };
-        for written in overrides {
-            definition.overlay(toml_tree::parse_override(written, &working_folder()?)?)?;
-        }
+        let parsed = overrides.iter().map(|written| toml_tree::parse_override(written, &working_folder()?));
         identity.overrides.extend_from_slice(overrides);
         identity.recorded.take_if(|_| !overrides.is_empty());
-        Pipeline::new(identity, definition, self.stages)
+        Family::new(identity, definition, parsed.collect::<Result<_>>()?, self.stages)
     }
 
     /// A local pipeline hides the built-in one of its name.
@@ -118,7 +116,7 @@ impl Catalogue {
                 portable(&fs::canonicalize(path).reading(path)?, &project_folder(store)).display().to_string(),
             ),
         };
-        Ok(Identity { name, lineage, overrides: Vec::new(), recorded: None })
+        Ok(Identity { name, lineage, overrides: Vec::new(), variant: None, seed: None, smoke: false, recorded: None })
     }
 
     /// `children` are the files that led here through `extends`.
@@ -145,7 +143,8 @@ impl Catalogue {
                 return Err(own.error("pipeline.extends", format!("a cycle: {}", cycle.join(" -> "))));
             }
             definition = self.read(parent, children)?;
-            Header::forget_extends(&mut own);
+            Header::forget(&mut definition, "published");
+            Header::forget(&mut own, "extends");
         }
         definition.overlay(own).map(|()| definition)
     }

@@ -83,16 +83,17 @@ pub fn build(definition: &Definition, stages: &'static [StageKind]) -> Result<Ve
     Ok(steps)
 }
 
+pub fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|mark| mark.is_alphanumeric() || "_-".contains(mark))
+}
+
 fn configure(
     definition: &Definition,
     stages: &'static [StageKind],
     name: &str,
     table: &Value,
 ) -> Result<(Step, BTreeMap<String, String>)> {
-    if name == "variants" {
-        return Err(definition.error(name, "this release has no variants").remedy("use `extends` or `--set`"));
-    }
-    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+    if !is_name(name) {
         return Err(definition.error(name, "a step's name has only letters, digits, `_` and `-`"));
     }
     let Value::Object(table) = table else {

@@ -39,7 +39,7 @@ impl<'a> Journal<'a> {
             }
         }
         if latest != self.latest {
-            self.lease.save_latest(&self.pipeline.identity.lineage, &latest)?;
+            self.lease.save_latest(&self.pipeline.lineage(), &latest)?;
             self.latest = latest;
         }
         Ok(())

@@ -12,6 +12,7 @@ mod plan;
 mod reason;
 mod step_run;
 mod toml_tree;
+mod variants;
 
 pub use catalogue::{Catalogue, Listed};
 pub use execute::{Execution, Observer, RunReport, Status, StepReport};
@@ -20,3 +21,4 @@ pub use graph::Step;
 pub use pipeline::Pipeline;
 pub use plan::{Estimate, Planned, Planner, Selection, State};
 pub use reason::Reason;
+pub use variants::Family;

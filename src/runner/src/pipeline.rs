@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::definition::Definition;
-use crate::{Step, graph};
+use crate::{Family, Step, graph};
 
 /// The `[pipeline]` table.
 #[derive(Default, Deserialize)]
@@ -20,6 +20,8 @@ pub(crate) struct Header {
     pub notice: Option<String>,
     /// How many translations a run ends with.
     pub examples: usize,
+    /// What a paper reports for these very settings, by metric. It is not inherited.
+    pub published: BTreeMap<String, f64>,
 }
 
 impl Header {
@@ -33,8 +35,8 @@ impl Header {
         }
     }
 
-    pub fn forget_extends(definition: &mut Definition) {
-        definition.tables.get_mut("pipeline").and_then(Value::as_object_mut).map(|table| table.remove("extends"));
+    pub fn forget(definition: &mut Definition, setting: &str) {
+        definition.tables.get_mut("pipeline").and_then(Value::as_object_mut).map(|table| table.remove(setting));
     }
 }
 
@@ -44,11 +46,16 @@ pub(crate) fn setting_error(definition: &Definition, table: &str, error: Setting
     Error { remedy: error.remedy, ..found }
 }
 
+#[derive(Clone)]
 pub(crate) struct Identity {
     pub name: String,
-    /// Tells apart pipelines of one name. Each lineage has its own latest run.
+    /// Tells apart pipelines of one name.
     pub lineage: String,
     pub overrides: Vec<String>,
+    pub variant: Option<String>,
+    /// If `--seeds` set it.
+    pub seed: Option<u64>,
+    pub smoke: bool,
     /// Set if an id or a pin named it, and nothing was overridden since.
     pub recorded: Option<Run>,
 }
@@ -88,6 +95,29 @@ impl Pipeline {
         &self.identity.name
     }
 
+    /// Unset for the base.
+    pub fn variant(&self) -> Option<&str> {
+        self.identity.variant.as_deref()
+    }
+
+    pub fn seed(&self) -> Option<u64> {
+        self.identity.seed
+    }
+
+    /// Which of its family it is: `one_head, seed 2`.
+    pub fn label(&self) -> String {
+        let seed = self.seed().map(|seed| format!(", seed {seed}")).unwrap_or_default();
+        format!("{}{seed}", self.variant().unwrap_or(Family::BASE))
+    }
+
+    /// Each has its own latest run, which `gc` keeps and reruns are explained against.
+    pub(crate) fn lineage(&self) -> String {
+        match &self.identity {
+            Identity { lineage, variant: None, seed: None, smoke: false, .. } => lineage.clone(),
+            Identity { lineage, smoke, .. } => format!("{lineage}\n{}\nsmoke {smoke}", self.label()),
+        }
+    }
+
     /// The run that an id or a pin stands for. Its results hold whatever has become of the user's files.
     pub fn recorded(&self) -> Option<&Run> {
         self.identity.recorded.as_ref()
@@ -95,6 +125,10 @@ impl Pipeline {
 
     pub fn notice(&self) -> Option<&str> {
         self.header.notice.as_deref()
+    }
+
+    pub fn published(&self) -> &BTreeMap<String, f64> {
+        &self.header.published
     }
 
     pub fn examples(&self) -> usize {
@@ -113,11 +147,14 @@ impl Pipeline {
         let mut definition = self.definition.clone();
         let project = project_folder(store);
         definition.change_folders(|folder| portable(folder, &project));
-        let Identity { name, lineage, overrides, .. } = &self.identity;
+        let Identity { name, lineage, overrides, variant, seed, smoke, .. } = &self.identity;
         Run {
             id: Digest::of_document(&(name, &definition.tables, files)).short(),
             pipeline: name.clone(),
             overrides: overrides.clone(),
+            variant: variant.clone(),
+            seed: *seed,
+            smoke: *smoke,
             started: Store::now(),
             status: "running".to_owned(),
             steps: BTreeMap::new(),
@@ -133,10 +170,8 @@ impl Pipeline {
             .map_err(|cause| Error::usage(format!("the stored pipeline of run {} is damaged: {cause}", run.id)))?;
         let project = project_folder(store);
         definition.change_folders(|folder| project.join(folder));
-        Ok((
-            Identity { name: run.pipeline.clone(), lineage, overrides: run.overrides.clone(), recorded: Some(run) },
-            definition,
-        ))
+        let Run { pipeline: name, overrides, variant, seed, smoke, .. } = run.clone();
+        Ok((Identity { name, lineage, overrides, variant, seed, smoke, recorded: Some(run) }, definition))
     }
 }
 

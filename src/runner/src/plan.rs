@@ -10,11 +10,13 @@ use crate::key::Keyed;
 use crate::{FoundFile, Pipeline, Reason, Step};
 
 /// Which steps a command is about.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selection {
     /// With all that they need. None means every step.
     pub until: Vec<String>,
     pub force: Vec<String>,
+    /// Keys that this command has run already, for another variant or seed. They are not forced again.
+    pub fresh: BTreeSet<Digest>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +62,7 @@ pub struct Planner<'a> {
     targets: BTreeSet<usize>,
     selected: BTreeSet<usize>,
     pub(crate) forced: BTreeSet<usize>,
+    fresh: BTreeSet<Digest>,
     pub(crate) user_files: BTreeMap<PathBuf, UserFile>,
 }
 
@@ -86,8 +89,8 @@ impl<'a> Planner<'a> {
                 user_files.insert(path.clone(), store.user_file(path, lease).map_err(placed)?);
             }
         }
-        let latest = store.latest(&pipeline.identity.lineage)?;
-        Ok(Self { pipeline, store, latest, targets, selected, forced, user_files })
+        let latest = store.latest(&pipeline.lineage())?;
+        Ok(Self { pipeline, store, latest, targets, selected, forced, fresh: selection.fresh.clone(), user_files })
     }
 
     /// The history's entry for this pipeline on these files, before any step.
@@ -131,8 +134,10 @@ impl<'a> Planner<'a> {
         };
         let files: Vec<_> = step.files.iter().map(|(_, found)| self.user_files[&found.path].digest).collect();
         let keyed = planned.keyed.insert(Keyed::new(step, &sources, &files, self.store));
+        let is_forced = self.forced.contains(&index) && !self.fresh.contains(&keyed.trace.key);
+        planned.reasons.retain(|_| is_forced);
         match self.store.record(keyed.trace.key)? {
-            Some(_) if self.forced.contains(&index) => {}
+            Some(_) if is_forced => {}
             Some(record) => match self.store.presence(&record) {
                 Presence::Whole => (planned.state, planned.record) = (State::Cached, Some(record)),
                 Presence::Collected => (planned.state, planned.record) = (State::Collected, Some(record)),

@@ -22,6 +22,13 @@ pub struct Run {
     pub id: String,
     pub pipeline: String,
     pub overrides: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    /// If `--seeds` set it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub smoke: bool,
     pub started: f64,
     pub status: String,
     pub steps: BTreeMap<String, StepTrace>,

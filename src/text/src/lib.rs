@@ -6,5 +6,5 @@ mod metrics;
 mod subwords;
 
 pub use bpe::WordCounts;
-pub use metrics::{Metric, Score, Scorer, Tokenize};
+pub use metrics::{Counts, Metric, Resampled, Score, Scorer, Tokenize};
 pub use subwords::Subwords;

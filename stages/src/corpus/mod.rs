@@ -12,7 +12,7 @@ use pipe_contract::*;
 use pipe_formats::Language;
 use pipe_text::grammar::Split;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::kind;
 use clean::Clean;
@@ -80,6 +80,16 @@ impl Corpus {
 impl Stage for Corpus {
     fn keyed_settings(&self) -> Value {
         keyed(self)
+    }
+
+    fn smoke_settings(&self) -> Value {
+        let mut settings = json!({});
+        for Placed { split, name, set } in self.all_sets() {
+            let most = if split == Split::Train { 2000 } else { 20 };
+            let (setting, own) = if set.hold_out.is_some() { ("hold_out", set.hold_out) } else { ("limit", set.limit) };
+            settings[table_of(split)][name][setting] = own.map_or(most, |own| own.min(most)).into();
+        }
+        settings
     }
 
     fn inputs(&self) -> Vec<Input> {

@@ -17,6 +17,8 @@ pub struct Set {
     synthetic: Option<usize>,
     /// This many pairs taken out of the training sets.
     pub hold_out: Option<usize>,
+    /// Only this many first rows are used. The rest is still read, so that its faults show.
+    pub limit: Option<usize>,
     #[serde(default = "one", skip_serializing_if = "is_one")]
     pub weight: f64,
     format: Option<TextFormat>,
@@ -78,6 +80,8 @@ impl Placed<'_> {
             |holds: bool, key: &str, problem: &str| SettingError::unless(holds, &format!("{setting}.{key}"), problem);
         require(set.files.as_ref().is_none_or(|files| !files.is_empty()), "files", "names no file")?;
         require(set.download.is_none() || !set.downloads().is_empty(), "download", "names no file")?;
+        require(set.limit != Some(0), "limit", "must be at least 1")?;
+        require(set.limit.is_none() || set.hold_out.is_none(), "limit", "has no use beside `hold_out`")?;
         require(set.synthetic != Some(0), "synthetic", "must be at least 1")?;
         require(
             set.hold_out.is_none_or(|count| (1..=1_000_000).contains(&count)),
@@ -120,6 +124,8 @@ impl Placed<'_> {
         progress: &dyn Progress,
         take: &mut dyn FnMut(Row) -> Result<()>,
     ) -> Result<()> {
+        let mut wanted = 0..self.set.limit.unwrap_or(usize::MAX);
+        let mut take = |row| wanted.next().map_or(Ok(()), |_| take(row));
         if let Some(count) = self.set.synthetic {
             let (file, sentences) = ("synthetic".into(), grammar::sentences(self.split).take(count));
             return (1..)

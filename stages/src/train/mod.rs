@@ -16,7 +16,7 @@ mod validation;
 
 use pipe_contract::*;
 use pipe_model::ModelFolder;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::kind;
 use route::Route;
@@ -38,6 +38,12 @@ impl Stage for Train {
         keyed(self)
     }
 
+    fn smoke_settings(&self) -> Value {
+        // Enough checkpoints for any average.
+        let updates = self.horizon.updates.min(self.horizon.keep + self.horizon.updates.isqrt() / 32);
+        json!({"model": self.recipe.model.smoke_settings(), "updates": updates, "checkpoint_every": 1})
+    }
+
     fn inputs(&self) -> Vec<Input> {
         let batches = |name| Input { slot: "batches", ..Input::new(name, kind::BATCHES, &["batch"]).output(name) };
         vec![batches("train"), batches("dev"), batches("batching"), Input::new("tokenizer", kind::TOKENIZER, &["bpe"])]
@@ -52,6 +58,10 @@ impl Stage for Train {
             Output::new("best", kind::MODEL, output::BEST),
             Output { keeps, ..Output::new("checkpoints", kind::CHECKPOINTS, output::CHECKPOINTS) },
         ]
+    }
+
+    fn is_seeded(&self) -> bool {
+        true
     }
 
     fn makes_model(&self) -> bool {

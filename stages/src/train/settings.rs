@@ -1,8 +1,9 @@
 //! The three kinds of setting, as three types.
 
 use pipe_contract::{SettingError, Settings};
-use pipe_model::{Config, Precision};
+use pipe_model::{Config, Positions, Precision};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::at_least;
 
@@ -61,6 +62,8 @@ pub struct Shape {
     heads: usize,
     d_k: Option<usize>,
     d_v: Option<usize>,
+    positions: Option<Positions>,
+    scale_attention: Option<bool>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -108,7 +111,16 @@ impl Default for Pace {
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { layers: 6, d_model: 512, d_ff: 2048, heads: 8, d_k: None, d_v: None }
+        Self {
+            layers: 6,
+            d_model: 512,
+            d_ff: 2048,
+            heads: 8,
+            d_k: None,
+            d_v: None,
+            positions: None,
+            scale_attention: None,
+        }
     }
 }
 
@@ -144,11 +156,30 @@ impl Train {
 
 impl Shape {
     pub fn config(&self, vocab_size: usize) -> Config {
-        let Self { layers, d_model, d_ff, heads, d_k, d_v } = *self;
-        Config { vocab_size, layers, d_model, d_ff, heads, d_k, d_v, pad_id: 0, bos_id: 1, eos_id: 2 }
+        let Self { layers, d_model, d_ff, heads, d_k, d_v, positions, scale_attention } = *self;
+        Config {
+            vocab_size,
+            layers,
+            d_model,
+            d_ff,
+            heads,
+            d_k,
+            d_v,
+            positions,
+            scale_attention,
+            pad_id: 0,
+            bos_id: 1,
+            eos_id: 2,
+        }
     }
 
-    /// Head sizes that only spell out the default are unset, so that they change no key.
+    /// An eighth of each width.
+    pub fn smoke_settings(&self) -> Value {
+        let [d_k, d_v] = [self.d_k, self.d_v].map(|size| size.unwrap_or(self.d_model / self.heads).div_ceil(8));
+        json!({"d_model": self.d_model.div_ceil(8), "d_ff": self.d_ff.div_ceil(8), "d_k": d_k, "d_v": d_v})
+    }
+
+    /// Options that only spell out the default are unset, so that they change no key.
     fn resolve(&mut self) -> Result<(), SettingError> {
         let within_model =
             |error: SettingError| SettingError { path: [vec!["model".to_owned()], error.path].concat(), ..error };
@@ -156,6 +187,8 @@ impl Shape {
         for size in [&mut self.d_k, &mut self.d_v] {
             size.take_if(|size| *size * self.heads == self.d_model);
         }
+        self.positions.take_if(|positions| *positions == Positions::Sinusoidal);
+        self.scale_attention.take_if(|scales| *scales);
         Ok(())
     }
 }

@@ -40,8 +40,11 @@ fn searches() -> [Search; 4] {
 
 #[test]
 fn cached_decoding_equals_decoding_the_whole_prefix() {
-    let (config, sources) = (config(2), sentences(4, 5));
-    let values = noisy_values(&config);
+    [config(2), unusual_config()].into_iter().for_each(compare_with_whole_prefixes);
+}
+
+fn compare_with_whole_prefixes(config: Config) {
+    let (values, sources) = (noisy_values(&config), sentences(4, 5));
     let networks: [&dyn Network; 2] = [&model(cpu(2), &config, &values), &model(Portable::on_cpu(), &config, &values)];
     let whole = model(cpu(1), &config, &values);
     for (search, source) in searches().into_iter().zip(&sources) {

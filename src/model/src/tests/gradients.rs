@@ -38,7 +38,11 @@ fn every_parameters_gradient_matches_finite_differences() {
 
 #[test]
 fn every_back_end_matches_candles_autograd() {
-    let (config, text) = (config(2), sentences(40, 2));
+    [config(2), unusual_config()].into_iter().for_each(compare_with_autograd);
+}
+
+fn compare_with_autograd(config: Config) {
+    let text = sentences(40, 2);
     let (values, batch) = (noisy_values(&config), Batch::new(&pairs(&text), &config, usize::MAX));
     let mut oracle = model(Portable::on_cpu(), &config, &values);
     let variable = Var::from_slice(&values, values.len(), &Device::Cpu).unwrap();

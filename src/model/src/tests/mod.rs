@@ -9,14 +9,32 @@ use pipe_contract::Random;
 use pipe_ops::{Backend, Card, Cpu, CpuPath, Cuda, Precision};
 
 use crate::network::Transformer;
-use crate::{Config, Pair, Regularisation};
+use crate::{Config, Pair, Positions, Regularisation};
 
 const NOISE: Regularisation = Regularisation { dropout: 0.2, label_smoothing: 0.1, seed: 3, update: 5 };
 
 /// No two sizes are equal, so that a swapped dimension shows.
 fn config(layers: usize) -> Config {
-    let (d_k, d_v) = (Some(3), Some(5));
-    Config { vocab_size: 13, layers, d_model: 8, d_ff: 11, heads: 2, d_k, d_v, pad_id: 0, bos_id: 1, eos_id: 2 }
+    let (d_k, d_v, positions, scale_attention) = (Some(3), Some(5), None, None);
+    Config {
+        vocab_size: 13,
+        layers,
+        d_model: 8,
+        d_ff: 11,
+        heads: 2,
+        d_k,
+        d_v,
+        positions,
+        scale_attention,
+        pad_id: 0,
+        bos_id: 1,
+        eos_id: 2,
+    }
+}
+
+/// With each option that departs from the paper's base model.
+fn unusual_config() -> Config {
+    Config { positions: Some(Positions::Learned), scale_attention: Some(false), ..config(2) }
 }
 
 fn cpu(threads: usize) -> Cpu {

@@ -109,7 +109,8 @@ impl AttentionCase {
 
 impl Case for AttentionCase {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
-        let (backend, heads) = (bench.backend, Heads { count: self.heads[0], d_k: self.heads[1], d_v: self.heads[2] });
+        let (backend, heads) =
+            (bench.backend, Heads { count: self.heads[0], d_k: self.heads[1], d_v: self.heads[2], scaled: true });
         let key_lengths = self.lengths.iter().cycle().skip(if self.causal { 0 } else { 2 }).take(self.lengths.len());
         let (query_text, key_text) = (sentences(self.lengths.to_vec(), 1), sentences(key_lengths.copied(), 1));
         let matrix = |seed, columns| bench.matrix(seed, key_text.tokens(), columns);
@@ -144,18 +145,26 @@ impl Case for EmbedAndNorm {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
         let (backend, width, text) = (bench.backend, self.width, sentences(LENGTHS, 11));
         let table = Slot { offset: 0, rows: 11, columns: width };
+        // Fewer than the sentences have.
+        let positions = Slot { offset: 13 * width, rows: 20, columns: width };
+        let learned = Embedding { words: table, positions: Some(positions) };
         let [gain, bias] = [11, 12].map(|row| Slot { offset: row * width, rows: 1, columns: width });
         let (weights, mut gradients) =
-            (bench.weights(&random(1, 13 * width), &[])?, bench.flat(&random(2, 13 * width))?);
+            (bench.weights(&random(1, 33 * width), &[])?, bench.flat(&random(2, 33 * width))?);
         let matrix = |seed| bench.matrix(seed, text.tokens(), width);
         let (norm, dropout) = (Norm { gain, bias }, |site| Dropout::new(0.25, 1, 2, site, &text));
 
         let (output, kept) = backend.add_norm(&weights, norm, &matrix(5)?, matrix(3)?, dropout(1))?;
         let (d_residual, d_branch) =
             backend.add_norm_backward(&weights, &mut gradients, norm, kept, matrix(4)?, dropout(1))?;
-        backend.embed_backward(&mut gradients, table, &text, dropout(0), &matrix(6)?)?;
+        backend.embed_backward(&mut gradients, learned, &text, dropout(0), &matrix(6)?)?;
         Ok(vec![
-            bench.found("embed", &backend.embed(&weights, table, &text, dropout(0))?)?,
+            bench.found("embed", &backend.embed(&weights, learned, &text, dropout(0))?)?,
+            bench.found(
+                "embed",
+                &backend.embed(&weights, Embedding { positions: None, ..learned }, &text, dropout(0))?,
+            )?,
+            bench.found_in("embed_backward", &gradients, positions, false)?,
             bench.found_in("embed_backward", &gradients, table, false)?,
             bench.found("add_norm", &output)?,
             bench.found("add_norm_backward", &d_residual)?,

@@ -9,7 +9,7 @@ use crate::{Heads, Visible};
 
 pub fn forward(cpu: &Cpu, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Matrix {
     let mut output = cpu.pool.matrix(queries.rows, heads.value_width());
-    let (queries, cache) = (queries.view(), cache.view());
+    let (queries, cache, scale) = (queries.view(), cache.view(), heads.scale());
     cpu.threads.by_rows([output.view_mut()], 8, |first, [mut output]| {
         for row in 0..output.rows() {
             let (query, seen, output) = (queries.row(first + row), visible.rows(first + row), output.row(row));
@@ -17,9 +17,9 @@ pub fn forward(cpu: &Cpu, heads: Heads, queries: &Matrix, cache: &Matrix, visibl
                 vectorised!(cpu.path, |simd| {
                     // The usual sizes get loops of a known length.
                     match heads.d_k {
-                        32 => score(simd, 32, query, cache, seen, scores),
-                        64 => score(simd, 64, query, cache, seen, scores),
-                        d_k => score(simd, d_k, query, cache, seen, scores),
+                        32 => score(simd, (32, scale), query, cache, seen, scores),
+                        64 => score(simd, (64, scale), query, cache, seen, scores),
+                        d_k => score(simd, (d_k, scale), query, cache, seen, scores),
                     }
                     attend(simd, heads, cache, seen, scores, output);
                 })
@@ -31,8 +31,8 @@ pub fn forward(cpu: &Cpu, heads: Heads, queries: &Matrix, cache: &Matrix, visibl
 
 /// Reads each cached key from end to end, for all heads at once. `scores` is `[heads, seen]`, padded to whole vectors.
 #[inline(always)]
-fn score<S: Simd>(simd: S, d_k: usize, query: &[f32], cache: View, seen: &[u32], scores: &mut [f32]) {
-    let (padded, scale) = (seen.len().next_multiple_of(WIDEST), Heads { count: 1, d_k, d_v: 0 }.scale());
+fn score<S: Simd>(simd: S, (d_k, scale): (usize, f32), query: &[f32], cache: View, seen: &[u32], scores: &mut [f32]) {
+    let padded = seen.len().next_multiple_of(WIDEST);
     scores.fill(f32::NEG_INFINITY);
     for (index, row) in seen.iter().enumerate() {
         let keys = cache.row(*row as usize).chunks_exact(d_k);

@@ -4,8 +4,8 @@ use super::Cpu;
 use super::memory::Matrix;
 use super::path::vectorised;
 use super::view::{View, ViewMut};
-use crate::shapes::sinusoids;
-use crate::{Dropout, Sentences, Slot};
+use crate::shapes::{Lookup, sinusoids};
+use crate::{Dropout, Embedding, Sentences, Weights};
 
 /// The table of positions, made as far as it has been needed.
 #[derive(Default)]
@@ -21,15 +21,16 @@ impl Sinusoids {
     }
 }
 
-pub fn forward(cpu: &Cpu, table: View, text: &Sentences, dropout: Dropout) -> Matrix {
-    let (width, scale) = (table.columns, (table.columns as f32).sqrt());
+pub fn forward(cpu: &Cpu, weights: &Weights<Cpu>, tables: Embedding, text: &Sentences, dropout: Dropout) -> Matrix {
+    let (table, width, scale) = (weights.view(tables.words), tables.words.columns, tables.scale());
     let sinusoids = cpu.sinusoids.table(text.longest(), width);
+    let positions = tables.positions.map_or(View::new(&sinusoids, width), |learned| weights.view(learned));
     let mut output = cpu.pool.matrix(text.tokens(), width);
     cpu.threads.by_rows([output.view_mut()], 64, |first, [mut output]| {
         vectorised!(cpu.path, |_| {
             for (row, token) in (0..output.rows()).zip(first..) {
                 let (word, mask) = (table.row(text.ids[token] as usize), dropout.row(token));
-                let position = &sinusoids[text.positions[token] as usize * width..];
+                let position = positions.row((text.positions[token] as usize).min(positions.rows - 1));
                 for (column, ((output, word), position)) in
                     output.row(row).iter_mut().zip(word).zip(position).enumerate()
                 {
@@ -41,13 +42,23 @@ pub fn forward(cpu: &Cpu, table: View, text: &Sentences, dropout: Dropout) -> Ma
     output
 }
 
+pub fn backward(
+    cpu: &Cpu,
+    gradients: &mut [f32],
+    tables: Embedding,
+    text: &Sentences,
+    dropout: Dropout,
+    d_output: View,
+) {
+    tables.lookups(text).for_each(|lookup| scatter(cpu, gradients, lookup, dropout, d_output));
+}
+
 /// Each task owns some rows of the table and takes its tokens in order, so sums do not depend on the threads.
-pub fn backward(cpu: &Cpu, gradients: &mut [f32], table: Slot, text: &Sentences, dropout: Dropout, d_output: View) {
-    let scale = (table.columns as f32).sqrt();
+fn scatter(cpu: &Cpu, gradients: &mut [f32], Lookup { table, rows, scale }: Lookup, dropout: Dropout, d_output: View) {
     let d_table = ViewMut::new(&mut gradients[table.range()], table.columns);
     cpu.threads.by_rows([d_table], table.rows.div_ceil(8 * cpu.threads.count()), |first, [mut d_table]| {
         vectorised!(cpu.path, |_| {
-            for (token, id) in text.ids.iter().enumerate() {
+            for (token, id) in rows.iter().enumerate() {
                 let Some(row) = (*id as usize).checked_sub(first).filter(|row| *row < d_table.rows()) else { continue };
                 let mask = dropout.row(token);
                 for (column, (total, gradient)) in d_table.row(row).iter_mut().zip(d_output.row(token)).enumerate() {

@@ -121,19 +121,19 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn embed(&self, weights: &Weights<Self>, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
-        Ok(embedding::forward(self, weights.view(table), text, dropout))
+    fn embed(&self, weights: &Weights<Self>, tables: Embedding, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
+        Ok(embedding::forward(self, weights, tables, text, dropout))
     }
 
     fn embed_backward(
         &self,
         gradients: &mut Buffer,
-        table: Slot,
+        tables: Embedding,
         text: &Sentences,
         dropout: Dropout,
         d_output: &Matrix,
     ) -> Result<()> {
-        embedding::backward(self, gradients, table, text, dropout, d_output.view());
+        embedding::backward(self, gradients, tables, text, dropout, d_output.view());
         Ok(())
     }
 

@@ -67,7 +67,7 @@ impl Attention<'_> {
 
 pub fn cached(cuda: &Cuda, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Result<Matrix> {
     let (output, [starts, rows]) = (cuda.activations(queries.rows, heads.value_width())?, cuda.visible(visible)?);
-    let Heads { count, d_k, d_v } = heads;
+    let Heads { count, d_k, d_v, .. } = heads;
     let grid = Grid::of([Grid::warp_for_each(queries.rows).blocks[0], count, d_v.div_ceil(SLICE)]);
     let arguments = arguments![
         output.start(),

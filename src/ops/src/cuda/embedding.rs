@@ -6,8 +6,8 @@ use super::Cuda;
 use super::device::arguments;
 use super::launch::{Grid, THREADS};
 use super::memory::{Buffer, Matrix};
-use crate::shapes::sinusoids;
-use crate::{Dropout, Sentences, Slot};
+use crate::shapes::{Lookup, sinusoids};
+use crate::{Dropout, Embedding, Sentences};
 
 /// The table of positions with its shape, made as far as it has been needed. The host makes it, so it has the CPU's bits.
 #[derive(Default)]
@@ -24,51 +24,64 @@ impl Sinusoids {
     }
 }
 
-pub fn forward(cuda: &Cuda, parameters: &Matrix, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
-    assert!(text.ids.iter().all(|id| (*id as usize) < table.rows));
-    let (rows, width) = (text.tokens(), table.columns);
-    let sinusoids = cuda.sinusoids.table(cuda, text.longest(), width)?;
-    let (output, words, ids) = (cuda.activations(rows, width)?, parameters.at(table.offset), cuda.text(text)?.ids);
+pub fn forward(
+    cuda: &Cuda,
+    parameters: &Matrix,
+    tables: Embedding,
+    text: &Sentences,
+    dropout: Dropout,
+) -> Result<Matrix> {
+    assert!(text.ids.iter().all(|id| (*id as usize) < tables.words.rows));
+    let (rows, width) = (text.tokens(), tables.words.columns);
+    let (output, sinusoids) = (cuda.activations(rows, width)?, cuda.sinusoids.table(cuda, text.longest(), width)?);
+    let (positions, position_count) = tables
+        .positions
+        .map_or((sinusoids.address, text.longest()), |learned| (parameters.at(learned.offset), learned.rows));
+    let (words, ids) = (parameters.at(tables.words.offset), cuda.text(text)?.ids);
     let arguments = arguments![
         output.start(),
         words,
-        sinusoids.address,
         ids,
+        positions,
+        position_count,
         rows,
         width,
-        (width as f32).sqrt(),
+        tables.scale(),
         cuda.dropout(dropout)?
     ];
     cuda.launch("embed", Grid::warp_for_each(rows), arguments).map(|()| output)
 }
 
-/// The rows are grouped by word here, so that each word's gradient has one owner.
+/// The tokens are grouped here by their row of each table, so that each row's gradient has one owner.
 pub fn backward(
     cuda: &Cuda,
     gradients: &mut Matrix,
-    table: Slot,
+    tables: Embedding,
     text: &Sentences,
     dropout: Dropout,
     d_output: &Matrix,
 ) -> Result<()> {
-    let mut by_word: Vec<u64> = text.ids.iter().zip(0..).map(|(id, row)| u64::from(*id) << 32 | row).collect();
-    by_word.sort_unstable();
-    let mut starts = vec![0];
-    for rows in by_word.chunk_by(|a, b| a >> 32 == b >> 32) {
-        starts.push(starts[starts.len() - 1] + rows.len() as u32);
-    }
-    let (words, width) = (starts.len() - 1, table.columns);
-    let tables =
-        cuda.pool.upload(&starts.into_iter().chain(by_word.iter().map(|key| *key as u32)).collect::<Vec<_>>())?;
-    let arguments = arguments![
-        gradients.at(table.offset),
-        d_output.start(),
-        cuda.text(text)?.ids,
-        tables.address,
-        tables.address.after(4 * (words + 1)),
-        width,
-        (width as f32).sqrt(),
-        cuda.dropout(dropout)?,
-    ];
-    cuda.launch("embed_backward", Grid::of([words, width.div_ceil(THREADS), 1]), arguments)
+    tables.lookups(text).try_for_each(|Lookup { table, rows, scale }| {
+        let mut sorted: Vec<u64> = rows.iter().zip(0..).map(|(row, token)| u64::from(*row) << 32 | token).collect();
+        sorted.sort_unstable();
+        let (mut owned, mut starts) = (Vec::new(), vec![0]);
+        for group in sorted.chunk_by(|a, b| a >> 32 == b >> 32) {
+            starts.push(starts[owned.len()] + group.len() as u32);
+            owned.push((group[0] >> 32) as u32);
+        }
+        let (groups, width, order) = (owned.len(), table.columns, sorted.iter().map(|key| *key as u32).collect());
+        let lists = cuda.pool.upload(&[owned, starts, order].concat())?;
+        let [owned, starts, order] = [0, groups, 2 * groups + 1].map(|words| lists.address.after(4 * words));
+        let arguments = arguments![
+            gradients.at(table.offset),
+            d_output.start(),
+            owned,
+            starts,
+            order,
+            width,
+            scale,
+            cuda.dropout(dropout)?
+        ];
+        cuda.launch("embed_backward", Grid::of([groups, width.div_ceil(THREADS), 1]), arguments)
+    })
 }

@@ -131,19 +131,19 @@ impl Backend for Cuda {
         packed.as_mut().map_or(Ok(()), |rounded| optimiser::round(self, rounded, values))
     }
 
-    fn embed(&self, weights: &Weights<Self>, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
-        embedding::forward(self, &weights.values, table, text, dropout)
+    fn embed(&self, weights: &Weights<Self>, tables: Embedding, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
+        embedding::forward(self, &weights.values, tables, text, dropout)
     }
 
     fn embed_backward(
         &self,
         gradients: &mut Matrix,
-        table: Slot,
+        tables: Embedding,
         text: &Sentences,
         dropout: Dropout,
         d_output: &Matrix,
     ) -> Result<()> {
-        embedding::backward(self, gradients, table, text, dropout, d_output)
+        embedding::backward(self, gradients, tables, text, dropout, d_output)
     }
 
     fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Matrix, relu: bool) -> Result<Matrix> {

@@ -2,8 +2,8 @@ use candle_core::{DType, Module, Tensor};
 use rayon::prelude::*;
 
 use super::{CandleResult as Result, accumulate, parameter};
-use crate::shapes::sinusoids;
-use crate::{Dropout, InputGradient, Linear, Norm, Normalised, Sentences, Slot};
+use crate::shapes::{Lookup, sinusoids};
+use crate::{Dropout, Embedding, InputGradient, Linear, Norm, Normalised, Sentences};
 
 fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {
     if dropout.threshold == 0 {
@@ -17,24 +17,31 @@ fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {
     values * Tensor::from_vec(factors, values.shape(), values.device())?
 }
 
-pub fn embed(parameters: &Tensor, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Tensor> {
-    let (width, device) = (table.columns, parameters.device());
+pub fn embed(parameters: &Tensor, tables: Embedding, text: &Sentences, dropout: Dropout) -> Result<Tensor> {
+    let (width, device) = (tables.words.columns, parameters.device());
     let look_up = |table, rows: &[u32]| candle_nn::Embedding::new(table, width).forward(&Tensor::new(rows, device)?);
-    let sinusoids = Tensor::from_vec(sinusoids(text.longest(), width), ((), width), device)?;
-    let words = look_up(parameter(parameters, table)?, &text.ids)?;
-    drop_out(&((words * (width as f64).sqrt())? + look_up(sinusoids, &text.positions)?)?, dropout)
+    let mut sum = match tables.positions {
+        Some(_) => Tensor::zeros((text.tokens(), width), DType::F32, device)?,
+        None => look_up(Tensor::from_vec(sinusoids(text.longest(), width), ((), width), device)?, &text.positions)?,
+    };
+    for Lookup { table, rows, scale } in tables.lookups(text) {
+        sum = (sum + look_up(parameter(parameters, table)?, &rows)? * f64::from(scale))?;
+    }
+    drop_out(&sum, dropout)
 }
 
 pub fn embed_backward(
     gradients: &Tensor,
-    table: Slot,
+    tables: Embedding,
     text: &Sentences,
     dropout: Dropout,
     d_output: &Tensor,
 ) -> Result<()> {
-    let ids = Tensor::new(text.ids.as_slice(), gradients.device())?;
-    let d_words = (drop_out(d_output, dropout)? * (table.columns as f64).sqrt())?;
-    accumulate(gradients, table, &parameter(gradients, table)?.zeros_like()?.index_add(&ids, &d_words, 0)?)
+    let d_sum = drop_out(d_output, dropout)?;
+    tables.lookups(text).try_for_each(|Lookup { table, rows, scale }| {
+        let (rows, d_rows) = (Tensor::new(rows, gradients.device())?, (&d_sum * f64::from(scale))?);
+        accumulate(gradients, table, &parameter(gradients, table)?.zeros_like()?.index_add(&rows, &d_rows, 0)?)
+    })
 }
 
 pub fn linear(parameters: &Tensor, layer: Linear, input: &Tensor, relu: bool) -> Result<Tensor> {

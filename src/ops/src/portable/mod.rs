@@ -101,19 +101,19 @@ impl Backend for Portable {
         Ok(())
     }
 
-    fn embed(&self, weights: &Weights<Self>, table: Slot, text: &Sentences, dropout: Dropout) -> Result<Tensor> {
-        candle(|| layers::embed(&weights.values, table, text, dropout))
+    fn embed(&self, weights: &Weights<Self>, tables: Embedding, text: &Sentences, dropout: Dropout) -> Result<Tensor> {
+        candle(|| layers::embed(&weights.values, tables, text, dropout))
     }
 
     fn embed_backward(
         &self,
         gradients: &mut Tensor,
-        table: Slot,
+        tables: Embedding,
         text: &Sentences,
         dropout: Dropout,
         d_output: &Tensor,
     ) -> Result<()> {
-        candle(|| layers::embed_backward(gradients, table, text, dropout, d_output))
+        candle(|| layers::embed_backward(gradients, tables, text, dropout, d_output))
     }
 
     fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Tensor, relu: bool) -> Result<Tensor> {

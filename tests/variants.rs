@@ -1,0 +1,122 @@
+//! Variants, seeds and `--smoke`.
+
+use crate::harness::*;
+
+fn project() -> Project {
+    let project = Project::new();
+    project.write(
+        "tiny.toml",
+        format!("{TINY}\n[variants.one_head]\ntrain.model.heads = 1\n[variants.greedy]\ndecode.beam = 1\n"),
+    );
+    project
+}
+
+/// Each step that was not cached, as `variant/seed/step`.
+fn work(report: &Report) -> Vec<String> {
+    let done = report.steps().iter().filter(|step| step["status"] != "cached");
+    done.map(|step| {
+        format!("{}/{}/{}", step["variant"], step["seed"], step["name"]).replace("null", "").replace('"', "")
+    })
+    .collect()
+}
+
+fn of_step(report: &Report, step: &str) -> Vec<String> {
+    work(report).into_iter().filter(|name| name.ends_with(step)).collect()
+}
+
+#[test]
+fn shared_steps_run_once_and_each_variant_equals_its_settings() {
+    let project = project();
+    let plan = project.plan("");
+    assert_eq!(plan.steps().iter().filter(|step| step["status"] == "run").count(), 1);
+    assert_eq!(plan.steps()[ALL.len()]["reasons"][0], "shared with base");
+    let report = project.run("");
+    assert_eq!(of_step(&report, "bpe"), ["//bpe"]);
+    assert_eq!(of_step(&report, "train"), ["//train", "one_head//train"]);
+    assert_eq!(of_step(&report, "decode"), ["//decode", "one_head//decode", "greedy//decode"]);
+    let by_hand = project.run("--variant base train.model.heads=1");
+    assert_eq!(by_hand.ran(), NONE);
+    assert_eq!(
+        project.pipe("path tiny.toml train --variant one_head").ok().stdout.trim(),
+        by_hand.step("train")["path"]
+    );
+    assert_eq!(work(&project.run("--force bpe")), ["//bpe"]);
+    assert_eq!(work(&project.run("--variant one_head train.model.heads=2")), NONE);
+    assert_eq!(work(&project.run("--until decode variants.greedy.decode.beam=2")), ["greedy//decode"]);
+}
+
+#[test]
+fn a_further_seed_costs_one_training() {
+    let project = Project::trained().0;
+    assert_eq!(work(&project.run("--seeds 1")), NONE);
+    let report = project.run("--seeds 1,2,2");
+    assert_eq!(work(&report), ["/2/train", "/2/average", "/2/decode", "/2/score"]);
+    assert_eq!(project.run("train.seed=2").ran(), NONE);
+    let loss = |subject| project.sql(subject, "SELECT loss FROM metrics");
+    assert_ne!(loss("train --seed 2"), loss("train"));
+}
+
+#[test]
+fn every_variant_and_seed_has_an_id_and_outlives_gc() {
+    let project = project();
+    project.run("--seeds 3,4");
+    project.pipe("gc").ok();
+    let again = project.run("--seeds 3,4");
+    assert!(again.ran().is_empty() && again.steps().iter().all(|step| step["path"].is_string()));
+    let runs = project.pipe("runs --json").ok().json();
+    let run =
+        runs["runs"].as_array().unwrap().iter().find(|run| run["variant"] == "one_head" && run["seed"] == 4).unwrap();
+    let [by_id, by_name] = [run["id"].as_str().unwrap(), "tiny.toml --variant one_head --seed 4"];
+    assert_eq!(
+        project.pipe(&format!("path {by_id} train")).ok().stdout,
+        project.pipe(&format!("path {by_name} train")).ok().stdout
+    );
+    project.pipe(&format!("pin {by_name} --name kept")).ok();
+    assert_eq!(project.pipe("run kept --json").ok().report().step("train")["variant"], "one_head");
+}
+
+#[test]
+fn a_wrong_variant_stops_all_before_any_work_and_a_failing_one_stops_only_itself() {
+    let project = project();
+    let cases: [(&str, &[&str]); 5] = [
+        ("--variant one_hed", &["did you mean `one_head`?"]),
+        ("variants.base.decode.beam=2", &["stands for the pipeline itself"]),
+        ("variants.x=3", &["variants.x", "expected a table"]),
+        ("variants.x.train.dropuot=0.2", &["variant x", "did you mean `dropout`?"]),
+        ("--until score variants.x.score=false", &["has no step `score`"]),
+    ];
+    for (options, words) in cases {
+        project.try_run(options).exits(2, words);
+    }
+    project.edit("tiny.toml", "heads = 1", "heads = 3");
+    project.try_run("").exits(2, &["variant one_head: tiny.toml:31: train.model.heads"]);
+    assert!(!project.path("artifacts").exists());
+    project.edit("tiny.toml", "train.model.heads = 3", "train.peak_learning_rate = 1e30");
+    let report = project.try_run("").exits(1, &["one_head: train failed"]).report();
+    assert_eq!(of_step(&report, "score"), ["//score", "greedy//score"]);
+}
+
+#[test]
+fn a_smoke_test_is_small_and_leaves_the_real_run_alone() {
+    let project = project();
+    project.edit("tiny.toml", "train.own = {", "train.many = { synthetic = 5000 }\ntrain.own = {");
+    project.edit("tiny.toml", "[corpus]", "[pipeline]\npublished = { bleu = 12.5 }\n[corpus]");
+    let real = project.run("--variant base");
+    let smoke = project.run("--smoke");
+    assert_eq!([real.metric("corpus", "train"), smoke.metric("corpus", "train")], [5050.0, 2050.0]);
+    assert!(smoke.metric("train", "parameters") < real.metric("train", "parameters") / 8.0);
+    assert_eq!(of_step(&smoke, "train"), ["//train", "one_head//train"]);
+    assert_eq!(project.pipe("path tiny.toml train --smoke").ok().stdout.trim(), smoke.step("train")["path"]);
+    project.pipe("gc").ok();
+    assert!(project.run("--variant base").steps().iter().all(|step| step["path"].is_string()));
+
+    project.write("child.toml", "[pipeline]\nextends = 'tiny.toml'\n");
+    for (line, shown) in [
+        ("tiny.toml --variant base", true),
+        ("tiny.toml --smoke", false),
+        ("tiny.toml --variant greedy", false),
+        ("child.toml --variant base", false),
+    ] {
+        assert_eq!(project.pipe(&format!("run {line}")).ok().stdout.contains("published: bleu 12.50"), shown, "{line}");
+    }
+}
