@@ -65,6 +65,11 @@ fn pipelines_are_compared_with_their_settings_and_seeds() {
         project.pipe(&format!("compare tiny.toml {} --ref test.de --seeds 1 --json", file.display())).ok().json();
     assert_eq!(mixed["systems"][1]["scores"]["chrf"]["difference"], 0.0);
     project.pipe("compare tiny.toml tiny.toml:greedy --seeds 1,3").exits(2, &["no output", "--seeds 3"]);
+    project.run("--variant base train.seed=7");
+    let uneven = project.pipe("compare tiny.toml tiny.toml:greedy --json").ok().json();
+    assert_eq!(uneven["systems"][0]["seeds"], json!([1, 2, 7]));
+    assert_eq!(uneven["systems"][1]["scores"], greedy["scores"]);
+    project.pipe("compare tiny.toml --lowercase").exits(2, &["--set score."]);
     project.pipe("compare tiny.toml tiny.toml:unrun").exits(2, &["--variant unrun"]);
 }
 
@@ -86,6 +91,7 @@ fn bleu_paper_needs_a_language_and_bleu_warns_of_scripts_without_spaces() {
     let report = project.run("score.metrics=['bleu-paper'] score.language=de-AT");
     assert!(report.step("score")["runtime"]["signatures"]["bleu-paper"].as_str().unwrap().contains("tok:paper-de|"));
     assert!(!report.stderr.contains("warning"));
+    project.try_run("score.metrics=['bleu-paper'] score.language=fr").exits(0, &["seem to be in another"]);
     project.write("test.de", "猫がとても好きです。\n我喜欢猫。\n".repeat(3));
     project.try_run("").exits(0, &["script without spaces"]);
     project.pipe("score test.de --ref test.de").exits(0, &["`tokenize` set to char"]);

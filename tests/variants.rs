@@ -71,6 +71,9 @@ fn every_variant_and_seed_has_an_id_and_outlives_gc() {
         project.pipe(&format!("path {by_id} train")).ok().stdout,
         project.pipe(&format!("path {by_name} train")).ok().stdout
     );
+    project.pipe(&format!("path {by_id} train --variant base")).exits(2, &["no variant `base`"]);
+    assert_eq!(project.pipe(&format!("run {by_id} --set train.seed=9 --seeds 4 --json")).ok().report().ran(), NONE);
+    project.pipe("pin tiny.toml --seed 3").exits(0, &["base alone"]);
     project.pipe(&format!("pin {by_name} --name kept")).ok();
     assert_eq!(project.pipe("run kept --json").ok().report().step("train")["variant"], "one_head");
 }
@@ -94,6 +97,10 @@ fn a_wrong_variant_stops_all_before_any_work_and_a_failing_one_stops_only_itself
     project.edit("tiny.toml", "train.model.heads = 3", "train.peak_learning_rate = 1e30");
     let report = project.try_run("").exits(1, &["one_head: train failed"]).report();
     assert_eq!(of_step(&report, "score"), ["//score", "greedy//score"]);
+    let failing = project.try_run("train.peak_learning_rate=1e30").exits(1, &["failed above"]);
+    assert_eq!(failing.stderr.matches("became NaN").count(), 1);
+    let missing = project.try_run("--variant one_head,greedy variants.one_head.corpus.dev.own.files=['gone']");
+    assert_eq!(missing.exits(2, &["one_head: ", "gone"]).report().step("score")["variant"], "greedy");
 }
 
 #[test]
@@ -110,12 +117,15 @@ fn a_smoke_test_is_small_and_leaves_the_real_run_alone() {
     project.pipe("gc").ok();
     assert!(project.run("--variant base").steps().iter().all(|step| step["path"].is_string()));
 
+    project.edit("tiny.toml", "heads = 1", "heads = 1\npipeline.published = { bleu = 12.5 }");
     project.write("child.toml", "[pipeline]\nextends = 'tiny.toml'\n");
     for (line, shown) in [
         ("tiny.toml --variant base", true),
         ("tiny.toml --smoke", false),
         ("tiny.toml --variant greedy", false),
-        ("child.toml --variant base", false),
+        ("tiny.toml --variant one_head", true),
+        ("tiny.toml --set decode.beam=2", false),
+        ("child.toml", false),
     ] {
         assert_eq!(project.pipe(&format!("run {line}")).ok().stdout.contains("published: bleu 12.50"), shown, "{line}");
     }

@@ -101,8 +101,9 @@ impl Members {
 
 #[derive(Args)]
 pub struct Member {
-    #[arg(long, value_name = "NAME", default_value = Family::BASE)]
-    variant: String,
+    /// [default: base]
+    #[arg(long, value_name = "NAME")]
+    pub variant: Option<String>,
     /// One of a run's --seeds [default: the pipeline's seed]
     #[arg(long, value_name = "N", value_parser = seed())]
     seed: Option<u64>,
@@ -110,7 +111,7 @@ pub struct Member {
 
 impl Member {
     pub fn of(&self, family: &Family) -> Result<Pipeline> {
-        family.member(&self.variant, self.seed)
+        family.member(self.variant.as_deref().unwrap_or(family.first()), self.seed)
     }
 }
 
@@ -132,6 +133,10 @@ pub struct Scoring {
 }
 
 impl Scoring {
+    pub fn is_default(&self) -> bool {
+        self.tokenize == Tokenize::default() && !self.lowercase && self.language.is_none()
+    }
+
     pub fn scorer(&self) -> Scorer {
         Scorer { tokenize: self.tokenize, lowercase: self.lowercase, language: self.language.clone() }
     }

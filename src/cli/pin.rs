@@ -47,7 +47,11 @@ impl Pin {
     }
 
     fn add(&self, store: &Store, wanted: &str) -> Result<()> {
-        let (pipeline, lease) = (self.member.of(&CATALOGUE.load(wanted, &self.overrides, store)?)?, store.lease()?);
+        let family = CATALOGUE.load(wanted, &self.overrides, store)?;
+        if self.member.variant.is_none() && family.names().count() > 1 {
+            screen::warning("this pins the base alone; --variant pins another");
+        }
+        let (pipeline, lease) = (self.member.of(&family)?, store.lease()?);
         let _no_cleaning = lease.pause_cleaning()?;
         let mut run = match pipeline.recorded() {
             Some(recorded) if self.step.is_none() => recorded.clone(),

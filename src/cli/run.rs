@@ -51,7 +51,13 @@ impl Run {
                 observer: &screen::Steps::new(pipeline),
             };
             let placed = |error: Error| if several { error.within(pipeline.label()) } else { error };
-            let report = execution.run().map_err(placed)?;
+            let report = match execution.run() {
+                Err(error) if several => {
+                    errors.push(placed(error));
+                    continue;
+                }
+                other => other?,
+            };
             if let Some(recorded) = pipeline.recorded().filter(|run| run.id != report.id && selection.until.is_empty())
             {
                 screen::warning(format_args!(
@@ -64,8 +70,13 @@ impl Run {
                 show_results(pipeline, &report, &store)?;
             }
             steps.extend(report.steps.values().map(|step| step_json(pipeline, &report.id, step, &store)));
-            let ran = report.steps.values().filter(|step| matches!(step.status, Status::Ran(_)));
-            selection.fresh.extend(ran.map(|step| step.key));
+            for step in report.steps.values() {
+                match &step.status {
+                    Status::Ran(_) => drop(selection.fresh.insert(step.key)),
+                    Status::Failed(error) => drop(selection.failed.insert(step.key, error.kind)),
+                    Status::Cached(_) => {}
+                }
+            }
             ids.push(report.id);
             errors.extend(report.error.map(placed));
             if errors.last().is_some_and(|error| error.kind == ErrorKind::Interrupted) {
@@ -73,7 +84,7 @@ impl Run {
             }
         }
         if self.json {
-            screen::json(&json!({"id": ids[0], "pipeline": pipelines[0].name(), "steps": steps}))?;
+            screen::json(&json!({"id": ids.first(), "pipeline": pipelines[0].name(), "steps": steps}))?;
         }
         let messages: Vec<_> = errors.iter().map(|error| error.message.clone()).collect();
         errors.into_iter().next().map_or(Ok(()), |first| Err(Error { message: messages.join("; "), ..first }))

@@ -38,7 +38,9 @@ impl Stage for Batch {
     }
 
     fn smoke_settings(&self) -> Value {
-        json!({"tokens": (self.tokens / 32).max(self.max_length + 1).min(self.tokens)})
+        // Its small vocabulary makes sentences longer.
+        let max_length = 250 + self.max_length / 4;
+        json!({"tokens": max_length + 1 + self.tokens / 64, "max_length": max_length})
     }
 
     fn inputs(&self) -> Vec<Input> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pipe_contract::*;
+use pipe_formats::Language;
 use pipe_tables::schemas::{self, Kind};
 use pipe_tables::{Cell, TableWriter};
 use pipe_text::{Metric, Scorer, Tokenize};
@@ -93,6 +94,10 @@ impl Stage for Score {
         let mut sentences = TableWriter::create(&job.output.join("sentences.parquet"), &columns)?;
         let ((all, labels), scorer) = (Translated::read_with_labels(job.input("translations"))?, self.scorer());
         scorer.caution(&self.metrics, all.references.iter().flatten()).inspect(|caution| job.progress.warn(caution));
+        let sample = all.references.iter().take(200).map(|own| own[0].as_str()).collect::<Vec<_>>().join(" ");
+        if let Some(code) = self.language.as_ref().filter(|code| Language::new(code).matches(&sample) == Some(false)) {
+            job.progress.warn(&format!("`language` is {code}, and the references seem to be in another"));
+        }
         let cells = |(row, (id, set)): (usize, &'_ (u64, String))| -> Result<(u64, String, Vec<f64>)> {
             let score = |metric: &Metric| scorer.sentence(*metric, &all.hypotheses[row], &all.references[row]);
             Ok((*id, set.clone(), self.metrics.iter().map(score).collect::<Result<_>>()?))

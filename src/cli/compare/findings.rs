@@ -39,6 +39,7 @@ pub struct Estimate {
     pub spread: Option<f64>,
     /// Half the width of the 95% interval over test sets.
     pub margin: f64,
+    /// From the baseline, on the seeds that both have, if there are any.
     pub difference: Option<f64>,
     pub p_value: Option<f64>,
 }
@@ -94,10 +95,21 @@ impl Findings {
             .collect::<Result<_>>()?;
         for metric in metrics {
             let counts: Vec<_> = systems.iter().map(|system| system.counts(metric)).collect::<Result<_>>()?;
-            let resampled: Vec<_> = counts.iter().map(|seeds| Resampled::new(metric, seeds, samples)).collect();
-            for (place, (own, seeds)) in resampled.iter().zip(&counts).enumerate() {
-                let by_seed = seeds.iter().map(|counts| metric.of_sums(counts.iter())).collect();
-                compared[place].scores.insert(metric, Estimate::new(own, by_seed, (place > 0).then(|| &resampled[0])));
+            let resample = |place: usize, seeds: &[Option<u64>]| {
+                let own = systems[place].trainings.iter().zip(&counts[place]);
+                let chosen: Vec<_> = own
+                    .filter(|((seed, _), _)| seeds.is_empty() || seeds.contains(seed))
+                    .map(|(_, counts)| &counts[..])
+                    .collect();
+                Resampled::new(metric, &chosen, samples)
+            };
+            for (place, system) in systems.iter().enumerate() {
+                // Another seed's luck must not pass for a difference.
+                let shared: Vec<_> =
+                    system.seeds().filter(|seed| baseline.seeds().any(|other| other == *seed)).collect();
+                let paired = (place > 0).then(|| [resample(place, &shared), resample(0, &shared)]);
+                let by_seed = counts[place].iter().map(|counts| metric.of_sums(counts.iter())).collect();
+                compared[place].scores.insert(metric, Estimate::new(&resample(place, &[]), by_seed, paired));
             }
         }
         Ok(Self {
@@ -111,6 +123,10 @@ impl Findings {
 }
 
 impl System {
+    fn seeds(&self) -> impl Iterator<Item = Option<u64>> {
+        self.trainings.iter().map(|(seed, _)| *seed)
+    }
+
     fn counts(&self, metric: Metric) -> Result<Vec<Vec<pipe_text::Counts>>> {
         self.trainings.iter().map(|(_, text)| self.scorer.counts(metric, &text.hypotheses, &text.references)).collect()
     }
@@ -151,15 +167,15 @@ fn differences(systems: &[System]) -> BTreeMap<String, Vec<Value>> {
 }
 
 impl Estimate {
-    fn new(own: &Resampled, by_seed: Vec<f64>, baseline: Option<&Resampled>) -> Self {
+    fn new(own: &Resampled, by_seed: Vec<f64>, paired: Option<[Resampled; 2]>) -> Self {
         let squares: f64 = by_seed.iter().map(|score| (score - own.score).powi(2)).sum();
         Self {
             score: own.score,
             spread: (by_seed.len() > 1).then(|| (squares / (by_seed.len() - 1) as f64).sqrt()),
             by_seed,
             margin: own.margin(),
-            difference: baseline.map(|baseline| own.score - baseline.score),
-            p_value: baseline.map(|baseline| own.p_value(baseline)),
+            difference: paired.as_ref().map(|[own, baseline]| own.score - baseline.score),
+            p_value: paired.map(|[own, baseline]| own.p_value(&baseline)),
         }
     }
 }
@@ -183,7 +199,7 @@ impl Compared {
         let mut changed: Vec<Change> = differing.map(change).collect::<Result<_>>()?;
         changed.sort_by(|a, b| b.difference.abs().total_cmp(&a.difference.abs()));
         changed.truncate(changes);
-        let seeds = system.trainings.iter().filter_map(|(seed, _)| *seed).collect();
+        let seeds = system.seeds().flatten().collect();
         Ok(Self {
             name: system.name.clone(),
             is_pipeline: !system.settings.is_empty(),

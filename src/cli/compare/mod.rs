@@ -24,6 +24,9 @@ pub struct Compare {
     /// Override a setting of every pipeline; VALUE is TOML, or else a string
     #[arg(long = "set", value_name = "STEP.KEY=VALUE")]
     overrides: Vec<String>,
+    /// Take the pipelines' smoke runs
+    #[arg(long)]
+    smoke: bool,
     /// [default: every seed that has results]
     #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = seed())]
     seeds: Vec<u64>,

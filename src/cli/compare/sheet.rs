@@ -38,9 +38,10 @@ pub fn render(findings: &Findings, format: Format) -> String {
 
 fn legend(findings: &Findings) -> String {
     let (sentences, samples) = (words::count(findings.sentences, "sentence"), words::number(findings.samples));
-    format!(
-        "{sentences}. ± is the 95% interval and p the paired bootstrap's, from {samples} samples. sd is over seeds."
-    )
+    let has_seeds = findings.systems.iter().any(|system| system.seeds.len() > 1);
+    let seeds =
+        if has_seeds { " Both leave out the luck of seeds, which sd shows. A change is on shared seeds." } else { "" };
+    format!("{sentences}. ± is the 95% interval and p the paired bootstrap's, from {samples} samples.{seeds}")
 }
 
 /// A column that would be empty is left out.

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use pipe_contract::{Error, Result, words};
+use pipe_contract::{Error, Result};
 use pipe_runner::{Family, Pipeline};
 use pipe_stages::Translated;
 use pipe_store::Store;
@@ -27,20 +27,33 @@ pub struct System {
 
 impl Compare {
     pub(super) fn systems(&self, store: &Store) -> Result<Vec<System>> {
+        let is_text = |name: &String| Path::new(name).is_file() && !name.to_ascii_lowercase().ends_with(".toml");
+        let describes_files = !self.scoring.is_default() || !self.references.is_empty();
+        if describes_files && !self.systems.iter().any(is_text) {
+            return Err(Error::usage("--ref, --tokenize, --lowercase and --language are for files of translations")
+                .remedy("a pipeline is scored by its own settings, which --set score.KEY=VALUE changes"));
+        }
         let mut systems = Vec::new();
         for name in &self.systems {
-            if Path::new(name).is_file() && !name.to_ascii_lowercase().ends_with(".toml") {
+            if is_text(name) {
                 systems.push(self.file(name)?);
                 continue;
             }
             let split = name.rsplit_once(':').filter(|_| !Path::new(name).is_file());
-            let (pipeline, variant) = split.unwrap_or((name, Family::BASE));
-            let family = CATALOGUE.load(pipeline, &self.overrides, store)?;
-            systems.push(self.pipeline(name, &family, variant, store)?);
-            for variant in family.names().skip(1).filter(|_| self.systems.len() == 1 && split.is_none()) {
-                match self.pipeline(&format!("{name}:{variant}"), &family, variant, store) {
-                    Ok(system) => systems.push(system),
-                    Err(error) => screen::warning(format_args!("left out {error}")),
+            let pipeline = split.map_or(name.as_str(), |(pipeline, _)| pipeline);
+            let mut family = CATALOGUE.load(pipeline, &self.overrides, store)?;
+            family.smoke = self.smoke;
+            let first =
+                self.pipeline(name, (pipeline, split.map_or(family.first(), |(_, variant)| variant)), &family, store);
+            let others = family.names().skip(1).filter(|_| self.systems.len() == 1 && split.is_none());
+            let others =
+                others.map(|variant| self.pipeline(&format!("{name}:{variant}"), (pipeline, variant), &family, store));
+            let found: Vec<_> = [first].into_iter().chain(others).collect();
+            let has_results = found.iter().any(Result::is_ok);
+            for system in found {
+                match system {
+                    Err(error) if has_results => screen::warning(format_args!("left out {error}")),
+                    other => systems.push(other?),
                 }
             }
         }
@@ -71,7 +84,7 @@ impl Compare {
         })
     }
 
-    fn pipeline(&self, name: &str, family: &Family, variant: &str, store: &Store) -> Result<System> {
+    fn pipeline(&self, name: &str, (given, variant): (&str, &str), family: &Family, store: &Store) -> Result<System> {
         let own = family.member(variant, None)?;
         let step = &own.steps[own.position(&self.step)?];
         let Some((scorer, metrics)) = pipe_stages::scoring_of(step.kind, &*step.stage) else {
@@ -82,7 +95,7 @@ impl Compare {
             let member = family.member(variant, seed)?;
             match self.translations(&member, store) {
                 Ok(translated) => drop(trainings.insert(seed_of(&member), translated)),
-                Err(error) => failures.push(error.within(name).remedy(member_remedy(&member))),
+                Err(error) => failures.push(error.within(name).remedy(self.command_for(given, variant, seed))),
             }
         }
         if let Some(error) = failures.into_iter().next().filter(|_| trainings.is_empty() || !self.seeds.is_empty()) {
@@ -104,8 +117,14 @@ impl Compare {
         if !self.seeds.is_empty() {
             return Ok(self.seeds.iter().copied().map(Some).collect());
         }
-        let runs = if pipeline.recorded().is_some() { Vec::new() } else { store.runs()? };
-        Ok(runs.iter().filter(|run| run.pipeline == pipeline.name()).map(|run| run.seed).chain([None]).collect())
+        let tried = if pipeline.recorded().is_some() { BTreeSet::new() } else { pipeline.seeds_tried(store)? };
+        Ok(tried.into_iter().map(Some).chain([None]).collect())
+    }
+
+    fn command_for(&self, pipeline: &str, variant: &str, seed: Option<u64>) -> String {
+        let seed = seed.map(|seed| format!(" --seeds {seed}")).unwrap_or_default();
+        let alike = if self.smoke || !self.overrides.is_empty() { ", with the same --set and --smoke," } else { "" };
+        format!("`pipe run {pipeline} --variant {variant}{seed}`{alike} makes it")
     }
 
     fn translations(&self, pipeline: &Pipeline, store: &Store) -> Result<Translated> {
@@ -113,12 +132,6 @@ impl Compare {
             pipeline.steps[pipeline.position(&self.step)?].source_of("translations").expect("it scores");
         Translated::read(&locate(pipeline, store, &pipeline.steps[place].name)?.0.join(below))
     }
-}
-
-fn member_remedy(pipeline: &Pipeline) -> String {
-    let variant = pipeline.variant().map(|name| format!(" --variant {name}")).unwrap_or_default();
-    let seed = pipeline.seed().map(|seed| format!(" --seeds {seed}")).unwrap_or_default();
-    format!("`pipe run{variant}{seed}` with {} makes it", words::printable(pipeline.name()))
 }
 
 fn seed_of(pipeline: &Pipeline) -> Option<u64> {

@@ -62,7 +62,9 @@ impl Catalogue {
         };
         let parsed = overrides.iter().map(|written| toml_tree::parse_override(written, &working_folder()?));
         identity.overrides.extend_from_slice(overrides);
-        identity.recorded.take_if(|_| !overrides.is_empty());
+        if !overrides.is_empty() {
+            (identity.recorded, identity.seed) = (None, None);
+        }
         Family::new(identity, definition, parsed.collect::<Result<_>>()?, self.stages)
     }
 
@@ -143,7 +145,7 @@ impl Catalogue {
                 return Err(own.error("pipeline.extends", format!("a cycle: {}", cycle.join(" -> "))));
             }
             definition = self.read(parent, children)?;
-            Header::forget(&mut definition, "published");
+            Family::forget_published(&mut definition);
             Header::forget(&mut own, "extends");
         }
         definition.overlay(own).map(|()| definition)

@@ -163,7 +163,12 @@ impl<'a> Execution<'a> {
                     board.running.insert(planned.index, run.keyed.trace.key);
                     let (sender, index) = (sender.clone(), planned.index);
                     threads.spawn(move || {
-                        let ending = run.run();
+                        let ending = match self.selection.failed.get(&run.keyed.trace.key) {
+                            Some(&kind) => {
+                                Err(Error { kind, ..Error::failure("it failed above, with the same settings") })
+                            }
+                            None => run.run(),
+                        };
                         drop(run);
                         sender.send((index, ending)).is_ok()
                     });

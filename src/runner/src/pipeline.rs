@@ -104,6 +104,15 @@ impl Pipeline {
         self.identity.seed
     }
 
+    /// Those that any run of this name has set, by `--seeds` or as a setting.
+    pub fn seeds_tried(&self, store: &Store) -> Result<BTreeSet<u64>> {
+        let runs = store.runs()?.into_iter().filter(|run| run.pipeline == self.name());
+        let seeded = || self.steps.iter().filter(|step| step.stage.is_seeded());
+        Ok(runs
+            .flat_map(|run| seeded().filter_map(move |step| run.definition["tables"][&step.name]["seed"].as_u64()))
+            .collect())
+    }
+
     /// Which of its family it is: `one_head, seed 2`.
     pub fn label(&self) -> String {
         let seed = self.seed().map(|seed| format!(", seed {seed}")).unwrap_or_default();

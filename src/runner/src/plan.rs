@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use pipe_contract::{Digest, Forecast, Result, Shelf};
+use pipe_contract::{Digest, ErrorKind, Forecast, Result, Shelf};
 use pipe_store::{Latest, Lease, Presence, Record, Run, StepTrace, Store, UserFile};
 
 use crate::key::Keyed;
@@ -17,6 +17,8 @@ pub struct Selection {
     pub force: Vec<String>,
     /// Keys that this command has run already, for another variant or seed. They are not forced again.
     pub fresh: BTreeSet<Digest>,
+    /// Likewise those that failed, which are not tried again.
+    pub failed: BTreeMap<Digest, ErrorKind>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +91,12 @@ impl<'a> Planner<'a> {
                 user_files.insert(path.clone(), store.user_file(path, lease).map_err(placed)?);
             }
         }
-        let latest = store.latest(&pipeline.lineage())?;
+        let mut latest = store.latest(&pipeline.lineage())?;
+        if latest.finished.is_empty() && !pipeline.identity.smoke {
+            // A new variant or seed is explained against the base.
+            let Latest { finished, timed, .. } = store.latest(&pipeline.identity.lineage)?;
+            (latest.finished, latest.timed) = (finished, timed);
+        }
         Ok(Self { pipeline, store, latest, targets, selected, forced, fresh: selection.fresh.clone(), user_files })
     }
 

@@ -7,7 +7,7 @@ use crate::definition::Definition;
 use crate::pipeline::{Header, Identity};
 use crate::{Pipeline, graph, toml_tree};
 
-pub(crate) const TABLE: &str = "variants";
+const TABLE: &str = "variants";
 
 /// A pipeline as it is written, with its variants.
 pub struct Family {
@@ -68,9 +68,13 @@ impl Family {
         Ok(Self { identity, base, variants, overrides, stages, smoke: false })
     }
 
-    /// The base comes first.
+    /// The base, or the one variant that a run's id stands for.
+    pub fn first(&self) -> &str {
+        self.identity.variant.as_deref().unwrap_or(Self::BASE)
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        [Self::BASE].into_iter().chain(self.variants.iter().map(|(name, _)| name.as_str()))
+        [self.first()].into_iter().chain(self.variants.iter().map(|(name, _)| name.as_str()))
     }
 
     /// Each variant with each seed. No variants means all, and no seeds the pipeline's own.
@@ -85,10 +89,18 @@ impl Family {
         wanted.into_iter().map(|(name, seed)| self.member(name, seed)).collect()
     }
 
+    /// Drops the published figures of a pipeline that another extends.
+    pub(crate) fn forget_published(definition: &mut Definition) {
+        Header::forget(definition, "published");
+        let variants = definition.tables.get_mut(TABLE).and_then(Value::as_object_mut).into_iter().flatten();
+        for header in variants.filter_map(|(_, variant)| variant.get_mut("pipeline")?.as_object_mut()) {
+            header.remove("published");
+        }
+    }
+
     pub fn member(&self, variant: &str, seed: Option<u64>) -> Result<Pipeline> {
         let (mut identity, mut definition) = (self.identity.clone(), self.base.clone());
-        // A run's id stands for one variant, and may be asked for by that name.
-        if variant != Self::BASE && identity.variant.as_deref() != Some(variant) {
+        if variant != self.first() {
             let (_, own) = self.variants.iter().find(|(name, _)| name == variant).ok_or_else(|| {
                 Error::usage(format!("{} has no variant `{}`", identity.name, words::printable(variant)))
                     .remedy(words::suggest(variant, self.names()))
@@ -96,6 +108,9 @@ impl Family {
             Header::forget(&mut definition, "published");
             definition.overlay(own.clone())?;
             (identity.variant, identity.recorded) = (Some(variant.to_owned()), None);
+        }
+        if !self.identity.overrides.is_empty() {
+            Header::forget(&mut definition, "published");
         }
         let label = identity.variant.clone();
         let placed = |error: Error| match &label {

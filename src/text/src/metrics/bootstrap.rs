@@ -13,7 +13,7 @@ pub struct Resampled {
 
 impl Resampled {
     /// `seeds` holds each training's counts for every sentence. A score is the mean over them.
-    pub fn new(metric: Metric, seeds: &[Vec<Counts>], samples: u64) -> Self {
+    pub fn new(metric: Metric, seeds: &[&[Counts]], samples: u64) -> Self {
         let mean = |rows: &[usize]| {
             seeds.iter().map(|counts| metric.of_sums(rows.iter().map(|row| &counts[*row]))).sum::<f64>()
                 / seeds.len() as f64
