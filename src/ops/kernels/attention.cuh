@@ -17,18 +17,25 @@ struct Attention {
 
     DEVICE Rows head_of(Element* matrix, const int* starts, int stride, int offset, int columns) const {
         int start = starts[sentence()];
-        return {matrix + Long(start) * stride + offset + blockIdx.y * columns, starts[sentence() + 1] - start, columns, stride};
+        return {matrix + Long(start) * stride + offset + blockIdx.y * columns, starts[sentence() + 1] - start, columns,
+                stride};
     }
-    DEVICE Rows by_query(Element* matrix, int columns) const { return head_of(matrix, query_starts, heads * columns, 0, columns); }
+    DEVICE Rows by_query(Element* matrix, int columns) const {
+        return head_of(matrix, query_starts, heads * columns, 0, columns);
+    }
     DEVICE Rows keys_in(Element* matrix) const { return head_of(matrix, key_starts, heads * (d_k + d_v), 0, d_k); }
-    DEVICE Rows values_in(Element* matrix) const { return head_of(matrix, key_starts, heads * (d_k + d_v), heads * d_k, d_v); }
+    DEVICE Rows values_in(Element* matrix) const {
+        return head_of(matrix, key_starts, heads * (d_k + d_v), heads * d_k, d_v);
+    }
 
     DEVICE int query_count() const { return query_starts[sentence() + 1] - query_starts[sentence()]; }
     DEVICE int key_count() const { return key_starts[sentence() + 1] - key_starts[sentence()]; }
     DEVICE int keys_seen() const { return causal ? min(key_count(), first() + TILE) : key_count(); }
 
     // Where a query's two statistics lie.
-    DEVICE Long statistics_of(int query) const { return 2 * (Long(query_starts[sentence()] + query) * heads + blockIdx.y); }
+    DEVICE Long statistics_of(int query) const {
+        return 2 * (Long(query_starts[sentence()] + query) * heads + blockIdx.y);
+    }
 
     // For the tile at `query` and `key`. What a query cannot see is -∞.
     DEVICE Eight scores(Shared& shared, int query, int key) const {
@@ -94,7 +101,8 @@ KERNEL(attention, TILE_THREADS, Element* output, Attention job) {
 }
 
 // Also leaves, for each query and head, the softmax's log-denominator and its mean of the weights' gradients.
-KERNEL(attention_backward_queries, TILE_THREADS, Element* d_queries, float* statistics, Element* d_output, Attention job) {
+KERNEL(attention_backward_queries, TILE_THREADS, Element* d_queries, float* statistics, Element* d_output,
+       Attention job) {
     __shared__ Shared shared;
     int query = job.first(), seen = job.keys_seen();
     if (query >= job.query_count()) return;
@@ -121,7 +129,8 @@ KERNEL(attention_backward_queries, TILE_THREADS, Element* d_queries, float* stat
     gradient.write(shared, job.by_query(d_queries, job.d_k).from(query));
 }
 
-KERNEL(attention_backward_keys, TILE_THREADS, Element* d_keys_values, const float* statistics, Element* d_output, Attention job) {
+KERNEL(attention_backward_keys, TILE_THREADS, Element* d_keys_values, const float* statistics, Element* d_output,
+       Attention job) {
     __shared__ Shared shared;
     int key = job.first();
     if (key >= job.key_count()) return;

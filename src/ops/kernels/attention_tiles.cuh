@@ -43,7 +43,8 @@ DEVICE Eight dot_products(Shared& shared, const Rows& left, const Rows& right) {
         stage(shared.right, right, column);
         __syncthreads();
         for (int step = 0; step < SLICE && column + step < left.columns; step += 16) {
-            sums.add<false, true>(&shared.left[row][step], Shared::OPERAND, &shared.right[other][step], Shared::OPERAND);
+            sums.add<false, true>(&shared.left[row][step], Shared::OPERAND, &shared.right[other][step],
+                                  Shared::OPERAND);
         }
     }
     sums.write(&shared.sums[row][other], Shared::SUMS);
@@ -68,7 +69,8 @@ struct Blend {
 #pragma unroll
             for (int step = 0; step < TILE; step += 16) {
                 const Element* left = TURNED ? &shared.weights[step][16 * half] : &shared.weights[16 * half][step];
-                halves[half].add<TURNED, false>(left, Shared::WEIGHTS, &shared.right[step][16 * warp()], Shared::OPERAND);
+                halves[half].add<TURNED, false>(left, Shared::WEIGHTS, &shared.right[step][16 * warp()],
+                                                Shared::OPERAND);
             }
         }
     }

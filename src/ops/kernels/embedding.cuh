@@ -13,7 +13,7 @@ KERNEL(embed, THREADS, Element* output, const float* table, const unsigned* ids,
     }
 }
 
-// A block owns 256 columns of one row of the table. `order` lists the tokens by row, and `starts` says where each row's begin.
+// A block owns 256 columns of one row of the table. `order` lists the tokens by row, in groups that begin at `starts`.
 KERNEL(embed_backward, THREADS, float* d_table, const Element* d_output, const unsigned* owned, const int* starts,
        const unsigned* order, int width, float scale, Dropout dropout) {
     int first = blockIdx.y * THREADS, column = first + 8 * lane();

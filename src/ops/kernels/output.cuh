@@ -85,7 +85,8 @@ KERNEL(best_tokens, THREADS, Candidate* best, const float* logits, int size, int
         Candidate taken = best_of_block(own);
         if (threadIdx.x == 0) best[place] = {taken.token, taken.log_prob - all.largest - all.log_sum};
         unsigned owner = taken.token % THREADS;
-        Candidate next = best_of_block(best_below(logits, choice, owner + THREADS * threadIdx.x, THREADS * THREADS, taken));
+        Candidate next =
+            best_of_block(best_below(logits, choice, owner + THREADS * threadIdx.x, THREADS * THREADS, taken));
         if (threadIdx.x == owner) own = next;
     }
 }

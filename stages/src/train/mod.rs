@@ -4,6 +4,7 @@
 //! `saving` adds to the shelf.
 
 mod data;
+mod effort;
 mod feed;
 mod history;
 mod output;

@@ -12,6 +12,7 @@ use pipe_model::{
 };
 
 use super::data::Data;
+use super::effort::Effort;
 use super::feed::Feed;
 use super::history::History;
 use super::output::Held;
@@ -33,29 +34,6 @@ struct Session<'a> {
     saved: Saved,
     micro_batch_tokens: usize,
     effort: Effort,
-}
-
-#[derive(Default)]
-struct Effort {
-    updates: u64,
-    tokens: usize,
-    /// Of the tokens, those that `training` does not cover.
-    untimed_tokens: usize,
-    training: Duration,
-    saving: Duration,
-}
-
-impl Effort {
-    fn while_saving<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        let (start, result) = (Instant::now(), work());
-        self.saving += start.elapsed();
-        result
-    }
-
-    fn tokens_per_second(&self) -> f64 {
-        let timed = self.tokens - self.untimed_tokens;
-        if timed == 0 { 0.0 } else { timed as f64 / self.training.as_secs_f64() }
-    }
 }
 
 pub fn run(train: &Train, job: &Job) -> Result<Outcome> {

@@ -35,7 +35,8 @@ static void multiply(const Gemm& gemm) {
     auto [a, b, c, m, n, k, beta] = gemm;
     require(m > 0 && n > 0 && k > 0, "a product is empty");
     require(a.bf16 == b.bf16 && (a.bf16 || !c.bf16) && !c.transposed, "cuBLAS has no product of these types");
-    require(a.holds(m, k) && b.holds(k, n) && c.holds(m, n), "a product's operand does not fit its stride or its buffer");
+    require(a.holds(m, k) && b.holds(k, n) && c.holds(m, n),
+            "a product's operand does not fit its stride or its buffer");
     if (violation) return;
     std::vector<float> left(size_t(m) * k), sums(m);
     for (size_t at = 0; at < left.size(); at++) left[at] = a.at(at % m, at / m);

@@ -41,7 +41,9 @@ std::function<void()> bound(void (*kernel)(T...), const Argument* arguments, std
 }
 
 template <class... T> bool enrol(const char* name, bool bf16, unsigned threads, void (*kernel)(T...)) {
-    auto bind = [kernel](const Argument* arguments) { return bound(kernel, arguments, std::index_sequence_for<T...>()); };
+    auto bind = [kernel](const Argument* arguments) {
+        return bound(kernel, arguments, std::index_sequence_for<T...>());
+    };
     kernels[{name, bf16}] = {threads, sizeof...(T), bind};
     return true;
 }
@@ -101,7 +103,8 @@ size_t simulated_free(char* address) {
 // Either side may be the host's. With no source, it writes zeros.
 const char* simulated_copy(void* to, const void* from, size_t bytes, bool to_card, bool from_card) {
     return checked([&] {
-        require((!to_card || is_allocated(to, bytes)) && (!from_card || is_allocated(from, bytes)), "a copy passes the end of a buffer");
+        require((!to_card || is_allocated(to, bytes)) && (!from_card || is_allocated(from, bytes)),
+                "a copy passes the end of a buffer");
         if (!violation) from ? memcpy(to, from, bytes) : memset(to, 0, bytes);
     });
 }
@@ -110,11 +113,13 @@ const char* simulated_gemm(const Gemm* gemm) {
     return checked([&] { multiply(*gemm); });
 }
 
-const char* simulated_launch(const char* name, bool bf16, const Dimensions* grid, unsigned threads, const Argument* arguments, size_t count) {
+const char* simulated_launch(const char* name, bool bf16, const Dimensions* grid, unsigned threads,
+                             const Argument* arguments, size_t count) {
     return checked([&] {
         auto kernel = kernels.find({name, bf16});
         require(kernel != kernels.end(), "there is no such kernel");
-        require(grid->x && grid->y && grid->z && grid->x < 1u << 31 && grid->y < 1u << 16 && grid->z < 1u << 16, "the grid is empty or too large");
+        require(grid->x && grid->y && grid->z && grid->x < 1u << 31 && grid->y < 1u << 16 && grid->z < 1u << 16,
+                "the grid is empty or too large");
         if (violation) return;
         require(threads == kernel->second.threads, "the block is not of the size that the kernel was written for");
         require(count == kernel->second.arguments, "the number of arguments is wrong");
@@ -123,7 +128,8 @@ const char* simulated_launch(const char* name, bool bf16, const Dimensions* grid
         const char* broken = getenv("SIMULATED_BROKEN_KERNEL");
         size_t blocks = size_t(grid->x) * grid->y * grid->z, first = broken && !strcmp(broken, name);
         for (size_t block = first; block < blocks && !violation; block++) {
-            blockIdx = {unsigned(block % grid->x), unsigned(block / grid->x % grid->y), unsigned(block / grid->x / grid->y)};
+            blockIdx = {unsigned(block % grid->x), unsigned(block / grid->x % grid->y),
+                        unsigned(block / grid->x / grid->y)};
             memset(__start_shared_memory, 0xff, __stop_shared_memory - __start_shared_memory);
             run_block(threads, block % 2);
         }

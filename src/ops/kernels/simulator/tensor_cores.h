@@ -52,7 +52,8 @@ using Sums = fragment<accumulator, 16, 16, 16, float>;
 static void fill_fragment(Sums& sums, float value) { std::fill_n(sums.values, 8, value); }
 
 template <class Use, class Layout>
-void load_matrix_sync(fragment<Use, 16, 16, 16, __nv_bfloat16, Layout>& tile, const __nv_bfloat16* from, unsigned stride) {
+void load_matrix_sync(fragment<Use, 16, 16, 16, __nv_bfloat16, Layout>& tile, const __nv_bfloat16* from,
+                      unsigned stride) {
     check_tile(from, stride);
     auto at = [&](unsigned row, unsigned column) {
         return float(from[std::is_same_v<Layout, row_major> ? row * stride + column : column * stride + row]);

@@ -1,7 +1,7 @@
 // CUDA's threads, barriers and shuffles on the host. A block's threads are fibers of one host thread.
 //
-// Each runs as far as it can before the next one starts, forwards in even blocks and backwards in odd ones. So a missing
-// barrier gives a wrong result, and one that some threads never reach gives an error.
+// Each runs as far as it can before the next one starts, forwards in even blocks and backwards in odd ones. So a
+// missing barrier gives a wrong result, and one that some threads never reach gives an error.
 #pragma once
 
 #include <setjmp.h>
@@ -90,7 +90,9 @@ static void run_block(unsigned threads, bool backwards) {
         if (!fibers[thread].stack) start(thread);
         fibers[thread].finished = false, fibers[thread].barrier = nullptr;
     }
-    auto can_run = [](Fiber& fiber) { return !fiber.finished && (!fiber.barrier || fiber.barrier->generation != fiber.awaited); };
+    auto can_run = [](Fiber& fiber) {
+        return !fiber.finished && (!fiber.barrier || fiber.barrier->generation != fiber.awaited);
+    };
     // A warp goes on until it meets the block's barrier, and the scan starts again, so warps drift far apart.
     for (unsigned turn = 0; turn < threads / 32;) {
         unsigned first = backwards ? threads - 32 - 32 * turn : 32 * turn, generation = block_barrier.generation;
