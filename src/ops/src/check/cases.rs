@@ -182,7 +182,7 @@ pub struct OutputCase {
 }
 
 impl OutputCase {
-    pub const SHAPES: [[usize; 3]; 5] = [[3, 2881, 8], [9, 64, 16], [1, 5, 3], [400, 131, 10], [20, 1100, 270]];
+    pub const SHAPES: [[usize; 3]; 5] = [[3, 2881, 8], [9, 64, 16], [1, 5, 3], [800, 131, 10], [20, 1100, 270]];
 }
 
 impl Case for OutputCase {
@@ -215,7 +215,7 @@ impl Case for OutputCase {
 pub struct AdamCase;
 
 impl AdamCase {
-    pub const LENGTH: usize = 40_001;
+    pub const LENGTH: usize = 70_001;
     pub const CLIP_NORM: f64 = 300.0;
 
     pub fn gradients(update: u64) -> Vec<f32> {
