@@ -1,6 +1,6 @@
 use clap::Args;
 use pipe_contract::{Device, Error, Result, words};
-use pipe_model::{Card, CpuPath, Precision, Properties, Runtime, Verdict, listed_card};
+use pipe_model::{Card, CpuPath, Precision, Properties, Runtime, Verdict, unused_card};
 use serde_json::{Value, json};
 
 use super::options::{Place, Places};
@@ -32,12 +32,7 @@ impl Doctor {
             Device::Auto => Card::open(0),
             Device::Cpu => Err(Error::usage("not looked for")),
         };
-        let absence = card.as_ref().err().map(|error| match listed_card() {
-            Some(name) if !Card::is_supported() => {
-                format!("{name}, but {error}; {}", error.remedy.as_deref().unwrap_or(""))
-            }
-            _ => error.message.clone(),
-        });
+        let absence = card.as_ref().err().map(|error| unused_card().unwrap_or_else(|| error.message.clone()));
         let (card, free_disk) = (card.ok(), store.free_bytes());
         let properties = card.as_ref().map(|card| &card.properties);
         if !self.json {

@@ -94,22 +94,20 @@ impl Findings {
             .map(|system| Compared::new(system, baseline, first_metric, changes))
             .collect::<Result<_>>()?;
         for metric in metrics {
-            let counts: Vec<_> = systems.iter().map(|system| system.counts(metric)).collect::<Result<_>>()?;
-            let resample = |place: usize, seeds: &[Option<u64>]| {
-                let own = systems[place].trainings.iter().zip(&counts[place]);
-                let chosen: Vec<_> = own
-                    .filter(|((seed, _), _)| seeds.is_empty() || seeds.contains(seed))
-                    .map(|(_, counts)| &counts[..])
-                    .collect();
-                Resampled::new(metric, &chosen, samples)
+            let trainings: Vec<_> =
+                systems.iter().map(|system| system.resampled(metric, samples)).collect::<Result<_>>()?;
+            let mean = |place: usize, seeds: &[Option<u64>]| {
+                let own = systems[place].seeds().zip(&trainings[place]);
+                let chosen = own.filter(|(seed, _)| seeds.is_empty() || seeds.contains(seed));
+                Resampled::mean(&chosen.map(|(_, training)| training).collect::<Vec<_>>())
             };
             for (place, system) in systems.iter().enumerate() {
                 // Another seed's luck must not pass for a difference.
                 let shared: Vec<_> =
                     system.seeds().filter(|seed| baseline.seeds().any(|other| other == *seed)).collect();
-                let paired = (place > 0).then(|| [resample(place, &shared), resample(0, &shared)]);
-                let by_seed = counts[place].iter().map(|counts| metric.of_sums(counts.iter())).collect();
-                compared[place].scores.insert(metric, Estimate::new(&resample(place, &[]), by_seed, paired));
+                let paired = (place > 0).then(|| [mean(place, &shared), mean(0, &shared)]);
+                let by_seed = trainings[place].iter().map(|training| training.score).collect();
+                compared[place].scores.insert(metric, Estimate::new(&mean(place, &[]), by_seed, paired));
             }
         }
         Ok(Self {
@@ -127,8 +125,10 @@ impl System {
         self.trainings.iter().map(|(seed, _)| *seed)
     }
 
-    fn counts(&self, metric: Metric) -> Result<Vec<Vec<pipe_text::Counts>>> {
-        self.trainings.iter().map(|(_, text)| self.scorer.counts(metric, &text.hypotheses, &text.references)).collect()
+    fn resampled(&self, metric: Metric, samples: u64) -> Result<Vec<Resampled>> {
+        let counts =
+            self.trainings.iter().map(|(_, text)| self.scorer.counts(metric, &text.hypotheses, &text.references));
+        counts.map(|counts| Ok(Resampled::new(metric, &counts?, samples))).collect()
     }
 }
 

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use pipe_contract::{Error, Result};
-use pipe_runner::{Family, Pipeline};
+use pipe_runner::{Family, Pipeline, is_pipeline_file};
 use pipe_stages::Translated;
 use pipe_store::Store;
 use pipe_text::{Metric, Scorer};
@@ -27,7 +27,7 @@ pub struct System {
 
 impl Compare {
     pub(super) fn systems(&self, store: &Store) -> Result<Vec<System>> {
-        let is_text = |name: &String| Path::new(name).is_file() && !name.to_ascii_lowercase().ends_with(".toml");
+        let is_text = |name: &String| Path::new(name).is_file() && !is_pipeline_file(name);
         let describes_files = !self.scoring.is_default() || !self.references.is_empty();
         if describes_files && !self.systems.iter().any(is_text) {
             return Err(Error::usage("--ref, --tokenize, --lowercase and --language are for files of translations")

@@ -21,21 +21,24 @@ pub fn open(device: Device, progress: &dyn Progress) -> Result<Option<(usize, Ca
     }
 }
 
-/// The first card that NVIDIA's own tool lists, for a program that cannot ask the driver.
-pub fn listed_card() -> Option<String> {
+/// In a program that cannot ask the driver: the first card that NVIDIA's own tool lists, and how to put it to use.
+pub fn unused_card() -> Option<String> {
+    if Card::is_supported() {
+        return None;
+    }
     let output = Command::new("nvidia-smi").args(["--query-gpu=name", "--format=csv,noheader"]).output().ok()?;
     let names = String::from_utf8_lossy(&output.stdout);
-    names.lines().next().filter(|name| output.status.success() && !name.is_empty()).map(str::to_owned)
+    let name = names.lines().next().filter(|name| output.status.success() && !name.is_empty())?;
+    let error = Card::unsupported();
+    Some(format!("{name}, but {error}; {}", error.remedy.as_deref().unwrap_or("")))
 }
 
 /// Once in a process.
 pub fn mention_unused_card(progress: &dyn Progress) {
     static MENTIONED: Once = Once::new();
     MENTIONED.call_once(|| {
-        if let Some(name) = listed_card() {
-            let error = Card::unsupported();
-            progress
-                .warn(&format!("this machine has an {name}, but {error}; {}", error.remedy.as_deref().unwrap_or("")));
+        if let Some(card) = unused_card() {
+            progress.warn(&format!("this machine has an {card}"));
         }
     });
 }

@@ -18,7 +18,7 @@ mod tests;
 mod translator;
 
 pub use batch::{Batch, Pair};
-pub use card::listed_card;
+pub use card::unused_card;
 pub use config::{Config, Positions};
 pub use folder::ModelFolder;
 pub use learner::{Learner, Measured, Origin, Regularisation};

@@ -67,7 +67,7 @@ impl Runtime {
 
     /// For work that takes long enough to wish for a card.
     pub fn for_step(machine: &Machine, wanted: Option<Precision>, progress: &dyn Progress) -> Result<Self> {
-        if machine.device == Device::Auto && !Card::is_supported() {
+        if machine.device == Device::Auto {
             card::mention_unused_card(progress);
         }
         Self::new(machine, wanted, progress)

@@ -8,6 +8,7 @@ mod cuda;
 mod dropout;
 mod portable;
 mod shapes;
+mod sinusoids;
 #[cfg(test)]
 mod tests;
 

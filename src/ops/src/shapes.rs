@@ -240,12 +240,3 @@ impl Adam {
         ((self.learning_rate / filled(Self::BETA_1)) as f32, filled(Self::BETA_2).sqrt().recip() as f32)
     }
 }
-
-/// Section 3.5 of the paper, as `[positions, width]`: the sine in even columns, the cosine in odd ones.
-pub(crate) fn sinusoids(positions: usize, width: usize) -> Vec<f32> {
-    let value = |position: usize, column: usize| {
-        let angle = position as f64 * 10_000f64.powf(-((column / 2 * 2) as f64) / width as f64);
-        (if column.is_multiple_of(2) { angle.sin() } else { angle.cos() }) as f32
-    };
-    (0..positions * width).map(|at| value(at / width, at % width)).collect()
-}

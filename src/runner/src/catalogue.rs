@@ -88,7 +88,7 @@ impl Catalogue {
     /// `folder` is what a path is relative to.
     fn candidates(&self, wanted: &str, folder: &Path) -> impl Iterator<Item = Source> {
         let file = format!("{wanted}.toml");
-        let paths = match (is_file_name(wanted), folder.as_os_str().is_empty()) {
+        let paths = match (is_pipeline_file(wanted), folder.as_os_str().is_empty()) {
             (true, _) => vec![folder.join(wanted)],
             (false, true) => vec![Path::new(LOCAL_FOLDER).join(file)],
             (false, false) => vec![folder.join(&file), Path::new(LOCAL_FOLDER).join(file)],
@@ -100,7 +100,7 @@ impl Catalogue {
 
     fn unknown(&self, wanted: &str) -> Error {
         let shown = words::printable(wanted);
-        if is_file_name(wanted) {
+        if is_pipeline_file(wanted) {
             return Error::usage(format!("the pipeline file {shown} does not exist")).remedy("check the path");
         }
         let remedy = match Path::new(&format!("{wanted}.toml")).is_file() {
@@ -160,6 +160,7 @@ fn working_folder() -> Result<PathBuf> {
     std::env::current_dir().reading(Path::new("."))
 }
 
-fn is_file_name(wanted: &str) -> bool {
+/// Whether `wanted` means a pipeline by its file, not by its name.
+pub fn is_pipeline_file(wanted: &str) -> bool {
     wanted.to_ascii_lowercase().ends_with(".toml")
 }

@@ -14,7 +14,7 @@ mod step_run;
 mod toml_tree;
 mod variants;
 
-pub use catalogue::{Catalogue, Listed};
+pub use catalogue::{Catalogue, Listed, is_pipeline_file};
 pub use execute::{Execution, Observer, RunReport, Status, StepReport};
 pub use files::{FoundFile, find_files};
 pub use graph::Step;

@@ -1,29 +1,15 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::convert::Infallible;
 
 use super::Cpu;
 use super::memory::Matrix;
 use super::path::vectorised;
 use super::view::{View, ViewMut};
-use crate::shapes::{Lookup, sinusoids};
+use crate::shapes::Lookup;
 use crate::{Dropout, Embedding, Sentences, Weights};
-
-/// The table of positions, made as far as it has been needed.
-#[derive(Default)]
-pub struct Sinusoids(Mutex<(usize, Arc<Vec<f32>>)>);
-
-impl Sinusoids {
-    fn table(&self, positions: usize, width: usize) -> Arc<Vec<f32>> {
-        let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if made.0 != width || made.1.len() < positions * width {
-            *made = (width, Arc::new(sinusoids(positions.next_power_of_two(), width)));
-        }
-        Arc::clone(&made.1)
-    }
-}
 
 pub fn forward(cpu: &Cpu, weights: &Weights<Cpu>, tables: Embedding, text: &Sentences, dropout: Dropout) -> Matrix {
     let (table, width, scale) = (weights.view(tables.words), tables.words.columns, tables.scale());
-    let sinusoids = cpu.sinusoids.table(text.longest(), width);
+    let Ok(sinusoids) = cpu.sinusoids.table(text.longest(), width, Ok::<_, Infallible>);
     let positions = tables.positions.map_or(View::new(&sinusoids, width), |learned| weights.view(learned));
     let mut output = cpu.pool.matrix(text.tokens(), width);
     cpu.threads.by_rows([output.view_mut()], 64, |first, [mut output]| {

@@ -26,6 +26,7 @@ use std::sync::Arc;
 use pipe_contract::Result;
 use rayon::prelude::*;
 
+use crate::sinusoids::Sinusoids;
 use crate::*;
 use attention::Attention;
 use memory::{Buffer, Matrix, Pool};
@@ -49,7 +50,7 @@ pub struct Cpu {
     pool: Pool,
     /// One for each thread.
     worker_pools: Arc<[Pool]>,
-    sinusoids: Arc<embedding::Sinusoids>,
+    sinusoids: Arc<Sinusoids<Vec<f32>>>,
 }
 
 impl Cpu {

@@ -1,28 +1,11 @@
-use std::sync::{Arc, Mutex, PoisonError};
-
 use pipe_contract::Result;
 
 use super::Cuda;
 use super::device::arguments;
 use super::launch::{Grid, THREADS};
-use super::memory::{Buffer, Matrix};
-use crate::shapes::{Lookup, sinusoids};
+use super::memory::Matrix;
+use crate::shapes::Lookup;
 use crate::{Dropout, Embedding, Sentences};
-
-/// The table of positions with its shape, made as far as it has been needed. The host makes it, so it has the CPU's bits.
-#[derive(Default)]
-pub struct Sinusoids(Mutex<Option<([usize; 2], Arc<Buffer>)>>);
-
-impl Sinusoids {
-    fn table(&self, cuda: &Cuda, positions: usize, width: usize) -> Result<Arc<Buffer>> {
-        let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, table)) = made.as_ref().filter(|([rows, columns], _)| *rows >= positions && *columns == width) {
-            return Ok(Arc::clone(table));
-        }
-        let rows = positions.next_power_of_two();
-        Ok(Arc::clone(&made.insert(([rows, width], Arc::new(cuda.pool.upload(&sinusoids(rows, width))?))).1))
-    }
-}
 
 pub fn forward(
     cuda: &Cuda,
@@ -33,7 +16,8 @@ pub fn forward(
 ) -> Result<Matrix> {
     assert!(text.ids.iter().all(|id| (*id as usize) < tables.words.rows));
     let (rows, width) = (text.tokens(), tables.words.columns);
-    let (output, sinusoids) = (cuda.activations(rows, width)?, cuda.sinusoids.table(cuda, text.longest(), width)?);
+    let output = cuda.activations(rows, width)?;
+    let sinusoids = cuda.sinusoids.table(text.longest(), width, |values| cuda.pool.upload(&values))?;
     let (positions, position_count) = tables
         .positions
         .map_or((sinusoids.address, text.longest()), |learned| (parameters.at(learned.offset), learned.rows));

@@ -26,6 +26,7 @@ use std::sync::atomic::Ordering;
 
 use pipe_contract::{Error, Result};
 
+use crate::sinusoids::Sinusoids;
 use crate::*;
 use attention::Attention;
 pub use card::{Card, Properties};
@@ -39,7 +40,7 @@ pub struct Cuda {
     element: Element,
     total_bytes: usize,
     waits_for_each: bool,
-    sinusoids: Arc<embedding::Sinusoids>,
+    sinusoids: Arc<Sinusoids<memory::Buffer>>,
 }
 
 impl Cuda {

@@ -18,7 +18,7 @@ fn by_chunks(
     hidden: &Matrix,
     mut work: impl FnMut(usize, View, View) -> Result<()>,
 ) -> Result<()> {
-    // cuBLAS is fastest on rows that start at multiples of 128 bytes, whatever the vocabulary's size.
+    // Rows start at multiples of 128 bytes whatever the vocabulary's size, so cuBLAS may use its aligned kernels.
     let stride = table.rows.next_multiple_of(64);
     let most = (cuda.total_bytes / 64 / (4 * stride)).clamp(1, CHUNK_ROWS);
     let chunk_rows = hidden.rows.div_ceil(hidden.rows.div_ceil(most));

@@ -2,7 +2,8 @@ use candle_core::{DType, Module, Tensor};
 use rayon::prelude::*;
 
 use super::{CandleResult as Result, accumulate, parameter};
-use crate::shapes::{Lookup, sinusoids};
+use crate::shapes::Lookup;
+use crate::sinusoids::sinusoids;
 use crate::{Dropout, Embedding, InputGradient, Linear, Norm, Normalised, Sentences};
 
 fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {

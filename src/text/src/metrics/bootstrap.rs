@@ -12,18 +12,21 @@ pub struct Resampled {
 }
 
 impl Resampled {
-    /// `seeds` holds each training's counts for every sentence. A score is the mean over them.
-    pub fn new(metric: Metric, seeds: &[&[Counts]], samples: u64) -> Self {
-        let mean = |rows: &[usize]| {
-            seeds.iter().map(|counts| metric.of_sums(rows.iter().map(|row| &counts[*row]))).sum::<f64>()
-                / seeds.len() as f64
-        };
-        let size = seeds[0].len();
+    /// `counts` holds one training's counts for every sentence.
+    pub fn new(metric: Metric, counts: &[Counts], samples: u64) -> Self {
         let sample = |number| {
             let mut random = Random::keyed(&[number]);
-            mean(&(0..size).map(|_| random.below(size)).collect::<Vec<_>>())
+            metric.of_sums((0..counts.len()).map(|_| &counts[random.below(counts.len())]))
         };
-        Self { score: mean(&Vec::from_iter(0..size)), samples: (0..samples).into_par_iter().map(sample).collect() }
+        Self { score: metric.of_sums(counts.iter()), samples: (0..samples).into_par_iter().map(sample).collect() }
+    }
+
+    /// Over several trainings, sample by sample.
+    pub fn mean(seeds: &[&Self]) -> Self {
+        let mean =
+            |value: &dyn Fn(&Self) -> f64| seeds.iter().map(|seed| value(seed)).sum::<f64>() / seeds.len() as f64;
+        let samples = (0..seeds[0].samples.len()).map(|number| mean(&|seed| seed.samples[number])).collect();
+        Self { score: mean(&|seed| seed.score), samples }
     }
 
     /// Half the width of the middle 95% of the samples.

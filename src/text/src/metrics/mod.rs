@@ -41,7 +41,7 @@ impl Metric {
     }
 
     /// The score of some sentences together.
-    pub fn of_sums<'a>(self, sentences: impl Iterator<Item = &'a Counts>) -> f64 {
+    fn of_sums<'a>(self, sentences: impl Iterator<Item = &'a Counts>) -> f64 {
         let sums = sentences.fold(Counts::default(), |sums, more| std::array::from_fn(|at| sums[at] + more[at]));
         if self == Self::Chrf { counts::chrf(&sums) } else { counts::bleu(&sums) }
     }
@@ -65,8 +65,7 @@ pub struct Score {
     pub signature: String,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Default)]
 pub struct Scorer {
     pub tokenize: Tokenize,
     pub lowercase: bool,
