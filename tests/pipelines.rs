@@ -86,6 +86,9 @@ fn every_shipped_pipeline_is_built_in_and_plans_anywhere() {
     let mut stems: Vec<_> = files.iter().map(|path| path.file_stem().unwrap()).collect();
     stems.sort();
     assert_eq!(names, stems);
+    for licensed in ["wsj/02", "wsj/10", "wsj/21", "wsj/22", "wsj/23", "machine-parsed"] {
+        project.write(&format!("{licensed}/a.mrg"), "");
+    }
     for name in names {
         assert!(project.pipe(&format!("plan {name}")).ok().stdout.contains("score: waits for decode"));
     }

@@ -53,43 +53,56 @@ fn the_bootstrap_agrees_with_sacrebleu() {
 }
 
 /// Serves stand-ins for WMT14's archives, and gives the settings that point at them.
-fn wmt14_stand_in() -> (Server, String) {
-    let europarl = |language: &str, range| lines(&data(&format!("europarl-20k/train.{language}")), range);
-    let corpus = |stem: &str, range: std::ops::Range<usize>| {
-        let (de, en) = (format!("{stem}.de-en.de"), format!("{stem}.de-en.en"));
-        archive(&[(&de, europarl("de", range.clone())), (&en, europarl("en", range))])
+fn wmt14_stand_in(target: &str) -> (Server, String) {
+    let (text, share) = if target == "de" { ("europarl-20k/train", 1000) } else { ("news-commentary-5k/nc-5k", 200) };
+    let side =
+        |language: &str, [from, to]: [usize; 2]| lines(&data(&format!("{text}.{language}")), from * share..to * share);
+    let corpus = |stem: &str, shares| {
+        let [source, other] = ["en", target].map(|language| format!("{stem}.{target}-en.{language}"));
+        archive(&[(&other, side(target, shares)), (&source, side("en", shares))])
     };
-    let sgml = |name: &str| lines(&data(&format!("newstest/newstest2014-deen-{name}.sgm")), 0..12);
-    let dev = archive(&[
-        ("dev/newstest2013.en", lines(&data("newstest/newstest2013.en"), 0..10)),
-        ("dev/newstest2013.de", lines(&data("newstest/newstest2013.de"), 0..10)),
-        ("dev/newstest2014-deen-ref.en.sgm", sgml("ref.en")),
-        ("dev/newstest2014-deen-src.de.sgm", sgml("src.de")),
-    ]);
-    let files = [
-        ("europarl", corpus("training/europarl-v7", 0..12_000)),
-        ("commoncrawl", corpus("./commoncrawl", 12_000..17_000)),
-        ("news_commentary", corpus("training/news-commentary-v9", 17_000..20_000)),
-        ("dev", dev),
+    let tests = [("ref", "en"), ("src", target)].map(|(role, side)| (format!("2014-{target}en-{role}.{side}.sgm"), 12));
+    let names = tests.into_iter().chain(["en", target].map(|language| (format!("2013.{language}"), 10)));
+    let dev: Vec<_> = names
+        .map(|(name, count)| {
+            (format!("dev/newstest{name}"), lines(&data(&format!("newstest/newstest{name}")), 0..count))
+        })
+        .collect();
+    let mut files = vec![
+        ("europarl", corpus("training/europarl-v7", [0, 12])),
+        ("commoncrawl", corpus("./commoncrawl", [12, 17])),
+        ("news_commentary", corpus("training/news-commentary-v9", [17, 20])),
+        ("dev", archive(&dev.iter().map(|(name, text)| (name.as_str(), text.clone())).collect::<Vec<_>>())),
     ];
+    if target == "fr" {
+        let [en, fr] = ["en", "fr"].map(|language| gzip(&side(language, [22, 24])));
+        let giga = archive(&[("giga-fren.release2.fixed.en.gz", en), ("giga-fren.release2.fixed.fr.gz", fr)]);
+        files.extend([("un", corpus("un/undoc.2000", [20, 22])), ("giga", giga)]);
+    }
     let served = files.clone();
     let server = Server::start(move |request, _| {
         Reply::file(&served.iter().find(|file| request.path[1..] == *file.0).unwrap().1, request)
     });
-    let moved = files.map(|(name, bytes)| {
+    let moved = files.iter().map(|(name, bytes)| {
         format!("download.files.{name}={{url='{}/{name}',sha256='{}'}}", server.url, Digest::of(bytes))
     });
-    (server, moved.join(" "))
+    let moved = moved.collect::<Vec<_>>().join(" ");
+    (server, moved)
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn every_shipped_pipeline_and_variant_passes_a_smoke_test_with_a_model_of_its_own() {
-    let ((_server, moved), mut project) = (wmt14_stand_in(), Project::empty());
+    let ([german, french], mut project) = (["de", "fr"].map(wmt14_stand_in), Project::empty());
+    let folders = ["wsj/02", "wsj/10", "wsj/21", "wsj/22", "wsj/23", "machine-parsed"];
+    for (folder, article) in folders.iter().zip(list(&shared("data/craft"))) {
+        project.write(&format!("{folder}/trees.mrg"), fs::read(article).unwrap());
+    }
     project.variables.insert("PIPE_MIRROR", shared("data").into());
     for file in list(&own("pipelines")) {
         let name = file.file_stem().unwrap().to_str().unwrap();
-        let options = expand(if name.starts_with("wmt14") { &moved } else { "--offline" });
+        let (_, moved) = if name.contains("en-fr") { &french } else { &german };
+        let options = expand(if name.starts_with("wmt14") { moved } else { "--offline" });
         let report = project.pipe(&format!("run {name} --smoke --json {options}")).ok().report();
         let of_stage = |stage: &'static str| report.steps().iter().filter(move |step| step["stage"] == stage);
         let models: BTreeSet<_> = of_stage("train").map(|step| step["path"].as_str()).collect();
@@ -102,7 +115,7 @@ fn every_shipped_pipeline_and_variant_passes_a_smoke_test_with_a_model_of_its_ow
 #[test]
 #[ignore = "needs ../shared"]
 fn the_papers_pipeline_runs_to_a_score_on_archives_with_the_real_names() {
-    let (_server, moved) = wmt14_stand_in();
+    let (_server, moved) = wmt14_stand_in("de");
     let options = expand(&format!("{moved} train.updates=2 train.checkpoint_every=1 batch.tokens=400"));
     let report = Project::empty().pipe(&format!("run wmt14-en-de --json {options}")).ok().report();
     assert_eq!(report.metric("corpus", "train") + report.metric("corpus", "dropped"), 20_000.0);
@@ -131,6 +144,10 @@ fn pytorch_pyarrow_and_tokenizers_read_what_pipe_writes_and_pipe_reads_pytorchs_
     let report = Answer::of(run.env("PIPE_MIRROR", shared("data"))).ok().report();
     let check = own("tests/open_artifacts.py");
     assert_eq!(Answer::of(python(&project).arg(check).arg(report.json.to_string())).ok().stdout, "10 tables\n");
+
+    let attended = Answer::of(run.args(["--set", "attention.sentences=1"])).ok().report();
+    let folders = ["average", "decode", "attention"].map(|step| attended.folder(step));
+    Answer::of(python(&project).arg(own("tests/check_attention.py")).args(folders)).ok();
 
     project.write("text.en", lines(&data("newstest/newstest2013.en"), 0..40));
     project.write("text.de", lines(&data("newstest/newstest2013.de"), 0..40));

@@ -130,3 +130,24 @@ fn a_smoke_test_is_small_and_leaves_the_real_run_alone() {
         assert_eq!(project.pipe(&format!("run {line}")).ok().stdout.contains("published: bleu 12.50"), shown, "{line}");
     }
 }
+
+#[test]
+fn the_papers_pipelines_have_the_known_parameter_counts() {
+    let built_in = &[("wmt14-en-de", include_str!("../pipelines/wmt14-en-de.toml"))];
+    let (catalogue, project) = (pipe_runner::Catalogue { stages: pipe_stages::STAGES, built_in }, Project::empty());
+    let store = pipe_store::Store::open(&project.path("artifacts")).unwrap();
+    let millions = |name: &str, variant| {
+        let family = catalogue.load(own(&format!("pipelines/{name}.toml")).to_str().unwrap(), &[], &store).unwrap();
+        let pipeline = family.member(variant, None).unwrap();
+        let settings = |step| pipeline.steps[pipeline.position(step).unwrap()].stage.keyed_settings();
+        let mut config = settings("train")["model"].clone();
+        config["vocab_size"] = settings("bpe")["vocab_size"].clone();
+        ["pad_id", "bos_id", "eos_id"].into_iter().zip(0..).for_each(|(name, id)| config[name] = id.into());
+        (serde_json::from_value::<pipe_model::Config>(config).unwrap().parameters() as f64 / 1e5).round() / 10.0
+    };
+    let rows =
+        "base heads_32 d_k_16 d_k_32 layers_2 layers_4 layers_8 d_model_256 d_model_1024 d_ff_1024 d_ff_4096 big";
+    let counts: Vec<_> = rows.split(' ').map(|variant| millions("wmt14-ablations", variant)).collect();
+    assert_eq!(counts, [63.1, 63.1, 56.0, 58.4, 33.7, 48.4, 77.8, 26.8, 163.9, 50.5, 88.3, 214.2]);
+    assert_eq!([millions("wmt14-en-de", "base"), millions("wmt14-en-de-big", "base")], [63.1, 214.2]);
+}

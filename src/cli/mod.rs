@@ -10,6 +10,7 @@ mod options;
 mod path;
 mod pin;
 mod plan;
+mod report;
 mod rescore;
 mod run;
 mod runs;
@@ -45,6 +46,7 @@ enum Action {
     Rescore(rescore::Rescore),
     Score(score::Score),
     Compare(compare::Compare),
+    Report(report::Report),
     Gc(gc::Gc),
     Pin(pin::Pin),
     Verify(verify::Verify),
@@ -66,6 +68,7 @@ impl Command {
             Action::Rescore(command) => command.run(),
             Action::Score(command) => command.run(),
             Action::Compare(command) => command.run(places),
+            Action::Report(command) => command.run(places),
             Action::Gc(command) => command.run(places),
             Action::Pin(command) => command.run(places),
             Action::Verify(command) => command.run(places),

@@ -1,6 +1,6 @@
 //! Arguments that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
@@ -8,18 +8,32 @@ use pipe_contract::{Device, Engine, Error, Machine, Result};
 use pipe_model::{Card, CpuPath, Precision, Runtime, Translator};
 use pipe_runner::{Catalogue, Family, Pipeline, Selection};
 use pipe_store::Store;
-use pipe_text::{Metric, Scorer, Tokenize};
+use pipe_text::{Evalb, Metric, Scorer, Tokenize};
 use serde::de::DeserializeOwned;
 
 use crate::screen;
 
 macro_rules! built_in {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),*] };
+    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),*] };
 }
 
 pub const CATALOGUE: Catalogue = Catalogue {
     stages: pipe_stages::STAGES,
-    built_in: built_in!["demo", "multi30k", "multi30k-ablations", "wmt14-ablations", "wmt14-en-de", "wmt14-en-de-big"],
+    built_in: built_in![
+        "craft-parsing",
+        "demo",
+        "multi30k",
+        "multi30k-ablations",
+        "multi30k-en-fr",
+        "multi30k-tiny",
+        "wmt14-ablations",
+        "wmt14-en-de",
+        "wmt14-en-de-big",
+        "wmt14-en-fr",
+        "wmt14-en-fr-big",
+        "wsj-parsing",
+        "wsj-parsing-semi",
+    ],
 };
 
 /// Parses a flag as a pipeline's setting of the same type is parsed.
@@ -119,7 +133,7 @@ impl Member {
 #[derive(Args)]
 pub struct Scoring {
     /// Repeat it for several [default: bleu, or the first pipeline's]
-    #[arg(long = "metric", value_name = "METRIC", value_parser = one_of::<Metric>(&["bleu", "bleu-paper", "chrf"]))]
+    #[arg(long = "metric", value_name = "METRIC", value_parser = one_of::<Metric>(&["bleu", "bleu-paper", "chrf", "brackets"]))]
     pub metrics: Vec<Metric>,
     /// How `bleu` splits the words of files
     #[arg(long, default_value = "13a", value_parser = one_of::<Tokenize>(&["13a", "intl", "char", "none"]))]
@@ -130,15 +144,31 @@ pub struct Scoring {
     /// The files' language, which `bleu-paper` needs
     #[arg(long, value_name = "CODE")]
     language: Option<String>,
+    /// An EVALB parameter file for `brackets` [default: Collins's]
+    #[arg(long, value_name = "FILE")]
+    evalb_params: Option<PathBuf>,
 }
 
 impl Scoring {
     pub fn is_default(&self) -> bool {
-        self.tokenize == Tokenize::default() && !self.lowercase && self.language.is_none()
+        self.tokenize == Tokenize::default()
+            && !self.lowercase
+            && self.language.is_none()
+            && self.evalb_params.is_none()
     }
 
-    pub fn scorer(&self) -> Scorer {
-        Scorer { tokenize: self.tokenize, lowercase: self.lowercase, language: self.language.clone() }
+    pub fn scorer(&self) -> Result<Scorer> {
+        let parse = |path: &PathBuf| Evalb::parse(&pipe_formats::read_all(path)?, &path.display().to_string());
+        let evalb = self.evalb_params.as_ref().map(parse).transpose()?.unwrap_or_default();
+        Ok(Scorer { tokenize: self.tokenize, lowercase: self.lowercase, language: self.language.clone(), evalb })
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Vec<String>> {
+        self.sentences(pipe_formats::read_all(path)?, &path.display().to_string())
+    }
+
+    pub fn sentences(&self, lines: Vec<String>, file: &str) -> Result<Vec<String>> {
+        if self.metrics.contains(&Metric::Brackets) { pipe_formats::join_trees(lines, file) } else { Ok(lines) }
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Translate {
     /// In subwords, with EOS
     #[arg(long, value_name = "N", default_value_t = Search::default().min_length)]
     min_length: usize,
-    /// In subwords, with EOS [default: the source's length + 50]
+    /// In subwords, with EOS [default: the source's length + 50, or + 300 for a parser]
     #[arg(long, value_name = "N")]
     max_length: Option<usize>,
 }
@@ -48,6 +48,7 @@ impl Translate {
         let search =
             search.map_err(|error| Error::usage(format!("--{} {}", error.path[0].replace('_', "-"), error.problem)))?;
         let (translator, threads) = self.model.open()?;
+        let search = if translator.is_parser() { Search { extra_length: 300, ..search } } else { search };
         let input = read_ahead(WINDOW * threads);
         while let Ok(first) = input.recv() {
             let waiting = std::iter::from_fn(|| input.recv_timeout(LULL).ok());

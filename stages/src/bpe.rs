@@ -1,8 +1,10 @@
 //! `bpe`: one subword vocabulary for both languages.
 
+use std::collections::BTreeSet;
+
 use pipe_contract::*;
 use pipe_tables::TableReader;
-use pipe_text::{Subwords, WordCounts};
+use pipe_text::{Algorithm, Boundary, Scheme, Subwords, TreeSymbols, WordCounts};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,17 +17,13 @@ pub const KIND: StageKind = StageKind { name: "bpe", version: 1, configure };
 struct Bpe {
     vocab_size: usize,
     algorithm: Algorithm,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Algorithm {
-    Bpe,
+    #[serde(skip_serializing_if = "crate::is_default")]
+    split_at: Boundary,
 }
 
 impl Default for Bpe {
     fn default() -> Self {
-        Self { vocab_size: 37_000, algorithm: Algorithm::Bpe }
+        Self { vocab_size: 37_000, algorithm: Algorithm::Bpe, split_at: Boundary::Punctuation }
     }
 }
 
@@ -58,20 +56,34 @@ impl Stage for Bpe {
     fn run(&self, job: &Job) -> Result<Outcome> {
         let (table, mut counts, mut done) =
             (TableReader::open(job.input("text"), &["source", "target"])?, WordCounts::default(), 0);
+        let (has_trees, mut labels) = (table.has("tree"), BTreeSet::new());
+        if has_trees && self.algorithm == Algorithm::WordPiece {
+            return Err(Error::usage("word pieces cannot keep a tree's symbols whole").remedy("set `algorithm` to bpe"));
+        }
         job.progress.begin(0, Some(table.rows()), "pairs");
         for chunk in table {
             let chunk = chunk?;
-            let lines = [chunk.texts("source")?, chunk.texts("target")?].concat();
+            let (mut lines, targets) = (chunk.texts("source")?, chunk.texts("target")?);
+            if has_trees {
+                let own: BTreeSet<_> = targets.into_iter().flat_map(TreeSymbols::labels_in).collect();
+                labels.extend(own.into_iter().map(str::to_owned));
+            } else {
+                lines.extend(targets);
+            }
             counts.add(&lines);
-            done += lines.len() as u64 / 2;
+            done += chunk.rows() as u64;
             job.progress.advance(done, "counting words");
             job.stop_if_requested()?;
         }
         job.progress.advance(done, "merging");
         let word_types = counts.types();
-        job.write(Subwords::FILE, counts.learn(self.vocab_size)?)?;
+        let (scheme, symbols) = match has_trees {
+            true => (Scheme::Trees, TreeSymbols::new(labels).spellings()),
+            false => (Scheme::Text(self.algorithm, self.split_at), Vec::new()),
+        };
+        job.write(Subwords::FILE, counts.learn(self.vocab_size, scheme, &symbols)?)?;
         let size = Subwords::read(&job.output.join(Subwords::FILE))?.size();
-        let short = if size < self.vocab_size { ", which is all that the text has" } else { "" };
+        let short = if size + symbols.len() < self.vocab_size { ", which is all that the text has" } else { "" };
         Ok(Outcome::new(format!("{}{short}", words::count(size, "subword")))
             .metric("vocab_size", size)
             .metric("word_types", word_types))

@@ -154,12 +154,14 @@ struct Rows {
 impl Rows {
     fn read(path: &Path) -> Result<Self> {
         let mut rows = Self::default();
-        for chunk in TableReader::open(path, &["id", "set", "source", "target", "more_references"])? {
+        let table = TableReader::open(path, &["id", "set", "source", "target", "tree", "more_references"])?;
+        let reference = if table.has("tree") { "tree" } else { "target" };
+        for chunk in table {
             let chunk = chunk?;
             rows.ids.extend(chunk.wholes("id")?);
             rows.more_references.extend(chunk.text_lists("more_references")?);
             for (name, column) in
-                [("set", &mut rows.sets), ("source", &mut rows.sources), ("target", &mut rows.references)]
+                [("set", &mut rows.sets), ("source", &mut rows.sources), (reference, &mut rows.references)]
             {
                 column.extend(chunk.texts(name)?.into_iter().map(str::to_owned));
             }

@@ -1,8 +1,10 @@
-//! What `inspect` works out from the stages' files: where rows came from, lengths, padding and subwords.
+//! What `inspect` and `report` work out from the stages' files.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use pipe_contract::Result;
+use pipe_model::ModelFolder;
 use pipe_tables::TableReader;
 use pipe_text::Subwords;
 use serde::Serialize;
@@ -14,6 +16,7 @@ use crate::epochs::Epochs;
 /// Subwords are counted on at most this many pairs, evenly spread.
 const SAMPLE_ROWS: u64 = 50_000;
 const HISTOGRAM_BINS: usize = 16;
+const CURVE_POINTS: usize = 300;
 
 pub const ORIGIN_COLUMNS: [&str; 6] = ["id", "set", "file", "line", "source", "target"];
 
@@ -80,8 +83,8 @@ pub struct LengthBin {
     pub targets: u64,
 }
 
-/// Over the first epoch with seed 1.
-pub fn batch_statistics(batches: &Path) -> Result<BatchStatistics> {
+/// A `batch` step's epochs, and the lengths of its rows' sides with EOS.
+fn epochs_and_lengths(batches: &Path, seed: u64) -> Result<(Epochs, Vec<[u16; 2]>)> {
     let (table, batching) = (batches.join("train.parquet"), Batching::read(&batches.join(Batching::FILE))?);
     let mut lengths = Vec::<[u16; 2]>::new();
     for chunk in TableReader::open(&table, &["source_ids", "target_ids"])? {
@@ -89,7 +92,39 @@ pub fn batch_statistics(batches: &Path) -> Result<BatchStatistics> {
         let sides = chunk.ids("source_ids")?.into_iter().zip(chunk.ids("target_ids")?);
         lengths.extend(sides.map(|(source, target)| [source, target].map(|ids| ids.len() as u16 + 1)));
     }
-    let (mut epochs, mut filled, mut cells) = (Epochs::read(&table, &batching, 1)?, 0, 0);
+    Ok((Epochs::read(&table, &batching, seed)?, lengths))
+}
+
+/// Over the very rows that the updates had.
+pub fn training_flops(model: &Path, batches: &Path, seed: u64, updates: u64) -> Result<f64> {
+    let (config, (mut epochs, lengths)) = (ModelFolder::open(model)?.config, epochs_and_lengths(batches, seed)?);
+    let of_row = |row: &u32| config.training_flops(lengths[*row as usize][0].into(), lengths[*row as usize][1].into());
+    Ok((1..=updates).map(|update| epochs.rows(update).iter().map(of_row).sum::<f64>()).sum())
+}
+
+/// By column of a training's metrics, updates and values. A long curve has the means of runs of updates.
+pub fn curves(training: &Path) -> Result<BTreeMap<&'static str, Vec<(u64, f64)>>> {
+    let columns = ["loss", "nll", "learning_rate", "dev_perplexity", "dev_bleu"];
+    let mut values = columns.map(|_| Vec::new());
+    for chunk in TableReader::open(&training.join("metrics.parquet"), &columns)? {
+        let chunk = chunk?;
+        for (name, values) in columns.iter().zip(&mut values) {
+            values.extend(chunk.optional_reals(name)?);
+        }
+    }
+    let thin = |values: Vec<Option<f64>>| {
+        let points: Vec<(u64, f64)> = (1..).zip(values).filter_map(|(update, value)| Some((update, value?))).collect();
+        let mean = |run: &[(u64, f64)]| {
+            (run[run.len() - 1].0, run.iter().map(|point| point.1).sum::<f64>() / run.len() as f64)
+        };
+        points.chunks(points.len().div_ceil(CURVE_POINTS).max(1)).map(mean).collect()
+    };
+    Ok(columns.into_iter().zip(values.map(thin)).collect())
+}
+
+/// Over the first epoch with seed 1.
+pub fn batch_statistics(batches: &Path) -> Result<BatchStatistics> {
+    let ((mut epochs, lengths), mut filled, mut cells) = (epochs_and_lengths(batches, 1)?, 0, 0);
     for (update, side) in (1..=epochs.updates_per_epoch()).flat_map(|update| [(update, 0), (update, 1)]) {
         let rows = epochs.rows(update);
         let of_side = || rows.iter().map(|row| u64::from(lengths[*row as usize][side]));

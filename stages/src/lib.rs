@@ -1,5 +1,6 @@
 //! The stages. Each module holds one stage's settings, version, inputs and work, and none calls another.
 
+mod attention;
 mod average;
 mod batch;
 mod batching;
@@ -19,8 +20,17 @@ pub use decode::first_translations;
 pub use score::scoring_of;
 pub use translated::Translated;
 
-pub const STAGES: &[StageKind] =
-    &[download::KIND, corpus::KIND, bpe::KIND, batch::KIND, train::KIND, average::KIND, decode::KIND, score::KIND];
+pub const STAGES: &[StageKind] = &[
+    download::KIND,
+    corpus::KIND,
+    bpe::KIND,
+    batch::KIND,
+    train::KIND,
+    average::KIND,
+    decode::KIND,
+    score::KIND,
+    attention::KIND,
+];
 
 /// The kinds of output. An input reads only its own kind.
 mod kind {
@@ -41,4 +51,9 @@ pub fn use_threads(count: usize) -> Result<()> {
 
 fn at_least<T: PartialOrd + std::fmt::Display>(least: T, value: T, setting: &str) -> Result<(), SettingError> {
     SettingError::unless(value >= least, setting, format!("must be at least {least}, not {value}"))
+}
+
+/// A setting that was added later stays out of the key at its default.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

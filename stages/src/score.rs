@@ -1,4 +1,4 @@
-//! `score`: BLEU and chrF of a `decode` step, for the whole table, each set and each sentence.
+//! `score`: the scores of a `decode` step, for the whole table, each set and each sentence.
 
 use std::collections::BTreeMap;
 
@@ -56,13 +56,19 @@ pub fn scoring_of(kind: &StageKind, stage: &dyn Stage) -> Option<(Scorer, Vec<Me
 
 impl Score {
     fn scorer(&self) -> Scorer {
-        Scorer { tokenize: self.tokenize, lowercase: self.lowercase, language: self.language.clone() }
+        Scorer {
+            tokenize: self.tokenize,
+            lowercase: self.lowercase,
+            language: self.language.clone(),
+            ..Scorer::default()
+        }
     }
 
     /// As `pipe score --json` prints them.
-    fn scores(&self, texts: &Translated) -> Result<Value> {
+    fn scores(&self, texts: &Translated, progress: &dyn Progress) -> Result<Value> {
         let references = texts.reference_streams();
-        let score = |metric| self.scorer().corpus(metric, &texts.hypotheses, &references);
+        let warn = |score: &pipe_text::Score| score.caution().into_iter().for_each(|caution| progress.warn(&caution));
+        let score = |metric| self.scorer().corpus(metric, &texts.hypotheses, &references).inspect(warn);
         self.metrics.iter().map(|metric| Ok((metric.name(), json!(score(*metric)?)))).collect()
     }
 
@@ -114,7 +120,7 @@ impl Stage for Score {
         }
         sentences.finish()?;
 
-        let mut scores = self.scores(&all)?;
+        let mut scores = self.scores(&all, job.progress)?;
         let mut metrics = self.plain(&scores);
         let shown =
             |metric: &Metric| format!("{} {:.2}", metric.title(), metrics[metric.name()].as_f64().unwrap_or_default());
@@ -122,7 +128,7 @@ impl Stage for Score {
         let signatures = self.metrics.iter().map(|metric| (metric.name(), scores[metric.name()]["signature"].clone()));
         let signatures: Value = signatures.collect();
         for (name, texts) in by_set.iter().filter(|_| by_set.len() > 1) {
-            scores["sets"][name] = self.scores(texts)?;
+            scores["sets"][name] = self.scores(texts, &Silent)?;
             metrics.entry("sets").or_insert(json!({}))[name] = self.plain(&scores["sets"][name]).into();
         }
         scores.sort_all_objects();

@@ -30,7 +30,7 @@ impl Compare {
         let is_text = |name: &String| Path::new(name).is_file() && !is_pipeline_file(name);
         let describes_files = !self.scoring.is_default() || !self.references.is_empty();
         if describes_files && !self.systems.iter().any(is_text) {
-            return Err(Error::usage("--ref, --tokenize, --lowercase and --language are for files of translations")
+            return Err(Error::usage("--ref, --tokenize, --lowercase, --language and --evalb-params are for files")
                 .remedy("a pipeline is scored by its own settings, which --set score.KEY=VALUE changes"));
         }
         let mut systems = Vec::new();
@@ -65,15 +65,15 @@ impl Compare {
             return Err(Error::usage(format!("{name} is a file of translations, and there is no reference"))
                 .remedy("add --ref FILE"));
         }
-        let hypotheses = pipe_formats::read_all(Path::new(name))?;
+        let hypotheses = self.scoring.read(Path::new(name))?;
         let mut references = vec![Vec::new(); hypotheses.len()];
         for path in &self.references {
-            let lines = pipe_formats::read_all(path)?;
+            let lines = self.scoring.read(path)?;
             Scorer::check_counts(&hypotheses, &lines).map_err(|error| error.within(name))?;
             references.iter_mut().zip(lines).for_each(|(own, line)| own.push(line));
         }
         let trainings = vec![(None, Translated { sources: Vec::new(), hypotheses, references })];
-        let (name, scorer) = (name.to_owned(), self.scoring.scorer());
+        let (name, scorer) = (name.to_owned(), self.scoring.scorer()?);
         Ok(System {
             name,
             scorer,

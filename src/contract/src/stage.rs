@@ -120,6 +120,8 @@ pub struct LocalFile {
     pub setting: String,
     /// A file, a folder or a pattern, as the pipeline writes it.
     pub written: String,
+    /// What to tell a user who does not have it.
+    pub if_missing: Option<String>,
 }
 
 #[derive(Default)]

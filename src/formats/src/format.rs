@@ -5,7 +5,7 @@ use pipe_contract::Result;
 use crate::bytes::Damage;
 use crate::table::delimited::{self, Evidence};
 use crate::table::json;
-use crate::{Request, Source, TextFormat, sgml, xml};
+use crate::{Request, Source, TextFormat, sgml, treebank, xml};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -18,6 +18,7 @@ pub enum Format {
     Tmx,
     Xliff,
     WmtXml,
+    Treebank,
     /// Says what it is instead.
     Unsupported(&'static str),
 }
@@ -46,6 +47,9 @@ impl Format {
             _ => {}
         }
         let head = file.text(request.hints.encoding(), Damage::InvalidUtf8)?.head;
+        if request.wants_trees() {
+            return guess(if treebank::is_treebank(&head) { Self::Treebank } else { Self::Text }, false);
+        }
         let root = xml::root_name(&head);
         let after_first_tag = head.split_once('>').map_or("", |(_, after)| after.trim_start());
         let has_nested_tags = after_first_tag.is_empty() || after_first_tag.starts_with('<');
@@ -84,6 +88,7 @@ impl Format {
             Self::Tmx => "TMX",
             Self::Xliff => "XLIFF",
             Self::WmtXml => "WMT XML",
+            Self::Treebank => "treebank",
             Self::Unsupported(what) => what,
         }
     }

@@ -1,7 +1,7 @@
 //! Reads sentence pairs from the files that people have.
 //!
 //! `bytes` unpacks and decodes, `format` tells a file by its content, and `part` finds which files belong together.
-//! `aligned`, `table` and `xml` then give a [`Row`] for every record, with a [`Fault`] if it is no usable pair.
+//! `aligned`, `table`, `xml` and `treebank` then give a [`Row`] for every record, with a [`Fault`] if it is unusable.
 
 mod aligned;
 mod bytes;
@@ -17,6 +17,7 @@ mod sgml;
 mod table;
 #[cfg(test)]
 mod tests;
+mod treebank;
 mod xml;
 
 pub use aligned::{read_all, sides_differ};
@@ -26,3 +27,4 @@ pub use lines::{Line, Lines};
 pub use part::Part;
 pub use request::{Column, Hints, Request, TextFormat};
 pub use row::{Fault, Row};
+pub use treebank::{TREE, join_trees};

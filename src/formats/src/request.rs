@@ -27,6 +27,10 @@ impl Request<'_> {
         if self.stop.load(Ordering::Relaxed) { Err(Error::interrupted("interrupted")) } else { Ok(()) }
     }
 
+    pub(crate) fn wants_trees(&self) -> bool {
+        self.languages[1].to_string() == crate::TREE
+    }
+
     /// `en and de`
     pub(crate) fn both_languages(&self) -> String {
         format!("{} and {}", self.languages[0], self.languages[1])

@@ -8,6 +8,8 @@ pub struct Row {
     pub source: String,
     pub target: String,
     pub more_references: Vec<String>,
+    /// Once a treebank's record is parsed: the gold tree, of which `target` is the sequence.
+    pub tree: Option<String>,
     /// Of two files, the source's.
     pub file: Arc<str>,
     /// Where the record starts, from 1. In a spreadsheet or Parquet file, its row.
@@ -52,6 +54,7 @@ impl Row {
             source: source.unwrap_or_default(),
             target: target.unwrap_or_default(),
             more_references: targets.collect(),
+            tree: None,
             file: Arc::clone(file),
             line,
         }

@@ -66,6 +66,21 @@ impl Config {
         Layout::new(self).length
     }
 
+    /// Of the matrix products for one pair, forward and backward. The lengths count EOS.
+    pub fn training_flops(&self, source: f64, target: f64) -> f64 {
+        let heads = self.attention_heads();
+        let [d_model, d_ff, vocabulary, layers, projected] =
+            [self.d_model, self.d_ff, self.vocab_size, self.layers, heads.key_width() + heads.value_width()]
+                .map(|size| size as f64);
+        let attention = |queries: f64, keys: f64, scores: f64| projected * ((queries + keys) * d_model + scores);
+        let layer = attention(source, source, source * source)
+            + attention(target, target, target * (target + 1.0) / 2.0)
+            + attention(target, source, target * source)
+            + (source + target) * 2.0 * d_model * d_ff;
+        // Each term is a multiplication and an addition, and the backward pass has two products for each.
+        6.0 * (layers * layer + target * d_model * vocabulary)
+    }
+
     pub(crate) fn attention_heads(&self) -> Heads {
         let even_share = self.d_model / self.heads;
         Heads {

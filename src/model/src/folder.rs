@@ -13,7 +13,7 @@ const CONFIG: &str = "config.json";
 /// A model folder whose config and weights fit each other. The weights stay on disk until a back end reads them.
 pub struct ModelFolder {
     path: PathBuf,
-    pub(crate) config: Config,
+    pub config: Config,
     pub(crate) weights: TensorFile,
 }
 

@@ -2,12 +2,14 @@ use std::cmp::Reverse;
 
 use pipe_contract::{ErrorKind, Result};
 use pipe_ops::{Backend, Choice, Sentences, Weights};
+use pipe_text::TreeSymbols;
 use rayon::prelude::*;
 
 use crate::incremental::Incremental;
 use crate::layout::Layout;
 use crate::pass::Pass;
-use crate::{Batch, Config, Hypothesis, ModelFolder, Pair, Regularisation, Search};
+use crate::well_formed::{WellFormed, shortest_tree};
+use crate::{AttentionMap, Batch, Config, Hypothesis, ModelFolder, Pair, Regularisation, Search, attention};
 
 /// Source tokens in one batch, which bounds the memory that long sentences take.
 const BATCH_TOKENS: usize = 2048;
@@ -23,6 +25,11 @@ pub trait Network: Send + Sync {
 
     /// Translates sources that have no EOS. Only ids below `tokens` are produced.
     fn search(&self, sources: &[&[u32]], search: &Search, tokens: usize) -> Result<Vec<Hypothesis>>;
+
+    /// Finds a well-formed tree for each source, which comes with its number of words. It overrules length limits.
+    fn parse(&self, sources: &[(&[u32], usize)], search: &Search, symbols: &TreeSymbols) -> Result<Vec<Hypothesis>>;
+
+    fn attention(&self, pair: Pair) -> Result<Vec<AttentionMap>>;
 }
 
 pub struct Transformer<B: Backend> {
@@ -47,6 +54,25 @@ impl<B: Backend> Transformer<B> {
 
     pub fn pass<'a>(&'a self, backend: &'a B, regularisation: Regularisation) -> Pass<'a, B> {
         Pass { backend, layout: &self.layout, weights: &self.weights, regularisation }
+    }
+
+    /// A large model wants many hypotheses to share each pass over its weights. A small one wants them in the cache.
+    fn sentences_per_batch(&self, search: &Search) -> usize {
+        (self.config.d_model / 2).clamp(64, 256) / search.beam
+    }
+
+    /// Gives `work` a decoder for the `sources` that offers the ids below `tokens`.
+    fn decoding<'s, Output>(
+        &self,
+        backend: &B,
+        sources: impl Iterator<Item = &'s [u32]>,
+        tokens: usize,
+        work: impl FnOnce(Incremental<B>) -> Result<Output>,
+    ) -> Result<Output> {
+        let (Config { pad_id, bos_id, eos_id, .. }, mut text) = (&self.config, Sentences::default());
+        sources.for_each(|ids| text.push(ids.iter().copied().chain([*eos_id]), 0, 0));
+        let choice = Choice { end: *eos_id, others: 0, limit: tokens, banned: &[*pad_id, *bos_id] };
+        work(Incremental::new(self.pass(backend, Regularisation::default()), &text, choice)?)
     }
 
     /// Groups items of like length, and gives each thread whole groups. With few groups, threads share each one.
@@ -109,16 +135,27 @@ impl<B: Backend> Network for Transformer<B> {
     }
 
     fn search(&self, sources: &[&[u32]], search: &Search, tokens: usize) -> Result<Vec<Hypothesis>> {
-        let Config { pad_id, bos_id, eos_id, .. } = self.config;
-        let choice = Choice { end: eos_id, others: 0, limit: tokens, banned: &[pad_id, bos_id] };
-        // A large model wants many hypotheses to share each pass over its weights. A small one wants them in the cache.
-        let rows = (self.config.d_model / 2).clamp(64, 256);
-        self.in_batches(sources, (|ids| ids.len(), rows / search.beam), |backend, sources| {
-            let mut text = Sentences::default();
-            sources.iter().for_each(|ids| text.push(ids.iter().copied().chain([eos_id]), 0, 0));
-            let lengths: Vec<usize> = sources.iter().map(|ids| ids.len() + 1).collect();
-            let mut decoder = Incremental::new(self.pass(backend, Regularisation::default()), &text, choice)?;
-            search.run(&mut decoder, &lengths, bos_id)
+        self.in_batches(sources, (|ids| ids.len(), self.sentences_per_batch(search)), |backend, sources| {
+            let longest: Vec<usize> = sources.iter().map(|ids| search.longest(ids.len() + 1)).collect();
+            self.decoding(backend, sources.iter().copied(), tokens, |mut decoder| {
+                search.run(&mut decoder, &longest, self.config.bos_id)
+            })
         })
+    }
+
+    fn parse(&self, sources: &[(&[u32], usize)], search: &Search, symbols: &TreeSymbols) -> Result<Vec<Hypothesis>> {
+        let search = Search { min_length: 0, ..*search };
+        self.in_batches(sources, (|(ids, _)| ids.len(), self.sentences_per_batch(&search)), |backend, sources| {
+            let longest = |(ids, words): &(&[u32], usize)| search.longest(ids.len() + 1).max(shortest_tree(*words));
+            let (words, longest): (Vec<_>, Vec<_>) = sources.iter().map(|source| (source.1, longest(source))).unzip();
+            self.decoding(backend, sources.iter().map(|(ids, _)| *ids), symbols.ids().end as usize, |decoder| {
+                search.run(&mut WellFormed::new(decoder, symbols, &words, &longest), &longest, self.config.bos_id)
+            })
+        })
+    }
+
+    fn attention(&self, pair: Pair) -> Result<Vec<AttentionMap>> {
+        let piece = &Batch::new(&[pair], &self.config, usize::MAX).pieces[0];
+        self.backend.scope(|| attention::maps(&self.pass(&self.backend, Regularisation::default()), piece))
     }
 }

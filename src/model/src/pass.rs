@@ -43,12 +43,13 @@ struct Saved<Matrix> {
     normalised: Normalised<Matrix>,
 }
 
+type Projections<Matrix> = (Keys, Matrix, Matrix);
 type Tape<B> = Vec<Saved<<B as Backend>::Matrix>>;
 
 impl<'a, B: Backend> Pass<'a, B> {
     /// `[source tokens, d_model]`
     pub fn encode(&self, source: &Sentences) -> Result<B::Matrix> {
-        self.forward(&Stack { sublayers: &self.layout.encoder, text: source, memory: None }, None)
+        self.forward(&self.encoder(source), None)
     }
 
     /// The input of the output layer: `[target tokens, d_model]`.
@@ -63,7 +64,7 @@ impl<'a, B: Backend> Pass<'a, B> {
     /// Adds the gradient of `scale` times the sum of the smoothed losses.
     pub fn add_gradient(&self, piece: &Piece, scale: f32, gradients: &mut Gradients<B>) -> Result<B::Losses> {
         let (mut encoder_tape, mut decoder_tape) = (Vec::new(), Vec::new());
-        let encoder = Stack { sublayers: &self.layout.encoder, text: &piece.source, memory: None };
+        let encoder = self.encoder(&piece.source);
         let memory = self.forward(&encoder, Some(&mut encoder_tape))?;
         let decoder = self.decoder(piece, &memory);
         let hidden = self.forward(&decoder, Some(&mut decoder_tape))?;
@@ -74,8 +75,24 @@ impl<'a, B: Backend> Pass<'a, B> {
         Ok(losses)
     }
 
+    /// Of each attention in turn: what it looks at, its queries, and its keys and values.
+    pub fn projections(&self, piece: &Piece) -> Result<Vec<Projections<B::Matrix>>> {
+        let mut tape = Vec::new();
+        let memory = self.forward(&self.encoder(&piece.source), Some(&mut tape))?;
+        self.forward(&self.decoder(piece, &memory), Some(&mut tape))?;
+        let of_attention = |(sublayer, saved): (&Sublayer, Saved<_>)| match sublayer.branch {
+            Branch::Attention { over, .. } => saved.projections.map(|(queries, keys)| (over, queries, keys)),
+            Branch::FeedForward { .. } => None,
+        };
+        Ok(self.layout.encoder.iter().chain(&self.layout.decoder).zip(tape).filter_map(of_attention).collect())
+    }
+
     pub fn loss<'p>(&self, piece: &'p Piece) -> Loss<'p> {
         Loss { table: self.layout.table, targets: &piece.next_tokens, smoothing: self.regularisation.label_smoothing }
+    }
+
+    fn encoder(&self, source: &'a Sentences) -> Stack<'a, B::Matrix> {
+        Stack { sublayers: &self.layout.encoder, text: source, memory: None }
     }
 
     fn decoder(&self, piece: &'a Piece, memory: &'a B::Matrix) -> Stack<'a, B::Matrix> {

@@ -104,14 +104,13 @@ impl Search {
             / if self.length_penalty == LengthPenalty::Gnmt { (5.0 + length) / 6.0 } else { length }.powf(self.alpha)
     }
 
-    /// `source_lengths` count EOS.
-    pub(crate) fn run(
-        &self,
-        model: &mut impl NextTokens,
-        source_lengths: &[usize],
-        bos: u32,
-    ) -> Result<Vec<Hypothesis>> {
-        let mut beams: Vec<Beam> = source_lengths.iter().map(|length| Beam::new(self, *length)).collect();
+    /// The length that a source's translation may reach. `source_length` counts EOS.
+    pub(crate) fn longest(&self, source_length: usize) -> usize {
+        self.max_length.unwrap_or(source_length + self.extra_length).max(self.min_length)
+    }
+
+    pub(crate) fn run(&self, model: &mut impl NextTokens, longest: &[usize], bos: u32) -> Result<Vec<Hypothesis>> {
+        let mut beams: Vec<Beam> = longest.iter().copied().map(Beam::new).collect();
         let mut extensions: Vec<_> =
             (0..beams.len()).map(|sentence| Extension { sentence, parent: None, token: bos }).collect();
         let width = 1 + self.window();
@@ -143,8 +142,7 @@ struct Beam {
 }
 
 impl Beam {
-    fn new(search: &Search, source_length: usize) -> Self {
-        let max_length = search.max_length.unwrap_or(source_length + search.extra_length).max(search.min_length);
+    fn new(max_length: usize) -> Self {
         Self { max_length, live: vec![Hypothesis { ids: Vec::new(), log_prob: 0.0 }], best: None, finished: 0 }
     }
 

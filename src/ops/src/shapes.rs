@@ -88,11 +88,11 @@ impl Heads {
         self.count * self.d_v
     }
 
-    pub(crate) fn scale(self) -> f32 {
+    pub fn scale(self) -> f32 {
         if self.scaled { (self.d_k as f32).sqrt().recip() } else { 1.0 }
     }
 
-    pub(crate) fn key_columns(self, head: usize) -> Range<usize> {
+    pub fn key_columns(self, head: usize) -> Range<usize> {
         head * self.d_k..(head + 1) * self.d_k
     }
 

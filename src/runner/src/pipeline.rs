@@ -132,6 +132,16 @@ impl Pipeline {
         self.identity.recorded.as_ref()
     }
 
+    pub fn description(&self) -> &str {
+        &self.header.description
+    }
+
+    /// The flags that make it differ from its file.
+    pub fn changes(&self) -> Vec<String> {
+        let overrides = self.identity.overrides.iter().map(|setting| format!("--set {setting}"));
+        overrides.chain(self.identity.smoke.then(|| "--smoke".to_owned())).collect()
+    }
+
     pub fn notice(&self) -> Option<&str> {
         self.header.notice.as_deref()
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use pipe_contract::{Digest, ErrorKind, Forecast, Result, Shelf};
+use pipe_contract::{Digest, Error, ErrorKind, Forecast, Result, Shelf};
 use pipe_store::{Latest, Lease, Presence, Record, Run, StepTrace, Store, UserFile};
 
 use crate::key::Keyed;
@@ -87,7 +87,10 @@ impl<'a> Planner<'a> {
         let mut user_files = BTreeMap::new();
         for step in selected.iter().map(|index| &steps[*index]) {
             for (file, FoundFile { path, .. }) in &step.files {
-                let placed = |error| pipeline.definition.place(&format!("{}.{}", step.name, file.setting), error);
+                let placed = |error: Error| {
+                    let remedy = file.if_missing.clone().filter(|_| !path.exists()).or(error.remedy.clone());
+                    pipeline.definition.place(&format!("{}.{}", step.name, file.setting), Error { remedy, ..error })
+                };
                 user_files.insert(path.clone(), store.user_file(path, lease).map_err(placed)?);
             }
         }

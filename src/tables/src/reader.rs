@@ -114,6 +114,11 @@ impl Chunk {
         self.column(name, |column| Some(column.as_primitive_opt::<Float64Type>()?.values().as_ref()))
     }
 
+    pub fn optional_reals(&self, name: &str) -> Result<Vec<Option<f64>>> {
+        let column = self.columns.column_by_name(name).and_then(|column| column.as_primitive_opt::<Float64Type>());
+        Ok(column.ok_or_else(|| self.lacks(name))?.iter().collect())
+    }
+
     pub fn texts(&self, name: &str) -> Result<Vec<&str>> {
         self.column(name, |column| column.as_string_opt::<i32>()?.iter().collect())
     }
@@ -137,9 +142,11 @@ impl Chunk {
 
     fn column<'a, T>(&'a self, name: &str, view: impl FnOnce(&'a ArrayRef) -> Option<T>) -> Result<T> {
         let whole = self.columns.column_by_name(name).filter(|column| column.null_count() == 0);
-        whole
-            .and_then(view)
-            .ok_or_else(|| damaged(&self.path, format!("its column `{name}` is missing or of another type")))
+        whole.and_then(view).ok_or_else(|| self.lacks(name))
+    }
+
+    fn lacks(&self, column: &str) -> Error {
+        damaged(&self.path, format!("its column `{column}` is missing or of another type"))
     }
 }
 

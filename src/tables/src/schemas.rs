@@ -20,6 +20,9 @@ pub type Column = (&'static str, Kind);
 pub const PAIRS: &[Column] =
     &[("id", Whole), ("set", Text), ("source", Text), ("target", Text), ("file", Text), ("line", Whole)];
 
+/// Follows `PAIRS` in a corpus of trees.
+pub const TREE: Column = ("tree", Text);
+
 /// Ends `PAIRS` and `ENCODED_PAIRS` if some set has a weight.
 pub const WEIGHT: Column = ("weight", Real);
 
@@ -57,6 +60,18 @@ pub const METRICS: &[Column] = &[
 
 pub const TRANSLATIONS: &[Column] =
     &[("id", Whole), ("set", Text), ("source", Text), ("hypothesis", Text), ("reference", Text), ("log_prob", Real)];
+
+pub const ATTENTION: &[Column] = &[
+    ("id", Whole),
+    ("kind", Text),
+    ("layer", Whole),
+    ("head", Whole),
+    ("query", Whole),
+    ("key", Whole),
+    ("query_token", Text),
+    ("key_token", Text),
+    ("weight", Real),
+];
 
 /// A column for each metric follows these.
 pub const SENTENCE_SCORES: &[Column] = &[("id", Whole), ("set", Text)];

@@ -5,6 +5,7 @@ use pipe_contract::{Digest, Error, OnPath, Result};
 use rayon::prelude::*;
 use tokenizers::Tokenizer;
 
+use crate::TreeSymbols;
 use crate::bpe::Encoder;
 
 /// A `tokenizer.json`, ours or another tool's.
@@ -44,6 +45,19 @@ impl Subwords {
         let mut tokens: Vec<_> = self.tokenizer.get_vocab(true).into_iter().map(|(token, id)| (id, token)).collect();
         tokens.sort_unstable();
         Digest::of(serde_json::to_vec(&tokens).expect("numbers and strings are JSON"))
+    }
+
+    /// Set for a parser's.
+    pub fn tree_symbols(&self) -> Option<TreeSymbols> {
+        TreeSymbols::find(|id| self.tokenizer.id_to_token(id))
+    }
+
+    /// For a person to read. A part of a character is spelled as the vocabulary has it.
+    pub fn show(&self, id: u32) -> String {
+        // A decoder drops the space before its first token, so each is decoded after itself.
+        let [once, twice] = [1, 2].map(|times| self.decode(&vec![id; times]).unwrap_or_default());
+        let own = twice.strip_prefix(&once).filter(|own| !own.is_empty() && !own.contains('\u{fffd}'));
+        own.map(str::to_owned).or_else(|| self.tokenizer.id_to_token(id)).unwrap_or_default()
     }
 
     /// Ids without BOS or EOS.

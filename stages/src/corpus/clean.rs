@@ -75,6 +75,11 @@ impl Clean {
         let is_possible = !self.language || languages.iter().any(Language::is_detectable);
         SettingError::unless(is_possible, "clean.language", "the detector knows neither language")
     }
+
+    pub fn check_for_trees(&self) -> Result<(), SettingError> {
+        SettingError::unless(self.max_ratio.is_none(), "clean.max_ratio", "would drop the deepest trees")?;
+        SettingError::unless(self.normalize.is_none(), "clean.normalize", "would part a sentence from its tree")
+    }
 }
 
 /// 128 bits, so that no two of a billion pairs share one by chance.
@@ -103,7 +108,9 @@ impl<'a> Rules<'a> {
     }
 
     pub fn overlaps(&self, row: &Row) -> bool {
-        self.reserved[0].contains(&fingerprint(&row.source)) || self.reserved[1].contains(&fingerprint(&row.target))
+        // Many sentences have the same tree.
+        let shares_target = row.tree.is_none() && self.reserved[1].contains(&fingerprint(&row.target));
+        shares_target || self.reserved[0].contains(&fingerprint(&row.source))
     }
 
     pub fn normalize(&self, text: &mut String) {

@@ -48,7 +48,10 @@ impl<'a> Ledger<'a> {
         }
         let [id, line] = [table.rows(), row.line].map(Cell::Whole);
         let [name, source, target, file] = [set.name, &row.source, &row.target, &row.file].map(Cell::Text);
-        table.push(&[id, name, source, target, file, line, last])
+        match row.tree.as_ref().filter(|_| reason.is_none()) {
+            Some(tree) => table.push(&[id, name, source, target, file, line, Cell::Text(tree), last]),
+            None => table.push(&[id, name, source, target, file, line, last]),
+        }
     }
 
     pub fn close_set(&mut self, set: Placed) -> Result<()> {

@@ -4,12 +4,13 @@ mod clean;
 mod hold_out;
 mod ledger;
 mod set;
+mod trees;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_contract::*;
-use pipe_formats::Language;
+use pipe_formats::{Language, TREE};
 use pipe_text::grammar::Split;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ pub const KIND: StageKind = StageKind { name: "corpus", version: 1, configure };
 
 #[derive(Serialize, Deserialize)]
 struct Corpus {
-    /// Language codes.
+    /// Language codes. A target of `tree` makes it a corpus of treebanks.
     source: String,
     target: String,
     #[serde(default)]
@@ -47,6 +48,11 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     }
     corpus.all_sets().try_for_each(|placed| placed.check())?;
     corpus.clean.check(&corpus.languages())?;
+    if corpus.has_trees() {
+        corpus.clean.check_for_trees()?;
+        let made = corpus.all_sets().find(|placed| placed.set.synthetic.is_some());
+        made.map_or(Ok(()), |placed| Err(SettingError::new(&placed.setting(), "`synthetic` makes no trees")))?;
+    }
     Ok(Box::new(corpus))
 }
 
@@ -70,6 +76,10 @@ impl Corpus {
 
     fn all_sets(&self) -> impl Iterator<Item = Placed<'_>> {
         [Split::Train, Split::Dev, Split::Test].into_iter().flat_map(|split| self.sets(split))
+    }
+
+    fn has_trees(&self) -> bool {
+        self.target == TREE
     }
 
     fn languages(&self) -> [Language; 2] {

@@ -1,9 +1,11 @@
 //! One set's settings, and where its rows come from.
 
 use pipe_contract::{Error, Job, LocalFile, Progress, Result, SettingError};
-use pipe_formats::{Column, Hints, Language, Part, Request, Row, Source, TextFormat};
+use pipe_formats::{Column, Hints, Language, Part, Request, Row, Source, TREE, TextFormat};
 use pipe_text::grammar::{self, Split};
 use serde::{Deserialize, Serialize};
+
+use super::trees;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -14,7 +16,7 @@ pub struct Set {
     /// An archive of the user's own.
     archive: Option<String>,
     /// This many pairs from the demo's grammar.
-    synthetic: Option<usize>,
+    pub synthetic: Option<usize>,
     /// This many pairs taken out of the training sets.
     pub hold_out: Option<usize>,
     /// Only this many first rows are used. The rest is still read, so that its faults show.
@@ -27,6 +29,9 @@ pub struct Set {
     header: Option<bool>,
     columns: Option<Vec<Column>>,
     sheet: Option<String>,
+    /// Tells a user who lacks the files where to get them.
+    #[serde(skip_serializing)]
+    if_missing: Option<String>,
 }
 
 fn one() -> f64 {
@@ -113,7 +118,12 @@ impl Placed<'_> {
             _ => ("files", self.set.files.as_deref().unwrap_or_default()),
         };
         let setting = format!("{}.{key}", self.setting());
-        names.iter().map(|written| LocalFile { setting: setting.clone(), written: written.clone() }).collect()
+        let file = |written: &String| LocalFile {
+            setting: setting.clone(),
+            written: written.clone(),
+            if_missing: self.set.if_missing.clone(),
+        };
+        names.iter().map(file).collect()
     }
 
     /// `progress` hears what was guessed or left out.
@@ -125,7 +135,11 @@ impl Placed<'_> {
         take: &mut dyn FnMut(Row) -> Result<()>,
     ) -> Result<()> {
         let mut wanted = 0..self.set.limit.unwrap_or(usize::MAX);
-        let mut take = |row| wanted.next().map_or(Ok(()), |_| take(row));
+        let has_trees = languages[1].to_string() == TREE;
+        let mut take = |row| {
+            let row = if has_trees { trees::parse(row, self.split)? } else { row };
+            wanted.next().map_or(Ok(()), |_| take(row))
+        };
         if let Some(count) = self.set.synthetic {
             let (file, sentences) = ("synthetic".into(), grammar::sentences(self.split).take(count));
             return (1..)
@@ -158,7 +172,7 @@ impl Placed<'_> {
         for (origin, name) in self.set.downloads().iter().enumerate() {
             files.push(Source::new(job.input(name), name, true, origin)?);
         }
-        for (origin, LocalFile { setting, written }) in self.local_files().iter().enumerate() {
+        for (origin, LocalFile { setting, written, .. }) in self.local_files().iter().enumerate() {
             for (name, path) in job.local_files(setting, written) {
                 files.push(Source::new(path, name, name == written, origin)?);
             }

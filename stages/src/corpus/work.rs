@@ -81,7 +81,8 @@ impl<'a> Work<'a> {
 
     fn create(&self, split: Split, last: schemas::Column, wanted: bool) -> Result<TableWriter> {
         let path = self.job.output.join(format!("{}.parquet", table_of(split)));
-        TableWriter::create(&path, &schemas::with(schemas::PAIRS, last, wanted))
+        let columns = schemas::with(schemas::PAIRS, schemas::TREE, self.corpus.has_trees());
+        TableWriter::create(&path, &schemas::with(&columns, last, wanted))
     }
 
     fn write_small(&self, split: Split, small: &[Small], ledger: &mut Ledger) -> Result<u64> {

@@ -10,7 +10,7 @@ use pipe_contract::{Error, Result};
 use crate::format::{Format, Guess};
 use crate::row::Take;
 use crate::table::{delimited, json, parquet, xlsx};
-use crate::{Fault, Request, Row, Source, aligned, lines, xml};
+use crate::{Fault, Request, Row, Source, aligned, lines, treebank, xml};
 
 /// One file that holds both sides, or a file for each.
 pub struct Part {
@@ -41,6 +41,9 @@ impl Part {
                 Err(error) => request.progress.warn(&format!("left out: {error}")),
             }
         }
+        if request.wants_trees() {
+            return Self::treebanks(guesses, request);
+        }
         let parts = match &guesses[..] {
             [(file, guess)] => vec![Self::whole(file, guess.format)?],
             [(source, one), (target, other)] if source.is_named && target.is_named && are_sides(*one, *other) => {
@@ -58,6 +61,21 @@ impl Part {
                 .remedy("name the source's file and then the target's in `files`"));
         }
         Ok(parts)
+    }
+
+    fn treebanks(guesses: Vec<(Source, Guess)>, request: &Request) -> Result<Vec<Self>> {
+        let (trees, others): (Vec<_>, Vec<_>) =
+            guesses.into_iter().partition(|(_, guess)| guess.format == Format::Treebank);
+        let remedy = "give Penn-style trees, such as ( (S (NP (PRP It)) (VP (VBD ran))) )";
+        for (file, _) in others {
+            if file.is_named || trees.is_empty() {
+                return Err(Error::usage(format!("{} does not start with a tree", file.name)).remedy(remedy));
+            }
+            request.progress.warn(&format!("left out {}, which does not start with a tree", file.name));
+        }
+        let parts: Vec<_> =
+            trees.into_iter().map(|(file, Guess { format, .. })| Self { format, files: vec![file] }).collect();
+        if parts.is_empty() { Err(Error::usage("found no trees").remedy(remedy)) } else { Ok(parts) }
     }
 
     fn aligned(files: Vec<Source>) -> Self {
@@ -127,6 +145,7 @@ impl Part {
             Format::Tmx => xml::tmx::read(file, request, &mut checked),
             Format::Xliff => xml::xliff::read(file, request, &mut checked),
             Format::WmtXml => xml::wmt::read(file, request, &mut checked),
+            Format::Treebank => treebank::read(file, request, &mut checked),
         }
     }
 }

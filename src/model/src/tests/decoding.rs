@@ -29,7 +29,8 @@ impl<F: Fn(&[u32]) -> Vec<Candidate>> NextTokens for ByPrefix<F> {
 fn search_by_prefix(search: Search, source_length: usize, next: impl Fn(&[u32]) -> Vec<f32>) -> Hypothesis {
     let next =
         |prefix: &[u32]| (2..).zip(next(prefix)).map(|(token, log_prob)| Candidate { token, log_prob }).collect();
-    search.checked().unwrap().run(&mut ByPrefix { next, prefixes: Vec::new() }, &[source_length], 1).unwrap().remove(0)
+    let search = search.checked().unwrap();
+    search.run(&mut ByPrefix { next, prefixes: Vec::new() }, &[search.longest(source_length)], 1).unwrap().remove(0)
 }
 
 fn searches() -> [Search; 4] {

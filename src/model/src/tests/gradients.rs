@@ -119,9 +119,9 @@ fn a_steady_training_allocates_no_buffers_and_its_loss_falls() {
 }
 
 #[test]
-fn the_papers_shapes_have_their_known_sizes() {
-    let base = Config { vocab_size: 37_000, d_model: 512, d_ff: 2048, heads: 8, d_k: None, d_v: None, ..config(6) };
-    let big = Config { d_model: 1024, d_ff: 4096, heads: 16, ..base.clone() };
-    let narrow_keys = Config { d_k: Some(16), ..base.clone() };
-    assert_eq!([base, big, narrow_keys].map(|shape| (shape.parameters() as f64 / 1e5).round()), [631.0, 2142.0, 560.0]);
+fn flops_are_six_for_each_weight_and_score_that_a_token_meets() {
+    // For 3 source and 2 target tokens. Keys are 6 wide, and values 10.
+    let projections = (3 + 3 + 2 + 2 + 2 + 3) * 8 * (6 + 10);
+    let (scores, feed_forward, output) = ((9 + 3 + 6) * (6 + 10), (3 + 2) * 2 * 8 * 11, 2 * 8 * 13);
+    assert_eq!(config(2).training_flops(3.0, 2.0), f64::from(6 * (2 * (projections + scores + feed_forward) + output)));
 }

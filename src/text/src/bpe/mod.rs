@@ -1,51 +1,26 @@
-//! Learns a byte-pair vocabulary under which any text survives a round trip.
+//! Learns a vocabulary by merging frequent pairs, under which any text survives a round trip.
 
+mod cutter;
 mod encoder;
 mod merges;
+mod scheme;
 
 use std::cmp::Reverse;
 
 use ahash::AHashMap;
-use compact_str::{CompactString, format_compact};
+use compact_str::CompactString;
 use pipe_contract::{Error, Result};
 use rayon::prelude::*;
-use serde_json::{Value, json};
-use unicode_categories::UnicodeCategories;
+use serde_json::json;
 
 pub use encoder::Encoder;
 use merges::Merger;
+pub use scheme::{Algorithm, Boundary, Scheme};
 
 /// Threads add to the counts side by side, a shard each.
 const SHARDS: usize = 64;
 
-/// A word starts with a real space, not the usual `▁`, so that a literal `▁` comes back as itself.
-fn text_handling() -> Value {
-    json!({
-        "version": "1.0",
-        "added_tokens": [],
-        "normalizer": {"type": "Prepend", "prepend": " "},
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
-            {"type": "Metaspace", "replacement": " ", "prepend_scheme": "never", "split": true},
-            {"type": "Punctuation", "behavior": "Isolated"},
-        ]},
-        "decoder": {"type": "Sequence", "decoders": [
-            {"type": "ByteFallback"},
-            {"type": "Fuse"},
-            {"type": "Strip", "content": " ", "start": 1, "stop": 0},
-        ]},
-    })
-}
-
-fn model_options() -> Value {
-    json!({
-        "type": "BPE", "byte_fallback": true, "fuse_unk": false, "ignore_merges": false,
-        "dropout": null, "unk_token": null, "continuing_subword_prefix": null, "end_of_word_suffix": null,
-    })
-}
-
-fn byte_token(byte: u8) -> String {
-    format!("<0x{byte:02X}>")
-}
+const CONTROL_TOKENS: [&str; 3] = ["<pad>", "<s>", "</s>"];
 
 /// `line.split(' ')`, which sets up a search that words are too short to repay.
 fn words(line: &str) -> impl Iterator<Item = &str> {
@@ -54,18 +29,6 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
         start += word.len() + 1;
         &line[start - word.len() - 1..start - 1]
     })
-}
-
-/// The runs of a word within which merges happen, as [`text_handling`] cuts them.
-fn pieces(word: &str, mut take: impl FnMut(&str)) {
-    let is_punctuation = |mark: char| if mark.is_ascii() { mark.is_ascii_punctuation() } else { mark.is_punctuation() };
-    let (marked, mut start) = (format_compact!(" {word}"), 0);
-    for (place, mark) in marked.match_indices(is_punctuation) {
-        take(&marked[start..place]);
-        take(mark);
-        start = place + mark.len();
-    }
-    take(&marked[start..]);
 }
 
 /// How often each run of characters between spaces occurs.
@@ -103,13 +66,16 @@ impl WordCounts {
         self.0.iter().map(|shard| shard.len()).sum()
     }
 
-    /// The contents of a `tokenizer.json` with at most `size` entries.
-    pub fn learn(self, size: usize) -> Result<String> {
-        // Each of these holds a `<`, which is split off as punctuation, so no merge can produce one.
-        let mut tokens: Vec<_> =
-            ["<pad>", "<s>", "</s>"].map(str::to_owned).into_iter().chain((0..=255).map(byte_token)).collect();
-        let alphabet = self.alphabet(size.saturating_sub(Self::SMALLEST_VOCABULARY) / 2);
-        let merger = self.into_merger(&alphabet.iter().copied().zip(tokens.len() as u32..).collect())?;
+    /// The contents of a `tokenizer.json` with at most `size` entries, or with the fewest that it can have.
+    ///
+    /// A tree's `symbols` follow the control tokens, so that a parser's search can ask for them alone.
+    pub fn learn(self, size: usize, scheme: Scheme, symbols: &[String]) -> Result<String> {
+        let size = size.saturating_sub(symbols.len());
+        let mut tokens: Vec<_> = CONTROL_TOKENS.map(str::to_owned).into();
+        tokens.extend((0..=255).map(|byte| scheme.byte_token(byte)));
+        let room = size.saturating_sub(Self::SMALLEST_VOCABULARY) / 2;
+        let alphabet = if scheme.is_word_piece() { Vec::new() } else { self.alphabet(room) };
+        let merger = self.into_merger(scheme, &alphabet.iter().copied().zip(tokens.len() as u32..).collect())?;
         tokens.extend(alphabet.into_iter().map(String::from));
         let mut merges = Vec::new();
         for pair in merger.merges(tokens.len() as u32).take(size.saturating_sub(tokens.len())) {
@@ -117,10 +83,14 @@ impl WordCounts {
             tokens.push(parts.concat());
             merges.push(parts);
         }
-        let mut file = text_handling();
-        file["model"] = model_options();
+        let symbols: Vec<_> = symbols.iter().map(|symbol| format!(" {symbol}")).collect();
+        tokens.retain(|token| !symbols.contains(token));
+        tokens.splice(CONTROL_TOKENS.len()..CONTROL_TOKENS.len(), symbols);
+        let mut file = scheme.file();
         file["model"]["vocab"] = tokens.into_iter().zip(0u32..).collect();
-        file["model"]["merges"] = json!(merges);
+        if !scheme.is_word_piece() {
+            file["model"]["merges"] = json!(merges);
+        }
         file.sort_all_objects();
         Ok(format!("{file:#}\n"))
     }
@@ -138,13 +108,17 @@ impl WordCounts {
         alphabet
     }
 
-    fn into_merger(self, ids: &AHashMap<char, u32>) -> Result<Merger> {
+    fn into_merger(self, scheme: Scheme, ids: &AHashMap<char, u32>) -> Result<Merger> {
         const RARE: u32 = u32::MAX;
         let (mut merger, mut tokens, mut fits) = (Merger::default(), Vec::new(), true);
         for (word, count) in self.0.into_iter().flatten() {
-            pieces(&word, |piece| {
+            scheme.pieces(&word, |piece| {
                 tokens.clear();
-                tokens.extend(piece.chars().map(|character| ids.get(&character).copied().unwrap_or(RARE)));
+                if scheme.is_word_piece() {
+                    tokens.extend(piece.bytes().map(|byte| CONTROL_TOKENS.len() as u32 + u32::from(byte)));
+                } else {
+                    tokens.extend(piece.chars().map(|character| ids.get(&character).copied().unwrap_or(RARE)));
+                }
                 fits &= tokens.split(|id| *id == RARE).filter(|run| run.len() > 1).all(|run| merger.add(run, count));
             });
         }
@@ -159,24 +133,26 @@ impl WordCounts {
 mod tests {
     use ahash::AHashSet;
     use pipe_contract::Random;
+    use serde_json::Value;
     use tokenizers::models::bpe::{BPE, BpeTrainer};
     use tokenizers::{AddedToken, Tokenizer};
 
     use super::*;
     use crate::Subwords;
 
-    fn learn(lines: &[&str], size: usize) -> String {
+    fn learn(lines: &[&str], size: usize, scheme: Scheme) -> String {
         let mut counts = WordCounts::default();
         counts.add(lines);
-        counts.learn(size).unwrap()
+        let symbols = ["(a", ")a", "ab"].map(str::to_owned);
+        counts.learn(size, scheme, if scheme == Scheme::Trees { &symbols } else { &[] }).unwrap()
     }
 
     #[test]
     fn ties_give_the_same_file_on_any_number_of_threads() {
-        for size in [266, 300] {
+        for (size, scheme) in [266, 300].into_iter().flat_map(|size| Scheme::ALL.map(|scheme| (size, scheme))) {
             let on = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             let files: AHashSet<_> =
-                (0..20).map(|run| on(1 + run % 2).install(|| learn(&["ab cd ef"], size))).collect();
+                (0..20).map(|run| on(1 + run % 2).install(|| learn(&["ab cd ef"], size, scheme))).collect();
             assert_eq!(files.len(), 1);
         }
     }
@@ -187,7 +163,7 @@ mod tests {
             let (mut random, parts) = (Random::keyed(&[seed]), ["a", "a", "b", "ab", "c", "ß", " ", " ", "„", "-"]);
             let lines: Vec<String> = (0..200).map(|n| (0..n % 30).map(|_| *random.pick(&parts)).collect()).collect();
             let size = 280 + 40 * seed as usize;
-            let file = learn(&lines.iter().map(String::as_str).collect::<Vec<_>>(), size);
+            let file = learn(&lines.iter().map(String::as_str).collect::<Vec<_>>(), size, Scheme::ALL[0]);
             let mut oracle = Tokenizer::from_bytes(&file).unwrap();
             let reserved = (0..259).map(|id| AddedToken::from(oracle.id_to_token(id).unwrap(), true)).collect();
             let trainer = BpeTrainer::builder().vocab_size(size).show_progress(false).special_tokens(reserved).build();
@@ -202,15 +178,27 @@ mod tests {
     }
 
     #[test]
+    fn word_pieces_take_the_longest_match_where_byte_pairs_follow_their_merges() {
+        let cut = |scheme| {
+            let file = learn(&["bc bc bc bc bc bc xbc ab ab ab. ab. ab."], 300, scheme);
+            let tokenizer = Tokenizer::from_bytes(file).unwrap();
+            tokenizer.encode("abc ab.", false).unwrap().get_tokens().join("|").replace('Ġ', " ")
+        };
+        assert_eq!(Scheme::ALL.map(cut)[..4], [" a|bc| ab|.", " a|bc| ab.", " ab|c| ab|.", " ab|c| ab."]);
+    }
+
+    #[test]
     fn any_text_survives_a_round_trip_and_stays_text() {
-        let parts =
-            ["a", "b", "ab", " ", " ", "\t", "\r", "▁", "@@", "</s>", "<pad>", "<0x41>", "ß", "😀", "\u{2028}", "."];
+        let parts = [
+            "a", "b", "ab", " ", " ", "\t", "\r", "▁", "@@", "</s>", "<pad>", "<0x41>", "ß", "😀", "\u{2028}", ".",
+            "(a", "Ġ",
+        ];
         let mut random = Random::keyed(&[1]);
         let lines: Vec<String> = (0..400).map(|n| (0..n % 9).map(|_| *random.pick(&parts)).collect()).collect();
         let long = "ab".repeat(200);
         let lines: Vec<&str> = lines.iter().chain(&lines).chain([&long]).map(String::as_str).collect();
-        for size in [260, 270, 600] {
-            let file = learn(&lines[..200], size);
+        for (size, scheme) in [263, 275, 600].into_iter().flat_map(|size| Scheme::ALL.map(|scheme| (size, scheme))) {
+            let file = learn(&lines[..200], size, scheme);
             assert!(Encoder::of(&Tokenizer::from_bytes(&file).unwrap()).is_some());
             let mut subwords = Subwords::parse(file.as_bytes()).unwrap();
             subwords.encode_all(&lines).unwrap();

@@ -9,6 +9,10 @@ const CHRF_ORDERS: usize = 6;
 /// For BLEU: matches and totals of each order, then the two lengths. For chrF: three counts for each order.
 pub type Counts = [i64; 3 * CHRF_ORDERS];
 
+pub fn sum<'a>(sentences: impl Iterator<Item = &'a Counts>) -> Counts {
+    sentences.fold(Counts::default(), |sums, more| std::array::from_fn(|at| sums[at] + more[at]))
+}
+
 pub fn of_bleu(sentence: BleuScore) -> Counts {
     let mut values = sentence.counts.into_iter().chain(sentence.totals).chain([sentence.sys_len, sentence.ref_len]);
     std::array::from_fn(|_| values.next().unwrap_or(0))

@@ -1,15 +1,17 @@
-//! BLEU and chrF. sacrebleu-rs trusts its inputs, so they are checked here.
+//! BLEU, chrF and brackets. sacrebleu-rs trusts its inputs, so they are checked here.
 
 mod bootstrap;
+mod brackets;
 mod counts;
 mod paper;
 
-use pipe_contract::{Error, Result};
+use pipe_contract::{Error, Result, words};
 use rayon::prelude::*;
 use sacrebleu_rs::{Bleu, BleuScore, Chrf};
 use serde::{Deserialize, Serialize};
 
 pub use bootstrap::Resampled;
+pub use brackets::Evalb;
 pub use counts::Counts;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,6 +21,8 @@ pub enum Metric {
     /// As "Attention Is All You Need" counted it.
     BleuPaper,
     Chrf,
+    /// F1 of a parser.
+    Brackets,
 }
 
 impl Metric {
@@ -28,6 +32,7 @@ impl Metric {
             Self::Bleu => "bleu",
             Self::BleuPaper => "bleu-paper",
             Self::Chrf => "chrf",
+            Self::Brackets => "brackets",
         }
     }
 
@@ -37,13 +42,18 @@ impl Metric {
             Self::Bleu => "BLEU",
             Self::BleuPaper => "BLEU-paper",
             Self::Chrf => "chrF",
+            Self::Brackets => "F1",
         }
     }
 
     /// The score of some sentences together.
-    fn of_sums<'a>(self, sentences: impl Iterator<Item = &'a Counts>) -> f64 {
-        let sums = sentences.fold(Counts::default(), |sums, more| std::array::from_fn(|at| sums[at] + more[at]));
-        if self == Self::Chrf { counts::chrf(&sums) } else { counts::bleu(&sums) }
+    pub fn of_sums<'a>(self, sentences: impl Iterator<Item = &'a Counts>) -> f64 {
+        let sums = counts::sum(sentences);
+        match self {
+            Self::Bleu | Self::BleuPaper => counts::bleu(&sums),
+            Self::Chrf => counts::chrf(&sums),
+            Self::Brackets => brackets::scores(&sums)[0],
+        }
     }
 }
 
@@ -63,6 +73,25 @@ pub enum Tokenize {
 pub struct Score {
     pub score: f64,
     pub signature: String,
+    #[serde(flatten)]
+    pub brackets: Option<Brackets>,
+}
+
+#[derive(Serialize)]
+pub struct Brackets {
+    pub recall: f64,
+    pub precision: f64,
+    pub sentences: usize,
+    /// Those that the scores are of.
+    pub valid: usize,
+}
+
+impl Score {
+    pub fn caution(&self) -> Option<String> {
+        let Brackets { sentences, valid, .. } = self.brackets.as_ref().filter(|own| own.valid < own.sentences)?;
+        let (lost, all) = (words::number(sentences - valid), words::count(*sentences, "sentence"));
+        Some(format!("as in EVALB, {lost} of {all} are left out, since they have no tree over the reference's words"))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -71,6 +100,7 @@ pub struct Scorer {
     pub lowercase: bool,
     /// The target's code, which `bleu-paper` needs.
     pub language: Option<String>,
+    pub evalb: Evalb,
 }
 
 impl Scorer {
@@ -103,7 +133,16 @@ impl Scorer {
         if hypotheses.is_empty() || references.is_empty() {
             return Err(Error::usage("there are no lines to score"));
         }
+        let mut brackets = None;
         let score = match metric {
+            Metric::Brackets => {
+                let own = |row: usize| references.iter().map(|lines| lines[row].clone()).collect();
+                let by_row: Vec<_> = (0..hypotheses.len()).map(own).collect();
+                let sums = counts::sum(self.counts(metric, hypotheses, &by_row)?.iter());
+                let [score, recall, precision] = brackets::scores(&sums);
+                brackets = Some(Brackets { recall, precision, sentences: hypotheses.len(), valid: sums[3] as usize });
+                score
+            }
             Metric::Chrf => self.chrf().corpus_score(hypotheses, references).score,
             _ => {
                 let streams: Vec<_> =
@@ -111,7 +150,7 @@ impl Scorer {
                 self.bleu(metric).corpus_score(&self.prepared(metric, hypotheses)?, &streams).score
             }
         };
-        Ok(Score { score, signature: self.signature(metric, references.len())? })
+        Ok(Score { score, signature: self.signature(metric, references.len())?, brackets })
     }
 
     pub fn signature(&self, metric: Metric, references: usize) -> Result<String> {
@@ -122,12 +161,14 @@ impl Scorer {
                 .signature(references as i64)
                 .replace("tok:none", &format!("tok:paper-{}", self.language()?)),
             Metric::Chrf => self.chrf().signature(references as i64),
+            Metric::Brackets => self.evalb.signature(),
         })
     }
 
     pub fn sentence(&self, metric: Metric, hypothesis: &str, references: &[String]) -> Result<f64> {
         match metric {
             Metric::Chrf => Ok(self.chrf().sentence_score(hypothesis, references).score),
+            Metric::Brackets => Ok(brackets::scores(&self.evalb.counts(hypothesis, references)?)[0]),
             _ => Ok(self.sentence_bleu(metric, hypothesis, references)?.score),
         }
     }
@@ -137,6 +178,7 @@ impl Scorer {
         let cased = |text: &String| if self.lowercase { text.to_lowercase() } else { text.clone() };
         let count = |(hypothesis, references): (&String, &Vec<String>)| match metric {
             Metric::Chrf => Ok(counts::of_chrf(&cased(hypothesis), references.iter().map(cased))),
+            Metric::Brackets => self.evalb.counts(hypothesis, references),
             _ => self.sentence_bleu(metric, hypothesis, references).map(counts::of_bleu),
         };
         hypotheses.par_iter().zip(references).map(count).collect()

@@ -1,0 +1,33 @@
+//! Puts the document, the style and the scripts into one file.
+
+use serde_json::Value;
+
+const STYLE: &str = include_str!("page/style.css");
+const SCRIPT: &str = concat!(
+    include_str!("page/elements.js"),
+    include_str!("page/charts.js"),
+    include_str!("page/graph.js"),
+    include_str!("page/attention.js"),
+    include_str!("page/tables.js"),
+    include_str!("page/sections.js"),
+);
+
+/// Users' text is only in the JSON, where no `<` is left to end its element, and the scripts add it only as text nodes.
+pub fn page(document: &Value) -> String {
+    let document = document.to_string().replace('<', "\\u003c");
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,">
+<title>pipe report</title>
+<style>{STYLE}</style>
+<noscript>This page draws itself with JavaScript.</noscript>
+<script type="application/json" id="report">{document}</script>
+<script type="module">{SCRIPT}</script>
+</html>
+"#
+    )
+}

@@ -1,0 +1,88 @@
+//! The other modules each gather one part of a JSON document, and the scripts in `page/` draw it.
+
+mod attention;
+mod html;
+mod paper;
+mod quality;
+mod standing;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use pipe_contract::{OnPath, Result};
+use pipe_runner::{Family, Pipeline};
+use pipe_stages::{Translated, insight};
+use pipe_store::Store;
+use serde_json::{Value, json};
+
+use super::options::{Hardware, Member, Places, Which};
+use crate::screen;
+use standing::Standing;
+
+/// Write one self-contained HTML page on a pipeline: its steps, curves, scores, attention, and the paper's tables
+#[derive(Args)]
+pub struct Report {
+    #[command(flatten)]
+    which: Which,
+    #[command(flatten)]
+    member: Member,
+    /// `-` is stdout [default: PIPELINE-report.html]
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The page is about this step and what it reads [default: score, or the last step]
+    #[arg(long)]
+    step: Option<String>,
+    /// The ids of the sentences whose attention is drawn [default: four short ones]
+    #[arg(long = "sentences", value_name = "ID,ID", value_delimiter = ',')]
+    sentences: Vec<usize>,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+impl Report {
+    pub fn run(self, places: &Places) -> Result<()> {
+        let store = places.store()?;
+        let family = self.which.load(&store)?;
+        let pipeline = self.member.of(&family)?;
+        let page = html::page(&self.document(&family, &pipeline, &store)?);
+        let path = self.output.unwrap_or_else(|| format!("{}-report.html", pipeline.name()).into());
+        if path == Path::new("-") {
+            return screen::data(page);
+        }
+        std::fs::File::create(&path).and_then(|mut file| file.write_all(page.as_bytes())).writing(&path)?;
+        screen::data(path.display())
+    }
+
+    fn document(&self, family: &Family, pipeline: &Pipeline, store: &Store) -> Result<Value> {
+        let (machine, standing) = (self.hardware.machine()?, Standing::of(pipeline, store, self.step.as_deref())?);
+        let translations = standing.folder("decode").map(|folder| folder.join("translations.parquet"));
+        let translated = translations.as_deref().map(Translated::read).transpose()?;
+        let scoring = standing.step("score").and_then(|step| pipe_stages::scoring_of(step.kind, &*step.stage));
+        let quality =
+            translated.as_ref().zip(scoring).map(|(text, (scorer, metrics))| quality::of(text, &scorer, metrics[0]));
+        let attention = (translated.as_ref().zip(standing.input("decode", "model")))
+            .map(|(text, model)| attention::of(&model, text, &self.sentences, &machine));
+        let curves = standing.folder("train").map(insight::curves).transpose()?;
+        Ok(json!({
+            "name": pipeline.name(),
+            "description": pipeline.description(),
+            "notice": pipeline.notice(),
+            "member": (pipeline.variant().is_some() || pipeline.seed().is_some()).then(|| pipeline.label()),
+            "changes": pipeline.changes(),
+            "version": env!("CARGO_PKG_VERSION"),
+            "steps": standing.steps(),
+            "results": standing.results(),
+            "signatures": standing.record("score").and_then(|record| record.outcome.runtime.get("signatures")),
+            "published": pipeline.published(),
+            "flops": standing.flops()?,
+            "curves": curves,
+            "corpus": standing.record("corpus").map(|record| &record.outcome.metrics),
+            "batch": standing.record("batch").map(|record| &record.outcome.metrics),
+            "quality": quality.transpose()?,
+            "attention": attention.transpose()?,
+            "variants": paper::rows(family, pipeline.seed(), store),
+            "paper": paper::tables(store),
+        }))
+    }
+}
