@@ -127,7 +127,7 @@ fn doctor_describes_the_machine_and_names_a_broken_kernel() {
     let mut project = project();
     let lines = project.pipe("doctor --device cpu").ok().stdout;
     assert!(
-        ["cpu ", "disk ", "cpu, fused, f32: 19 of 19", "cpu, fused, int8"].iter().all(|words| lines.contains(words)),
+        ["cpu ", "disk ", "cpu, fused, f32: 20 of 20", "cpu, fused, int8"].iter().all(|words| lines.contains(words)),
         "{lines}"
     );
     project.variables.extend([("SIMULATED_BROKEN_KERNEL", "embed".into()), ("SIMULATED_GENERATION", "7".into())]);

@@ -133,7 +133,7 @@ fn a_damaged_model_folder_is_named_with_a_remedy() {
         ("\"layers\": 1", "\"layers\": 99999999999", "layers"),
         ("\"heads\": 2", "\"heads\": 0", "heads"),
         ("\"eos_id\": 2", "\"eos_id\": 400", "eos_id"),
-        ("\"heads\"", "\"pre_norm\": true, \"heads\"", "unknown field `pre_norm`"),
+        ("\"heads\"", "\"rotary\": true, \"heads\"", "unknown field `rotary`"),
         ("\"format_version\": 1", "\"format_version\": 2", "upgrade pipe"),
     ] {
         project.edit("model/config.json", from, to);
@@ -141,4 +141,26 @@ fn a_damaged_model_folder_is_named_with_a_remedy() {
     }
     project.feed("translate --model model --beam 0", "").exits(2, &["--beam"]);
     Answer::of(project.command(TRANSLATE).env("PIPE_CPU_PATH", "fast")).exits(2, &["PIPE_CPU_PATH", "`plain`"]);
+}
+
+#[test]
+fn translates_flags_are_decodes_settings() {
+    let project = Project::new();
+    project.edit("tiny.toml", "updates = 20", "updates = 120");
+    let report = project.run("");
+    let translate = |flags: &str| {
+        let line =
+            format!("translate --model {} --max-length 60 --alpha 2 {flags}", report.folder("average").display());
+        project.feed(&line, project.read("test.en")).ok().stdout
+    };
+    let mut outputs = std::collections::BTreeSet::new();
+    for (penalty, stop) in [("gnmt", "exact"), ("power", "exact"), ("power", "beam")] {
+        let settings =
+            format!("decode.max_length=60 decode.alpha=2 decode.length_penalty={penalty} decode.stop={stop}");
+        let decoded =
+            std::fs::read_to_string(project.run(&settings).folder("decode").join("translations.txt")).unwrap();
+        assert_eq!(translate(&format!("--length-penalty {penalty} --stop {stop}")), decoded);
+        outputs.insert(decoded);
+    }
+    assert!(outputs.len() > 1);
 }

@@ -1,5 +1,6 @@
 //! Drives the real `pipe`. Ignored tests are slow, or need `../shared` or Python; CI runs them too.
 
+mod adapting;
 mod cache;
 mod cleaning;
 mod compare;
@@ -7,6 +8,7 @@ mod corpus;
 mod cuda;
 mod decoding;
 mod download;
+mod export;
 #[cfg(target_os = "linux")]
 mod faults;
 mod formats;
@@ -15,9 +17,11 @@ mod housekeeping;
 mod init;
 mod inspect;
 mod lineage;
+mod manual;
 mod parsing;
 mod pipelines;
 mod processes;
+mod programs;
 mod property;
 mod real_data;
 mod real_formats;

@@ -60,7 +60,22 @@ fn what_is_no_treebank_is_refused_with_its_place() {
     }
     project.write("test", ONE_LINE);
     project.try_run("corpus.clean.max_ratio=3").exits(2, &["max_ratio"]);
+    project.try_run("corpus.train.own.tag=x").exits(2, &["`tag`"]);
     project.try_run("bpe.algorithm=wordpiece").exits(2, &["word pieces"]);
+}
+
+#[test]
+fn trees_need_a_tokenizer_that_has_their_labels() {
+    let project = parser(ONE_LINE);
+    project.write("new", [ONE_LINE, "(PRT (RP on))"].concat());
+    let other = "new.stage=corpus new.source=en new.target=tree new.train.a.files=['new'] batch.inputs.text=new:train";
+    project.run(&format!("--until batch {other}"));
+    assert_eq!(
+        project.sql(&format!("batch {other}"), "select * from dropped"),
+        [json!({"id": 1, "reason": "unknown_label"})]
+    );
+    let text = "new.stage=corpus new.source=en new.target=de new.train.a.synthetic=9 bpe.inputs.text=new:train";
+    project.try_run(text).exits(2, &["not a parser's"]);
 }
 
 #[test]

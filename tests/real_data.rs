@@ -53,7 +53,7 @@ fn the_bootstrap_agrees_with_sacrebleu() {
 }
 
 /// Serves stand-ins for WMT14's archives, and gives the settings that point at them.
-fn wmt14_stand_in(target: &str) -> (Server, String) {
+pub fn wmt14_stand_in(target: &str) -> (Server, String) {
     let (text, share) = if target == "de" { ("europarl-20k/train", 1000) } else { ("news-commentary-5k/nc-5k", 200) };
     let side =
         |language: &str, [from, to]: [usize; 2]| lines(&data(&format!("{text}.{language}")), from * share..to * share);
@@ -105,9 +105,11 @@ fn every_shipped_pipeline_and_variant_passes_a_smoke_test_with_a_model_of_its_ow
         let options = expand(if name.starts_with("wmt14") { moved } else { "--offline" });
         let report = project.pipe(&format!("run {name} --smoke --json {options}")).ok().report();
         let of_stage = |stage: &'static str| report.steps().iter().filter(move |step| step["stage"] == stage);
-        let models: BTreeSet<_> = of_stage("train").map(|step| step["path"].as_str()).collect();
-        let expected =
-            [("wmt14-ablations", 20), ("multi30k-ablations", 12)].into_iter().find(|(known, _)| *known == name);
+        let models: BTreeSet<_> =
+            of_stage("train").filter(|step| step["name"] == "train").map(|step| step["path"].as_str()).collect();
+        let expected = [("wmt14-ablations", 20), ("multi30k-ablations", 12), ("multi30k-back-translation", 2)]
+            .into_iter()
+            .find(|(known, _)| *known == name);
         assert_eq!([models.len(), of_stage("score").count()], [expected.map_or(1, |(_, count)| count); 2], "{name}");
     }
 }
@@ -153,7 +155,9 @@ fn pytorch_pyarrow_and_tokenizers_read_what_pipe_writes_and_pipe_reads_pytorchs_
     project.write("text.de", lines(&data("newstest/newstest2013.de"), 0..40));
     let theirs = "text.en text.de --vocab 900 --steps 3 --untimed 1 --warmup 2 --batch-tokens 300 --out theirs";
     Answer::of(python(&project).arg(own("benchmarks/peers/torch_train.py")).args(theirs.split(' '))).ok();
-    let unusual = expand("train.model.positions=learned train.model.scale_attention=false --until train");
+    let unusual = expand(
+        "train.model.positions=learned train.model.scale_attention=false train.model.pre_norm=true train.model.decoder_layers=1 --until train",
+    );
     let unusual = Answer::of(run.args(unusual.split(' '))).ok().report();
     for model in [report.folder("average"), unusual.folder("train"), project.path("theirs")] {
         let oracle = Answer::of(

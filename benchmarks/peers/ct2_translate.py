@@ -30,8 +30,8 @@ def fill_norm(spec: Any, norm: nn.LayerNorm) -> None:
 
 def convert(model: Transformer, vocabulary: list[str], folder: str) -> None:
     config = model.config
-    if config.positions != "sinusoidal" or not config.scale_attention:
-        sys.exit("only the paper's positions and scaling are converted")
+    if config.positions != "sinusoidal" or not config.scale_attention or config.pre_norm or config.decoder_layers:
+        sys.exit("only the paper's kind of model is converted")
     spec = ctranslate2.specs.TransformerSpec.from_config(config.layers, config.heads, pre_norm=False)
     table = model.shared.weight.detach().numpy()
     spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = spec.decoder.projection.weight = table

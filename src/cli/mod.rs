@@ -2,10 +2,12 @@
 
 mod compare;
 mod doctor;
+mod export;
 mod gc;
 mod init;
 mod inspect;
 mod list;
+mod manual;
 mod options;
 mod path;
 mod pin;
@@ -15,6 +17,7 @@ mod rescore;
 mod run;
 mod runs;
 mod score;
+mod standing;
 mod translate;
 mod verify;
 
@@ -47,10 +50,12 @@ enum Action {
     Score(score::Score),
     Compare(compare::Compare),
     Report(report::Report),
+    Export(export::Export),
     Gc(gc::Gc),
     Pin(pin::Pin),
     Verify(verify::Verify),
     Doctor(doctor::Doctor),
+    Manual(manual::Manual),
 }
 
 impl Command {
@@ -69,6 +74,8 @@ impl Command {
             Action::Score(command) => command.run(),
             Action::Compare(command) => command.run(places),
             Action::Report(command) => command.run(places),
+            Action::Export(command) => command.run(places),
+            Action::Manual(command) => command.run(),
             Action::Gc(command) => command.run(places),
             Action::Pin(command) => command.run(places),
             Action::Verify(command) => command.run(places),

@@ -24,6 +24,7 @@ pub const CATALOGUE: Catalogue = Catalogue {
         "demo",
         "multi30k",
         "multi30k-ablations",
+        "multi30k-back-translation",
         "multi30k-en-fr",
         "multi30k-tiny",
         "wmt14-ablations",
@@ -115,7 +116,7 @@ impl Members {
 
 #[derive(Args)]
 pub struct Member {
-    /// [default: base]
+    /// One of the pipeline's variants [default: base]
     #[arg(long, value_name = "NAME")]
     pub variant: Option<String>,
     /// One of a run's --seeds [default: the pipeline's seed]
@@ -224,9 +225,10 @@ impl Place {
 pub struct Hardware {
     #[command(flatten)]
     place: Place,
-    /// [default: every core]
+    /// How many threads compute [default: every core]
     #[arg(long, value_name = "N", value_parser = count())]
     threads: Option<usize>,
+    /// What computes
     #[arg(long, default_value = "fused")]
     engine: EngineName,
     /// Never use the network
@@ -244,15 +246,15 @@ impl Hardware {
         let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         pipe_stages::use_threads(threads)?;
         let engine = if matches!(self.engine, EngineName::Fused) { Engine::Fused } else { Engine::Portable };
-        Ok(Machine { threads, device, engine, mirror: None, offline: self.offline })
+        Ok(Machine { threads, device, engine, mirror: None, offline: self.offline, tensorboard: None })
     }
 }
 
 #[derive(Args)]
 pub struct Model {
-    /// A folder with model.safetensors, tokenizer.json and config.json
-    #[arg(long, value_name = "DIR")]
-    model: PathBuf,
+    /// A folder with model.safetensors, tokenizer.json and config.json; repeat it for an ensemble
+    #[arg(long, value_name = "DIR", required = true)]
+    model: Vec<PathBuf>,
     /// What matrix products multiply
     #[arg(long, default_value = "f32", value_parser = one_of::<Precision>(&["f32", "bf16", "int8"]))]
     precision: Precision,

@@ -19,7 +19,7 @@ pub struct Pin {
     overrides: Vec<String>,
     #[command(flatten)]
     member: Member,
-    /// [default: the run's id]
+    /// What to call it [default: the run's id]
     #[arg(long, requires = "pipeline")]
     name: Option<String>,
     /// Release a pin; its results stay until the next `gc`

@@ -13,7 +13,9 @@ const WINDOW: usize = 8192;
 pub struct Rescore {
     #[command(flatten)]
     model: Model,
+    /// A file of sentences, one a line
     source: PathBuf,
+    /// A file of their translations
     target: PathBuf,
 }
 

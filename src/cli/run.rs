@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use clap::Args;
 use pipe_contract::{Error, ErrorKind, Machine, Result, words};
 use pipe_runner::{Execution, Pipeline, RunReport, Status, StepReport};
@@ -19,6 +21,9 @@ pub struct Run {
     /// Run up to N independent steps side by side; they share the threads
     #[arg(long, value_name = "N", default_value = "1", value_parser = count())]
     jobs: usize,
+    /// Also write each training's curves as TensorBoard event files below this folder
+    #[arg(long, value_name = "DIR")]
+    tensorboard: Option<PathBuf>,
     /// Print one JSON document, with each step's status, key, folder and metrics
     #[arg(long)]
     json: bool,
@@ -34,7 +39,8 @@ impl Run {
         for pipeline in &pipelines {
             selection.until.iter().chain(&selection.force).try_for_each(|step| pipeline.position(step).map(drop))?;
         }
-        let machine = Machine { mirror: places.mirror(), ..self.hardware.machine()? };
+        let machine =
+            Machine { mirror: places.mirror(), tensorboard: self.tensorboard.clone(), ..self.hardware.machine()? };
         pipelines[0].notice().inspect(|notice| screen::message(words::printable(notice)));
         let (mut ids, mut steps, mut errors, several) = (Vec::new(), Vec::new(), Vec::new(), pipelines.len() > 1);
         for pipeline in &pipelines {
@@ -152,7 +158,8 @@ fn show_results(pipeline: &Pipeline, report: &RunReport, store: &Store) -> Resul
         ))?;
     }
     // The model that was decoded, or else the last one made.
-    let decoded = of_stage("decode").filter_map(|(_, step)| step.step.source_of("model"));
+    let decoded = of_stage("decode").filter(|(_, step)| step.step.name == "decode").chain(of_stage("decode"));
+    let decoded = decoded.filter_map(|(_, step)| step.step.source_of("model"));
     let made =
         report.steps.iter().rev().filter(|(_, step)| step.step.stage.makes_model()).map(|(index, _)| (*index, ""));
     let model = decoded.chain(made).find_map(|(index, below)| Some(folder(index)?.join(below)));

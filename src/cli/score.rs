@@ -16,7 +16,7 @@ pub struct Score {
     /// A reference: plain text or WMT's SGML, perhaps compressed; repeat it for several
     #[arg(long = "ref", value_name = "FILE", required = true)]
     references: Vec<PathBuf>,
-    /// [default: stdin]
+    /// The translations [default: stdin]
     hypothesis: Option<PathBuf>,
     #[command(flatten)]
     scoring: Scoring,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use pipe_contract::{Error, Result};
 use pipe_formats::{Line, Lines};
-use pipe_model::{LengthPenalty, Search, Stop};
+use pipe_model::{LengthPenalty, Search, Stop, Translation};
 
 use super::options::{Model, one_of};
 use crate::screen;
@@ -38,13 +38,16 @@ pub struct Translate {
     /// In subwords, with EOS [default: the source's length + 50, or + 300 for a parser]
     #[arg(long, value_name = "N")]
     max_length: Option<usize>,
+    /// Print this many for each line, as Moses does: LINE FROM 0 ||| TEXT ||| log_prob= X ||| SCORE
+    #[arg(long, value_name = "N")]
+    n_best: Option<usize>,
 }
 
 impl Translate {
     pub fn run(self) -> Result<()> {
-        let Self { beam, alpha, length_penalty, stop, min_length, max_length, .. } = self;
+        let Self { beam, alpha, length_penalty, stop, min_length, max_length, n_best, .. } = self;
         let search =
-            Search { beam, alpha, length_penalty, stop, min_length, max_length, ..Search::default() }.checked();
+            Search { beam, alpha, length_penalty, stop, min_length, max_length, n_best, ..Search::default() }.checked();
         let search =
             search.map_err(|error| Error::usage(format!("--{} {}", error.path[0].replace('_', "-"), error.problem)))?;
         let (translator, threads) = self.model.open()?;
@@ -61,12 +64,22 @@ impl Translate {
                     screen::warning(format_args!("line {} has {problem}", line.number));
                 }
             }
-            screen::data(
-                translations.iter().map(|translation| translation.text.as_str()).collect::<Vec<_>>().join("\n"),
-            )?;
+            let shown = lines.iter().zip(&translations).map(|(line, translation)| match n_best {
+                Some(_) => n_best_lines(line.number - 1, translation, &search),
+                None => translation.text.clone(),
+            });
+            screen::data(shown.collect::<Vec<_>>().join("\n"))?;
         }
         Ok(())
     }
+}
+
+fn n_best_lines(index: u64, translation: &Translation, search: &Search) -> String {
+    let lines = translation.n_best().map(|(text, found)| {
+        let score = search.score(found.log_prob, found.ids.len() + 1);
+        format!("{index} ||| {text} ||| log_prob= {:.5} ||| {score:.5}", found.log_prob)
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 fn read_ahead(lines: usize) -> Receiver<Result<Line>> {

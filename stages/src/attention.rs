@@ -5,18 +5,21 @@ use std::path::Path;
 use pipe_contract::*;
 use pipe_model::{Precision, Runtime, Translator};
 use pipe_tables::{Cell, TableWriter, schemas};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{Translated, at_least, kind};
 
-pub const KIND: StageKind = StageKind { name: "attention", version: 1, configure };
+pub const KIND: StageKind = StageKind { name: "attention", version: 1, configure, schema: schema::of::<Attention> };
 
-#[derive(Serialize, Deserialize)]
+/// Every head's weights while the model reads a source and its own translation.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Attention {
-    /// The first so many, unless `ids` names some.
+    /// The first so many.
     sentences: usize,
+    /// These rows instead.
     ids: Option<Vec<u64>>,
 }
 
@@ -60,7 +63,7 @@ impl Stage for Attention {
 
     fn inputs(&self) -> Vec<Input> {
         vec![
-            Input::new("model", kind::MODEL, &["average", "train"]),
+            Input::new("model", kind::MODEL, &["average", "train", "pretrained"]),
             Input::new("translations", kind::TRANSLATIONS, &["decode"]),
         ]
     }
@@ -72,7 +75,7 @@ impl Stage for Attention {
     fn run(&self, job: &Job) -> Result<Outcome> {
         let runtime = Runtime::for_step(job.machine, Some(Precision::F32), job.progress)?;
         let (translator, chosen) =
-            (Translator::open(job.input("model"), &runtime)?, self.chosen(job.input("translations"))?);
+            (Translator::open(&[job.input("model")], &runtime)?, self.chosen(job.input("translations"))?);
         let mut table = TableWriter::create(&job.output.join("attention.parquet"), schemas::ATTENTION)?;
         job.progress.begin(0, Some(chosen.len() as u64), "sentences");
         for (done, (id, source, hypothesis)) in (1..).zip(&chosen) {

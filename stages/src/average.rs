@@ -4,16 +4,19 @@ use std::fs;
 
 use pipe_contract::*;
 use pipe_model::ModelFolder;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{at_least, kind};
 
-pub const KIND: StageKind = StageKind { name: "average", version: 1, configure };
+pub const KIND: StageKind = StageKind { name: "average", version: 1, configure, schema: schema::of::<Average> };
 
-#[derive(Serialize, Deserialize)]
+/// The mean of a training's last checkpoints.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Average {
+    /// This many, or all if the training made fewer.
     last: u64,
 }
 
@@ -40,7 +43,7 @@ impl Stage for Average {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        vec![Output::new("model", kind::MODEL, "")]
+        vec![Output::new("model", kind::MODEL, ""), crate::tokenizer_output()]
     }
 
     fn makes_model(&self) -> bool {

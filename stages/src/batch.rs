@@ -3,19 +3,22 @@
 use pipe_contract::*;
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 use pipe_text::Subwords;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::batching::Batching;
 use crate::{at_least, kind};
 
-pub const KIND: StageKind = StageKind { name: "batch", version: 1, configure };
+pub const KIND: StageKind = StageKind { name: "batch", version: 1, configure, schema: schema::of::<Batch> };
 
-#[derive(Serialize, Deserialize)]
+/// Turns pairs into ids, in buckets by length.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Batch {
+    /// For each update and side, with padding.
     tokens: usize,
-    /// Subwords on either side of a training pair, without EOS.
+    /// Subwords, without EOS. A longer training pair is dropped as `too_long`, or as `over_budget` if it exceeds `tokens`.
     max_length: usize,
 }
 
@@ -47,7 +50,7 @@ impl Stage for Batch {
         vec![
             Input::new("text", kind::PAIRS, &["corpus"]).output("train"),
             Input::new("dev", kind::PAIRS, &["corpus"]).output("dev"),
-            Input::new("tokenizer", kind::TOKENIZER, &["bpe"]),
+            Input::new("tokenizer", kind::TOKENIZER, &["bpe", "pretrained"]),
         ]
     }
 
@@ -68,18 +71,31 @@ impl Stage for Batch {
             batching,
             dropped: TableWriter::create(&job.output.join("dropped.parquet"), schemas::DROPPED_IDS)?,
         };
-        let (dev, _) = encoder.encode("dev", "dev.parquet", |_| None)?;
-        let (train, tokens) = encoder.encode("text", "train.parquet", |length| {
-            if length > self.max_length + 1 {
+        let has_trees = TableReader::open(job.input("text"), &[])?.has("tree");
+        let symbols = encoder.subwords.tree_symbols().filter(|_| has_trees).map(|symbols| symbols.ids());
+        if has_trees && symbols.is_none() {
+            return Err(Error::usage("its text has trees, and its tokenizer is not a parser's")
+                .remedy("use a `bpe` step that reads trees"));
+        }
+        let (dev, _) = encoder.encode("dev", "dev.parquet", |_, _| None)?;
+        let (train, tokens) = encoder.encode("text", "train.parquet", |length, target| {
+            if symbols.as_ref().is_some_and(|known| !target.iter().all(|id| known.contains(id))) {
+                Some("unknown_label")
+            } else if length > self.max_length + 1 {
                 Some("too_long")
             } else {
                 (length > self.tokens).then_some("over_budget")
             }
         })?;
         let (dropped, limit) = (encoder.dropped.finish()?, words::count(longest - 1, "subword"));
+        let limit = if symbols.is_some() { limit + ", or a label that the tokenizer lacks" } else { limit };
         if train == 0 {
             return Err(Error::usage(format!("every training pair has a side of over {limit}"))
                 .remedy("raise `max_length` and `tokens`, or the size of the vocabulary"));
+        }
+        if tokens as u64 == train {
+            return Err(Error::usage("every target is empty")
+                .remedy("monolingual text needs a `decode` step to translate it first"));
         }
         let lost =
             if dropped > 0 { format!("; dropped {} of over {limit}", words::number(dropped)) } else { String::new() };
@@ -96,12 +112,12 @@ struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    /// `fault` sees the longer side's length with EOS. Returns the kept pairs and their target tokens.
+    /// `fault` sees the longer side's length with EOS, and the target. Returns the kept pairs and their target tokens.
     fn encode(
         &mut self,
         input: &str,
         file: &str,
-        fault: impl Fn(usize) -> Option<&'static str>,
+        fault: impl Fn(usize, &[u32]) -> Option<&'static str>,
     ) -> Result<(u64, usize)> {
         let table = TableReader::open(self.job.input(input), &["id", "source", "target", "weight"])?;
         let is_weighted = table.has("weight");
@@ -117,7 +133,7 @@ impl Encoder<'_> {
             for (row, id) in chunk.wholes("id")?.into_iter().enumerate() {
                 let (source, target) = (&sources[row], &targets[row]);
                 let length = source.len().max(target.len()) + 1;
-                if let Some(reason) = fault(length) {
+                if let Some(reason) = fault(length, target) {
                     self.dropped.push(&[Cell::Whole(id), Cell::Text(reason)])?;
                     continue;
                 }

@@ -5,18 +5,23 @@ use std::collections::BTreeSet;
 use pipe_contract::*;
 use pipe_tables::TableReader;
 use pipe_text::{Algorithm, Boundary, Scheme, Subwords, TreeSymbols, WordCounts};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::kind;
 
-pub const KIND: StageKind = StageKind { name: "bpe", version: 1, configure };
+pub const KIND: StageKind = StageKind { name: "bpe", version: 1, configure, schema: schema::of::<Bpe> };
 
-#[derive(Serialize, Deserialize)]
+/// Learns one vocabulary of subwords for both sides.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Bpe {
+    /// At least 260, since every byte has a token. A small corpus may yield fewer.
     vocab_size: usize,
+    /// Word pieces are learnt by the same merges, on bytes, and cut a word by longest match.
     algorithm: Algorithm,
+    /// What no subword reaches across, besides spaces. `punctuation` if unset; with `spaces`, only `<`.
     #[serde(skip_serializing_if = "crate::is_default")]
     split_at: Boundary,
 }
@@ -50,7 +55,7 @@ impl Stage for Bpe {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        vec![Output::new("tokenizer", kind::TOKENIZER, Subwords::FILE)]
+        vec![crate::tokenizer_output()]
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {

@@ -6,16 +6,22 @@ use std::path::Path;
 use std::time::Instant;
 
 use pipe_contract::*;
-use pipe_model::{Precision, Runtime, Search, Translator};
+use pipe_model::{Precision, Runtime, Search, Translation, Translator};
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{at_least, kind};
 
-pub const KIND: StageKind = StageKind { name: "decode", version: 1, configure };
+pub const KIND: StageKind = StageKind {
+    name: "decode",
+    version: 1,
+    configure,
+    schema: || schema::joined([schema::of::<Search>(), schema::of::<Own>()]),
+};
 
-const TABLE: &str = "translations.parquet";
+pub const TABLE: &str = "translations.parquet";
 const TEXT: &str = "translations.txt";
 
 #[derive(Serialize)]
@@ -25,21 +31,27 @@ struct Decode {
     precision: Precision,
     #[serde(skip)]
     save_every: Option<usize>,
+    #[serde(skip)]
+    ensemble: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Own {
+    /// What matrix products multiply.
     #[serde(default)]
     precision: Precision,
-    /// Sentences between saves. It changes no result.
+    /// Further models, each as STEP or STEP:OUTPUT. Their probabilities are averaged.
+    #[serde(default)]
+    ensemble: Vec<String>,
+    /// Sentences between saves. 256 for each thread if unset, or 8192 on a card. Not keyed.
     save_every: Option<usize>,
 }
 
 fn configure(mut settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let search: Search = settings.take()?;
-    let Own { precision, save_every } = settings.finish()?;
+    let Own { precision, save_every, ensemble } = settings.finish()?;
     at_least(1, save_every.unwrap_or(1), "save_every")?;
-    Ok(Box::new(Decode { search: search.checked()?, precision, save_every }))
+    Ok(Box::new(Decode { search: search.checked()?, precision, save_every, ensemble }))
 }
 
 /// A shelf entry is named `START-END` for the rows that it holds. Finds the one that goes furthest from `start`.
@@ -58,14 +70,11 @@ impl Stage for Decode {
     }
 
     fn inputs(&self) -> Vec<Input> {
-        vec![
-            Input::new("model", kind::MODEL, &["average", "train"]),
-            Input::new("text", kind::PAIRS, &["corpus"]).output("test"),
-        ]
+        self.models().chain([Input::new("text", kind::PAIRS, &["corpus"]).output("test")]).collect()
     }
 
     fn outputs(&self) -> Vec<Output> {
-        vec![Output::new("translations", kind::TRANSLATIONS, TABLE)]
+        vec![Output::new("translations", kind::TRANSLATIONS, TABLE), Output::new("text", kind::FILE, TEXT)]
     }
 
     fn forecast(&self, shelf: &dyn Shelf, _key_inputs: &Value) -> Result<Forecast> {
@@ -82,14 +91,20 @@ impl Stage for Decode {
 
     fn run(&self, job: &Job) -> Result<Outcome> {
         let runtime = Runtime::for_step(job.machine, Some(self.precision), job.progress)?;
-        let translator = Translator::open(job.input("model"), &runtime)?;
+        let translator =
+            Translator::open(&self.models().map(|model| job.input(&model.name)).collect::<Vec<_>>(), &runtime)?;
         let rows = Rows::read(job.input("text"))?;
         let (names, total, started) = (job.shelf.names()?, rows.ids.len(), Instant::now());
         let has_more = rows.more_references.iter().any(|more| !more.is_empty());
         let columns = schemas::with(schemas::TRANSLATIONS, schemas::MORE_REFERENCES, has_more);
         let mut table = TableWriter::create(&job.output.join(TABLE), &columns)?;
         // So that a table which is copied elsewhere still says how it was searched.
-        table.annotate("beam", self.search.beam.to_string());
+        let search =
+            if self.search.sample.is_some() { "sampled".to_owned() } else { format!("beam {}", self.search.beam) };
+        table.annotate("beam", self.search.sample.map_or(self.search.beam, |_| 1).to_string());
+        let n_best =
+            self.search.n_best.map(|_| TableWriter::create(&job.output.join("n_best.parquet"), schemas::N_BEST));
+        let mut n_best = n_best.transpose()?;
         let text_path = job.output.join(TEXT);
         let mut text = BufWriter::new(File::create(&text_path).writing(&text_path)?);
         let (mut done, mut translated) = (0, 0);
@@ -109,19 +124,27 @@ impl Stage for Decode {
                     part
                 }
             };
-            for (row, (hypothesis, log_prob)) in (done..).zip(&part.0) {
+            for (row, Found(hypothesis, log_prob, runners_up)) in (done..).zip(&part.0) {
                 let [set, source, found, reference] =
                     [&rows.sets[row], &rows.sources[row], hypothesis, &rows.references[row]]
                         .map(|text| Cell::Text(text));
                 let (id, more) = (Cell::Whole(rows.ids[row]), Cell::Texts(&rows.more_references[row]));
                 table.push(&[id, set, source, found, reference, Cell::Real(*log_prob), more])?;
                 writeln!(text, "{hypothesis}").writing(&text_path)?;
+                if let Some(table) = &mut n_best {
+                    for (rank, (text, log_prob)) in
+                        (1..).zip([&(hypothesis.clone(), *log_prob)].into_iter().chain(runners_up))
+                    {
+                        table.push(&[id, Cell::Whole(rank), Cell::Text(text), Cell::Real(*log_prob)])?;
+                    }
+                }
             }
             done += part.0.len();
             job.progress.advance(done as u64, "");
         }
         text.flush().writing(&text_path)?;
-        let outcome = Outcome::new(format!("{}, beam {}", words::count(table.finish()?, "sentence"), self.search.beam))
+        n_best.map(TableWriter::finish).transpose()?;
+        let outcome = Outcome::new(format!("{}, {search}", words::count(table.finish()?, "sentence")))
             .metric("sentences", total)
             .effort("sentences_run", translated)
             .effort("sentences_per_second", translated as f64 / started.elapsed().as_secs_f64())
@@ -132,13 +155,26 @@ impl Stage for Decode {
 }
 
 impl Decode {
+    fn models(&self) -> impl Iterator<Item = Input> {
+        let partner = |(number, step): (_, &String)| {
+            Input::named_by("ensemble", step, &format!("ensemble_{number}"), kind::MODEL)
+        };
+        [Input::new("model", kind::MODEL, &["average", "train", "pretrained"])]
+            .into_iter()
+            .chain((1..).zip(&self.ensemble).map(partner))
+    }
+
     fn translate(&self, job: &Job, translator: &Translator, sources: &[String], first_row: usize) -> Result<Part> {
         let found = translator.translate(&sources.iter().map(String::as_str).collect::<Vec<_>>(), &self.search)?;
         for (line, translation) in (first_row + 1..).zip(&found) {
             translation.warning.iter().for_each(|warning| job.progress.warn(&format!("line {line} has {warning}")));
         }
         let log_probs = translator.log_probs(&found)?;
-        Ok(Part(found.into_iter().map(|translation| translation.text).zip(log_probs).collect()))
+        let keep = |(translation, log_prob): (&Translation, f64)| {
+            let runners_up = translation.n_best().skip(1).map(|(text, own)| (text.clone(), own.log_prob));
+            Found(translation.text.clone(), log_prob, runners_up.collect())
+        };
+        Ok(Part(found.iter().zip(log_probs).map(keep).collect()))
     }
 }
 
@@ -173,9 +209,12 @@ impl Rows {
     }
 }
 
-/// Hypotheses with their log-probabilities.
+/// A hypothesis, its log-probability, and the rest of its n-best list.
 #[derive(Serialize, Deserialize)]
-struct Part(Vec<(String, f64)>);
+struct Found(String, f64, #[serde(default)] Vec<(String, f64)>);
+
+#[derive(Serialize, Deserialize)]
+struct Part(Vec<Found>);
 
 impl Part {
     const FILE: &str = "part.json";
@@ -186,7 +225,7 @@ impl Part {
     }
 
     fn save(&self, job: &Job, name: &str) -> Result<()> {
-        if self.0.iter().any(|(_, log_prob)| !log_prob.is_finite()) {
+        if self.0.iter().any(|Found(_, log_prob, _)| !log_prob.is_finite()) {
             return Err(
                 Error::failure("the model's scores are NaN or infinite").remedy("train with a lower learning rate")
             );

@@ -5,16 +5,18 @@ mod average;
 mod batch;
 mod batching;
 mod bpe;
+mod command;
 mod corpus;
 mod decode;
 mod download;
 mod epochs;
 pub mod insight;
+mod pretrained;
 mod score;
 mod train;
 mod translated;
 
-use pipe_contract::{Error, Result, SettingError, StageKind};
+use pipe_contract::{Error, Output, Result, SettingError, StageKind};
 
 pub use decode::first_translations;
 pub use score::scoring_of;
@@ -22,12 +24,14 @@ pub use translated::Translated;
 
 pub const STAGES: &[StageKind] = &[
     download::KIND,
+    pretrained::KIND,
     corpus::KIND,
     bpe::KIND,
     batch::KIND,
     train::KIND,
     average::KIND,
     decode::KIND,
+    command::KIND,
     score::KIND,
     attention::KIND,
 ];
@@ -47,6 +51,11 @@ mod kind {
 pub fn use_threads(count: usize) -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(count).build_global();
     pool.map_err(|cause| Error::failure(format!("cannot start {count} threads: {cause}")))
+}
+
+/// Of a step whose folder has one.
+fn tokenizer_output() -> Output {
+    Output::new("tokenizer", kind::TOKENIZER, pipe_text::Subwords::FILE)
 }
 
 fn at_least<T: PartialOrd + std::fmt::Display>(least: T, value: T, setting: &str) -> Result<(), SettingError> {

@@ -27,7 +27,7 @@ pub struct Compare {
     /// Take the pipelines' smoke runs
     #[arg(long)]
     smoke: bool,
-    /// [default: every seed that has results]
+    /// Only these trainings [default: every seed that has results]
     #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = seed())]
     seeds: Vec<u64>,
     /// The step that scores each pipeline

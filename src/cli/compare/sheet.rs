@@ -3,7 +3,7 @@ use pipe_contract::words;
 use serde_json::Value;
 
 use super::findings::{Change, Compared, Estimate, Findings};
-use crate::screen;
+use crate::screen::{self, markdown_table, markdown_text};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -22,7 +22,7 @@ pub fn render(findings: &Findings, format: Format) -> String {
         Format::Csv => csv(findings),
         Format::Latex => latex(&scores(findings)),
         _ => {
-            let grid = |cells: &Cells| if format == Format::Markdown { markdown(cells) } else { aligned(cells) };
+            let grid = |cells: &Cells| if format == Format::Markdown { markdown_table(cells) } else { aligned(cells) };
             let prose =
                 |text: String| if format == Format::Markdown { markdown_text(&text) } else { words::printable(&text) };
             let mut parts = vec![grid(&scores(findings)), prose(legend(findings))];
@@ -105,20 +105,6 @@ fn sentence(baseline: &Compared, system: &Compared, change: &Change) -> Cells {
 fn aligned(cells: &Cells) -> String {
     let rows: Vec<Vec<Value>> = cells[1..].iter().map(|row| row.iter().cloned().map(Value::from).collect()).collect();
     screen::table(&cells[0], &rows, 1000)
-}
-
-fn markdown_text(text: &str) -> String {
-    let escaped = |mark: char| "\\`*_[]<>|&~$#!".contains(mark).then_some('\\').into_iter().chain([mark]);
-    words::printable(text).chars().flat_map(escaped).collect()
-}
-
-fn markdown(cells: &Cells) -> String {
-    let line = |row: &Vec<String>| {
-        format!("| {} |", row.iter().map(|cell| markdown_text(cell)).collect::<Vec<_>>().join(" | "))
-    };
-    let mut lines: Vec<_> = cells.iter().map(line).collect();
-    lines.insert(1, line(&vec!["---".to_owned(); cells[0].len()]));
-    lines.join("\n")
 }
 
 fn latex(cells: &Cells) -> String {

@@ -21,6 +21,7 @@ const FOLDER: &str = "pipelines";
 /// Look at your own corpus, and write a commented pipelines/NAME.toml that fits it
 #[derive(Args)]
 pub struct Init {
+    /// It is written as pipelines/NAME.toml
     name: String,
     /// The language to translate from, such as en
     #[arg(long, value_name = "LANGUAGE")]

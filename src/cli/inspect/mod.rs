@@ -23,6 +23,7 @@ const WIDEST_CELL: usize = 60;
 pub struct Inspect {
     #[command(flatten)]
     which: Which,
+    /// The step whose files to show; a Parquet file in place of PIPELINE needs none
     step: Option<String>,
     #[command(flatten)]
     member: Member,

@@ -14,7 +14,7 @@ const SENTENCES: usize = 4;
 const GOOD_LENGTH: usize = 10;
 
 pub fn of(model: &Path, text: &Translated, wanted: &[usize], machine: &Machine) -> Result<Vec<Value>> {
-    let translator = Translator::open(model, &Runtime::new(machine, Some(Precision::F32), &screen::Warnings)?)?;
+    let translator = Translator::open(&[model], &Runtime::new(machine, Some(Precision::F32), &screen::Warnings)?)?;
     let draw = |&id: &usize| {
         let source = text.sources.get(id).ok_or_else(|| {
             Error::usage(format!("--sentences {id}: the ids go from 0 to {}", text.sources.len() - 1))

@@ -4,7 +4,6 @@ mod attention;
 mod html;
 mod paper;
 mod quality;
-mod standing;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -17,8 +16,8 @@ use pipe_store::Store;
 use serde_json::{Value, json};
 
 use super::options::{Hardware, Member, Places, Which};
+use super::standing::Standing;
 use crate::screen;
-use standing::Standing;
 
 /// Write one self-contained HTML page on a pipeline: its steps, curves, scores, attention, and the paper's tables
 #[derive(Args)]

@@ -4,8 +4,8 @@ use pipe_runner::Family;
 use pipe_store::Store;
 use serde_json::{Value, json};
 
-use super::standing::Standing;
 use crate::cli::options::CATALOGUE;
+use crate::cli::standing::Standing;
 use crate::screen;
 
 /// BLEU into German, and into French.

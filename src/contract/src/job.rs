@@ -18,6 +18,8 @@ pub struct Machine {
     pub engine: Engine,
     pub mirror: Option<PathBuf>,
     pub offline: bool,
+    /// Where a training also writes its curves.
+    pub tensorboard: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +81,11 @@ impl Job<'_> {
     /// A file that the stage declared, or the files of such a folder or pattern.
     pub fn local_files(&self, setting: &str, written: &str) -> &BTreeMap<String, PathBuf> {
         &self.local_files[&(setting.to_owned(), written.to_owned())]
+    }
+
+    pub fn one_local_file(&self, setting: &str, written: &str) -> Result<&Path> {
+        let path = self.local_files(setting, written).get(written).map(PathBuf::as_path);
+        path.ok_or_else(|| Error::usage(format!("{setting}: {written} is a folder or a pattern, and not one file")))
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {

@@ -4,6 +4,7 @@ mod digest;
 mod error;
 mod job;
 mod random;
+pub mod schema;
 mod settings;
 mod shelf;
 mod stage;

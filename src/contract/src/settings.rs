@@ -69,11 +69,17 @@ fn plain_type(rust: &str) -> &str {
 pub struct Settings {
     table: Map<String, Value>,
     known: Vec<&'static str>,
+    /// The keys of the step's `inputs`, for a stage that takes any.
+    pub input_names: Vec<String>,
 }
 
 impl Settings {
     pub fn new(table: Map<String, Value>) -> Self {
-        Self { table, known: Vec::new() }
+        Self { table, known: Vec::new(), input_names: Vec::new() }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.table.contains_key(name)
     }
 
     /// Removes the settings that are fields of the struct `T`.

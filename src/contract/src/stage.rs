@@ -9,6 +9,8 @@ pub struct StageKind {
     pub version: u32,
     /// Checks a step's settings and fills in their defaults.
     pub configure: fn(Settings) -> Result<Box<dyn Stage>, SettingError>,
+    /// Of its settings.
+    pub schema: fn() -> Value,
 }
 
 /// A stage with one step's settings.
@@ -27,6 +29,11 @@ pub trait Stage: Send + Sync {
 
     /// Whether the result is a trained model, which is never cleaned away unasked.
     fn makes_model(&self) -> bool {
+        false
+    }
+
+    /// Whether it hands its inputs to a program that could change them.
+    fn runs_programs(&self) -> bool {
         false
     }
 
@@ -69,10 +76,12 @@ pub struct Input {
     /// Its name in the key, and for [`Job::input`].
     pub name: String,
     /// Its name in the step's `inputs` table. Several inputs may come from the step that one slot names.
-    pub slot: &'static str,
+    pub slot: String,
     pub kind: &'static str,
     /// The first of these steps that the pipeline has is read, unless `inputs` says otherwise.
-    pub default_steps: &'static [&'static str],
+    pub default_steps: Vec<String>,
+    /// The setting that named that step, if one did.
+    pub setting: Option<String>,
     /// The output that is read when `inputs` names none. Unset, it is the step's first of this kind.
     pub default_output: Option<String>,
     /// How many of the output's items are wanted, and the setting that says so.
@@ -80,8 +89,22 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(name: &'static str, kind: &'static str, default_steps: &'static [&'static str]) -> Self {
-        Self { name: name.to_owned(), slot: name, kind, default_steps, default_output: None, wants: None }
+    /// The kind of an input that reads any output, or else the folder of a step that has none.
+    pub const ANY: &str = "output";
+
+    pub fn new(name: &str, kind: &'static str, default_steps: &[&str]) -> Self {
+        let (name, default_steps) = (name.to_owned(), default_steps.iter().map(|step| (*step).to_owned()).collect());
+        Self { slot: name.clone(), name, kind, default_steps, setting: None, default_output: None, wants: None }
+    }
+
+    /// For a `setting` that says `STEP` or `STEP:OUTPUT`. Such a setting stays out of the key, which holds no names.
+    pub fn named_by(setting: &str, reference: &str, name: &str, kind: &'static str) -> Self {
+        let (step, output) = reference.split_once(':').map_or((reference, None), |(step, output)| (step, Some(output)));
+        Self {
+            setting: Some(setting.to_owned()),
+            default_output: output.map(str::to_owned),
+            ..Self::new(name, kind, &[step])
+        }
     }
 
     pub fn output(self, name: &str) -> Self {
@@ -100,11 +123,13 @@ pub struct Output {
     pub only: &'static [&'static str],
     /// Set when the step makes more items than it keeps.
     pub keeps: Option<Capacity>,
+    /// Whether only an input that names it reads it, since the step has others like it in no order.
+    pub needs_naming: bool,
 }
 
 impl Output {
     pub fn new(name: &str, kind: &'static str, path: &str) -> Self {
-        Self { name: name.to_owned(), kind, path: path.to_owned(), only: &[], keeps: None }
+        Self { name: name.to_owned(), kind, path: path.to_owned(), only: &[], keeps: None, needs_naming: false }
     }
 }
 

@@ -30,7 +30,7 @@ pub fn read_all(path: &Path) -> Result<Vec<String>> {
     side.segments.map(|line| line?.into_intact(&name)).collect()
 }
 
-/// `files` are the source, the target, and further references.
+/// `files` are the source, the target unless the text is monolingual, and further references.
 pub fn read(files: &[Source], request: &Request, take: Take) -> Result<()> {
     let open = |file: &Source| file.text(request.hints.encoding(), Damage::InvalidUtf8).map(Side::new);
     let mut sides: Vec<_> = files.iter().map(open).collect::<Result<_>>()?;
@@ -48,7 +48,8 @@ pub fn read(files: &[Source], request: &Request, take: Take) -> Result<()> {
             return Err(crate::lines::not_utf8(&file.name, line.number));
         }
         let (fault, number) = (damaged.map(|_| Fault::InvalidUtf8), lines[0].as_ref().map_or(0, |line| line.number));
-        let mut texts = lines.drain(..).flatten().map(|line| line.text);
+        let no_target = (files.len() == 1).then(String::new);
+        let mut texts = lines.drain(..).flatten().map(|line| line.text).chain(no_target);
         take(Row::new(&files[0].name, number, texts.next(), texts).with(fault))?;
         pairs += 1;
     }

@@ -25,6 +25,6 @@ pub use bytes::Source;
 pub use language::Language;
 pub use lines::{Line, Lines};
 pub use part::Part;
-pub use request::{Column, Hints, Request, TextFormat};
+pub use request::{Column, Hints, NO_TARGET, Request, TextFormat};
 pub use row::{Fault, Row};
 pub use treebank::{TREE, join_trees};

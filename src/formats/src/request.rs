@@ -5,9 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use encoding_rs::Encoding;
 use pipe_contract::{Error, Progress, Result, SettingError};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Language;
+
+/// The target "language" of a corpus that has only sources.
+pub const NO_TARGET: &str = "none";
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -31,6 +35,10 @@ impl Request<'_> {
         self.languages[1].to_string() == crate::TREE
     }
 
+    pub(crate) fn is_monolingual(&self) -> bool {
+        self.languages[1].to_string() == NO_TARGET
+    }
+
     /// `en and de`
     pub(crate) fn both_languages(&self) -> String {
         format!("{} and {}", self.languages[0], self.languages[1])
@@ -51,7 +59,7 @@ pub struct Hints {
 }
 
 /// The formats that have no signature.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TextFormat {
     Text,
@@ -59,7 +67,7 @@ pub enum TextFormat {
     Csv,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a column's name, or its number")]
 pub enum Column {
     /// From 1.

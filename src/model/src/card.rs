@@ -73,7 +73,7 @@ pub fn fitting_tokens(config: &Config, total_bytes: usize, value_bytes: usize, k
     let (heads, width) = (config.attention_heads(), config.d_model);
     // A sub-layer keeps its input and its normalised output, and what its branch computed.
     let attention = 2 * (width + heads.key_width() + heads.value_width());
-    let layers = config.layers * (3 * attention + 2 * (2 * width + config.d_ff));
+    let layers = config.layers.max(config.depths()[1]) * (3 * attention + 2 * (2 * width + config.d_ff));
     let logits = if keeps_logits { 8 * config.vocab_size } else { 0 };
     // Weights, gradients, two moments and a rounded copy. A third of the memory is left for logits and spare buffers.
     let room = (total_bytes / 3 * 2).saturating_sub(18 * config.parameters());

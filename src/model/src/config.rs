@@ -3,12 +3,13 @@ use std::path::Path;
 
 use pipe_contract::{Error, OnPath, Result, SettingError};
 use pipe_ops::Heads;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::layout::Layout;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Positions {
     Sinusoidal,
@@ -21,6 +22,8 @@ pub enum Positions {
 pub struct Config {
     pub vocab_size: usize,
     pub layers: usize,
+    /// Unset, the decoder has as many as the encoder.
+    pub decoder_layers: Option<usize>,
     pub d_model: usize,
     pub d_ff: usize,
     pub heads: usize,
@@ -30,6 +33,8 @@ pub struct Config {
     pub positions: Option<Positions>,
     /// Whether attention's scores are divided by `√d_k`, as they are if it is unset.
     pub scale_attention: Option<bool>,
+    /// Whether each branch reads a layer norm, instead of being followed by one.
+    pub pre_norm: Option<bool>,
     pub pad_id: u32,
     pub bos_id: u32,
     pub eos_id: u32,
@@ -43,6 +48,7 @@ impl Config {
         let sizes = [
             ("vocab_size", self.vocab_size, 1 << 24),
             ("layers", self.layers, 1 << 10),
+            ("decoder_layers", self.depths()[1], 1 << 10),
             ("d_model", self.d_model, 1 << 16),
             ("d_ff", self.d_ff, 1 << 20),
             ("heads", self.heads, 1 << 10),
@@ -62,6 +68,15 @@ impl Config {
         Ok(())
     }
 
+    /// Of the encoder and of the decoder.
+    pub fn depths(&self) -> [usize; 2] {
+        [self.layers, self.decoder_layers.unwrap_or(self.layers)]
+    }
+
+    pub fn check_frozen(&self, parts: &[String]) -> Result<()> {
+        Layout::new(self).trained_and_frozen(parts).map(drop)
+    }
+
     pub fn parameters(&self) -> usize {
         Layout::new(self).length
     }
@@ -69,16 +84,16 @@ impl Config {
     /// Of the matrix products for one pair, forward and backward. The lengths count EOS.
     pub fn training_flops(&self, source: f64, target: f64) -> f64 {
         let heads = self.attention_heads();
-        let [d_model, d_ff, vocabulary, layers, projected] =
-            [self.d_model, self.d_ff, self.vocab_size, self.layers, heads.key_width() + heads.value_width()]
-                .map(|size| size as f64);
+        let [d_model, d_ff, vocabulary, projected] =
+            [self.d_model, self.d_ff, self.vocab_size, heads.key_width() + heads.value_width()].map(|size| size as f64);
         let attention = |queries: f64, keys: f64, scores: f64| projected * ((queries + keys) * d_model + scores);
-        let layer = attention(source, source, source * source)
-            + attention(target, target, target * (target + 1.0) / 2.0)
+        let (feed_forward, depths) = (2.0 * d_model * d_ff, self.depths().map(|depth| depth as f64));
+        let encoder = attention(source, source, source * source) + source * feed_forward;
+        let decoder = attention(target, target, target * (target + 1.0) / 2.0)
             + attention(target, source, target * source)
-            + (source + target) * 2.0 * d_model * d_ff;
+            + target * feed_forward;
         // Each term is a multiplication and an addition, and the backward pass has two products for each.
-        6.0 * (layers * layer + target * d_model * vocabulary)
+        6.0 * (depths[0] * encoder + depths[1] * decoder + target * d_model * vocabulary)
     }
 
     pub(crate) fn attention_heads(&self) -> Heads {

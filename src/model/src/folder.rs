@@ -48,6 +48,27 @@ impl ModelFolder {
             .remedy("use the tokenizer.json that the model was trained with"))
     }
 
+    /// The copy can be changed, as a store's own file cannot.
+    pub fn copy_file(&self, name: &str, folder: &Path) -> Result<()> {
+        let (original, copy) = (self.path.join(name), folder.join(name));
+        let mut content = fs::File::open(&original).reading(&original)?;
+        fs::File::create(&copy).and_then(|mut file| std::io::copy(&mut content, &mut file)).map(drop).writing(&copy)
+    }
+
+    /// The tokenizer of an ensemble's members.
+    pub fn shared_subwords(folders: &[Self]) -> Result<Subwords> {
+        let (first, subwords) = (&folders[0], folders[0].subwords()?);
+        let ids = |Self { config, .. }: &Self| (config.vocab_size, config.pad_id, config.bos_id, config.eos_id);
+        for other in &folders[1..] {
+            if ids(other) != ids(first) || other.subwords()?.vocabulary_digest() != subwords.vocabulary_digest() {
+                let (one, other) = (first.path.display(), other.path.display());
+                return Err(Error::usage(format!("{one} and {other} differ in vocabulary"))
+                    .remedy("an ensemble's models must be trained with one tokenizer"));
+            }
+        }
+        Ok(subwords)
+    }
+
     /// Writes the mean of the `folders` as a model folder.
     pub fn average(folders: &[PathBuf], output: &Path) -> Result<()> {
         let folders: Vec<Self> = folders.iter().map(|path| Self::open(path)).collect::<Result<_>>()?;

@@ -5,11 +5,10 @@ use pipe_ops::{Backend, Candidate, Choice, Dropout, Sentences, Visible};
 
 use crate::layout::{Branch, Keys};
 use crate::pass::Pass;
-use crate::search::{Extension, NextTokens};
+use crate::search::Extension;
 
 pub struct Incremental<'a, B: Backend> {
     pass: Pass<'a, B>,
-    choice: Choice<'a>,
     source: &'a Sentences,
     /// For each sub-layer that attends: the source's keys and values, or those of every token so far.
     caches: Vec<Option<B::Matrix>>,
@@ -21,7 +20,7 @@ pub struct Incremental<'a, B: Backend> {
 
 impl<'a, B: Backend> Incremental<'a, B> {
     /// Runs the encoder. The source's keys and values are made once a sentence, not once a hypothesis.
-    pub fn new(pass: Pass<'a, B>, source: &'a Sentences, choice: Choice<'a>) -> Result<Self> {
+    pub fn new(pass: Pass<'a, B>, source: &'a Sentences) -> Result<Self> {
         let memory = pass.encode(source)?;
         let caches = pass.layout.decoder.iter().map(|sublayer| match sublayer.branch {
             Branch::Attention { key_value, over: Keys::Source, .. } => {
@@ -30,12 +29,22 @@ impl<'a, B: Backend> Incremental<'a, B> {
             _ => Ok(None),
         });
         let caches = caches.collect::<Result<_>>()?;
-        Ok(Self { pass, choice, source, caches, cached_rows: 0, histories: Visible::default(), position: 0 })
+        Ok(Self { pass, source, caches, cached_rows: 0, histories: Visible::default(), position: 0 })
     }
-}
 
-impl<B: Backend> NextTokens for Incremental<'_, B> {
-    fn step(&mut self, extensions: &[Extension], others: usize) -> Result<Vec<Candidate>> {
+    pub fn best_tokens(&mut self, extensions: &[Extension], choice: Choice) -> Result<Vec<Candidate>> {
+        let Pass { backend, layout, weights, .. } = self.pass;
+        backend.best_tokens(weights, layout.table, &self.step(extensions)?, choice)
+    }
+
+    /// `[extensions, vocabulary]`
+    pub fn logits(&mut self, extensions: &[Extension]) -> Result<Vec<f32>> {
+        let Pass { backend, layout, weights, .. } = self.pass;
+        backend.logits(weights, layout.table, &self.step(extensions)?)
+    }
+
+    /// The input of the output layer.
+    fn step(&mut self, extensions: &[Extension]) -> Result<B::Matrix> {
         let Pass { backend, layout, weights, .. } = self.pass;
         let (mut tokens, mut histories, mut sources) = (Sentences::default(), Visible::default(), Visible::default());
         for (extension, row) in extensions.iter().zip(self.cached_rows..) {
@@ -44,8 +53,9 @@ impl<B: Backend> NextTokens for Incremental<'_, B> {
             histories.push(earlier.iter().copied().chain([row]));
             sources.push(self.source.rows(extension.sentence).map(|row| row as u32));
         }
-        let mut input = backend.embed(weights, layout.embeddings[1], &tokens, Dropout::none(&tokens))?;
+        let mut stream = backend.embed(weights, layout.embeddings[1], &tokens, Dropout::none(&tokens))?;
         for (sublayer, cache) in layout.decoder.iter().zip(&mut self.caches) {
+            let (input, bypass) = self.pass.enter(sublayer.norm, stream, &tokens)?;
             let inner = match sublayer.branch {
                 Branch::FeedForward { expand } => backend.linear(weights, expand, &input, true)?,
                 Branch::Attention { query, key_value, over } => {
@@ -60,11 +70,11 @@ impl<B: Backend> NextTokens for Incremental<'_, B> {
                 }
             };
             let branch = backend.linear(weights, sublayer.output, &inner, false)?;
-            (input, _) = backend.add_norm(weights, sublayer.norm, &input, branch, Dropout::none(&tokens))?;
+            (stream, _) = self.pass.leave(sublayer.norm, (&input, bypass), branch, Dropout::none(&tokens))?;
         }
         self.histories = histories;
         self.cached_rows += extensions.len() as u32;
         self.position += 1;
-        backend.best_tokens(weights, layout.table, &input, Choice { others, ..self.choice })
+        Ok(self.pass.finish(1, stream, &tokens)?.0)
     }
 }

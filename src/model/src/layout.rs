@@ -1,6 +1,8 @@
 //! Where each tensor lies in the one flat vector of parameters, and how it starts.
 
-use pipe_contract::Random;
+use std::ops::Range;
+
+use pipe_contract::{Error, Random, Result};
 use pipe_ops::{Embedding, Heads, Linear, Norm, Slot};
 use rayon::prelude::*;
 
@@ -9,7 +11,7 @@ use crate::{Config, Positions};
 /// The rows of a learned table of positions.
 const POSITIONS: usize = 1024;
 
-/// One `LayerNorm(x + Dropout(branch(x)))`.
+/// One `LayerNorm(x + Dropout(branch(x)))`, or under pre-norm `x + Dropout(branch(LayerNorm(x)))`.
 pub struct Sublayer {
     pub branch: Branch,
     /// The branch's last projection, back to the model's width.
@@ -53,6 +55,8 @@ pub struct Layout {
     pub embeddings: [Embedding; 2],
     pub encoder: Vec<Sublayer>,
     pub decoder: Vec<Sublayer>,
+    /// Under pre-norm, what ends the encoder and the decoder.
+    pub last_norms: Option<[Norm; 2]>,
     /// In order, with no gaps.
     pub tensors: Vec<Tensor>,
     /// The right sides of products.
@@ -65,16 +69,50 @@ impl Layout {
         let mut plan = Plan { config, tensors: Vec::new(), matrices: Vec::new() };
         let table = plan.tensor("shared.weight".to_owned(), vec![config.vocab_size, config.d_model], Start::Embedding);
         plan.matrices.push(table);
-        let encoder = plan.stack("encoder", &[("self_attn", Keys::OwnSentence)]);
-        let decoder = plan.stack("decoder", &[("self_attn", Keys::EarlierPositions), ("encoder_attn", Keys::Source)]);
+        let encoder = plan.stack("encoder", config.depths()[0], &[("self_attn", Keys::OwnSentence)]);
+        let decoder = plan.stack(
+            "decoder",
+            config.depths()[1],
+            &[("self_attn", Keys::EarlierPositions), ("encoder_attn", Keys::Source)],
+        );
         let embeddings = ["encoder", "decoder"].map(|side| {
             let learned = || {
                 plan.tensor(format!("{side}.embed_positions.weight"), vec![POSITIONS, config.d_model], Start::Embedding)
             };
             Embedding { words: table, positions: (config.positions == Some(Positions::Learned)).then(learned) }
         });
+        let last_norms = (config.pre_norm == Some(true))
+            .then(|| ["encoder", "decoder"].map(|side| plan.norm(&format!("{side}.layer_norm"))));
         let (length, Plan { tensors, matrices, .. }) = (plan.length(), plan);
-        Self { heads: config.attention_heads(), table, embeddings, encoder, decoder, tensors, matrices, length }
+        Self {
+            heads: config.attention_heads(),
+            table,
+            embeddings,
+            encoder,
+            decoder,
+            last_norms,
+            tensors,
+            matrices,
+            length,
+        }
+    }
+
+    /// The runs of values that are trained, and those that lie in a `frozen` part, such as `encoder.layers.0`.
+    pub fn trained_and_frozen(&self, frozen: &[String]) -> Result<[Vec<Range<usize>>; 2]> {
+        let holds = |part: &str, tensor: &Tensor| {
+            let part = if part == "embeddings" { "shared" } else { part };
+            tensor.name.strip_prefix(part).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        if let Some(part) = frozen.iter().find(|part| !self.tensors.iter().any(|tensor| holds(part, tensor))) {
+            return Err(Error::usage(format!("there is no part {part:?} to freeze in this model")).remedy(
+                "name embeddings, encoder, decoder, or the start of a tensor's name, such as encoder.layers.0",
+            ));
+        }
+        let (is_frozen, mut runs) = (|tensor: &Tensor| frozen.iter().any(|part| holds(part, tensor)), [vec![], vec![]]);
+        for run in self.tensors.chunk_by(|one, next| is_frozen(one) == is_frozen(next)) {
+            runs[usize::from(is_frozen(&run[0]))].push(run[0].slot.offset..run[run.len() - 1].slot.range().end);
+        }
+        if runs[0].is_empty() { Err(Error::usage("with all of it frozen, nothing is left to train")) } else { Ok(runs) }
     }
 
     /// Each tensor with its own part of `values`.
@@ -136,9 +174,13 @@ impl Plan<'_> {
     fn sublayer(&mut self, branch: Branch, (output, inputs): (String, usize), norm: String) -> Sublayer {
         let width = self.config.d_model;
         let output = self.linear(&[(output, width)], inputs, 1.0);
-        let gain = self.tensor(format!("{norm}.weight"), vec![width], Start::Constant(1.0));
-        let bias = self.tensor(format!("{norm}.bias"), vec![width], Start::Constant(0.0));
-        Sublayer { branch, output, norm: Norm { gain, bias } }
+        Sublayer { branch, output, norm: self.norm(&norm) }
+    }
+
+    fn norm(&mut self, name: &str) -> Norm {
+        let gain = self.tensor(format!("{name}.weight"), vec![self.config.d_model], Start::Constant(1.0));
+        let bias = self.tensor(format!("{name}.bias"), vec![self.config.d_model], Start::Constant(0.0));
+        Norm { gain, bias }
     }
 
     fn attention(&mut self, name: &str, over: Keys) -> Sublayer {
@@ -150,8 +192,8 @@ impl Plan<'_> {
         self.sublayer(branch, part("out", heads.value_width()), format!("{name}_layer_norm"))
     }
 
-    fn stack(&mut self, side: &str, attentions: &[(&str, Keys)]) -> Vec<Sublayer> {
-        let Config { layers, d_model, d_ff, .. } = *self.config;
+    fn stack(&mut self, side: &str, layers: usize, attentions: &[(&str, Keys)]) -> Vec<Sublayer> {
+        let Config { d_model, d_ff, .. } = *self.config;
         let mut sublayers = Vec::new();
         for layer in (0..layers).map(|layer| format!("{side}.layers.{layer}")) {
             sublayers.extend(attentions.iter().map(|(name, over)| self.attention(&format!("{layer}.{name}"), *over)));

@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::path::Path;
 
 use pipe_contract::{ErrorKind, Result};
@@ -19,6 +20,8 @@ const LANES: usize = 8;
 #[derive(Clone, Copy, Default)]
 pub struct Regularisation {
     pub dropout: f32,
+    pub attention_dropout: f32,
+    pub activation_dropout: f32,
     pub label_smoothing: f32,
     /// With `update`, it decides the dropout masks.
     pub seed: u64,
@@ -45,6 +48,8 @@ pub enum Origin<'a> {
         config: Config,
         seed: u64,
     },
+    /// A model folder, with a fresh optimiser.
+    Parent(&'a Path),
     /// A model folder that also holds the optimiser.
     Saved(&'a Path),
 }
@@ -52,6 +57,9 @@ pub enum Origin<'a> {
 /// A model with its optimiser, on some back end.
 pub trait Learner: Send {
     fn network(&self) -> &dyn Network;
+
+    /// Leaves these parts of the model as they are.
+    fn freeze(&mut self, parts: &[String]) -> Result<()>;
 
     /// On a card this only queues the work.
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()>;
@@ -71,6 +79,9 @@ pub struct Training<B: Backend> {
     /// Beside `gradients`, and zero between updates.
     other_lanes: Vec<Gradients<B>>,
     moments: [B::Flat; 2],
+    /// Together they are all values.
+    trained: Vec<Range<usize>>,
+    frozen: Vec<Range<usize>>,
     unread: Vec<Unread<B>>,
     split_tokens: Option<usize>,
 }
@@ -85,6 +96,7 @@ impl<B: Backend> Training<B> {
     pub fn new(backend: B, origin: Origin) -> Result<Self> {
         let (model, optimiser) = match origin {
             Origin::Saved(folder) => (Transformer::read(backend, &ModelFolder::open(folder)?)?, Some(folder)),
+            Origin::Parent(folder) => (Transformer::read(backend, &ModelFolder::open(folder)?)?, None),
             Origin::Fresh { config, seed } => {
                 let model = Transformer::new(backend, config, |layout, values| {
                     layout.initialise(seed, values);
@@ -100,8 +112,17 @@ impl<B: Backend> Training<B> {
             })
         });
         let gradients = backend.flat(layout.length, |_| Ok(()))?;
-        let (other_lanes, unread) = (Vec::new(), Vec::new());
-        Ok(Self { gradients, other_lanes, moments: [means?, squares?], unread, split_tokens: None, model })
+        let (other_lanes, unread, [trained, frozen]) = (Vec::new(), Vec::new(), layout.trained_and_frozen(&[])?);
+        Ok(Self {
+            gradients,
+            other_lanes,
+            moments: [means?, squares?],
+            trained,
+            frozen,
+            unread,
+            split_tokens: None,
+            model,
+        })
     }
 
     /// Computes the gradient of the mean loss. If memory runs out, it starts again with the same rows in smaller pieces.
@@ -112,7 +133,7 @@ impl<B: Backend> Training<B> {
             match self.add_gradient(batch, regularisation) {
                 Err(error) if error.kind == ErrorKind::OutOfMemory && largest > 1 => {
                     self.split_tokens = Some(largest * 2 / 3);
-                    self.model.backend.clear(&mut self.gradients)?;
+                    self.model.backend.clear(&mut self.gradients, 0..self.model.layout.length)?;
                 }
                 other => return other,
             }
@@ -121,7 +142,8 @@ impl<B: Backend> Training<B> {
 
     /// Which lane sums which piece does not depend on the threads, and so no bit does.
     fn add_gradient(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Unread<B>> {
-        let (most, Self { model, gradients, other_lanes, .. }) = (self.split_tokens.unwrap_or(usize::MAX), self);
+        let (most, Self { model, gradients, other_lanes, frozen, .. }) =
+            (self.split_tokens.unwrap_or(usize::MAX), self);
         let (backend, tokens) = (&model.backend, batch.target_tokens() as f64);
         let side_by_side = model.layout.length <= SMALL_MODEL && !backend.is_card();
         let count = if side_by_side { batch.pieces.len().min(LANES) } else { 1 };
@@ -152,6 +174,7 @@ impl<B: Backend> Training<B> {
                 false => run(backend, &mut lanes)?,
             };
             other_lanes[..count - 1].iter_mut().try_for_each(|part| backend.absorb(gradients, part))?;
+            frozen.iter().try_for_each(|part| backend.clear(gradients, part.clone()))?;
             Ok(Unread { losses, norm: backend.norm(gradients)? })
         })
     }
@@ -162,11 +185,19 @@ impl<B: Backend> Learner for Training<B> {
         &self.model
     }
 
+    fn freeze(&mut self, parts: &[String]) -> Result<()> {
+        [self.trained, self.frozen] = self.model.layout.trained_and_frozen(parts)?;
+        Ok(())
+    }
+
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
         let measured = self.measure(batch, regularisation)?;
-        let Self { model: Transformer { backend, layout, weights, .. }, gradients, moments, unread, .. } = self;
+        let Self { model: Transformer { backend, layout, weights, .. }, gradients, moments, trained, unread, .. } =
+            self;
         backend.scope(|| {
-            backend.adam(step, &mut weights.values, (gradients, &measured.norm), moments)?;
+            for part in trained {
+                backend.adam(step, part.clone(), &mut weights.values, (gradients, &measured.norm), moments)?;
+            }
             unread.push(measured);
             backend.pack(weights, &layout.matrices)
         })

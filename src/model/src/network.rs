@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use crate::incremental::Incremental;
 use crate::layout::Layout;
+use crate::mixture::Mixture;
 use crate::pass::Pass;
 use crate::well_formed::{WellFormed, shortest_tree};
 use crate::{AttentionMap, Batch, Config, Hypothesis, ModelFolder, Pair, Regularisation, Search, attention};
@@ -16,7 +17,7 @@ const BATCH_TOKENS: usize = 2048;
 /// A card takes batches this many times as large as a core does.
 const CARD_SHARE: usize = 8;
 
-/// A model on some back end. Results are in the order of the inputs.
+/// A model or an ensemble on some back end. Results are in the order of the inputs.
 pub trait Network: Send + Sync {
     fn config(&self) -> &Config;
 
@@ -37,19 +38,48 @@ pub struct Transformer<B: Backend> {
     pub config: Config,
     pub layout: Layout,
     pub weights: Weights<B>,
+    /// The other members of an ensemble.
+    partners: Vec<(Layout, Weights<B>)>,
+}
+
+fn load<B: Backend>(
+    backend: &B,
+    config: &Config,
+    fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>,
+) -> Result<(Layout, Weights<B>)> {
+    let layout = Layout::new(config);
+    let values = backend.flat(layout.length, |values| fill(&layout, values))?;
+    let mut weights = Weights { values, packed: B::Packed::default() };
+    backend.pack(&mut weights, &layout.matrices).map(|()| (layout, weights))
 }
 
 impl<B: Backend> Transformer<B> {
     pub fn new(backend: B, config: Config, fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>) -> Result<Self> {
-        let layout = Layout::new(&config);
-        let values = backend.flat(layout.length, |values| fill(&layout, values))?;
-        let mut weights = Weights { values, packed: B::Packed::default() };
-        backend.pack(&mut weights, &layout.matrices)?;
-        Ok(Self { backend, config, layout, weights })
+        let (layout, weights) = load(&backend, &config, fill)?;
+        Ok(Self { backend, config, layout, weights, partners: Vec::new() })
     }
 
     pub fn read(backend: B, folder: &ModelFolder) -> Result<Self> {
         Self::new(backend, folder.config.clone(), |layout, values| folder.weights.read(layout, values))
+    }
+
+    /// The `folders` share a vocabulary.
+    pub fn ensemble(backend: B, folders: &[ModelFolder]) -> Result<Self> {
+        let mut whole = Self::read(backend, &folders[0])?;
+        for folder in &folders[1..] {
+            whole.join(&folder.config, |layout, values| folder.weights.read(layout, values))?;
+        }
+        Ok(whole)
+    }
+
+    pub fn join(&mut self, config: &Config, fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>) -> Result<()> {
+        load(&self.backend, config, fill).map(|partner| self.partners.push(partner))
+    }
+
+    fn members<'a>(&'a self, backend: &'a B) -> impl Iterator<Item = Pass<'a, B>> {
+        let own = self.pass(backend, Regularisation::default());
+        let partners = self.partners.iter().map(move |(layout, weights)| Pass { layout, weights, ..own });
+        [self.pass(backend, Regularisation::default())].into_iter().chain(partners)
     }
 
     pub fn pass<'a>(&'a self, backend: &'a B, regularisation: Regularisation) -> Pass<'a, B> {
@@ -58,7 +88,7 @@ impl<B: Backend> Transformer<B> {
 
     /// A large model wants many hypotheses to share each pass over its weights. A small one wants them in the cache.
     fn sentences_per_batch(&self, search: &Search) -> usize {
-        (self.config.d_model / 2).clamp(64, 256) / search.beam
+        (self.config.d_model / 2).clamp(64, 256) / if search.sample.is_some() { 1 } else { search.beam }
     }
 
     /// Gives `work` a decoder for the `sources` that offers the ids below `tokens`.
@@ -67,12 +97,13 @@ impl<B: Backend> Transformer<B> {
         backend: &B,
         sources: impl Iterator<Item = &'s [u32]>,
         tokens: usize,
-        work: impl FnOnce(Incremental<B>) -> Result<Output>,
+        work: impl FnOnce(Mixture<B>) -> Result<Output>,
     ) -> Result<Output> {
         let (Config { pad_id, bos_id, eos_id, .. }, mut text) = (&self.config, Sentences::default());
         sources.for_each(|ids| text.push(ids.iter().copied().chain([*eos_id]), 0, 0));
         let choice = Choice { end: *eos_id, others: 0, limit: tokens, banned: &[*pad_id, *bos_id] };
-        work(Incremental::new(self.pass(backend, Regularisation::default()), &text, choice)?)
+        let members = self.members(backend).map(|pass| Incremental::new(pass, &text)).collect::<Result<_>>()?;
+        work(Mixture { members, choice })
     }
 
     /// Groups items of like length, and gives each thread whole groups. With few groups, threads share each one.
@@ -128,8 +159,14 @@ impl<B: Backend> Network for Transformer<B> {
     fn log_probs(&self, pairs: &[Pair]) -> Result<Vec<f64>> {
         self.in_batches(pairs, (|pair| pair.source.len().max(pair.target.len()), 32), |backend, pairs| {
             let piece = &Batch::new(pairs, &self.config, usize::MAX).pieces[0];
-            let losses = self.pass(backend, Regularisation::default()).losses(piece)?;
-            let total = |pair| losses[piece.target.rows(pair)].iter().map(|loss| -f64::from(loss.nll)).sum();
+            let losses: Vec<_> = self.members(backend).map(|pass| pass.losses(piece)).collect::<Result<_>>()?;
+            let of_token = |row: usize| {
+                let log_probs = || losses.iter().map(|member| -f64::from(member[row].nll));
+                let largest = log_probs().fold(f64::NEG_INFINITY, f64::max);
+                largest
+                    + (log_probs().map(|log_prob| (log_prob - largest).exp()).sum::<f64>() / losses.len() as f64).ln()
+            };
+            let total = |pair| piece.target.rows(pair).map(of_token).sum();
             Ok((0..pairs.len()).map(total).collect())
         })
     }
@@ -137,8 +174,9 @@ impl<B: Backend> Network for Transformer<B> {
     fn search(&self, sources: &[&[u32]], search: &Search, tokens: usize) -> Result<Vec<Hypothesis>> {
         self.in_batches(sources, (|ids| ids.len(), self.sentences_per_batch(search)), |backend, sources| {
             let longest: Vec<usize> = sources.iter().map(|ids| search.longest(ids.len() + 1)).collect();
-            self.decoding(backend, sources.iter().copied(), tokens, |mut decoder| {
-                search.run(&mut decoder, &longest, self.config.bos_id)
+            self.decoding(backend, sources.iter().copied(), tokens, |mut decoder| match search.sample {
+                Some(sampling) => sampling.run(&mut decoder, sources, search, self.config.bos_id),
+                None => search.run(&mut decoder, &longest, self.config.bos_id),
             })
         })
     }

@@ -1,7 +1,7 @@
 //! The Transformer's forward and backward passes over whole sentences.
 
 use pipe_contract::Result;
-use pipe_ops::{Backend, Dropout, Gradients, InputGradient, Loss, Normalised, Sentences, TokenLoss, Weights};
+use pipe_ops::{Backend, Dropout, Gradients, InputGradient, Loss, Masks, Normalised, Sentences, TokenLoss, Weights};
 
 use crate::Regularisation;
 use crate::batch::Piece;
@@ -44,7 +44,17 @@ struct Saved<Matrix> {
 }
 
 type Projections<Matrix> = (Keys, Matrix, Matrix);
-type Tape<B> = Vec<Saved<<B as Backend>::Matrix>>;
+
+struct Tape<Matrix> {
+    sublayers: Vec<Saved<Matrix>>,
+    last_norm: Option<Normalised<Matrix>>,
+}
+
+impl<Matrix> Tape<Matrix> {
+    fn new() -> Self {
+        Self { sublayers: Vec::new(), last_norm: None }
+    }
+}
 
 impl<'a, B: Backend> Pass<'a, B> {
     /// `[source tokens, d_model]`
@@ -63,7 +73,7 @@ impl<'a, B: Backend> Pass<'a, B> {
 
     /// Adds the gradient of `scale` times the sum of the smoothed losses.
     pub fn add_gradient(&self, piece: &Piece, scale: f32, gradients: &mut Gradients<B>) -> Result<B::Losses> {
-        let (mut encoder_tape, mut decoder_tape) = (Vec::new(), Vec::new());
+        let (mut encoder_tape, mut decoder_tape) = (Tape::new(), Tape::new());
         let encoder = self.encoder(&piece.source);
         let memory = self.forward(&encoder, Some(&mut encoder_tape))?;
         let decoder = self.decoder(piece, &memory);
@@ -77,14 +87,21 @@ impl<'a, B: Backend> Pass<'a, B> {
 
     /// Of each attention in turn: what it looks at, its queries, and its keys and values.
     pub fn projections(&self, piece: &Piece) -> Result<Vec<Projections<B::Matrix>>> {
-        let mut tape = Vec::new();
+        let mut tape = Tape::new();
         let memory = self.forward(&self.encoder(&piece.source), Some(&mut tape))?;
         self.forward(&self.decoder(piece, &memory), Some(&mut tape))?;
         let of_attention = |(sublayer, saved): (&Sublayer, Saved<_>)| match sublayer.branch {
             Branch::Attention { over, .. } => saved.projections.map(|(queries, keys)| (over, queries, keys)),
             Branch::FeedForward { .. } => None,
         };
-        Ok(self.layout.encoder.iter().chain(&self.layout.decoder).zip(tape).filter_map(of_attention).collect())
+        Ok(self
+            .layout
+            .encoder
+            .iter()
+            .chain(&self.layout.decoder)
+            .zip(tape.sublayers)
+            .filter_map(of_attention)
+            .collect())
     }
 
     pub fn loss<'p>(&self, piece: &'p Piece) -> Loss<'p> {
@@ -105,82 +122,101 @@ impl<'a, B: Backend> Pass<'a, B> {
         Dropout::new(dropout, seed, update, 2 * site as u64 + stack.side() as u64, stack.text)
     }
 
-    fn forward(&self, stack: &Stack<B::Matrix>, mut tape: Option<&mut Tape<B>>) -> Result<B::Matrix> {
+    /// Of the weights in an attention, or of the activations in a feed-forward block.
+    fn inner_dropout<'s>(&self, stack: &Stack<'s, B::Matrix>, index: usize) -> Dropout<'s> {
+        let Regularisation { attention_dropout, activation_dropout, seed, update, .. } = self.regularisation;
+        let is_attention = matches!(stack.sublayers[index].branch, Branch::Attention { .. });
+        let rate = if is_attention { attention_dropout } else { activation_dropout };
+        Dropout::new(rate, seed, update, 1 << 32 | (2 * index + stack.side()) as u64, stack.text)
+    }
+
+    fn dropped(&self, values: B::Matrix, dropout: Dropout) -> Result<B::Matrix> {
+        if dropout.drops_any() { self.backend.add_dropped(None, &values, dropout) } else { Ok(values) }
+    }
+
+    fn forward(&self, stack: &Stack<B::Matrix>, mut tape: Option<&mut Tape<B::Matrix>>) -> Result<B::Matrix> {
         let Self { backend, weights, layout, .. } = *self;
-        let mut input = backend.embed(weights, layout.embeddings[stack.side()], stack.text, self.dropout(stack, 0))?;
+        let mut stream = backend.embed(weights, layout.embeddings[stack.side()], stack.text, self.dropout(stack, 0))?;
         for (index, sublayer) in stack.sublayers.iter().enumerate() {
+            let ((input, bypass), dropout) =
+                (self.enter(sublayer.norm, stream, stack.text)?, self.inner_dropout(stack, index));
             let (inner, projections) = match sublayer.branch {
-                Branch::FeedForward { expand } => (backend.linear(weights, expand, &input, true)?, None),
+                Branch::FeedForward { expand } => {
+                    (self.dropped(backend.linear(weights, expand, &input, true)?, dropout)?, None)
+                }
                 Branch::Attention { query, key_value, over } => {
                     let (keys, key_text) = stack.keys(over, &input);
                     let queries = backend.linear(weights, query, &input, false)?;
                     let keys = backend.linear(weights, key_value, keys, false)?;
-                    let causal = over == Keys::EarlierPositions;
-                    let context = backend.attention(layout.heads, (&queries, stack.text), (&keys, key_text), causal)?;
+                    let masks = Masks { causal: over == Keys::EarlierPositions, dropout };
+                    let context = backend.attention(layout.heads, (&queries, stack.text), (&keys, key_text), masks)?;
                     (context, Some((queries, keys)))
                 }
             };
             let branch = backend.linear(weights, sublayer.output, &inner, false)?;
-            let dropout = self.dropout(stack, index + 1);
-            let (output, normalised) = backend.add_norm(weights, sublayer.norm, &input, branch, dropout)?;
+            let (output, normalised) =
+                self.leave(sublayer.norm, (&input, bypass), branch, self.dropout(stack, index + 1))?;
             if let Some(tape) = &mut tape {
-                tape.push(Saved { input, projections, inner, normalised });
+                tape.sublayers.push(Saved { input, projections, inner, normalised });
             }
-            input = output;
+            stream = output;
         }
-        Ok(input)
+        let (output, last_norm) = self.finish(stack.side(), stream, stack.text)?;
+        if let Some(tape) = tape {
+            tape.last_norm = last_norm;
+        }
+        Ok(output)
     }
 
     /// Returns the gradient of the stack's memory.
     fn backward(
         &self,
         stack: &Stack<B::Matrix>,
-        tape: Tape<B>,
+        tape: Tape<B::Matrix>,
         mut d_output: B::Matrix,
         gradients: &mut Gradients<B>,
     ) -> Result<Option<B::Matrix>> {
         use InputGradient::{AddedTo, New, ThroughRelu};
         let Self { backend, weights, layout, .. } = *self;
-        let mut d_memory = None;
-        for (index, (sublayer, saved)) in stack.sublayers.iter().zip(tape).enumerate().rev() {
-            let (Saved { input, projections, inner, normalised }, dropout) = (saved, self.dropout(stack, index + 1));
-            let (d_input, d_branch) =
-                backend.add_norm_backward(weights, gradients, sublayer.norm, normalised, d_output, dropout)?;
-            let mut through = |layer, input: &B::Matrix, d_output: &B::Matrix, d_input| {
-                backend.linear_backward(weights, gradients, layer, input, d_output, d_input)
-            };
-            d_output = match sublayer.branch {
-                Branch::FeedForward { expand } => {
-                    let d_inner = through(sublayer.output, &inner, &d_branch, ThroughRelu)?;
-                    through(expand, &input, &d_inner, AddedTo(d_input))?
-                }
-                Branch::Attention { query, key_value, over } => {
-                    let (queries, keys) = projections.expect("an attention saves its projections");
-                    let (key_input, key_text) = stack.keys(over, &input);
-                    let (d_queries, d_keys) = backend.attention_backward(
-                        layout.heads,
-                        (&queries, stack.text),
-                        (&keys, key_text),
-                        over == Keys::EarlierPositions,
-                        &through(sublayer.output, &inner, &d_branch, New)?,
-                    )?;
-                    let d_input = through(query, &input, &d_queries, AddedTo(d_input))?;
-                    if over == Keys::Source {
-                        d_memory = Some(through(key_value, key_input, &d_keys, d_memory.take().map_or(New, AddedTo))?);
-                        d_input
-                    } else {
-                        through(key_value, key_input, &d_keys, AddedTo(d_input))?
-                    }
-                }
-            };
+        if let Some(norm) = layout.last_norms.map(|norms| norms[stack.side()]).zip(tape.last_norm) {
+            d_output = self.layer_norm_backward(gradients, norm, d_output, stack.text)?;
         }
-        backend.embed_backward(
-            gradients,
-            layout.embeddings[stack.side()],
-            stack.text,
-            self.dropout(stack, 0),
-            &d_output,
-        )?;
+        let mut d_memory = None;
+        for (index, (sublayer, saved)) in stack.sublayers.iter().zip(tape.sublayers).enumerate().rev() {
+            let (Saved { input, projections, inner, normalised }, dropout) = (saved, self.inner_dropout(stack, index));
+            let branch = |gradients: &mut Gradients<B>, d_branch, d_input| {
+                let mut through = |layer, input: &B::Matrix, d_output: &B::Matrix, d_input| {
+                    backend.linear_backward(weights, gradients, layer, input, d_output, d_input)
+                };
+                let (query, key_value, over) = match sublayer.branch {
+                    Branch::Attention { query, key_value, over } => (query, key_value, over),
+                    Branch::FeedForward { expand } => {
+                        let d_inner =
+                            self.dropped(through(sublayer.output, &inner, &d_branch, ThroughRelu)?, dropout)?;
+                        return through(expand, &input, &d_inner, d_input);
+                    }
+                };
+                let (queries, keys) = projections.expect("an attention saves its projections");
+                let (key_input, key_text) = stack.keys(over, &input);
+                let (d_queries, d_keys) = backend.attention_backward(
+                    layout.heads,
+                    (&queries, stack.text),
+                    (&keys, key_text),
+                    Masks { causal: over == Keys::EarlierPositions, dropout },
+                    &through(sublayer.output, &inner, &d_branch, New)?,
+                )?;
+                let d_input = through(query, &input, &d_queries, d_input)?;
+                if over != Keys::Source {
+                    return through(key_value, key_input, &d_keys, AddedTo(d_input));
+                }
+                d_memory = Some(through(key_value, key_input, &d_keys, d_memory.take().map_or(New, AddedTo))?);
+                Ok(d_input)
+            };
+            let after = (d_output, stack.text, self.dropout(stack, index + 1));
+            d_output = self.around_backward(gradients, (sublayer.norm, normalised), after, branch)?;
+        }
+        let (embedding, dropout) = (layout.embeddings[stack.side()], self.dropout(stack, 0));
+        backend.embed_backward(gradients, embedding, stack.text, dropout, &d_output)?;
         Ok(d_memory)
     }
 }

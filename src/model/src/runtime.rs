@@ -2,6 +2,7 @@
 
 use pipe_contract::{Device, Engine, Error, Machine, Progress, Result, words};
 use pipe_ops::{Card, Cpu, CpuPath, Cuda, Extent, Portable, Verdict, check};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::learner::Training;
@@ -9,7 +10,7 @@ use crate::network::Transformer;
 use crate::{Config, Learner, ModelFolder, Network, Origin, card};
 
 /// What matrix products multiply.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
     #[default]
@@ -142,13 +143,14 @@ impl Runtime {
         })
     }
 
-    pub fn network(&self, folder: &ModelFolder) -> Result<Box<dyn Network>> {
+    /// Several `folders` make an ensemble.
+    pub fn network(&self, folders: &[ModelFolder]) -> Result<Box<dyn Network>> {
         Ok(match (self.engine, &self.card) {
-            (Engine::Fused, None) => Box::new(Transformer::read(self.cpu()?, folder)?),
+            (Engine::Fused, None) => Box::new(Transformer::ensemble(self.cpu()?, folders)?),
             (Engine::Fused, Some(card)) => {
-                Box::new(Transformer::read(Cuda::new(card, self.precision.into())?, folder)?)
+                Box::new(Transformer::ensemble(Cuda::new(card, self.precision.into())?, folders)?)
             }
-            (Engine::Portable, _) => Box::new(Transformer::read(self.portable(), folder)?),
+            (Engine::Portable, _) => Box::new(Transformer::ensemble(self.portable(), folders)?),
         })
     }
 

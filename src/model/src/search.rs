@@ -2,9 +2,12 @@
 
 use pipe_contract::{Result, SettingError};
 use pipe_ops::Candidate;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+use crate::Sampling;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LengthPenalty {
     /// Divides by `((5 + length) / 6)^alpha`, as the paper does.
@@ -13,7 +16,7 @@ pub enum LengthPenalty {
     Power,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Stop {
     /// When no live hypothesis can still win.
@@ -22,35 +25,62 @@ pub enum Stop {
     Beam,
 }
 
-/// Lengths count subwords and EOS.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// Translates a table of a corpus. Lengths count subwords and EOS.
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Search {
+    /// 1 is greedy.
     pub beam: usize,
+    /// The length penalty's exponent.
     pub alpha: f64,
+    /// Scores are divided by `((5 + length) / 6)^alpha`, or by `length^alpha`.
     pub length_penalty: LengthPenalty,
-    /// Unset, it follows the length penalty.
+    /// When no live hypothesis can win, or at `beam` finished ones. Unset, `exact` with `gnmt` and else `beam`.
     pub stop: Option<Stop>,
+    /// The shortest translation.
     pub min_length: usize,
-    /// Unset, it is the source's length plus `extra_length`.
+    /// The longest. Unset, it is the source's length plus `extra_length`.
     pub max_length: Option<usize>,
+    /// See `max_length`.
     pub extra_length: usize,
+    /// Keeps this many translations of each sentence, up to `beam`.
+    pub n_best: Option<usize>,
+    /// Draws each token by its probability, and does not search.
+    pub sample: Option<Sampling>,
 }
 
 impl Default for Search {
     fn default() -> Self {
         let length_penalty = LengthPenalty::Gnmt;
-        Self { beam: 4, alpha: 0.6, length_penalty, stop: None, min_length: 2, max_length: None, extra_length: 50 }
+        Self {
+            beam: 4,
+            alpha: 0.6,
+            length_penalty,
+            stop: None,
+            min_length: 2,
+            max_length: None,
+            extra_length: 50,
+            n_best: None,
+            sample: None,
+        }
     }
 }
 
 /// A finished translation.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hypothesis {
     /// Without BOS or EOS.
     pub ids: Vec<u32>,
     /// With EOS, and not normalised.
     pub log_prob: f64,
+    /// The rest of an n-best list, in order.
+    pub runners_up: Vec<Hypothesis>,
+}
+
+impl Hypothesis {
+    pub(crate) fn nothing() -> Self {
+        Self { log_prob: f64::NEG_INFINITY, ..Self::default() }
+    }
 }
 
 /// A hypothesis to go on from.
@@ -80,8 +110,15 @@ impl Search {
             SettingError::unless((2..=Self::LONGEST).contains(&longest), "max_length", range)?;
             SettingError::unless(longest >= self.min_length, "max_length", "is less than the minimum length")?;
         }
+        SettingError::unless((1..=self.beam).contains(&self.kept()), "n_best", "must be from 1 to the beam's size")?;
+        SettingError::unless(self.sample.is_none() || self.kept() == 1, "n_best", "needs a search, not `sample`")?;
+        self.sample.as_ref().map_or(Ok(()), Sampling::check)?;
         // Ending at once often scores best, and is never a translation.
         Ok(Self { stop: Some(self.stop_rule()), min_length: self.min_length.max(2), ..self })
+    }
+
+    fn kept(&self) -> usize {
+        self.n_best.unwrap_or(1)
     }
 
     fn stop_rule(&self) -> Stop {
@@ -98,7 +135,8 @@ impl Search {
         if self.is_exact() { 2 * self.beam } else { self.beam }
     }
 
-    fn score(&self, log_prob: f64, length: usize) -> f64 {
+    /// What hypotheses are ranked by.
+    pub fn score(&self, log_prob: f64, length: usize) -> f64 {
         let length = length as f64;
         log_prob
             / if self.length_penalty == LengthPenalty::Gnmt { (5.0 + length) / 6.0 } else { length }.powf(self.alpha)
@@ -126,8 +164,12 @@ impl Search {
                 first_row += rows;
             }
         }
-        let nothing = || Hypothesis { ids: Vec::new(), log_prob: f64::NEG_INFINITY };
-        Ok(beams.into_iter().map(|beam| beam.best.map_or_else(nothing, |(_, best)| best)).collect())
+        let winner = |beam: Beam| {
+            let mut ranked = beam.best.into_iter().map(|(_, hypothesis)| hypothesis);
+            let first = ranked.next().unwrap_or_else(Hypothesis::nothing);
+            Hypothesis { runners_up: ranked.collect(), ..first }
+        };
+        Ok(beams.into_iter().map(winner).collect())
     }
 }
 
@@ -136,14 +178,14 @@ struct Beam {
     max_length: usize,
     /// Best first, and all of one length.
     live: Vec<Hypothesis>,
-    /// With its normalised score.
-    best: Option<(f64, Hypothesis)>,
+    /// Best first, with their normalised scores.
+    best: Vec<(f64, Hypothesis)>,
     finished: usize,
 }
 
 impl Beam {
     fn new(max_length: usize) -> Self {
-        Self { max_length, live: vec![Hypothesis { ids: Vec::new(), log_prob: 0.0 }], best: None, finished: 0 }
+        Self { max_length, live: vec![Hypothesis::default()], best: Vec::new(), finished: 0 }
     }
 
     /// Takes the candidates of the live hypotheses, and returns the parent and the token of each new one.
@@ -160,13 +202,15 @@ impl Beam {
         for &(log_prob, index) in ranked.iter().take(search.window()).filter(|(_, index)| ends(*index)) {
             self.finished += 1;
             let score = search.score(log_prob, length);
-            if self.best.as_ref().is_none_or(|(best, _)| score > *best) {
-                self.best = Some((score, Hypothesis { ids: self.live[index / width].ids.clone(), log_prob }));
+            let place = self.best.partition_point(|(better, _)| *better >= score);
+            if place < search.kept() {
+                self.best.insert(place, (score, Hypothesis { log_prob, ..self.live[index / width].clone() }));
+                self.best.truncate(search.kept());
             }
         }
         ranked.retain(|(_, index)| !ends(*index));
         ranked.truncate(search.beam);
-        let done = match (&self.best, ranked.first()) {
+        let done = match (self.best.get(search.kept() - 1), ranked.first()) {
             // A log-probability only falls, so the most that it can become is itself at the longest length.
             (Some((best, _)), Some((leader, _))) if search.is_exact() => {
                 search.score(*leader, self.max_length) <= *best
@@ -179,6 +223,7 @@ impl Beam {
         let grow = |&(log_prob, index): &(f64, usize)| Hypothesis {
             ids: [&self.live[index / width].ids[..], &[candidates[index].token]].concat(),
             log_prob,
+            runners_up: Vec::new(),
         };
         self.live = ranked.iter().map(grow).collect();
         ranked.iter().map(|(_, index)| (index / width, candidates[*index].token)).collect()

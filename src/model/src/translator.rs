@@ -18,11 +18,20 @@ pub struct Translator {
 pub struct Translation {
     /// One line.
     pub text: String,
+    /// The texts of the hypothesis's.
+    runners_up: Vec<String>,
     pub hypothesis: Hypothesis,
     /// Without EOS, and after any cut.
     pub source_ids: Vec<u32>,
     /// Says that the source was cut.
     pub warning: Option<String>,
+}
+
+impl Translation {
+    /// Best first.
+    pub fn n_best(&self) -> impl Iterator<Item = (&String, &Hypothesis)> {
+        [(&self.text, &self.hypothesis)].into_iter().chain(self.runners_up.iter().zip(&self.hypothesis.runners_up))
+    }
 }
 
 /// What the heads attend to in one pair.
@@ -51,9 +60,10 @@ impl Translator {
     /// Attention's memory grows with the square of this.
     pub const LONGEST_TARGET: usize = 8192;
 
-    pub fn open(path: &Path, runtime: &Runtime) -> Result<Self> {
-        let folder = ModelFolder::open(path)?;
-        let (network, subwords) = rayon::join(|| runtime.network(&folder), || folder.subwords());
+    /// Several `paths` make an ensemble.
+    pub fn open(paths: &[impl AsRef<Path>], runtime: &Runtime) -> Result<Self> {
+        let folders: Vec<_> = paths.iter().map(|path| ModelFolder::open(path.as_ref())).collect::<Result<_>>()?;
+        let (network, subwords) = rayon::join(|| runtime.network(&folders), || ModelFolder::shared_subwords(&folders));
         let subwords = subwords?;
         Ok(Self { network: network?, tokens: subwords.size(), symbols: subwords.tree_symbols(), subwords })
     }
@@ -74,15 +84,19 @@ impl Translator {
             .map(|(line, (ids, _))| wanted(line, ids).then(|| found.next()).flatten())
             .collect();
         let finish = |((hypothesis, (source_ids, warning)), line): ((Option<Hypothesis>, _), &&str)| {
-            let symbols = self.symbols.as_ref().filter(|_| hypothesis.is_some());
-            let hypothesis = hypothesis.unwrap_or(Hypothesis { ids: Vec::new(), log_prob: f64::NEG_INFINITY });
-            let text = match symbols {
-                Some(symbols) => symbols.tree(&hypothesis.ids, &treebank_words(line)).to_string(),
-                None => self.subwords.decode(&hypothesis.ids)?.replace(['\n', '\r'], " "),
-            };
-            Ok(Translation { text, hypothesis, source_ids, warning })
+            let text = hypothesis.as_ref().map_or(Ok(String::new()), |found| self.text(found, line))?;
+            let hypothesis = hypothesis.unwrap_or_else(Hypothesis::nothing);
+            let runners_up = hypothesis.runners_up.iter().map(|found| self.text(found, line)).collect::<Result<_>>()?;
+            Ok(Translation { text, runners_up, hypothesis, source_ids, warning })
         };
         hypotheses.into_par_iter().zip(sources).zip(lines).map(finish).collect()
+    }
+
+    fn text(&self, found: &Hypothesis, source: &str) -> Result<String> {
+        Ok(match &self.symbols {
+            Some(symbols) => symbols.tree(&found.ids, &treebank_words(source)).to_string(),
+            None => self.subwords.decode(&found.ids)?.replace(['\n', '\r'], " "),
+        })
     }
 
     fn search<'a>(
@@ -93,6 +107,9 @@ impl Translator {
         let Some(symbols) = &self.symbols else {
             return self.network.search(&sources.map(|(_, ids)| ids).collect::<Vec<_>>(), search, self.tokens);
         };
+        if search.sample.is_some() {
+            return Err(Error::usage("a parser searches, and cannot `sample`"));
+        }
         let counted = sources.map(|(line, ids)| (ids, line.split_ascii_whitespace().count().min(ids.len())));
         self.network.parse(&counted.collect::<Vec<_>>(), search, symbols)
     }

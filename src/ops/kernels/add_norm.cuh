@@ -1,5 +1,19 @@
 // Dropout, residual and layer norm. A warp takes a row, and each lane rereads only what it wrote itself.
 
+// `residual` may be null.
+KERNEL(add_dropped, THREADS, Element* output, const Element* residual, const Element* branch, int rows, int width,
+       Dropout dropout) {
+    Long row = thread_in_grid() / 32;
+    if (row >= rows) return;
+    EACH_EIGHT_OF_ROW(column, width) {
+        Long at = row * width + column;
+        Eight value = load(branch + at, width - column), factors = mask(dropout, row, column);
+        Eight sum = residual ? load(residual + at, width - column) : Eight{};
+        EACH(i) sum.at[i] += value.at[i] * factors.at[i];
+        store(output + at, width - column, sum);
+    }
+}
+
 // `values` comes as the branch, and leaves normalised, before gain and bias. Matrices are [rows, width].
 KERNEL(add_norm, THREADS, Element* output, Element* values, float* inverse_deviations, const Element* residual,
        const float* gain, const float* bias, int rows, int width, float epsilon, Dropout dropout) {

@@ -10,6 +10,7 @@ struct Attention {
     const int *query_starts, *key_starts;
     int heads, d_k, d_v, causal, tiles;
     float scale;
+    Dropout dropout;
 
     DEVICE int sentence() const { return blockIdx.x / tiles; }
     // The position of the block's first token.
@@ -45,8 +46,18 @@ struct Attention {
         return scores;
     }
 
+    // Of a tile's weights, or of their gradients.
+    DEVICE Eight dropped(Eight values, int query, int key) const {
+        if (dropout.threshold == 0 || query + own_row() >= query_count()) return values;
+        Long row = query_starts[sentence()] + query + own_row();
+        Eight factors = mask(dropout, row, blockIdx.y << 16 | (key + own_column()));
+        EACH(i) values.at[i] *= factors.at[i];
+        return values;
+    }
+
     DEVICE Eight d_weights(Shared& shared, Element* d_output, int query, int key) const {
-        return dot_products(shared, by_query(d_output, d_v).from(query), values_in(keys_values).from(key));
+        Rows d_context = by_query(d_output, d_v).from(query);
+        return dropped(dot_products(shared, d_context, values_in(keys_values).from(key)), query, key);
     }
 
     DEVICE Eight d_scores(const Eight& weights, Eight d_weights, float mean) const {
@@ -95,7 +106,8 @@ KERNEL(attention, TILE_THREADS, Element* output, Attention job) {
     Blend context;
     for (int key = 0; key < seen; key += TILE) {
         if (seen > TILE) scores = job.scores(shared, query, key);
-        context.add<false>(shared, weights_of(scores, softmax.log_sum()), job.values_in(job.keys_values).from(key));
+        Eight weights = job.dropped(weights_of(scores, softmax.log_sum()), query, key);
+        context.add<false>(shared, weights, job.values_in(job.keys_values).from(key));
     }
     context.write(shared, job.by_query(output, job.d_v).from(query));
 }
@@ -143,7 +155,7 @@ KERNEL(attention_backward_keys, TILE_THREADS, Element* d_keys_values, const floa
             log_sum = own[0], mean = own[1];
         }
         Eight weights = weights_of(job.scores(shared, query, key), log_sum);
-        d_values.add<true>(shared, weights, job.by_query(d_output, job.d_v).from(query));
+        d_values.add<true>(shared, job.dropped(weights, query, key), job.by_query(d_output, job.d_v).from(query));
         Eight d_scores = job.d_scores(weights, job.d_weights(shared, d_output, query, key), mean);
         d_keys.add<true>(shared, d_scores, job.by_query(job.queries, job.d_k).from(query));
     }

@@ -26,7 +26,7 @@ KERNEL(norms, THREADS, float* results, const float* values, Long length, Long bl
 }
 
 struct Adam {
-    float rate, root_factor, beta_1, beta_2, epsilon, clip_norm;
+    float rate, root_factor, beta_1, beta_2, epsilon, clip_norm, kept_share;
 };
 
 // It clips by the norm where that lies, so the host never waits for it.
@@ -40,6 +40,7 @@ KERNEL(adam, THREADS, float* values, float* gradients, float* means, float* squa
         float scaled = gradient.at[i] * clip;
         mean.at[i] = step.beta_1 * mean.at[i] + (1.0f - step.beta_1) * scaled;
         square.at[i] = step.beta_2 * square.at[i] + (1.0f - step.beta_2) * scaled * scaled;
+        value.at[i] *= step.kept_share;
         value.at[i] -= step.rate * mean.at[i] / (sqrtf(square.at[i]) * step.root_factor + step.epsilon);
     }
     store(values + at, count, value);

@@ -1,9 +1,10 @@
 use std::borrow::Cow;
+use std::ops::Range;
 
 use pipe_contract::Result;
 
 use crate::{
-    Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible,
+    Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Masks, Norm, Sentences, Slot, TokenLoss, Visible,
 };
 
 /// All parameters, and the form of their matrices that products read.
@@ -94,7 +95,7 @@ pub trait Backend: Send + Sync + Sized {
         d_input: InputGradient<Self::Matrix>,
     ) -> Result<Self::Matrix>;
 
-    /// Each sentence of queries attends to the same sentence of keys, or only up to its own position if `causal`.
+    /// Each sentence of queries attends to the same sentence of keys.
     ///
     /// `queries` is `[tokens, key width]`, `keys_values` is `[tokens, key width + value width]`, and the result is
     /// `[query tokens, value width]`.
@@ -103,7 +104,7 @@ pub trait Backend: Send + Sync + Sized {
         heads: Heads,
         queries: (&Self::Matrix, &Sentences),
         keys_values: (&Self::Matrix, &Sentences),
-        causal: bool,
+        masks: Masks,
     ) -> Result<Self::Matrix>;
 
     /// Returns the gradients of the queries, and of the keys and values. It recomputes the attention weights.
@@ -112,7 +113,7 @@ pub trait Backend: Send + Sync + Sized {
         heads: Heads,
         queries: (&Self::Matrix, &Sentences),
         keys_values: (&Self::Matrix, &Sentences),
-        causal: bool,
+        masks: Masks,
         d_output: &Self::Matrix,
     ) -> Result<(Self::Matrix, Self::Matrix)>;
 
@@ -127,6 +128,14 @@ pub trait Backend: Send + Sync + Sized {
 
     /// Puts `rows` below those of `cache`.
     fn append(&self, cache: Self::Matrix, rows: &Self::Matrix) -> Result<Self::Matrix>;
+
+    /// `residual + dropout(branch)`. Without a residual it is also its own backward pass.
+    fn add_dropped(
+        &self,
+        residual: Option<&Self::Matrix>,
+        branch: &Self::Matrix,
+        dropout: Dropout,
+    ) -> Result<Self::Matrix>;
 
     /// `layer_norm(residual + dropout(branch))`, all `[tokens, width]`.
     fn add_norm(
@@ -171,7 +180,10 @@ pub trait Backend: Send + Sync + Sized {
         choice: Choice,
     ) -> Result<Vec<Candidate>>;
 
-    fn clear(&self, flat: &mut Self::Flat) -> Result<()>;
+    /// `[rows, vocabulary]`, for a search that needs every token's.
+    fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Self::Matrix) -> Result<Vec<f32>>;
+
+    fn clear(&self, flat: &mut Self::Flat, part: Range<usize>) -> Result<()>;
 
     /// Adds `part` to `total`, and clears it.
     fn absorb(&self, total: &mut Self::Flat, part: &mut Self::Flat) -> Result<()>;
@@ -179,10 +191,11 @@ pub trait Backend: Send + Sync + Sized {
     /// The Euclidean norm.
     fn norm(&self, flat: &Self::Flat) -> Result<Self::Scalar>;
 
-    /// Updates the values and Adam's running means of the gradients and of their squares, and clears the gradients.
+    /// In `part`: updates the values and the running means of the gradients and their squares, and clears the gradients.
     fn adam(
         &self,
         step: Adam,
+        part: Range<usize>,
         values: &mut Self::Flat,
         gradients_and_norm: (&mut Gradients<Self>, &Self::Scalar),
         moments: &mut [Self::Flat; 2],

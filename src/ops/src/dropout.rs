@@ -24,12 +24,30 @@ impl<'a> Dropout<'a> {
         Self { key: 0, threshold: 0, scale: 1.0, sentences }
     }
 
+    /// Leaves nothing.
+    pub fn total(sentences: &'a Sentences) -> Self {
+        Self { key: 0, threshold: u32::MAX, scale: 0.0, sentences }
+    }
+
+    pub fn drops_any(&self) -> bool {
+        self.threshold > 0
+    }
+
     #[inline(always)]
     pub(crate) fn row(&self, row: usize) -> RowMask {
         let token = u64::from(self.sentences.places[row]) << 32 | u64::from(self.sentences.positions[row]);
         let key = mix(mix(self.key as u32 ^ token as u32) ^ (self.key >> 32) as u32 ^ mix((token >> 32) as u32));
         RowMask { key, threshold: self.threshold, scale: self.scale }
     }
+}
+
+/// What an attention's queries do not see.
+#[derive(Clone, Copy)]
+pub struct Masks<'a> {
+    /// Whether a query sees only up to its own position.
+    pub causal: bool,
+    /// Of the weights, with a row for each query.
+    pub dropout: Dropout<'a>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +63,12 @@ impl RowMask {
     pub fn factor(self, column: usize) -> f32 {
         let draw = mix(self.key.wrapping_add((column as u32).wrapping_mul(0x9e37_79b9)));
         if draw >= self.threshold { self.scale } else { 0.0 }
+    }
+
+    /// For an attention's weight.
+    #[inline(always)]
+    pub fn of_key(self, head: usize, key: usize) -> f32 {
+        self.factor(head << 16 | key)
     }
 }
 

@@ -16,6 +16,7 @@ pub use backend::{Backend, Gradients, InputGradient, Normalised, Weights};
 pub use check::{Extent, Verdict, check};
 pub use cpu::{Cpu, CpuPath, Precision};
 pub use cuda::{Card, Cuda, Properties};
-pub use dropout::Dropout;
+pub use dropout::{Dropout, Masks};
 pub use portable::Portable;
 pub use shapes::{Adam, Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};
+pub use sinusoids::sinusoids;

@@ -66,7 +66,7 @@ pub struct Norm {
 }
 
 impl Norm {
-    pub(crate) const EPSILON: f32 = 1e-5;
+    pub const EPSILON: f32 = 1e-5;
 }
 
 #[derive(Clone, Copy)]
@@ -223,6 +223,8 @@ pub struct Adam {
     pub update: u64,
     /// Longer gradients are scaled down to this norm.
     pub clip_norm: Option<f64>,
+    /// Decoupled, as in AdamW: this share of each value goes, times the learning rate.
+    pub weight_decay: f64,
 }
 
 impl Adam {
@@ -232,6 +234,10 @@ impl Adam {
 
     pub(crate) fn gradient_scale(self, norm: f64) -> f32 {
         self.clip_norm.map_or(1.0, |most| (most / norm).min(1.0)) as f32
+    }
+
+    pub(crate) fn kept_share(self) -> f32 {
+        (1.0 - self.learning_rate * self.weight_decay) as f32
     }
 
     /// The factors of the mean and of the root of the squares, with their bias corrections.

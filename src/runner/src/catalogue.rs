@@ -9,7 +9,7 @@ use pipe_store::Store;
 
 use crate::definition::Definition;
 use crate::pipeline::{Header, Identity, portable, project_folder};
-use crate::{Family, Pipeline, toml_tree};
+use crate::{Family, Pipeline, imports, toml_tree};
 
 const LOCAL_FOLDER: &str = "pipelines";
 
@@ -53,19 +53,38 @@ impl Source {
 impl Catalogue {
     /// `wanted` is a file, a local name, a built-in name, a pin or a run's id, tried in that order.
     pub fn load(&self, wanted: &str, overrides: &[String], store: &Store) -> Result<Family> {
-        let (mut identity, definition) = match self.candidates(wanted, Path::new("")).next() {
-            Some(source) => (Self::identify(&source, store)?, self.read(&source, &mut Vec::new())?),
-            None => match store.pin(wanted)?.map(|pin| pin.run).or(store.run(wanted)?) {
-                Some(run) => Pipeline::restore(run, store)?,
-                None => return Err(self.unknown(wanted)),
-            },
-        };
+        let (mut identity, definition) = self.find(wanted, Path::new(""), store, &[])?;
         let parsed = overrides.iter().map(|written| toml_tree::parse_override(written, &working_folder()?));
         identity.overrides.extend_from_slice(overrides);
         if !overrides.is_empty() {
             (identity.recorded, identity.seed) = (None, None);
         }
         Family::new(identity, definition, parsed.collect::<Result<_>>()?, self.stages)
+    }
+
+    /// `importers` are the files that led here through a step's `pipeline`.
+    fn find(&self, wanted: &str, folder: &Path, store: &Store, importers: &[Source]) -> Result<(Identity, Definition)> {
+        let mut found: Vec<_> = self.candidates(wanted, folder).collect();
+        found.sort_by_key(|source| importers.iter().any(|importer| importer.is(source)));
+        let Some(source) = found.first() else {
+            let run = store.pin(wanted)?.map(|pin| pin.run).or(store.run(wanted)?);
+            return Pipeline::restore(run.ok_or_else(|| self.unknown(wanted))?, store);
+        };
+        if importers.iter().any(|importer| importer.is(source)) {
+            return Err(Error::usage(format!("a cycle: {} takes a step from itself", source.label())));
+        }
+        let (mut definition, importers) = (self.read(source, &mut Vec::new())?, [importers, &found[..1]].concat());
+        while let Some((step, other)) = imports::next(&mut definition) {
+            let setting = format!("{step}.pipeline");
+            let folder = definition.origin(&setting).map(|origin| origin.folder.clone()).unwrap_or_default();
+            let pipeline = self.find(&other, &folder, store, &importers).and_then(|(identity, written)| {
+                let family = Family::new(identity, written, Vec::new(), self.stages)?;
+                family.member(family.first(), None)
+            });
+            let pipeline = pipeline.map_err(|error| definition.place(&setting, error))?;
+            definition = imports::import(definition, &step, &pipeline)?;
+        }
+        Ok((Self::identify(source, store)?, definition))
     }
 
     /// A local pipeline hides the built-in one of its name.

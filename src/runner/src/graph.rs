@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pipe_contract::{Input, LocalFile, Output, Result, Settings, Stage, StageKind, words};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -33,18 +34,21 @@ impl Step {
     }
 }
 
-/// The keys of a step that are not its stage's.
-#[derive(Default, Deserialize)]
+/// What any step takes, whatever its stage.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Reserved {
+pub(crate) struct Reserved {
+    /// The step's own name if unset.
     stage: Option<String>,
+    /// By input, STEP or STEP:OUTPUT.
     inputs: BTreeMap<String, String>,
+    /// What it would ask of a cluster. They are checked, and have no effect.
     #[serde(rename = "resources")]
     _resources: Resources,
 }
 
 /// What a step would ask of a cluster. A local run only checks the names.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "no executor reads them")]
 struct Resources {
@@ -101,8 +105,14 @@ fn configure(
             .error(name, "expected a table")
             .remedy("a setting belongs under a step, such as [train]"));
     };
+    if table.contains_key("pipeline") {
+        return Err(
+            definition.error(&format!("{name}.pipeline"), "expected a string, in a file and outside its variants")
+        );
+    }
     let mut settings = Settings::new(table.clone());
     let reserved: Reserved = settings.take().map_err(|error| setting_error(definition, name, error))?;
+    settings.input_names = reserved.inputs.keys().cloned().collect();
     let wanted = reserved.stage.as_deref().unwrap_or(name);
     let kind = stages.iter().find(|kind| kind.name == wanted).ok_or_else(|| {
         let nearest = words::suggest(wanted, stages.iter().map(|kind| kind.name));
@@ -130,8 +140,8 @@ fn resolve(
 ) -> Result<Vec<Reference>> {
     let inputs = step.stage.inputs();
     let error = |slot: &str, problem: String| definition.error(&format!("{}.inputs.{slot}", step.name), problem);
-    if let Some(slot) = written.keys().find(|slot| inputs.iter().all(|input| input.slot != *slot)) {
-        let slots: std::collections::BTreeSet<_> = inputs.iter().map(|input| input.slot).collect();
+    if let Some(slot) = written.keys().find(|slot| inputs.iter().all(|input| input.slot != **slot)) {
+        let slots: std::collections::BTreeSet<_> = inputs.iter().map(|input| &input.slot).collect();
         return Err(error(slot, "unknown input".to_owned()).remedy(words::suggest(slot, slots)));
     }
     let is_shared = |slot: &str| inputs.iter().filter(|input| input.slot == slot).count() > 1;
@@ -139,27 +149,34 @@ fn resolve(
         return Err(error(slot, "this input reads several outputs of a step".to_owned()).remedy("name only the step"));
     }
     let resolve = |input: Input| {
-        let (from, output) = match written.get(input.slot) {
+        let (from, output) = match written.get(&input.slot) {
             Some(text) => text.split_once(':').map_or((text.as_str(), None), |(from, output)| (from, Some(output))),
-            None => (default_step(steps, &input).unwrap_or(input.default_steps[0]), None),
+            None => (default_step(steps, &input).unwrap_or(&input.default_steps[0]), None),
         };
         if steps.iter().all(|step| step.name != from) {
-            let remedy = match written.contains_key(input.slot) {
+            let remedy = match written.contains_key(&input.slot) || input.setting.is_some() {
                 true => words::suggest(from, steps.iter().map(|step| &step.name)),
                 false => format!("add that step, or name another with `inputs = {{ {} = \"STEP\" }}`", input.slot),
             };
-            return Err(error(input.slot, format!("there is no step `{}`", words::printable(from))).remedy(remedy));
+            let problem = format!("there is no step `{}`", words::printable(from));
+            return Err(definition.error(&setting_of(step, &input), problem).remedy(remedy));
         }
-        Ok((input, from.to_owned(), output.map(str::to_owned)))
+        let (from, output) = (from.to_owned(), output.map(str::to_owned));
+        Ok((input, from, output))
     };
     inputs.into_iter().map(resolve).collect()
+}
+
+/// The dotted path of what says where an input comes from.
+fn setting_of(step: &Step, input: &Input) -> String {
+    format!("{}.{}", step.name, input.setting.clone().unwrap_or_else(|| format!("inputs.{}", input.slot)))
 }
 
 /// The step of the default name, or else the only step of that stage.
 fn default_step<'a>(steps: &'a [Step], input: &Input) -> Option<&'a str> {
     let by_name = input.default_steps.iter().find_map(|name| steps.iter().find(|step| step.name == *name));
     let by_stage = || {
-        let of_stage = |name: &&str| steps.iter().filter(|step| step.kind.name == *name).collect::<Vec<_>>();
+        let of_stage = |name: &String| steps.iter().filter(|step| step.kind.name == *name).collect::<Vec<_>>();
         input.default_steps.iter().map(of_stage).find(|found| !found.is_empty()).filter(|found| found.len() == 1)
     };
     by_name.or_else(|| by_stage().map(|found| found[0])).map(|step| step.name.as_str())
@@ -187,13 +204,20 @@ fn visit(
 fn connect(definition: &Definition, steps: &[Step], step: &Step, (input, source, written): &Reference) -> Result<Wire> {
     let from = steps.iter().position(|step| step.name == *source).expect("references were resolved");
     let mut outputs = steps[from].stage.outputs();
-    outputs.retain(|output| output.kind == input.kind);
+    outputs.retain(|output| [output.kind, Input::ANY].contains(&input.kind));
+    if outputs.is_empty() && input.kind == Input::ANY {
+        outputs.push(Output::new("", Input::ANY, ""));
+    }
     let wanted = written.as_ref().or(input.default_output.as_ref());
-    let Some(output) = outputs.iter().find(|output| wanted.is_none_or(|name| output.name == *name)) else {
-        let error = |problem| definition.error(&format!("{}.inputs.{}", step.name, input.slot), problem);
+    let Some(output) = outputs.iter().find(|output| wanted.map_or(!output.needs_naming, |name| output.name == *name))
+    else {
+        let error = |problem| definition.error(&setting_of(step, input), problem);
         return Err(match wanted.filter(|_| !outputs.is_empty()) {
             Some(name) => error(format!("`{source}` has no {} named `{}`", input.kind, words::printable(name)))
                 .remedy(words::suggest(name, outputs.iter().map(|output| &output.name))),
+            None if !outputs.is_empty() => error(format!("`{source}` has several outputs"))
+                .remedy(format!("name one, as in {source}:{}", outputs[0].name)),
+            None if input.setting.is_some() => error(format!("`{source}` makes no {}", input.kind)),
             None => error(format!("`{source}` makes no {}", input.kind)).remedy(format!(
                 "that comes from a `{}` step that is set up for it",
                 input.default_steps.join("` or `")
@@ -206,5 +230,7 @@ fn connect(definition: &Definition, steps: &[Step], step: &Step, (input, source,
             .error(&format!("{}.{}", step.name, wants.setting), problem)
             .remedy(format!("lower it, or raise {source}.{}", keeps.setting)));
     }
-    Ok(Wire { input: input.name.clone(), from, output: output.clone() })
+    // What reads anything may look at all of a folder.
+    let only = if input.kind == Input::ANY { &[] } else { output.only };
+    Ok(Wire { input: input.name.clone(), from, output: Output { only, ..output.clone() } })
 }

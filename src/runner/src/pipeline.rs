@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 
 use pipe_contract::{Digest, Error, Result, SettingError, Settings, StageKind, words};
 use pipe_store::{Run, Store};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::definition::Definition;
 use crate::{Family, Step, graph};
 
-/// The `[pipeline]` table.
-#[derive(Default, Deserialize)]
+/// What the file says of itself.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Header {
+    /// One line, for `pipe list`.
     pub description: String,
+    /// A pipeline whose tables these are merged into. Arrays replace, and `false` removes a table.
     pub extends: Option<String>,
     /// Shown before every run, such as a word on where the data comes from.
     pub notice: Option<String>,
@@ -117,6 +120,17 @@ impl Pipeline {
     pub fn label(&self) -> String {
         let seed = self.seed().map(|seed| format!(", seed {seed}")).unwrap_or_default();
         format!("{}{seed}", self.variant().unwrap_or(Family::BASE))
+    }
+
+    /// Differs between variants, seeds and overrides: `multi30k-base-seed-2`.
+    pub(crate) fn folder_name(&self) -> String {
+        let parts =
+            [self.name().to_owned(), self.label()].into_iter().chain(self.changes()).collect::<Vec<_>>().join(" ");
+        let words = parts
+            .split(|mark: char| !mark.is_alphanumeric() && !"_=.".contains(mark))
+            .filter(|word| !["", "set"].contains(word));
+        let name = words.collect::<Vec<_>>().join("-");
+        if name.len() <= 200 { name } else { Digest::of(name).short() }
     }
 
     /// Each has its own latest run, which `gc` keeps and reruns are explained against.

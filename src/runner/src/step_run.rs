@@ -41,13 +41,7 @@ impl StepRun<'_> {
             return Ok(Ending::FoundCached);
         }
         let start = Instant::now();
-        let damage: Vec<_> =
-            self.keyed.inputs.iter().flat_map(|input| input.files.damage(&input.folder, true)).collect();
-        for damage in &damage {
-            self.progress.warn(&format!("its input {damage}"));
-            lease.set_aside(&damage.path)?;
-        }
-        if !damage.is_empty() {
+        if self.set_aside_damaged_inputs()? {
             return Ok(Ending::InputDamaged);
         }
         if self.forced {
@@ -71,6 +65,17 @@ impl StepRun<'_> {
             lease.clear_shelf(trace.shelf)?;
         }
         Ok(Ending::Ran(Box::new(Record { outcome, seconds: start.elapsed().as_secs_f64(), ..record })))
+    }
+
+    /// Returns whether there were any.
+    fn set_aside_damaged_inputs(&self) -> Result<bool> {
+        let damage: Vec<_> =
+            self.keyed.inputs.iter().flat_map(|input| input.files.damage(&input.folder, true)).collect();
+        for damage in &damage {
+            self.progress.warn(&format!("its input {damage}"));
+            self.lease.set_aside(&damage.path)?;
+        }
+        Ok(!damage.is_empty())
     }
 
     /// The lock is the shelf's, so a longer training waits for a shorter one and then goes on from it.
@@ -97,19 +102,29 @@ impl StepRun<'_> {
         for (file, FoundFile { name, path }) in step.files.iter().cloned() {
             local_files.entry((file.setting, file.written)).or_default().insert(name, path);
         }
+        let tensorboard = execution
+            .machine
+            .tensorboard
+            .as_ref()
+            .map(|folder| folder.join(execution.pipeline.folder_name()).join(&step.name));
         let job = Job {
             inputs: keyed.inputs.iter().map(|input| (input.name.clone(), input.path.clone())).collect(),
             key_inputs: keyed.document["inputs"].clone(),
             local_files,
             output,
             shelf: &self.lease.shelf(keyed.trace.shelf, &step.name, step.stage.makes_model(), &*self.progress),
-            machine: &Machine { threads: self.threads, ..execution.machine.clone() },
+            machine: &Machine { threads: self.threads, tensorboard, ..execution.machine.clone() },
             progress: &*self.progress,
             stop: execution.stop,
             free_bytes: execution.store.free_bytes(),
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| step.stage.run(&job)))
-            .unwrap_or_else(|_| Err(Error::failure("stopped by a fault in pipe itself").remedy("please report it")))?;
+            .unwrap_or_else(|_| Err(Error::failure("stopped by a fault in pipe itself").remedy("please report it")));
+        if step.stage.runs_programs() && self.set_aside_damaged_inputs()? {
+            return Err(Error::usage("the program changed an input, which was set aside to be rebuilt")
+                .remedy("let it write only to its `outputs`"));
+        }
+        let outcome = outcome?;
         for (_, FoundFile { path, .. }) in &step.files {
             if !self.user_files[path].is_unchanged(path)? {
                 return Err(Error::usage(format!("{} changed while it was being read", path.display()))

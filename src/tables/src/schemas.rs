@@ -61,6 +61,8 @@ pub const METRICS: &[Column] = &[
 pub const TRANSLATIONS: &[Column] =
     &[("id", Whole), ("set", Text), ("source", Text), ("hypothesis", Text), ("reference", Text), ("log_prob", Real)];
 
+pub const N_BEST: &[Column] = &[("id", Whole), ("rank", Whole), ("hypothesis", Text), ("log_prob", Real)];
+
 pub const ATTENTION: &[Column] = &[
     ("id", Whole),
     ("kind", Text),

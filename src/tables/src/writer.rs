@@ -15,7 +15,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use pipe_contract::{Error, OnPath, Result};
 
-use crate::schemas::{Column, Kind};
+use crate::schemas::Kind;
 
 const CHUNK_ROWS: usize = 8192;
 /// Bounds the memory that a row group takes while it is written.
@@ -105,8 +105,8 @@ impl Encoder {
 }
 
 impl TableWriter {
-    pub fn create(path: &Path, columns: &[Column]) -> Result<Self> {
-        let field = |(name, kind): &Column| {
+    pub fn create(path: &Path, columns: &[(&str, Kind)]) -> Result<Self> {
+        let field = |(name, kind): &(&str, Kind)| {
             Field::new(*name, Builder::new(*kind).take().data_type().clone(), matches!(kind, Kind::OptionalReal))
         };
         let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));

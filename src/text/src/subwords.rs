@@ -49,7 +49,12 @@ impl Subwords {
 
     /// Set for a parser's.
     pub fn tree_symbols(&self) -> Option<TreeSymbols> {
-        TreeSymbols::find(|id| self.tokenizer.id_to_token(id))
+        TreeSymbols::find(|id| self.token(id))
+    }
+
+    /// As the vocabulary spells it.
+    pub fn token(&self, id: u32) -> Option<String> {
+        self.tokenizer.id_to_token(id)
     }
 
     /// For a person to read. A part of a character is spelled as the vocabulary has it.
@@ -57,7 +62,7 @@ impl Subwords {
         // A decoder drops the space before its first token, so each is decoded after itself.
         let [once, twice] = [1, 2].map(|times| self.decode(&vec![id; times]).unwrap_or_default());
         let own = twice.strip_prefix(&once).filter(|own| !own.is_empty() && !own.contains('\u{fffd}'));
-        own.map(str::to_owned).or_else(|| self.tokenizer.id_to_token(id)).unwrap_or_default()
+        own.map(str::to_owned).or_else(|| self.token(id)).unwrap_or_default()
     }
 
     /// Ids without BOS or EOS.

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use pipe_contract::SettingError;
-use pipe_formats::{Language, Row};
+use pipe_formats::{Language, NO_TARGET, Row};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick, is_nfkc_quick};
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
@@ -12,32 +13,51 @@ use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 const FEWEST_WORDS: f64 = 3.0;
 
 /// Each default gives the rows that a corpus without this table has, and stays out of the key.
-#[derive(Serialize, Deserialize, PartialEq)]
+#[derive(Serialize, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Clean {
+    /// Drops a pair with a blank side. On if unset.
     #[serde(skip_serializing_if = "Clone::clone")]
     empty: bool,
+    /// Drops a pair with a longer side.
     #[serde(deserialize_with = "unless_false")]
+    #[schemars(with = "Option<OrOff<u32>>")]
     max_words: Option<u32>,
+    /// Drops a pair in which one side has this many times the other's words.
     #[serde(deserialize_with = "unless_false")]
+    #[schemars(with = "Option<OrOff<f64>>")]
     max_ratio: Option<f64>,
+    /// Drops a pair whose sides are equal.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     identical: bool,
+    /// Drops a pair that an earlier one equals.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     duplicates: bool,
+    /// Drops a pair with a side that stands in dev or test.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     overlap: bool,
+    /// Drops a pair with a side that is surely in another language.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     language: bool,
+    /// Changes the text to this Unicode form.
     #[serde(deserialize_with = "unless_false")]
+    #[schemars(with = "Option<OrOff<Form>>")]
     normalize: Option<Form>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Serialize, Deserialize, PartialEq, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Form {
     Nfc,
     Nfkc,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only tells the schema what `unless_false` reads")]
+enum OrOff<T> {
+    On(T),
+    Off(bool),
 }
 
 /// TOML has no null, so `false` turns an inherited rule off.
@@ -89,13 +109,14 @@ pub type Fingerprint = u128;
 pub struct Rules<'a> {
     clean: &'a Clean,
     languages: &'a [Language; 2],
+    is_monolingual: bool,
     /// Of dev and test: the sources, and the references.
     reserved: [HashSet<Fingerprint>; 2],
 }
 
 impl<'a> Rules<'a> {
     pub fn new(clean: &'a Clean, languages: &'a [Language; 2]) -> Self {
-        Self { clean, languages, reserved: Default::default() }
+        Self { clean, languages, is_monolingual: languages[1].to_string() == NO_TARGET, reserved: Default::default() }
     }
 
     pub fn reserve(&mut self, row: &Row) {
@@ -109,7 +130,8 @@ impl<'a> Rules<'a> {
 
     pub fn overlaps(&self, row: &Row) -> bool {
         // Many sentences have the same tree.
-        let shares_target = row.tree.is_none() && self.reserved[1].contains(&fingerprint(&row.target));
+        let shares_target =
+            row.tree.is_none() && !self.is_monolingual && self.reserved[1].contains(&fingerprint(&row.target));
         shares_target || self.reserved[0].contains(&fingerprint(&row.source))
     }
 
@@ -133,7 +155,8 @@ impl<'a> Rules<'a> {
         }
         self.normalize(&mut row.source);
         self.normalize(&mut row.target);
-        let (clean, sides) = (self.clean, [row.source.trim(), row.target.trim()]);
+        let other = if self.is_monolingual { &row.source } else { &row.target };
+        let (clean, sides) = (self.clean, [row.source.trim(), other.trim()]);
         let is_counted = clean.max_words.is_some() || clean.max_ratio.is_some();
         let [source, target] = sides.map(|side| if is_counted { length(side) } else { 0.0 });
         let (shorter, longer) = (source.min(target).max(FEWEST_WORDS), source.max(target));
@@ -142,7 +165,7 @@ impl<'a> Rules<'a> {
             () if clean.empty && sides.contains(&"") => "empty",
             () if clean.max_words.is_some_and(|most| longer > f64::from(most)) => "too_long",
             () if clean.max_ratio.is_some_and(|most| longer > most * shorter) => "length_ratio",
-            () if clean.identical && sides[0] == sides[1] => "identical",
+            () if clean.identical && !self.is_monolingual && sides[0] == sides[1] => "identical",
             () if clean.overlap && self.overlaps(row) => "overlap",
             () if clean.language && (is_foreign(0) || is_foreign(1)) => "wrong_language",
             () => return None,

@@ -3,6 +3,7 @@
 mod clean;
 mod hold_out;
 mod ledger;
+mod rows;
 mod set;
 mod trees;
 mod work;
@@ -10,8 +11,9 @@ mod work;
 use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_contract::*;
-use pipe_formats::{Language, TREE};
+use pipe_formats::{Language, NO_TARGET, TREE};
 use pipe_text::grammar::Split;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -19,19 +21,25 @@ use crate::kind;
 use clean::Clean;
 use set::{Placed, Set};
 
-pub const KIND: StageKind = StageKind { name: "corpus", version: 1, configure };
+pub const KIND: StageKind = StageKind { name: "corpus", version: 1, configure, schema: schema::of::<Corpus> };
 
-#[derive(Serialize, Deserialize)]
+/// Reads, cleans and splits named sets of sentence pairs.
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Corpus {
-    /// Language codes. A target of `tree` makes it a corpus of treebanks.
+    /// A language code.
     source: String,
+    /// A language code, `tree` for treebanks, or `none` for monolingual text.
     target: String,
+    /// Sets, by name.
     #[serde(default)]
     train: BTreeMap<String, Set>,
+    /// Sets like those of `train`, for validation.
     #[serde(default)]
     dev: BTreeMap<String, Set>,
+    /// Sets like those of `train`, for scoring.
     #[serde(default)]
     test: BTreeMap<String, Set>,
+    /// Rules that drop training pairs. `false` turns one off.
     #[serde(default, skip_serializing_if = "Clean::is_default")]
     clean: Clean,
 }
@@ -50,8 +58,17 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     corpus.clean.check(&corpus.languages())?;
     if corpus.has_trees() {
         corpus.clean.check_for_trees()?;
-        let made = corpus.all_sets().find(|placed| placed.set.synthetic.is_some());
-        made.map_or(Ok(()), |placed| Err(SettingError::new(&placed.setting(), "`synthetic` makes no trees")))?;
+    }
+    for placed in corpus.all_sets().filter(|_| corpus.has_trees()) {
+        SettingError::unless(
+            placed.set.tag.is_none(),
+            &placed.setting(),
+            "a `tag` would be a word that its tree lacks",
+        )?;
+    }
+    for placed in corpus.all_sets().filter(|_| corpus.has_trees() || corpus.target == NO_TARGET) {
+        let is_of_pairs = placed.set.synthetic.is_some() || placed.set.reverse;
+        SettingError::unless(!is_of_pairs, &placed.setting(), "`synthetic` and `reverse` are for two languages")?;
     }
     Ok(Box::new(corpus))
 }
@@ -108,7 +125,7 @@ impl Stage for Corpus {
             name: name.clone(),
             ..Input::new("download", kind::FILE, &["download"]).output(name)
         };
-        names.into_iter().map(input).collect()
+        names.into_iter().map(input).chain(self.all_sets().flat_map(|placed| placed.inputs())).collect()
     }
 
     /// A split without sets can still be a dev set, which is optional. Testing or training on it is a mistake.

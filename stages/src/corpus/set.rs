@@ -1,33 +1,50 @@
-//! One set's settings, and where its rows come from.
+//! One set's settings.
 
-use pipe_contract::{Error, Job, LocalFile, Progress, Result, SettingError};
-use pipe_formats::{Column, Hints, Language, Part, Request, Row, Source, TREE, TextFormat};
-use pipe_text::grammar::{self, Split};
+use pipe_contract::{Input, LocalFile, SettingError};
+use pipe_formats::{Column, Hints, TextFormat};
+use pipe_text::grammar::Split;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::trees;
-
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Set {
-    /// Files, folders or patterns: the user's own, or in `download` or `archive`.
-    files: Option<Vec<String>>,
-    download: Option<Downloads>,
-    /// An archive of the user's own.
-    archive: Option<String>,
+    /// Files, folders or patterns: your own, or members of `download` or `archive`.
+    pub files: Option<Vec<String>>,
+    /// The name of a file in the `download` step, or a list of them.
+    pub download: Option<Names>,
+    /// STEP or STEP:OUTPUT, or a list of them: translations, a corpus's table, or a program's files.
+    #[serde(skip_serializing)]
+    pub step: Option<Names>,
+    /// An archive of your own.
+    pub archive: Option<String>,
     /// This many pairs from the demo's grammar.
     pub synthetic: Option<usize>,
     /// This many pairs taken out of the training sets.
     pub hold_out: Option<usize>,
-    /// Only this many first rows are used. The rest is still read, so that its faults show.
+    /// Only this many rows are used. The rest is still read, so that its faults show.
     pub limit: Option<usize>,
+    /// This many first rows are left out.
+    pub skip: Option<usize>,
+    /// Swaps source and target.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub reverse: bool,
+    /// Is put before each source, with a space.
+    pub tag: Option<String>,
+    /// How often an epoch has each pair. 1 if unset.
     #[serde(default = "one", skip_serializing_if = "is_one")]
     pub weight: f64,
+    /// Of files that could be either sides or tables.
     format: Option<TextFormat>,
+    /// Of files that are not plainly Unicode, such as `windows-1250`.
     encoding: Option<String>,
+    /// Between a table's cells.
     delimiter: Option<char>,
+    /// Whether a table's first row names its columns.
     header: Option<bool>,
-    columns: Option<Vec<Column>>,
+    /// The source, the target and further references, by name or by number from 1.
+    pub columns: Option<Vec<Column>>,
+    /// Of a spreadsheet.
     sheet: Option<String>,
     /// Tells a user who lacks the files where to get them.
     #[serde(skip_serializing)]
@@ -42,23 +59,27 @@ fn is_one(weight: &f64) -> bool {
     *weight == 1.0
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected the name of a file in `download`, or a list of them")]
-enum Downloads {
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a name, or a list of them")]
+pub enum Names {
     One(String),
     Several(Vec<String>),
 }
 
+fn listed(names: &Option<Names>) -> &[String] {
+    match names {
+        Some(Names::One(name)) => std::slice::from_ref(name),
+        Some(Names::Several(names)) => names,
+        None => &[],
+    }
+}
+
 impl Set {
     pub fn downloads(&self) -> &[String] {
-        match &self.download {
-            Some(Downloads::One(name)) => std::slice::from_ref(name),
-            Some(Downloads::Several(names)) => names,
-            None => &[],
-        }
+        listed(&self.download)
     }
 
-    fn hints(&self) -> Hints {
+    pub fn hints(&self) -> Hints {
         let Self { format, encoding, delimiter, header, columns, sheet, .. } = self;
         let (encoding, columns, sheet) = (encoding.clone(), columns.clone(), sheet.clone());
         Hints { format: *format, encoding, delimiter: *delimiter, header: *header, columns, sheet }
@@ -79,12 +100,28 @@ impl Placed<'_> {
         format!("{}.{}", super::table_of(self.split), self.name)
     }
 
+    /// What it reads of other steps, downloads aside.
+    pub fn inputs(&self) -> Vec<Input> {
+        let setting = format!("{}.step", self.setting());
+        let input =
+            |(number, step): (_, &String)| Input::named_by(&setting, step, &format!("{setting}_{number}"), Input::ANY);
+        (1..).zip(listed(&self.set.step)).map(input).collect()
+    }
+
     pub fn check(&self) -> Result<(), SettingError> {
         let (Self { split, set, .. }, setting) = (*self, self.setting());
         let require =
             |holds: bool, key: &str, problem: &str| SettingError::unless(holds, &format!("{setting}.{key}"), problem);
         require(set.files.as_ref().is_none_or(|files| !files.is_empty()), "files", "names no file")?;
         require(set.download.is_none() || !set.downloads().is_empty(), "download", "names no file")?;
+        require(set.step.is_none() || !listed(&set.step).is_empty(), "step", "names no step")?;
+        require(
+            set.tag.as_ref().is_none_or(|tag| !tag.trim().is_empty() && !tag.contains('\n')),
+            "tag",
+            "must be some text on one line",
+        )?;
+        let is_shaped = set.skip.is_some() || set.reverse || set.tag.is_some();
+        require(!is_shaped || set.hold_out.is_none(), "hold_out", "takes no `skip`, `reverse` or `tag`")?;
         require(set.limit != Some(0), "limit", "must be at least 1")?;
         require(set.limit.is_none() || set.hold_out.is_none(), "limit", "has no use beside `hold_out`")?;
         require(set.synthetic != Some(0), "synthetic", "must be at least 1")?;
@@ -98,11 +135,12 @@ impl Placed<'_> {
         require(set.weight == 1.0 || split == Split::Train, "weight", "is for training sets")?;
         set.hints().check().or_else(|error| require(false, &error.path[0], &error.problem))?;
         let is_made = [set.synthetic, set.hold_out].map(|count| count.is_some());
-        let origins = [set.download.is_some(), set.archive.is_some(), is_made[0], is_made[1]];
+        let origins = [set.download.is_some(), set.step.is_some(), set.archive.is_some(), is_made[0], is_made[1]];
         let problem = match (origins.iter().filter(|given| **given).count(), &set.files, set.downloads().len()) {
             (0, None, _) => "`files` is missing",
-            (2.., ..) => "has more than one of `download`, `archive`, `synthetic` and `hold_out`",
+            (2.., ..) => "has more than one of `download`, `step`, `archive`, `synthetic` and `hold_out`",
             (_, Some(_), _) if is_made.contains(&true) => "has `files` beside `synthetic` or `hold_out`",
+            (_, Some(_), _) if set.step.is_some() => "has `files` beside `step`",
             (_, Some(files), archives @ 2..) if files.len() != archives => "needs one of `files` for each archive",
             _ => return Ok(()),
         };
@@ -124,63 +162,5 @@ impl Placed<'_> {
             if_missing: self.set.if_missing.clone(),
         };
         names.iter().map(file).collect()
-    }
-
-    /// `progress` hears what was guessed or left out.
-    pub fn read(
-        &self,
-        job: &Job,
-        languages: &[Language; 2],
-        progress: &dyn Progress,
-        take: &mut dyn FnMut(Row) -> Result<()>,
-    ) -> Result<()> {
-        let mut wanted = 0..self.set.limit.unwrap_or(usize::MAX);
-        let has_trees = languages[1].to_string() == TREE;
-        let mut take = |row| {
-            let row = if has_trees { trees::parse(row, self.split)? } else { row };
-            wanted.next().map_or(Ok(()), |_| take(row))
-        };
-        if let Some(count) = self.set.synthetic {
-            let (file, sentences) = ("synthetic".into(), grammar::sentences(self.split).take(count));
-            return (1..)
-                .zip(sentences)
-                .try_for_each(|(line, [source, target])| take(Row::new(&file, line, Some(source), [target])));
-        }
-        let (scratch, hints, for_scoring) = (&job.shelf.draft()?, &self.set.hints(), self.split != Split::Train);
-        let request = Request { languages, hints, for_scoring, scratch, progress, stop: job.stop };
-        let mut read = || {
-            let (parts, mut is_empty) = (Part::find(&self.sources(job, &request)?, &request)?, true);
-            let name = parts[0].to_string();
-            // Each part's unpacked files go as soon as it is read.
-            for part in parts {
-                part.read(&request, &mut |row| {
-                    is_empty = false;
-                    take(row)
-                })?;
-            }
-            if is_empty {
-                Err(Error::usage(format!("there are no rows in {name}")).remedy("check the files"))
-            } else {
-                Ok(())
-            }
-        };
-        read().map_err(|error| error.within(self.setting()))
-    }
-
-    fn sources(&self, job: &Job, request: &Request) -> Result<Vec<Source>> {
-        let mut files = Vec::new();
-        for (origin, name) in self.set.downloads().iter().enumerate() {
-            files.push(Source::new(job.input(name), name, true, origin)?);
-        }
-        for (origin, LocalFile { setting, written, .. }) in self.local_files().iter().enumerate() {
-            for (name, path) in job.local_files(setting, written) {
-                files.push(Source::new(path, name, name == written, origin)?);
-            }
-        }
-        let in_archives = self.set.download.is_some() || self.set.archive.is_some();
-        let Some(wanted) = self.set.files.as_ref().filter(|_| in_archives) else { return Ok(files) };
-        let own = |place: usize| if self.set.downloads().len() > 1 { &wanted[place..=place] } else { wanted };
-        let members = files.iter().enumerate().map(|(place, archive)| archive.members(own(place), request));
-        Ok(members.collect::<Result<Vec<_>>>()?.concat())
     }
 }

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use pipe_contract::*;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use walkdir::WalkDir;
@@ -17,26 +18,30 @@ use walkdir::WalkDir;
 use crate::kind;
 use partial::Partial;
 
-pub const KIND: StageKind = StageKind { name: "download", version: 1, configure };
+pub const KIND: StageKind = StageKind { name: "download", version: 1, configure, schema: schema::of::<Download> };
 
 /// The one file of a shelf entry.
 const CONTENT: &str = "content";
 
-#[derive(Deserialize)]
+/// Fetches files, pinned by checksum.
+#[derive(Deserialize, JsonSchema)]
 struct Download {
+    /// By name.
     files: BTreeMap<String, Remote>,
-    /// How long a server may send nothing. It changes no result.
+    /// How long a server may send nothing. 60 if unset. Not keyed.
     stall_seconds: Option<f64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Remote {
+    /// HTTP or HTTPS. Not keyed.
     url: String,
-    /// Tried in turn if `url` fails.
+    /// URLs that are tried in turn if `url` fails.
     #[serde(default)]
     fallbacks: Vec<String>,
-    /// Without it the file is fetched only to say what it should be.
+    /// Without it, the file is fetched and the step fails with the line to paste.
+    #[schemars(with = "Option<String>")]
     sha256: Option<Digest>,
 }
 
@@ -71,7 +76,10 @@ impl Stage for Download {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        self.files.keys().map(|name| Output::new(name, kind::FILE, name)).collect()
+        self.files
+            .keys()
+            .map(|name| Output { needs_naming: self.files.len() > 1, ..Output::new(name, kind::FILE, name) })
+            .collect()
     }
 
     /// All downloads share a shelf, so that no file is fetched twice.

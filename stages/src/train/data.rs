@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pipe_contract::{Digest, Error, Job, OnPath, Result};
 use pipe_model::Pair;
@@ -10,6 +10,7 @@ use crate::batching::Batching;
 /// What a training holds throughout. The training pairs come through `feed`.
 pub struct Data {
     pub dev: Pairs,
+    pub tokenizer: PathBuf,
     pub subwords: Subwords,
     pub vocabulary: Digest,
     pub batching: Batching,
@@ -17,13 +18,22 @@ pub struct Data {
 
 impl Data {
     pub fn read(job: &Job) -> Result<Self> {
-        let (batching, tokenizer) = (Batching::read(job.input("batching"))?, job.input("tokenizer"));
+        let parent = job.inputs.get("parent");
+        let (batching, tokenizer) = (
+            Batching::read(job.input("batching"))?,
+            &parent.map_or_else(|| job.input("tokenizer").to_owned(), |folder| folder.join(Subwords::FILE)),
+        );
         if batching.tokenizer_sha256 != Digest::of_file(tokenizer).reading(tokenizer)? {
-            return Err(Error::usage("its batches were made with another tokenizer than its input `tokenizer`")
-                .remedy("give both steps the same `inputs.tokenizer`"));
+            let (own, remedy) = match parent {
+                Some(_) => {
+                    ("its parent's", "set `bpe = false`, or name the parent in the `inputs.tokenizer` of the batches")
+                }
+                None => ("its input `tokenizer`", "give both steps the same `inputs.tokenizer`"),
+            };
+            return Err(Error::usage(format!("its batches were made with another tokenizer than {own}")).remedy(remedy));
         }
         let (dev, subwords) = (Pairs::read(job.input("dev"))?, Subwords::read(tokenizer)?);
-        Ok(Self { dev, vocabulary: subwords.vocabulary_digest(), subwords, batching })
+        Ok(Self { dev, tokenizer: tokenizer.clone(), vocabulary: subwords.vocabulary_digest(), subwords, batching })
     }
 }
 

@@ -3,6 +3,7 @@
 //! `snapshot` is what lies on the shelf, `route` decides how much of it a run can use, `session` trains the rest, and
 //! `saving` adds to the shelf.
 
+mod board;
 mod data;
 mod effort;
 mod feed;
@@ -12,6 +13,7 @@ mod route;
 mod saving;
 mod session;
 mod settings;
+mod shape;
 mod snapshot;
 mod validation;
 
@@ -21,9 +23,9 @@ use serde_json::{Value, json};
 
 use crate::kind;
 use route::Route;
-use settings::Train;
+use settings::{Parent, Train};
 
-pub const KIND: StageKind = StageKind { name: "train", version: 1, configure };
+pub const KIND: StageKind = StageKind { name: "train", version: 1, configure, schema: Train::schema };
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     Ok(Box::new(Train::new(settings)?))
@@ -42,12 +44,21 @@ impl Stage for Train {
     fn smoke_settings(&self) -> Value {
         // Enough checkpoints for any average.
         let updates = self.horizon.updates.min(self.horizon.keep + self.horizon.updates.isqrt() / 32);
-        json!({"model": self.recipe.model.smoke_settings(), "updates": updates, "checkpoint_every": 1})
+        let model = match self.parent {
+            Some(Parent { has_shape, .. }) => json!(has_shape.then_some(false)),
+            None => self.recipe.model.smoke_settings(),
+        };
+        json!({"model": model, "updates": updates, "checkpoint_every": 1})
     }
 
     fn inputs(&self) -> Vec<Input> {
-        let batches = |name| Input { slot: "batches", ..Input::new(name, kind::BATCHES, &["batch"]).output(name) };
-        vec![batches("train"), batches("dev"), batches("batching"), Input::new("tokenizer", kind::TOKENIZER, &["bpe"])]
+        let batches =
+            |name| Input { slot: "batches".to_owned(), ..Input::new(name, kind::BATCHES, &["batch"]).output(name) };
+        let start = match &self.parent {
+            Some(parent) => Input::named_by("from", &parent.step, "parent", kind::MODEL),
+            None => Input::new("tokenizer", kind::TOKENIZER, &["bpe", "pretrained"]),
+        };
+        vec![batches("train"), batches("dev"), batches("batching"), start]
     }
 
     fn outputs(&self) -> Vec<Output> {
@@ -58,6 +69,7 @@ impl Stage for Train {
             Output { only: ModelFolder::FILES, ..Output::new("model", kind::MODEL, "") },
             Output::new("best", kind::MODEL, output::BEST),
             Output { keeps, ..Output::new("checkpoints", kind::CHECKPOINTS, output::CHECKPOINTS) },
+            crate::tokenizer_output(),
         ]
     }
 
@@ -71,7 +83,7 @@ impl Stage for Train {
 
     /// Without the horizon, so that trainings of any length share their checkpoints.
     fn shelf_key(&self) -> Option<ShelfKey> {
-        Some(ShelfKey { settings: keyed(&self.recipe), inputs: &["train", "batching", "tokenizer"] })
+        Some(ShelfKey { settings: keyed(&self.recipe), inputs: &["train", "batching", "tokenizer", "parent"] })
     }
 
     fn forecast(&self, shelf: &dyn Shelf, key_inputs: &Value) -> Result<Forecast> {

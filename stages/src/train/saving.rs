@@ -1,6 +1,7 @@
 //! Puts a training's state on the shelf. It needs nothing of the running training, which may go on meanwhile.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use pipe_contract::{Digest, Job, OnPath, Result};
 use pipe_model::{ModelFolder, State};
@@ -24,6 +25,7 @@ pub struct Saved {
 pub struct Saving<'a> {
     pub train: &'a Train,
     pub job: &'a Job<'a>,
+    pub tokenizer: &'a Path,
     pub vocabulary: Digest,
     pub before: Saved,
     /// It ends with the update to be saved.
@@ -39,7 +41,7 @@ impl Saving<'_> {
         let (Saved { mut chain, mut held, update: previous }, update) = (self.before, history.0.len() as u64);
         let (shelf, dev) = (job.shelf, super::dev_digest(&job.key_inputs));
         let (own, weights, full) = (shelf.draft()?, shelf.draft()?, shelf.draft()?);
-        state.save_model(&own, job.input("tokenizer"), self.vocabulary)?;
+        state.save_model(&own, self.tokenizer, self.vocabulary)?;
         let weights_sha256 = Digest::of_file(&own.join(ModelFolder::WEIGHTS)).reading(&own)?;
         let validations = BTreeMap::from_iter(validation.map(|validation| (dev.to_owned(), validation)));
         let mark = Mark { update, weights_sha256, validations };

@@ -7,10 +7,9 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use pipe_contract::{Error, Job, OnPath, Outcome, Result, words};
-use pipe_model::{
-    Adam, Batch, Config, Learner, Measured, ModelFolder, Network, Origin, Regularisation, Runtime, State,
-};
+use pipe_model::{Batch, Config, Learner, Measured, ModelFolder, Network, Origin, Runtime, State};
 
+use super::board::Board;
 use super::data::Data;
 use super::effort::Effort;
 use super::feed::Feed;
@@ -34,14 +33,19 @@ struct Session<'a> {
     saved: Saved,
     micro_batch_tokens: usize,
     effort: Effort,
+    board: Option<Board>,
 }
 
 pub fn run(train: &Train, job: &Job) -> Result<Outcome> {
+    let parent = job.inputs.get("parent");
+    let inherited = parent.map(|folder| ModelFolder::open(folder).map(|model| model.config)).transpose()?;
+    let train = &inherited.as_ref().map_or_else(|| Ok(train.clone()), |config| train.inheriting(config))?;
     let (data, horizon) = (&Data::read(job)?, &train.horizon);
     if data.dev.is_empty() && (horizon.patience.is_some() || horizon.dev_bleu) {
         return Err(Error::usage("`patience` and dev BLEU need a dev set").remedy("add one to the corpus"));
     }
-    let config = train.recipe.model.config(data.subwords.size());
+    let config = inherited.unwrap_or_else(|| train.recipe.model.config(data.subwords.size()));
+    let board = job.machine.tensorboard.as_ref().map(|folder| Board::create(folder).writing(folder));
     let runtime = Runtime::for_step(job.machine, train.recipe.precision(), job.progress)?;
     let mut session = Session {
         train,
@@ -53,18 +57,22 @@ pub fn run(train: &Train, job: &Job) -> Result<Outcome> {
         history: History::default(),
         saved: Saved::default(),
         effort: Effort::default(),
+        board: board.transpose()?,
     };
     let state = session.take_up_saved_work()?;
     if !session.saved.chain.is_finished(horizon) {
         session.require_room()?;
         let fresh = Origin::Fresh { config: session.config.clone(), seed: train.recipe.seed };
-        let mut learner = session.runtime.learner(state.as_deref().map_or(fresh, Origin::Saved))?;
+        let start = parent.map_or(fresh, |folder| Origin::Parent(folder));
+        let mut learner = session.runtime.learner(state.as_deref().map_or(start, Origin::Saved))?;
+        learner.freeze(&train.recipe.freeze)?;
         state.iter().try_for_each(|folder| fs::remove_dir_all(folder).writing(folder))?;
         session.train_on(&mut *learner)?;
     }
     session.saved.held.assemble(&session.saved.chain, horizon, job.output)?;
     let end = session.saved.chain.marks.last().map_or(0, |mark| mark.update);
     session.history.0.truncate(end as usize);
+    session.update_board();
     session.history.write(job.output, &train.recipe, |update| session.validation_at(update))?;
     Ok(Outcome { resumed: state.is_some(), ..session.outcome(end) })
 }
@@ -107,7 +115,7 @@ impl<'a> Session<'a> {
             let validation = match mark.validation(self.dev(), horizon) {
                 Some(validation) => validation,
                 None => {
-                    let network = self.runtime.network(&ModelFolder::open(&self.saved.held.0[&mark.update])?)?;
+                    let network = self.runtime.network(&[ModelFolder::open(&self.saved.held.0[&mark.update])?])?;
                     let validation = self.validate(&*network, mark.update)?;
                     mark.validations.insert(self.dev().to_owned(), validation);
                     validation
@@ -194,6 +202,7 @@ impl<'a> Session<'a> {
                     return Err(Error::interrupted(format!("interrupted; saved at update {}", words::number(update))));
                 } else if logs {
                     self.show_progress(update);
+                    self.update_board();
                 }
                 idle_until = Instant::now();
             }
@@ -203,9 +212,7 @@ impl<'a> Session<'a> {
 
     fn update(&mut self, learner: &mut dyn Learner, update: u64, batch: &Batch) -> Result<()> {
         let recipe = &self.train.recipe;
-        let (dropout, label_smoothing) = (recipe.dropout as f32, recipe.label_smoothing as f32);
-        let step = Adam { learning_rate: recipe.learning_rate(update), update, clip_norm: recipe.clip_norm };
-        learner.update(batch, Regularisation { dropout, label_smoothing, seed: recipe.seed, update }, step)?;
+        learner.update(batch, recipe.regularisation(update), recipe.step(update))?;
         if let Some(tokens) = learner.split_tokens().filter(|tokens| *tokens < self.micro_batch_tokens) {
             self.micro_batch_tokens = tokens;
             let tokens = words::count(tokens, "token");
@@ -252,7 +259,15 @@ impl<'a> Session<'a> {
         let (before, history) = (self.saved.clone(), self.history.clone());
         Ok((
             state,
-            Saving { train: self.train, job: self.job, vocabulary: self.data.vocabulary, before, history, validation },
+            Saving {
+                train: self.train,
+                job: self.job,
+                tokenizer: &self.data.tokenizer,
+                vocabulary: self.data.vocabulary,
+                before,
+                history,
+                validation,
+            },
         ))
     }
 
@@ -261,6 +276,16 @@ impl<'a> Session<'a> {
             self.saved = self.effort.while_saving(|| writer.join()).unwrap_or_else(|panic| resume_unwind(panic))?;
         }
         Ok(())
+    }
+
+    /// A chart that cannot be written is no reason to stop a training.
+    fn update_board(&mut self) {
+        let Some(mut board) = self.board.take() else { return };
+        let checkpoints = self.saved.chain.marks.iter().map(|mark| (mark.update, self.validation_at(mark.update)));
+        match board.catch_up(&self.train.recipe, &self.history.0, checkpoints) {
+            Ok(()) => self.board = Some(board),
+            Err(cause) => self.job.progress.warn(&format!("stopped writing for TensorBoard: {cause}")),
+        }
     }
 
     fn show_progress(&self, update: u64) {

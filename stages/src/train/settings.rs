@@ -1,13 +1,15 @@
 //! The three kinds of setting, as three types.
 
-use pipe_contract::{SettingError, Settings};
-use pipe_model::{Config, Positions, Precision};
+use pipe_contract::{Error, Result, SettingError, Settings, keyed, schema};
+use pipe_model::{Adam, Config, Precision, Regularisation};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::shape::Shape;
 use crate::at_least;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Train {
     #[serde(flatten)]
     pub recipe: Recipe,
@@ -15,58 +17,88 @@ pub struct Train {
     pub horizon: Horizon,
     #[serde(skip)]
     pub pace: Pace,
+    #[serde(skip)]
+    pub parent: Option<Parent>,
 }
 
-/// What shapes the weights at every update. It is in the key of the step and of its checkpoints.
-#[derive(Serialize, Deserialize)]
+/// What a fine-tuning starts from. Only the digest of its files is in a key.
+#[derive(Clone)]
+pub struct Parent {
+    pub step: String,
+    /// Whether the step states a `model` too, which must then be the parent's.
+    pub has_shape: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Start {
+    /// Fine-tunes the model of this STEP or STEP:OUTPUT, with its tokenizer and a fresh optimiser and schedule.
+    from: Option<String>,
+}
+
+// What shapes the weights at every update. It is in the key of the step and of its checkpoints.
+/// Trains a Transformer. It resumes, and a longer training goes on from a shorter one.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Recipe {
+    /// The shape. A fine-tuning has its parent's.
     pub model: Shape,
+    /// Decides the initial weights, the order of batches, and dropout.
     pub seed: u64,
+    /// Updates of linear rise. Then the rate falls with the inverse square root.
     pub warmup: u64,
     /// Unset, it is the paper's `(d_model · warmup)^-0.5`.
     pub peak_learning_rate: Option<f64>,
+    /// Of the embeddings, and of each sub-layer's output.
     pub dropout: f64,
+    /// Of attention's weights. 0 if unset.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub attention_dropout: f64,
+    /// Inside the feed-forward blocks. 0 if unset.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub activation_dropout: f64,
+    /// The share of probability that is spread over the vocabulary.
     pub label_smoothing: f64,
+    /// As in AdamW, of every value that is trained. 0 if unset.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub weight_decay: f64,
+    /// The largest norm of the gradient.
     pub clip_norm: Option<f64>,
+    /// Parts that are not trained: `embeddings`, `encoder`, `decoder`, or the start of a name such as `encoder.layers.0`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub freeze: Vec<String>,
+    /// Of matrix products. `auto` is bf16 where the CPU or card has it. Weights and sums stay f32.
     pub precision: TrainingPrecision,
 }
 
 /// Where training stops and what it keeps. It is in the step's key only.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Horizon {
+    /// How long it trains.
     pub updates: u64,
+    /// Updates between checkpoints, each of which is validated.
     pub checkpoint_every: u64,
+    /// Checkpoints in the output, besides the last update's. `average.last` may rise this far.
     pub keep: u64,
     /// Stops after this many checkpoints in a row that are no better than the best.
     pub patience: Option<u64>,
+    /// Also validates by greedy BLEU.
     pub dev_bleu: bool,
+    /// What picks the output `best`, and what `patience` watches.
     pub best_by: Criterion,
 }
 
 /// How the work is done. It is in no key.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Pace {
+    /// Lower it to save memory. Unset, 1024 for every 4 cores up to 8192, or what fits on a card. Not keyed.
     pub micro_batch_tokens: Option<usize>,
+    /// The longest time between saves. Not keyed.
     pub snapshot_minutes: f64,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Shape {
-    layers: usize,
-    d_model: usize,
-    d_ff: usize,
-    heads: usize,
-    d_k: Option<usize>,
-    d_v: Option<usize>,
-    positions: Option<Positions>,
-    scale_attention: Option<bool>,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TrainingPrecision {
     Auto,
@@ -74,7 +106,7 @@ pub enum TrainingPrecision {
     Bf16,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Criterion {
     Perplexity,
@@ -89,7 +121,11 @@ impl Default for Recipe {
             warmup: 4000,
             peak_learning_rate: None,
             dropout: 0.1,
+            attention_dropout: 0.0,
+            activation_dropout: 0.0,
             label_smoothing: 0.1,
+            weight_decay: 0.0,
+            freeze: Vec::new(),
             clip_norm: None,
             precision: TrainingPrecision::Auto,
         }
@@ -109,23 +145,10 @@ impl Default for Pace {
     }
 }
 
-impl Default for Shape {
-    fn default() -> Self {
-        Self {
-            layers: 6,
-            d_model: 512,
-            d_ff: 2048,
-            heads: 8,
-            d_k: None,
-            d_v: None,
-            positions: None,
-            scale_attention: None,
-        }
-    }
-}
-
 impl Train {
     pub fn new(mut settings: Settings) -> Result<Self, SettingError> {
+        let has_shape = settings.has("model");
+        let parent = settings.take::<Start>()?.from.map(|step| Parent { step, has_shape });
         let (mut recipe, mut horizon): (Recipe, Horizon) = (settings.take()?, settings.take()?);
         let pace: Pace = settings.finish()?;
         recipe.model.resolve()?;
@@ -140,7 +163,20 @@ impl Train {
         ];
         counts.into_iter().try_for_each(|(setting, count)| at_least(1, count, setting))?;
         at_least(0.0, pace.snapshot_minutes, "snapshot_minutes")?;
-        for (setting, share) in [("dropout", recipe.dropout), ("label_smoothing", recipe.label_smoothing)] {
+        recipe.freeze.sort();
+        recipe.freeze.dedup();
+        if parent.is_none() {
+            let unknown =
+                |error: Error| SettingError { remedy: error.remedy, ..SettingError::new("freeze", error.message) };
+            recipe.model.config(3).check_frozen(&recipe.freeze).map_err(unknown)?;
+        }
+        for (setting, share) in [
+            ("dropout", recipe.dropout),
+            ("attention_dropout", recipe.attention_dropout),
+            ("activation_dropout", recipe.activation_dropout),
+            ("label_smoothing", recipe.label_smoothing),
+            ("weight_decay", recipe.weight_decay),
+        ] {
             SettingError::unless(
                 (0.0..1.0).contains(&share),
                 setting,
@@ -150,46 +186,21 @@ impl Train {
         for (setting, size) in [("peak_learning_rate", recipe.peak_learning_rate), ("clip_norm", recipe.clip_norm)] {
             SettingError::unless(size.is_none_or(|size| size > 0.0), setting, "must be above 0")?;
         }
-        Ok(Self { recipe, horizon, pace })
+        Ok(Self { recipe, horizon, pace, parent })
     }
-}
 
-impl Shape {
-    pub fn config(&self, vocab_size: usize) -> Config {
-        let Self { layers, d_model, d_ff, heads, d_k, d_v, positions, scale_attention } = *self;
-        Config {
-            vocab_size,
-            layers,
-            d_model,
-            d_ff,
-            heads,
-            d_k,
-            d_v,
-            positions,
-            scale_attention,
-            pad_id: 0,
-            bos_id: 1,
-            eos_id: 2,
+    /// With the shape of its parent.
+    pub fn inheriting(&self, parent: &Config) -> Result<Self> {
+        let model = Shape::of(parent);
+        if self.parent.as_ref().is_some_and(|parent| parent.has_shape) && model != self.recipe.model {
+            return Err(Error::usage(format!("its `model` differs from its parent's, which is {}", keyed(&model)))
+                .remedy("leave `model` out, or remove an inherited one with `model = false`"));
         }
+        Ok(Self { recipe: Recipe { model, ..self.recipe.clone() }, ..self.clone() })
     }
 
-    /// An eighth of each width.
-    pub fn smoke_settings(&self) -> Value {
-        let [d_k, d_v] = [self.d_k, self.d_v].map(|size| size.unwrap_or(self.d_model / self.heads).div_ceil(8));
-        json!({"d_model": self.d_model.div_ceil(8), "d_ff": self.d_ff.div_ceil(8), "d_k": d_k, "d_v": d_v})
-    }
-
-    /// Options that only spell out the default are unset, so that they change no key.
-    fn resolve(&mut self) -> Result<(), SettingError> {
-        let within_model =
-            |error: SettingError| SettingError { path: [vec!["model".to_owned()], error.path].concat(), ..error };
-        self.config(3).check().map_err(within_model)?;
-        for size in [&mut self.d_k, &mut self.d_v] {
-            size.take_if(|size| *size * self.heads == self.d_model);
-        }
-        self.positions.take_if(|positions| *positions == Positions::Sinusoidal);
-        self.scale_attention.take_if(|scales| *scales);
-        Ok(())
+    pub fn schema() -> Value {
+        schema::joined([schema::of::<Recipe>(), schema::of::<Horizon>(), schema::of::<Pace>(), schema::of::<Start>()])
     }
 }
 
@@ -199,6 +210,22 @@ impl Recipe {
         let peak = self.peak_learning_rate.unwrap_or((self.model.d_model as f64 * self.warmup as f64).sqrt().recip());
         let progress = update as f64 / self.warmup as f64;
         peak * progress.min(progress.sqrt().recip())
+    }
+
+    pub fn regularisation(&self, update: u64) -> Regularisation {
+        let [dropout, attention_dropout, activation_dropout, label_smoothing] =
+            [self.dropout, self.attention_dropout, self.activation_dropout, self.label_smoothing]
+                .map(|share| share as f32);
+        Regularisation { dropout, attention_dropout, activation_dropout, label_smoothing, seed: self.seed, update }
+    }
+
+    pub fn step(&self, update: u64) -> Adam {
+        Adam {
+            learning_rate: self.learning_rate(update),
+            update,
+            clip_norm: self.clip_norm,
+            weight_decay: self.weight_decay,
+        }
     }
 
     pub fn precision(&self) -> Option<Precision> {

@@ -45,6 +45,7 @@ impl Part {
             return Self::treebanks(guesses, request);
         }
         let parts = match &guesses[..] {
+            _ if request.is_monolingual() => guesses.iter().map(Self::alone).collect::<Result<_>>()?,
             [(file, guess)] => vec![Self::whole(file, guess.format)?],
             [(source, one), (target, other)] if source.is_named && target.is_named && are_sides(*one, *other) => {
                 if [one, other].iter().all(|guess| is_table(guess)) || !one.may_be_text || !other.may_be_text {
@@ -66,7 +67,8 @@ impl Part {
     fn treebanks(guesses: Vec<(Source, Guess)>, request: &Request) -> Result<Vec<Self>> {
         let (trees, others): (Vec<_>, Vec<_>) =
             guesses.into_iter().partition(|(_, guess)| guess.format == Format::Treebank);
-        let remedy = "give Penn-style trees, such as ( (S (NP (PRP It)) (VP (VBD ran))) )";
+        let remedy =
+            "give Penn-style trees, such as ( (S (NP (PRP It)) (VP (VBD ran))) ); a `decode` step's are STEP:text";
         for (file, _) in others {
             if file.is_named || trees.is_empty() {
                 return Err(Error::usage(format!("{} does not start with a tree", file.name)).remedy(remedy));
@@ -76,6 +78,14 @@ impl Part {
         let parts: Vec<_> =
             trees.into_iter().map(|(file, Guess { format, .. })| Self { format, files: vec![file] }).collect();
         if parts.is_empty() { Err(Error::usage("found no trees").remedy(remedy)) } else { Ok(parts) }
+    }
+
+    fn alone((file, guess): &(Source, Guess)) -> Result<Self> {
+        if guess.may_be_text && !matches!(guess.format, Format::Unsupported(_)) {
+            return Ok(Self::aligned(vec![file.clone()]));
+        }
+        Err(Error::usage(format!("{} is {}", file.name, guess.format.name()))
+            .remedy("give monolingual text as one sentence a line"))
     }
 
     fn aligned(files: Vec<Source>) -> Self {

@@ -19,7 +19,7 @@ fn fresh<B: Backend>(backend: B, config: &Config) -> Training<B> {
 
 fn train<B: Backend>(training: &mut Training<B>, batch: &Batch, updates: std::ops::Range<u64>) {
     for update in updates {
-        let step = Adam { learning_rate: 0.003, update, clip_norm: Some(1.0) };
+        let step = Adam { learning_rate: 0.003, update, clip_norm: Some(1.0), weight_decay: 0.1 };
         training.update(batch, Regularisation { update, ..NOISE }, step).unwrap();
     }
 }
@@ -41,7 +41,7 @@ fn four_updates<B: Backend>(backend: B, config: &Config, batch: &Batch) -> [Vec<
 fn updates_with_dropout_and_clipping_follow_the_cpu_and_repeat_to_the_bit() {
     let mut text = sentences(12, 1);
     text[2..4].iter_mut().for_each(|sentence| *sentence = (0..37).map(|position| 3 + position % 10).collect());
-    for config in [config(2), even_config()] {
+    for config in [config(2), Config { pre_norm: Some(true), ..even_config() }] {
         let batch = Batch::new(&pairs(&text), &config, 50);
         let expected = four_updates(cpu(1), &config, &batch);
         for (precision, tolerances) in [(Precision::F32, [1e-5, 1e-4]), (Precision::Bf16, [2e-2, 8e-2])] {

@@ -3,7 +3,7 @@ use pipe_ops::{Candidate, Portable};
 
 use super::*;
 use crate::search::{Extension, NextTokens};
-use crate::{Hypothesis, LengthPenalty, Network, Search, Stop};
+use crate::{Hypothesis, LengthPenalty, Network, Sampling, Search, Stop};
 
 /// Gives the log-probabilities of EOS and of the other tokens, for a whole prefix.
 struct ByPrefix<F> {
@@ -114,4 +114,68 @@ fn the_two_penalties_weigh_length_differently() {
     let search = Search { alpha: 1.0, stop: Some(Stop::Exact), max_length: Some(5), ..Search::default() };
     assert_eq!(search_by_prefix(search, 3, next).ids, [3]);
     assert_eq!(search_by_prefix(Search { length_penalty: LengthPenalty::Power, ..search }, 3, next).ids, [4; 3]);
+}
+
+#[test]
+fn an_n_best_list_is_the_best_of_all_sequences() {
+    let next = |prefix: &[u32]| {
+        let mut random = Random::keyed(&prefix.iter().copied().map(u64::from).collect::<Vec<_>>());
+        (0..3).map(|_| -3.0 * random.unit() as f32).collect::<Vec<_>>()
+    };
+    let search = Search { beam: 16, n_best: Some(5), max_length: Some(5), ..Search::default() };
+    let sequences = (1..5)
+        .flat_map(|length| (0..1 << length).map(move |bits| (0..length).map(|at| 3 + (bits >> at & 1)).collect()));
+    let scored = |ids: Vec<u32>| {
+        let steps = (0..=ids.len()).map(|at| f64::from(next(&ids[..at])[ids.get(at).map_or(0, |id| *id as usize - 2)]));
+        (search.score(steps.sum(), ids.len() + 1), ids)
+    };
+    let mut all: Vec<_> = sequences.map(scored).collect();
+    all.sort_by(|one, other| other.0.total_cmp(&one.0));
+    let found = search_by_prefix(search, 3, next);
+    let list: Vec<_> = [&found].into_iter().chain(&found.runners_up).map(|own| &own.ids).collect();
+    assert_eq!(list, all[..5].iter().map(|(_, ids)| ids).collect::<Vec<_>>());
+}
+
+#[test]
+fn an_ensemble_takes_the_mean_of_its_members_probabilities_on_every_back_end() {
+    fn check<B: Backend>(backend: impl Fn() -> B) {
+        let [mut both, other] =
+            [config(2), unusual_config()].map(|config| model(backend(), &config, &noisy_values(&config)));
+        let (source, ends_at_once) = (&[5, 6, 7][..], &[Pair { source: &[5, 6, 7], target: &[] }]);
+        let mean = [&both, &other].map(|one| one.log_probs(ends_at_once).unwrap()[0].exp()).iter().sum::<f64>() / 2.0;
+        both.join(&other.config, |_, values| {
+            values.copy_from_slice(&noisy_values(&other.config));
+            Ok(())
+        })
+        .unwrap();
+        assert!((both.log_probs(ends_at_once).unwrap()[0] - mean.ln()).abs() < 1e-5);
+        for search in searches().into_iter().chain([Search { sample: Some(Sampling::default()), ..searches()[0] }]) {
+            let found = both.search(&[source], &search, 13).unwrap().remove(0);
+            assert!((found.log_prob - both.log_probs(&[Pair { source, target: &found.ids }]).unwrap()[0]).abs() < 1e-4);
+        }
+    }
+    check(|| cpu(2));
+    check(Portable::on_cpu);
+    check(|| cuda(Precision::F32, 1 << 30));
+}
+
+#[test]
+fn a_first_token_is_sampled_as_often_as_it_is_likely() {
+    let (config, source) = (config(1), &[5, 6][..]);
+    let network = model(cpu(1), &config, &noisy_values(&config));
+    let likelihood = |token| {
+        let batch = crate::Batch::new(&[Pair { source, target: &[token] }], &config, usize::MAX);
+        (-2.0 * network.pass(&network.backend, Default::default()).losses(&batch.pieces[0]).unwrap()[0].nll).exp()
+    };
+    let (expected, mut shares): (Vec<f32>, _) = ((3..13).map(likelihood).collect(), [0.0; 10]);
+    for seed in 0..3000 {
+        let search = Search {
+            sample: Some(Sampling { seed, temperature: 0.5, top_k: None }),
+            max_length: Some(2),
+            ..Search::default()
+        };
+        shares[network.search(&[source], &search, 13).unwrap()[0].ids[0] as usize - 3] +=
+            expected.iter().sum::<f32>() / 3000.0;
+    }
+    assert_close(&shares, &expected, 0.08);
 }

@@ -91,7 +91,9 @@ fn pieces_side_by_side_give_the_same_bits_on_any_number_of_threads() {
     let second_gradient = |threads, piece_tokens| {
         let batch = Batch::new(&pairs(&text), &config, piece_tokens);
         let mut training = Training::new(cpu(threads), Origin::Fresh { config: config.clone(), seed: 1 }).unwrap();
-        training.update(&batch, NOISE, Adam { learning_rate: 0.0, update: 1, clip_norm: None }).unwrap();
+        training
+            .update(&batch, NOISE, Adam { learning_rate: 0.0, update: 1, clip_norm: None, weight_decay: 0.0 })
+            .unwrap();
         training.measure(&batch, NOISE).unwrap();
         (training.measurements().unwrap()[0].loss, training.gradients.to_vec())
     };
@@ -109,7 +111,11 @@ fn a_steady_training_allocates_no_buffers_and_its_loss_falls() {
     let mut training = Training::new(cpu(2), Origin::Fresh { config, seed: 1 }).unwrap();
     let mut step = |update| {
         training
-            .update(&batch, Regularisation::default(), Adam { learning_rate: 0.01, update, clip_norm: None })
+            .update(
+                &batch,
+                Regularisation::default(),
+                Adam { learning_rate: 0.01, update, clip_norm: None, weight_decay: 0.0 },
+            )
             .unwrap();
         (training.measurements().unwrap()[0].loss, training.model.backend.allocations())
     };

@@ -11,7 +11,14 @@ use pipe_ops::{Backend, Card, Cpu, CpuPath, Cuda, Precision};
 use crate::network::Transformer;
 use crate::{Config, Pair, Positions, Regularisation};
 
-const NOISE: Regularisation = Regularisation { dropout: 0.2, label_smoothing: 0.1, seed: 3, update: 5 };
+const NOISE: Regularisation = Regularisation {
+    dropout: 0.2,
+    attention_dropout: 0.1,
+    activation_dropout: 0.15,
+    label_smoothing: 0.1,
+    seed: 3,
+    update: 5,
+};
 
 /// No two sizes are equal, so that a swapped dimension shows.
 fn config(layers: usize) -> Config {
@@ -19,6 +26,8 @@ fn config(layers: usize) -> Config {
     Config {
         vocab_size: 13,
         layers,
+        decoder_layers: None,
+        pre_norm: None,
         d_model: 8,
         d_ff: 11,
         heads: 2,
@@ -34,7 +43,13 @@ fn config(layers: usize) -> Config {
 
 /// With each option that departs from the paper's base model.
 fn unusual_config() -> Config {
-    Config { positions: Some(Positions::Learned), scale_attention: Some(false), ..config(2) }
+    Config {
+        positions: Some(Positions::Learned),
+        scale_attention: Some(false),
+        pre_norm: Some(true),
+        decoder_layers: Some(1),
+        ..config(2)
+    }
 }
 
 fn cpu(threads: usize) -> Cpu {

@@ -116,19 +116,23 @@ impl Case for AttentionCase {
         let matrix = |seed, columns| bench.matrix(seed, key_text.tokens(), columns);
         let (queries, both) = (matrix(1, heads.key_width())?, matrix(2, heads.key_width() + heads.value_width())?);
         let (with_text, keys_values) = ((&queries, &query_text), (&both, &key_text));
-        let output = backend.attention(heads, with_text, keys_values, self.causal)?;
-        let (d_queries, d_keys_values) =
-            backend.attention_backward(heads, with_text, keys_values, self.causal, &matrix(3, heads.value_width())?)?;
+        let mut findings = Vec::new();
+        for rate in [0.0, 0.25] {
+            let masks = Masks { causal: self.causal, dropout: Dropout::new(rate, 1, 2, 3, &query_text) };
+            let (d_queries, d_keys_values) =
+                backend.attention_backward(heads, with_text, keys_values, masks, &matrix(3, heads.value_width())?)?;
+            findings.extend([
+                bench.found("attention", &backend.attention(heads, with_text, keys_values, masks)?)?,
+                bench.found("attention_backward_queries", &d_queries)?,
+                bench.found("attention_backward_keys", &d_keys_values)?,
+            ]);
+        }
 
         let cache = backend.append(matrix(4, heads.key_width() + heads.value_width())?, &both)?;
         let (mut visible, rows) = (Visible::default(), 2 * key_text.tokens() as u32);
         (0..rows / 2).for_each(|query| visible.push((0..=query % 40).map(|key| (query + 5 * key) % rows)));
-        Ok(vec![
-            bench.found("attention", &output)?,
-            bench.found("attention_backward_queries", &d_queries)?,
-            bench.found("attention_backward_keys", &d_keys_values)?,
-            bench.found("cached_attention", &backend.cached_attention(heads, &queries, &cache, &visible)?)?,
-        ])
+        findings.push(bench.found("cached_attention", &backend.cached_attention(heads, &queries, &cache, &visible)?)?);
+        Ok(findings)
     }
 }
 
@@ -157,6 +161,10 @@ impl Case for EmbedAndNorm {
         let (output, kept) = backend.add_norm(&weights, norm, &matrix(5)?, matrix(3)?, dropout(1))?;
         let (d_residual, d_branch) =
             backend.add_norm_backward(&weights, &mut gradients, norm, kept, matrix(4)?, dropout(1))?;
+        let dropped = |residual: Option<&B::Matrix>| {
+            bench.found("add_dropped", &backend.add_dropped(residual, &matrix(3)?, dropout(1))?)
+        };
+        let (alone, added) = (dropped(None)?, dropped(Some(&matrix(5)?))?);
         backend.embed_backward(&mut gradients, learned, &text, dropout(0), &matrix(6)?)?;
         Ok(vec![
             bench.found("embed", &backend.embed(&weights, learned, &text, dropout(0))?)?,
@@ -166,6 +174,8 @@ impl Case for EmbedAndNorm {
             )?,
             bench.found_in("embed_backward", &gradients, positions, false)?,
             bench.found_in("embed_backward", &gradients, table, false)?,
+            alone,
+            added,
             bench.found("add_norm", &output)?,
             bench.found("add_norm_backward", &d_residual)?,
             bench.found("add_norm_backward", &d_branch)?,
@@ -204,19 +214,21 @@ impl Case for OutputCase {
             read(backend.loss(&weights, loss, &hidden)?)?,
             bench.found("cross_entropy", &d_hidden)?,
             bench.found_in("cross_entropy", &gradients, table, true)?,
+            exact("product", backend.logits(&weights, table, &hidden)?),
             exact("best_tokens", best.iter().map(|candidate| candidate.token as f32)),
             exact("best_tokens", best.iter().map(|candidate| candidate.log_prob.clamp(-30.0, 1.0))),
         ])
     }
 }
 
-/// Three updates, of which the last two are clipped.
+/// Three updates, of which the last two are clipped. Each goes in two parts.
 #[derive(Debug)]
 pub struct AdamCase;
 
 impl AdamCase {
     pub const LENGTH: usize = 70_001;
     pub const CLIP_NORM: f64 = 300.0;
+    pub const WEIGHT_DECAY: f64 = 0.5;
 
     pub fn gradients(update: u64) -> Vec<f32> {
         random(update, Self::LENGTH).into_iter().map(|value| value * update as f32).collect()
@@ -234,9 +246,13 @@ impl Case for AdamCase {
         let (mut values, mut moments) = (zeros()?, [zeros()?, zeros()?]);
         for update in 1..4 {
             let mut gradients = bench.flat(&Self::gradients(update))?;
-            let (norm, step) =
-                (backend.norm(&gradients)?, Adam { learning_rate: 0.1, update, clip_norm: Some(Self::CLIP_NORM) });
-            backend.adam(step, &mut values, (&mut gradients, &norm), &mut moments)?;
+            let (norm, step) = (
+                backend.norm(&gradients)?,
+                Adam { learning_rate: 0.1, update, clip_norm: Some(Self::CLIP_NORM), weight_decay: Self::WEIGHT_DECAY },
+            );
+            for part in [0..13, 13..Self::LENGTH] {
+                backend.adam(step, part, &mut values, (&mut gradients, &norm), &mut moments)?;
+            }
             findings.push(exact("norms", [backend.read_scalar(&norm)? as f32]));
             findings.push(bench.found_in("adam", &gradients, whole, false)?);
             findings.push(bench.found_in("adam", &values, whole, false)?);

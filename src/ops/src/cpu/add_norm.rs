@@ -12,6 +12,24 @@ use crate::{Dropout, Norm, Normalised};
 /// Fixed, since the gradients of gain and bias are summed a task at a time.
 const TASK_ROWS: usize = 32;
 
+pub fn add_dropped(cpu: &Cpu, residual: Option<&Matrix>, branch: &Matrix, dropout: Dropout) -> Matrix {
+    let mut output = cpu.pool.matrix(branch.rows, branch.columns);
+    cpu.threads.by_rows([output.view_mut()], TASK_ROWS, |first, [mut output]| {
+        vectorised!(cpu.path, |_| {
+            for row in 0..output.rows() {
+                let (output, mask) = (output.row(row), dropout.row(first + row));
+                for (column, (output, value)) in output.iter_mut().zip(branch.view().row(first + row)).enumerate() {
+                    *output = value * mask.factor(column);
+                }
+                if let Some(residual) = residual {
+                    lanes::add(output, residual.view().row(first + row));
+                }
+            }
+        })
+    });
+    output
+}
+
 pub fn forward(
     cpu: &Cpu,
     parameters: &[f32],

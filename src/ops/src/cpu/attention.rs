@@ -13,7 +13,7 @@ use super::simd::{Simd, WIDEST};
 use super::threads::split_rows;
 use super::view::{View, ViewMut, pieces};
 use super::{Cpu, Precision};
-use crate::{Heads, Sentences};
+use crate::{Heads, Masks, Sentences};
 
 /// The most queries of a block: whole vectors on every path.
 const BLOCK_QUERIES: usize = 64;
@@ -24,7 +24,7 @@ pub struct Attention<'a> {
     pub heads: Heads,
     pub queries: (&'a Matrix, &'a Sentences),
     pub keys_values: (&'a Matrix, &'a Sentences),
-    pub causal: bool,
+    pub masks: Masks<'a>,
 }
 
 impl<'a> Attention<'a> {
@@ -71,7 +71,7 @@ impl<'a> Attention<'a> {
         with_scratch((2 * keys_values.rows + heads.d_k.max(heads.d_v)) * BLOCK_QUERIES, |scratch| {
             for from_end in pieces(queries.rows, BLOCK_QUERIES) {
                 let rows = queries.rows - from_end.end..queries.rows - from_end.start;
-                let seen = 0..if self.causal { rows.end } else { keys_values.rows };
+                let seen = 0..if self.masks.causal { rows.end } else { keys_values.rows };
                 for head in 0..heads.count {
                     let block = Block {
                         path: self.cpu.path,
@@ -81,7 +81,9 @@ impl<'a> Attention<'a> {
                         values: keys_values.block(seen.clone(), heads.value_columns(head)),
                         rows: rows.clone(),
                         scale: heads.scale(),
-                        causal: self.causal,
+                        masks: self.masks,
+                        head,
+                        first_token: self.queries.1.start(sentence),
                         start: if from_end.start == 0 { Start::Zero } else { Start::Output },
                     };
                     work(&block, head, scratch);
@@ -103,7 +105,10 @@ struct Block<'a> {
     values: View<'a>,
     rows: Range<usize>,
     scale: f32,
-    causal: bool,
+    masks: Masks<'a>,
+    head: usize,
+    /// The sentence's, among all queries.
+    first_token: usize,
     /// What the gradients of keys and values are added to.
     start: Start<'a>,
 }
@@ -120,6 +125,7 @@ impl Block<'_> {
         let lanes = self.lanes::<S>();
         let (weights, spare) = scratch.split_at_mut(self.keys.rows * lanes);
         self.weights(simd, weights, spare);
+        self.drop_out(weights, lanes);
         self.kernel.multiply(Left::columns_of(self.by_key(weights, lanes)), self.values, Start::Zero, output);
     }
 
@@ -129,9 +135,8 @@ impl Block<'_> {
         let (weights, rest) = scratch.split_at_mut(self.keys.rows * lanes);
         let (d_scores, spare) = rest.split_at_mut(self.keys.rows * lanes);
         self.weights(simd, weights, spare);
-        self.kernel.multiply(Left::rows_of(self.by_key(weights, lanes)), d_output, self.start, d_values);
-
         self.dot_products(lanes, self.values, d_output, d_scores, spare);
+        self.drop_out(d_scores, lanes);
         for first in (0..lanes).step_by(S::LANES) {
             let mut mean = simd.splat(0.0);
             for at in self.down(first, lanes) {
@@ -143,6 +148,8 @@ impl Block<'_> {
                 simd.store(&mut d_scores[at..], d_score);
             }
         }
+        self.drop_out(weights, lanes);
+        self.kernel.multiply(Left::rows_of(self.by_key(weights, lanes)), d_output, self.start, d_values);
         let d_scores = self.by_key(d_scores, lanes);
         self.kernel.multiply(Left::rows_of(d_scores), self.queries, self.start, d_keys);
         self.kernel.multiply(Left::columns_of(d_scores), self.keys, Start::Zero, d_queries);
@@ -153,7 +160,7 @@ impl Block<'_> {
     fn weights<S: Simd>(&self, simd: S, weights: &mut [f32], spare: &mut [f32]) {
         let lanes = self.lanes::<S>();
         self.dot_products(lanes, self.keys, self.queries, weights, spare);
-        let future = (self.rows.start..self.keys.rows).enumerate().skip(1).filter(|_| self.causal);
+        let future = (self.rows.start..self.keys.rows).enumerate().skip(1).filter(|_| self.masks.causal);
         for (first_seeing, key) in future {
             weights[key * lanes..][..first_seeing].fill(f32::NEG_INFINITY);
         }
@@ -173,6 +180,15 @@ impl Block<'_> {
                 let weight = simd.mul(simd.load(&weights[at..]), simd.load(&shares));
                 simd.store(&mut weights[at..], weight);
             }
+        }
+    }
+
+    /// `values` is `[keys, lanes]`.
+    #[inline(always)]
+    fn drop_out(&self, values: &mut [f32], lanes: usize) {
+        for (lane, query) in self.rows.clone().enumerate().filter(|_| self.masks.dropout.drops_any()) {
+            let mask = self.masks.dropout.row(self.first_token + query);
+            self.down(lane, lanes).enumerate().for_each(|(key, at)| values[at] *= mask.of_key(self.head, key));
         }
     }
 

@@ -50,6 +50,12 @@ pub fn find(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix, cho
     best
 }
 
+pub fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix) -> Matrix {
+    let mut logits = cpu.pool.matrix(hidden.rows, table.rows);
+    Product::new(hidden.view(), weights.operand(table), Start::Zero, Finish::Keep).write(cpu, logits.view_mut());
+    logits
+}
+
 fn split_rows((best, denominators): Rows, at: usize, width: usize) -> (Rows, Rows) {
     let (best, denominators) = (best.split_at_mut(at * width), denominators.split_at_mut(at));
     ((best.0, denominators.0), (best.1, denominators.1))

@@ -21,6 +21,7 @@ mod words;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use pipe_contract::Result;
@@ -159,9 +160,9 @@ impl Backend for Cpu {
         heads: Heads,
         queries: (&Matrix, &Sentences),
         keys_values: (&Matrix, &Sentences),
-        causal: bool,
+        masks: Masks,
     ) -> Result<Matrix> {
-        Ok(Attention { cpu: self, heads, queries, keys_values, causal }.forward())
+        Ok(Attention { cpu: self, heads, queries, keys_values, masks }.forward())
     }
 
     fn attention_backward(
@@ -169,10 +170,10 @@ impl Backend for Cpu {
         heads: Heads,
         queries: (&Matrix, &Sentences),
         keys_values: (&Matrix, &Sentences),
-        causal: bool,
+        masks: Masks,
         d_output: &Matrix,
     ) -> Result<(Matrix, Matrix)> {
-        Ok(Attention { cpu: self, heads, queries, keys_values, causal }.backward(d_output))
+        Ok(Attention { cpu: self, heads, queries, keys_values, masks }.backward(d_output))
     }
 
     fn cached_attention(&self, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Result<Matrix> {
@@ -181,6 +182,10 @@ impl Backend for Cpu {
 
     fn append(&self, cache: Matrix, rows: &Matrix) -> Result<Matrix> {
         Ok(cache.append(rows))
+    }
+
+    fn add_dropped(&self, residual: Option<&Matrix>, branch: &Matrix, dropout: Dropout) -> Result<Matrix> {
+        Ok(add_norm::add_dropped(self, residual, branch, dropout))
     }
 
     fn add_norm(
@@ -231,8 +236,12 @@ impl Backend for Cpu {
         Ok(best_tokens::find(self, weights, table, hidden, choice))
     }
 
-    fn clear(&self, flat: &mut Buffer) -> Result<()> {
-        flat.fill(0.0);
+    fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Matrix) -> Result<Vec<f32>> {
+        Ok(best_tokens::logits(self, weights, table, hidden).values().to_vec())
+    }
+
+    fn clear(&self, flat: &mut Buffer, part: Range<usize>) -> Result<()> {
+        flat[part].fill(0.0);
         Ok(())
     }
 
@@ -248,12 +257,13 @@ impl Backend for Cpu {
     fn adam(
         &self,
         step: Adam,
+        part: Range<usize>,
         values: &mut Buffer,
         (gradients, norm): (&mut Buffer, &f64),
         moments: &mut [Buffer; 2],
     ) -> Result<()> {
         let [means, squares] = moments;
-        optimiser::adam(self, step, *norm, [values, gradients, means, squares]);
+        optimiser::adam(self, step, *norm, [values, gradients, means, squares].map(|whole| &mut whole[part.clone()]));
         Ok(())
     }
 }

@@ -25,14 +25,14 @@ pub fn absorb(cpu: &Cpu, vectors: [&mut [f32]; 2]) {
 /// `vectors` are the values, the gradients and the two moments.
 pub fn adam(cpu: &Cpu, step: Adam, norm: f64, vectors: [&mut [f32]; 4]) {
     let ((rate, root_factor), gradient_scale) = (step.factors(), step.gradient_scale(norm));
-    let tasks = 0..vectors[0].len().div_ceil(TASK_VALUES);
+    let (tasks, kept_share) = (0..vectors[0].len().div_ceil(TASK_VALUES), step.kept_share());
     cpu.threads.divide(tasks, vectors, &split, &|_, [values, gradients, means, squares]| {
         vectorised!(cpu.path, |_| {
             for (((value, gradient), mean), square) in values.iter_mut().zip(gradients).zip(means).zip(squares) {
                 let scaled = flushed(std::mem::take(gradient) * gradient_scale, 1e-15);
                 *mean = flushed(Adam::BETA_1 * *mean + (1.0 - Adam::BETA_1) * scaled, 1e-20);
                 *square = flushed(Adam::BETA_2 * *square + (1.0 - Adam::BETA_2) * scaled * scaled, 1e-35);
-                *value -= rate * *mean / (square.sqrt() * root_factor + Adam::EPSILON);
+                *value = *value * kept_share - rate * *mean / (square.sqrt() * root_factor + Adam::EPSILON);
             }
         })
     });

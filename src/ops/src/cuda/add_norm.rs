@@ -1,10 +1,18 @@
 use pipe_contract::Result;
 
 use super::Cuda;
-use super::device::{Element, arguments};
+use super::device::{Address, Element, arguments};
 use super::launch::Grid;
 use super::memory::Matrix;
 use crate::{Dropout, Norm, Normalised};
+
+pub fn add_dropped(cuda: &Cuda, residual: Option<&Matrix>, branch: &Matrix, dropout: Dropout) -> Result<Matrix> {
+    let (output, residual) =
+        (cuda.activations(branch.rows, branch.columns)?, residual.map_or(Address::NULL, Matrix::start));
+    let arguments =
+        arguments![output.start(), residual, branch.start(), branch.rows, branch.columns, cuda.dropout(dropout)?];
+    cuda.launch("add_dropped", Grid::warp_for_each(branch.rows), arguments).map(|()| output)
+}
 
 pub fn forward(
     cuda: &Cuda,

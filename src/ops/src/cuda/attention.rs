@@ -4,7 +4,7 @@ use super::Cuda;
 use super::device::{Argument, Element, arguments};
 use super::launch::Grid;
 use super::memory::Matrix;
-use crate::{Heads, Sentences, Visible};
+use crate::{Heads, Masks, Sentences, Visible};
 
 /// As in `attention_tiles.cuh`.
 const TILE_THREADS: usize = 128;
@@ -17,7 +17,7 @@ pub struct Attention<'a> {
     pub heads: Heads,
     pub queries: (&'a Matrix, &'a Sentences),
     pub keys_values: (&'a Matrix, &'a Sentences),
-    pub causal: bool,
+    pub masks: Masks<'a>,
 }
 
 impl Attention<'_> {
@@ -46,7 +46,7 @@ impl Attention<'_> {
         columns: usize,
         mut arguments: Vec<Argument>,
     ) -> Result<()> {
-        let Self { cuda, heads, queries, keys_values, causal } = self;
+        let Self { cuda, heads, queries, keys_values, masks } = self;
         let tiles = (0..text.count()).map(|sentence| text.rows(sentence).len()).max().unwrap_or(0).div_ceil(TILE);
         arguments.push(Argument::record(arguments![
             queries.0.start(),
@@ -56,9 +56,10 @@ impl Attention<'_> {
             heads.count,
             heads.d_k,
             heads.d_v,
-            causal,
+            masks.causal,
             tiles,
             heads.scale(),
+            cuda.dropout(masks.dropout)?,
         ]));
         let blocks = [text.count() * tiles, heads.count, columns.div_ceil(SLICE)];
         cuda.launch(kernel, Grid { blocks, threads: TILE_THREADS }, arguments)

@@ -60,12 +60,12 @@ pub struct Argument {
     pub kind: u8,
     pub size: usize,
     alignment: usize,
-    pub words: [u64; 8],
+    pub words: [u64; 12],
 }
 
 impl Argument {
     fn new(kind: u8, bytes: &[u8]) -> Self {
-        let mut words = [0; 8];
+        let mut words = [0; 12];
         bytemuck::bytes_of_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         Self { kind, size: bytes.len(), alignment: bytes.len(), words }
     }

@@ -21,6 +21,7 @@ mod resident;
 mod simulator;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -168,9 +169,9 @@ impl Backend for Cuda {
         heads: Heads,
         queries: (&Matrix, &Sentences),
         keys_values: (&Matrix, &Sentences),
-        causal: bool,
+        masks: Masks,
     ) -> Result<Matrix> {
-        Attention { cuda: self, heads, queries, keys_values, causal }.forward()
+        Attention { cuda: self, heads, queries, keys_values, masks }.forward()
     }
 
     fn attention_backward(
@@ -178,10 +179,10 @@ impl Backend for Cuda {
         heads: Heads,
         queries: (&Matrix, &Sentences),
         keys_values: (&Matrix, &Sentences),
-        causal: bool,
+        masks: Masks,
         d_output: &Matrix,
     ) -> Result<(Matrix, Matrix)> {
-        Attention { cuda: self, heads, queries, keys_values, causal }.backward(d_output)
+        Attention { cuda: self, heads, queries, keys_values, masks }.backward(d_output)
     }
 
     fn cached_attention(&self, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Result<Matrix> {
@@ -190,6 +191,10 @@ impl Backend for Cuda {
 
     fn append(&self, cache: Matrix, rows: &Matrix) -> Result<Matrix> {
         cache.append(rows)
+    }
+
+    fn add_dropped(&self, residual: Option<&Matrix>, branch: &Matrix, dropout: Dropout) -> Result<Matrix> {
+        add_norm::add_dropped(self, residual, branch, dropout)
     }
 
     fn add_norm(
@@ -242,8 +247,15 @@ impl Backend for Cuda {
         output::best_tokens(self, weights, table, hidden, choice)
     }
 
-    fn clear(&self, flat: &mut Matrix) -> Result<()> {
-        self.pool.device.zero(flat.start(), flat.bytes())
+    fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Matrix) -> Result<Vec<f32>> {
+        let logits = Matrix::new(&self.pool, Element::F32, hidden.rows, table.rows)?;
+        self.product(logits.view(), hidden.view(), weights.view(table).transposed(), false)?;
+        logits.read()
+    }
+
+    fn clear(&self, flat: &mut Matrix, part: Range<usize>) -> Result<()> {
+        assert!(part.end <= flat.length());
+        self.pool.device.zero(flat.at(part.start), part.len() * flat.element.bytes())
     }
 
     fn absorb(&self, total: &mut Matrix, part: &mut Matrix) -> Result<()> {
@@ -257,10 +269,11 @@ impl Backend for Cuda {
     fn adam(
         &self,
         step: Adam,
+        part: Range<usize>,
         values: &mut Matrix,
         (gradients, norm): (&mut Matrix, &Matrix),
         [means, squares]: &mut [Matrix; 2],
     ) -> Result<()> {
-        optimiser::adam(self, step, norm, [values, gradients, means, squares])
+        optimiser::adam(self, step, part, norm, [values, gradients, means, squares])
     }
 }

@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use pipe_contract::Result;
 
 use super::Cuda;
@@ -30,10 +32,19 @@ pub fn norm(cuda: &Cuda, values: &Matrix) -> Result<Matrix> {
 }
 
 /// `vectors` are the values, the gradients and the two moments.
-pub fn adam(cuda: &Cuda, step: Adam, norm: &Matrix, vectors: [&mut Matrix; 4]) -> Result<()> {
+pub fn adam(cuda: &Cuda, step: Adam, part: Range<usize>, norm: &Matrix, vectors: [&mut Matrix; 4]) -> Result<()> {
     let ((rate, root_factor), clip_norm) = (step.factors(), step.clip_norm.map_or(f32::INFINITY, |most| most as f32));
-    let step = Argument::record(arguments![rate, root_factor, Adam::BETA_1, Adam::BETA_2, Adam::EPSILON, clip_norm]);
-    let (length, [values, gradients, means, squares]) = (vectors[0].length(), vectors.map(|vector| vector.start()));
+    let step = Argument::record(arguments![
+        rate,
+        root_factor,
+        Adam::BETA_1,
+        Adam::BETA_2,
+        Adam::EPSILON,
+        clip_norm,
+        step.kept_share()
+    ]);
+    assert!(part.end <= vectors[0].length());
+    let (length, [values, gradients, means, squares]) = (part.len(), vectors.map(|vector| vector.at(part.start)));
     let arguments = arguments![values, gradients, means, squares, norm.start(), length as u64, step];
     cuda.launch("adam", Grid::thread_for_each_eight(length), arguments)
 }

@@ -3,7 +3,7 @@
 use candle_core::{D, Tensor};
 
 use super::CandleResult as Result;
-use crate::{Heads, Sentences, Visible};
+use crate::{Heads, Masks, Sentences, Visible};
 
 /// For each sentence, its rows in a packed matrix.
 struct Groups(Vec<Vec<u32>>);
@@ -45,6 +45,8 @@ pub struct Padded {
     values: Tensor,
     /// `[sentences, heads, queries, keys]`
     weights: Tensor,
+    /// Dropout's factors, shaped like the weights.
+    factors: Option<Tensor>,
 }
 
 impl Padded {
@@ -52,9 +54,20 @@ impl Padded {
         heads: Heads,
         queries: (&Tensor, &Sentences),
         keys_values: (&Tensor, &Sentences),
-        causal: bool,
+        Masks { causal, dropout }: Masks,
     ) -> Result<Self> {
-        Self::new(heads, (queries.0, Groups::of(queries.1)), (keys_values.0, Groups::of(keys_values.1)), causal)
+        let own =
+            Self::new(heads, (queries.0, Groups::of(queries.1)), (keys_values.0, Groups::of(keys_values.1)), causal)?;
+        if !dropout.drops_any() {
+            return Ok(own);
+        }
+        let ((_, _, longest, keys), mut factors) = (own.weights.dims4()?, Vec::new());
+        for (rows, head) in own.query_rows.0.iter().flat_map(|rows| (0..heads.count).map(move |head| (rows, head))) {
+            for mask in (0..longest).map(|query| rows.get(query).map(|row| dropout.row(*row as usize))) {
+                factors.extend((0..keys).map(|key| mask.map_or(0.0, |mask| mask.of_key(head, key))));
+            }
+        }
+        Ok(Self { factors: Some(Tensor::from_vec(factors, own.weights.shape(), own.weights.device())?), ..own })
     }
 
     pub fn cached(heads: Heads, queries: &Tensor, cache: &Tensor, visible: &Visible) -> Result<Self> {
@@ -80,20 +93,24 @@ impl Padded {
         let hidden = Tensor::from_iter(hidden, queries.device())?.reshape(shape)?;
         let scores = (queries.matmul(&keys.t()?)? * f64::from(heads.scale()))?.broadcast_add(&hidden)?;
         let weights = candle_nn::ops::softmax(&scores, D::Minus1)?;
-        Ok(Self { heads, query_rows, key_rows, queries, keys, values, weights })
+        Ok(Self { heads, query_rows, key_rows, queries, keys, values, weights, factors: None })
+    }
+
+    fn dropped(&self, values: &Tensor) -> Result<Tensor> {
+        self.factors.as_ref().map_or_else(|| Ok(values.clone()), |factors| values * factors)
     }
 
     pub fn forward(&self) -> Result<Tensor> {
-        self.query_rows.unpad(&self.weights.matmul(&self.values)?)
+        self.query_rows.unpad(&self.dropped(&self.weights)?.matmul(&self.values)?)
     }
 
     pub fn backward(&self, d_output: &Tensor) -> Result<(Tensor, Tensor)> {
         let d_output = self.query_rows.pad(d_output, self.heads.count)?;
-        let d_weights = d_output.matmul(&self.values.t()?)?;
+        let d_weights = self.dropped(&d_output.matmul(&self.values.t()?)?)?;
         let centred = d_weights.broadcast_sub(&(&d_weights * &self.weights)?.sum_keepdim(D::Minus1)?)?;
         let d_scores = ((centred * &self.weights)? * f64::from(self.heads.scale()))?;
         let d_keys = self.key_rows.unpad(&d_scores.t()?.matmul(&self.queries)?)?;
-        let d_values = self.key_rows.unpad(&self.weights.t()?.matmul(&d_output)?)?;
+        let d_values = self.key_rows.unpad(&self.dropped(&self.weights)?.t()?.matmul(&d_output)?)?;
         Ok((self.query_rows.unpad(&d_scores.matmul(&self.keys)?)?, Tensor::cat(&[d_keys, d_values], 1)?.contiguous()?))
     }
 }

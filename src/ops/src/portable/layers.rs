@@ -6,8 +6,8 @@ use crate::shapes::Lookup;
 use crate::sinusoids::sinusoids;
 use crate::{Dropout, Embedding, InputGradient, Linear, Norm, Normalised, Sentences};
 
-fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {
-    if dropout.threshold == 0 {
+pub fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {
+    if !dropout.drops_any() {
         return Ok(values.clone());
     }
     let mut factors = vec![0f32; values.elem_count()];

@@ -7,6 +7,7 @@ mod layers;
 mod output;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use candle_core::{D, Device, Tensor};
 use pipe_contract::{Error, Result};
@@ -137,9 +138,9 @@ impl Backend for Portable {
         heads: Heads,
         queries: (&Tensor, &Sentences),
         keys_values: (&Tensor, &Sentences),
-        causal: bool,
+        masks: Masks,
     ) -> Result<Tensor> {
-        candle(|| Padded::sentences(heads, queries, keys_values, causal)?.forward())
+        candle(|| Padded::sentences(heads, queries, keys_values, masks)?.forward())
     }
 
     fn attention_backward(
@@ -147,10 +148,10 @@ impl Backend for Portable {
         heads: Heads,
         queries: (&Tensor, &Sentences),
         keys_values: (&Tensor, &Sentences),
-        causal: bool,
+        masks: Masks,
         d_output: &Tensor,
     ) -> Result<(Tensor, Tensor)> {
-        candle(|| Padded::sentences(heads, queries, keys_values, causal)?.backward(d_output))
+        candle(|| Padded::sentences(heads, queries, keys_values, masks)?.backward(d_output))
     }
 
     fn cached_attention(&self, heads: Heads, queries: &Tensor, cache: &Tensor, visible: &Visible) -> Result<Tensor> {
@@ -159,6 +160,13 @@ impl Backend for Portable {
 
     fn append(&self, cache: Tensor, rows: &Tensor) -> Result<Tensor> {
         candle(|| Tensor::cat(&[&cache, rows], 0))
+    }
+
+    fn add_dropped(&self, residual: Option<&Tensor>, branch: &Tensor, dropout: Dropout) -> Result<Tensor> {
+        candle(|| {
+            layers::drop_out(branch, dropout)
+                .and_then(|dropped| residual.map_or(Ok(dropped.clone()), |sum| sum + dropped))
+        })
     }
 
     fn add_norm(
@@ -209,8 +217,12 @@ impl Backend for Portable {
         candle(|| output::best_tokens(&output::log_probs(&weights.values, table, hidden)?, choice))
     }
 
-    fn clear(&self, flat: &mut Tensor) -> Result<()> {
-        candle(|| flat.zero_set())
+    fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Tensor) -> Result<Vec<f32>> {
+        candle(|| hidden.matmul(&parameter(&weights.values, table)?.t()?)?.flatten_all()?.to_vec1())
+    }
+
+    fn clear(&self, flat: &mut Tensor, part: Range<usize>) -> Result<()> {
+        candle(|| flat.slice_set(&Tensor::zeros(part.len(), flat.dtype(), &self.device)?, 0, part.start))
     }
 
     fn absorb(&self, total: &mut Tensor, part: &mut Tensor) -> Result<()> {
@@ -225,19 +237,23 @@ impl Backend for Portable {
     fn adam(
         &self,
         step: Adam,
+        part: Range<usize>,
         values: &mut Tensor,
         (gradients, norm): (&mut Tensor, &f64),
         moments: &mut [Tensor; 2],
     ) -> Result<()> {
-        let blend = |old: &Tensor, new: &Tensor, beta: f32| (old * f64::from(beta))? + new * f64::from(1.0 - beta);
+        let blend = |old: Tensor, new: &Tensor, beta: f32| (old * f64::from(beta))? + new * f64::from(1.0 - beta);
+        let of = |whole: &Tensor| whole.narrow(0, part.start, part.len());
         candle(|| {
             let (rate, root_factor) = step.factors();
-            let scaled = (&*gradients * f64::from(step.gradient_scale(*norm)))?;
-            *moments = [blend(&moments[0], &scaled, Adam::BETA_1)?, blend(&moments[1], &scaled.sqr()?, Adam::BETA_2)?];
-            let root = moments[1].sqrt()?.affine(root_factor.into(), Adam::EPSILON.into())?;
-            *values = (&*values - (&moments[0] * f64::from(rate))? / root)?;
-            *gradients = gradients.zeros_like()?;
-            Ok(())
-        })
+            let scaled = (of(gradients)? * f64::from(step.gradient_scale(*norm)))?;
+            let means = blend(of(&moments[0])?, &scaled, Adam::BETA_1)?;
+            let squares = blend(of(&moments[1])?, &scaled.sqr()?, Adam::BETA_2)?;
+            let root = squares.sqrt()?.affine(root_factor.into(), Adam::EPSILON.into())?;
+            let moved = ((of(values)? * f64::from(step.kept_share()))? - (&means * f64::from(rate))? / root)?;
+            let parts = [(&*values, moved), (&moments[0], means), (&moments[1], squares)];
+            parts.iter().try_for_each(|(whole, new)| whole.slice_set(new, 0, part.start))
+        })?;
+        self.clear(gradients, part)
     }
 }

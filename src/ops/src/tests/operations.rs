@@ -26,7 +26,7 @@ fn adam_matches_candle_nns() {
 
     check_f32(AdamCase);
     let values = Var::zeros(AdamCase::LENGTH, DType::F32, &Device::Cpu).unwrap();
-    let settings = ParamsAdamW { lr: 0.1, beta1: 0.9, beta2: 0.98, eps: 1e-9, weight_decay: 0.0 };
+    let settings = ParamsAdamW { lr: 0.1, beta1: 0.9, beta2: 0.98, eps: 1e-9, weight_decay: AdamCase::WEIGHT_DECAY };
     let mut theirs = AdamW::new(vec![values.clone()], settings).unwrap();
     for gradients in [1, 2, 3].map(AdamCase::gradients) {
         let norm = gradients.iter().map(|value| f64::from(*value).powi(2)).sum::<f64>().sqrt();

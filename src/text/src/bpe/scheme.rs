@@ -1,6 +1,7 @@
 //! The ways of cutting text that `tokenizer.json` can hold, each as that file states it and as we apply it.
 
 use compact_str::format_compact;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use unicode_categories::UnicodeCategories;
@@ -8,7 +9,7 @@ use unicode_categories::UnicodeCategories;
 /// Hugging Face's longest match takes time that is cubic in a run's length, so longer runs are cut.
 pub const LONGEST_RUN: usize = 128;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Algorithm {
     /// Applies the merges in their order.
@@ -19,7 +20,7 @@ pub enum Algorithm {
 }
 
 /// What no subword reaches across.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Boundary {
     #[default]

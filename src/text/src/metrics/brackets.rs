@@ -61,7 +61,10 @@ impl Evalb {
                 }
             }
         }
-        Ok(own)
+        match lines.iter().all(|line| line.trim().is_empty()) {
+            true => Err(Error::usage(format!("{file} is empty")).remedy("leave out --evalb-params for Collins's")),
+            false => Ok(own),
+        }
     }
 
     pub(super) fn signature(&self) -> String {
@@ -162,6 +165,7 @@ mod tests {
         let unlabelled = parse("## note\n\nLABELED 0\nDEBUG 1\nEQ_WORD b a").unwrap();
         assert_eq!(unlabelled.counts("(TOP (B (X b)))", &["(A (X a))".to_owned()]).unwrap()[..4], [1, 1, 2, 1]);
         assert_ne!(unlabelled.signature(), Evalb::default().signature());
+        assert!(parse("\n").is_err());
         assert!(parse("LABELED 1\nEQ_LABEL A").err().unwrap().message.starts_with("x.prm:2: "));
     }
 }

@@ -8,13 +8,14 @@ mod paper;
 use pipe_contract::{Error, Result, words};
 use rayon::prelude::*;
 use sacrebleu_rs::{Bleu, BleuScore, Chrf};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use bootstrap::Resampled;
 pub use brackets::Evalb;
 pub use counts::Counts;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Metric {
     Bleu,
@@ -58,7 +59,7 @@ impl Metric {
 }
 
 /// How BLEU splits words.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Tokenize {
     #[default]

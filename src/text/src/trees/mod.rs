@@ -48,7 +48,7 @@ impl<'a> Tree<'a> {
             items.push(match token {
                 "(" => match (tokens.next_if(is_name).unwrap_or(TOP), tokens.next_if(is_name)) {
                     (tag, Some(text)) => tokens.next_if_eq(&")").map(|_| Item::Word { tag, text })?,
-                    (label, None) => Item::Open(*open.push_mut(label)),
+                    (label, None) => Item::Open(open.push_mut(label)),
                 },
                 ")" => Item::Close(open.pop()?),
                 _ => return None,

@@ -12,7 +12,7 @@ pub struct Standing<'a> {
     pipeline: &'a Pipeline,
     /// For each step.
     held: Vec<Held>,
-    /// The step that the page is about, and then what it reads, nearest first.
+    /// The step that it is about, and then what it reads, nearest first.
     chain: Vec<usize>,
 }
 
@@ -91,7 +91,17 @@ impl<'a> Standing<'a> {
     }
 
     pub fn record(&self, stage: &str) -> Option<&Record> {
-        self.held[self.nearest(stage)?].record.as_ref()
+        self.record_at(self.nearest(stage)?)
+    }
+
+    pub fn record_at(&self, place: usize) -> Option<&Record> {
+        self.held[place].record.as_ref()
+    }
+
+    /// The step that it is about and all that it reads, in the pipeline's order.
+    pub fn finished_chain(&self) -> impl Iterator<Item = (&str, &Record)> {
+        let steps = self.pipeline.steps.iter().enumerate().filter(|(place, _)| self.chain.contains(place));
+        steps.filter_map(|(place, step)| Some((step.name.as_str(), self.record_at(place)?)))
     }
 
     pub fn folder(&self, stage: &str) -> Option<&Path> {
