@@ -17,7 +17,7 @@ fn with_markup() -> Project {
     project.write("test.en", format!("{MARKUP}\nthe dog sleeps\n"));
     project.write("test.de", format!("{MARKUP}\nder Hund schläft\n"));
     project.write("tiny.toml", format!("{TINY}[variants.wide]\ntrain.model.d_ff = 64\n"));
-    project.edit("tiny.toml", "layers = 1", "layers = 2");
+    project.edit("tiny.toml", "layers = 1", "layers = 3, decoder_layers = 2");
     project
 }
 

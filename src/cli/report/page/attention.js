@@ -51,7 +51,7 @@ function linesView(maps, [queries, keys]) {
 }
 
 function attentionView(sentences) {
-  const numbers = (field) => [...new Set(sentences[0].maps.map((map) => map[field]))];
+  const numbers = (field, maps = sentences[0].maps) => [...new Set(maps.map((map) => map[field]))];
   const [sentence, kind, layer] = [
     choice("Sentence", sentences.map(({ id, source }, place) => [place, `${id}: ${source}`])),
     choice("Attention", Object.entries(KINDS)),
@@ -62,7 +62,12 @@ function attentionView(sentences) {
   const lines = html("div");
   const draw = () => {
     const { maps, tokens } = sentences[sentence[0].value];
-    const shown = maps.filter((map) => map.kind === kind[0].value && map.layer === Number(layer[0].value));
+    const ofKind = maps.filter((map) => map.kind === kind[0].value);
+    // The encoder and the decoder may differ in depth.
+    const depth = numbers("layer", ofKind).length;
+    [...layer[0].options].forEach((option) => (option.disabled = option.index >= depth));
+    layer[0].selectedIndex = Math.min(layer[0].selectedIndex, depth - 1);
+    const shown = ofKind.filter((map) => map.layer === Number(layer[0].value));
     shown.forEach((map, place) => labels[place].lastChild.replaceWith(heatMap(map, tokens[map.kind][1])));
     lines.replaceChildren(linesView(shown.filter((_, place) => boxes[place].checked), tokens[kind[0].value]));
   };
