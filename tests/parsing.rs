@@ -69,7 +69,7 @@ fn trees_need_a_tokenizer_that_has_their_labels() {
     let project = parser(ONE_LINE);
     project.write("new", [ONE_LINE, "(PRT (RP on))"].concat());
     let other = "new.stage=corpus new.source=en new.target=tree new.train.a.files=['new'] batch.inputs.text=new:train";
-    project.run(&format!("--until batch {other}"));
+    assert_eq!(project.run(&format!("--until batch {other}")).metric("batch", "unknown_label"), 1.0);
     assert_eq!(
         project.sql(&format!("batch {other}"), "select * from dropped"),
         [json!({"id": 1, "reason": "unknown_label"})]

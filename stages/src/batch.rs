@@ -78,8 +78,10 @@ impl Stage for Batch {
                 .remedy("use a `bpe` step that reads trees"));
         }
         let (dev, _) = encoder.encode("dev", "dev.parquet", |_, _| None)?;
+        let mut unknown_label = 0u64;
         let (train, tokens) = encoder.encode("text", "train.parquet", |length, target| {
             if symbols.as_ref().is_some_and(|known| !target.iter().all(|id| known.contains(id))) {
+                unknown_label += 1;
                 Some("unknown_label")
             } else if length > self.max_length + 1 {
                 Some("too_long")
@@ -100,7 +102,8 @@ impl Stage for Batch {
         let lost =
             if dropped > 0 { format!("; dropped {} of over {limit}", words::number(dropped)) } else { String::new() };
         let summary = format!("{}, {}{lost}", words::count(train, "pair"), words::count(tokens, "target token"));
-        Ok(Outcome::new(summary).metric("train", train).metric("dev", dev).metric("dropped", dropped))
+        let outcome = Outcome::new(summary).metric("train", train).metric("dev", dev).metric("dropped", dropped);
+        Ok(if has_trees { outcome.metric("unknown_label", unknown_label) } else { outcome })
     }
 }
 
@@ -117,7 +120,7 @@ impl Encoder<'_> {
         &mut self,
         input: &str,
         file: &str,
-        fault: impl Fn(usize, &[u32]) -> Option<&'static str>,
+        mut fault: impl FnMut(usize, &[u32]) -> Option<&'static str>,
     ) -> Result<(u64, usize)> {
         let table = TableReader::open(self.job.input(input), &["id", "source", "target", "weight"])?;
         let is_weighted = table.has("weight");

@@ -26,9 +26,11 @@ function training({ curves }) {
 function cleaning({ corpus, batch }) {
   const title = "What cleaning dropped";
   if (!corpus) return card(title, missing("corpus"));
-  const tooLong = batch?.dropped ?? 0;
-  const dropped = [...Object.entries(corpus.reasons), ["too many subwords", tooLong]].filter(([, count]) => count > 0);
-  const kept = [["train", corpus.train - tooLong], ["dev", corpus.dev], ["test", corpus.test]];
+  const unfit = batch?.dropped ?? 0;
+  const unknown = batch?.unknown_label ?? 0;
+  const reasons = { ...corpus.reasons, too_many_subwords: unfit - unknown, unknown_label: unknown };
+  const dropped = Object.entries(reasons).filter(([, count]) => count > 0);
+  const kept = [["train", corpus.train - unfit], ["dev", corpus.dev], ["test", corpus.test]];
   const all = corpus.train + corpus.dev + corpus.test + corpus.dropped;
   const line = (verb) => ([name, count]) => [`${verb} ${name.replaceAll("_", " ")}`, whole(count), `${((100 * count) / all).toFixed(2)}%`];
   const rows = [...kept.map(line("kept for")), ...dropped.map(line("dropped:"))];
