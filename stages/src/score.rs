@@ -53,9 +53,8 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     for name in score.extra.keys() {
         let is_taken =
             ["id", "set", "sets"].contains(&name.as_str()) || serde_json::from_value::<Metric>(json!(name)).is_ok();
-        let is_plain = name.chars().all(|mark| mark.is_alphanumeric() || "_-".contains(mark)) && !name.is_empty();
         SettingError::unless(
-            is_plain && !is_taken,
+            words::is_name(name) && !is_taken,
             &format!("extra.{name}"),
             "needs a plain name that is not yet taken",
         )?;

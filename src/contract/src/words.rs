@@ -13,6 +13,11 @@ pub fn suggest<T: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = T>) -
     }
 }
 
+/// Whether it is fit to name a step, a set or a variant, and so to be part of a path.
+pub fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|mark| mark.is_alphanumeric() || "_-".contains(mark))
+}
+
 /// `29,000`
 pub fn number(value: impl Display) -> String {
     let mut text = value.to_string();

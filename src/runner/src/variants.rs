@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::definition::Definition;
 use crate::pipeline::{Header, Identity};
-use crate::{Pipeline, graph, toml_tree};
+use crate::{Pipeline, toml_tree};
 
 const TABLE: &str = "variants";
 
@@ -45,7 +45,7 @@ impl Family {
             let path = format!("{TABLE}.{name}");
             match value {
                 _ if name == Self::BASE => return Err(base.error(&path, "this name stands for the pipeline itself")),
-                _ if !graph::is_name(&name) => {
+                _ if !words::is_name(&name) => {
                     return Err(base.error(&path, "a name has only letters, digits, `_` and `-`"));
                 }
                 Value::Object(tables) if !tables.contains_key(TABLE) => {

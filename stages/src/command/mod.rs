@@ -44,7 +44,6 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let Command { run, files, outputs, stdin, stdout, inputs } = &command;
     SettingError::unless(!run.is_empty(), "run", "names no program")?;
     SettingError::unless(!outputs.is_empty(), "outputs", "names no output")?;
-    let is_plain = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     let mut names = Vec::new();
     let tables = [
         ("inputs", inputs.iter().collect::<Vec<_>>()),
@@ -53,7 +52,7 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     ];
     for (table, name) in tables.into_iter().flat_map(|(table, own)| own.into_iter().map(move |name| (table, name))) {
         SettingError::unless(
-            is_plain(name),
+            words::is_name(name),
             &format!("{table}.{name}"),
             "a name has only letters, digits, `_` and `-`",
         )?;
@@ -63,7 +62,7 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     for (name, file) in outputs {
         let is_own = file != LOG && outputs.values().filter(|other| *other == file).count() == 1;
         let problem = format!("must be a plain file name that no other output has, and not {LOG}");
-        SettingError::unless(file.split('.').all(is_plain) && is_own, &format!("outputs.{name}"), problem)?;
+        SettingError::unless(file.split('.').all(words::is_name) && is_own, &format!("outputs.{name}"), problem)?;
     }
     for argument in run {
         let known = |name: &str| names.iter().any(|known| *known == name).then(OsString::new);

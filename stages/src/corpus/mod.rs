@@ -47,8 +47,7 @@ struct Corpus {
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let corpus: Corpus = settings.finish()?;
     for (setting, code) in [("source", &corpus.source), ("target", &corpus.target)] {
-        let plain = !code.is_empty() && code.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-        SettingError::unless(plain, setting, "expected a language code, such as `de` or `pt-BR`")?;
+        SettingError::unless(words::is_name(code), setting, "expected a language code, such as `de` or `pt-BR`")?;
     }
     if corpus.all_sets().next().is_none() {
         return Err(SettingError::new("train", "the corpus has no sets")
@@ -58,13 +57,10 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     corpus.clean.check(&corpus.languages())?;
     if corpus.has_trees() {
         corpus.clean.check_for_trees()?;
-    }
-    for placed in corpus.all_sets().filter(|_| corpus.has_trees()) {
-        SettingError::unless(
-            placed.set.tag.is_none(),
-            &placed.setting(),
-            "a `tag` would be a word that its tree lacks",
-        )?;
+        for placed in corpus.all_sets() {
+            let problem = "a `tag` would be a word that its tree lacks";
+            SettingError::unless(placed.set.tag.is_none(), &placed.setting(), problem)?;
+        }
     }
     for placed in corpus.all_sets().filter(|_| corpus.has_trees() || corpus.target == NO_TARGET) {
         let is_of_pairs = placed.set.synthetic.is_some() || placed.set.reverse;
