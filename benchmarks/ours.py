@@ -50,19 +50,22 @@ class Pipe:
         (self.work / "base.toml").write_text(BASE.format(source=source, target=target, tokens=self.base_tokens))
         return str(self.work / "base.toml")
 
-    def run(self, pipeline: str, options: Command, store: str = "store") -> tuple[dict[str, Any], int]:
+    def run(self, pipeline: str, options: Command, store: str = "store", ranks: int = 1) -> tuple[dict[str, Any], int]:
         """The last step's JSON, and the peak memory."""
         places: Command = ["--store", self.work / store, "--mirror", self.data, "--device", self.device]
-        finished = execute([self.binary, "run", pipeline, "--json", "--offline", *places, *options])
+        launcher: Command = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", ranks] if ranks > 1 else []
+        finished = execute([*launcher, self.binary, "run", pipeline, "--json", "--offline", *places, *options])
         return json.loads(finished.stdout)["steps"][-1], finished.peak_bytes
 
     def folder(self, pipeline: str, step: str) -> Path:
         return Path(self.run(pipeline, ["--until", step])[0]["path"])
 
-    def train(self, pipeline: str, updates: int, threads: int, store: str = "timing") -> Training:
+    def train(self, pipeline: str, updates: int, threads: int, store: str = "timing", ranks: int = 1) -> Training:
         self.run(pipeline, ["--until", "batch"], store)
         options: Command = ["--only", "train", "--force", "train", "--set", f"train.updates={updates}"]
-        step, peak_bytes = self.run(pipeline, [*options, "--threads", threads], store)
+        step, peak_bytes = self.run(pipeline, [*options, "--threads", threads], store, ranks)
+        if step["runtime"]["ranks"] != ranks:
+            raise SystemExit(f"{self.binary} was built without MPI")
         execute([self.binary, "gc", "--store", self.work / store, "--model", step["key"]])
         return Training(step["metrics"]["target_tokens_per_second"], peak_bytes, step)
 

@@ -126,19 +126,21 @@ class Benchmark:
         self.compare(name, "sentences/s", lambda: count / self.pipe.translate(model, text, own)[1], lambda: peer(best))
         report(f"  peer: {best}")
 
-    def scaling(self) -> None:
-        threads, updates = self.args.threads, self.args.tiny_updates // 2
+    def scaling(self, unit: str) -> None:
+        """One training on all cores, as threads or as ranks, against one on a single core."""
+        cores, updates = self.args.threads, self.args.tiny_updates
 
-        def speed(count: int, store: int = 0) -> float:
-            return self.pipe.train("multi30k", updates, count, f"timing-{store}").tokens_per_second
+        def speed(threads: int = 1, ranks: int = 1, store: int = 0) -> float:
+            return self.pipe.train("multi30k", updates, threads, f"timing-{store}", ranks).tokens_per_second
 
         shared, apart = [], []
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(cores) as pool:
             for _ in range(self.args.rounds):
-                alone = speed(1)
-                shared.append(speed(threads) / alone)
-                apart.append(sum(pool.map(lambda store: speed(1, store), range(threads))) / alone)
-        report(f"{threads} threads against one: {spread(shared)}; independent runs together: {spread(apart)}")
+                alone = speed()
+                shared.append(speed(**{unit: cores}) / alone)
+                apart.append(sum(pool.map(lambda store: speed(store=store), range(cores))) / alone)
+        share = spread([one / other for one, other in zip(shared, apart, strict=True)])
+        report(f"{cores} {unit} against one: {spread(shared)}; independent runs: {spread(apart)}; of those: {share}")
 
     def start(self) -> None:
         model, line = self.pipe.folder(self.pipe.base_pipeline(), "train"), self.news().split("\n")[0] + "\n"
@@ -152,7 +154,7 @@ def parse_args() -> argparse.Namespace:
     target = Path(os.environ.get("CARGO_TARGET_DIR", machine.HERE.parent / "target"))
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("data", type=Path, help="a folder with multi30k/, europarl-20k/ and newstest/")
-    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="what to measure")
+    parser.add_argument("--parts", nargs="*", choices=[*PARTS, "ranks"], default=PARTS, help="`ranks` needs MPI")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="passed to pipe and to the peers")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for each side")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets")
@@ -188,8 +190,8 @@ def main() -> None:
                 benchmark.training(shape)
             case ["decode", shape]:
                 benchmark.decoding(shape)
-            case ["threads"]:
-                benchmark.scaling()
+            case ["threads" | "ranks"]:
+                benchmark.scaling(part)
             case _:
                 benchmark.start()
 

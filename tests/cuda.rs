@@ -152,3 +152,16 @@ fn a_cpu_build_says_once_that_the_machine_has_a_card() {
     assert!(!project.straight("--device cpu").stderr.contains("NVIDIA"));
     assert!(project.pipe("doctor").ok().stdout.contains("NVIDIA H100, but"));
 }
+
+#[test]
+fn several_cards_share_a_training_without_a_launcher_and_another_number_resumes_it() {
+    let (mut project, options) = (project(), "train.precision=f32 train.dropout=0.3");
+    project.variables.insert("SIMULATED_CARDS", "3".into());
+    for (cards, ranks, updates) in [("0,1,2", 3, 3), ("2,0", 2, 6)] {
+        let report = project.run(&format!("--until train {options} train.updates={updates} --device cuda:{cards}"));
+        assert_eq!((report.updates_run(), &report.step("train")["runtime"]["ranks"]), (3, &ranks.into()));
+    }
+    assert_follows_the_cpu(&project, options, 1e-4);
+    project.try_run("--device cuda:0,3").exits(2, &["no card 3"]);
+    project.try_run("--device cuda:1,1").exits(2, &["named twice"]);
+}

@@ -1,8 +1,9 @@
-//! Drives the real `pipe`. Ignored tests are slow, or need `../shared` or Python; CI runs them too.
+//! Drives the real `pipe`. Ignored tests are slow, or need `../shared`, Python or Slurm; CI runs them too.
 
 mod adapting;
 mod cache;
 mod cleaning;
+mod cluster;
 mod compare;
 mod corpus;
 mod cuda;
@@ -18,6 +19,8 @@ mod init;
 mod inspect;
 mod lineage;
 mod manual;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod parsing;
 mod pipelines;
 mod processes;

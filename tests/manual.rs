@@ -3,12 +3,21 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Command;
 
 use crate::harness::*;
 
-const GUIDES: [&str; 9] =
-    ["corpus", "paper", "parsing", "experiments", "adapting", "programs", "deployment", "commands", "pipelines"];
+const GUIDES: [&str; 10] = [
+    "corpus",
+    "paper",
+    "parsing",
+    "experiments",
+    "cluster",
+    "adapting",
+    "programs",
+    "deployment",
+    "commands",
+    "pipelines",
+];
 
 fn page(name: &str) -> String {
     fs::read_to_string(own(name)).unwrap()
@@ -94,15 +103,15 @@ fn with_readers_files() -> Project {
 }
 
 #[test]
-#[ignore = "needs ../shared, and Python with pyarrow"]
+#[ignore = "needs ../shared, Slurm, and Python with pyarrow"]
 fn real_data_stands_in_for_every_command_of_the_guides() {
-    let ((_server, moved), project) = (crate::real_data::wmt14_stand_in("de"), with_readers_files());
+    let ((_server, moved), project) = (crate::real_data::wmt14_stand_in("de"), Cluster::new(with_readers_files(), ""));
     let wrapper = r#"#!/bin/bash
         set -f +B
         more=()
         [[ $1 =~ ^(run|plan|path|inspect|compare|report|export)$ && " $* " != *" --smoke "* ]] && more+=(--smoke)
-        [[ $2 == wmt14* ]] && more+=($MOVED)
-        [[ $2 != wmt14* && $1 == run ]] && more+=(--offline)
+        [[ $1 != status && $1 != cancel && $2 =~ ^(wmt14|table3) ]] && more+=($MOVED)
+        [[ ! $2 =~ ^(wmt14|table3) && $1 == run ]] && more+=(--offline)
         exec "$PIPE" "$@" "${more[@]}""#;
     project.write("bin/pipe", wrapper);
     fs::set_permissions(project.path("bin/pipe"), fs::Permissions::from_mode(0o755)).unwrap();
@@ -111,23 +120,21 @@ fn real_data_stands_in_for_every_command_of_the_guides() {
     let path =
         std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())))
             .unwrap();
-    let (model, mut count) = (project.command(""), 0);
+    let mut count = 0;
     for name in GUIDES.iter().map(|guide| format!("docs/{guide}.md")).chain(["README.md".to_owned()]) {
         let text = page(&name);
         drop(fs::remove_file(project.path("pipelines/mine.toml")));
         write_files(&project, &text);
         for (_, script) in blocks(&text).filter(|(language, script)| *language == "sh" && !script.starts_with("cargo"))
         {
-            let mut shell = Command::new("bash");
-            for (unset, _) in model.get_envs() {
-                shell.env_remove(unset);
-            }
+            let mut shell = project.program("bash");
             shell
                 .env("PATH", &path)
-                .env("PIPE", model.get_program())
+                .env("PIPE", env!("CARGO_BIN_EXE_pipe"))
                 .env("MOVED", expand(&moved))
                 .env("PIPE_MIRROR", shared("data"));
-            Answer::of(shell.args(["-euo", "pipefail", "-c", script]).current_dir(project.path(""))).ok();
+            Answer::of(shell.args(["-euo", "pipefail", "-c", script])).ok();
+            project.drain();
             count += 1;
         }
     }

@@ -7,28 +7,19 @@ use pipe_contract::{Digest, Random};
 
 use crate::harness::*;
 
-const ENDLESS: &str = "train.updates=10000000 train.checkpoint_every=1000000";
-
-/// The update of the newest snapshot on the shelf.
-fn saved(project: &Project) -> u64 {
-    let entries = [project.shelved("state-"), project.shelved("final-")].concat();
-    let update = |entry: &std::path::PathBuf| entry.file_name()?.to_str()?.split('-').nth(1)?.parse().ok();
-    entries.iter().filter_map(update).max().unwrap_or(0)
-}
-
 #[test]
 fn each_signal_saves_and_the_next_run_goes_on_exactly() {
     let project = Project::new();
     for signal in ["INT", "TERM", "USR1"] {
-        let (before, live) = (saved(&project), project.start(ENDLESS));
+        let (before, live) = (project.saved(), project.start(ENDLESS));
         live.wait_for("train    running");
         std::thread::sleep(Duration::from_millis(100));
         live.signal(signal);
         live.finish().exits(75, &["run the same command"]);
-        assert!(saved(&project) > before);
+        assert!(project.saved() > before);
     }
     assert!(project.pipe("runs").ok().stdout.contains("interrupted"));
-    let rest = format!("{ENDLESS} train.updates={}", saved(&project) + 9);
+    let rest = format!("{ENDLESS} train.updates={}", project.saved() + 9);
     let resumed = project.run(&rest);
     assert_eq!(resumed.updates_run(), 9);
     resumed.assert_same_as(&project.straight(&rest));
@@ -58,7 +49,7 @@ fn a_live_training_can_be_inspected_used_and_cleaned_around() {
     let project = Project::new();
     let options = format!("{ENDLESS} train.snapshot_minutes=0.002");
     let live = project.start(&options);
-    live.wait_until(|| saved(&project) > 0);
+    live.wait_until(|| project.saved() > 0);
     // Held still, it keeps its locks, and its snapshots stay for as long as the test takes.
     live.signal("STOP");
     assert!(project.sql(&format!("train {options}"), "SELECT COUNT(*) AS n FROM metrics")[0]["n"].as_u64() > Some(0));
@@ -71,13 +62,13 @@ fn a_live_training_can_be_inspected_used_and_cleaned_around() {
     live.signal("CONT");
     assert_eq!(project.pipe("gc --json").ok().json()["freed_bytes"], 0);
     project.pipe("verify").ok();
-    let before = saved(&project);
-    live.wait_until(|| saved(&project) > before);
+    let before = project.saved();
+    live.wait_until(|| project.saved() > before);
     live.kill();
     assert!(project.pipe("runs").ok().stdout.contains("killed"));
     let swept = project.pipe("gc --json").ok().json();
     assert!(swept["freed_bytes"].as_u64() > Some(0) && swept["unused_models"].as_array().unwrap().is_empty());
-    assert!(saved(&project) > before && list(&project.path("artifacts/tmp")).is_empty());
+    assert!(project.saved() > before && list(&project.path("artifacts/tmp")).is_empty());
 }
 
 #[test]
@@ -85,9 +76,9 @@ fn ten_runs_wait_for_one_and_take_over_when_it_is_killed() {
     let project = Project::new();
     project.edit("tiny.toml", "checkpoint_every = 5", "checkpoint_every = 1000000");
     let holder = project.start("train.updates=10000000 train.snapshot_minutes=0.001");
-    holder.wait_until(|| saved(&project) > 0);
+    holder.wait_until(|| project.saved() > 0);
     holder.signal("STOP");
-    let options = format!("train.updates={}", saved(&project) + 50);
+    let options = format!("train.updates={}", project.saved() + 50);
     let others: Vec<_> = (0..9).map(|_| project.start(&options)).collect();
     others.iter().for_each(|other| other.wait_for(&format!("waiting for process {}", holder.id())));
     holder.kill();
@@ -130,9 +121,9 @@ fn an_interrupted_forced_run_goes_on() {
     let options = "--until train train.updates=1500 train.checkpoint_every=500 train.snapshot_minutes=0.001";
     let first = project.run(options);
     let live = project.start(&format!("{options} --force train"));
-    live.wait_until(|| (1..1000).contains(&saved(&project)));
+    live.wait_until(|| (1..1000).contains(&project.saved()));
     live.kill();
-    let (done, resumed) = (saved(&project), project.run(&format!("{options} --force train")));
+    let (done, resumed) = (project.saved(), project.run(&format!("{options} --force train")));
     assert_eq!((resumed.updates_run(), resumed.folder("train")), (1500 - done, first.folder("train")));
     assert_eq!(project.plan(&format!("{options} --force train")).step("train")["status"], "run");
 }
@@ -144,20 +135,20 @@ fn kill_at_random(kills: usize) -> usize {
     let (start, straight) = (Instant::now(), project.straight(options));
     let (whole, mut killed, mut resumable) = (start.elapsed(), 0, 0);
     while killed < kills {
-        let (before, live) = (saved(&project), project.start(options));
+        let (before, live) = (project.saved(), project.start(options));
         std::thread::sleep(whole.mul_f64(0.6 * random.unit()));
         let answer = live.kill();
         project.pipe("verify").ok();
-        assert!(saved(&project) >= before);
+        assert!(project.saved() >= before);
         if let Some(from) = answer.stderr.split("goes on from update ").nth(1) {
             assert_eq!(from.split(':').next().unwrap().parse(), Ok(before));
         }
         if answer.code.is_none() {
             killed += 1;
-            resumable += usize::from((1..60).contains(&saved(&project)));
+            resumable += usize::from((1..60).contains(&project.saved()));
         }
         if answer.code.is_some() || killed == kills || random.below(4) == 0 {
-            let (left, last) = (60 - saved(&project), project.run(options));
+            let (left, last) = (60 - project.saved(), project.run(options));
             assert_eq!(last.updates_run(), left);
             last.assert_same_as(&straight);
             std::fs::remove_dir_all(project.path("artifacts")).unwrap();

@@ -3,7 +3,8 @@ use pipe_contract::{Device, Error, Result, words};
 use pipe_model::{Card, CpuPath, Precision, Properties, Runtime, Verdict, unused_card};
 use serde_json::{Value, json};
 
-use super::options::{Place, Places};
+use super::hardware::Place;
+use super::options::Places;
 use crate::screen;
 
 /// Describe the machine, and check each kernel against the portable engine

@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
 use pipe_contract::{Digest, Error, Result, words};
+use pipe_runner::cluster::Submissions;
 use pipe_store::{Run, Store, Sweep};
 use serde_json::{Value, json};
 
@@ -29,7 +30,8 @@ impl Gc {
         for name in &self.models {
             models.extend(named_models(&store, &runs, name)?);
         }
-        let sweep = if self.dry_run || !store.exists() { store.survey(&models)? } else { store.collect(&models)? };
+        let clean = if self.dry_run || !store.exists() { Store::survey } else { Store::collect };
+        let sweep = clean(&store, &models, &Submissions::in_use(&store)?)?;
         let mut sizes = BTreeMap::<&str, [u64; 2]>::new();
         for (column, items) in [&sweep.removed, &sweep.kept].into_iter().enumerate() {
             items.iter().for_each(|item| sizes.entry(&item.step).or_default()[column] += item.bytes);

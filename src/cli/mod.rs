@@ -1,11 +1,15 @@
 //! One file for each command.
 
+mod cancel;
 mod compare;
+mod crew;
 mod doctor;
 mod export;
 mod gc;
+mod hardware;
 mod init;
 mod inspect;
+mod job;
 mod list;
 mod manual;
 mod options;
@@ -18,6 +22,8 @@ mod run;
 mod runs;
 mod score;
 mod standing;
+mod status;
+mod submit;
 mod translate;
 mod verify;
 
@@ -40,6 +46,8 @@ pub struct Command {
 enum Action {
     Run(run::Run),
     Plan(plan::Plan),
+    Status(status::Status),
+    Cancel(cancel::Cancel),
     Init(init::Init),
     List(list::List),
     Runs(runs::Runs),
@@ -56,6 +64,8 @@ enum Action {
     Verify(verify::Verify),
     Doctor(doctor::Doctor),
     Manual(manual::Manual),
+    #[command(hide = true)]
+    Job(job::Job),
 }
 
 impl Command {
@@ -64,6 +74,9 @@ impl Command {
         match self.action {
             Action::Run(command) => command.run(places),
             Action::Plan(command) => command.run(places),
+            Action::Status(command) => command.run(places),
+            Action::Cancel(command) => command.run(places),
+            Action::Job(command) => command.run(places),
             Action::Init(command) => command.run(),
             Action::List(command) => command.run(),
             Action::Runs(command) => command.run(places),

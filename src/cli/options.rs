@@ -2,16 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use clap::{Args, ValueEnum};
-use pipe_contract::{Device, Engine, Error, Machine, Result};
-use pipe_model::{Card, CpuPath, Precision, Runtime, Translator};
+use pipe_contract::Result;
 use pipe_runner::{Catalogue, Family, Pipeline, Selection};
 use pipe_store::Store;
 use pipe_text::{Evalb, Metric, Scorer, Tokenize};
 use serde::de::DeserializeOwned;
-
-use crate::screen;
 
 macro_rules! built_in {
     ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),*] };
@@ -73,7 +70,7 @@ impl Places {
     }
 }
 
-#[derive(Args)]
+#[derive(Debug, Args)]
 pub struct Which {
     /// A .toml file, a name in ./pipelines, a built-in name, a pin, or an id from `pipe runs`
     pub pipeline: String,
@@ -98,7 +95,7 @@ pub fn seed() -> RangedU64ValueParser<u64> {
     RangedU64ValueParser::new().range(..=i64::MAX as u64)
 }
 
-#[derive(Args)]
+#[derive(Debug, Args)]
 pub struct Members {
     /// Only these variants; `base` is the pipeline without one [default: all]
     #[arg(long = "variant", value_name = "NAME", value_delimiter = ',')]
@@ -173,7 +170,7 @@ impl Scoring {
     }
 }
 
-#[derive(Args)]
+#[derive(Debug, Args)]
 pub struct Steps {
     /// Only this step and what it needs
     #[arg(long, value_name = "STEP", conflicts_with = "only")]
@@ -189,84 +186,5 @@ pub struct Steps {
 impl Steps {
     pub fn selection(&self) -> Selection {
         Selection { until: [&self.until[..], &self.only].concat(), force: self.force.clone(), ..Selection::default() }
-    }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum EngineName {
-    /// Our own kernels
-    Fused,
-    /// Stock candle: slow, and the reference for the other
-    Portable,
-}
-
-#[derive(Args)]
-pub struct Place {
-    /// Where to compute: auto, cpu, cuda or cuda:N
-    #[arg(long, default_value = "auto")]
-    device: String,
-}
-
-impl Place {
-    pub fn device(&self) -> Result<Device> {
-        let ordinal = self.device.strip_prefix("cuda:").and_then(|number| number.parse().ok());
-        match (self.device.as_str(), ordinal) {
-            ("auto", _) => Ok(Device::Auto),
-            ("cpu", _) => Ok(Device::Cpu),
-            ("cuda", _) | (_, Some(_)) => Ok(Device::Cuda(ordinal.unwrap_or(0))),
-            (other, _) => Err(Error::usage(format!("--device {other}: there is no such device"))
-                .remedy("use `auto`, `cpu`, `cuda`, or `cuda:N` for card N")),
-        }
-    }
-}
-
-/// None of these enters a key.
-#[derive(Args)]
-pub struct Hardware {
-    #[command(flatten)]
-    place: Place,
-    /// How many threads compute [default: every core]
-    #[arg(long, value_name = "N", value_parser = count())]
-    threads: Option<usize>,
-    /// What computes
-    #[arg(long, default_value = "fused")]
-    engine: EngineName,
-    /// Never use the network
-    #[arg(long)]
-    offline: bool,
-}
-
-impl Hardware {
-    pub fn machine(&self) -> Result<Machine> {
-        // A wrong PIPE_CPU_PATH or a missing card should show now, and not after the download.
-        let (device, _) = (self.place.device()?, CpuPath::chosen()?);
-        if let Device::Cuda(ordinal) = device {
-            Card::open(ordinal).map_err(|error| error.within(format_args!("--device {}", self.place.device)))?;
-        }
-        let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        pipe_stages::use_threads(threads)?;
-        let engine = if matches!(self.engine, EngineName::Fused) { Engine::Fused } else { Engine::Portable };
-        Ok(Machine { threads, device, engine, mirror: None, offline: self.offline, tensorboard: None })
-    }
-}
-
-#[derive(Args)]
-pub struct Model {
-    /// A folder with model.safetensors, tokenizer.json and config.json; repeat it for an ensemble
-    #[arg(long, value_name = "DIR", required = true)]
-    model: Vec<PathBuf>,
-    /// What matrix products multiply
-    #[arg(long, default_value = "f32", value_parser = one_of::<Precision>(&["f32", "bf16", "int8"]))]
-    precision: Precision,
-    #[command(flatten)]
-    hardware: Hardware,
-}
-
-impl Model {
-    /// With the number of threads that it runs on.
-    pub fn open(&self) -> Result<(Translator, usize)> {
-        let machine = self.hardware.machine()?;
-        let runtime = Runtime::new(&machine, Some(self.precision), &screen::Warnings)?;
-        Ok((Translator::open(&self.model, &runtime)?, machine.threads))
     }
 }

@@ -6,7 +6,8 @@ use pipe_runner::{Pipeline, Planner, Reason, Selection, State};
 use pipe_store::Store;
 use serde_json::{Value, json};
 
-use super::options::{Hardware, Members, Places, Steps, Which};
+use super::hardware::Hardware;
+use super::options::{Members, Places, Steps, Which};
 use crate::screen;
 
 /// Show what would run and why; run nothing

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use pipe_contract::Result;
 
-use super::options::Model;
+use super::hardware::Model;
 use crate::screen;
 
 const WINDOW: usize = 8192;

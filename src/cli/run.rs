@@ -1,12 +1,16 @@
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use pipe_contract::{Error, ErrorKind, Machine, Result, words};
+use pipe_ranks::Launcher;
 use pipe_runner::{Execution, Pipeline, RunReport, Status, StepReport};
 use pipe_store::{Presence, Store};
 use serde_json::{Value, json};
 
-use super::options::{Hardware, Members, Places, Steps, Which, count};
+use super::crew::Crew;
+use super::hardware::Hardware;
+use super::options::{Members, Places, Steps, Which, count};
 use crate::{screen, signals};
 
 /// Run what is not cached, and end with the scores and the model's folder
@@ -15,45 +19,74 @@ pub struct Run {
     #[command(flatten)]
     which: Which,
     #[command(flatten)]
-    steps: Steps,
+    pub steps: Steps,
     #[command(flatten)]
     members: Members,
     /// Run up to N independent steps side by side; they share the threads
     #[arg(long, value_name = "N", default_value = "1", value_parser = count())]
     jobs: usize,
+    /// Where steps run
+    #[arg(long, default_value = "local")]
+    executor: Executor,
+    /// With --executor slurm: the CUDA build of pipe, for the steps that have GPUs [default: this program]
+    #[arg(long, value_name = "FILE")]
+    pub gpu_program: Option<PathBuf>,
     /// Also write each training's curves as TensorBoard event files below this folder
     #[arg(long, value_name = "DIR")]
-    tensorboard: Option<PathBuf>,
+    pub tensorboard: Option<PathBuf>,
     /// Print one JSON document, with each step's status, key, folder and metrics
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
-    hardware: Hardware,
+    pub hardware: Hardware,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Executor {
+    /// In this process
+    Local,
+    /// As jobs, which `pipe status` shows and `pipe cancel` ends
+    Slurm,
 }
 
 impl Run {
-    /// Variants and seeds run one after another, and each finds the steps that it shares cached.
     pub fn run(self, places: &Places) -> Result<()> {
-        let (stop, store) = (signals::stop_flag()?, places.store()?);
-        let (pipelines, mut selection) = (self.members.of(&self.which.load(&store)?)?, self.steps.selection());
+        let stop = signals::stop_flag()?;
+        if self.executor == Executor::Slurm {
+            return super::submit::submit(&self, places, &stop);
+        }
+        let work = format!("{:?}", (&self.which, &self.members, &self.steps));
+        let Some(crew) = Crew::gather(&self.hardware, Launcher::find(), &work, &stop)? else { return Ok(()) };
+        let machine =
+            Machine { mirror: places.mirror(), tensorboard: self.tensorboard.clone(), ..crew.machine.clone() };
+        self.run_here(&places.store()?, &machine, &stop)
+    }
+
+    pub fn pipelines(&self, store: &Store) -> Result<Vec<Pipeline>> {
+        let (pipelines, selection) = (self.members.of(&self.which.load(store)?)?, self.steps.selection());
         for pipeline in &pipelines {
             selection.until.iter().chain(&selection.force).try_for_each(|step| pipeline.position(step).map(drop))?;
         }
-        let machine =
-            Machine { mirror: places.mirror(), tensorboard: self.tensorboard.clone(), ..self.hardware.machine()? };
         pipelines[0].notice().inspect(|notice| screen::message(words::printable(notice)));
+        Ok(pipelines)
+    }
+
+    /// Variants and seeds run one after another, and each finds the steps that it shares cached.
+    fn run_here(&self, store: &Store, machine: &Machine, stop: &AtomicBool) -> Result<()> {
+        let (pipelines, mut selection) = (self.pipelines(store)?, self.steps.selection());
         let (mut ids, mut steps, mut errors, several) = (Vec::new(), Vec::new(), Vec::new(), pipelines.len() > 1);
         for pipeline in &pipelines {
             let label = several.then(|| pipeline.label());
             label.iter().for_each(|label| screen::message(format_args!("== {label}")));
             let execution = Execution {
                 pipeline,
-                store: &store,
+                store,
                 selection: selection.clone(),
+                part_of: None,
                 only: !self.steps.only.is_empty(),
                 machine: machine.clone(),
                 jobs: self.jobs,
-                stop: &stop,
+                stop,
                 observer: &screen::Steps::new(pipeline),
             };
             let placed = |error: Error| if several { error.within(pipeline.label()) } else { error };
@@ -73,9 +106,9 @@ impl Run {
             }
             if !self.json {
                 label.iter().try_for_each(|label| screen::data(format_args!("{label}:")))?;
-                show_results(pipeline, &report, &store)?;
+                show_results(pipeline, &report, store)?;
             }
-            steps.extend(report.steps.values().map(|step| step_json(pipeline, &report.id, step, &store)));
+            steps.extend(report.steps.values().map(|step| step_json(pipeline, &report.id, step, store)));
             for step in report.steps.values() {
                 match &step.status {
                     Status::Ran(_) => drop(selection.fresh.insert(step.key)),
@@ -97,7 +130,7 @@ impl Run {
     }
 }
 
-fn step_json(pipeline: &Pipeline, id: &str, report: &StepReport, store: &Store) -> Value {
+pub fn step_json(pipeline: &Pipeline, id: &str, report: &StepReport, store: &Store) -> Value {
     let mut step = json!({
         "name": report.step.name, "stage": report.step.kind.name, "run": id,
         "variant": pipeline.variant(), "seed": pipeline.seed(),

@@ -1,5 +1,6 @@
 use clap::Args;
 use pipe_contract::Result;
+use pipe_runner::is_pipeline_file;
 use pipe_store::Run;
 use serde_json::{Value, json};
 
@@ -19,8 +20,7 @@ pub struct Runs {
 impl Runs {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
-        let name =
-            self.pipeline.as_deref().map(|given| given.rsplit('/').next().unwrap_or(given).trim_end_matches(".toml"));
+        let name = self.pipeline.as_deref().map(pipeline_name);
         let (pins, mut runs, mut rows) = (store.pins()?, Vec::new(), Vec::new());
         for run in store.runs()? {
             let pinned: Vec<_> = pins.iter().filter(|pin| pin.run.id == run.id).map(|pin| pin.name.as_str()).collect();
@@ -51,6 +51,12 @@ impl Runs {
             )),
         }
     }
+}
+
+/// As the history has it, also of a file that is gone.
+pub fn pipeline_name(given: &str) -> &str {
+    let file = given.rsplit('/').next().unwrap_or(given);
+    if is_pipeline_file(file) { &file[..file.len() - ".toml".len()] } else { file }
 }
 
 /// `multi30k:one_head, seed 2`

@@ -7,7 +7,8 @@ use pipe_contract::{Error, Result};
 use pipe_formats::{Line, Lines};
 use pipe_model::{LengthPenalty, Search, Stop, Translation};
 
-use super::options::{Model, one_of};
+use super::hardware::Model;
+use super::options::one_of;
 use crate::screen;
 
 /// Lines a thread that are sorted by length together. It bounds the memory, whatever the input's size.

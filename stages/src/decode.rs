@@ -98,9 +98,9 @@ impl Stage for Decode {
         let has_more = rows.more_references.iter().any(|more| !more.is_empty());
         let columns = schemas::with(schemas::TRANSLATIONS, schemas::MORE_REFERENCES, has_more);
         let mut table = TableWriter::create(&job.output.join(TABLE), &columns)?;
-        // So that a table which is copied elsewhere still says how it was searched.
         let search =
             if self.search.sample.is_some() { "sampled".to_owned() } else { format!("beam {}", self.search.beam) };
+        // So that a table which is copied elsewhere still says how it was searched.
         table.annotate("beam", self.search.sample.map_or(self.search.beam, |_| 1).to_string());
         let n_best =
             self.search.n_best.map(|_| TableWriter::create(&job.output.join("n_best.parquet"), schemas::N_BEST));

@@ -48,13 +48,12 @@ impl Stage for Pretrained {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let mut parameters = 0;
-        for (name, LocalFile { setting, written, .. }) in ModelFolder::FILES.iter().zip(self.local_files()) {
-            let (original, copy) = (job.one_local_file(&setting, &written)?, job.output.join(name));
-            if parameters == 0 {
-                let model = ModelFolder::open(original.parent().unwrap_or(original))?;
-                parameters = model.subwords().map(|_| model.config.parameters())?;
-            }
+        let find = |LocalFile { setting, written, .. }| job.one_local_file(&setting, &written);
+        let originals: Vec<_> = self.local_files().into_iter().map(find).collect::<Result<_>>()?;
+        let model = ModelFolder::open(originals[0].parent().unwrap_or(originals[0]))?;
+        let parameters = model.subwords().map(|_| model.config.parameters())?;
+        for (name, original) in ModelFolder::FILES.iter().zip(originals) {
+            let copy = job.output.join(name);
             // Not a link, since the store makes its files read-only.
             fs::copy(original, &copy).writing(&copy)?;
         }

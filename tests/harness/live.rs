@@ -1,3 +1,4 @@
+use std::fmt::Display;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
@@ -41,7 +42,7 @@ impl Live {
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.id())]).status().unwrap().success());
+        signal(self.id(), name);
     }
 
     pub fn kill(mut self) -> Answer {
@@ -55,6 +56,10 @@ impl Live {
         output.stderr = self.stderr.lock().unwrap().clone().into_bytes();
         Answer::new("a live command", output)
     }
+}
+
+pub fn signal(process: impl Display, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {process}")]).status().unwrap().success());
 }
 
 impl Drop for Live {

@@ -2,9 +2,11 @@
 
 mod answer;
 mod live;
+mod process;
 mod server;
 #[path = "../../src/ops/src/tests/simulator.rs"]
 mod simulator;
+mod slurm;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -20,7 +22,10 @@ use serde_json::Value;
 
 pub use answer::{Answer, Report};
 pub use live::Live;
+#[cfg(feature = "mpi")]
+pub use process::Process;
 pub use server::{Reply, Server};
+pub use slurm::{Cluster, log};
 
 /// An epoch is 6 updates.
 pub const TINY: &str = r#"
@@ -55,6 +60,7 @@ extra_length = 2
 
 pub const ALL: [&str; 7] = ["corpus", "bpe", "batch", "train", "average", "decode", "score"];
 pub const NONE: [&str; 0] = [];
+pub const ENDLESS: &str = "train.updates=10000000 train.checkpoint_every=1000000";
 
 pub struct Project {
     folder: tempfile::TempDir,
@@ -121,8 +127,14 @@ impl Project {
 
     /// The words of `line` are the arguments.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pipe"));
-        command.args(line.split_whitespace()).current_dir(self.folder.path());
+        let mut command = self.program(env!("CARGO_BIN_EXE_pipe"));
+        command.args(line.split_whitespace());
+        command
+    }
+
+    pub fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.current_dir(self.folder.path());
         for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
             command.env_remove(proxy).env_remove(proxy.to_uppercase());
         }
@@ -176,6 +188,13 @@ impl Project {
     pub fn shelved(&self, prefix: &str) -> Vec<PathBuf> {
         let entries = list(&self.path("artifacts/shelves")).into_iter().flat_map(|shelf| list(&shelf));
         entries.filter(|entry| entry.file_name().unwrap().to_str().unwrap().starts_with(prefix)).collect()
+    }
+
+    /// The update of the newest snapshot on the shelf.
+    pub fn saved(&self) -> u64 {
+        let entries = [self.shelved("state-"), self.shelved("final-")].concat();
+        let update = |entry: &PathBuf| entry.file_name()?.to_str()?.split('-').nth(1)?.parse().ok();
+        entries.iter().filter_map(update).max().unwrap_or(0)
     }
 }
 

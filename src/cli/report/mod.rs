@@ -5,7 +5,6 @@ mod html;
 mod paper;
 mod quality;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -15,7 +14,8 @@ use pipe_stages::{Translated, insight};
 use pipe_store::Store;
 use serde_json::{Value, json};
 
-use super::options::{Hardware, Member, Places, Which};
+use super::hardware::Hardware;
+use super::options::{Member, Places, Which};
 use super::standing::Standing;
 use crate::screen;
 
@@ -49,12 +49,13 @@ impl Report {
         if path == Path::new("-") {
             return screen::data(page);
         }
-        std::fs::File::create(&path).and_then(|mut file| file.write_all(page.as_bytes())).writing(&path)?;
+        std::fs::write(&path, page).writing(&path)?;
         screen::data(path.display())
     }
 
     fn document(&self, family: &Family, pipeline: &Pipeline, store: &Store) -> Result<Value> {
-        let (machine, standing) = (self.hardware.machine()?, Standing::of(pipeline, store, self.step.as_deref())?);
+        let machine = self.hardware.machine(self.hardware.place.device()?)?;
+        let standing = Standing::of(pipeline, store, self.step.as_deref())?;
         let translations = standing.folder("decode").map(|folder| folder.join("translations.parquet"));
         let translated = translations.as_deref().map(Translated::read).transpose()?;
         let scoring = standing.step("score").and_then(|step| pipe_stages::scoring_of(step.kind, &*step.stage));

@@ -25,6 +25,9 @@ pub struct Error {
 }
 
 impl Error {
+    /// `EX_TEMPFAIL`: run the same command again.
+    pub const INTERRUPTED: u8 = 75;
+
     pub fn usage(message: impl Display) -> Self {
         Self { kind: ErrorKind::Usage, message: message.to_string(), remedy: None }
     }
@@ -40,6 +43,19 @@ impl Error {
 
     pub fn interrupted(message: impl Display) -> Self {
         Self { kind: ErrorKind::Interrupted, ..Self::usage(message) }.remedy("run the same command to go on")
+    }
+
+    /// For a panic.
+    pub fn own_fault() -> Self {
+        Self::failure("stopped by a fault in pipe itself").remedy("please report it")
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self.kind {
+            ErrorKind::Usage => 2,
+            ErrorKind::Interrupted => Self::INTERRUPTED,
+            ErrorKind::OutOfMemory | ErrorKind::Failure => 1,
+        }
     }
 
     /// A file that was written by a later release.

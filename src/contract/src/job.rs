@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Error, OnPath, Result, Shelf, words};
+use crate::{Error, OnPath, Result, Shelf, Team, words};
 
 pub type Metrics = Map<String, Value>;
 
@@ -20,6 +21,8 @@ pub struct Machine {
     pub offline: bool,
     /// Where a training also writes its curves.
     pub tensorboard: Option<PathBuf>,
+    /// Set if other ranks take part in each training.
+    pub team: Option<Arc<Team>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,10 +1,19 @@
 use std::fmt::Display;
 
+use schemars::JsonSchema;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde::{Serialize, forward_to_deserialize_any};
 use serde_json::{Map, Value};
 
 use crate::words::suggest;
+
+// Only tells the schema of a setting that `false` turns off.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+pub enum OrOff<T> {
+    On(T),
+    Off(bool),
+}
 
 /// A mistake in one setting. The runner adds the step, the file and the line.
 #[derive(Debug)]

@@ -37,6 +37,16 @@ pub trait Stage: Send + Sync {
         false
     }
 
+    /// Whether several ranks can share its work.
+    fn uses_ranks(&self) -> bool {
+        false
+    }
+
+    /// Whether it needs the network, which a cluster's nodes often lack.
+    fn uses_network(&self) -> bool {
+        false
+    }
+
     /// Whether it has a setting `seed`, which `--seeds` varies.
     fn is_seeded(&self) -> bool {
         false

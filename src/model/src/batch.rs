@@ -1,3 +1,4 @@
+use std::mem::replace;
 use std::ops::Range;
 
 use pipe_contract::Result;
@@ -12,9 +13,12 @@ pub struct Pair<'a> {
     pub target: &'a [u32],
 }
 
-/// The pairs of one update, in pieces that each go through the network at once.
+/// One rank's share of an update's pairs, in pieces that each go through the network at once.
 pub struct Batch {
     pub(crate) pieces: Vec<Piece>,
+    target_tokens: usize,
+    /// For the other ranks: the size of a piece, and then each side's length and ids.
+    pub(crate) rows: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -49,14 +53,55 @@ impl Piece {
     }
 }
 
+fn size(pair: &Pair) -> usize {
+    pair.source.len().max(pair.target.len()) + 1
+}
+
+/// The places of the pairs of one of several ranks. Each has about as many tokens.
+fn share_of(pairs: &[Pair], (rank, ranks): (usize, usize)) -> Range<usize> {
+    let total: usize = pairs.iter().map(size).sum();
+    let start = |rank: usize| {
+        let middles = pairs.iter().map(size).scan(0, |before, size| Some(replace(before, *before + size) + size / 2));
+        middles.take_while(|middle| middle * ranks < total * rank).count()
+    };
+    start(rank)..start(rank + 1)
+}
+
 impl Batch {
     /// Makes pieces of even size, each of about `piece_tokens` tokens a side or fewer.
     pub fn new(pairs: &[Pair], config: &Config, piece_tokens: usize) -> Self {
-        let size = |pair: &Pair| pair.source.len().max(pair.target.len()) + 1;
-        let total: usize = pairs.iter().map(size).sum();
+        Self::of_places(pairs, 0..pairs.len(), config, piece_tokens)
+    }
+
+    /// Rank 0's share.
+    pub fn shared(pairs: &[Pair], config: &Config, piece_tokens: usize, ranks: usize) -> Self {
+        let mut batch = Self::of_places(pairs, share_of(pairs, (0, ranks)), config, piece_tokens);
+        if ranks > 1 {
+            batch.rows.push(piece_tokens.try_into().unwrap_or(u32::MAX));
+            for side in pairs.iter().flat_map(|pair| [pair.source, pair.target]) {
+                batch.rows.extend([side.len() as u32].iter().chain(side));
+            }
+        }
+        batch
+    }
+
+    /// Another rank's share.
+    pub(crate) fn from_rows(rows: &[u32], config: &Config, rank_and_count: (usize, usize)) -> Self {
+        let (piece_tokens, mut rest) = (rows[0] as usize, &rows[1..]);
+        let mut side = || {
+            let length = *rest.split_off_first()? as usize;
+            rest.split_off(..length)
+        };
+        let pairs: Vec<_> = std::iter::from_fn(|| Some(Pair { source: side()?, target: side()? })).collect();
+        Self::of_places(&pairs, share_of(&pairs, rank_and_count), config, piece_tokens)
+    }
+
+    /// A pair keeps its place in the whole update, which decides its dropout masks.
+    fn of_places(pairs: &[Pair], places: Range<usize>, config: &Config, piece_tokens: usize) -> Self {
+        let total: usize = pairs[places.clone()].iter().map(size).sum();
         let share = total.div_ceil(total.div_ceil(piece_tokens).max(1));
         let (mut pieces, mut before, mut current) = (Vec::<Piece>::new(), 0, None);
-        for (pair, place) in pairs.iter().zip(0..) {
+        for (pair, place) in pairs.iter().zip(0..).take(places.end).skip(places.start) {
             if current.replace(before / share) != Some(before / share) {
                 pieces.push(Piece::default());
             }
@@ -66,11 +111,11 @@ impl Batch {
             piece.target.push([config.bos_id].into_iter().chain(pair.target.iter().copied()), place, 0);
             piece.next_tokens.extend(pair.target.iter().copied().chain([config.eos_id]));
         }
-        Self { pieces }
+        Self { pieces, target_tokens: pairs.iter().map(|pair| pair.target.len() + 1).sum(), rows: Vec::new() }
     }
 
-    /// With EOS.
+    /// With EOS, over all ranks.
     pub fn target_tokens(&self) -> usize {
-        self.pieces.iter().map(|piece| piece.next_tokens.len()).sum()
+        self.target_tokens
     }
 }

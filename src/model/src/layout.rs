@@ -24,6 +24,14 @@ pub enum Branch {
     FeedForward { expand: Linear },
 }
 
+impl Sublayer {
+    /// The offset of its first value. The rest follow with no gap, and its norm's bias is the last.
+    pub fn start(&self) -> usize {
+        let (Branch::Attention { query: first, .. } | Branch::FeedForward { expand: first }) = self.branch;
+        first.weight.offset
+    }
+}
+
 /// What an attention looks at.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keys {
@@ -95,6 +103,11 @@ impl Layout {
             matrices,
             length,
         }
+    }
+
+    /// The values of every sub-layer. The backward pass completes their gradients from the last to the first.
+    pub fn layers(&self) -> Range<usize> {
+        self.encoder[0].start()..self.decoder[self.decoder.len() - 1].norm.bias.range().end
     }
 
     /// The runs of values that are trained, and those that lie in a `frozen` part, such as `encoder.layers.0`.

@@ -1,12 +1,16 @@
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
-use pipe_contract::{ErrorKind, Result};
+use pipe_contract::{ErrorKind, Ranks, Result};
 use pipe_ops::{Adam, Backend, Gradients, TokenLoss};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::batch::Piece;
+use crate::buckets::Buckets;
 use crate::network::Transformer;
+use crate::parallel::hear_vector;
 use crate::state::MOMENT_FILES;
 use crate::tensor_file::TensorFile;
 use crate::{Batch, Config, ModelFolder, Network, State};
@@ -17,7 +21,7 @@ const SMALL_MODEL: usize = 8 << 20;
 const LANES: usize = 8;
 
 /// The default is none.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Regularisation {
     pub dropout: f32,
     pub attention_dropout: f32,
@@ -52,14 +56,16 @@ pub enum Origin<'a> {
     Parent(&'a Path),
     /// A model folder that also holds the optimiser.
     Saved(&'a Path),
+    /// Rank 0 tells its weights and optimiser.
+    Told {
+        config: Config,
+        ranks: &'a dyn Ranks,
+    },
 }
 
 /// A model with its optimiser, on some back end.
-pub trait Learner: Send {
+pub trait Learner {
     fn network(&self) -> &dyn Network;
-
-    /// Leaves these parts of the model as they are.
-    fn freeze(&mut self, parts: &[String]) -> Result<()>;
 
     /// On a card this only queues the work.
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()>;
@@ -73,6 +79,11 @@ pub trait Learner: Send {
     fn state(&self) -> Result<State<'_>>;
 }
 
+pub trait Joinable: Learner {
+    /// From now on, gradients and losses are summed over the ranks. It returns the name of what sums.
+    fn join(&mut self, ranks: &Arc<dyn Ranks>) -> Result<&'static str>;
+}
+
 pub struct Training<B: Backend> {
     pub model: Transformer<B>,
     pub gradients: Gradients<B>,
@@ -84,50 +95,57 @@ pub struct Training<B: Backend> {
     frozen: Vec<Range<usize>>,
     unread: Vec<Unread<B>>,
     split_tokens: Option<usize>,
+    ranks: Option<Arc<dyn Ranks>>,
+    buckets: Option<Buckets<B::Flat>>,
 }
 
 /// What an update measured, where the back end left it.
 pub struct Unread<B: Backend> {
+    /// This rank's.
     losses: Vec<B::Losses>,
+    target_tokens: f64,
     norm: B::Scalar,
 }
 
 impl<B: Backend> Training<B> {
-    pub fn new(backend: B, origin: Origin) -> Result<Self> {
-        let (model, optimiser) = match origin {
-            Origin::Saved(folder) => (Transformer::read(backend, &ModelFolder::open(folder)?)?, Some(folder)),
-            Origin::Parent(folder) => (Transformer::read(backend, &ModelFolder::open(folder)?)?, None),
-            Origin::Fresh { config, seed } => {
-                let model = Transformer::new(backend, config, |layout, values| {
-                    layout.initialise(seed, values);
-                    Ok(())
-                });
-                (model?, None)
+    /// The `frozen` parts of the model stay as they are.
+    pub fn new(backend: B, origin: Origin, frozen: &[String]) -> Result<Self> {
+        let model = match &origin {
+            Origin::Saved(folder) | Origin::Parent(folder) => Transformer::read(backend, &ModelFolder::open(folder)?),
+            Origin::Told { config, ranks } => {
+                Transformer::new(backend, config.clone(), |_, values| hear_vector(*ranks, values))
             }
-        };
+            Origin::Fresh { config, seed } => Transformer::new(backend, config.clone(), |layout, values| {
+                layout.initialise(*seed, values);
+                Ok(())
+            }),
+        }?;
         let Transformer { backend, layout, .. } = &model;
         let [means, squares] = MOMENT_FILES.map(|name| {
-            backend.flat(layout.length, |values| {
-                optimiser.map_or(Ok(()), |folder| TensorFile::open(&folder.join(name), layout)?.read(layout, values))
+            backend.flat(layout.length, |values| match origin {
+                Origin::Saved(folder) => TensorFile::open(&folder.join(name), layout)?.read(layout, values),
+                Origin::Told { ranks, .. } => hear_vector(ranks, values),
+                Origin::Fresh { .. } | Origin::Parent(_) => Ok(()),
             })
         });
-        let gradients = backend.flat(layout.length, |_| Ok(()))?;
-        let (other_lanes, unread, [trained, frozen]) = (Vec::new(), Vec::new(), layout.trained_and_frozen(&[])?);
+        let [trained, frozen] = layout.trained_and_frozen(frozen)?;
         Ok(Self {
-            gradients,
-            other_lanes,
+            gradients: backend.flat(layout.length, |_| Ok(()))?,
+            other_lanes: Vec::new(),
             moments: [means?, squares?],
             trained,
             frozen,
-            unread,
+            unread: Vec::new(),
             split_tokens: None,
+            ranks: None,
+            buckets: None,
             model,
         })
     }
 
     /// Computes the gradient of the mean loss. If memory runs out, it starts again with the same rows in smaller pieces.
     pub fn measure(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Unread<B>> {
-        loop {
+        let losses = loop {
             let divisible = batch.pieces.iter().filter(|piece| piece.source.count() > 1).map(Piece::tokens).max();
             let largest = divisible.unwrap_or(0).min(self.split_tokens.unwrap_or(usize::MAX));
             match self.add_gradient(batch, regularisation) {
@@ -135,27 +153,36 @@ impl<B: Backend> Training<B> {
                     self.split_tokens = Some(largest * 2 / 3);
                     self.model.backend.clear(&mut self.gradients, 0..self.model.layout.length)?;
                 }
-                other => return other,
+                other => break other?,
             }
-        }
+        };
+        let Self { model: Transformer { backend, .. }, gradients, frozen, buckets, .. } = self;
+        backend.scope(|| {
+            buckets.iter_mut().try_for_each(|buckets| buckets.finish(gradients))?;
+            frozen.iter().try_for_each(|part| backend.clear(gradients, part.clone()))?;
+            Ok(Unread { losses, target_tokens: batch.target_tokens() as f64, norm: backend.norm(gradients)? })
+        })
     }
 
     /// Which lane sums which piece does not depend on the threads, and so no bit does.
-    fn add_gradient(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Unread<B>> {
-        let (most, Self { model, gradients, other_lanes, frozen, .. }) =
+    fn add_gradient(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Vec<B::Losses>> {
+        let (most, Self { model, gradients, other_lanes, buckets, .. }) =
             (self.split_tokens.unwrap_or(usize::MAX), self);
         let (backend, tokens) = (&model.backend, batch.target_tokens() as f64);
         let side_by_side = model.layout.length <= SMALL_MODEL && !backend.is_card();
-        let count = if side_by_side { batch.pieces.len().min(LANES) } else { 1 };
+        let count = if side_by_side { batch.pieces.len().clamp(1, LANES) } else { 1 };
         while other_lanes.len() + 1 < count {
             other_lanes.push(backend.flat(model.layout.length, |_| Ok(()))?);
         }
-        let run = |backend: &B, lanes: &mut [(usize, &mut Gradients<B>)]| -> Result<Vec<B::Losses>> {
+        let run = |backend: &B, lanes: &mut [(usize, &mut Gradients<B>)], mut buckets: Option<&mut Buckets<_>>| {
             let (pass, mut losses) = (model.pass(backend, regularisation), Vec::new());
+            let mut pairs_left: usize = batch.pieces.iter().map(|piece| piece.source.count()).sum();
             for (lane, gradients) in lanes {
                 for piece in batch.pieces.iter().skip(*lane).step_by(count) {
                     piece.in_parts(most, &mut |part| {
-                        pass.add_gradient(part, tokens.recip() as f32, gradients).map(|found| losses.push(found))
+                        pairs_left -= part.source.count();
+                        let buckets = buckets.as_deref_mut().filter(|_| pairs_left == 0);
+                        pass.add_gradient(part, tokens.recip() as f32, gradients, buckets).map(|own| losses.push(own))
                     })?;
                 }
             }
@@ -168,26 +195,32 @@ impl<B: Backend> Training<B> {
             let losses = match threads > 1 && count.is_multiple_of(threads) {
                 true => {
                     let shares = lanes.par_chunks_mut(count / threads).enumerate();
-                    let losses = shares.map(|(number, lanes)| run(&backend.worker(number), lanes));
+                    let losses = shares.map(|(number, lanes)| run(&backend.worker(number), lanes, None));
                     losses.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
                 }
-                false => run(backend, &mut lanes)?,
+                // No part of the gradient is complete until the lanes have been added up.
+                false => run(backend, &mut lanes, buckets.as_mut().filter(|_| count == 1))?,
             };
             other_lanes[..count - 1].iter_mut().try_for_each(|part| backend.absorb(gradients, part))?;
-            frozen.iter().try_for_each(|part| backend.clear(gradients, part.clone()))?;
-            Ok(Unread { losses, norm: backend.norm(gradients)? })
+            Ok(losses)
         })
+    }
+}
+
+impl<B: Backend> Joinable for Training<B> {
+    fn join(&mut self, ranks: &Arc<dyn Ranks>) -> Result<&'static str> {
+        let Transformer { backend, layout, .. } = &self.model;
+        let all_linked = ranks.sum(vec![f32::from(!backend.has_link())]) == [0.0];
+        let collective = backend.collective(Arc::clone(ranks), layout.length, all_linked)?;
+        let name = collective.name();
+        (self.ranks, self.buckets) = (Some(Arc::clone(ranks)), Some(Buckets::new(collective, layout, &self.trained)));
+        Ok(name)
     }
 }
 
 impl<B: Backend> Learner for Training<B> {
     fn network(&self) -> &dyn Network {
         &self.model
-    }
-
-    fn freeze(&mut self, parts: &[String]) -> Result<()> {
-        [self.trained, self.frozen] = self.model.layout.trained_and_frozen(parts)?;
-        Ok(())
     }
 
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
@@ -205,17 +238,24 @@ impl<B: Backend> Learner for Training<B> {
 
     fn measurements(&mut self) -> Result<Vec<Measured>> {
         let backend = &self.model.backend;
-        let read = |Unread { losses, norm }| {
+        let read = |Unread { losses, target_tokens, norm }| {
             let losses = losses.into_iter().map(|part| backend.read_losses(part)).collect::<Result<Vec<_>>>()?.concat();
             let mean =
-                |part: fn(&TokenLoss) -> f32| losses.iter().map(part).map(f64::from).sum::<f64>() / losses.len() as f64;
+                |part: fn(&TokenLoss) -> f32| losses.iter().map(part).map(f64::from).sum::<f64>() / target_tokens;
             Ok(Measured {
                 loss: mean(|token| token.smoothed),
                 nll: mean(|token| token.nll),
                 grad_norm: backend.read_scalar(&norm)?,
             })
         };
-        self.unread.drain(..).map(read).collect()
+        let mut measured: Vec<_> = self.unread.drain(..).map(read).collect::<Result<_>>()?;
+        if let Some(ranks) = &self.ranks {
+            let sums = ranks.sum(measured.iter().flat_map(|own| [own.loss as f32, own.nll as f32]).collect());
+            for (update, [loss, nll]) in measured.iter_mut().zip(sums.as_chunks().0) {
+                (update.loss, update.nll) = ((*loss).into(), (*nll).into());
+            }
+        }
+        Ok(measured)
     }
 
     fn split_tokens(&self) -> Option<usize> {

@@ -2,6 +2,7 @@
 
 mod attention;
 mod batch;
+mod buckets;
 mod card;
 mod config;
 mod ctranslate2;
@@ -11,6 +12,7 @@ mod layout;
 mod learner;
 mod mixture;
 mod network;
+mod parallel;
 mod pass;
 mod residual;
 mod runtime;
@@ -31,6 +33,7 @@ pub use folder::ModelFolder;
 pub use layout::Keys;
 pub use learner::{Learner, Measured, Origin, Regularisation};
 pub use network::Network;
+pub use parallel::{Leader, dismiss, follow};
 pub use pipe_ops::{Adam, Card, CpuPath, Properties, Verdict};
 pub use runtime::{Precision, Runtime};
 pub use sampling::Sampling;

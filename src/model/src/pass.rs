@@ -5,6 +5,7 @@ use pipe_ops::{Backend, Dropout, Gradients, InputGradient, Loss, Masks, Normalis
 
 use crate::Regularisation;
 use crate::batch::Piece;
+use crate::buckets::Buckets;
 use crate::layout::{Branch, Keys, Layout, Sublayer};
 
 pub struct Pass<'a, B: Backend> {
@@ -71,8 +72,14 @@ impl<'a, B: Backend> Pass<'a, B> {
         self.backend.read_losses(self.backend.loss(self.weights, self.loss(piece), &self.hidden(piece)?)?)
     }
 
-    /// Adds the gradient of `scale` times the sum of the smoothed losses.
-    pub fn add_gradient(&self, piece: &Piece, scale: f32, gradients: &mut Gradients<B>) -> Result<B::Losses> {
+    /// Adds the gradient of `scale` times the sum of the smoothed losses. `buckets` hear of each finished sub-layer.
+    pub fn add_gradient(
+        &self,
+        piece: &Piece,
+        scale: f32,
+        gradients: &mut Gradients<B>,
+        mut buckets: Option<&mut Buckets<B::Flat>>,
+    ) -> Result<B::Losses> {
         let (mut encoder_tape, mut decoder_tape) = (Tape::new(), Tape::new());
         let encoder = self.encoder(&piece.source);
         let memory = self.forward(&encoder, Some(&mut encoder_tape))?;
@@ -80,8 +87,8 @@ impl<'a, B: Backend> Pass<'a, B> {
         let hidden = self.forward(&decoder, Some(&mut decoder_tape))?;
         let (losses, d_hidden) =
             self.backend.loss_backward(self.weights, gradients, self.loss(piece), &hidden, scale)?;
-        let d_memory = self.backward(&decoder, decoder_tape, d_hidden, gradients)?;
-        self.backward(&encoder, encoder_tape, d_memory.expect("a decoder attends to the source"), gradients)?;
+        let d_memory = self.backward(&decoder, decoder_tape, d_hidden, gradients, buckets.as_deref_mut())?;
+        self.backward(&encoder, encoder_tape, d_memory.expect("a decoder attends to the source"), gradients, buckets)?;
         Ok(losses)
     }
 
@@ -175,6 +182,7 @@ impl<'a, B: Backend> Pass<'a, B> {
         tape: Tape<B::Matrix>,
         mut d_output: B::Matrix,
         gradients: &mut Gradients<B>,
+        mut buckets: Option<&mut Buckets<B::Flat>>,
     ) -> Result<Option<B::Matrix>> {
         use InputGradient::{AddedTo, New, ThroughRelu};
         let Self { backend, weights, layout, .. } = *self;
@@ -214,6 +222,7 @@ impl<'a, B: Backend> Pass<'a, B> {
             };
             let after = (d_output, stack.text, self.dropout(stack, index + 1));
             d_output = self.around_backward(gradients, (sublayer.norm, normalised), after, branch)?;
+            buckets.iter_mut().try_for_each(|buckets| buckets.reached(gradients, sublayer.start()))?;
         }
         let (embedding, dropout) = (layout.embeddings[stack.side()], self.dropout(stack, 0));
         backend.embed_backward(gradients, embedding, stack.text, dropout, &d_output)?;

@@ -5,7 +5,7 @@ use pipe_ops::{Card, Cpu, CpuPath, Cuda, Extent, Portable, Verdict, check};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::learner::Training;
+use crate::learner::{Joinable, Training};
 use crate::network::Transformer;
 use crate::{Config, Learner, ModelFolder, Network, Origin, card};
 
@@ -32,7 +32,7 @@ impl From<Precision> for pipe_ops::Precision {
 pub struct Runtime {
     engine: Engine,
     card: Option<Card>,
-    threads: usize,
+    pub threads: usize,
     path: CpuPath,
     pub precision: Precision,
 }
@@ -135,11 +135,18 @@ impl Runtime {
         }
     }
 
-    pub fn learner(&self, origin: Origin) -> Result<Box<dyn Learner>> {
+    /// The `frozen` parts of the model stay as they are.
+    pub fn learner(&self, origin: Origin, frozen: &[String]) -> Result<Box<dyn Learner>> {
+        Ok(self.joinable(origin, frozen)?)
+    }
+
+    pub(crate) fn joinable(&self, origin: Origin, frozen: &[String]) -> Result<Box<dyn Joinable>> {
         Ok(match (self.engine, &self.card) {
-            (Engine::Fused, None) => Box::new(Training::new(self.cpu()?, origin)?),
-            (Engine::Fused, Some(card)) => Box::new(Training::new(Cuda::new(card, self.precision.into())?, origin)?),
-            (Engine::Portable, _) => Box::new(Training::new(self.portable(), origin)?),
+            (Engine::Fused, None) => Box::new(Training::new(self.cpu()?, origin, frozen)?),
+            (Engine::Fused, Some(card)) => {
+                Box::new(Training::new(Cuda::new(card, self.precision.into())?, origin, frozen)?)
+            }
+            (Engine::Portable, _) => Box::new(Training::new(self.portable(), origin, frozen)?),
         })
     }
 

@@ -1,8 +1,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
-use pipe_contract::Result;
+use pipe_contract::{Ranks, Result};
 
+use crate::collective::{Collective, Parts, ThroughHost};
 use crate::{
     Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Masks, Norm, Sentences, Slot, TokenLoss, Visible,
 };
@@ -36,7 +38,7 @@ pub struct Normalised<Matrix> {
 pub trait Backend: Send + Sync + Sized {
     type Matrix: Send + Sync;
     /// A long vector: parameters, gradients or a moment of Adam.
-    type Flat: Send + Sync;
+    type Flat: Parts + Send + Sync;
     type Packed: Default + Send + Sync;
     /// Losses and scalars stay where they were computed until they are read, so that a card is not waited for.
     type Losses: Send;
@@ -51,6 +53,21 @@ pub trait Backend: Send + Sync + Sized {
     /// A back end that shares this one's weights and keeps to the calling thread, for work that is split by batch.
     /// Workers of one `number` share their spare buffers, which so stay in one core's cache.
     fn worker(&self, number: usize) -> Self;
+
+    /// Whether it can sum with others of its kind without the host.
+    fn has_link(&self) -> bool {
+        false
+    }
+
+    /// For gradients of this length. Every rank calls it at once.
+    fn collective(
+        &self,
+        ranks: Arc<dyn Ranks>,
+        _length: usize,
+        _all_linked: bool,
+    ) -> Result<Box<dyn Collective<Self::Flat>>> {
+        Ok(ThroughHost::boxed(ranks))
+    }
 
     /// A vector of zeros, after `fill` has written to it.
     fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Self::Flat>;

@@ -2,6 +2,7 @@
 
 mod backend;
 mod check;
+mod collective;
 #[allow(unsafe_code)]
 mod cpu;
 mod cuda;
@@ -14,6 +15,7 @@ mod tests;
 
 pub use backend::{Backend, Gradients, InputGradient, Normalised, Weights};
 pub use check::{Extent, Verdict, check};
+pub use collective::Collective;
 pub use cpu::{Cpu, CpuPath, Precision};
 pub use cuda::{Card, Cuda, Properties};
 pub use dropout::{Dropout, Masks};

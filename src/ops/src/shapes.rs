@@ -216,7 +216,7 @@ pub struct Candidate {
 }
 
 /// One step of Adam with the paper's constants.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Adam {
     pub learning_rate: f64,
     /// Counted from 1.

@@ -54,6 +54,8 @@ pub struct Execution<'a> {
     pub pipeline: &'a Pipeline,
     pub store: &'a Store,
     pub selection: Selection,
+    /// Set if it is one piece of a submitted run, which ends there. The history has one entry for all pieces.
+    pub part_of: Option<Selection>,
     /// Whether the selection's steps must do without running what they need.
     pub only: bool,
     pub machine: Machine,
@@ -74,7 +76,9 @@ impl<'a> Execution<'a> {
     pub fn run(&self) -> Result<RunReport<'a>> {
         let lease = self.store.lease()?;
         let mut planner = Planner::new(self.pipeline, self.store, &self.selection, Some(&lease))?;
-        let mut journal = Journal::new(self.pipeline, self.store, &lease, &planner)?;
+        let whole =
+            self.part_of.as_ref().map(|all| Planner::new(self.pipeline, self.store, all, Some(&lease))).transpose()?;
+        let mut journal = Journal::new(self.pipeline, self.store, &lease, whole.as_ref().unwrap_or(&planner))?;
         let mut board = Board::default();
         let complete = self.schedule(&lease, &mut planner, &mut journal, &mut board)?;
 
@@ -93,31 +97,14 @@ impl<'a> Execution<'a> {
                 ("failed", Some(Error { kind: *kind, ..Error::failure(format!("{} failed", names.join(" and "))) }))
             }
             None if !complete => ("interrupted", Some(Error::interrupted("interrupted; the work so far is saved"))),
-            None if self.selection.until.is_empty() || self.is_all_cached(&lease) => ("done", None),
-            None => ("partial", None),
+            None => (journal.end_of(self.part_of.as_ref().unwrap_or(&self.selection)), None),
         };
         // A step's failure, such as a full disk, says more than the failure to note it.
-        let saved = journal.save(status);
+        let saved = match whole {
+            Some(whole) => whole.plan().and_then(|plan| journal.save_piece(status, &plan)),
+            None => journal.save(status),
+        };
         Ok(RunReport { id: journal.run.id, steps: board.reports, error: error.or(saved.err()) })
-    }
-
-    fn is_all_cached(&self, lease: &Lease) -> bool {
-        let plan =
-            Planner::new(self.pipeline, self.store, &Selection::default(), Some(lease)).and_then(|all| all.plan());
-        plan.is_ok_and(|plan| plan.iter().all(|planned| planned.record.is_some()))
-    }
-
-    fn check_only(&self, plan: &[Planned]) -> Result<()> {
-        let named = |name: &String| self.selection.until.contains(name) || self.selection.force.contains(name);
-        match plan.iter().find(|planned| self.only && planned.state == State::Run && !named(&planned.step.name)) {
-            None => Ok(()),
-            Some(missing) => {
-                let (wanted, why) = (self.selection.until.join(", "), missing.reasons.first());
-                let why = why.map(|reason| format!(" ({reason})")).unwrap_or_default();
-                Err(Error::usage(format!("{wanted} needs {}, which is not cached{why}", missing.step.name))
-                    .remedy("use --until in place of --only"))
-            }
-        }
     }
 
     /// Says whether every selected step ended up with a result.
@@ -133,14 +120,16 @@ impl<'a> Execution<'a> {
             loop {
                 let no_cleaning = lease.pause_cleaning()?;
                 let plan = planner.plan()?;
-                self.check_only(&plan)?;
+                if self.only {
+                    self.selection.require_inputs(&plan)?;
+                }
                 lease.protect(plan.iter().filter_map(Planned::trace).flat_map(|trace| [trace.key, trace.shelf]))?;
                 journal.note(&plan)?;
                 drop(no_cleaning);
                 self.report_cached(&plan, board);
 
                 let ready = self.ready(&plan, board);
-                if !ready.is_empty() {
+                if !ready.is_empty() && self.part_of.is_none() {
                     journal.save("running")?;
                 }
                 // A step keeps its threads to its end, so it shares them only with steps that take about as long.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::cluster::Resources;
 use crate::definition::Definition;
 use crate::pipeline::setting_error;
 use crate::{FoundFile, find_files};
@@ -15,6 +16,7 @@ pub struct Step {
     pub name: String,
     pub kind: &'static StageKind,
     pub stage: Box<dyn Stage>,
+    pub(crate) resources: Resources,
     pub(crate) wires: Vec<Wire>,
     pub(crate) files: Vec<(LocalFile, FoundFile)>,
 }
@@ -42,23 +44,8 @@ pub(crate) struct Reserved {
     stage: Option<String>,
     /// By input, STEP or STEP:OUTPUT.
     inputs: BTreeMap<String, String>,
-    /// What it would ask of a cluster. They are checked, and have no effect.
-    #[serde(rename = "resources")]
-    _resources: Resources,
-}
-
-/// What a step would ask of a cluster. A local run only checks the names.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[expect(dead_code, reason = "no executor reads them")]
-struct Resources {
-    gpus: Option<u32>,
-    cpus: Option<u32>,
-    nodes: Option<u32>,
-    memory: Option<String>,
-    time: Option<String>,
-    partition: Option<String>,
-    account: Option<String>,
+    /// What it asks of a cluster. Not keyed.
+    resources: Resources,
 }
 
 /// An input, the name of its step, and the name of its output if `inputs` gives one.
@@ -87,17 +74,13 @@ pub fn build(definition: &Definition, stages: &'static [StageKind]) -> Result<Ve
     Ok(steps)
 }
 
-pub fn is_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|mark| mark.is_alphanumeric() || "_-".contains(mark))
-}
-
 fn configure(
     definition: &Definition,
     stages: &'static [StageKind],
     name: &str,
     table: &Value,
 ) -> Result<(Step, BTreeMap<String, String>)> {
-    if !is_name(name) {
+    if !words::is_name(name) {
         return Err(definition.error(name, "a step's name has only letters, digits, `_` and `-`"));
     }
     let Value::Object(table) = table else {
@@ -128,7 +111,10 @@ fn configure(
         found.into_iter().map(move |found| (file.clone(), found))
     };
     let files = stage.local_files().into_iter().flat_map(locate).collect();
-    Ok((Step { name: name.to_owned(), kind, stage, wires: Vec::new(), files }, reserved.inputs))
+    Ok((
+        Step { name: name.to_owned(), kind, stage, resources: reserved.resources, wires: Vec::new(), files },
+        reserved.inputs,
+    ))
 }
 
 /// Finds the step that each input reads.

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pipe_contract::{Error, Result};
+use pipe_contract::{Error, OrOff, Result};
 use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
 
@@ -15,17 +15,9 @@ use crate::{Pipeline, Step};
 #[expect(dead_code, reason = "it only tells the schema what is read here")]
 pub struct Import {
     /// Makes this step one of another pipeline: a name, a file, a pin or a run's id. `false` undoes that.
-    pipeline: Option<Borrowed>,
+    pipeline: Option<OrOff<String>>,
     /// Which. Unset, the last that makes a model.
     step: Option<String>,
-}
-
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[expect(dead_code, reason = "likewise")]
-enum Borrowed {
-    From(String),
-    Not(bool),
 }
 
 /// The name of a step that is still to be imported, and the pipeline that it names. `false` undoes an inherited one.

@@ -3,23 +3,24 @@
 use pipe_contract::Result;
 use pipe_store::{Latest, Lease, Run, Store};
 
-use crate::{Pipeline, Planned, Planner};
+use crate::{Pipeline, Planned, Planner, Selection};
 
 pub struct Journal<'a> {
     lease: &'a Lease<'a>,
     pipeline: &'a Pipeline,
+    store: &'a Store,
     latest: Latest,
     pub run: Run,
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(pipeline: &'a Pipeline, store: &Store, lease: &'a Lease<'a>, planner: &Planner) -> Result<Self> {
+    pub fn new(pipeline: &'a Pipeline, store: &'a Store, lease: &'a Lease<'a>, planner: &Planner) -> Result<Self> {
         let (mut run, latest) = (planner.to_run(), planner.latest.clone());
         // A run of some steps leaves what is known of the others.
         if let Some(earlier) = store.run(&run.id)? {
             (run.steps, run.outputs, run.scores) = (earlier.steps, earlier.outputs, earlier.scores);
         }
-        Ok(Self { lease, pipeline, latest, run })
+        Ok(Self { lease, pipeline, store, latest, run })
     }
 
     pub fn note(&mut self, plan: &[Planned]) -> Result<()> {
@@ -43,6 +44,26 @@ impl<'a> Journal<'a> {
             self.latest = latest;
         }
         Ok(())
+    }
+
+    /// The status of a run in which every selected step has a result.
+    pub fn end_of(&self, selection: &Selection) -> &'static str {
+        let is_all_cached = || {
+            let planner = Planner::new(self.pipeline, self.store, &Selection::default(), Some(self.lease));
+            planner.and_then(|all| all.plan()).is_ok_and(|plan| plan.iter().all(|planned| planned.record.is_some()))
+        };
+        if selection.until.is_empty() || is_all_cached() { "done" } else { "partial" }
+    }
+
+    /// For one of a run's jobs, with the `whole` run's plan. The status changes only if this job fails or is the last.
+    pub fn save_piece(&mut self, status: &str, whole: &[Planned]) -> Result<()> {
+        self.note(whole)?;
+        let decides = status == "failed" || whole.iter().all(|planned| planned.record.is_some());
+        let Some(stored) = self.store.run(&self.run.id)? else {
+            return self.save(if decides { status } else { "partial" });
+        };
+        self.run.started = stored.started;
+        self.save(if decides { status } else { &stored.status })
     }
 
     pub fn save(&mut self, status: &str) -> Result<()> {

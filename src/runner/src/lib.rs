@@ -1,6 +1,7 @@
 //! Pipeline files, the graph of steps, keys, plans and execution. It knows no machine learning.
 
 mod catalogue;
+pub mod cluster;
 mod definition;
 mod execute;
 mod files;

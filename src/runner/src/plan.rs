@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use pipe_contract::{Digest, Error, ErrorKind, Forecast, Result, Shelf};
+use pipe_contract::{Digest, Error, ErrorKind, Forecast, LocalFile, Result, Shelf};
 use pipe_store::{Latest, Lease, Presence, Record, Run, StepTrace, Store, UserFile};
 
+use crate::graph::Wire;
 use crate::key::Keyed;
 use crate::{FoundFile, Pipeline, Reason, Step};
 
@@ -19,6 +20,20 @@ pub struct Selection {
     pub fresh: BTreeSet<Digest>,
     /// Likewise those that failed, which are not tried again.
     pub failed: BTreeMap<Digest, ErrorKind>,
+}
+
+impl Selection {
+    /// Fails if a step that it does not name would have to run.
+    pub(crate) fn require_inputs(&self, plan: &[Planned]) -> Result<()> {
+        let named = |name: &String| self.until.contains(name) || self.force.contains(name);
+        let Some(missing) = plan.iter().find(|planned| planned.state == State::Run && !named(&planned.step.name))
+        else {
+            return Ok(());
+        };
+        let why = missing.reasons.first().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        Err(Error::usage(format!("{} needs {}, which is not cached{why}", self.until.join(", "), missing.step.name))
+            .remedy("use --until in place of --only"))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,6 +125,31 @@ impl<'a> Planner<'a> {
 
     /// The selected steps, in order.
     pub fn plan(&self) -> Result<Vec<Planned<'a>>> {
+        self.plan_with_inputs_of(&[State::Run])
+    }
+
+    /// For work that is not planned again after each step: whatever a waiting step may read is rebuilt too.
+    pub(crate) fn plan_ahead(&self) -> Result<Vec<Planned<'a>>> {
+        self.plan_with_inputs_of(&[State::Run, State::Waits])
+    }
+
+    /// By place, a digest of each step's settings and of all that leads to it. Equal recipes come to equal keys.
+    pub(crate) fn recipes(&self) -> BTreeMap<usize, Digest> {
+        let mut recipes = BTreeMap::new();
+        for (index, step) in self.selected.iter().map(|index| (*index, &self.pipeline.steps[*index])) {
+            let read = |Wire { input, from, output }: &'a Wire| (input, recipes[from], &output.path, output.only);
+            let file = |(file, found): &'a (LocalFile, FoundFile)| {
+                (&file.setting, &found.name, self.user_files[&found.path].digest)
+            };
+            let (inputs, files): (Vec<_>, Vec<_>) =
+                (step.wires.iter().map(read).collect(), step.files.iter().map(file).collect());
+            let recipe = (step.kind.name, step.kind.version, step.stage.keyed_settings(), inputs, files);
+            recipes.insert(index, Digest::of_document(&recipe));
+        }
+        recipes
+    }
+
+    fn plan_with_inputs_of(&self, readers: &[State]) -> Result<Vec<Planned<'a>>> {
         let mut plan = BTreeMap::new();
         for index in &self.selected {
             plan.insert(*index, self.plan_step(*index, &plan)?);
@@ -119,7 +159,7 @@ impl<'a> Planner<'a> {
             if planned.state == State::Collected && wanted.contains(&planned.index) {
                 (planned.state, planned.reasons, planned.record) = (State::Run, vec![Reason::Collected], None);
             }
-            if planned.state == State::Run {
+            if readers.contains(&planned.state) {
                 wanted.extend(planned.step.wires.iter().map(|wire| wire.from));
             }
         }

@@ -118,8 +118,8 @@ impl StepRun<'_> {
             stop: execution.stop,
             free_bytes: execution.store.free_bytes(),
         };
-        let outcome = catch_unwind(AssertUnwindSafe(|| step.stage.run(&job)))
-            .unwrap_or_else(|_| Err(Error::failure("stopped by a fault in pipe itself").remedy("please report it")));
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| step.stage.run(&job))).unwrap_or_else(|_| Err(Error::own_fault()));
         if step.stage.runs_programs() && self.set_aside_damaged_inputs()? {
             return Err(Error::usage("the program changed an input, which was set aside to be rebuilt")
                 .remedy("let it write only to its `outputs`"));

@@ -30,10 +30,11 @@ pub struct Sweep {
 type Item = (String, PathBuf);
 
 impl Store {
-    /// What cleaning would do. `models` are what the user wants removed, from [`Self::model_keys`].
-    pub fn survey(&self, models: &BTreeSet<Digest>) -> Result<Sweep> {
+    /// What cleaning would do. `models` are what the user wants removed, from [`Self::model_keys`], and
+    /// `awaited` the keys of what cluster jobs will read.
+    pub fn survey(&self, models: &BTreeSet<Digest>, awaited: &BTreeSet<Digest>) -> Result<Sweep> {
         let (records, mut sweep) = (self.records()?, Sweep::default());
-        let mut roots = self.roots(models)?;
+        let mut roots = self.roots(models, awaited)?;
         for (name, record) in records.iter().filter(|(name, record)| record.is_model && !models.contains(name)) {
             if self.object_path(record.output).exists() {
                 sweep.unused_models.extend(roots.insert(*name).then(|| (*name, record.step.clone())));
@@ -79,8 +80,8 @@ impl Store {
     }
 
     /// The keys, shelves and outputs of live runs, pins and each pipeline's latest run.
-    fn roots(&self, models: &BTreeSet<Digest>) -> Result<BTreeSet<Digest>> {
-        let mut roots = self.in_use()?;
+    fn roots(&self, models: &BTreeSet<Digest>, awaited: &BTreeSet<Digest>) -> Result<BTreeSet<Digest>> {
+        let mut roots = &self.in_use()? | awaited;
         if let Some(busy) = roots.intersection(models).next() {
             return Err(Error::usage(format!("a running pipe uses the model {}", busy.short())).remedy("wait for it"));
         }
@@ -140,11 +141,11 @@ impl Store {
     }
 
     /// Runs hold this up only while they plan or publish, and it holds them up only while it renames the garbage.
-    pub fn collect(&self, models: &BTreeSet<Digest>) -> Result<Sweep> {
+    pub fn collect(&self, models: &BTreeSet<Digest>, awaited: &BTreeSet<Digest>) -> Result<Sweep> {
         self.clear_dead_leases()?;
         let lock = self.cleaning_lock()?;
         drop(lock.lock());
-        let (sweep, mut withdrawn) = (self.survey(models)?, Vec::new());
+        let (sweep, mut withdrawn) = (self.survey(models, awaited)?, Vec::new());
         // Nothing here needs a free block, since a full disk is when this runs.
         for Garbage { path, .. } in &sweep.removed {
             if let (true, Ok(output)) = (disk::parent(path) == self.area(Area::Objects), disk::name(path).parse()) {

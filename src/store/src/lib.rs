@@ -5,6 +5,7 @@
 mod disk;
 mod gc;
 mod history;
+mod jobs;
 mod lease;
 mod lock;
 mod manifest;

@@ -25,10 +25,23 @@ pub(crate) enum Area {
     Locks,
     Aside,
     Temporary,
+    Submitted,
 }
 
-const AREAS: [&str; 12] = [
-    "objects", "records", "replaced", "shelves", "runs", "latest", "pins", "forced", "digests", "locks", "aside", "tmp",
+const AREAS: [&str; 13] = [
+    "objects",
+    "records",
+    "replaced",
+    "shelves",
+    "runs",
+    "latest",
+    "pins",
+    "forced",
+    "digests",
+    "locks",
+    "aside",
+    "tmp",
+    "submitted",
 ];
 
 pub struct Store {

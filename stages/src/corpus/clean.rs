@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use pipe_contract::SettingError;
+use pipe_contract::{OrOff, SettingError};
 use pipe_formats::{Language, NO_TARGET, Row};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -50,14 +50,6 @@ pub struct Clean {
 enum Form {
     Nfc,
     Nfkc,
-}
-
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[expect(dead_code, reason = "it only tells the schema what `unless_false` reads")]
-enum OrOff<T> {
-    On(T),
-    Off(bool),
 }
 
 /// TOML has no null, so `false` turns an inherited rule off.

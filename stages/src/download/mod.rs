@@ -82,6 +82,10 @@ impl Stage for Download {
             .collect()
     }
 
+    fn uses_network(&self) -> bool {
+        true
+    }
+
     /// All downloads share a shelf, so that no file is fetched twice.
     fn shelf_key(&self) -> Option<ShelfKey> {
         Some(ShelfKey { settings: json!({}), inputs: &[] })

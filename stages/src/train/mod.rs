@@ -1,7 +1,7 @@
 //! `train`: the paper's model and recipe, resumable and extensible.
 //!
-//! `snapshot` is what lies on the shelf, `route` decides how much of it a run can use, `session` trains the rest, and
-//! `saving` adds to the shelf.
+//! `snapshot` is what lies on the shelf, `route` decides how much of it a run can use, `session` takes that up,
+//! `updates` trains the rest, and `saving` adds to the shelf.
 
 mod board;
 mod data;
@@ -15,6 +15,7 @@ mod session;
 mod settings;
 mod shape;
 mod snapshot;
+mod updates;
 mod validation;
 
 use pipe_contract::*;
@@ -74,6 +75,10 @@ impl Stage for Train {
     }
 
     fn is_seeded(&self) -> bool {
+        true
+    }
+
+    fn uses_ranks(&self) -> bool {
         true
     }
 

@@ -1,39 +1,34 @@
-//! One process's share of a training: take up what is saved, run the updates, save as it goes.
+//! One run's share of a training: take up what is saved, have the rest trained, and make the output.
 
 use std::fs;
-use std::panic::resume_unwind;
 use std::path::PathBuf;
-use std::thread::{self, ScopedJoinHandle};
-use std::time::{Duration, Instant};
 
-use pipe_contract::{Error, Job, OnPath, Outcome, Result, words};
-use pipe_model::{Batch, Config, Learner, Measured, ModelFolder, Network, Origin, Runtime, State};
+use pipe_contract::{Error, Job, Machine, OnPath, Outcome, Result, words};
+use pipe_model::{Config, Leader, Learner, ModelFolder, Network, Origin, Runtime};
 
 use super::board::Board;
 use super::data::Data;
 use super::effort::Effort;
-use super::feed::Feed;
 use super::history::History;
 use super::output::Held;
 use super::route::Route;
-use super::saving::{Saved, Saving};
+use super::saving::Saved;
 use super::settings::Train;
 use super::validation::Validation;
 
-/// Reading a loss waits for the card, and leaves it idle until the next update is queued.
-const CARD_UPDATES_PER_LOG: u64 = 25;
-
-struct Session<'a> {
-    train: &'a Train,
-    job: &'a Job<'a>,
-    data: &'a Data,
-    config: Config,
-    runtime: Runtime,
-    history: History,
-    saved: Saved,
-    micro_batch_tokens: usize,
-    effort: Effort,
+pub struct Session<'a> {
+    pub train: &'a Train,
+    pub job: &'a Job<'a>,
+    pub data: &'a Data,
+    pub config: Config,
+    pub runtime: Runtime,
+    pub history: History,
+    pub saved: Saved,
+    pub micro_batch_tokens: usize,
+    pub effort: Effort,
     board: Option<Board>,
+    /// What sums the ranks' gradients.
+    collective: Option<&'static str>,
 }
 
 pub fn run(train: &Train, job: &Job) -> Result<Outcome> {
@@ -46,7 +41,9 @@ pub fn run(train: &Train, job: &Job) -> Result<Outcome> {
     }
     let config = inherited.unwrap_or_else(|| train.recipe.model.config(data.subwords.size()));
     let board = job.machine.tensorboard.as_ref().map(|folder| Board::create(folder).writing(folder));
-    let runtime = Runtime::for_step(job.machine, train.recipe.precision(), job.progress)?;
+    let threads = job.machine.team.as_ref().map_or(job.machine.threads, |team| team.threads);
+    let runtime =
+        Runtime::for_step(&Machine { threads, ..job.machine.clone() }, train.recipe.precision(), job.progress)?;
     let mut session = Session {
         train,
         job,
@@ -58,14 +55,14 @@ pub fn run(train: &Train, job: &Job) -> Result<Outcome> {
         saved: Saved::default(),
         effort: Effort::default(),
         board: board.transpose()?,
+        collective: None,
     };
     let state = session.take_up_saved_work()?;
     if !session.saved.chain.is_finished(horizon) {
         session.require_room()?;
         let fresh = Origin::Fresh { config: session.config.clone(), seed: train.recipe.seed };
         let start = parent.map_or(fresh, |folder| Origin::Parent(folder));
-        let mut learner = session.runtime.learner(state.as_deref().map_or(start, Origin::Saved))?;
-        learner.freeze(&train.recipe.freeze)?;
+        let mut learner = session.learner(state.as_deref().map_or(start, Origin::Saved))?;
         state.iter().try_for_each(|folder| fs::remove_dir_all(folder).writing(folder))?;
         session.train_on(&mut *learner)?;
     }
@@ -82,7 +79,7 @@ impl<'a> Session<'a> {
         super::dev_digest(&self.job.key_inputs)
     }
 
-    fn validation_at(&self, update: u64) -> Validation {
+    pub fn validation_at(&self, update: u64) -> Validation {
         self.saved.chain.validation_at(update, self.dev(), &self.train.horizon)
     }
 
@@ -126,6 +123,25 @@ impl<'a> Session<'a> {
         Ok(Some(state))
     }
 
+    pub fn ranks(&self) -> usize {
+        self.job.machine.team.as_ref().map_or(1, |team| team.ranks.count())
+    }
+
+    fn learner(&mut self, origin: Origin) -> Result<Box<dyn Learner + 'a>> {
+        let (job, frozen) = (self.job, &self.train.recipe.freeze);
+        let Some(team) = &job.machine.team else { return self.runtime.learner(origin, frozen) };
+        let leader = Leader::new(team, &self.runtime, origin, frozen)?;
+        if self.runtime.is_card() && leader.collective != "nccl" {
+            job.progress.warn(
+                "gradients are summed through the host, which is slow; \
+                 NCCL needs a build with `--features nccl`, and the fused engine on every card",
+            );
+        }
+        job.progress.note(&format!("{} ranks share each update", self.ranks()));
+        self.collective = Some(leader.collective);
+        Ok(Box::new(leader))
+    }
+
     fn require_room(&self) -> Result<()> {
         let (horizon, model) = (&self.train.horizon, 4 * self.config.parameters() as u64);
         self.runtime.require_memory(&self.config)?;
@@ -137,103 +153,7 @@ impl<'a> Session<'a> {
         self.job.require_space(model.saturating_mul(checkpoints + 2 * states), ", or lower `keep`")
     }
 
-    fn train_on(&mut self, learner: &mut dyn Learner) -> Result<()> {
-        let (Train { recipe, horizon, .. }, job) = (self.train, self.job);
-        let (config, piece_tokens) = (self.config.clone(), self.micro_batch_tokens);
-        let feed = Feed::open(job.input("train"), &self.data.batching, recipe.seed)?;
-        let epoch = words::count(feed.updates_per_epoch(), "update");
-        job.progress.begin(self.saved.update, Some(horizon.updates), "updates");
-        feed.serve(
-            self.saved.update + 1..=horizon.updates,
-            |pairs| Batch::new(pairs, &config, piece_tokens),
-            |batches| {
-                // The wait for the first window is start-up.
-                let mut batches = batches.peekable();
-                batches.peek();
-                job.progress.note(&format!("{} parameters; an epoch is {epoch}", words::number(config.parameters())));
-                self.run_updates(learner, batches)
-            },
-        )
-    }
-
-    /// A card goes on while its state is written. The CPU waits, since a copy would nearly double its memory.
-    fn run_updates(
-        &mut self,
-        learner: &mut dyn Learner,
-        batches: impl Iterator<Item = Result<(u64, Batch)>>,
-    ) -> Result<()> {
-        let (Train { horizon, pace, .. }, job, on_card) = (self.train, self.job, self.runtime.is_card());
-        let (start, mut last_snapshot, mut idle_until) = (self.saved.update, Instant::now(), Instant::now());
-        thread::scope(|scope| {
-            let mut writer: Option<ScopedJoinHandle<Result<Saved>>> = None;
-            for next in batches {
-                let (update, batch) = next?;
-                if on_card && self.effort.untimed_tokens == 0 && self.history.0.len() as u64 > start {
-                    // Until its first log a card loads cuBLAS's kernels and allocates, which is start-up.
-                    (self.effort.untimed_tokens, self.effort.training) = (self.effort.tokens, Duration::ZERO);
-                }
-                self.update(learner, update, &batch)?;
-                let (stop, due) =
-                    (job.stop_requested(), last_snapshot.elapsed().as_secs_f64() >= 60.0 * pace.snapshot_minutes);
-                let saves = stop || due || horizon.is_checkpoint(update);
-                let logs = saves || !on_card || update.is_multiple_of(CARD_UPDATES_PER_LOG);
-                let measured = if logs { learner.measurements()? } else { Vec::new() };
-                self.effort.training += idle_until.elapsed();
-                // The checkpoint that is being written may be the last, and then what came after it does not count.
-                let must_know = saves || !measured.iter().all(Measured::is_finite);
-                self.take_back(writer.take_if(|writer| must_know || logs && writer.is_finished()))?;
-                if self.saved.chain.is_finished(horizon) {
-                    break;
-                }
-                self.log(measured)?;
-                if saves {
-                    let (state, saving) = self.prepare_saving(learner, update)?;
-                    if on_card && !stop {
-                        let state = state.detached();
-                        writer = Some(scope.spawn(move || saving.write(&state)));
-                    } else {
-                        self.saved = self.effort.while_saving(|| saving.write(&state))?;
-                    }
-                    last_snapshot = Instant::now();
-                }
-                if self.saved.chain.is_finished(horizon) {
-                    break;
-                } else if self.saved.update == update && job.stop_requested() {
-                    return Err(Error::interrupted(format!("interrupted; saved at update {}", words::number(update))));
-                } else if logs {
-                    self.show_progress(update);
-                    self.update_board();
-                }
-                idle_until = Instant::now();
-            }
-            self.take_back(writer)
-        })
-    }
-
-    fn update(&mut self, learner: &mut dyn Learner, update: u64, batch: &Batch) -> Result<()> {
-        let recipe = &self.train.recipe;
-        learner.update(batch, recipe.regularisation(update), recipe.step(update))?;
-        if let Some(tokens) = learner.split_tokens().filter(|tokens| *tokens < self.micro_batch_tokens) {
-            self.micro_batch_tokens = tokens;
-            let tokens = words::count(tokens, "token");
-            self.job.progress.note(&format!("memory ran out, so the same rows go through in pieces of {tokens}"));
-        }
-        self.effort.updates += 1;
-        self.effort.tokens += batch.target_tokens();
-        Ok(())
-    }
-
-    fn log(&mut self, updates: Vec<Measured>) -> Result<()> {
-        for measured in updates {
-            if !measured.is_finite() {
-                return Err(self.diverged("the loss or its gradient", self.history.0.len() as u64 + 1));
-            }
-            self.history.0.push(measured);
-        }
-        Ok(())
-    }
-
-    fn diverged(&self, what: &str, update: u64) -> Error {
+    pub fn diverged(&self, what: &str, update: u64) -> Error {
         let kept = if self.saved.update > 0 {
             format!("; the checkpoint of update {} is kept", self.saved.update)
         } else {
@@ -243,7 +163,7 @@ impl<'a> Session<'a> {
             .remedy("lower `peak_learning_rate`, raise `warmup`, or set `clip_norm`")
     }
 
-    fn validate(&self, network: &dyn Network, update: u64) -> Result<Validation> {
+    pub fn validate(&self, network: &dyn Network, update: u64) -> Result<Validation> {
         let validation = Validation::measure(network, self.data, self.train.horizon.dev_bleu)?;
         if validation.perplexity.is_some_and(|perplexity| !perplexity.is_finite()) {
             return Err(self.diverged("dev perplexity", update));
@@ -251,49 +171,14 @@ impl<'a> Session<'a> {
         Ok(validation)
     }
 
-    fn prepare_saving<'l>(&mut self, learner: &'l dyn Learner, update: u64) -> Result<(State<'l>, Saving<'a>)> {
-        let state = self.effort.while_saving(|| learner.state().map(|state| state.is_finite().then_some(state)))?;
-        let state = state.ok_or_else(|| self.diverged("a weight", update))?;
-        let validation =
-            self.train.horizon.is_checkpoint(update).then(|| self.validate(learner.network(), update)).transpose()?;
-        let (before, history) = (self.saved.clone(), self.history.clone());
-        Ok((
-            state,
-            Saving {
-                train: self.train,
-                job: self.job,
-                tokenizer: &self.data.tokenizer,
-                vocabulary: self.data.vocabulary,
-                before,
-                history,
-                validation,
-            },
-        ))
-    }
-
-    fn take_back(&mut self, writer: Option<ScopedJoinHandle<Result<Saved>>>) -> Result<()> {
-        if let Some(writer) = writer {
-            self.saved = self.effort.while_saving(|| writer.join()).unwrap_or_else(|panic| resume_unwind(panic))?;
-        }
-        Ok(())
-    }
-
     /// A chart that cannot be written is no reason to stop a training.
-    fn update_board(&mut self) {
+    pub fn update_board(&mut self) {
         let Some(mut board) = self.board.take() else { return };
         let checkpoints = self.saved.chain.marks.iter().map(|mark| (mark.update, self.validation_at(mark.update)));
         match board.catch_up(&self.train.recipe, &self.history.0, checkpoints) {
             Ok(()) => self.board = Some(board),
             Err(cause) => self.job.progress.warn(&format!("stopped writing for TensorBoard: {cause}")),
         }
-    }
-
-    fn show_progress(&self, update: u64) {
-        let validation = self.validation_at(self.saved.chain.marks.last().map_or(0, |mark| mark.update));
-        let dev =
-            validation.perplexity.map(|perplexity| format!(", dev perplexity {perplexity:.2}")).unwrap_or_default();
-        let speed = words::number(self.effort.tokens_per_second().round());
-        self.job.progress.advance(update, &format!("loss {:.3}{dev}, {speed} tokens/s", self.history.recent_loss()));
     }
 
     fn outcome(&self, end: u64) -> Outcome {
@@ -315,7 +200,9 @@ impl<'a> Session<'a> {
             .effort("saving_seconds", self.effort.saving.as_secs_f64())
             .runtime("engine", self.runtime.name())
             .runtime("precision", pipe_contract::keyed(&self.runtime.precision))
-            .runtime("threads", self.job.machine.threads)
+            .runtime("threads", self.runtime.threads)
+            .runtime("ranks", self.ranks())
+            .runtime("collective", self.collective)
             .runtime("micro_batch_tokens", self.micro_batch_tokens);
         Outcome { work: Some(self.effort.updates), ..outcome }
     }

@@ -14,7 +14,7 @@ fn even_config() -> Config {
 }
 
 fn fresh<B: Backend>(backend: B, config: &Config) -> Training<B> {
-    Training::new(backend, Origin::Fresh { config: config.clone(), seed: 1 }).unwrap()
+    Training::new(backend, Origin::Fresh { config: config.clone(), seed: 1 }, &[]).unwrap()
 }
 
 fn train<B: Backend>(training: &mut Training<B>, batch: &Batch, updates: std::ops::Range<u64>) {
@@ -41,7 +41,7 @@ fn four_updates<B: Backend>(backend: B, config: &Config, batch: &Batch) -> [Vec<
 fn updates_with_dropout_and_clipping_follow_the_cpu_and_repeat_to_the_bit() {
     let mut text = sentences(12, 1);
     text[2..4].iter_mut().for_each(|sentence| *sentence = (0..37).map(|position| 3 + position % 10).collect());
-    for config in [config(2), Config { pre_norm: Some(true), ..even_config() }] {
+    for config in [config(2), even_config(), Config { pre_norm: Some(true), ..even_config() }] {
         let batch = Batch::new(&pairs(&text), &config, 50);
         let expected = four_updates(cpu(1), &config, &batch);
         for (precision, tolerances) in [(Precision::F32, [1e-5, 1e-4]), (Precision::Bf16, [2e-2, 8e-2])] {

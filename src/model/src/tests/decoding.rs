@@ -41,7 +41,7 @@ fn searches() -> [Search; 4] {
 
 #[test]
 fn cached_decoding_equals_decoding_the_whole_prefix() {
-    [config(2), unusual_config()].into_iter().for_each(compare_with_whole_prefixes);
+    configs().into_iter().for_each(compare_with_whole_prefixes);
 }
 
 fn compare_with_whole_prefixes(config: Config) {
@@ -139,8 +139,9 @@ fn an_n_best_list_is_the_best_of_all_sequences() {
 #[test]
 fn an_ensemble_takes_the_mean_of_its_members_probabilities_on_every_back_end() {
     fn check<B: Backend>(backend: impl Fn() -> B) {
-        let [mut both, other] =
-            [config(2), unusual_config()].map(|config| model(backend(), &config, &noisy_values(&config)));
+        let [mut both, other] = [0, 2]
+            .map(|place| configs()[place].clone())
+            .map(|config| model(backend(), &config, &noisy_values(&config)));
         let (source, ends_at_once) = (&[5, 6, 7][..], &[Pair { source: &[5, 6, 7], target: &[] }]);
         let mean = [&both, &other].map(|one| one.log_probs(ends_at_once).unwrap()[0].exp()).iter().sum::<f64>() / 2.0;
         both.join(&other.config, |_, values| {

@@ -9,7 +9,7 @@ use crate::{Batch, Learner, Origin, Regularisation};
 fn loss_and_gradient<B: Backend>(model: &Transformer<B>, batch: &Batch) -> (f64, Vec<f32>) {
     let mut gradients = model.backend.flat(model.layout.length, |_| Ok(())).unwrap();
     let pass = model.pass(&model.backend, NOISE);
-    let losses = batch.pieces.iter().map(|piece| pass.add_gradient(piece, 1.0, &mut gradients).unwrap());
+    let losses = batch.pieces.iter().map(|piece| pass.add_gradient(piece, 1.0, &mut gradients, None).unwrap());
     let losses = losses.flat_map(|losses| model.backend.read_losses(losses).unwrap());
     (losses.map(|loss| f64::from(loss.smoothed)).sum(), model.backend.read_flat(&gradients).unwrap().into_owned())
 }
@@ -38,7 +38,7 @@ fn every_parameters_gradient_matches_finite_differences() {
 
 #[test]
 fn every_back_end_matches_candles_autograd() {
-    [config(2), unusual_config()].into_iter().for_each(compare_with_autograd);
+    configs().into_iter().for_each(compare_with_autograd);
 }
 
 fn compare_with_autograd(config: Config) {
@@ -90,7 +90,7 @@ fn pieces_side_by_side_give_the_same_bits_on_any_number_of_threads() {
     let (config, text) = (config(1), sentences(200, 5));
     let second_gradient = |threads, piece_tokens| {
         let batch = Batch::new(&pairs(&text), &config, piece_tokens);
-        let mut training = Training::new(cpu(threads), Origin::Fresh { config: config.clone(), seed: 1 }).unwrap();
+        let mut training = Training::new(cpu(threads), Origin::Fresh { config: config.clone(), seed: 1 }, &[]).unwrap();
         training
             .update(&batch, NOISE, Adam { learning_rate: 0.0, update: 1, clip_norm: None, weight_decay: 0.0 })
             .unwrap();
@@ -108,7 +108,7 @@ fn pieces_side_by_side_give_the_same_bits_on_any_number_of_threads() {
 fn a_steady_training_allocates_no_buffers_and_its_loss_falls() {
     let (config, text) = (config(1), sentences(20, 4));
     let batch = Batch::new(&pairs(&text), &config, 40);
-    let mut training = Training::new(cpu(2), Origin::Fresh { config, seed: 1 }).unwrap();
+    let mut training = Training::new(cpu(2), Origin::Fresh { config, seed: 1 }, &[]).unwrap();
     let mut step = |update| {
         training
             .update(

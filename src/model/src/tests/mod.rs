@@ -2,6 +2,7 @@ mod cuda;
 mod decoding;
 mod files;
 mod gradients;
+mod parallel;
 #[path = "../../../ops/src/tests/simulator.rs"]
 mod simulator;
 
@@ -41,15 +42,10 @@ fn config(layers: usize) -> Config {
     }
 }
 
-/// With each option that departs from the paper's base model.
-fn unusual_config() -> Config {
-    Config {
-        positions: Some(Positions::Learned),
-        scale_attention: Some(false),
-        pre_norm: Some(true),
-        decoder_layers: Some(1),
-        ..config(2)
-    }
+/// The paper's base model, and two that have every option which departs from it.
+fn configs() -> [Config; 3] {
+    let unusual = Config { positions: Some(Positions::Learned), scale_attention: Some(false), ..config(2) };
+    [config(2), unusual.clone(), Config { pre_norm: Some(true), decoder_layers: Some(1), ..unusual }]
 }
 
 fn cpu(threads: usize) -> Cpu {

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use pipe_contract::Result;
+
 use super::view::{View, ViewMut};
+use crate::collective::Parts;
 
 /// Zeroed values that start at a cache line.
 #[derive(Default)]
@@ -50,6 +53,18 @@ impl Deref for Buffer {
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.storage[self.start..self.start + self.length]
+    }
+}
+
+impl Parts for Buffer {
+    fn read_part(&self, start: usize, into: &mut [f32]) -> Result<()> {
+        into.copy_from_slice(&self[start..start + into.len()]);
+        Ok(())
+    }
+
+    fn write_part(&mut self, start: usize, values: &[f32]) -> Result<()> {
+        self[start..start + values.len()].copy_from_slice(values);
+        Ok(())
     }
 }
 

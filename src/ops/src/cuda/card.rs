@@ -48,17 +48,35 @@ impl Card {
         cfg!(feature = "cuda") || Self::simulator().is_some()
     }
 
+    /// How many this process can see.
+    pub fn count() -> Result<usize> {
+        if Self::simulator().is_some() {
+            return Ok(number("SIMULATED_CARDS").unwrap_or(1));
+        }
+        #[cfg(feature = "cuda")]
+        return super::driver::count();
+        #[cfg(not(feature = "cuda"))]
+        Err(Self::unsupported())
+    }
+
+    fn require(ordinal: usize) -> Result<()> {
+        match Self::count()? {
+            count if ordinal < count => Ok(()),
+            count => {
+                Err(Error::usage(format!("there is no card {ordinal}: the driver lists {count}, numbered from 0"))
+                    .remedy("see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu"))
+            }
+        }
+    }
+
     pub fn open(ordinal: usize) -> Result<Self> {
+        Self::require(ordinal)?;
         let Some(library) = Self::simulator() else {
             #[cfg(feature = "cuda")]
             return super::driver::open(ordinal);
             #[cfg(not(feature = "cuda"))]
             return Err(Self::unsupported());
         };
-        if ordinal > 0 {
-            return Err(Self::missing(ordinal, 1));
-        }
-        let number = |name| std::env::var(name).ok().and_then(|value| value.parse().ok());
         let total_bytes = number("SIMULATED_MEMORY").unwrap_or(1 << 30);
         let free_bytes = number("SIMULATED_FREE_MEMORY").unwrap_or(total_bytes);
         let mut card = Self::simulated(Path::new(&library), total_bytes, free_bytes)?;
@@ -78,9 +96,8 @@ impl Card {
             "with the CUDA toolkit installed, run `cargo install --locked --features cuda --path .` in its source",
         )
     }
+}
 
-    pub(super) fn missing(ordinal: usize, count: usize) -> Error {
-        Error::usage(format!("there is no card {ordinal}: the driver lists {count}, numbered from 0"))
-            .remedy("see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu")
-    }
+fn number(variable: &str) -> Option<usize> {
+    std::env::var(variable).ok()?.parse().ok()
 }

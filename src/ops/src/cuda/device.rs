@@ -42,6 +42,12 @@ pub trait Device: Send + Sync {
     fn gemm(&self, gemm: &Gemm) -> Result<()>;
     /// A kernel's crash shows only now. `work` names what was queued.
     fn wait(&self, work: &str) -> Result<()>;
+
+    /// A real card's queue.
+    #[cfg(feature = "nccl")]
+    fn stream(&self) -> Option<std::sync::Arc<candle_core::cuda::cudarc::driver::CudaStream>> {
+        None
+    }
 }
 
 #[derive(Clone)]

@@ -19,13 +19,13 @@ use crate::Portable;
 const STAGES: usize = 128;
 const STAGE_BYTES: usize = 256 << 10;
 
-pub fn open(ordinal: usize) -> Result<Card> {
-    let count = CudaContext::device_count().map_err(|cause| {
+pub fn count() -> Result<usize> {
+    CudaContext::device_count().map(|count| count as usize).map_err(|cause| {
         Error::usage(format!("CUDA finds no card: {cause}")).remedy("see `nvidia-smi`, or use --device cpu")
-    })?;
-    if ordinal >= count as usize {
-        return Err(Card::missing(ordinal, count as usize));
-    }
+    })
+}
+
+pub fn open(ordinal: usize) -> Result<Card> {
     // candle's default stream is another one in each thread, and buffers are reused in the order of one queue.
     let device = candle_core::CudaDevice::new_with_stream(ordinal)
         .map_err(|cause| Error::failure(format!("cannot open card {ordinal}: {cause}")))?;
@@ -47,7 +47,7 @@ fn properties(context: &CudaContext) -> Result<Properties, DriverError> {
     Ok(Properties { name: context.name()?, generation: context.compute_capability()?, driver, total_bytes, free_bytes })
 }
 
-fn failed(work: &str) -> impl Fn(DriverError) -> Error {
+pub fn failed(work: &str) -> impl Fn(DriverError) -> Error {
     move |cause| match cause.0 {
         sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::out_of_memory("the card is out of memory"),
         _ => Error::failure(format!("CUDA failed in {work}: {cause}"))
@@ -180,6 +180,11 @@ impl Device for Driver {
                 result::launch_kernel(function, launch.grid.into(), block, 0, self.stream.cu_stream(), &mut values)
             }
         })
+    }
+
+    #[cfg(feature = "nccl")]
+    fn stream(&self) -> Option<Arc<CudaStream>> {
+        Some(Arc::clone(&self.stream))
     }
 
     fn wait(&self, work: &str) -> Result<()> {

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use pipe_contract::{ErrorKind, Result};
 
 use super::device::{Address, Device, Element};
+use crate::collective::Parts;
 
 pub struct Pool {
     pub device: Arc<dyn Device>,
@@ -138,6 +139,13 @@ impl Matrix {
         Ok(halves.into_iter().map(|bits| f32::from_bits(u32::from(bits) << 16)).collect())
     }
 
+    /// From the same place in a matrix of its shape.
+    #[cfg(feature = "nccl")]
+    pub(super) fn copy_part(&mut self, from: &Self, part: std::ops::Range<usize>) -> Result<()> {
+        assert!(self.bytes() == from.bytes() && part.end <= self.length());
+        self.buffer.pool.device.copy(self.at(part.start), from.at(part.start), part.len() * self.element.bytes())
+    }
+
     /// When it must move, it takes twice the room.
     pub(super) fn append(mut self, more: &Self) -> Result<Self> {
         let (pool, needed) = (Arc::clone(&self.buffer.pool), self.bytes() + more.bytes());
@@ -148,5 +156,17 @@ impl Matrix {
         }
         pool.device.copy(self.at(self.length()), more.start(), more.bytes())?;
         Ok(Self { rows: self.rows + more.rows, ..self })
+    }
+}
+
+impl Parts for Matrix {
+    fn read_part(&self, start: usize, into: &mut [f32]) -> Result<()> {
+        assert!(self.element == Element::F32 && start + into.len() <= self.length());
+        self.buffer.pool.device.download(bytemuck::cast_slice_mut(into), self.at(start))
+    }
+
+    fn write_part(&mut self, start: usize, values: &[f32]) -> Result<()> {
+        assert!(self.element == Element::F32 && start + values.len() <= self.length());
+        self.buffer.pool.device.upload(self.at(start), bytemuck::cast_slice(values))
     }
 }

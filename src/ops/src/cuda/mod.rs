@@ -1,6 +1,6 @@
 //! The fused CUDA back end: cuBLAS for products, and the kernels in `kernels/` for the rest.
 //!
-//! Only `driver` needs CUDA to compile. In bf16, activations and their gradients are stored as bf16 too; parameters,
+//! Only `driver` and `nccl` need CUDA to compile. In bf16, activations and their gradients are stored as bf16 too; parameters,
 //! their gradients, logits and every sum are f32.
 
 mod add_norm;
@@ -14,6 +14,9 @@ mod embedding;
 mod launch;
 mod linear;
 mod memory;
+#[cfg(feature = "nccl")]
+#[allow(unsafe_code)]
+mod nccl;
 mod optimiser;
 mod output;
 mod resident;
@@ -93,6 +96,24 @@ impl Backend for Cuda {
 
     fn worker(&self, _number: usize) -> Self {
         self.clone()
+    }
+
+    #[cfg(feature = "nccl")]
+    fn has_link(&self) -> bool {
+        self.pool.device.stream().is_some()
+    }
+
+    #[cfg(feature = "nccl")]
+    fn collective(
+        &self,
+        ranks: Arc<dyn pipe_contract::Ranks>,
+        length: usize,
+        all_linked: bool,
+    ) -> Result<Box<dyn Collective<Matrix>>> {
+        Ok(match self.pool.device.stream().filter(|_| all_linked) {
+            Some(stream) => Box::new(nccl::Nccl::join(ranks, stream, &self.pool, length)?),
+            None => collective::ThroughHost::boxed(ranks),
+        })
     }
 
     fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Matrix> {

@@ -12,6 +12,7 @@ use std::ops::Range;
 use candle_core::{D, Device, Tensor};
 use pipe_contract::{Error, Result};
 
+use crate::collective::Parts;
 use crate::*;
 use attention::Padded;
 
@@ -51,6 +52,16 @@ fn parameter(flat: &Tensor, slot: Slot) -> CandleResult<Tensor> {
 
 fn accumulate(gradients: &Tensor, slot: Slot, gradient: &Tensor) -> CandleResult<()> {
     gradients.slice_set(&(parameter(gradients, slot)? + gradient)?.flatten_all()?, 0, slot.offset)
+}
+
+impl Parts for Tensor {
+    fn read_part(&self, start: usize, into: &mut [f32]) -> Result<()> {
+        candle(|| self.narrow(0, start, into.len())?.to_vec1()).map(|values| into.copy_from_slice(&values))
+    }
+
+    fn write_part(&mut self, start: usize, values: &[f32]) -> Result<()> {
+        candle(|| self.slice_set(&Tensor::from_slice(values, values.len(), self.device())?, 0, start))
+    }
 }
 
 impl Backend for Portable {

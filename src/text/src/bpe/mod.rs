@@ -197,7 +197,8 @@ mod tests {
         let lines: Vec<String> = (0..400).map(|n| (0..n % 9).map(|_| *random.pick(&parts)).collect()).collect();
         let long = "ab".repeat(200);
         let lines: Vec<&str> = lines.iter().chain(&lines).chain([&long]).map(String::as_str).collect();
-        for (size, scheme) in [263, 275, 600].into_iter().flat_map(|size| Scheme::ALL.map(|scheme| (size, scheme))) {
+        for (size, scheme) in [260, 270, 600].into_iter().flat_map(|size| Scheme::ALL.map(|scheme| (size, scheme))) {
+            let size = size + if scheme == Scheme::Trees { 3 } else { 0 };
             let file = learn(&lines[..200], size, scheme);
             assert!(Encoder::of(&Tokenizer::from_bytes(&file).unwrap()).is_some());
             let mut subwords = Subwords::parse(file.as_bytes()).unwrap();

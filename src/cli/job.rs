@@ -1,0 +1,68 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use clap::Args;
+use pipe_contract::{Digest, Error, Machine, Result};
+use pipe_model::Card;
+use pipe_ranks::{HAS_MPI, Launcher};
+use pipe_runner::cluster::{Inside, Ticket};
+use serde::{Deserialize, Serialize};
+
+use super::crew::Crew;
+use super::hardware::Hardware;
+use super::options::{CATALOGUE, Places};
+use crate::{screen, signals};
+
+/// What a submitted job runs
+#[derive(Args)]
+pub struct Job {
+    recipe: Digest,
+}
+
+/// The flags of `run` that hold for each of its jobs.
+#[derive(Serialize, Deserialize)]
+pub struct Options {
+    pub hardware: Hardware,
+    pub mirror: Option<PathBuf>,
+    pub tensorboard: Option<PathBuf>,
+}
+
+impl Job {
+    pub fn run(self, places: &Places) -> Result<()> {
+        let (stop, store) = (signals::patient_stop_flag()?, places.store()?);
+        let mut job = Inside::open(&store, self.recipe)?;
+        let launcher = Launcher::find().filter(|_| job.ticket.ranks > 1);
+        if launcher.as_ref().is_none_or(|launcher| launcher.rank == 0) {
+            screen::message(job.opening());
+        }
+        work(&mut job, launcher, &stop).transpose().map_or(Ok(()), |result| job.conclude(result))
+    }
+}
+
+/// The step's key, on rank 0.
+fn work(job: &mut Inside, launcher: Option<Launcher>, stop: &Arc<AtomicBool>) -> Result<Option<Digest>> {
+    if launcher.is_some() && !HAS_MPI {
+        return Err(pipe_ranks::without_mpi());
+    }
+    let Options { hardware, mirror, tensorboard } =
+        serde_json::from_value(job.ticket.options.clone()).map_err(Error::failure)?;
+    let Some(crew) = Crew::gather(&allotted(hardware, &job.ticket), launcher, "", stop)? else { return Ok(None) };
+    let (pipeline, machine) = (job.pipeline(&CATALOGUE)?, Machine { mirror, tensorboard, ..crew.machine.clone() });
+    job.run(&pipeline, machine, stop, &screen::Steps::new(&pipeline)).map(Some)
+}
+
+/// Not every cluster keeps a job to its own cores, so it keeps to their number.
+fn allotted(mut hardware: Hardware, ticket: &Ticket) -> Hardware {
+    let cpus = std::env::var("SLURM_CPUS_PER_TASK").ok().and_then(|count| count.parse().ok()).unwrap_or(1);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    hardware.threads.get_or_insert(cores.min(cpus));
+    hardware.place.device = match hardware.place.device.as_str() {
+        "auto" if !Card::is_supported() => "auto".to_owned(),
+        device if device == "cpu" || ticket.gpus == 0 => "cpu".to_owned(),
+        _ if ticket.ranks > 1 => "cuda".to_owned(),
+        "auto" if ticket.gpus == 1 => "auto".to_owned(),
+        _ => format!("cuda:{}", (0..ticket.gpus).map(|card| card.to_string()).collect::<Vec<_>>().join(",")),
+    };
+    hardware
+}

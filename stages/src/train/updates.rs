@@ -1,0 +1,149 @@
+//! The loop of a training: an update, and then whatever is due of logging, saving and stopping.
+
+use std::panic::resume_unwind;
+use std::thread::{self, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+
+use pipe_contract::{Error, Result, words};
+use pipe_model::{Batch, Learner, Measured, State};
+
+use super::feed::Feed;
+use super::saving::{Saved, Saving};
+use super::session::Session;
+use super::settings::Train;
+
+/// Reading a loss waits for the card, and leaves it idle until the next update is queued.
+const CARD_UPDATES_PER_LOG: u64 = 25;
+
+impl<'a> Session<'a> {
+    pub fn train_on(&mut self, learner: &mut dyn Learner) -> Result<()> {
+        let (Train { recipe, horizon, .. }, job) = (self.train, self.job);
+        let (config, piece_tokens, ranks) = (self.config.clone(), self.micro_batch_tokens, self.ranks());
+        let feed = Feed::open(job.input("train"), &self.data.batching, recipe.seed)?;
+        let epoch = words::count(feed.updates_per_epoch(), "update");
+        job.progress.begin(self.saved.update, Some(horizon.updates), "updates");
+        feed.serve(
+            self.saved.update + 1..=horizon.updates,
+            |pairs| Batch::shared(pairs, &config, piece_tokens, ranks),
+            |batches| {
+                // The wait for the first window is start-up.
+                let mut batches = batches.peekable();
+                batches.peek();
+                job.progress.note(&format!("{} parameters; an epoch is {epoch}", words::number(config.parameters())));
+                self.run_updates(learner, batches)
+            },
+        )
+    }
+
+    /// A card goes on while its state is written. The CPU waits, since a copy would nearly double its memory.
+    fn run_updates(
+        &mut self,
+        learner: &mut dyn Learner,
+        batches: impl Iterator<Item = Result<(u64, Batch)>>,
+    ) -> Result<()> {
+        let (Train { horizon, pace, .. }, job, on_card) = (self.train, self.job, self.runtime.is_card());
+        let (start, mut last_snapshot, mut idle_until) = (self.saved.update, Instant::now(), Instant::now());
+        thread::scope(|scope| {
+            let mut writer: Option<ScopedJoinHandle<Result<Saved>>> = None;
+            for next in batches {
+                let (update, batch) = next?;
+                if on_card && self.effort.untimed_tokens == 0 && self.history.0.len() as u64 > start {
+                    // Until its first log a card loads cuBLAS's kernels and allocates, which is start-up.
+                    (self.effort.untimed_tokens, self.effort.training) = (self.effort.tokens, Duration::ZERO);
+                }
+                self.update(learner, update, &batch)?;
+                let (stop, due) =
+                    (job.stop_requested(), last_snapshot.elapsed().as_secs_f64() >= 60.0 * pace.snapshot_minutes);
+                let saves = stop || due || horizon.is_checkpoint(update);
+                let logs = saves || !on_card || update.is_multiple_of(CARD_UPDATES_PER_LOG);
+                let measured = if logs { learner.measurements()? } else { Vec::new() };
+                self.effort.training += idle_until.elapsed();
+                // The checkpoint that is being written may be the last, and then what came after it does not count.
+                let must_know = saves || !measured.iter().all(Measured::is_finite);
+                self.take_back(writer.take_if(|writer| must_know || logs && writer.is_finished()))?;
+                if self.saved.chain.is_finished(horizon) {
+                    break;
+                }
+                self.log(measured)?;
+                if saves {
+                    let (state, saving) = self.prepare_saving(learner, update)?;
+                    if on_card && !stop {
+                        let state = state.detached();
+                        writer = Some(scope.spawn(move || saving.write(&state)));
+                    } else {
+                        self.saved = self.effort.while_saving(|| saving.write(&state))?;
+                    }
+                    last_snapshot = Instant::now();
+                }
+                if self.saved.chain.is_finished(horizon) {
+                    break;
+                } else if self.saved.update == update && job.stop_requested() {
+                    return Err(Error::interrupted(format!("interrupted; saved at update {}", words::number(update))));
+                } else if logs {
+                    self.show_progress(update);
+                    self.update_board();
+                }
+                idle_until = Instant::now();
+            }
+            self.take_back(writer)
+        })
+    }
+
+    fn update(&mut self, learner: &mut dyn Learner, update: u64, batch: &Batch) -> Result<()> {
+        let recipe = &self.train.recipe;
+        learner.update(batch, recipe.regularisation(update), recipe.step(update))?;
+        if let Some(tokens) = learner.split_tokens().filter(|tokens| *tokens < self.micro_batch_tokens) {
+            self.micro_batch_tokens = tokens;
+            let tokens = words::count(tokens, "token");
+            self.job.progress.note(&format!("memory ran out, so the same rows go through in pieces of {tokens}"));
+        }
+        self.effort.updates += 1;
+        self.effort.tokens += batch.target_tokens();
+        Ok(())
+    }
+
+    fn log(&mut self, updates: Vec<Measured>) -> Result<()> {
+        for measured in updates {
+            if !measured.is_finite() {
+                return Err(self.diverged("the loss or its gradient", self.history.0.len() as u64 + 1));
+            }
+            self.history.0.push(measured);
+        }
+        Ok(())
+    }
+
+    fn prepare_saving<'l>(&mut self, learner: &'l dyn Learner, update: u64) -> Result<(State<'l>, Saving<'a>)> {
+        let state = self.effort.while_saving(|| learner.state().map(|state| state.is_finite().then_some(state)))?;
+        let state = state.ok_or_else(|| self.diverged("a weight", update))?;
+        let validation =
+            self.train.horizon.is_checkpoint(update).then(|| self.validate(learner.network(), update)).transpose()?;
+        let (before, history) = (self.saved.clone(), self.history.clone());
+        Ok((
+            state,
+            Saving {
+                train: self.train,
+                job: self.job,
+                tokenizer: &self.data.tokenizer,
+                vocabulary: self.data.vocabulary,
+                before,
+                history,
+                validation,
+            },
+        ))
+    }
+
+    fn take_back(&mut self, writer: Option<ScopedJoinHandle<Result<Saved>>>) -> Result<()> {
+        if let Some(writer) = writer {
+            self.saved = self.effort.while_saving(|| writer.join()).unwrap_or_else(|panic| resume_unwind(panic))?;
+        }
+        Ok(())
+    }
+
+    fn show_progress(&self, update: u64) {
+        let validation = self.validation_at(self.saved.chain.marks.last().map_or(0, |mark| mark.update));
+        let dev =
+            validation.perplexity.map(|perplexity| format!(", dev perplexity {perplexity:.2}")).unwrap_or_default();
+        let speed = words::number(self.effort.tokens_per_second().round());
+        self.job.progress.advance(update, &format!("loss {:.3}{dev}, {speed} tokens/s", self.history.recent_loss()));
+    }
+}

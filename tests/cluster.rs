@@ -1,0 +1,258 @@
+//! `--executor slurm`, `status` and `cancel`, each test on a real Slurm of its own.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use pipe_contract::Digest;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const VARIANTS: &str = "\n[variants.one_head]\ntrain.model.heads = 1\n[variants.greedy]\ndecode.beam = 1\n";
+
+fn cluster(more: &str) -> Cluster {
+    let project = Project::new();
+    project.write("tiny.toml", format!("{TINY}{more}"));
+    Cluster::new(project, "")
+}
+
+fn jobs(report: &Report, step: &str) -> BTreeSet<String> {
+    let steps = report.steps().iter().filter(|own| own["name"] == step);
+    steps.filter_map(|step| step["job"].as_str().map(str::to_owned)).collect()
+}
+
+fn of_variant<'a>(report: &'a Report, variant: Value, field: &str) -> Vec<&'a Value> {
+    report.steps().iter().filter(|step| step["variant"] == variant).map(|step| &step[field]).collect()
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn variants_run_to_their_scores_and_shared_steps_once_however_often_they_are_submitted() {
+    let cluster = cluster(VARIANTS);
+    cluster.slurm("scontrol update PartitionName=main State=DOWN");
+    let first = cluster.submit("");
+    assert!(first.steps().iter().all(|step| step["status"] == "submitted"));
+    assert_eq!(ALL.map(|step| jobs(&first, step).len()), [1, 1, 1, 2, 2, 3, 3]);
+    assert_eq!(cluster.submit("").steps(), first.steps());
+    assert_eq!(of_variant(&cluster.status(""), json!("greedy"), "status")[..2], ["queued", "waits"]);
+    assert!(cluster.pipe("runs").ok().stdout.contains("submitted"));
+    // Jobs run what was submitted.
+    cluster.edit("tiny.toml", "updates = 20", "updates = 21");
+    cluster.slurm("scontrol update PartitionName=main State=UP");
+    cluster.wait_until(|| cluster.status("").step("bpe")["status"] == "done");
+    cluster.edit("tiny.toml", "updates = 21", "updates = 20");
+    cluster.submit("");
+    let (status, local) = (cluster.finish(), cluster.straight(""));
+    assert_eq!(cluster.job_count(), 13);
+    for (job, local) in status.steps().iter().zip(local.steps()) {
+        assert_eq!([&job["variant"], &job["key"]], [&local["variant"], &local["key"]]);
+        let [found, expected] = [job, local].map(|step| contents(step["path"].as_str().unwrap().as_ref()));
+        assert_eq!(found, expected);
+    }
+    assert!(cluster.pipe("status").ok().stdout.contains("BLEU"));
+    assert_eq!(cluster.pipe("runs").ok().stdout.matches("bleu").count(), 3);
+    assert_eq!([cluster.run("").ran(), cluster.submit("").ran()], [NONE; 2]);
+
+    let seeds = cluster.submit("--variant base --seeds 1,2,3 --until train");
+    assert_eq!([jobs(&seeds, "batch").len(), jobs(&seeds, "train").len()], [0, 2]);
+    cluster.finish();
+    assert_eq!(cluster.job_count(), 15);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_training_that_is_requeued_in_every_way_ends_with_the_bytes_of_an_undisturbed_one() {
+    let (cluster, options) = (cluster(""), "train.updates=9000 train.checkpoint_every=4000 train.resources.time='1'");
+    let submitted = cluster.submit(options);
+    let (train, id) = (submitted.step("train"), submitted.step("train")["job"].as_str().unwrap());
+    // Held still, it cannot finish before it is disturbed.
+    let hold = |attempt| {
+        cluster.wait_until(|| log(train).matches("an epoch is").count() == attempt);
+        let process = cluster.process(&format!("SLURM_JOB_ID={id}"));
+        process.signal("STOP");
+        process
+    };
+    let near_its_limit = hold(1);
+    assert_eq!(cluster.status("").step("train")["status"], "running");
+    cluster.wait_until(|| near_its_limit.is_signalled());
+    near_its_limit.signal("CONT");
+    hold(2);
+    cluster.slurm("sbatch --partition=urgent --cpus-per-task=8 --output=/dev/null --wrap=true");
+    hold(3);
+    cluster.slurm(&format!("scontrol requeue {id}"));
+    let status = cluster.finish();
+    let said = log(train);
+    assert!(said.contains("PREEMPTION") && said.contains("attempt 4"), "{said}");
+    assert_eq!(said.matches("error: train: interrupted; saved at update").count(), 3, "{said}");
+    assert_eq!(status.step("train")["job"], id);
+    status.assert_same_as(&cluster.straight(options));
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_failed_step_cancels_what_depends_on_it_and_nothing_else() {
+    let project = Project::new();
+    project.write("tiny.toml", format!("{TINY}\n[variants.wild]\ntrain.peak_learning_rate = 1e30"));
+    // This controller soon forgets a job, and there is no accounting to ask.
+    let cluster = Cluster::new(project, "MinJobAge=2");
+    cluster.submit("");
+    cluster.drain();
+    let check = || {
+        let status = cluster.status("");
+        assert_eq!(of_variant(&status, Value::Null, "status"), ["done"; 7]);
+        assert_eq!(
+            of_variant(&status, json!("wild"), "status")[2..],
+            ["done", "failed", "cancelled", "cancelled", "cancelled"]
+        );
+        let reasons = of_variant(&status, json!("wild"), "reason");
+        assert!(reasons[3].as_str().unwrap().contains("NaN or infinite"), "{reasons:?}");
+        assert_eq!(reasons[4..], ["it needs train, which did not finish"; 3]);
+    };
+    check();
+    cluster.wait_until(|| cluster.slurm("squeue --noheader --states=all").is_empty());
+    check();
+    let page = cluster.pipe("status tiny.toml --variant wild").ok().stdout;
+    let log = page.lines().find_map(|line| line.strip_prefix("log of train: ")).unwrap();
+    assert!(fs::read_to_string(log).unwrap().contains("NaN or infinite"));
+    assert_eq!(cluster.submit("").ran(), ALL[3..]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn cancel_saves_a_training_and_spares_what_other_runs_need() {
+    let cluster = cluster(VARIANTS);
+    cluster.run("--until batch");
+    let submitted = cluster.submit(&format!("{ENDLESS} --variant base,greedy"));
+    let train = submitted.step("train");
+    cluster.wait_until(|| log(train).contains("an epoch is"));
+    let ended = cluster.pipe("cancel tiny.toml --variant greedy --json").ok().json();
+    assert_eq!(["cancelled", "left"].map(|ids| ended[ids].as_array().unwrap().len()), [2, 2]);
+    cluster.pipe("cancel tinny").exits(2, &["tinny"]);
+    assert_eq!(of_variant(&cluster.status(""), Value::Null, "status")[3..], ["running", "waits", "waits", "waits"]);
+    assert_eq!(cluster.pipe("cancel").ok().stdout, "cancelled 4 jobs\n");
+    cluster.drain();
+    let status = cluster.status("");
+    assert_eq!([&status.step("train")["status"], &status.step("train")["reason"]], ["cancelled", "by `pipe cancel`"]);
+    assert_eq!(cluster.pipe("cancel").ok().stdout, "cancelled 0 jobs\n");
+    let saved = cluster.saved();
+    assert!(saved > 0);
+    let rest = cluster.submit(&format!("{ENDLESS} train.updates={} --variant base --until train", saved + 9));
+    cluster.finish();
+    assert!(log(rest.step("train")).contains("resum"), "{}", log(rest.step("train")));
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_killed_job_is_explained_and_can_be_submitted_again() {
+    let cluster = cluster("");
+    cluster.run("--until batch");
+    let submitted = cluster.submit(ENDLESS);
+    let train = submitted.step("train");
+    cluster.wait_until(|| log(train).contains("an epoch is"));
+    cluster.process(&format!("SLURM_JOB_ID={}", train["job"].as_str().unwrap())).signal("KILL");
+    cluster.drain();
+    let status = cluster.status("");
+    assert_eq!(column(&status.steps()[3..5], "status"), ["failed", "cancelled"]);
+    assert!(status.step("train")["reason"].as_str().unwrap().contains("killed"));
+    assert_ne!(cluster.submit(ENDLESS).step("train")["job"], train["job"]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn paths_and_settings_reach_the_job_unchanged() {
+    let cluster = cluster("");
+    for odd in ["a b'c\"d $HOME `id` %j%%;*", "back\\slash %j\nü"] {
+        let (folder, store) = (cluster.path(odd), cluster.path(odd).join(odd));
+        cluster.write(&format!("{odd}/in {odd}"), "text");
+        let step = "stage = 'command'\nstdout = 'said'\noutputs.said = 'said.txt'";
+        cluster.write(&format!("{odd}/odd.toml"), format!("[say]\n{step}\nrun = ['true']"));
+        let pipe = |line: &str, settings: &[String]| {
+            let mut command = cluster.command(line);
+            command
+                .current_dir(&folder)
+                .arg("--store")
+                .arg(&store)
+                .args(settings.iter().flat_map(|one| ["--set", one]));
+            Answer::of(&mut command).ok().report()
+        };
+        let run = json!(["sh", "-c", "cat \"$0\"; printf %s \"$1\"", "{text}", odd]);
+        pipe(
+            "run odd.toml --executor slurm --json",
+            &[format!("say.run={run}"), format!("say.files.text={}", json!(format!("in {odd}")))],
+        );
+        cluster.drain();
+        let status = pipe("status --json", &[]);
+        assert!(log(status.step("say")).contains("== job"), "{}", status.json);
+        assert_eq!(fs::read_to_string(status.folder("say").join("said.txt")).unwrap(), format!("text{odd}"));
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn resources_reach_slurm_and_no_key_and_gc_leaves_what_a_waiting_job_will_read() {
+    let project = Project::with_card();
+    let resources = "gpus = 2, cpus = 3, memory = '1G', time = '2:00:00', partition = 'urgent', account = 'a $b'";
+    project.edit("tiny.toml", "[train]", &format!("[train]\nresources = {{ {resources} }}"));
+    let (mut project, options) = (project, "--until train train.updates=2 batch.tokens=100");
+    project.variables.insert("SIMULATED_CARDS", "2".into());
+    let cluster = Cluster::new(project, "");
+    cluster.slurm("scontrol update PartitionName=urgent State=DOWN");
+    let id = cluster.submit(options).step("train")["job"].as_str().unwrap().to_owned();
+    let shown = cluster.slurm(&format!("scontrol show job {id}"));
+    for asked in ["gpu:2", "CPUs/Task=3", "MinMemoryNode=1G", "TimeLimit=02:00:00", "Partition=urgent", "Account=a $b"]
+    {
+        assert!(shown.contains(asked), "{asked}: {shown}");
+    }
+    cluster.wait_until(|| cluster.status("").step("batch")["status"] == "done");
+    cluster.run("--until batch bpe.vocab_size=390");
+    cluster.pipe("gc").ok();
+    cluster.slurm("scontrol update PartitionName=urgent State=UP");
+    cluster.finish();
+    cluster.edit("tiny.toml", resources, "");
+    let local = cluster.run(options);
+    assert_eq!((local.ran(), &local.step("train")["runtime"]["ranks"]), (vec![], &json!(2)));
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_download_runs_where_it_is_submitted_unless_it_has_resources() {
+    let (server, cluster) = (Server::start(|request, _| Reply::file(b"a", request)), cluster(""));
+    let file = format!("{{ url = '{}/a', sha256 = '{}' }}", server.url, Digest::of("a"));
+    cluster.write("tiny.toml", format!("[download]\nfiles.a = {file}"));
+    assert_eq!(cluster.submit("").step("download")["status"], "ran");
+    assert_eq!((cluster.job_count(), server.requests().len()), (0, 1));
+    assert_eq!(cluster.submit("--store other download.resources.cpus=1").step("download")["status"], "submitted");
+    cluster.drain();
+    assert_eq!(cluster.status("--store other").step("download")["status"], "done");
+    assert_eq!((cluster.job_count(), server.requests().len()), (1, 2));
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_step_that_slurm_refuses_is_named_and_the_next_submission_adds_only_what_is_missing() {
+    let cluster = cluster("");
+    cluster.try_run("--executor slurm train.resources.partition=nowhere").exits(1, &["train", "nowhere"]);
+    assert_eq!(cluster.status("").step("train")["status"], "unsubmitted");
+    cluster.submit("");
+    cluster.finish();
+    assert_eq!(cluster.job_count(), ALL.len());
+}
+
+#[test]
+fn wrong_resources_and_a_missing_slurm_are_refused_before_any_work() {
+    let mut project = Project::new();
+    project.variables.insert("PATH", "".into());
+    for (options, words) in [
+        ("train.resources.gpu=1", "gpus"),
+        ("train.resources.time=soon", "train.resources.time"),
+        ("train.resources.cpus=0", "at least 1"),
+        ("bpe.resources.nodes=2", "only `train`"),
+        ("--device cuda:0,1", "resources.gpus"),
+        ("", "cannot run squeue"),
+    ] {
+        project.try_run(&format!("--executor slurm {options}")).exits(2, &[words]);
+    }
+    assert_eq!(project.pipe("status --json").ok().json(), json!({"steps": []}));
+    assert_eq!(project.pipe("cancel").ok().stdout, "cancelled 0 jobs\n");
+    assert_eq!(project.run("train.resources.gpus=8").ran(), ALL);
+}
