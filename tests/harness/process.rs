@@ -27,11 +27,6 @@ impl Process {
         live::signal(self.0.file_name().unwrap().display(), name);
     }
 
-    /// Whether a signal waits for it to be let go on.
-    pub fn is_signalled(&self) -> bool {
-        !fs::read_to_string(self.0.join("status")).unwrap().contains("ShdPnd:\t0000000000000000")
-    }
-
     /// The processor time that it has used, in hundredths of a second.
     #[cfg(feature = "mpi")]
     pub fn ticks(&self) -> u64 {

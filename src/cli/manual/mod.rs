@@ -49,7 +49,7 @@ fn man_page(command: clap::Command, page: &mut Vec<u8>) -> std::io::Result<()> {
     whole.render_name_section(page)?;
     whole.render_synopsis_section(page)?;
     whole.render_options_section(page)?;
-    for own in command.get_subcommands() {
+    for own in command.get_subcommands().filter(|own| !own.is_hide_set()) {
         let (name, mut part) = (own.get_name().to_uppercase(), Vec::new());
         let own =
             clap_mangen::Man::new(own.clone().bin_name(format!("pipe {}", own.get_name())).disable_help_flag(true));

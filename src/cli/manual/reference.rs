@@ -10,7 +10,7 @@ pub fn write(command: &Command, catalogue: &Catalogue) -> String {
             .to_owned(),
         arguments(command),
     ];
-    for own in command.get_subcommands() {
+    for own in command.get_subcommands().filter(|own| !own.is_hide_set()) {
         let about = own.get_about().map(ToString::to_string).unwrap_or_default();
         parts.push(format!("### `pipe {}`\n\n{about}.\n\n{}", own.get_name(), arguments(own)));
     }

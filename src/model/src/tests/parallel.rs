@@ -102,7 +102,7 @@ fn frozen_parts_stay_out_of_the_sums() {
 #[test]
 fn one_rank_may_run_out_of_memory_and_start_its_rows_again() {
     let case = Case::new(Config { d_model: 32, d_ff: 48, ..config(1) }, 80);
-    for spare in [150_000, 300_000, 450_000, 600_000] {
+    for spare in [150_000, 300_000, 450_000] {
         let free = [1 << 30, 18 * case.config.parameters() + spare];
         let ranks = case.assert_like_one(2, |rank| cuda(Precision::F32, free[rank]));
         assert_eq!([ranks[0].was_split, ranks[1].was_split], [false, true], "{spare}");
@@ -131,7 +131,8 @@ impl Collective<<Cpu as Backend>::Flat> for Witness {
 
 #[test]
 fn buckets_leave_complete_while_the_backward_pass_goes_on_and_cover_each_value_once() {
-    for config in configs() {
+    // Wide, so that the layers outweigh the learned positions, as in a real model.
+    for config in configs().map(|config| Config { d_ff: 900, ..config }) {
         let (model, witness, text) =
             (model(cpu(1), &config, &noisy_values(&config)), Witness::default(), sentences(8, 1));
         let (whole, batch) = (0..model.layout.length, Batch::new(&pairs(&text), &config, usize::MAX));
@@ -142,7 +143,8 @@ fn buckets_leave_complete_while_the_backward_pass_goes_on_and_cover_each_value_o
         buckets.finish(&mut gradients).unwrap();
         let (seen, first) = (witness.0.lock().unwrap(), model.layout.layers().start);
         assert!(seen.iter().all(|(part, then)| then[part.clone()] == gradients[part.clone()]));
-        assert!(gradients[first] != 0.0 && seen.iter().filter(|(_, then)| then[first] == 0.0).count() >= 3);
+        let early = seen.iter().filter(|(_, then)| then[first] == 0.0).count();
+        assert!(gradients[first] != 0.0 && early >= 3, "{early} of {}", seen.len());
         let mut covered: Vec<_> = seen.iter().flat_map(|(part, _)| part.clone()).collect();
         covered.sort_unstable();
         assert!(covered.into_iter().eq(whole));

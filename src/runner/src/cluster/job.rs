@@ -168,6 +168,10 @@ impl Jobs {
         })
     }
 
+    fn waits(&self, job: &Job) -> bool {
+        job.ticket.after.keys().filter_map(|recipe| self.0.get(recipe)).any(Job::is_live)
+    }
+
     /// With the reason.
     pub fn state(&self, job: &Job) -> (JobState, Option<String>) {
         let live = job.entry.as_ref().filter(|_| job.is_live());
@@ -182,9 +186,10 @@ impl Jobs {
             (_, None, _) => job.silent_end(),
             (_, Some(entry), _) => match (entry.state.as_str(), entry.reason.as_str()) {
                 ("RUNNING", _) => return (JobState::Running, None),
-                ("PENDING", "Dependency") => return (JobState::Waits, None),
+                // Slurm gives a reason only once it has tried to place the job.
+                ("PENDING", _) if self.waits(job) => return (JobState::Waits, None),
                 ("PENDING", "BeginTime") if job.log.exists() => (JobState::Queued, "requeued".to_owned()),
-                ("PENDING", "None") => return (JobState::Queued, None),
+                ("PENDING", "None" | "Dependency") => return (JobState::Queued, None),
                 ("PENDING", reason) => (JobState::Queued, reason.to_owned()),
                 (other, _) => (JobState::Running, other.to_lowercase()),
             },
