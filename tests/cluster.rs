@@ -62,7 +62,7 @@ fn variants_run_to_their_scores_and_shared_steps_once_however_often_they_are_sub
 #[test]
 #[ignore = "needs Slurm"]
 fn a_training_that_is_requeued_in_every_way_ends_with_the_bytes_of_an_undisturbed_one() {
-    let (cluster, options) = (cluster(""), "train.updates=9000 train.checkpoint_every=4000 train.resources.time='1'");
+    let (cluster, options) = (cluster(""), "train.updates=3000 train.checkpoint_every=2000 train.resources.time='1'");
     let submitted = cluster.submit(options);
     let (train, id) = (submitted.step("train"), submitted.step("train")["job"].as_str().unwrap());
     // Held still, it cannot finish before it is disturbed. Slurm wakes a job that it signals.
@@ -80,7 +80,7 @@ fn a_training_that_is_requeued_in_every_way_ends_with_the_bytes_of_an_undisturbe
     let status = cluster.finish();
     let said = log(train);
     assert!(said.contains("PREEMPTION") && said.contains("attempt 4"), "{said}");
-    assert!(said.matches("error: train: interrupted; saved at update").count() >= 3, "{said}");
+    assert!(said.matches("stopped: train: interrupted; saved at update").count() >= 3, "{said}");
     assert_eq!(status.step("train")["job"], id);
     status.assert_same_as(&cluster.straight(options));
 }

@@ -18,7 +18,7 @@ const OPEN_MPI: [(&str, &str); 6] = [
 fn project() -> Project {
     let mut project = Project::new();
     project.variables.extend(OPEN_MPI.map(|(name, value)| (name, value.into())));
-    project.edit("tiny.toml", "[train]", "[train]\ndropout = 0.3\nattention_dropout = 0.1");
+    project.edit("tiny.toml", "[train]", "[train]\nprecision = 'f32'\ndropout = 0.3\nattention_dropout = 0.1");
     project
 }
 
@@ -96,7 +96,7 @@ fn a_signal_to_any_rank_or_to_all_saves_once() {
         // All at once, so that none has ended before its turn.
         ["STOP", signal, "CONT"].iter().for_each(|signal| processes.iter().for_each(|process| process.signal(signal)));
         let said = live.finish().exits(75, &[]).stderr;
-        assert_eq!(said.matches("error: train: interrupted; saved at update").count(), 1, "{said}");
+        assert_eq!(said.matches("stopped: train: interrupted; saved at update").count(), 1, "{said}");
         assert!(project.saved() > before);
     }
     assert_eq!(run(&project, 2, &format!("{ENDLESS} train.updates={}", project.saved() + 9)).updates_run(), 9);
@@ -125,7 +125,7 @@ fn a_killed_or_frozen_rank_ends_the_job_and_the_next_run_resumes_with_other_rank
 fn a_failure_on_any_rank_ends_them_all_with_its_error() {
     let project = project();
     let two = |options: &str| Answer::of(&mut launch(&project, "mpirun -n 2", options));
-    assert_eq!(two("train.updats=1").exits(2, &[]).stderr.matches("updats").count(), 1);
+    assert_eq!(two("train.updats=1").exits(2, &["updats"]).stderr.matches("error: ").count(), 1);
     two("train.peak_learning_rate=1e30").exits(1, &["NaN or infinite"]);
     let unlike = |options: &str| {
         let second = launch(&project, "- -n 1", options);
@@ -168,11 +168,10 @@ fn a_run_crosses_two_network_namespaces_and_ends_when_their_link_is_cut() {
 
     let live = training(&project, &hosts, "");
     project.write("cut-the-link", "");
+    live.wait_until(|| project.processes("OMPI_COMM_WORLD_SIZE=2").is_empty());
+    // mpirun itself waits for its daemon on the far host.
+    std::fs::remove_file(project.path("cut-the-link")).unwrap();
     live.finish().exits(1, &["has not heard from"]);
-    let start = Instant::now();
-    while !project.processes("OMPI_COMM_WORLD_SIZE=2").is_empty() {
-        assert!(start.elapsed() < Duration::from_secs(60));
-    }
 }
 
 #[test]
@@ -195,7 +194,7 @@ fn srun_starts_ranks_and_a_dead_task_ends_the_rest() {
 #[ignore = "needs Slurm"]
 fn a_job_of_two_ranks_saves_when_it_is_requeued_and_ends_with_the_bytes_of_an_undisturbed_one() {
     let cluster = Cluster::new(project(), "");
-    let options = "--until train train.updates=6000 train.checkpoint_every=4000 train.resources.ranks=2";
+    let options = "--until train train.updates=3000 train.checkpoint_every=2000 train.resources.ranks=2";
     let submitted = cluster.submit(options);
     let (train, id) = (submitted.step("train"), submitted.step("train")["job"].as_str().unwrap());
     for (attempt, disturbance) in [(1, "scancel --signal=USR1"), (2, "scontrol requeue")] {
@@ -203,6 +202,6 @@ fn a_job_of_two_ranks_saves_when_it_is_requeued_and_ends_with_the_bytes_of_an_un
         cluster.slurm(&format!("{disturbance} {id}"));
     }
     let status = cluster.finish();
-    assert_eq!(log(train).matches("error: train: interrupted; saved at update").count(), 2, "{}", log(train));
+    assert_eq!(log(train).matches("stopped: train: interrupted; saved at update").count(), 2, "{}", log(train));
     status.assert_same_as(&run(&cluster, 2, &format!("{options} --store straight")));
 }

@@ -75,7 +75,10 @@ impl<'a> Inside<'a> {
         let error = match result {
             Ok(key) => return self.report(&Report::Done { key }),
             Err(error) if error.kind == ErrorKind::Interrupted => match self.requeue() {
-                Ok(()) => return Err(Error { remedy: None, ..error }),
+                Ok(()) => {
+                    let message = "the job goes on when Slurm starts it again, or when it is submitted again".into();
+                    return Err(Error { message, remedy: None, ..error });
+                }
                 Err(refusal) => refusal,
             },
             Err(error) => error,
