@@ -22,7 +22,7 @@ def check_attention(page: Page) -> None:
     for control, options in [("Attention", range(3)), ("Layer", [0]), ("Sentence", [1])]:
         for index in options:
             page.select_option(f"select[name={control}]", index=index)
-            assert page.locator(".lines line").count() > 0
+            assert page.locator(".lines g:has(line)").count() == page.locator(".lines [tabindex]").count() > 0
             pictures.add(page.inner_html(".lines"))
     assert len(pictures) == 5
 

@@ -1,7 +1,7 @@
 // Attention as in the paper's appendix, with a line from each token to those that it attends to, and as heat maps.
 
 const KINDS = { cross: "decoder to source", encoder: "source to itself", decoder: "decoder to its past" };
-const LINES = { width: 360, margin: 115, rowHeight: 20 };
+const LINES = { width: 360, margin: 115, rowHeight: 20, leastPercent: 3 };
 
 const headColour = (head, opacity = 1) => `oklch(0.63 0.17 ${(255 + (head - 1) * 137.5) % 360} / ${opacity})`;
 
@@ -24,16 +24,19 @@ function heatMap({ head, weights }, keys) {
 
 // Pointing at a token on the left, or moving the focus to it, leaves only its lines.
 function linesView(maps, [queries, keys]) {
-  const { width, margin, rowHeight } = LINES;
+  const { width, margin, rowHeight, leastPercent } = LINES;
   const height = rowHeight * Math.max(queries.length, keys.length);
   const y = (tokens, place) => ((place + 0.5) * height) / tokens.length;
   const line = (head, query, key, percent) => {
     const ends = { x1: margin + 6, y1: y(queries, query), x2: width - margin - 6, y2: y(keys, key) };
-    return percent >= 3 && svg("line", { ...ends, "stroke-width": 2, stroke: headColour(head, percent / 100) });
+    return svg("line", { ...ends, "stroke-width": 2, stroke: headColour(head, percent / 100) });
   };
-  const fans = queries.map((_, query) =>
-    svg("g", {}, maps.map(({ head, weights }) => weights[query].map((percent, key) => line(head, query, key, percent)))),
-  );
+  const strongLines = ({ head, weights }, query) => {
+    // Spread over a long sentence, even the strongest weight is small.
+    const least = Math.min(leastPercent, Math.max(1, ...weights[query]));
+    return weights[query].map((percent, key) => percent >= least && line(head, query, key, percent));
+  };
+  const fans = queries.map((_, query) => svg("g", {}, maps.map((map) => strongLines(map, query))));
   const left = queries.map((token, place) =>
     svg("text", { x: margin, y: y(queries, place) + 4, "text-anchor": "end", tabindex: 0 }, token),
   );
