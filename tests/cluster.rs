@@ -21,6 +21,24 @@ fn jobs(report: &Report, step: &str) -> BTreeSet<String> {
     steps.filter_map(|step| step["job"].as_str().map(str::to_owned)).collect()
 }
 
+/// The status of each run.
+fn histories(cluster: &Cluster) -> Vec<Value> {
+    cluster.pipe("runs --json").ok().json()["runs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|run| run["status"].clone())
+        .collect()
+}
+
+/// Its steps before `train` are cached, and it starts no job.
+fn held_cluster(more: &str) -> Cluster {
+    let cluster = cluster(more);
+    cluster.run("--variant base --until batch");
+    cluster.slurm("scontrol update PartitionName=main State=DOWN");
+    cluster
+}
+
 fn of_variant<'a>(report: &'a Report, variant: Value, field: &str) -> Vec<&'a Value> {
     report.steps().iter().filter(|step| step["variant"] == variant).map(|step| &step[field]).collect()
 }
@@ -57,6 +75,10 @@ fn variants_run_to_their_scores_and_shared_steps_once_however_often_they_are_sub
     assert_eq!([jobs(&seeds, "batch").len(), jobs(&seeds, "train").len()], [0, 2]);
     cluster.finish();
     assert_eq!(cluster.job_count(), 15);
+    // One job serves both runs.
+    cluster.submit("--variant base,greedy --until train train.updates=22");
+    cluster.finish();
+    assert!(histories(&cluster).ends_with(&[json!("partial"), json!("partial")]));
 }
 
 #[test]
@@ -130,6 +152,7 @@ fn cancel_saves_a_training_and_spares_what_other_runs_need() {
     cluster.drain();
     let status = cluster.status("");
     assert_eq!([&status.step("train")["status"], &status.step("train")["reason"]], ["cancelled", "by `pipe cancel`"]);
+    assert!(status.step("train")["progress"].as_str().unwrap().starts_with("interrupted; saved at update"));
     assert_eq!(cluster.pipe("cancel").ok().stdout, "cancelled 0 jobs\n");
     let saved = cluster.saved();
     assert!(saved > 0);
@@ -151,6 +174,7 @@ fn a_killed_job_is_explained_and_can_be_submitted_again() {
     let status = cluster.status("");
     assert_eq!(column(&status.steps()[3..5], "status"), ["failed", "cancelled"]);
     assert!(status.step("train")["reason"].as_str().unwrap().contains("killed"));
+    assert_eq!(histories(&cluster), ["partial", "failed"]);
     assert_ne!(cluster.submit(ENDLESS).step("train")["job"], train["job"]);
 }
 
@@ -229,10 +253,61 @@ fn a_download_runs_where_it_is_submitted_unless_it_has_resources() {
 fn a_step_that_slurm_refuses_is_named_and_the_next_submission_adds_only_what_is_missing() {
     let cluster = cluster("");
     cluster.try_run("--executor slurm train.resources.partition=nowhere").exits(1, &["train", "nowhere"]);
-    assert_eq!(cluster.status("").step("train")["status"], "unsubmitted");
+    let status = cluster.status("");
+    assert_eq!(column(&status.steps()[3..], "status"), ["unsubmitted"; 4]);
+    assert!(status.step("train")["reason"].as_str().unwrap().contains("nowhere"));
+    assert_eq!(status.step("score")["reason"], "train got no job");
     cluster.submit("");
     cluster.finish();
     assert_eq!(cluster.job_count(), ALL.len());
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_submission_of_fewer_steps_leaves_the_others_to_status_and_cancel() {
+    for fewer in ["--until bpe", "--until train --force train"] {
+        let cluster = held_cluster("");
+        cluster.submit("");
+        cluster.submit(fewer);
+        let status = cluster.status("");
+        assert_eq!(
+            column(&status.steps()[status.steps().len() - 4..], "status"),
+            ["queued", "waits", "waits", "waits"]
+        );
+        assert_eq!(histories(&cluster), ["submitted"]);
+        assert_eq!(cluster.pipe("cancel").ok().stdout, "cancelled 4 jobs\n");
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn queued_jobs_wait_for_an_input_that_is_forced_and_keep_their_resources() {
+    let cluster = held_cluster(VARIANTS);
+    let first = cluster.submit("--variant base,greedy");
+    let forced = cluster.submit("--variant base --force batch");
+    assert_eq!(ALL[3..].iter().filter(|step| jobs(&forced, step).is_subset(&jobs(&first, step))).count(), 4);
+    let [batch, train] = ["batch", "train"].map(|step| forced.step(step)["job"].as_str().unwrap());
+    assert!(cluster.slurm(&format!("scontrol show job {train}")).contains(&format!("Dependency=afterok:{batch}(")));
+    let again = cluster.try_run("--executor slurm --variant base train.resources.cpus=2").ok();
+    assert!(again.stderr.contains(&format!("train: job {train} keeps its resources")), "{}", again.stderr);
+    cluster.slurm("scontrol update PartitionName=main State=UP");
+    cluster.finish();
+    assert_eq!(cluster.job_count(), 7);
+    assert_eq!(cluster.run("--variant base,greedy").ran(), NONE);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_dead_run_has_no_claim_on_a_later_job_for_its_step() {
+    let cluster = held_cluster("");
+    cluster.try_run("--executor slurm train.resources.partition=nowhere").exits(1, &["nowhere"]);
+    let by_hand = cluster.submit("decode.beam=2");
+    cluster.slurm(&format!("scancel {}", by_hand.step("train")["job"].as_str().unwrap()));
+    cluster.drain();
+    let last = cluster.submit("decode.beam=3");
+    assert_eq!(column(cluster.status("").steps(), "run"), column(last.steps(), "run"));
+    assert_eq!(histories(&cluster), ["partial", "failed", "cancelled", "submitted"]);
+    assert_eq!(cluster.pipe("cancel --set decode.beam=3").ok().stdout, "cancelled 4 jobs\n");
 }
 
 #[test]
@@ -242,6 +317,7 @@ fn wrong_resources_and_a_missing_slurm_are_refused_before_any_work() {
     for (options, words) in [
         ("train.resources.gpu=1", "gpus"),
         ("train.resources.time=soon", "train.resources.time"),
+        ("train.resources.memory=1.5G", "train.resources.memory"),
         ("train.resources.cpus=0", "at least 1"),
         ("bpe.resources.nodes=2", "only `train`"),
         ("--device cuda:0,1", "resources.gpus"),
@@ -249,6 +325,7 @@ fn wrong_resources_and_a_missing_slurm_are_refused_before_any_work() {
     ] {
         project.try_run(&format!("--executor slurm {options}")).exits(2, &[words]);
     }
+    project.try_run("--gpu-program pipe").exits(2, &["--executor slurm"]);
     assert_eq!(project.pipe("status --json").ok().json(), json!({"steps": []}));
     assert_eq!(project.pipe("cancel").ok().stdout, "cancelled 0 jobs\n");
     assert_eq!(project.run("train.resources.gpus=8").ran(), ALL);

@@ -55,6 +55,9 @@ impl Run {
         if self.executor == Executor::Slurm {
             return super::submit::submit(&self, places, &stop);
         }
+        if self.gpu_program.is_some() {
+            return Err(Error::usage("--gpu-program is only for jobs").remedy("add --executor slurm"));
+        }
         let work = format!("{:?}", (&self.which, &self.members, &self.steps));
         let Some(crew) = Crew::gather(&self.hardware, Launcher::find(), &work, &stop)? else { return Ok(()) };
         let machine =

@@ -1,5 +1,8 @@
+use std::cell::LazyCell;
+
 use clap::Args;
 use pipe_contract::Result;
+use pipe_runner::cluster::Submissions;
 use pipe_runner::is_pipeline_file;
 use pipe_store::Run;
 use serde_json::{Value, json};
@@ -22,12 +25,18 @@ impl Runs {
         let store = places.store()?;
         let name = self.pipeline.as_deref().map(pipeline_name);
         let (pins, mut runs, mut rows) = (store.pins()?, Vec::new(), Vec::new());
+        // Where Slurm does not answer, a run stays submitted.
+        let submissions = LazyCell::new(|| Submissions::read(&store).ok());
         for run in store.runs()? {
             let pinned: Vec<_> = pins.iter().filter(|pin| pin.run.id == run.id).map(|pin| pin.name.as_str()).collect();
             if name.is_some_and(|name| name != run.pipeline && name != run.id && !pinned.contains(&name)) {
                 continue;
             }
-            let status = if run.status == "running" && !store.is_running(&run.id)? { "killed" } else { &run.status };
+            let status = match run.status.as_str() {
+                "running" if !store.is_running(&run.id)? => "killed",
+                "submitted" => submissions.as_ref().and_then(|all| all.silent_end(&run)).unwrap_or("submitted"),
+                status => status,
+            };
             let date = utc(run.started);
             let scores = run.scores.iter().map(|(step, scores)| match run.scores.len() {
                 1 => scores_line(&scores.clone().into()),

@@ -67,7 +67,7 @@ pub fn run(mut program: Command, log: &Path, job: &Job) -> Result<()> {
         return Ok(());
     }
     last_lines(log).1.iter().for_each(|line| job.progress.note(line));
-    Err(Error::failure(format!("{name} ended with {status}")).remedy("its last lines are above; nothing was kept"))
+    Err(Error::failure(format!("{name} ended with {status}")).remedy("see what it printed last; nothing was kept"))
 }
 
 /// With the log's length.

@@ -16,6 +16,9 @@ pub const TICKET: &str = "ticket.json";
 pub const REPORT: &str = "report.json";
 pub const LOG: &str = "log.txt";
 
+/// The ids of the jobs that one waits for, by recipe.
+pub type After = BTreeMap<Digest, String>;
+
 /// All that a job needs. Only the submitting side writes it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ticket {
@@ -32,8 +35,11 @@ pub struct Ticket {
     /// Slurm knows the job by this too, should its submitter die before it notes the id.
     pub(super) name: String,
     pub(super) id: Option<String>,
-    /// The ids of the jobs that it waits for, by recipe.
-    pub(super) after: BTreeMap<Digest, String>,
+    /// Of the submission that made it.
+    pub(super) time: f64,
+    /// What it asked Slurm for.
+    pub(super) flags: Vec<String>,
+    pub(super) after: After,
     pub(super) cancelled: bool,
 }
 
@@ -103,7 +109,8 @@ impl Job {
 
     /// The last thing that the step said.
     pub fn progress(&self) -> Option<String> {
-        let own = |line: &String| Some(line.strip_prefix(&self.ticket.step)?.strip_prefix("  ")?.trim().to_owned());
+        let openings = [format!("{}  ", self.ticket.step), format!("stopped: {}: ", self.ticket.step)];
+        let own = |line: &String| Some(openings.iter().find_map(|start| line.strip_prefix(start))?.trim().to_owned());
         self.last_lines().iter().filter_map(own).find(|line| line != "running")
     }
 
@@ -168,8 +175,10 @@ impl Jobs {
         })
     }
 
-    fn waits(&self, job: &Job) -> bool {
-        job.ticket.after.keys().filter_map(|recipe| self.0.get(recipe)).any(Job::is_live)
+    /// Of the jobs that it was told to wait for, those that have yet to end.
+    pub fn awaited(&self, job: &Job) -> After {
+        let is_live = |(recipe, _): &(Digest, String)| self.0.get(recipe).is_some_and(Job::is_live);
+        job.ticket.after.clone().into_iter().filter(is_live).collect()
     }
 
     /// With the reason.
@@ -187,9 +196,12 @@ impl Jobs {
             (_, Some(entry), _) => match (entry.state.as_str(), entry.reason.as_str()) {
                 ("RUNNING", _) => return (JobState::Running, None),
                 // Slurm gives a reason only once it has tried to place the job.
-                ("PENDING", _) if self.waits(job) => return (JobState::Waits, None),
+                ("PENDING", _) if !self.awaited(job).is_empty() => return (JobState::Waits, None),
                 ("PENDING", "BeginTime") if job.log.exists() => (JobState::Queued, "requeued".to_owned()),
                 ("PENDING", "None" | "Dependency") => return (JobState::Queued, None),
+                ("PENDING", limit @ ("PartitionConfig" | "PartitionNodeLimit" | "PartitionTimeLimit")) => {
+                    (JobState::Queued, format!("{limit}: it asks for more than its partition gives"))
+                }
                 ("PENDING", reason) => (JobState::Queued, reason.to_owned()),
                 (other, _) => (JobState::Running, other.to_lowercase()),
             },

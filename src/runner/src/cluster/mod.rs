@@ -5,6 +5,7 @@
 
 mod inside;
 mod job;
+mod placer;
 mod resources;
 mod slurm;
 mod submissions;

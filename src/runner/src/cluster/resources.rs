@@ -42,6 +42,8 @@ impl Resources {
         SettingError::unless(enough_cpus, "cpus", format!("are fewer than the {ranks} ranks of a node"))?;
         let has_idle_cards = self.ranks() > 1 && self.gpus.is_some_and(|gpus| gpus > 0 && gpus != ranks);
         SettingError::unless(!has_idle_cards, "ranks", "must equal `gpus`, since each rank takes one")?;
+        let is_size = self.memory.as_deref().is_none_or(is_size);
+        SettingError::unless(is_size, "memory", "is not a whole number with K, M, G or T")?;
         let is_time = self.time.as_deref().is_none_or(|time| is_unlimited(time) || seconds(time).is_some());
         SettingError::unless(is_time, "time", "is not MINUTES, HOURS:MINUTES:SECONDS or DAYS-HOURS:MINUTES")
     }
@@ -78,6 +80,13 @@ impl Resources {
         .chain(named.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))))
         .collect()
     }
+}
+
+/// Without a unit it is megabytes.
+fn is_size(memory: &str) -> bool {
+    let unit = memory.trim_start_matches(|character: char| character.is_ascii_digit());
+    let units = ["", "K", "KB", "M", "MB", "G", "GB", "T", "TB"];
+    unit.len() < memory.len() && units.contains(&unit.to_uppercase().as_str())
 }
 
 fn is_unlimited(time: &str) -> bool {

@@ -94,6 +94,11 @@ fn literal(path: &Path) -> OsString {
     OsString::from_vec(bytes.iter().flat_map(|byte| vec![*byte; 1 + usize::from(*byte == special)]).collect())
 }
 
+/// In place of what it waited for. It keeps its place in the queue.
+pub fn wait_for(id: &str, after: &[&str]) -> Result<()> {
+    call("scontrol", ["update", &format!("JobId={id}"), &format!("Dependency=afterok:{}", after.join(":"))]).map(drop)
+}
+
 pub fn cancel(ids: &[&str]) -> Result<()> {
     if ids.is_empty() { Ok(()) } else { call("scancel", ["--quiet"].iter().chain(ids)).map(drop) }
 }

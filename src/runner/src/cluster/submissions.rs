@@ -14,9 +14,11 @@ use super::slurm;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Submission {
     pub run: Run,
-    /// The same for all variants and seeds of one command.
+    /// The same for all variants and seeds of one command, and later than that of every command before.
     pub(super) time: f64,
     pub(super) steps: Vec<SubmittedStep>,
+    /// Whether it has every step of its pipeline.
+    pub(super) is_whole: bool,
     pub(super) cancelled: bool,
 }
 
@@ -27,6 +29,8 @@ pub struct SubmittedStep {
     pub recipe: Digest,
     /// The key of a step that needed no job.
     pub cached: Option<Digest>,
+    /// Why it got no job.
+    pub refusal: Option<String>,
 }
 
 pub struct StepStatus {
@@ -41,12 +45,22 @@ pub struct StepStatus {
 }
 
 impl Submission {
-    pub(super) fn save(self, lease: &Lease) -> Result<Run> {
-        lease.save_submission(&self.run.id, &self).map(|()| self.run)
+    pub(super) fn save(&self, lease: &Lease) -> Result<()> {
+        lease.save_submission(&self.run.id, self)
     }
 
-    fn recipes(&self) -> impl Iterator<Item = Digest> {
-        self.steps.iter().filter(|step| step.cached.is_none()).map(|step| step.recipe)
+    pub(super) fn recipes(&self) -> impl Iterator<Item = Digest> {
+        self.steps.iter().filter(|step| step.cached.is_none() && step.refusal.is_none()).map(|step| step.recipe)
+    }
+
+    /// A job that a later command made for the same step is not its own.
+    pub(super) fn live_jobs<'j>(&self, jobs: &'j Jobs) -> impl Iterator<Item = (Digest, &'j Job)> {
+        let found = self.recipes().filter_map(|recipe| Some((recipe, jobs.0.get(&recipe)?)));
+        found.filter(|(_, job)| job.is_live() && job.ticket.time <= self.time)
+    }
+
+    fn is_live(&self, jobs: &Jobs) -> bool {
+        self.live_jobs(jobs).next().is_some()
     }
 }
 
@@ -90,9 +104,30 @@ impl<'a> Submissions<'a> {
         Ok(live.flat_map(|one| &one.steps).filter_map(|step| step.key(&jobs)).collect())
     }
 
-    fn live_jobs(&self, submission: &Submission) -> impl Iterator<Item = (Digest, &Job)> {
-        let jobs = submission.recipes().filter_map(|recipe| Some((recipe, self.jobs.0.get(&recipe)?)));
-        jobs.filter(|(_, job)| job.is_live())
+    /// For the history: how a run ended whose jobs are all gone, if none of them said so: they died, or were
+    /// another run's.
+    pub fn silent_end(&self, run: &Run) -> Option<&'static str> {
+        let submission = self.all.iter().find(|one| one.run.id == run.id && !one.is_live(&self.jobs))?;
+        let states: Vec<_> = submission.steps.iter().map(|step| self.state(step).0).collect();
+        if states.iter().all(|state| *state == JobState::Done) {
+            Some(if submission.is_whole { "done" } else { "partial" })
+        } else if states.iter().any(|state| matches!(state, JobState::Failed | JobState::Unsubmitted)) {
+            Some("failed")
+        } else {
+            states.contains(&JobState::Cancelled).then_some("cancelled")
+        }
+    }
+
+    fn job(&self, step: &SubmittedStep) -> Option<&Job> {
+        self.jobs.0.get(&step.recipe).filter(|_| step.refusal.is_none())
+    }
+
+    fn state(&self, step: &SubmittedStep) -> (JobState, Option<String>) {
+        match self.job(step) {
+            _ if step.cached.is_some() => (JobState::Done, None),
+            Some(job) => self.jobs.state(job),
+            None => (JobState::Unsubmitted, step.refusal.clone()),
+        }
     }
 
     /// Of the `wanted` runs, those that have a live job, and those of each pipeline's last command.
@@ -101,18 +136,18 @@ impl<'a> Submissions<'a> {
         let is_last = |one: &Submission| {
             !found.iter().any(|other| other.run.pipeline == one.run.pipeline && other.time > one.time)
         };
-        found.iter().copied().filter(|one| is_last(one) || self.live_jobs(one).next().is_some()).collect()
+        found.iter().copied().filter(|one| is_last(one) || one.is_live(&self.jobs)).collect()
     }
 
     pub fn steps(&self, submission: &Submission) -> Result<Vec<StepStatus>> {
         let status = |step: &SubmittedStep| {
-            let job = self.jobs.0.get(&step.recipe);
-            let (state, reason) = match job {
-                _ if step.cached.is_some() => (JobState::Done, None),
-                Some(job) => self.jobs.state(job),
-                None => (JobState::Unsubmitted, None),
-            };
-            let record = step.key(&self.jobs).map(|key| self.store.record(key)).transpose()?.flatten();
+            let (job, (state, reason)) = (self.job(step), self.state(step));
+            let record = step
+                .key(&self.jobs)
+                .filter(|_| state == JobState::Done)
+                .map(|key| self.store.record(key))
+                .transpose()?
+                .flatten();
             Ok(StepStatus {
                 name: step.name.clone(),
                 stage: step.stage.clone(),
@@ -131,9 +166,10 @@ impl<'a> Submissions<'a> {
     pub fn cancel(&self, chosen: &[&Submission]) -> Result<[Vec<&str>; 2]> {
         let is_chosen = |one: &Submission| chosen.iter().any(|other| other.run.id == one.run.id);
         let others = self.all.iter().filter(|one| !one.cancelled && !is_chosen(one));
-        let needed: BTreeSet<_> = others.flat_map(Submission::recipes).collect();
-        let live: Vec<_> = chosen.iter().filter(|one| self.live_jobs(one).next().is_some()).collect();
-        let recipes: BTreeSet<_> = live.iter().flat_map(|one| self.live_jobs(one)).map(|(recipe, _)| recipe).collect();
+        let needed: BTreeSet<_> = others.flat_map(|one| one.live_jobs(&self.jobs)).map(|(recipe, _)| recipe).collect();
+        let live: Vec<_> = chosen.iter().filter(|one| one.is_live(&self.jobs)).collect();
+        let recipes: BTreeSet<_> =
+            live.iter().flat_map(|one| one.live_jobs(&self.jobs)).map(|(recipe, _)| recipe).collect();
         let (ended, left): (Vec<_>, Vec<_>) = recipes.into_iter().partition(|recipe| !needed.contains(recipe));
         let ids = [&ended, &left].map(|part| Vec::from_iter(part.iter().filter_map(|recipe| self.jobs.0[recipe].id())));
         // First, since a full disk must not keep jobs alive.
@@ -147,8 +183,9 @@ impl<'a> Submissions<'a> {
                     &Ticket { cancelled: true, ..self.jobs.0[&recipe].ticket.clone() },
                 )?;
             }
-            let run = Submission { cancelled: true, ..(*submission).clone() }.save(&lease)?;
-            lease.save_run(&Run { status: "cancelled".to_owned(), ..self.store.run(&run.id)?.unwrap_or(run) })?;
+            Submission { cancelled: true, ..(*submission).clone() }.save(&lease)?;
+            let run = self.store.run(&submission.run.id)?.unwrap_or_else(|| submission.run.clone());
+            lease.save_run(&Run { status: "cancelled".to_owned(), ..run })?;
         }
         Ok(ids)
     }
