@@ -1,6 +1,6 @@
 //! One job: what it was asked, what it reported, and what Slurm says of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
@@ -88,6 +88,11 @@ impl Job {
         self.entry.as_ref().map(|entry| entry.id.as_str()).or(self.ticket.id.as_deref())
     }
 
+    /// Slurm makes the log when it first starts the job.
+    pub fn has_begun(&self) -> bool {
+        self.log.exists()
+    }
+
     pub fn has_reported_its_end(&self) -> bool {
         matches!(self.report, Some(Report::Done { .. } | Report::Failed { .. }))
     }
@@ -129,7 +134,7 @@ impl Job {
         match (ends.iter().find(|(end, words, _)| state == *end || logged(words)), error) {
             (Some((.., why)), _) => (JobState::Failed, (*why).to_owned()),
             (_, Some(error)) => (JobState::Failed, error.to_owned()),
-            _ if state == "CANCELLED" || logged("CANCELLED") || state.is_empty() && !self.log.exists() => {
+            _ if state == "CANCELLED" || logged("CANCELLED") || state.is_empty() && !self.has_begun() => {
                 (JobState::Cancelled, "by scancel or by Slurm".to_owned())
             }
             _ => {
@@ -144,7 +149,7 @@ impl Jobs {
     /// Without asking Slurm.
     pub fn stored(store: &Store, recipes: impl IntoIterator<Item = Digest>) -> Result<Self> {
         let mut jobs = Self::default();
-        for recipe in recipes {
+        for recipe in BTreeSet::from_iter(recipes) {
             let Some(ticket) = store.job_file(recipe, TICKET)? else { continue };
             let (report, log) = (store.job_file(recipe, REPORT)?, store.job_folder(recipe).join(LOG));
             jobs.0.insert(recipe, Job { ticket, report, entry: None, log });
@@ -156,7 +161,7 @@ impl Jobs {
         let mut jobs = Self::stored(store, recipes)?;
         let open = jobs.0.values().filter(|job| !job.has_reported_its_end());
         let entries = slurm::queue(&open.map(|job| job.ticket.name.as_str()).collect::<Vec<_>>())?;
-        for (recipe, job) in &mut jobs.0 {
+        for (recipe, job) in jobs.0.iter_mut().filter(|(_, job)| !job.has_reported_its_end()) {
             let Ticket { name, id, .. } = &job.ticket;
             let is_own = |entry: &&Entry| id.as_ref().map_or(!entry.has_ended(), |id| *id == entry.id);
             job.entry = entries.iter().filter(|entry| entry.name == *name).find(is_own).cloned();
@@ -189,7 +194,7 @@ impl Jobs {
             (Some(Report::Failed { reason }), ..) => (JobState::Failed, reason.clone()),
             _ if job.ticket.cancelled => (JobState::Cancelled, "by `pipe cancel`".to_owned()),
             (_, None, _) if job.ticket.id.is_none() => return (JobState::Unsubmitted, None),
-            (_, _, Some(earlier)) if !job.log.exists() => {
+            (_, _, Some(earlier)) if !job.has_begun() => {
                 (JobState::Cancelled, format!("it needs {}, which did not finish", earlier.ticket.step))
             }
             (_, None, _) => job.silent_end(),
@@ -197,7 +202,7 @@ impl Jobs {
                 ("RUNNING", _) => return (JobState::Running, None),
                 // Slurm gives a reason only once it has tried to place the job.
                 ("PENDING", _) if !self.awaited(job).is_empty() => return (JobState::Waits, None),
-                ("PENDING", "BeginTime") if job.log.exists() => (JobState::Queued, "requeued".to_owned()),
+                ("PENDING", "BeginTime") if job.has_begun() => (JobState::Queued, "requeued".to_owned()),
                 ("PENDING", "None" | "Dependency") => return (JobState::Queued, None),
                 ("PENDING", limit @ ("PartitionConfig" | "PartitionNodeLimit" | "PartitionTimeLimit")) => {
                     (JobState::Queued, format!("{limit}: it asks for more than its partition gives"))

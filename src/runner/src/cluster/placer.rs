@@ -1,6 +1,6 @@
 //! Gives each step of one command its job: one that is queued already, or a new one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 
@@ -29,9 +29,9 @@ impl Placer<'_> {
         pipeline: &Pipeline,
         planner: &Planner,
         plan: &[Planned],
+        recipes: &BTreeMap<usize, Digest>,
         earlier: Option<&Submission>,
     ) -> Result<Submission> {
-        let recipes = planner.recipes();
         let step = |planned: &Planned| SubmittedStep {
             name: planned.step.name.clone(),
             stage: planned.step.kind.name.to_owned(),
@@ -42,7 +42,7 @@ impl Placer<'_> {
         let mut steps: Vec<_> = plan.iter().map(step).collect();
         // A submission of fewer steps must not lose sight of the others' jobs.
         if let Some(earlier) = earlier {
-            let live: Vec<_> = earlier.live_jobs(&self.jobs).map(|(recipe, _)| recipe).collect();
+            let live = earlier.live_recipes(&self.jobs);
             let is_left_out = |step: &&SubmittedStep| plan.iter().all(|planned| planned.step.name != step.name);
             steps.extend(earlier.steps.iter().filter(is_left_out).filter(|step| live.contains(&step.recipe)).cloned());
             steps.sort_by_key(|step| pipeline.position(&step.name).ok());
@@ -58,7 +58,7 @@ impl Placer<'_> {
 
     /// Notes that the first of the `rest` failed to get a job, and that the others get none.
     pub fn refuse(&self, submission: &mut Submission, rest: &[Planned], error: Error) -> Error {
-        let (refused, live) = (&rest[0].step.name, Vec::from_iter(submission.live_jobs(&self.jobs).map(|job| job.0)));
+        let (refused, live) = (&rest[0].step.name, submission.live_recipes(&self.jobs));
         let is_among_rest = |step: &SubmittedStep| rest.iter().any(|planned| planned.step.name == step.name);
         for step in submission.steps.iter_mut().filter(|step| is_among_rest(step) && !live.contains(&step.recipe)) {
             let why = if step.name == *refused { error.message.clone() } else { format!("{refused} got no job") };
@@ -72,7 +72,7 @@ impl Placer<'_> {
     /// Says whether the job is a new one.
     pub fn place(&mut self, run: &Run, step: &Step, recipe: Digest, after: After) -> Result<bool> {
         // One that has begun has its inputs.
-        let can_run = |job: &&Job| job.log.exists() || self.jobs.obstacle(job).is_none();
+        let can_run = |job: &&Job| job.has_begun() || self.jobs.obstacle(job).is_none();
         let old = self.jobs.0.get(&recipe).filter(|job| job.is_live());
         let Some(job) = old.filter(|job| !job.ticket.cancelled).filter(can_run) else {
             slurm::cancel(old.and_then(Job::id).as_slice())?;
@@ -86,10 +86,10 @@ impl Placer<'_> {
             self.submitter.progress.warn(&warning);
         }
         // An input is made again. Replacing the job would cancel other runs' jobs that wait for it.
-        if !job.log.exists() && after.iter().any(|(recipe, id)| job.ticket.after.get(recipe) != Some(id)) {
+        if !job.has_begun() && after.iter().any(|(recipe, id)| job.ticket.after.get(recipe) != Some(id)) {
             let after: After = self.jobs.awaited(job).into_iter().chain(after).collect();
             let delayed = slurm::wait_for(id, &Vec::from_iter(after.values().map(String::as_str)));
-            delayed.or_else(|error| if job.log.exists() { Ok(()) } else { Err(error) })?;
+            delayed.or_else(|error| if job.has_begun() { Ok(()) } else { Err(error) })?;
             let ticket = Ticket { after, ..job.ticket.clone() };
             self.lease.save_job_file(recipe, TICKET, &ticket)?;
             self.jobs.0.entry(recipe).and_modify(|job| job.ticket = ticket);

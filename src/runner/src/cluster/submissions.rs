@@ -53,14 +53,14 @@ impl Submission {
         self.steps.iter().filter(|step| step.cached.is_none() && step.refusal.is_none()).map(|step| step.recipe)
     }
 
-    /// A job that a later command made for the same step is not its own.
-    pub(super) fn live_jobs<'j>(&self, jobs: &'j Jobs) -> impl Iterator<Item = (Digest, &'j Job)> {
-        let found = self.recipes().filter_map(|recipe| Some((recipe, jobs.0.get(&recipe)?)));
-        found.filter(|(_, job)| job.is_live() && job.ticket.time <= self.time)
+    /// Those with a live job. One that a later command made for the same step is not its own.
+    pub(super) fn live_recipes(&self, jobs: &Jobs) -> BTreeSet<Digest> {
+        let is_own_and_live = |job: &Job| job.is_live() && job.ticket.time <= self.time;
+        self.recipes().filter(|recipe| jobs.0.get(recipe).is_some_and(is_own_and_live)).collect()
     }
 
     fn is_live(&self, jobs: &Jobs) -> bool {
-        self.live_jobs(jobs).next().is_some()
+        !self.live_recipes(jobs).is_empty()
     }
 }
 
@@ -85,11 +85,7 @@ impl<'a> Submissions<'a> {
     pub fn read(store: &'a Store) -> Result<Self> {
         let mut all: Vec<Submission> = store.submissions()?;
         all.sort_by(|one, other| one.time.total_cmp(&other.time).then(one.run.started.total_cmp(&other.run.started)));
-        Ok(Self {
-            store,
-            jobs: Jobs::read(store, all.iter().flat_map(Submission::recipes).collect::<BTreeSet<_>>())?,
-            all,
-        })
+        Ok(Self { store, jobs: Jobs::read(store, all.iter().flat_map(Submission::recipes))?, all })
     }
 
     /// The keys of what jobs may still read, for `gc` to keep. Where Slurm does not answer, any job may be live.
@@ -155,7 +151,7 @@ impl<'a> Submissions<'a> {
                 reason,
                 progress: record.as_ref().map(|record| record.outcome.summary.clone()).or_else(|| job?.progress()),
                 job: job.and_then(Job::id).map(str::to_owned),
-                log: job.map(|job| job.log.clone()).filter(|log| log.exists()),
+                log: job.filter(|job| job.has_begun()).map(|job| job.log.clone()),
                 record,
             })
         };
@@ -166,10 +162,9 @@ impl<'a> Submissions<'a> {
     pub fn cancel(&self, chosen: &[&Submission]) -> Result<[Vec<&str>; 2]> {
         let is_chosen = |one: &Submission| chosen.iter().any(|other| other.run.id == one.run.id);
         let others = self.all.iter().filter(|one| !one.cancelled && !is_chosen(one));
-        let needed: BTreeSet<_> = others.flat_map(|one| one.live_jobs(&self.jobs)).map(|(recipe, _)| recipe).collect();
+        let needed: BTreeSet<_> = others.flat_map(|one| one.live_recipes(&self.jobs)).collect();
         let live: Vec<_> = chosen.iter().filter(|one| one.is_live(&self.jobs)).collect();
-        let recipes: BTreeSet<_> =
-            live.iter().flat_map(|one| one.live_jobs(&self.jobs)).map(|(recipe, _)| recipe).collect();
+        let recipes: BTreeSet<_> = live.iter().flat_map(|one| one.live_recipes(&self.jobs)).collect();
         let (ended, left): (Vec<_>, Vec<_>) = recipes.into_iter().partition(|recipe| !needed.contains(recipe));
         let ids = [&ended, &left].map(|part| Vec::from_iter(part.iter().filter_map(|recipe| self.jobs.0[recipe].id())));
         // First, since a full disk must not keep jobs alive.

@@ -85,22 +85,23 @@ impl Submitter<'_> {
         let _turn = self.take_turn(lease)?;
         let planners = pipelines.iter().map(|pipeline| Planner::new(pipeline, store, &self.selection, Some(lease)));
         let planners: Vec<_> = planners.collect::<Result<_>>()?;
-        let ids: Vec<_> = planners.iter().map(|planner| planner.to_run().id).collect();
+        let runs: Vec<_> = planners.iter().map(|planner| planner.to_run().id).collect();
         let mut earlier: Vec<Submission> = store.submissions()?;
         // The clocks of two hosts may differ.
         let time = earlier.iter().map(|one| one.time + 0.001).fold(Store::now(), f64::max);
-        earlier.retain(|one| !one.cancelled && ids.contains(&one.run.id));
-        let recipes = planners.iter().flat_map(|planner| planner.recipes().into_values());
+        earlier.retain(|one| !one.cancelled && runs.contains(&one.run.id));
+        let recipes: Vec<_> = planners.iter().map(Planner::recipes).collect();
+        let wanted = recipes.iter().flat_map(BTreeMap::values).copied();
         // Before the plans, so that a job which ends in between counts as live, and not as neither live nor cached.
-        let jobs = self.settled_jobs(recipes.chain(earlier.iter().flat_map(Submission::recipes)).collect())?;
+        let jobs = self.settled_jobs(wanted.chain(earlier.iter().flat_map(Submission::recipes)).collect())?;
         let mut placer = Placer { submitter: self, lease, time, jobs, warned: BTreeSet::new() };
-        for ((pipeline, planner), id) in pipelines.iter().zip(&planners).zip(&ids) {
-            let (plan, earlier) = (planner.plan_ahead()?, earlier.iter().find(|one| one.run.id == *id));
-            let mut submission = placer.note(pipeline, planner, &plan, earlier)?;
-            let (recipes, mut ids) = (planner.recipes(), BTreeMap::<usize, String>::new());
+        for (((pipeline, planner), run), recipes) in pipelines.iter().zip(&planners).zip(&runs).zip(&recipes) {
+            let (plan, earlier) = (planner.plan_ahead()?, earlier.iter().find(|one| one.run.id == *run));
+            let mut submission = placer.note(pipeline, planner, &plan, recipes, earlier)?;
+            let mut ids = BTreeMap::<usize, String>::new();
             for (place, Planned { index, step, record, keyed, .. }) in plan.iter().cloned().enumerate() {
                 let (recipe, key) = (recipes[&index], keyed.map(|keyed| keyed.trace.key));
-                let mut step = Placed { step, run: id.clone(), key, record, job: None, is_new: false, log: None };
+                let mut step = Placed { step, run: run.clone(), key, record, job: None, is_new: false, log: None };
                 if step.record.is_none() {
                     let inputs = step.step.wires.iter().map(|wire| wire.from);
                     let after = inputs.filter_map(|from| Some((recipes[&from], ids.get(&from)?.clone()))).collect();
