@@ -1,4 +1,4 @@
-//! `--device` and `doctor`, with the simulator in a card's place.
+//! `--device` and `doctor`, with the simulator in a GPU's place.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -8,7 +8,7 @@ use crate::harness::*;
 
 /// The simulator is slow, so updates are small and few.
 fn project() -> Project {
-    let project = Project::with_card();
+    let project = Project::with_gpu();
     project.edit("tiny.toml", "tokens = 400", "tokens = 100");
     project.edit("tiny.toml", "updates = 20", "updates = 6");
     project.edit("tiny.toml", "checkpoint_every = 5", "checkpoint_every = 3");
@@ -32,7 +32,7 @@ fn assert_follows_the_cpu(project: &Project, options: &str, tolerance: f64) {
 }
 
 #[test]
-fn a_pipeline_runs_on_the_card_and_its_keys_are_the_cpus() {
+fn a_pipeline_runs_on_the_gpu_and_its_keys_are_the_cpus() {
     let project = project();
     let report = project.run("decode.max_length=4");
     assert_eq!(runtime(&report, "train"), ["cuda simulated card", "bf16"]);
@@ -48,7 +48,7 @@ fn a_pipeline_runs_on_the_card_and_its_keys_are_the_cpus() {
     assert_eq!(translate("--device cuda:0").ok().stdout, translate("--device cpu").ok().stdout);
     assert_eq!(translate("--precision int8").ok().stdout, translate("--precision int8 --device cpu").ok().stdout);
     translate("--precision int8 --device cuda").exits(2, &["int8 is for the CPU"]);
-    translate("--device cuda:1").exits(2, &["no card 1"]);
+    translate("--device cuda:1").exits(2, &["no GPU 1"]);
 }
 
 #[test]
@@ -81,14 +81,14 @@ fn a_stopped_or_killed_training_ends_with_the_bytes_of_a_straight_one() {
 fn patience_and_divergence_end_a_training_where_they_do_on_the_cpu() {
     let project = project();
     let impatient = "--until train train.updates=60 train.patience=1 train.peak_learning_rate=1.0 train.precision=f32";
-    let [card, cpu] = ["cuda", "cpu"].map(|device| project.straight(&format!("{impatient} --device {device}")));
-    assert!(card.metric("train", "updates") == cpu.metric("train", "updates") && cpu.metric("train", "updates") < 60.0);
+    let [gpu, cpu] = ["cuda", "cpu"].map(|device| project.straight(&format!("{impatient} --device {device}")));
+    assert!(gpu.metric("train", "updates") == cpu.metric("train", "updates") && cpu.metric("train", "updates") < 60.0);
     let wild = project.try_run("train.checkpoint_every=6 train.peak_learning_rate=1e30");
     wild.exits(1, &["NaN or infinite at update 2"]);
 }
 
 #[test]
-fn a_full_card_splits_the_same_rows_further() {
+fn a_full_gpu_splits_the_same_rows_further() {
     let (mut project, options) = (project(), "train.precision=f32 batch.tokens=1200 train.updates=2");
     project.variables.insert("SIMULATED_FREE_MEMORY", "3000000".into());
     let report = project.run(&format!("--until train {options}"));
@@ -112,7 +112,7 @@ fn a_broken_kernel_is_named_and_the_portable_engine_takes_over() {
 }
 
 #[test]
-fn a_card_without_bf16_trains_in_f32() {
+fn a_gpu_without_bf16_trains_in_f32() {
     let mut project = project();
     project.variables.insert("SIMULATED_GENERATION", "7".into());
     for (precision, warns) in [("auto", false), ("bf16", true)] {
@@ -125,9 +125,11 @@ fn a_card_without_bf16_trains_in_f32() {
 #[test]
 fn doctor_describes_the_machine_and_names_a_broken_kernel() {
     let mut project = project();
-    let lines = project.pipe("doctor --device cpu").ok().stdout;
+    let lines = project.pipe("doctor --device cpu --full").ok().stdout;
     assert!(
-        ["cpu ", "disk ", "cpu, fused, f32: 20 of 20", "cpu, fused, int8"].iter().all(|words| lines.contains(words)),
+        ["cpu ", "RAM", "disk ", "cpu, fused, f32: 22 of 22", "cpu, fused, int8"]
+            .iter()
+            .all(|words| lines.contains(words)),
         "{lines}"
     );
     project.variables.extend([("SIMULATED_BROKEN_KERNEL", "embed".into()), ("SIMULATED_GENERATION", "7".into())]);
@@ -142,7 +144,7 @@ fn doctor_describes_the_machine_and_names_a_broken_kernel() {
 }
 
 #[test]
-fn a_cpu_build_says_once_that_the_machine_has_a_card() {
+fn a_cpu_build_says_once_that_the_machine_has_a_gpu() {
     let mut project = Project::new();
     project.write("bin/nvidia-smi", "#!/bin/sh\necho NVIDIA H100\n");
     std::fs::set_permissions(project.path("bin/nvidia-smi"), std::fs::Permissions::from_mode(0o755)).unwrap();
@@ -154,14 +156,14 @@ fn a_cpu_build_says_once_that_the_machine_has_a_card() {
 }
 
 #[test]
-fn several_cards_share_a_training_without_a_launcher_and_another_number_resumes_it() {
+fn several_gpus_share_a_training_without_a_launcher_and_another_number_resumes_it() {
     let (mut project, options) = (project(), "train.precision=f32 train.dropout=0.3");
     project.variables.insert("SIMULATED_CARDS", "3".into());
-    for (cards, ranks, updates) in [("0,1,2", 3, 3), ("2,0", 2, 6)] {
-        let report = project.run(&format!("--until train {options} train.updates={updates} --device cuda:{cards}"));
+    for (gpus, ranks, updates) in [("0,1,2", 3, 3), ("2,0", 2, 6)] {
+        let report = project.run(&format!("--until train {options} train.updates={updates} --device cuda:{gpus}"));
         assert_eq!((report.updates_run(), &report.step("train")["runtime"]["ranks"]), (3, &ranks.into()));
     }
     assert_follows_the_cpu(&project, options, 1e-4);
-    project.try_run("--device cuda:0,3").exits(2, &["no card 3"]);
+    project.try_run("--device cuda:0,3").exits(2, &["no GPU 3"]);
     project.try_run("--device cuda:1,1").exits(2, &["named twice"]);
 }

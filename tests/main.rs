@@ -1,6 +1,7 @@
 //! Drives the real `pipe`. Ignored tests are slow, or need `../shared`, Python or Slurm; CI runs them too.
 
 mod adapting;
+mod budget;
 mod cache;
 mod cleaning;
 mod cluster;
@@ -9,6 +10,8 @@ mod corpus;
 mod cuda;
 mod decoding;
 mod download;
+#[cfg(feature = "cuda")]
+mod driver;
 mod export;
 #[cfg(target_os = "linux")]
 mod faults;

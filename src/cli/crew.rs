@@ -1,11 +1,11 @@
-//! Gathers the ranks of a run: a launcher's processes, or a thread for each card.
+//! Gathers the ranks of a run: a launcher's processes, or a thread for each GPU.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread::{self, JoinHandle};
 
 use pipe_contract::{Device, Digest, Error, Machine, Ranks, Result, Team};
-use pipe_model::Card;
+use pipe_model::Gpu;
 use pipe_ranks::{HAS_MPI, Joined, Launcher};
 
 use super::hardware::Hardware;
@@ -45,7 +45,7 @@ impl Crew {
         let mut crew = Self { machine: hardware.machine(devices[0])?, threads: Vec::new(), _joined: None };
         devices[1..].iter().try_for_each(|device| hardware.require(*device))?;
         if devices.len() > 1 {
-            let all = pipe_ranks::in_process(devices.len(), screen::error);
+            let all = pipe_ranks::in_process(devices.len(), pipe_contract::all_reduce_timeout()?, screen::error);
             for (ranks, &device) in all.iter().cloned().zip(devices).skip(1) {
                 let machine = Machine { device, ..crew.machine.clone() };
                 crew.threads.push(thread::spawn(move || pipe_model::follow(&ranks, &machine, &screen::Warnings)));
@@ -82,9 +82,9 @@ fn team(ranks: &Arc<dyn Ranks>, threads: usize) -> Arc<Team> {
     Arc::new(Team { ranks: Arc::clone(ranks), threads, turn: Default::default() })
 }
 
-/// The ranks of a host take the named cards in turn, or else all that they see.
+/// The ranks of a host take the named GPUs in turn, or else all that they see.
 fn own_device(hardware: &Hardware, devices: &[Device], local_rank: usize) -> Device {
-    match (hardware.place.device.as_str(), Card::count()) {
+    match (hardware.place.device.as_str(), Gpu::count()) {
         ("auto" | "cuda", Ok(count @ 1..)) => Device::Cuda(local_rank % count),
         _ => devices[local_rank % devices.len()],
     }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use pipe_contract::{Device, Engine, Error, Machine, Result};
-use pipe_model::{Card, CpuPath, Precision, Runtime, Translator};
+use pipe_model::{CpuPath, Gpu, Precision, Runtime, Translator};
+use pipe_runner::Planned;
 use serde::{Deserialize, Serialize};
 
 use super::options::{count, one_of};
@@ -20,7 +21,7 @@ enum EngineName {
 
 #[derive(Clone, Args, Serialize, Deserialize)]
 pub struct Place {
-    /// Where to compute: auto, cpu, cuda or cuda:N. With cuda:N,N,… `run` trains on all those cards
+    /// Where to compute: auto, cpu, cuda or cuda:N. With cuda:N,N,… `run` trains on all those GPUs
     #[arg(long, default_value = "auto")]
     pub device: String,
 }
@@ -34,19 +35,19 @@ impl Place {
             ("auto", _) => Ok(vec![Device::Auto]),
             ("cpu", _) => Ok(vec![Device::Cpu]),
             ("cuda", _) => Ok(vec![Device::Cuda(0)]),
-            (_, Some(cards)) if (1..cards.len()).any(|place| cards[..place].contains(&cards[place])) => {
-                Err(wrong("a card is named twice"))
+            (_, Some(gpus)) if (1..gpus.len()).any(|place| gpus[..place].contains(&gpus[place])) => {
+                Err(wrong("a GPU is named twice"))
             }
-            (_, Some(cards)) => Ok(cards.into_iter().map(Device::Cuda).collect()),
+            (_, Some(gpus)) => Ok(gpus.into_iter().map(Device::Cuda).collect()),
             _ => Err(wrong("there is no such device")
-                .remedy("use `auto`, `cpu`, `cuda`, `cuda:N` for card N, or `cuda:0,1` for several")),
+                .remedy("use `auto`, `cpu`, `cuda`, `cuda:N` for GPU N, or `cuda:0,1` for several")),
         }
     }
 
     pub fn device(&self) -> Result<Device> {
         match self.devices()?[..] {
             [device] => Ok(device),
-            _ => Err(Error::usage(format!("--device {}: only `run` takes several cards", self.device))),
+            _ => Err(Error::usage(format!("--device {}: only `run` takes several GPUs", self.device))),
         }
     }
 }
@@ -68,10 +69,10 @@ pub struct Hardware {
 }
 
 impl Hardware {
-    /// A missing card should show now, and not after the download.
+    /// A missing GPU should show now, and not after the download.
     pub fn require(&self, device: Device) -> Result<()> {
         let Device::Cuda(ordinal) = device else { return Ok(()) };
-        Card::open(ordinal).map(drop).map_err(|error| error.within(format_args!("--device {}", self.place.device)))
+        Gpu::open(ordinal).map(drop).map_err(|error| error.within(format_args!("--device {}", self.place.device)))
     }
 
     /// Once in a process.
@@ -82,6 +83,14 @@ impl Hardware {
         let engine = if matches!(self.engine, EngineName::Fused) { Engine::Fused } else { Engine::Portable };
         Ok(Machine { threads, device, engine, mirror: None, offline: self.offline, tensorboard: None, team: None })
     }
+}
+
+/// Fails if a step of `plan` will want a GPU that cannot be opened. That should show now, and not after the download.
+pub fn require_gpu_for(plan: &[Planned], machine: &Machine) -> Result<()> {
+    if plan.iter().any(|planned| planned.record.is_none() && planned.step.stage.uses_gpu()) {
+        pipe_model::open_gpu(machine.device)?;
+    }
+    Ok(())
 }
 
 #[derive(Args)]

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use clap::Args;
 use pipe_contract::{Digest, Error, Machine, Result};
-use pipe_model::Card;
+use pipe_model::Gpu;
 use pipe_ranks::{HAS_MPI, Launcher};
 use pipe_runner::cluster::{Inside, Ticket};
 use serde::{Deserialize, Serialize};
@@ -58,11 +58,11 @@ fn allotted(mut hardware: Hardware, ticket: &Ticket) -> Hardware {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     hardware.threads.get_or_insert(cores.min(cpus));
     hardware.place.device = match hardware.place.device.as_str() {
-        "auto" if !Card::is_supported() => "auto".to_owned(),
+        "auto" if !Gpu::is_supported() => "auto".to_owned(),
         device if device == "cpu" || ticket.gpus == 0 => "cpu".to_owned(),
         _ if ticket.ranks > 1 => "cuda".to_owned(),
         "auto" if ticket.gpus == 1 => "auto".to_owned(),
-        _ => format!("cuda:{}", (0..ticket.gpus).map(|card| card.to_string()).collect::<Vec<_>>().join(",")),
+        _ => format!("cuda:{}", (0..ticket.gpus).map(|gpu| gpu.to_string()).collect::<Vec<_>>().join(",")),
     };
     hardware
 }

@@ -16,6 +16,7 @@ mod options;
 mod path;
 mod pin;
 mod plan;
+mod preflight;
 mod report;
 mod rescore;
 mod run;

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::crew::Crew;
 use super::hardware::Hardware;
 use super::options::{Members, Places, Steps, Which, count};
+use super::preflight::preflight;
 use crate::{screen, signals};
 
 /// Run what is not cached, and end with the scores and the model's folder
@@ -77,6 +78,7 @@ impl Run {
     /// Variants and seeds run one after another, and each finds the steps that it shares cached.
     fn run_here(&self, store: &Store, machine: &Machine, stop: &AtomicBool) -> Result<()> {
         let (pipelines, mut selection) = (self.pipelines(store)?, self.steps.selection());
+        preflight(&pipelines, store, &selection, machine)?;
         let (mut ids, mut steps, mut errors, several) = (Vec::new(), Vec::new(), Vec::new(), pipelines.len() > 1);
         for pipeline in &pipelines {
             let label = several.then(|| pipeline.label());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use pipe_contract::{Device, Digest, Error, Machine, OnPath, Result, words};
-use pipe_model::Card;
+use pipe_model::Gpu;
 use pipe_runner::cluster::{Placed, Submitter};
 use pipe_runner::{Execution, Pipeline, Selection, State, Status, StepReport};
 use pipe_store::{Record, Store};
@@ -78,7 +78,7 @@ pub fn submit(run: &Run, places: &Places, stop: &AtomicBool) -> Result<()> {
 /// What would otherwise show only after hours in the queue.
 fn check_programs(submitter: &Submitter, pipelines: &[Pipeline], devices: &[Device]) -> Result<()> {
     if !matches!(devices, [Device::Auto | Device::Cpu | Device::Cuda(0)]) {
-        return Err(Error::usage("--device cannot choose a job's cards").remedy("set the step's `resources.gpus`"));
+        return Err(Error::usage("--device cannot choose a job's GPUs").remedy("set the step's `resources.gpus`"));
     }
     submitter.gpu_program.iter().try_for_each(|path| std::fs::metadata(path).reading(path).map(drop))?;
     let mut warned = BTreeSet::new();
@@ -89,7 +89,7 @@ fn check_programs(submitter: &Submitter, pipelines: &[Pipeline], devices: &[Devi
             }
             (1.., _) if submitter.gpu_program.is_some() => {}
             (_, 2..) if !pipe_ranks::HAS_MPI => return Err(pipe_ranks::without_mpi().within(&step.name)),
-            (1.., _) if !Card::is_supported() && warned.insert(&step.name) => screen::warning(format_args!(
+            (1.., _) if !Gpu::is_supported() && warned.insert(&step.name) => screen::warning(format_args!(
                 "{} asks for GPUs, but this pipe was built for the CPU only; name a CUDA build with --gpu-program",
                 step.name
             )),

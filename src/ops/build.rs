@@ -15,7 +15,7 @@ fn main() -> Result<(), String> {
         let mut nvcc = Command::new("nvcc");
         nvcc.args(["kernels/all.cu", "-fatbin", "-std=c++17", "-Xptxas=-v", &format!("-DBF16={bf16}")]);
         nvcc.args(generations.iter().map(|number| format!("-gencode=arch=compute_{number},code=sm_{number}")));
-        // The driver compiles this for later cards.
+        // The driver compiles this for later GPUs.
         nvcc.arg("-gencode=arch=compute_90,code=compute_90").arg("-o").arg(folder.join(format!("{name}.fatbin")));
         let output = nvcc.output().map_err(|cause| format!("cannot run nvcc: {cause}"))?;
         let report = String::from_utf8_lossy(&output.stderr);

@@ -1,5 +1,6 @@
 //! Data goes to stdout. Progress and messages go to stderr.
 
+mod budget;
 mod markdown;
 mod progress;
 mod table;
@@ -10,6 +11,7 @@ use std::io::{self, IsTerminal, Write};
 use console::style;
 use pipe_contract::{Error, Progress, Result, words};
 
+pub use budget::{budget_table, budget_warnings};
 pub use markdown::{markdown_table, markdown_text};
 pub use progress::Steps;
 pub use table::{csv, table};

@@ -72,6 +72,10 @@ impl Stage for Attention {
         Vec::new()
     }
 
+    fn uses_gpu(&self) -> bool {
+        true
+    }
+
     fn run(&self, job: &Job) -> Result<Outcome> {
         let runtime = Runtime::for_step(job.machine, Some(Precision::F32), job.progress)?;
         let (translator, chosen) =

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::estimate::{DISK_BYTES_PER_SECOND, Vocabulary, host_cost, measure_model, weights_bytes};
 use crate::{at_least, kind};
 
 pub const KIND: StageKind = StageKind { name: "average", version: 1, configure, schema: schema::of::<Average> };
@@ -48,6 +49,16 @@ impl Stage for Average {
 
     fn makes_model(&self) -> bool {
         true
+    }
+
+    fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
+        // The checkpoints lie in a folder of the training's model folder.
+        let config = request.input("checkpoints", |folder| measure_model(&folder.join("..")));
+        let Some(config) = config else { return Ok(Estimate::default()) };
+        let bytes = weights_bytes(&config);
+        // It holds one checkpoint, and the sums in f64.
+        let cost = host_cost((self.last as f64 + 1.0) * bytes / DISK_BYTES_PER_SECOND, bytes, 3.0 * bytes);
+        Ok(Estimate::new(cost).with_output("tokenizer", Vocabulary(config.vocab_size)).with_output("model", config))
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {

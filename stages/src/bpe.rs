@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::estimate::{TextSize, Vocabulary, host_cost, text_seconds};
 use crate::kind;
 
 pub const KIND: StageKind = StageKind { name: "bpe", version: 1, configure, schema: schema::of::<Bpe> };
@@ -56,6 +57,19 @@ impl Stage for Bpe {
 
     fn outputs(&self) -> Vec<Output> {
         vec![crate::tokenizer_output()]
+    }
+
+    /// The rates are those of "A corpus of WMT's size" in `docs/performance.md`.
+    fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
+        let Some(text) = request.input("text", TextSize::measure) else {
+            return Ok(Estimate::default().with_output("tokenizer", Vocabulary(self.vocab_size)));
+        };
+        // Merging ends when every word is whole, and the number of words grows as the root of the text's size.
+        let size = self.vocab_size.min(WordCounts::SMALLEST_VOCABULARY + 20 * text.bytes.sqrt() as usize);
+        let seconds = text_seconds(request, text.bytes / 45e6) + size as f64 / 40_000.0;
+        let memory_bytes = (10.0 * text.bytes).min(110e6) + 0.5 * text.bytes;
+        let cost = host_cost(seconds, 70.0 * size as f64, memory_bytes);
+        Ok(Estimate::new(cost).with_output("tokenizer", Vocabulary(size)))
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {

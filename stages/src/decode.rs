@@ -6,12 +6,13 @@ use std::path::Path;
 use std::time::Instant;
 
 use pipe_contract::*;
-use pipe_model::{Precision, Runtime, Search, Translation, Translator};
+use pipe_model::{Decoding, Precision, Processor, Runtime, Search, Translation, Translator};
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::estimate::{TextSize, cost, measure_model};
 use crate::{at_least, kind};
 
 pub const KIND: StageKind = StageKind {
@@ -43,7 +44,7 @@ struct Own {
     /// Further models, each as STEP or STEP:OUTPUT. Their probabilities are averaged.
     #[serde(default)]
     ensemble: Vec<String>,
-    /// Sentences between saves. 256 for each thread if unset, or 8192 on a card. Not keyed.
+    /// Sentences between saves. 256 for each thread if unset, or 8192 on a GPU. Not keyed.
     save_every: Option<usize>,
 }
 
@@ -89,6 +90,33 @@ impl Stage for Decode {
         })
     }
 
+    fn uses_gpu(&self) -> bool {
+        self.precision != Precision::Int8
+    }
+
+    fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
+        let Some(text) = request.input("text", TextSize::measure) else { return Ok(Estimate::default()) };
+        let mut estimate = Estimate::default().with_output("translations", text);
+        let Some(config) = request.input("model", measure_model) else { return Ok(estimate) };
+        let decoding = Decoding {
+            sentences: text.pairs,
+            sentence_length: text.sentence_length(config.vocab_size),
+            beam: if self.search.sample.is_some() { 1 } else { self.search.beam },
+        };
+        let processor = Processor::new(request.assumptions, Some(self.precision))?;
+        // The members of an ensemble are taken to be of one size.
+        let members = (1 + self.ensemble.len()) as f64;
+        let seconds = members * processor.decoding_seconds(&config, &decoding)?;
+        let mut memory = processor.decoding_memory(&config, &decoding);
+        match &mut memory.gpu_bytes {
+            Some(gpu_bytes) => *gpu_bytes *= members,
+            None => memory.host_bytes *= members,
+        }
+        memory.host_bytes += 2.0 * text.bytes;
+        estimate.cost = cost(seconds, 1.4 * text.bytes, memory);
+        Ok(estimate)
+    }
+
     fn run(&self, job: &Job) -> Result<Outcome> {
         let runtime = Runtime::for_step(job.machine, Some(self.precision), job.progress)?;
         let translator =
@@ -115,8 +143,8 @@ impl Stage for Decode {
                 Some(folder) => Part::read(&folder)?,
                 None => {
                     job.stop_if_requested()?;
-                    // Enough sentences for every thread, or a card, to have several batches of like length.
-                    let usual = if runtime.is_card() { 8192 } else { 256 * job.machine.threads };
+                    // Enough sentences for every thread, or a GPU, to have several batches of like length.
+                    let usual = if runtime.is_gpu() { 8192 } else { 256 * job.machine.threads };
                     let end = total.min(done.saturating_add(self.save_every.unwrap_or(usual)));
                     translated += end - done;
                     let part = self.translate(job, &translator, &rows.sources[done..end], done)?;

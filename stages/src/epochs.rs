@@ -95,15 +95,25 @@ impl Epochs {
     }
 
     fn new(batching: &Batching, index: Index, seed: u64) -> Self {
-        let bounds =
-            index.shares().zip(&batching.bucket_bounds).flat_map(|(rows, bound)| std::iter::repeat_n(bound, rows));
-        let (mut ends, mut start, mut total) = (Vec::new(), 0, 0);
-        for bound in bounds {
-            if total > start && (total - start + 1) * bound > batching.tokens {
-                ends.push(total);
-                start = total;
+        let mut ends = Vec::new();
+        let mut start = 0;
+        let mut total = 0;
+        let mut real_tokens = 0.0;
+        for (bucket, rows) in index.shares().enumerate() {
+            let row_tokens = batching.real_tokens.as_ref().map(|means| means[bucket]);
+            for _ in 0..rows {
+                let with_this_row = match row_tokens {
+                    Some(row_tokens) => real_tokens + row_tokens,
+                    None => ((total - start + 1) * batching.bucket_bounds[bucket]) as f64,
+                };
+                if total > start && with_this_row > batching.tokens as f64 {
+                    ends.push(total);
+                    start = total;
+                    real_tokens = 0.0;
+                }
+                real_tokens += row_tokens.unwrap_or(0.0);
+                total += 1;
             }
-            total += 1;
         }
         ends.push(total);
         Self { seed, index, ends, current: None }
@@ -163,6 +173,19 @@ mod tests {
             total.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
         }
         assert!(total.iter().all(|count| *count > 0), "a light set shows other rows in each epoch");
+    }
+
+    #[test]
+    fn without_padding_an_update_is_filled_with_real_tokens() {
+        let padded = Batching::new(1000, 100, Digest::of(""));
+        // The sides of each row have 20 tokens on average, although its longer side has 30.
+        let real_tokens = Some(vec![20.0; padded.bucket_bounds.len()]);
+        let unpadded = Batching { real_tokens, ..padded.clone() };
+        let rows_of_first_update = |batching| {
+            let rows = std::iter::repeat_n((30, 1.0), 1650);
+            Epochs::new(batching, index(batching, rows), 1).rows(1).len()
+        };
+        assert_eq!([&padded, &unpadded].map(rows_of_first_update), [33, 50]);
     }
 
     #[test]

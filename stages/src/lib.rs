@@ -10,6 +10,7 @@ mod corpus;
 mod decode;
 mod download;
 mod epochs;
+mod estimate;
 pub mod insight;
 mod pretrained;
 mod score;

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::estimate::{DISK_BYTES_PER_SECOND, Vocabulary, host_cost, measure_model, weights_bytes};
 use crate::kind;
 
 pub const KIND: StageKind = StageKind { name: "pretrained", version: 1, configure, schema: schema::of::<Pretrained> };
@@ -45,6 +46,15 @@ impl Stage for Pretrained {
             if_missing: if_missing.clone(),
         };
         ModelFolder::FILES.iter().map(file).collect()
+    }
+
+    fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
+        let folder = request.local_files.get("folder").and_then(|files| files.first()?.parent());
+        let Some(folder) = folder else { return Ok(Estimate::default()) };
+        let config = measure_model(folder)?;
+        let bytes = weights_bytes(&config);
+        let cost = host_cost(bytes / DISK_BYTES_PER_SECOND, bytes, 0.0);
+        Ok(Estimate::new(cost).with_output("tokenizer", Vocabulary(config.vocab_size)).with_output("model", config))
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {

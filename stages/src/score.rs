@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::estimate::{TextSize, host_cost, text_seconds};
 use crate::{Translated, kind};
 
 pub const KIND: StageKind = StageKind { name: "score", version: 1, configure, schema: schema::of::<Score> };
@@ -137,6 +138,13 @@ impl Stage for Score {
 
     fn makes_scores(&self) -> bool {
         true
+    }
+
+    fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
+        let Some(text) = request.input("translations", TextSize::measure) else { return Ok(Estimate::default()) };
+        let metrics = self.metrics.len() as f64;
+        let seconds = text_seconds(request, metrics * text.bytes / 2e6);
+        Ok(Estimate::new(host_cost(seconds, 1000.0 + 8.0 * (metrics + 1.0) * text.pairs, 50.0 * text.bytes)))
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {

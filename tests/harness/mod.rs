@@ -87,8 +87,8 @@ impl Project {
         project
     }
 
-    /// [`Self::new`], on a machine with a simulated card.
-    pub fn with_card() -> Self {
+    /// [`Self::new`], on a machine with a simulated GPU.
+    pub fn with_gpu() -> Self {
         Self { variables: [("PIPE_CUDA_SIMULATOR", simulator::LIBRARY.as_os_str().into())].into(), ..Self::new() }
     }
 

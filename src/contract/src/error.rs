@@ -11,7 +11,7 @@ pub enum ErrorKind {
     Usage,
     /// A signal stopped the work, and the same command goes on with it.
     Interrupted,
-    /// A card is full. Smaller pieces of the same work may fit.
+    /// A GPU is full. Smaller pieces of the same work may fit.
     OutOfMemory,
     Failure,
 }
@@ -38,7 +38,7 @@ impl Error {
 
     pub fn out_of_memory(message: impl Display) -> Self {
         Self { kind: ErrorKind::OutOfMemory, ..Self::usage(message) }
-            .remedy("stop other programs on the card, make the model smaller, or use --device cpu")
+            .remedy("stop other programs on the GPU, make the model smaller, or use --device cpu")
     }
 
     pub fn interrupted(message: impl Display) -> Self {

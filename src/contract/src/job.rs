@@ -27,7 +27,7 @@ pub struct Machine {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Device {
-    /// The first card if there is one, and else the CPU.
+    /// The first GPU if there is one, and else the CPU.
     Auto,
     Cpu,
     Cuda(usize),

@@ -1,8 +1,21 @@
 //! How the ranks of a data-parallel training talk.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use crate::Error;
+use crate::{Error, Result};
+
+/// Returns how long a rank waits for the others to take part in a sum before it ends the training.
+pub fn all_reduce_timeout() -> Result<Duration> {
+    const VARIABLE: &str = "PIPE_ALL_REDUCE_TIMEOUT";
+    let Some(given) = std::env::var(VARIABLE).ok().filter(|text| !text.is_empty()) else {
+        return Ok(Duration::from_secs(600));
+    };
+    match given.parse::<u32>() {
+        Ok(seconds @ 1..) => Ok(Duration::from_secs(seconds.into())),
+        _ => Err(Error::usage(format!("{VARIABLE} is not a whole number of seconds above 0"))),
+    }
+}
 
 /// One rank's line to the others. All ranks make their calls in one order.
 ///

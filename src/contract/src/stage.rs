@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::{Job, Outcome, Result, SettingError, Settings, Shelf};
+use crate::{Estimate, EstimateRequest, Job, Outcome, Result, SettingError, Settings, Shelf};
 
 /// A kind of work, as the runner finds it by name.
 pub struct StageKind {
@@ -42,6 +42,11 @@ pub trait Stage: Send + Sync {
         false
     }
 
+    /// Whether it computes on a GPU if the machine has one.
+    fn uses_gpu(&self) -> bool {
+        false
+    }
+
     /// Whether it needs the network, which a cluster's nodes often lack.
     fn uses_network(&self) -> bool {
         false
@@ -70,6 +75,11 @@ pub trait Stage: Send + Sync {
     /// What `run` would do, given the shelf. `key_inputs` holds the digests of the inputs, by name.
     fn forecast(&self, _shelf: &dyn Shelf, _key_inputs: &Value) -> Result<Forecast> {
         Ok(Forecast::default())
+    }
+
+    /// Estimates the step's cost and describes its outputs, without running it. The default knows nothing.
+    fn estimate(&self, _request: &EstimateRequest) -> Result<Estimate> {
+        Ok(Estimate::default())
     }
 
     fn run(&self, job: &Job) -> Result<Outcome>;

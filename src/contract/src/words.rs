@@ -42,14 +42,16 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// `2.5 s`, `17 min`, `3 h 20 min`
+/// `2.5 s`, `17 min`, `3 h 20 min`, `41 days`
 pub fn duration(seconds: f64) -> String {
     let minutes = (seconds / 60.0).round() as u64;
     match seconds {
         ..10.0 => format!("{seconds:.1} s"),
         ..120.0 => format!("{seconds:.0} s"),
         ..7200.0 => format!("{minutes} min"),
-        _ => format!("{} h {} min", minutes / 60, minutes % 60),
+        ..172_800.0 => format!("{} h {} min", minutes / 60, minutes % 60),
+        ..864_000.0 => format!("{:.1} days", seconds / 86_400.0),
+        _ => format!("{} days", number((seconds / 86_400.0).round())),
     }
 }
 

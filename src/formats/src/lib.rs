@@ -21,7 +21,7 @@ mod treebank;
 mod xml;
 
 pub use aligned::{read_all, sides_differ};
-pub use bytes::Source;
+pub use bytes::{Source, Volume};
 pub use language::Language;
 pub use lines::{Line, Lines};
 pub use part::Part;

@@ -1,5 +1,6 @@
 use std::mem::replace;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pipe_contract::Result;
 use pipe_ops::Sentences;
@@ -19,6 +20,8 @@ pub struct Batch {
     target_tokens: usize,
     /// For the other ranks: the size of a piece, and then each side's length and ids.
     pub(crate) rows: Vec<u32>,
+    /// How many of this rank's pairs have been through the backward pass.
+    pub(crate) pairs_done: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -35,6 +38,12 @@ impl Piece {
     /// Of its longer side.
     pub fn tokens(&self) -> usize {
         self.source.tokens().max(self.target.tokens())
+    }
+
+    fn push(&mut self, pair: Pair, place: u32, config: &Config) {
+        self.source.push(pair.source.iter().copied().chain([config.eos_id]), place, 0);
+        self.target.push([config.bos_id].into_iter().chain(pair.target.iter().copied()), place, 0);
+        self.next_tokens.extend(pair.target.iter().copied().chain([config.eos_id]));
     }
 
     fn part(&self, pairs: Range<usize>) -> Self {
@@ -106,12 +115,26 @@ impl Batch {
                 pieces.push(Piece::default());
             }
             before += size(pair);
-            let piece = pieces.last_mut().expect("the first pair opened a piece");
-            piece.source.push(pair.source.iter().copied().chain([config.eos_id]), place, 0);
-            piece.target.push([config.bos_id].into_iter().chain(pair.target.iter().copied()), place, 0);
-            piece.next_tokens.extend(pair.target.iter().copied().chain([config.eos_id]));
+            pieces.last_mut().expect("the first pair opened a piece").push(*pair, place, config);
         }
-        Self { pieces, target_tokens: pairs.iter().map(|pair| pair.target.len() + 1).sum(), rows: Vec::new() }
+        let target_tokens = pairs.iter().map(|pair| pair.target.len() + 1).sum();
+        Self { pieces, target_tokens, rows: Vec::new(), pairs_done: AtomicUsize::new(0) }
+    }
+
+    /// Makes one micro-batch of pairs whose places, and so whose dropout masks, are given.
+    pub(crate) fn with_places(pairs: &[(Pair, u32)], config: &Config) -> Self {
+        let mut piece = Piece::default();
+        for &(pair, place) in pairs {
+            piece.push(pair, place, config);
+        }
+        let target_tokens = piece.target.tokens();
+        Self { pieces: vec![piece], target_tokens, rows: Vec::new(), pairs_done: AtomicUsize::new(0) }
+    }
+
+    /// Returns how much of the update that is running on this batch is done, from 0 to 1.
+    pub fn share_done(&self) -> f64 {
+        let pairs: usize = self.pieces.iter().map(|piece| piece.source.count()).sum();
+        self.pairs_done.load(Ordering::Relaxed) as f64 / pairs.max(1) as f64
     }
 
     /// With EOS, over all ranks.

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use pipe_contract::{Error, OnPath, Result, SettingError};
+use pipe_contract::{Error, OnPath, Random, Result, SettingError};
 use pipe_ops::Heads;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,31 @@ pub struct Config {
 
 impl Config {
     const FORMAT_VERSION: u64 = 1;
+
+    /// Returns the paper's base model for English and German.
+    pub fn base() -> Self {
+        Self {
+            vocab_size: 37_000,
+            layers: 6,
+            decoder_layers: None,
+            d_model: 512,
+            d_ff: 2048,
+            heads: 8,
+            d_k: None,
+            d_v: None,
+            positions: None,
+            scale_attention: None,
+            pre_norm: None,
+            pad_id: 0,
+            bos_id: 1,
+            eos_id: 2,
+        }
+    }
+
+    /// Returns ids to check or time the engine on.
+    pub(crate) fn random_sentence(&self, length: usize, random: &mut Random) -> Vec<u32> {
+        (0..length).map(|_| random.below(self.vocab_size) as u32).collect()
+    }
 
     /// The limits are far beyond any real model. They keep a damaged file from overflowing a size.
     pub fn check(&self) -> Result<(), SettingError> {

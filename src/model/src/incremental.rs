@@ -1,7 +1,7 @@
 //! The decoder, one token at a time, with cached keys and values.
 
 use pipe_contract::Result;
-use pipe_ops::{Backend, Candidate, Choice, Dropout, Sentences, Visible};
+use pipe_ops::{Backend, Candidate, Choice, DecoderOutput, Dropout, Sentences, Visible};
 
 use crate::layout::{Branch, Keys};
 use crate::pass::Pass;
@@ -37,14 +37,13 @@ impl<'a, B: Backend> Incremental<'a, B> {
         backend.best_tokens(weights, layout.table, &self.step(extensions)?, choice)
     }
 
-    /// `[extensions, vocabulary]`
-    pub fn logits(&mut self, extensions: &[Extension]) -> Result<Vec<f32>> {
-        let Pass { backend, layout, weights, .. } = self.pass;
-        backend.logits(weights, layout.table, &self.step(extensions)?)
+    /// Pairs the result of [`Self::step`] with this model's output layer.
+    pub fn output<'o>(&'o self, hidden: &'o B::Matrix) -> DecoderOutput<'o, B> {
+        DecoderOutput { weights: self.pass.weights, table: self.pass.layout.table, hidden }
     }
 
-    /// The input of the output layer.
-    fn step(&mut self, extensions: &[Extension]) -> Result<B::Matrix> {
+    /// Reads one more token of each hypothesis, and returns the input of the output layer.
+    pub fn step(&mut self, extensions: &[Extension]) -> Result<B::Matrix> {
         let Pass { backend, layout, weights, .. } = self.pass;
         let (mut tokens, mut histories, mut sources) = (Sentences::default(), Visible::default(), Visible::default());
         for (extension, row) in extensions.iter().zip(self.cached_rows..) {

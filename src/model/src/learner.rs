@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use pipe_contract::{ErrorKind, Ranks, Result};
 use pipe_ops::{Adam, Backend, Gradients, TokenLoss};
@@ -19,6 +20,11 @@ use crate::{Batch, Config, ModelFolder, Network, State};
 const SMALL_MODEL: usize = 8 << 20;
 /// The most gradients that such a model sums its pieces in.
 const LANES: usize = 8;
+
+/// Returns how many gradients the CPU sums an update's micro-batches in.
+pub fn accumulators(parameters: usize, micro_batches: usize) -> usize {
+    if parameters <= SMALL_MODEL { micro_batches.clamp(1, LANES) } else { 1 }
+}
 
 /// The default is none.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -67,7 +73,7 @@ pub enum Origin<'a> {
 pub trait Learner {
     fn network(&self) -> &dyn Network;
 
-    /// On a card this only queues the work.
+    /// On a GPU this only queues the work.
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()>;
 
     /// Of each update since the last call. It waits for them.
@@ -169,8 +175,8 @@ impl<B: Backend> Training<B> {
         let (most, Self { model, gradients, other_lanes, buckets, .. }) =
             (self.split_tokens.unwrap_or(usize::MAX), self);
         let (backend, tokens) = (&model.backend, batch.target_tokens() as f64);
-        let side_by_side = model.layout.length <= SMALL_MODEL && !backend.is_card();
-        let count = if side_by_side { batch.pieces.len().clamp(1, LANES) } else { 1 };
+        batch.pairs_done.store(0, Ordering::Relaxed);
+        let count = if backend.is_gpu() { 1 } else { accumulators(model.layout.length, batch.pieces.len()) };
         while other_lanes.len() + 1 < count {
             other_lanes.push(backend.flat(model.layout.length, |_| Ok(()))?);
         }
@@ -182,7 +188,9 @@ impl<B: Backend> Training<B> {
                     piece.in_parts(most, &mut |part| {
                         pairs_left -= part.source.count();
                         let buckets = buckets.as_deref_mut().filter(|_| pairs_left == 0);
-                        pass.add_gradient(part, tokens.recip() as f32, gradients, buckets).map(|own| losses.push(own))
+                        losses.push(pass.add_gradient(part, tokens.recip() as f32, gradients, buckets)?);
+                        batch.pairs_done.fetch_add(part.source.count(), Ordering::Relaxed);
+                        Ok(())
                     })?;
                 }
             }

@@ -14,8 +14,8 @@ use crate::{AttentionMap, Batch, Config, Hypothesis, ModelFolder, Pair, Regulari
 
 /// Source tokens in one batch, which bounds the memory that long sentences take.
 const BATCH_TOKENS: usize = 2048;
-/// A card takes batches this many times as large as a core does.
-const CARD_SHARE: usize = 8;
+/// A GPU takes batches this many times as large as a core does.
+const GPU_SHARE: usize = 8;
 
 /// A model or an ensemble on some back end. Results are in the order of the inputs.
 pub trait Network: Send + Sync {
@@ -103,7 +103,7 @@ impl<B: Backend> Transformer<B> {
         sources.for_each(|ids| text.push(ids.iter().copied().chain([*eos_id]), 0, 0));
         let choice = Choice { end: *eos_id, others: 0, limit: tokens, banned: &[*pad_id, *bos_id] };
         let members = self.members(backend).map(|pass| Incremental::new(pass, &text)).collect::<Result<_>>()?;
-        work(Mixture { members, choice })
+        work(Mixture { backend, members, choice })
     }
 
     /// Groups items of like length, and gives each thread whole groups. With few groups, threads share each one.
@@ -113,7 +113,7 @@ impl<B: Backend> Transformer<B> {
         (length, most_items): (fn(&Item) -> usize, usize),
         work: impl Fn(&B, &[Item]) -> Result<Vec<Output>> + Sync,
     ) -> Result<Vec<Output>> {
-        let share = if self.backend.is_card() { CARD_SHARE } else { 1 };
+        let share = if self.backend.is_gpu() { GPU_SHARE } else { 1 };
         let mut order: Vec<usize> = (0..items.len()).collect();
         order.sort_by_key(|index| Reverse(length(&items[*index])));
         let (mut batches, mut rest) = (Vec::<Vec<Item>>::new(), order.as_slice());
@@ -123,7 +123,7 @@ impl<B: Backend> Transformer<B> {
             rest = &rest[size..];
         }
         let mut results: Vec<(usize, Vec<Output>)> = self.backend.scope(|| {
-            if self.backend.is_card() {
+            if self.backend.is_gpu() {
                 let run = |batch| halving_to_fit(batch, &|items| work(&self.backend, items));
                 return batches.iter().enumerate().map(|(number, batch)| Ok((number, run(batch)?))).collect();
             }

@@ -1,13 +1,14 @@
 //! Chooses a back end, and hides which.
 
 use pipe_contract::{Device, Engine, Error, Machine, Progress, Result, words};
-use pipe_ops::{Card, Cpu, CpuPath, Cuda, Extent, Portable, Verdict, check};
+use pipe_ops::{Cpu, CpuPath, Cuda, Extent, Gpu, Portable, Verdict, check};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::learner::{Joinable, Training};
+use crate::memory::HostMemory;
 use crate::network::Transformer;
-use crate::{Config, Learner, ModelFolder, Network, Origin, card};
+use crate::{Config, Learner, ModelFolder, Network, Origin, gpu};
 
 /// What matrix products multiply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -29,9 +30,10 @@ impl From<Precision> for pipe_ops::Precision {
     }
 }
 
+#[derive(Clone)]
 pub struct Runtime {
     engine: Engine,
-    card: Option<Card>,
+    gpu: Option<Gpu>,
     pub threads: usize,
     path: CpuPath,
     pub precision: Precision,
@@ -44,62 +46,69 @@ impl Runtime {
         if engine == Engine::Portable && wanted.is_some_and(|precision| precision != Precision::F32) {
             return Err(Error::usage("the portable engine computes in f32 only").remedy("set the precision to f32"));
         }
-        let card = match (wanted, machine.device) {
+        let gpu = match (wanted, machine.device) {
             (Some(Precision::Int8), Device::Cuda(_)) => {
-                return Err(Error::usage("int8 is for the CPU only").remedy("use bf16 on a card, or --device cpu"));
+                return Err(Error::usage("int8 is for the CPU only").remedy("use bf16 on a GPU, or --device cpu"));
             }
             (Some(Precision::Int8), _) => None,
-            (_, device) => card::open(device, progress)?,
+            (_, device) => gpu::open(device)?,
         };
-        let has_bf16 = card.as_ref().map_or(path.has_bf16(), |(_, card)| card.properties.has_bf16());
+        match &gpu {
+            Some((_, gpu)) if engine == Engine::Portable => gpu.require_portable()?,
+            None if machine.device == Device::Auto && Gpu::is_supported() && wanted != Some(Precision::Int8) => {
+                progress.warn("CUDA finds no GPU; computing on the CPU");
+            }
+            _ => {}
+        }
+        let has_bf16 = gpu.as_ref().map_or(path.has_bf16(), |(_, gpu)| gpu.properties.has_bf16());
         let mut precision = wanted.unwrap_or(if has_bf16 { Precision::Bf16 } else { Precision::F32 });
-        if let Some(numbered @ (_, card)) = card.as_ref().filter(|_| engine == Engine::Fused) {
+        if let Some(numbered @ (_, gpu)) = gpu.as_ref().filter(|_| engine == Engine::Fused) {
             if precision == Precision::Bf16 && !has_bf16 {
-                progress.warn(&format!("{} has no bf16, so it computes in f32", card.properties.name));
+                progress.warn(&format!("{} has no bf16, so it computes in f32", gpu.properties.name));
                 precision = Precision::F32;
             }
-            if !card::kernels_work(numbered, precision.into(), progress)? {
+            if !gpu::kernels_work(numbered, precision.into(), progress)? {
                 engine = Engine::Portable;
             }
         }
         let precision = if engine == Engine::Portable { Precision::F32 } else { precision };
-        Ok(Self { engine, card: card.map(|(_, card)| card), threads: machine.threads, path, precision })
+        Ok(Self { engine, gpu: gpu.map(|(_, gpu)| gpu), threads: machine.threads, path, precision })
     }
 
-    /// For work that takes long enough to wish for a card.
+    /// For work that takes long enough to wish for a GPU.
     pub fn for_step(machine: &Machine, wanted: Option<Precision>, progress: &dyn Progress) -> Result<Self> {
         if machine.device == Device::Auto {
-            card::mention_unused_card(progress);
+            gpu::mention_unused_gpu(progress);
         }
         Self::new(machine, wanted, progress)
     }
 
-    /// Compares the fused kernels of a card, or else of the CPU, with the portable engine.
-    pub fn check(card: Option<&Card>, precision: Precision, threads: usize) -> Result<Vec<Verdict>> {
+    /// Compares the fused kernels of a GPU, or else of the CPU, with the portable engine.
+    pub fn check(gpu: Option<&Gpu>, precision: Precision, threads: usize, extent: Extent) -> Result<Vec<Verdict>> {
         let precision = precision.into();
-        match card {
-            Some(card) => check(&Cuda::new(card, precision)?.step_by_step(), precision, Extent::Full),
-            None => check(&Cpu::new(CpuPath::chosen()?, precision, threads)?, precision, Extent::Full),
+        match gpu {
+            Some(gpu) => check(&Cuda::new(gpu, precision)?.step_by_step(), precision, extent),
+            None => check(&Cpu::new(CpuPath::chosen()?, precision, threads)?, precision, extent),
         }
     }
 
-    /// Compares the portable engine on a card with the same on the CPU.
-    pub fn check_portable(card: &Card) -> Result<Vec<Verdict>> {
-        check(&card.portable, Precision::F32.into(), Extent::Short)
+    /// Compares the portable engine on a GPU with the same on the CPU.
+    pub fn check_portable(gpu: &Gpu) -> Result<Vec<Verdict>> {
+        check(&gpu.portable, Precision::F32.into(), Extent::Short)
     }
 
     /// The engine and what it runs on, for a record or a benchmark.
     pub fn name(&self) -> String {
-        match (self.engine, &self.card) {
+        match (self.engine, &self.gpu) {
             (Engine::Fused, None) => format!("cpu {}", self.path.name()),
-            (Engine::Fused, Some(card)) => format!("cuda {}", card.properties.name),
+            (Engine::Fused, Some(gpu)) => format!("cuda {}", gpu.properties.name),
             (Engine::Portable, None) => "portable".to_owned(),
-            (Engine::Portable, Some(card)) => format!("portable {}", card.properties.name),
+            (Engine::Portable, Some(gpu)) => format!("portable {}", gpu.properties.name),
         }
     }
 
-    pub fn is_card(&self) -> bool {
-        self.card.is_some()
+    pub fn is_gpu(&self) -> bool {
+        self.gpu.is_some()
     }
 
     /// How many tokens go through the network at once, unless a setting says otherwise.
@@ -107,32 +116,41 @@ impl Runtime {
     /// More cores need more rows to share. It follows the machine and not `--threads`, since it decides the rounding.
     pub fn micro_batch_tokens(&self, config: &Config) -> usize {
         let value_bytes = if self.precision == Precision::Bf16 { 2 } else { 4 };
-        match &self.card {
-            Some(card) => {
-                card::fitting_tokens(config, card.properties.total_bytes, value_bytes, self.engine == Engine::Portable)
+        match &self.gpu {
+            Some(gpu) => {
+                gpu::fitting_tokens(config, gpu.properties.total_bytes, value_bytes, self.engine == Engine::Portable)
             }
-            None => 1024 * std::thread::available_parallelism().map_or(1, usize::from).div_ceil(4).min(8),
+            None => Self::cpu_micro_batch_tokens(),
         }
+    }
+
+    pub(crate) fn cpu_micro_batch_tokens() -> usize {
+        1024 * std::thread::available_parallelism().map_or(1, usize::from).div_ceil(4).min(8)
+    }
+
+    pub(crate) fn gpu_bytes(&self) -> Option<usize> {
+        self.gpu.as_ref().map(|gpu| gpu.properties.total_bytes)
+    }
+
+    pub(crate) fn in_precision(&self, precision: Precision) -> Self {
+        Self { precision, ..self.clone() }
     }
 
     /// Refuses a training that cannot fit in this machine's memory.
     pub fn require_memory(&self, config: &Config) -> Result<()> {
-        let report = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-        let kibibytes = |name| {
-            report.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok())
-        };
-        // Weights, two moments and, unless a card holds them, gradients.
-        let needed = (config.parameters() as u64).saturating_mul(if self.is_card() { 12 } else { 16 });
-        match kibibytes("MemTotal:").map(|memory| 1024 * (memory + kibibytes("SwapTotal:").unwrap_or(0))) {
-            Some(memory) if memory < needed => {
-                let (needed, memory) = (words::size(needed), words::size(memory));
-                Err(Error::usage(format!(
-                    "this model needs at least {needed} of memory to train, and the machine has {memory}"
-                ))
-                .remedy("make the model smaller"))
-            }
-            _ => Ok(()),
+        // Weights, two moments and, unless a GPU holds them, gradients.
+        let needed = (config.parameters() as u64).saturating_mul(if self.is_gpu() { 12 } else { 16 });
+        let Some(memory) = HostMemory::read() else { return Ok(()) };
+        let most = memory.total_bytes + memory.swap_bytes;
+        if needed <= most {
+            return Ok(());
         }
+        Err(Error::usage(format!(
+            "this model needs at least {} of memory to train, and the machine has {}",
+            words::size(needed),
+            words::size(most)
+        ))
+        .remedy("make the model smaller"))
     }
 
     /// The `frozen` parts of the model stay as they are.
@@ -141,10 +159,10 @@ impl Runtime {
     }
 
     pub(crate) fn joinable(&self, origin: Origin, frozen: &[String]) -> Result<Box<dyn Joinable>> {
-        Ok(match (self.engine, &self.card) {
+        Ok(match (self.engine, &self.gpu) {
             (Engine::Fused, None) => Box::new(Training::new(self.cpu()?, origin, frozen)?),
-            (Engine::Fused, Some(card)) => {
-                Box::new(Training::new(Cuda::new(card, self.precision.into())?, origin, frozen)?)
+            (Engine::Fused, Some(gpu)) => {
+                Box::new(Training::new(Cuda::new(gpu, self.precision.into())?, origin, frozen)?)
             }
             (Engine::Portable, _) => Box::new(Training::new(self.portable(), origin, frozen)?),
         })
@@ -152,10 +170,10 @@ impl Runtime {
 
     /// Several `folders` make an ensemble.
     pub fn network(&self, folders: &[ModelFolder]) -> Result<Box<dyn Network>> {
-        Ok(match (self.engine, &self.card) {
+        Ok(match (self.engine, &self.gpu) {
             (Engine::Fused, None) => Box::new(Transformer::ensemble(self.cpu()?, folders)?),
-            (Engine::Fused, Some(card)) => {
-                Box::new(Transformer::ensemble(Cuda::new(card, self.precision.into())?, folders)?)
+            (Engine::Fused, Some(gpu)) => {
+                Box::new(Transformer::ensemble(Cuda::new(gpu, self.precision.into())?, folders)?)
             }
             (Engine::Portable, _) => Box::new(Transformer::ensemble(self.portable(), folders)?),
         })
@@ -166,6 +184,6 @@ impl Runtime {
     }
 
     fn portable(&self) -> Portable {
-        self.card.as_ref().map_or_else(Portable::on_cpu, |card| card.portable.clone())
+        self.gpu.as_ref().map_or_else(Portable::on_cpu, |gpu| gpu.portable.clone())
     }
 }

@@ -1,11 +1,11 @@
 //! Draws each token by its probability. A sentence's draws follow from the seed and its own tokens alone.
 
 use pipe_contract::{Random, Result, SettingError};
-use pipe_ops::Backend;
+use pipe_ops::{Backend, Candidate, Draw, likelier_first};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::mixture::{Mixture, likelier_first};
+use crate::mixture::Mixture;
 use crate::search::Extension;
 use crate::{Hypothesis, Search};
 
@@ -43,46 +43,67 @@ impl Sampling {
         search: &Search,
         bos: u32,
     ) -> Result<Vec<Hypothesis>> {
-        let key = |ids: &&[u32]| [self.seed].into_iter().chain(ids.iter().copied().map(u64::from)).collect::<Vec<_>>();
-        let mut draws: Vec<_> = sources.iter().map(|ids| Random::keyed(&key(ids))).collect();
-        let (mut found, end) = (vec![Hypothesis::default(); sources.len()], model.choice.end);
+        let mut streams: Vec<_> = sources.iter().map(|ids| self.random_stream(ids)).collect();
+        let mut found = vec![Hypothesis::default(); sources.len()];
         let mut extensions: Vec<_> =
             (0..sources.len()).map(|sentence| Extension { sentence, parent: None, token: bos }).collect();
         while !extensions.is_empty() {
-            let probabilities = model.probabilities(&extensions)?;
-            let rows = probabilities.chunks(probabilities.len() / extensions.len());
-            for (place, (Extension { sentence, .. }, row)) in
-                std::mem::take(&mut extensions).into_iter().zip(rows).enumerate()
-            {
-                let (own, most) = (&mut found[sentence], self.top_k.unwrap_or(usize::MAX));
-                let may_go_on = own.ids.len() + 1 < search.longest(sources[sentence].len() + 1);
-                let mut options = if may_go_on { model.likeliest(row, most) } else { Vec::new() };
-                options.extend((own.ids.len() + 1 >= search.min_length).then(|| (end, row[end as usize])));
-                if options.len() > most {
-                    options.sort_by(likelier_first);
-                    options.truncate(most);
-                }
-                let token = self.draw(&options, draws[sentence].unit()).unwrap_or(end);
-                own.log_prob += f64::from(row[token as usize]).ln();
-                if token != end {
-                    own.ids.push(token);
-                    extensions.push(Extension { sentence, parent: Some(place), token });
+            let mut draws = Vec::new();
+            for &Extension { sentence, .. } in &extensions {
+                let length = found[sentence].ids.len() + 1;
+                draws.push(Draw {
+                    unit: streams[sentence].unit(),
+                    may_end: length >= search.min_length,
+                    may_continue: length < search.longest(sources[sentence].len() + 1),
+                });
+            }
+            let drawn = self.draw_tokens(model, &extensions, &draws)?;
+            let previous = std::mem::take(&mut extensions);
+            for (place, (Extension { sentence, .. }, next)) in previous.into_iter().zip(drawn).enumerate() {
+                found[sentence].log_prob += f64::from(next.log_prob);
+                if next.token != model.choice.end {
+                    found[sentence].ids.push(next.token);
+                    extensions.push(Extension { sentence, parent: Some(place), token: next.token });
                 }
             }
         }
         Ok(found)
     }
 
-    /// `unit` is uniform in [0, 1). None if the probabilities are NaN.
-    fn draw(&self, options: &[(u32, f32)], unit: f64) -> Option<u32> {
-        let largest = options.iter().map(|option| option.1).fold(0.0, f32::max);
-        let tempered = |share: f64| if self.temperature == 1.0 { share } else { share.powf(self.temperature.recip()) };
-        let weights: Vec<f64> = options.iter().map(|option| tempered(f64::from(option.1 / largest))).collect();
-        let mut left = unit * weights.iter().sum::<f64>();
-        let is_hit = |weight: &f64| {
-            left -= weight;
-            left <= 0.0
+    fn random_stream(&self, source: &[u32]) -> Random {
+        let mut key = vec![self.seed];
+        key.extend(source.iter().copied().map(u64::from));
+        Random::keyed(&key)
+    }
+
+    fn draw_tokens<B: Backend>(
+        &self,
+        model: &mut Mixture<B>,
+        extensions: &[Extension],
+        draws: &[Draw],
+    ) -> Result<Vec<Candidate>> {
+        let Some(top_k) = self.top_k.filter(|top_k| *top_k < model.choice.limit) else {
+            return model.draw_tokens(extensions, self.temperature, draws);
         };
-        weights.iter().position(is_hit).map(|place| options[place].0)
+        let candidates = model.best_of_ensemble(extensions, top_k)?;
+        let rows = candidates.chunks(1 + top_k);
+        Ok(rows.zip(draws).map(|(row, draw)| self.draw_among(row, draw)).collect())
+    }
+
+    /// Draws from the `top_k` likeliest of `candidates`, which are EOS and then the `top_k` best other tokens.
+    fn draw_among(&self, candidates: &[Candidate], draw: &Draw) -> Candidate {
+        let end = candidates[0];
+        let mut options = Vec::new();
+        if draw.may_continue {
+            options.extend(candidates[1..].iter().filter(|candidate| candidate.token != end.token));
+        }
+        if draw.may_end {
+            options.push(&end);
+        }
+        let mut options: Vec<_> = options.iter().map(|option| (option.token, option.log_prob.exp())).collect();
+        options.sort_by(likelier_first);
+        options.truncate(candidates.len() - 1);
+        let token = draw.pick(&options, self.temperature);
+        candidates.iter().copied().find(|candidate| Some(candidate.token) == token).unwrap_or(end)
     }
 }

@@ -17,7 +17,7 @@ pub struct State<'a> {
 }
 
 impl State<'_> {
-    /// So that the training can go on. What came from a card is a copy already.
+    /// So that the training can go on. What came from a GPU is a copy already.
     pub fn detached(self) -> State<'static> {
         let own = |vector: Cow<[f32]>| Cow::Owned(vector.into_owned());
         State { config: self.config, values: own(self.values), moments: self.moments.map(own) }

@@ -20,3 +20,4 @@
 #include "linear.cuh"
 #include "optimiser.cuh"
 #include "output.cuh"
+#include "sampling.cuh"

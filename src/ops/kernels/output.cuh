@@ -39,8 +39,10 @@ KERNEL(cross_entropy, THREADS, float* losses, Element* d_logits, const float* lo
         EACH(i) {
             float wanted = smoothing / size + (column + i == target ? 1.0f - smoothing : 0.0f);
             value.at[i] = scale * (__expf(value.at[i] - all.largest - all.log_sum) - wanted);
+            // The matmuls round the vocabulary up to a multiple of eight, and the padding must add nothing.
+            if (column + i >= size) value.at[i] = 0.0f;
         }
-        store(d_logits + row * stride + column, size - column, value);
+        store(d_logits + row * stride + column, 8, value);
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pipe_contract::{Ranks, Result};
 
 use crate::collective::{Collective, Parts, ThroughHost};
+use crate::next_tokens::{self, DecoderOutput, Draw};
 use crate::{
     Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Masks, Norm, Sentences, Slot, TokenLoss, Visible,
 };
@@ -40,12 +41,12 @@ pub trait Backend: Send + Sync + Sized {
     /// A long vector: parameters, gradients or a moment of Adam.
     type Flat: Parts + Send + Sync;
     type Packed: Default + Send + Sync;
-    /// Losses and scalars stay where they were computed until they are read, so that a card is not waited for.
+    /// Losses and scalars stay where they were computed until they are read, so that a GPU is not waited for.
     type Losses: Send;
     type Scalar: Send;
 
-    /// A card wants few large pieces of work, one after another, and its memory can run out.
-    fn is_card(&self) -> bool;
+    /// A GPU wants few large pieces of work, one after another, and its memory can run out.
+    fn is_gpu(&self) -> bool;
 
     /// Runs `work` on the back end's own threads, which saves each operation the cost of waking them.
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
@@ -197,7 +198,23 @@ pub trait Backend: Send + Sync + Sized {
         choice: Choice,
     ) -> Result<Vec<Candidate>>;
 
-    /// `[rows, vocabulary]`, for a search that needs every token's.
+    /// As [`Self::best_tokens`], by the mean of the probabilities of one or more models.
+    fn best_of_ensemble(&self, members: &[DecoderOutput<Self>], choice: Choice) -> Result<Vec<Candidate>> {
+        next_tokens::best_of_ensemble(self, members, choice)
+    }
+
+    /// Draws one token for each row, by the mean of the probabilities of one or more models.
+    fn draw_tokens(
+        &self,
+        members: &[DecoderOutput<Self>],
+        choice: Choice,
+        temperature: f64,
+        draws: &[Draw],
+    ) -> Result<Vec<Candidate>> {
+        next_tokens::draw_tokens(self, members, choice, temperature, draws)
+    }
+
+    /// Returns `[rows, vocabulary]` in the host's memory.
     fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Self::Matrix) -> Result<Vec<f32>>;
 
     fn clear(&self, flat: &mut Self::Flat, part: Range<usize>) -> Result<()>;

@@ -5,8 +5,10 @@ mod check;
 mod collective;
 #[allow(unsafe_code)]
 mod cpu;
+#[allow(unsafe_code)]
 mod cuda;
 mod dropout;
+mod next_tokens;
 mod portable;
 mod shapes;
 mod sinusoids;
@@ -17,8 +19,9 @@ pub use backend::{Backend, Gradients, InputGradient, Normalised, Weights};
 pub use check::{Extent, Verdict, check};
 pub use collective::Collective;
 pub use cpu::{Cpu, CpuPath, Precision};
-pub use cuda::{Card, Cuda, Properties};
+pub use cuda::{Cuda, Gpu, Properties};
 pub use dropout::{Dropout, Masks};
+pub use next_tokens::{DecoderOutput, Draw, likelier_first};
 pub use portable::Portable;
 pub use shapes::{Adam, Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};
 pub use sinusoids::sinusoids;

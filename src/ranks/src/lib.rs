@@ -1,4 +1,4 @@
-//! The ranks of a data-parallel training: processes that a launcher started, or threads with a card each.
+//! The ranks of a data-parallel training: processes that a launcher started, or threads with a GPU each.
 
 mod launcher;
 #[cfg(feature = "mpi")]
@@ -45,7 +45,7 @@ impl Launcher {
     }
 }
 
-/// Without running exit handlers, which may wait for a card that waits for a lost rank.
+/// Without running exit handlers, which may wait for a GPU that waits for a lost rank.
 fn exit(error: &Error) -> ! {
     signal_hook::low_level::exit(error.exit_code().into())
 }

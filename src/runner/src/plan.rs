@@ -64,15 +64,9 @@ impl Planned<'_> {
     }
 }
 
-/// Scaled from the step's last run.
-pub struct Estimate {
-    pub seconds: f64,
-    pub bytes: u64,
-}
-
 pub struct Planner<'a> {
-    pipeline: &'a Pipeline,
-    store: &'a Store,
+    pub(crate) pipeline: &'a Pipeline,
+    pub(crate) store: &'a Store,
     /// As it was before this command.
     pub(crate) latest: Latest,
     /// The steps whose files are wanted for their own sake.
@@ -222,12 +216,8 @@ impl<'a> Planner<'a> {
         Ok(shelf.zip(self.forecast(planned)?.preview).and_then(|(shelf, entry)| shelf.peek(&entry)))
     }
 
-    pub fn estimate(&self, planned: &Planned, forecast: &Forecast) -> Result<Option<Estimate>> {
-        let last = self.last_record(&self.latest.timed, planned.step)?.filter(|_| planned.record.is_none());
-        Ok(last.map(|last| {
-            let scale =
-                forecast.work.zip(last.outcome.work).map_or(1.0, |(left, done)| left as f64 / done.max(1) as f64);
-            Estimate { seconds: last.seconds * scale, bytes: last.files.bytes() }
-        }))
+    /// Returns the record of the last run in which the step did any work.
+    pub(crate) fn last_timed(&self, step: &Step) -> Result<Option<Record>> {
+        self.last_record(&self.latest.timed, step)
     }
 }

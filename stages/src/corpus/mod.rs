@@ -1,6 +1,7 @@
 //! `corpus`: reads named sets of sentence pairs into three tables, and accounts for every row.
 
 mod clean;
+mod estimate;
 mod hold_out;
 mod ledger;
 mod rows;
@@ -133,6 +134,10 @@ impl Stage for Corpus {
 
     fn local_files(&self) -> Vec<LocalFile> {
         self.all_sets().flat_map(|placed| placed.local_files()).collect()
+    }
+
+    fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
+        Ok(estimate::estimate(self, request))
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {

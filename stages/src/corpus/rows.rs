@@ -97,8 +97,7 @@ impl Placed<'_> {
                 files.push(Source::new(path, name, name == written, origin)?);
             }
         }
-        let in_archives = self.set.download.is_some() || self.set.archive.is_some();
-        let Some(wanted) = self.set.files.as_ref().filter(|_| in_archives) else { return Ok(files) };
+        let Some(wanted) = self.set.files.as_ref().filter(|_| self.reads_members()) else { return Ok(files) };
         let own = |place: usize| if self.set.downloads().len() > 1 { &wanted[place..=place] } else { wanted };
         let members = files.iter().enumerate().map(|(place, archive)| archive.members(own(place), request));
         Ok(members.collect::<Result<Vec<_>>>()?.concat())

@@ -49,6 +49,9 @@ pub struct Set {
     /// Tells a user who lacks the files where to get them.
     #[serde(skip_serializing)]
     if_missing: Option<String>,
+    /// About how many pairs the set has. It only serves the estimate of a set that lies in an archive or a download.
+    #[serde(skip_serializing)]
+    pub expected_pairs: Option<u64>,
 }
 
 fn one() -> f64 {
@@ -98,6 +101,11 @@ impl Placed<'_> {
     /// Its dotted path.
     pub fn setting(&self) -> String {
         format!("{}.{}", super::table_of(self.split), self.name)
+    }
+
+    /// Whether its `files` are members of archives.
+    pub fn reads_members(&self) -> bool {
+        self.set.files.is_some() && (self.set.download.is_some() || self.set.archive.is_some())
     }
 
     /// What it reads of other steps, downloads aside.

@@ -17,7 +17,7 @@ use crate::batching::Batching;
 use crate::epochs::Epochs;
 
 /// At four bytes each, and two windows at a time.
-const WINDOW_IDS: usize = 64 << 20;
+pub const WINDOW_IDS: usize = 64 << 20;
 const WINDOW_UPDATES: usize = 4096;
 
 pub struct Feed {

@@ -6,7 +6,9 @@
 mod board;
 mod data;
 mod effort;
+mod estimate;
 mod feed;
+mod heartbeat;
 mod history;
 mod output;
 mod route;
@@ -82,6 +84,10 @@ impl Stage for Train {
         true
     }
 
+    fn uses_gpu(&self) -> bool {
+        true
+    }
+
     fn makes_model(&self) -> bool {
         true
     }
@@ -100,6 +106,10 @@ impl Stage for Train {
             work: Some(left),
             preview,
         })
+    }
+
+    fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
+        estimate::estimate(self, request)
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {

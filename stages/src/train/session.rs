@@ -131,10 +131,10 @@ impl<'a> Session<'a> {
         let (job, frozen) = (self.job, &self.train.recipe.freeze);
         let Some(team) = &job.machine.team else { return self.runtime.learner(origin, frozen) };
         let leader = Leader::new(team, &self.runtime, origin, frozen)?;
-        if self.runtime.is_card() && leader.collective != "nccl" {
+        if self.runtime.is_gpu() && leader.collective != "nccl" {
             job.progress.warn(
                 "gradients are summed through the host, which is slow; \
-                 NCCL needs a build with `--features nccl`, and the fused engine on every card",
+                 NCCL needs a build with `--features nccl`, and the fused engine on every GPU",
             );
         }
         job.progress.note(&format!("{} ranks share each update", self.ranks()));

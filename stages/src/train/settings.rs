@@ -66,7 +66,7 @@ pub struct Recipe {
     /// Parts that are not trained: `embeddings`, `encoder`, `decoder`, or the start of a name such as `encoder.layers.0`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub freeze: Vec<String>,
-    /// Of matrix products. `auto` is bf16 where the CPU or card has it. Weights and sums stay f32.
+    /// Of matrix products. `auto` is bf16 where the CPU or GPU has it. Weights and sums stay f32.
     pub precision: TrainingPrecision,
 }
 
@@ -92,7 +92,7 @@ pub struct Horizon {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Pace {
-    /// Lower it to save memory. Unset, 1024 for every 4 cores up to 8192, or what fits on a card. Not keyed.
+    /// Lower it to save memory. Unset, 1024 for every 4 cores up to 8192, or what fits on a GPU. Not keyed.
     pub micro_batch_tokens: Option<usize>,
     /// The longest time between saves. Not keyed.
     pub snapshot_minutes: f64,

@@ -8,12 +8,13 @@ use pipe_contract::{Error, Result, words};
 use pipe_model::{Batch, Learner, Measured, State};
 
 use super::feed::Feed;
+use super::heartbeat;
 use super::saving::{Saved, Saving};
 use super::session::Session;
 use super::settings::Train;
 
-/// Reading a loss waits for the card, and leaves it idle until the next update is queued.
-const CARD_UPDATES_PER_LOG: u64 = 25;
+/// Reading a loss waits for the GPU, and leaves it idle until the next update is queued.
+const GPU_UPDATES_PER_LOG: u64 = 25;
 
 impl<'a> Session<'a> {
     pub fn train_on(&mut self, learner: &mut dyn Learner) -> Result<()> {
@@ -35,27 +36,27 @@ impl<'a> Session<'a> {
         )
     }
 
-    /// A card goes on while its state is written. The CPU waits, since a copy would nearly double its memory.
+    /// A GPU goes on while its state is written. The CPU waits, since a copy would nearly double its memory.
     fn run_updates(
         &mut self,
         learner: &mut dyn Learner,
         batches: impl Iterator<Item = Result<(u64, Batch)>>,
     ) -> Result<()> {
-        let (Train { horizon, pace, .. }, job, on_card) = (self.train, self.job, self.runtime.is_card());
+        let (Train { horizon, pace, .. }, job, on_gpu) = (self.train, self.job, self.runtime.is_gpu());
         let (start, mut last_snapshot, mut idle_until) = (self.saved.update, Instant::now(), Instant::now());
         thread::scope(|scope| {
             let mut writer: Option<ScopedJoinHandle<Result<Saved>>> = None;
             for next in batches {
                 let (update, batch) = next?;
-                if on_card && self.effort.untimed_tokens == 0 && self.history.0.len() as u64 > start {
-                    // Until its first log a card loads cuBLAS's kernels and allocates, which is start-up.
+                if on_gpu && self.effort.untimed_tokens == 0 && self.history.0.len() as u64 > start {
+                    // Until its first log a GPU loads cuBLAS's kernels and allocates, which is start-up.
                     (self.effort.untimed_tokens, self.effort.training) = (self.effort.tokens, Duration::ZERO);
                 }
                 self.update(learner, update, &batch)?;
                 let (stop, due) =
                     (job.stop_requested(), last_snapshot.elapsed().as_secs_f64() >= 60.0 * pace.snapshot_minutes);
                 let saves = stop || due || horizon.is_checkpoint(update);
-                let logs = saves || !on_card || update.is_multiple_of(CARD_UPDATES_PER_LOG);
+                let logs = saves || !on_gpu || update.is_multiple_of(GPU_UPDATES_PER_LOG);
                 let measured = if logs { learner.measurements()? } else { Vec::new() };
                 self.effort.training += idle_until.elapsed();
                 // The checkpoint that is being written may be the last, and then what came after it does not count.
@@ -67,7 +68,7 @@ impl<'a> Session<'a> {
                 self.log(measured)?;
                 if saves {
                     let (state, saving) = self.prepare_saving(learner, update)?;
-                    if on_card && !stop {
+                    if on_gpu && !stop {
                         let state = state.detached();
                         writer = Some(scope.spawn(move || saving.write(&state)));
                     } else {
@@ -80,7 +81,7 @@ impl<'a> Session<'a> {
                 } else if self.saved.update == update && job.stop_requested() {
                     return Err(Error::interrupted(format!("interrupted; saved at update {}", words::number(update))));
                 } else if logs {
-                    self.show_progress(update);
+                    job.progress.advance(update, &self.progress_detail());
                     self.update_board();
                 }
                 idle_until = Instant::now();
@@ -91,7 +92,16 @@ impl<'a> Session<'a> {
 
     fn update(&mut self, learner: &mut dyn Learner, update: u64, batch: &Batch) -> Result<()> {
         let recipe = &self.train.recipe;
-        learner.update(batch, recipe.regularisation(update), recipe.step(update))?;
+        let mut train = || learner.update(batch, recipe.regularisation(update), recipe.step(update));
+        let seconds_per_update = self.effort.training.as_secs_f64() / self.effort.updates as f64;
+        // Until one update is done, nobody knows how long it takes.
+        if self.effort.updates == 0 {
+            heartbeat::during(self.job.progress, update, batch, "", train)?;
+        } else if seconds_per_update > heartbeat::INTERVAL.as_secs_f64() {
+            heartbeat::during(self.job.progress, update, batch, &self.progress_detail(), train)?;
+        } else {
+            train()?;
+        }
         if let Some(tokens) = learner.split_tokens().filter(|tokens| *tokens < self.micro_batch_tokens) {
             self.micro_batch_tokens = tokens;
             let tokens = words::count(tokens, "token");
@@ -139,11 +149,11 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn show_progress(&self, update: u64) {
+    fn progress_detail(&self) -> String {
         let validation = self.validation_at(self.saved.chain.marks.last().map_or(0, |mark| mark.update));
         let dev =
             validation.perplexity.map(|perplexity| format!(", dev perplexity {perplexity:.2}")).unwrap_or_default();
         let speed = words::number(self.effort.tokens_per_second().round());
-        self.job.progress.advance(update, &format!("loss {:.3}{dev}, {speed} tokens/s", self.history.recent_loss()));
+        format!("loss {:.3}{dev}, {speed} tokens/s", self.history.recent_loss())
     }
 }

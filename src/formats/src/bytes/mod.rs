@@ -3,6 +3,7 @@
 mod archive;
 mod encoding;
 mod text;
+mod volume;
 
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
@@ -15,6 +16,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 pub use encoding::{Damage, XML_DAMAGE};
 pub use text::{Text, TextOrigin};
+pub use volume::Volume;
 
 use crate::{Request, limits, panics};
 
@@ -45,8 +47,12 @@ impl Source {
 
     /// The first bytes of the content, the content, and the layers of compression that were around it.
     fn open(&self) -> Result<(Vec<u8>, Stream, usize)> {
-        let consumed = Arc::new(AtomicU64::new(0));
-        let mut stream: Stream = Box::new(Counted(self.file()?, Arc::clone(&consumed)));
+        self.open_counting(&Arc::default())
+    }
+
+    /// As [`Self::open`]. `consumed` counts the bytes that are read from the file itself.
+    fn open_counting(&self, consumed: &Arc<AtomicU64>) -> Result<(Vec<u8>, Stream, usize)> {
+        let mut stream: Stream = Box::new(Counted(self.file()?, Arc::clone(consumed)));
         for layers in 0..=limits::NESTING - self.layers {
             let (head, whole) = peek(stream, 1024).map_err(|cause| self.error(cause))?;
             let unpacked: Stream = match head[..] {
@@ -63,7 +69,7 @@ impl Source {
                 }
                 _ => return Ok((head, whole, layers)),
             };
-            let (name, consumed) = (Arc::clone(&self.name), Arc::clone(&consumed));
+            let (name, consumed) = (Arc::clone(&self.name), Arc::clone(consumed));
             stream = Box::new(Bounded { unpacked, name, consumed, produced: 0, most: self.most_content() });
         }
         Err(limits::nested_too_often(&self.name))

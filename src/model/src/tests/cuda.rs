@@ -1,4 +1,4 @@
-//! Whole updates and searches through the CUDA back end, on the simulated card.
+//! Whole updates and searches through the CUDA back end, on the simulated GPU.
 
 use pipe_contract::ErrorKind;
 
@@ -95,4 +95,25 @@ fn beam_search_equals_the_cpus_also_when_memory_is_short() {
             assert!(found.ids == expected.ids && (found.log_prob - expected.log_prob).abs() < 1e-4);
         }
     }
+}
+
+#[test]
+fn the_check_of_whole_updates_passes_in_both_precisions() {
+    let gpu = Gpu::simulated(&simulator::LIBRARY, ROOMY, ROOMY).unwrap();
+    let check = crate::UpdateCheck::for_gpu(&gpu, 1).unwrap();
+    for precision in [crate::Precision::F32, crate::Precision::Bf16] {
+        let errors: Vec<_> = check.run(&gpu, precision).unwrap().iter().map(|verdict| verdict.error).collect();
+        assert!(errors.len() == 3 && errors.iter().all(|error| *error < 0.6), "{precision:?}: {errors:?}");
+    }
+}
+
+/// Rounding errors grow with the depth, so the tolerances must hold for the model that a real GPU is checked with.
+#[test]
+#[ignore = "simulates the base model for minutes"]
+fn the_check_of_whole_updates_leaves_room_for_the_rounding_of_base() {
+    let gpu = Gpu::simulated(&simulator::LIBRARY, 8 << 30, 8 << 30).unwrap();
+    let check = crate::UpdateCheck::new(Config::base(), 1, 1).unwrap();
+    let errors: Vec<_> = check.run(&gpu, crate::Precision::Bf16).unwrap().iter().map(|verdict| verdict.error).collect();
+    eprintln!("{errors:?}");
+    assert!(errors.iter().all(|error| *error < 0.6), "{errors:?}");
 }

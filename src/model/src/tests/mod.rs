@@ -7,7 +7,7 @@ mod parallel;
 mod simulator;
 
 use pipe_contract::Random;
-use pipe_ops::{Backend, Card, Cpu, CpuPath, Cuda, Precision};
+use pipe_ops::{Backend, Cpu, CpuPath, Cuda, Gpu, Precision};
 
 use crate::network::Transformer;
 use crate::{Config, Pair, Positions, Regularisation};
@@ -52,9 +52,9 @@ fn cpu(threads: usize) -> Cpu {
     Cpu::new(CpuPath::chosen().unwrap(), Precision::F32, threads).unwrap()
 }
 
-/// A simulated card with this much free memory.
+/// A simulated GPU with this much free memory.
 fn cuda(precision: Precision, free_bytes: usize) -> Cuda {
-    Cuda::new(&Card::simulated(&simulator::LIBRARY, 1 << 30, free_bytes).unwrap(), precision).unwrap()
+    Cuda::new(&Gpu::simulated(&simulator::LIBRARY, 1 << 30, free_bytes).unwrap(), precision).unwrap()
 }
 
 #[track_caller]

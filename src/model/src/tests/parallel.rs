@@ -57,7 +57,8 @@ impl Case {
             }
         };
         std::thread::scope(|scope| {
-            let all = pipe_ranks::in_process(count, |error| panic!("{error}")).into_iter();
+            let all = pipe_ranks::in_process(count, std::time::Duration::from_secs(600), |error| panic!("{error}"))
+                .into_iter();
             let threads: Vec<_> = all.map(|ranks| scope.spawn(|| rank(ranks))).collect();
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         })

@@ -1,4 +1,4 @@
-// A card's memory. New memory holds NaN, and a write next to a buffer is found when it is freed.
+// A GPU's memory. New memory holds NaN, and a write next to a buffer is found when it is freed.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// A card made of the host: a library that runs the kernels' own source, for `cuda/simulator.rs` to load.
+// A GPU made of the host: a library that runs the kernels' own source, for `cuda/simulator.rs` to load.
 //
 // The kernel that the variable SIMULATED_BROKEN_KERNEL names leaves out its first block.
 #include <algorithm>
@@ -10,17 +10,14 @@
 #include <string>
 
 #include "cublas.h"
+#include "simulator.h"
 
-struct Argument {
-    // 'a' for an address, 'i' for an integer, 'f' for a float, 'r' for a record.
-    char kind;
-    size_t size;
-    const void* value;
-};
+template <class T> constexpr char kind_of() {
+    return std::is_pointer_v<T> ? 'a' : std::is_integral_v<T> ? 'i' : std::is_floating_point_v<T> ? 'f' : 'r';
+}
 
 template <class T> T read(const Argument& argument) {
-    char kind = std::is_pointer_v<T> ? 'a' : std::is_integral_v<T> ? 'i' : std::is_floating_point_v<T> ? 'f' : 'r';
-    require(argument.kind == kind && argument.size == sizeof(T), "an argument has the wrong type");
+    require(argument.kind == kind_of<T>() && argument.size == sizeof(T), "an argument has the wrong type");
     T value = violation ? T() : *static_cast<const T*>(argument.value);
     if constexpr (std::is_pointer_v<T>) require(!value || is_allocated(value, 0), "an address lies in no buffer");
     return value;
@@ -28,7 +25,8 @@ template <class T> T read(const Argument& argument) {
 
 struct Kernel {
     unsigned threads;
-    size_t arguments;
+    // The kind and size of each parameter. They have no values.
+    std::vector<Argument> parameters;
     std::function<std::function<void()>(const Argument*)> bind;
 };
 
@@ -44,7 +42,7 @@ template <class... T> bool enrol(const char* name, bool bf16, unsigned threads, 
     auto bind = [kernel](const Argument* arguments) {
         return bound(kernel, arguments, std::index_sequence_for<T...>());
     };
-    kernels[{name, bf16}] = {threads, sizeof...(T), bind};
+    kernels[{name, bf16}] = {threads, {Argument{kind_of<T>(), sizeof(T), nullptr}...}, bind};
     return true;
 }
 
@@ -100,10 +98,9 @@ size_t simulated_free(char* address) {
     return release(address);
 }
 
-// Either side may be the host's. With no source, it writes zeros.
-const char* simulated_copy(void* to, const void* from, size_t bytes, bool to_card, bool from_card) {
+const char* simulated_copy(void* to, const void* from, size_t bytes, bool to_gpu, bool from_gpu) {
     return checked([&] {
-        require((!to_card || is_allocated(to, bytes)) && (!from_card || is_allocated(from, bytes)),
+        require((!to_gpu || is_allocated(to, bytes)) && (!from_gpu || is_allocated(from, bytes)),
                 "a copy passes the end of a buffer");
         if (!violation) from ? memcpy(to, from, bytes) : memset(to, 0, bytes);
     });
@@ -111,6 +108,13 @@ const char* simulated_copy(void* to, const void* from, size_t bytes, bool to_car
 
 const char* simulated_gemm(const Gemm* gemm) {
     return checked([&] { multiply(*gemm); });
+}
+
+const Argument* simulated_parameters(const char* name, bool bf16, size_t* count) {
+    auto kernel = kernels.find({name, bf16});
+    if (kernel == kernels.end()) return nullptr;
+    *count = kernel->second.parameters.size();
+    return kernel->second.parameters.data();
 }
 
 const char* simulated_launch(const char* name, bool bf16, const Dimensions* grid, unsigned threads,
@@ -122,7 +126,7 @@ const char* simulated_launch(const char* name, bool bf16, const Dimensions* grid
                 "the grid is empty or too large");
         if (violation) return;
         require(threads == kernel->second.threads, "the block is not of the size that the kernel was written for");
-        require(count == kernel->second.arguments, "the number of arguments is wrong");
+        require(count == kernel->second.parameters.size(), "the number of arguments is wrong");
         if (violation) return;
         kernel_body = kernel->second.bind(arguments);
         const char* broken = getenv("SIMULATED_BROKEN_KERNEL");

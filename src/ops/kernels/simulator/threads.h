@@ -10,9 +10,7 @@
 #include <functional>
 #include <memory>
 
-struct Dimensions {
-    unsigned x, y, z;
-};
+#include "simulator.h"
 
 static Dimensions threadIdx, blockIdx;
 // The first rule that the running kernel broke.

@@ -199,7 +199,9 @@ impl Case for OutputCase {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
         let (backend, [tokens, vocabulary, width]) = (bench.backend, self.shape);
         let table = Slot { offset: 0, rows: vocabulary, columns: width };
-        let values = bench.draw(1, table.range().end, (width as f32).sqrt().recip());
+        // Where other parameters follow the table, a GPU reads them as padding, and must leave their gradients alone.
+        let following = Slot { offset: table.range().end, rows: if tokens > 1 { 7 } else { 1 }, columns: width };
+        let values = bench.draw(1, following.range().end, (width as f32).sqrt().recip());
         let (weights, mut gradients) = (bench.weights(&values, &[table])?, bench.flat(&values)?);
         let hidden = bench.matrix(2, tokens, width)?;
         let loss = Loss { table, targets: &sentences([tokens], vocabulary).ids, smoothing: 0.1 };
@@ -214,6 +216,7 @@ impl Case for OutputCase {
             read(backend.loss(&weights, loss, &hidden)?)?,
             bench.found("cross_entropy", &d_hidden)?,
             bench.found_in("cross_entropy", &gradients, table, true)?,
+            bench.found_in("cross_entropy", &gradients, following, false)?,
             exact("product", backend.logits(&weights, table, &hidden)?),
             exact("best_tokens", best.iter().map(|candidate| candidate.token as f32)),
             exact("best_tokens", best.iter().map(|candidate| candidate.log_prob.clamp(-30.0, 1.0))),

@@ -1,11 +1,13 @@
-//! Checks a back end's kernels against the portable one, for `pipe doctor`, before a card is trusted, and in the tests.
+//! Checks a back end's kernels against the portable one, for `pipe doctor`, before a GPU is trusted, and in the tests.
 
 mod cases;
+mod ensemble;
 
 use pipe_contract::{ErrorKind, Random, Result};
 
 use crate::{Backend, Portable, Precision, Slot, Weights};
 pub(crate) use cases::*;
+pub(crate) use ensemble::EnsembleCase;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
@@ -19,6 +21,14 @@ pub struct Verdict {
     /// The largest, as a share of what is allowed.
     pub error: f32,
     pub failure: Option<String>,
+}
+
+impl Verdict {
+    /// `describe` says what was wrong, if the `error` is more than is allowed.
+    pub fn new(kernel: &'static str, error: f32, describe: impl FnOnce() -> String) -> Self {
+        let error = if error.is_nan() { f32::INFINITY } else { error };
+        Self { kernel, error, failure: (error > 1.0).then(describe) }
+    }
 }
 
 /// One result of a case.
@@ -93,7 +103,7 @@ pub(crate) fn root_mean_square(values: &[f32]) -> f32 {
     (values.iter().map(|value| value * value).sum::<f32>() / values.len() as f32).sqrt().max(1e-3)
 }
 
-/// One verdict for each kernel, in the order in which they ran. A crash ends it, since a card is useless after one.
+/// One verdict for each kernel, in the order in which they ran. A crash ends it, since a GPU is useless after one.
 pub fn check(backend: &impl Backend, precision: Precision, extent: Extent) -> Result<Vec<Verdict>> {
     let mut checker = Checker { backend, precision, verdicts: Vec::new(), crashed: false };
     let count = if extent == Extent::Short { 2 } else { usize::MAX };
@@ -109,6 +119,9 @@ pub fn check(backend: &impl Backend, precision: Precision, extent: Extent) -> Re
         }
         EmbedAndNorm::WIDTHS.into_iter().take(count).try_for_each(|width| checker.compare(EmbedAndNorm { width }))?;
         OutputCase::SHAPES.into_iter().take(count).try_for_each(|shape| checker.compare(OutputCase { shape }))?;
+        for vocabulary in EnsembleCase::VOCABULARIES.into_iter().take(count) {
+            checker.compare(EnsembleCase { vocabulary })?;
+        }
         checker.compare(AdamCase)?;
     }
     Ok(checker.verdicts)
@@ -147,6 +160,10 @@ impl<B: Backend> Checker<'_, B> {
 
     /// A value's error is measured against the typical size of the expected values, and with bf16 also its own.
     fn judge(&mut self, found: &Finding, expected: &Finding, case: &impl Case) {
+        if found.values.len() != expected.values.len() {
+            let describe = || format!("it gave {} values, not {}", found.values.len(), expected.values.len());
+            return self.add(found.kernel, f32::INFINITY, describe);
+        }
         let (typical_share, own_share) = match self.precision {
             Precision::Bf16 if found.rounded => (5e-2, 3e-2),
             Precision::Int8 => (0.12, 0.0),
@@ -159,15 +176,29 @@ impl<B: Backend> Checker<'_, B> {
         let (place, error) = errors.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
         let describe =
             || format!("value {place} is {}, not {}, with {case:?}", found.values[place], expected.values[place]);
-        self.add(found.kernel, if error.is_nan() { f32::INFINITY } else { error }, describe);
+        self.add(found.kernel, error, describe);
     }
 
     fn add(&mut self, kernel: &'static str, error: f32, describe: impl Fn() -> String) {
-        let verdict = Verdict { kernel, error, failure: (error > 1.0).then(describe) };
+        let verdict = Verdict::new(kernel, error, describe);
         match self.verdicts.iter_mut().find(|earlier| earlier.kernel == kernel) {
-            Some(earlier) if error > earlier.error => *earlier = verdict,
+            Some(earlier) if verdict.error > earlier.error => *earlier = verdict,
             Some(_) => {}
             None => self.verdicts.push(verdict),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_that_is_cut_short_fails() {
+        let backend = &Portable::on_cpu();
+        let mut checker = Checker { backend, precision: Precision::F32, verdicts: Vec::new(), crashed: false };
+        let finding = |values: &[f32]| Finding { kernel: "adam", values: values.to_vec(), rounded: false };
+        checker.judge(&finding(&[1.0]), &finding(&[1.0, 2.0]), &AdamCase);
+        assert_eq!(checker.verdicts[0].failure.as_deref(), Some("it gave 1 values, not 2"));
     }
 }

@@ -74,7 +74,7 @@ impl Backend for Cpu {
     type Losses = Vec<TokenLoss>;
     type Scalar = f64;
 
-    fn is_card(&self) -> bool {
+    fn is_gpu(&self) -> bool {
         false
     }
 

@@ -1,8 +1,8 @@
-//! All that the back end asks of a card. The driver and the simulator each implement it.
+//! All that the back end asks of a GPU. The driver and the simulator each implement it.
 
 use pipe_contract::{Error, Result};
 
-/// A place in a card's memory.
+/// A place in a GPU's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Address(pub u64);
 
@@ -27,25 +27,53 @@ impl Element {
     }
 }
 
-/// Work is queued in order, and only [`Self::download`] and [`Self::wait`] wait for it.
+/// One queue of work on a GPU. Only [`Self::download`] and the two waits block until the queued work is done.
 ///
-/// Every address that it is given lies in a live allocation, with room for all that the call will touch.
+/// An address is *valid* for some bytes if they all lie in one allocation of this device that has not been freed.
+/// Freeing is queued too, so an allocation may be freed as soon as the last work on it has been queued.
 pub trait Device: Send + Sync {
-    /// At a multiple of 256 bytes.
+    /// Returns an address that is a multiple of 256 bytes.
     fn allocate(&self, bytes: usize) -> Result<Address>;
-    fn free(&self, address: Address);
-    fn upload(&self, to: Address, from: &[u8]) -> Result<()>;
-    fn download(&self, to: &mut [u8], from: Address) -> Result<()>;
-    fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()>;
-    fn zero(&self, to: Address, bytes: usize) -> Result<()>;
-    fn launch(&self, launch: &Launch) -> Result<()>;
-    fn gemm(&self, gemm: &Gemm) -> Result<()>;
-    /// A kernel's crash shows only now. `work` names what was queued.
-    fn wait(&self, work: &str) -> Result<()>;
 
-    /// A real card's queue.
+    /// # Safety
+    /// `address` came from [`Self::allocate`], and is not used again.
+    unsafe fn free(&self, address: Address);
+
+    /// # Safety
+    /// `to` is valid for `from.len()` bytes.
+    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()>;
+
+    /// # Safety
+    /// `from` is valid for `to.len()` bytes.
+    unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()>;
+
+    /// # Safety
+    /// Both addresses are valid for `bytes`, and the two ranges do not overlap.
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()>;
+
+    /// # Safety
+    /// `to` is valid for `bytes`.
+    unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()>;
+
+    /// # Safety
+    /// The arguments match the kernel's parameters, and each address is valid for all that the grid touches through it.
+    unsafe fn launch(&self, launch: &Launch) -> Result<()>;
+
+    /// # Safety
+    /// Each operand's address is valid for a matrix of its shape and leading dimension.
+    unsafe fn gemm(&self, gemm: &Gemm) -> Result<()>;
+
+    /// Waits for all queued work. A crash shows only now, and may be that of any kernel in the queue.
+    fn wait(&self) -> Result<()>;
+
+    /// Waits for `kernel`, which is the only work in the queue, so that an error can name it.
+    fn wait_for(&self, _kernel: &str) -> Result<()> {
+        self.wait()
+    }
+
+    /// Returns the real GPU behind this device, which NCCL needs.
     #[cfg(feature = "nccl")]
-    fn stream(&self) -> Option<std::sync::Arc<candle_core::cuda::cudarc::driver::CudaStream>> {
+    fn queue(&self) -> Option<&std::sync::Arc<super::queue::Queue>> {
         None
     }
 }
@@ -122,7 +150,7 @@ pub(super) use arguments;
 
 /// Kernels and cuBLAS count rows and columns in 32 bits.
 pub fn int(size: usize) -> Result<i32> {
-    i32::try_from(size).map_err(|_| Error::out_of_memory(format!("{size} rows or columns are too many for a card")))
+    i32::try_from(size).map_err(|_| Error::out_of_memory(format!("{size} rows or columns are too many for a GPU")))
 }
 
 /// A column-major matrix, as cuBLAS takes it.

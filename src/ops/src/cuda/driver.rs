@@ -1,227 +1,264 @@
-//! A real card: candle's device, with its stream, allocations and cuBLAS handle.
+//! A real GPU: candle's device, with its stream, allocations and cuBLAS handle.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_void;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use candle_core::cuda::cudarc::cublas::{self, CudaBlas};
-use candle_core::cuda::cudarc::driver::{self, result, sys};
-use candle_core::cuda::cudarc::nvrtc::Ptx;
-use driver::{CudaContext, CudaEvent, CudaFunction, CudaModule, CudaSlice, CudaStream, DevicePtr, DriverError};
+use candle_core::CudaDevice;
+use candle_core::cuda::cudarc::cublas::result::{CublasError, gemm_ex};
+use candle_core::cuda::cudarc::cublas::{CudaBlas, sys as blas};
+use candle_core::cuda::cudarc::driver::{CudaEvent, CudaSlice, DevicePtr, DriverError, PinnedHostSlice, result, sys};
 use pipe_contract::{Error, Result};
 
-use super::card::{Card, Properties};
 use super::device::{Address, Device, Element, Gemm, Launch, Operand};
-use crate::Portable;
+use super::kernels::Kernels;
+use super::properties::Properties;
+use super::queue::{Queue, caused_by, noticed_in};
 
-/// Uploads pass through this many pinned buffers in turn, so the host can be as many ahead of the card.
-const STAGES: usize = 128;
-const STAGE_BYTES: usize = 256 << 10;
+/// Uploads pass through this many pinned buffers in turn, so the host can be as many uploads ahead of the GPU.
+const STAGING_BUFFERS: usize = 128;
+const STAGING_BYTES: usize = 256 << 10;
 
-pub fn count() -> Result<usize> {
-    CudaContext::device_count().map(|count| count as usize).map_err(|cause| {
-        Error::usage(format!("CUDA finds no card: {cause}")).remedy("see `nvidia-smi`, or use --device cpu")
-    })
-}
+/// With less free memory than this, a failure of cuBLAS is taken for a lack of memory, whatever its status says.
+const NEARLY_FULL_BYTES: usize = 256 << 20;
 
-pub fn open(ordinal: usize) -> Result<Card> {
-    // candle's default stream is another one in each thread, and buffers are reused in the order of one queue.
-    let device = candle_core::CudaDevice::new_with_stream(ordinal)
-        .map_err(|cause| Error::failure(format!("cannot open card {ordinal}: {cause}")))?;
-    let (stream, blas) = (device.cuda_stream(), device.cublas_handle());
-    // cuBLAS may otherwise add the parts of a split product in bf16.
-    let mode = cublas::sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
-    // SAFETY: the handle is live, and nothing else uses it yet.
-    unsafe { cublas::sys::cublasSetMathMode(*blas.handle(), mode) }.result().map_err(blas_failed)?;
-    let properties = properties(stream.context()).map_err(failed("reading the card's properties"))?;
-    let driver = Driver { stream, blas, state: Mutex::default() };
-    Ok(Card { properties, device: Arc::new(driver), portable: Portable::on(candle_core::Device::Cuda(device)) })
-}
-
-fn properties(context: &CudaContext) -> Result<Properties, DriverError> {
-    let ((free_bytes, total_bytes), mut version) = (context.mem_get_info()?, 0);
+/// Returns the newest CUDA that the driver runs, as `1000 × major + 10 × minor`.
+pub fn driver_version() -> Result<u32, DriverError> {
+    let mut version = 0;
     // SAFETY: it writes one integer.
     unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
-    let driver = format!("CUDA {}.{}", version / 1000, version % 1000 / 10);
-    Ok(Properties { name: context.name()?, generation: context.compute_capability()?, driver, total_bytes, free_bytes })
+    Ok(version as u32)
 }
 
-pub fn failed(work: &str) -> impl Fn(DriverError) -> Error {
-    move |cause| match cause.0 {
-        sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::out_of_memory("the card is out of memory"),
-        _ => Error::failure(format!("CUDA failed in {work}: {cause}"))
-            .remedy("`pipe doctor` checks the card, and --engine portable does without our kernels"),
-    }
+pub fn version_name(version: u32) -> String {
+    format!("CUDA {}.{}", version / 1000, version % 1000 / 10)
 }
 
-fn blas_failed(cause: cublas::result::CublasError) -> Error {
-    match cause.0 {
-        cublas::sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => Error::out_of_memory("the card is out of memory"),
-        _ => Error::failure(format!("cuBLAS failed: {cause}")).remedy("`pipe doctor` checks the card"),
-    }
-}
-
-/// The kernels, as `build.rs` compiled them.
-fn image(element: Element) -> Ptx {
-    Ptx::from_binary(match element {
-        Element::F32 => include_bytes!(concat!(env!("OUT_DIR"), "/f32.fatbin")).to_vec(),
-        Element::Bf16 => include_bytes!(concat!(env!("OUT_DIR"), "/bf16.fatbin")).to_vec(),
-    })
-}
-
-struct Driver {
-    stream: Arc<CudaStream>,
+pub struct Driver {
+    candle: CudaDevice,
+    queue: Arc<Queue>,
     blas: Arc<CudaBlas>,
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
     allocations: BTreeMap<Address, CudaSlice<u8>>,
-    modules: HashMap<Element, Arc<CudaModule>>,
-    functions: HashMap<(Element, &'static str), CudaFunction>,
-    /// Oldest first, each with the end of its last copy.
-    stages: VecDeque<(driver::PinnedHostSlice<u8>, CudaEvent)>,
+    kernels: Kernels,
+    /// The buffer that was used longest ago comes first.
+    staging: VecDeque<Staging>,
+}
+
+/// A pinned buffer, from which the GPU copies without the host's help.
+struct Staging {
+    bytes: PinnedHostSlice<u8>,
+    /// Marks the end of the last copy from it.
+    copied: CudaEvent,
 }
 
 impl Driver {
-    /// Makes the card this thread's, and this thread the only one that uses it.
-    fn enter(&self) -> Result<MutexGuard<'_, State>, DriverError> {
-        self.stream.context().bind_to_thread()?;
+    pub fn new(candle: CudaDevice) -> Result<Self> {
+        let blas = candle.cublas_handle();
+        // cuBLAS may otherwise add the parts of a split matmul in bf16.
+        let mode = blas::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+        // SAFETY: the handle is live, and nothing else uses it yet.
+        unsafe { blas::cublasSetMathMode(*blas.handle(), mode) }.result().map_err(blas_failure)?;
+        let queue = Arc::new(Queue { stream: candle.cuda_stream(), failure: OnceLock::new() });
+        let state = State { allocations: BTreeMap::new(), kernels: Kernels::new()?, staging: VecDeque::new() };
+        Ok(Self { candle, queue, blas, state: Mutex::new(state) })
+    }
+
+    pub fn candle_device(&self) -> candle_core::Device {
+        candle_core::Device::Cuda(self.candle.clone())
+    }
+
+    pub fn properties(&self) -> Result<Properties> {
+        // Memory that earlier steps freed counts as free only after a wait.
+        self.wait()?;
+        self.read_properties().map_err(noticed_in("reading the GPU's properties"))
+    }
+
+    fn read_properties(&self) -> Result<Properties, DriverError> {
+        let context = self.queue.stream.context();
+        let (free_bytes, total_bytes) = context.mem_get_info()?;
+        Ok(Properties {
+            name: context.name()?,
+            generation: context.compute_capability()?,
+            driver: version_name(driver_version()?),
+            total_bytes,
+            free_bytes,
+        })
+    }
+
+    /// Makes the GPU this thread's current one, and keeps other threads out until the guard is dropped.
+    fn enter(&self) -> Result<MutexGuard<'_, State>> {
+        self.queue.stream.context().bind_to_thread().map_err(noticed_in("queued work"))?;
         Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn on_card<R>(&self, name: &str, work: impl FnOnce(&mut State) -> Result<R, DriverError>) -> Result<R> {
-        self.enter().and_then(|mut state| work(&mut state)).map_err(failed(name))
+    fn raw_stream(&self) -> sys::CUstream {
+        self.queue.stream.cu_stream()
     }
 
-    fn function(&self, state: &mut State, launch: &Launch) -> Result<sys::CUfunction, DriverError> {
-        let module = match state.modules.entry(launch.element) {
-            Entry::Occupied(loaded) => loaded.into_mut(),
-            Entry::Vacant(place) => place.insert(self.stream.context().load_module(image(launch.element))?),
-        };
-        Ok(match state.functions.entry((launch.element, launch.kernel)) {
-            Entry::Occupied(loaded) => loaded.get().cu_function(),
-            Entry::Vacant(place) => place.insert(module.load_function(launch.kernel)?).cu_function(),
-        })
+    /// Queues the upload of at most [`STAGING_BYTES`].
+    ///
+    /// # Safety
+    /// `to` is valid for `from.len()` bytes.
+    unsafe fn upload_part(&self, state: &mut State, to: Address, from: &[u8]) -> Result<(), DriverError> {
+        if state.staging.len() < STAGING_BUFFERS {
+            let context = self.queue.stream.context();
+            // SAFETY: only what has been written to the buffer is ever read.
+            let bytes = unsafe { context.alloc_pinned(STAGING_BYTES) }?;
+            state.staging.push_front(Staging { bytes, copied: context.new_event(None)? });
+        }
+        let staging = &mut state.staging[0];
+        staging.copied.synchronize()?;
+        let staged = &mut staging.bytes.as_mut_slice()?[..from.len()];
+        staged.copy_from_slice(from);
+        // SAFETY: the caller vouches for `to`, and the buffer stays as it is until `copied` has been waited for.
+        unsafe { result::memcpy_htod_async(to.0, staged, self.raw_stream()) }?;
+        staging.copied.record(&self.queue.stream)?;
+        state.staging.rotate_left(1);
+        Ok(())
+    }
+
+    /// Finds out why a matmul was refused.
+    ///
+    /// cuBLAS loads its kernels on first use. When memory is short for that, it reports one of several statuses, and
+    /// it reports the same ones after another kernel's crash.
+    fn explain(&self, cause: CublasError) -> Error {
+        let memory = self.queue.stream.context().mem_get_info();
+        if let Err(crash) = self.queue.wait(noticed_in("a matmul")) {
+            return crash;
+        }
+        let is_nearly_full = memory.is_ok_and(|(free_bytes, _)| free_bytes < NEARLY_FULL_BYTES);
+        match cause.0 {
+            blas::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => Error::out_of_memory("the GPU is out of memory"),
+            blas::cublasStatus_t::CUBLAS_STATUS_NOT_INITIALIZED
+            | blas::cublasStatus_t::CUBLAS_STATUS_EXECUTION_FAILED
+            | blas::cublasStatus_t::CUBLAS_STATUS_INTERNAL_ERROR
+                if is_nearly_full =>
+            {
+                Error::out_of_memory(format!("the GPU is out of memory: cuBLAS failed with {:?}", cause.0))
+            }
+            _ => blas_failure(cause),
+        }
     }
 }
 
-impl Drop for Driver {
-    /// Queued work may still read the pinned buffers and the modules.
-    fn drop(&mut self) {
-        self.stream.synchronize().ok();
+fn blas_failure(cause: CublasError) -> Error {
+    Error::failure(format!("cuBLAS failed with {:?}", cause.0)).remedy("`pipe doctor` checks the GPU")
+}
+
+fn blas_operation(operand: Operand) -> blas::cublasOperation_t {
+    if operand.transposed { blas::cublasOperation_t::CUBLAS_OP_T } else { blas::cublasOperation_t::CUBLAS_OP_N }
+}
+
+fn blas_type(operand: Operand) -> blas::cudaDataType_t {
+    match operand.element {
+        Element::F32 => blas::cudaDataType_t::CUDA_R_32F,
+        Element::Bf16 => blas::cudaDataType_t::CUDA_R_16BF,
     }
 }
 
 impl Device for Driver {
     fn allocate(&self, bytes: usize) -> Result<Address> {
-        self.on_card("an allocation", |state| {
-            // SAFETY: any bits are valid bytes.
-            let memory = unsafe { self.stream.alloc::<u8>(bytes) }?;
-            let address = Address(memory.device_ptr(&self.stream).0);
-            state.allocations.insert(address, memory);
-            Ok(address)
-        })
+        let mut state = self.enter()?;
+        // SAFETY: any bits are valid bytes.
+        let memory = unsafe { self.queue.stream.alloc::<u8>(bytes) }.map_err(noticed_in("an allocation"))?;
+        let address = Address(memory.device_ptr(&self.queue.stream).0);
+        state.allocations.insert(address, memory);
+        Ok(address)
     }
 
-    fn free(&self, address: Address) {
-        self.enter().map(|mut state| state.allocations.remove(&address)).ok();
+    unsafe fn free(&self, address: Address) {
+        // After a crash nothing can be freed, and the process is about to end.
+        if let Ok(mut state) = self.enter() {
+            state.allocations.remove(&address);
+        }
     }
 
-    fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
-        self.on_card("an upload", |state| {
-            for (part, start) in from.chunks(STAGE_BYTES).zip((0..).step_by(STAGE_BYTES)) {
-                if state.stages.len() < STAGES {
-                    // SAFETY: only what has been written to it is ever read.
-                    let pinned = unsafe { self.stream.context().alloc_pinned(STAGE_BYTES) }?;
-                    state.stages.push_front((pinned, self.stream.context().new_event(None)?));
-                }
-                let (pinned, copied) = &mut state.stages[0];
-                copied.synchronize()?;
-                let staged = &mut pinned.as_mut_slice()?[..part.len()];
-                staged.copy_from_slice(part);
-                // SAFETY: the target has room, and the stage stays as it is until `copied` has been waited for.
-                unsafe { result::memcpy_htod_async(to.after(start).0, staged, self.stream.cu_stream()) }?;
-                copied.record(&self.stream)?;
-                state.stages.rotate_left(1);
-            }
-            Ok(())
-        })
+    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
+        let mut state = self.enter()?;
+        for (index, part) in from.chunks(STAGING_BYTES).enumerate() {
+            // SAFETY: the part lies within the range that the caller vouches for.
+            let queued = unsafe { self.upload_part(&mut state, to.after(index * STAGING_BYTES), part) };
+            queued.map_err(noticed_in("an upload"))?;
+        }
+        Ok(())
     }
 
-    fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
-        self.on_card("queued work", |_| {
-            // SAFETY: the source has as many bytes, and `to` stays borrowed until the queue is empty.
-            unsafe { result::memcpy_dtoh_async(to, from.0, self.stream.cu_stream()) }?;
-            self.stream.synchronize()
-        })
+    unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
+        let _state = self.enter()?;
+        // SAFETY: the caller vouches for `from`, and `to` stays borrowed until the queue is empty.
+        unsafe { result::memcpy_dtoh_async(to, from.0, self.raw_stream()) }.map_err(noticed_in("a download"))?;
+        self.queue.wait(noticed_in("a download"))
     }
 
-    fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
-        // SAFETY: both lie in live allocations, as the trait demands.
-        self.on_card("a copy", |_| unsafe { result::memcpy_dtod_async(to.0, from.0, bytes, self.stream.cu_stream()) })
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        let _state = self.enter()?;
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { result::memcpy_dtod_async(to.0, from.0, bytes, self.raw_stream()) }.map_err(noticed_in("a copy"))
     }
 
-    fn zero(&self, to: Address, bytes: usize) -> Result<()> {
-        // SAFETY: as for `copy`.
-        self.on_card("a fill", |_| unsafe { result::memset_d8_async(to.0, 0, bytes, self.stream.cu_stream()) })
+    unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()> {
+        let _state = self.enter()?;
+        // SAFETY: the caller vouches for the range.
+        unsafe { result::memset_d8_async(to.0, 0, bytes, self.raw_stream()) }.map_err(noticed_in("a fill"))
     }
 
-    fn launch(&self, launch: &Launch) -> Result<()> {
-        self.on_card(launch.kernel, |state| {
-            let (function, block) = (self.function(state, launch)?, (launch.threads, 1, 1));
-            let mut values: Vec<*mut c_void> =
-                launch.arguments.iter().map(|argument| argument.words.as_ptr().cast_mut().cast()).collect();
-            // SAFETY: the arguments are those of the kernel, which the simulator checks in tests, and the driver
-            // copies them before it returns.
-            unsafe {
-                result::launch_kernel(function, launch.grid.into(), block, 0, self.stream.cu_stream(), &mut values)
-            }
-        })
+    unsafe fn launch(&self, launch: &Launch) -> Result<()> {
+        let mut state = self.enter()?;
+        let function = state.kernels.function(self.queue.stream.context(), launch.element, launch.kernel)?;
+        let block = (launch.threads, 1, 1);
+        let mut values: Vec<*mut c_void> =
+            launch.arguments.iter().map(|argument| argument.words.as_ptr().cast_mut().cast()).collect();
+        // SAFETY: the caller vouches for the arguments, and the driver copies them before it returns.
+        let queued =
+            unsafe { result::launch_kernel(function, launch.grid.into(), block, 0, self.raw_stream(), &mut values) };
+        queued.map_err(noticed_in(launch.kernel))
     }
 
-    #[cfg(feature = "nccl")]
-    fn stream(&self) -> Option<Arc<CudaStream>> {
-        Some(Arc::clone(&self.stream))
-    }
-
-    fn wait(&self, work: &str) -> Result<()> {
-        self.on_card(work, |_| self.stream.synchronize())
-    }
-
-    fn gemm(&self, &Gemm { a, b, c, m, n, k, beta }: &Gemm) -> Result<()> {
-        use cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
-        use cublas::sys::cudaDataType_t::{CUDA_R_16BF, CUDA_R_32F};
-        let _turn = self.enter().map_err(failed("a product"))?;
-        let operation = |operand: Operand| if operand.transposed { CUBLAS_OP_T } else { CUBLAS_OP_N };
-        let kind = |operand: Operand| if operand.element == Element::Bf16 { CUDA_R_16BF } else { CUDA_R_32F };
+    unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
+        let Gemm { a, b, c, m, n, k, beta } = *gemm;
+        let _state = self.enter()?;
         let alpha = 1f32;
-        // SAFETY: the operands lie in live allocations, and with f32 sums the two factors are f32 on the host.
+        // SAFETY: the caller vouches for the operands. With f32 sums, the two factors are f32 values on the host.
         let queued = unsafe {
-            cublas::result::gemm_ex(
+            gemm_ex(
                 *self.blas.handle(),
-                operation(a),
-                operation(b),
+                blas_operation(a),
+                blas_operation(b),
                 m,
                 n,
                 k,
                 (&raw const alpha).cast(),
                 a.address.0 as *const c_void,
-                kind(a),
+                blas_type(a),
                 a.leading,
                 b.address.0 as *const c_void,
-                kind(b),
+                blas_type(b),
                 b.leading,
                 (&raw const beta).cast(),
                 c.address.0 as *mut c_void,
-                kind(c),
+                blas_type(c),
                 c.leading,
-                cublas::sys::cublasComputeType_t::CUBLAS_COMPUTE_32F,
-                cublas::sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+                blas::cublasComputeType_t::CUBLAS_COMPUTE_32F,
+                blas::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
             )
         };
-        queued.map_err(blas_failed)
+        queued.map_err(|cause| self.explain(cause))
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.queue.wait(noticed_in("queued work"))
+    }
+
+    fn wait_for(&self, kernel: &str) -> Result<()> {
+        self.queue.wait(caused_by(kernel))
+    }
+
+    #[cfg(feature = "nccl")]
+    fn queue(&self) -> Option<&Arc<Queue>> {
+        Some(&self.queue)
     }
 }

@@ -1,9 +1,11 @@
+//! Embeddings of words and positions.
+
 use pipe_contract::Result;
 
 use super::Cuda;
 use super::device::arguments;
 use super::launch::{Grid, THREADS};
-use super::memory::Matrix;
+use super::matrix::Matrix;
 use crate::shapes::Lookup;
 use crate::{Dropout, Embedding, Sentences};
 
@@ -15,28 +17,33 @@ pub fn forward(
     dropout: Dropout,
 ) -> Result<Matrix> {
     assert!(text.ids.iter().all(|id| (*id as usize) < tables.words.rows));
-    let (rows, width) = (text.tokens(), tables.words.columns);
+    let rows = text.tokens();
+    let width = tables.words.columns;
     let output = cuda.activations(rows, width)?;
     let sinusoids = cuda.sinusoids.table(text.longest(), width, |values| cuda.pool.upload(&values))?;
-    let (positions, position_count) = tables
-        .positions
-        .map_or((sinusoids.address, text.longest()), |learned| (parameters.at(learned.offset), learned.rows));
-    let (words, ids) = (parameters.at(tables.words.offset), cuda.text(text)?.ids);
+    let (positions, position_count) = match tables.positions {
+        Some(learned) => {
+            assert!(learned.columns == width && learned.rows > 0);
+            (parameters.tensor(learned), learned.rows)
+        }
+        None => (sinusoids.start(), text.longest()),
+    };
     let arguments = arguments![
         output.start(),
-        words,
-        ids,
+        parameters.tensor(tables.words),
+        cuda.text(text)?.ids,
         positions,
         position_count,
         rows,
         width,
         tables.scale(),
-        cuda.dropout(dropout)?
+        cuda.dropout(dropout, rows)?,
     ];
-    cuda.launch("embed", Grid::warp_for_each(rows), arguments).map(|()| output)
+    // SAFETY: every id is a row of the table, and the kernel clamps positions to `position_count`.
+    unsafe { cuda.launch("embed", Grid::warp_for_each(rows), arguments) }?;
+    Ok(output)
 }
 
-/// The tokens are grouped here by their row of each table, so that each row's gradient has one owner.
 pub fn backward(
     cuda: &Cuda,
     gradients: &mut Matrix,
@@ -45,27 +52,51 @@ pub fn backward(
     dropout: Dropout,
     d_output: &Matrix,
 ) -> Result<()> {
-    tables.lookups(text).try_for_each(|Lookup { table, rows, scale }| {
+    for Lookup { table, rows, scale } in tables.lookups(text) {
+        let groups = Groups::by_table_row(&rows);
+        assert!(groups.table_rows.last().is_none_or(|last| (*last as usize) < table.rows));
+        let group_count = groups.table_rows.len();
+        let lists = cuda.pool.upload(&[groups.table_rows, groups.starts, groups.tokens].concat())?;
+        let list_at = |words: usize| lists.start().after(size_of::<u32>() * words);
+        let arguments = arguments![
+            gradients.tensor(table),
+            cuda.activations_at(d_output, rows.len(), table.columns),
+            list_at(0),
+            list_at(group_count),
+            list_at(2 * group_count + 1),
+            table.columns,
+            scale,
+            cuda.dropout(dropout, rows.len())?,
+        ];
+        let grid = Grid::of([group_count, table.columns.div_ceil(THREADS), 1]);
+        // SAFETY: each group names a row of the table, and each of its tokens a row of `d_output`.
+        unsafe { cuda.launch("embed_backward", grid, arguments) }?;
+    }
+    Ok(())
+}
+
+/// Tokens grouped by their row of a table, so that one block owns each row's gradient and needs no atomics.
+struct Groups {
+    /// Each group's row of the table, in ascending order.
+    table_rows: Vec<u32>,
+    /// Where each group starts in `tokens`, and where the last one ends.
+    starts: Vec<u32>,
+    tokens: Vec<u32>,
+}
+
+impl Groups {
+    fn by_table_row(rows: &[u32]) -> Self {
+        // The row and the token share one integer, which sorts faster than a pair.
         let mut sorted: Vec<u64> = rows.iter().zip(0..).map(|(row, token)| u64::from(*row) << 32 | token).collect();
         sorted.sort_unstable();
-        let (mut owned, mut starts) = (Vec::new(), vec![0]);
-        for group in sorted.chunk_by(|a, b| a >> 32 == b >> 32) {
-            starts.push(starts[owned.len()] + group.len() as u32);
-            owned.push((group[0] >> 32) as u32);
+        let mut table_rows = Vec::new();
+        let mut starts = vec![0];
+        let mut end = 0;
+        for group in sorted.chunk_by(|one, other| one >> 32 == other >> 32) {
+            end += group.len() as u32;
+            starts.push(end);
+            table_rows.push((group[0] >> 32) as u32);
         }
-        let (groups, width, order) = (owned.len(), table.columns, sorted.iter().map(|key| *key as u32).collect());
-        let lists = cuda.pool.upload(&[owned, starts, order].concat())?;
-        let [owned, starts, order] = [0, groups, 2 * groups + 1].map(|words| lists.address.after(4 * words));
-        let arguments = arguments![
-            gradients.at(table.offset),
-            d_output.start(),
-            owned,
-            starts,
-            order,
-            width,
-            scale,
-            cuda.dropout(dropout)?
-        ];
-        cuda.launch("embed_backward", Grid::of([groups, width.div_ceil(THREADS), 1]), arguments)
-    })
+        Self { table_rows, starts, tokens: sorted.iter().map(|key| *key as u32).collect() }
+    }
 }

@@ -1,27 +1,38 @@
 //! The fused CUDA back end: cuBLAS for products, and the kernels in `kernels/` for the rest.
 //!
-//! Only `driver` and `nccl` need CUDA to compile. In bf16, activations and their gradients are stored as bf16 too; parameters,
+//! The modules behind the features `cuda` and `nccl` need CUDA to compile, and the rest do not.
+//! In bf16, activations and their gradients are stored as bf16 too; parameters,
 //! their gradients, logits and every sum are f32.
 
 mod add_norm;
 mod attention;
-mod card;
+mod column_sums;
 pub(crate) mod device;
 #[cfg(feature = "cuda")]
-#[allow(unsafe_code)]
+mod discovery;
+#[cfg(feature = "cuda")]
 mod driver;
 mod embedding;
+mod gpu;
+#[cfg(feature = "cuda")]
+mod kernels;
 mod launch;
 mod linear;
+mod matmul;
+mod matrix;
 mod memory;
 #[cfg(feature = "nccl")]
-#[allow(unsafe_code)]
 mod nccl;
+mod next_tokens;
 mod optimiser;
 mod output;
+mod properties;
+#[cfg(feature = "cuda")]
+mod queue;
 mod resident;
-#[allow(unsafe_code)]
 mod simulator;
+#[cfg(feature = "nccl")]
+mod watchdog;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -33,9 +44,12 @@ use pipe_contract::{Error, Result};
 use crate::sinusoids::Sinusoids;
 use crate::*;
 use attention::Attention;
-pub use card::{Card, Properties};
 use device::Element;
-use memory::{Matrix, Pool};
+pub use gpu::Gpu;
+use matmul::Output;
+use matrix::Matrix;
+use memory::Pool;
+pub use properties::Properties;
 pub(crate) use resident::Resident;
 
 #[derive(Clone)]
@@ -48,14 +62,14 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn new(card: &Card, precision: Precision) -> Result<Self> {
+    pub fn new(gpu: &Gpu, precision: Precision) -> Result<Self> {
         let element = match precision {
             Precision::F32 => Element::F32,
-            Precision::Bf16 if card.properties.has_bf16() => Element::Bf16,
-            _ => return Err(Error::usage(format!("{} cannot compute in {precision:?}", card.properties.name))),
+            Precision::Bf16 if gpu.properties.has_bf16() => Element::Bf16,
+            _ => return Err(Error::usage(format!("{} cannot compute in {precision:?}", gpu.properties.name))),
         };
-        let Properties { total_bytes, free_bytes, .. } = card.properties;
-        let pool = Pool::new(Arc::clone(&card.device), free_bytes / 16 * 15);
+        let Properties { total_bytes, free_bytes, .. } = gpu.properties;
+        let pool = Pool::new(Arc::clone(&gpu.device), free_bytes / 16 * 15);
         Ok(Self { pool, element, total_bytes, waits_for_each: false, sinusoids: Arc::default() })
     }
 
@@ -64,7 +78,7 @@ impl Cuda {
         Self { waits_for_each: true, ..self }
     }
 
-    /// How often it has asked the card for memory, and how often it has waited for the card.
+    /// How often it has asked the GPU for memory, and how often it has waited for the GPU.
     pub fn allocations_and_waits(&self) -> [usize; 2] {
         [&self.pool.allocations, &self.pool.waits].map(|count| count.load(Ordering::Relaxed))
     }
@@ -74,7 +88,7 @@ impl Cuda {
     }
 
     fn upload(&self, values: &[f32], columns: usize) -> Result<Matrix> {
-        Ok(Matrix { buffer: self.pool.upload(values)?, element: Element::F32, rows: values.len() / columns, columns })
+        Matrix::upload(&self.pool, values, columns)
     }
 }
 
@@ -86,7 +100,7 @@ impl Backend for Cuda {
     type Losses = Matrix;
     type Scalar = Matrix;
 
-    fn is_card(&self) -> bool {
+    fn is_gpu(&self) -> bool {
         true
     }
 
@@ -100,7 +114,7 @@ impl Backend for Cuda {
 
     #[cfg(feature = "nccl")]
     fn has_link(&self) -> bool {
-        self.pool.device.stream().is_some()
+        self.pool.device.queue().is_some()
     }
 
     #[cfg(feature = "nccl")]
@@ -110,8 +124,8 @@ impl Backend for Cuda {
         length: usize,
         all_linked: bool,
     ) -> Result<Box<dyn Collective<Matrix>>> {
-        Ok(match self.pool.device.stream().filter(|_| all_linked) {
-            Some(stream) => Box::new(nccl::Nccl::join(ranks, stream, &self.pool, length)?),
+        Ok(match self.pool.device.queue().filter(|_| all_linked) {
+            Some(queue) => Box::new(nccl::Nccl::join(ranks, queue, &self.pool, length)?),
             None => collective::ThroughHost::boxed(ranks),
         })
     }
@@ -131,7 +145,7 @@ impl Backend for Cuda {
         if self.element == Element::F32 {
             return Ok(exact);
         }
-        let mut rounded = self.activations(exact.rows, columns)?;
+        let mut rounded = self.activations(exact.rows(), columns)?;
         optimiser::round(self, &mut rounded, &exact).map(|()| rounded)
     }
 
@@ -149,7 +163,7 @@ impl Backend for Cuda {
 
     fn pack(&self, Weights { values, packed }: &mut Weights<Self>, _matrices: &[Slot]) -> Result<()> {
         if self.element == Element::Bf16 && packed.is_none() {
-            *packed = Some(self.activations(values.rows, 1)?);
+            *packed = Some(self.activations(values.rows(), 1)?);
         }
         packed.as_mut().map_or(Ok(()), |rounded| optimiser::round(self, rounded, values))
     }
@@ -182,7 +196,7 @@ impl Backend for Cuda {
         d_output: &Matrix,
         d_input: InputGradient<Matrix>,
     ) -> Result<Matrix> {
-        linear::backward(self, weights, gradients, layer, (input, d_output), d_input)
+        linear::backward(self, weights, gradients, layer, input, d_output, d_input)
     }
 
     fn attention(
@@ -192,7 +206,9 @@ impl Backend for Cuda {
         keys_values: (&Matrix, &Sentences),
         masks: Masks,
     ) -> Result<Matrix> {
-        Attention { cuda: self, heads, queries, keys_values, masks }.forward()
+        let (queries, query_text) = queries;
+        let (keys_values, key_text) = keys_values;
+        Attention { cuda: self, heads, queries, query_text, keys_values, key_text, masks }.forward()
     }
 
     fn attention_backward(
@@ -203,7 +219,9 @@ impl Backend for Cuda {
         masks: Masks,
         d_output: &Matrix,
     ) -> Result<(Matrix, Matrix)> {
-        Attention { cuda: self, heads, queries, keys_values, masks }.backward(d_output)
+        let (queries, query_text) = queries;
+        let (keys_values, key_text) = keys_values;
+        Attention { cuda: self, heads, queries, query_text, keys_values, key_text, masks }.backward(d_output)
     }
 
     fn cached_attention(&self, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Result<Matrix> {
@@ -226,7 +244,7 @@ impl Backend for Cuda {
         branch: Matrix,
         dropout: Dropout,
     ) -> Result<(Matrix, Normalised<Matrix>)> {
-        add_norm::forward(self, &weights.values, norm, (residual, branch), dropout)
+        add_norm::forward(self, &weights.values, norm, residual, branch, dropout)
     }
 
     fn add_norm_backward(
@@ -238,7 +256,7 @@ impl Backend for Cuda {
         d_output: Matrix,
         dropout: Dropout,
     ) -> Result<(Matrix, Matrix)> {
-        add_norm::backward(self, (&weights.values, gradients), norm, normalised, d_output, dropout)
+        add_norm::backward(self, &weights.values, gradients, norm, normalised, d_output, dropout)
     }
 
     fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Matrix) -> Result<Matrix> {
@@ -253,7 +271,7 @@ impl Backend for Cuda {
         hidden: &Matrix,
         scale: f32,
     ) -> Result<(Matrix, Matrix)> {
-        let mut d_hidden = self.activations(hidden.rows, hidden.columns)?;
+        let mut d_hidden = self.activations(hidden.rows(), hidden.columns())?;
         let backward = output::Backward { gradients, d_hidden: &mut d_hidden, scale };
         Ok((output::loss(self, weights, loss, hidden, Some(backward))?, d_hidden))
     }
@@ -265,18 +283,31 @@ impl Backend for Cuda {
         hidden: &Matrix,
         choice: Choice,
     ) -> Result<Vec<Candidate>> {
-        output::best_tokens(self, weights, table, hidden, choice)
+        next_tokens::best_tokens(self, &[DecoderOutput { weights, table, hidden }], choice)
+    }
+
+    fn best_of_ensemble(&self, members: &[DecoderOutput<Self>], choice: Choice) -> Result<Vec<Candidate>> {
+        next_tokens::best_tokens(self, members, choice)
+    }
+
+    fn draw_tokens(
+        &self,
+        members: &[DecoderOutput<Self>],
+        choice: Choice,
+        temperature: f64,
+        draws: &[Draw],
+    ) -> Result<Vec<Candidate>> {
+        next_tokens::draw_tokens(self, members, choice, temperature, draws)
     }
 
     fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Matrix) -> Result<Vec<f32>> {
-        let logits = Matrix::new(&self.pool, Element::F32, hidden.rows, table.rows)?;
-        self.product(logits.view(), hidden.view(), weights.view(table).transposed(), false)?;
+        let logits = Matrix::new(&self.pool, Element::F32, hidden.rows(), table.rows)?;
+        self.matmul(logits.view(), hidden.view(), weights.view(table).transposed(), Output::Overwrite)?;
         logits.read()
     }
 
     fn clear(&self, flat: &mut Matrix, part: Range<usize>) -> Result<()> {
-        assert!(part.end <= flat.length());
-        self.pool.device.zero(flat.at(part.start), part.len() * flat.element.bytes())
+        flat.clear(part)
     }
 
     fn absorb(&self, total: &mut Matrix, part: &mut Matrix) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Sums from card to card. They run on a stream of their own, beside the backward pass.
+//! Sums gradients from GPU to GPU. The sums run on a stream of their own, beside the backward pass.
 
 use std::ffi::{c_char, c_void};
 use std::ops::Range;
@@ -9,46 +9,85 @@ use candle_core::cuda::cudarc::nccl::{result, sys};
 use pipe_contract::{Error, Ranks, Result};
 
 use super::device::Element;
-use super::driver::failed;
-use super::memory::{Matrix, Pool};
+use super::matrix::Matrix;
+use super::memory::Pool;
+use super::queue::{Queue, noticed_in};
+use super::watchdog::Watchdog;
 use crate::Collective;
+
+/// The loader calls this before `main`, which is the only time at which no other thread can read the environment.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = prefer_repeatable_sums;
+
+/// Turns off NVLS, whose sums inside an NVSwitch can differ from call to call, unless the user chose algorithms.
+extern "C" fn prefer_repeatable_sums() {
+    // SAFETY: both strings end in a null, and the process has one thread. The last argument keeps an existing value.
+    unsafe { libc::setenv(c"NCCL_ALGO".as_ptr(), c"^NVLS".as_ptr(), 0) };
+}
 
 pub struct Nccl {
     ranks: Arc<dyn Ranks>,
     communicator: sys::ncclComm_t,
-    /// The card's one queue of work.
+    watchdog: Watchdog,
+    /// The stream of the forward and backward passes.
     work: Arc<CudaStream>,
     sums: Arc<CudaStream>,
-    /// Laid out as the gradients.
+    /// The sums are made in this copy of the gradients, so that the backward pass may start again.
     copies: Matrix,
     started: Vec<Range<usize>>,
 }
 
-// SAFETY: a communicator may move between threads as long as one uses it at a time, which `&mut self` ensures.
+// SAFETY: a communicator may move between threads as long as one queues work at a time, which `&mut self` ensures.
 unsafe impl Send for Nccl {}
 
 fn refused(cause: result::NcclError) -> Error {
-    Error::failure(format!("NCCL failed: {:?}", cause.0))
-        .remedy("each rank needs a card of its own; NCCL_DEBUG=WARN says more")
+    Error::failure(format!("NCCL failed with {:?}", cause.0))
+        .remedy("each rank needs a GPU of its own; NCCL_DEBUG=WARN says more")
+}
+
+/// Returns the id that rank 0 makes, on every rank.
+fn shared_id(ranks: &dyn Ranks) -> Result<sys::ncclUniqueId> {
+    if ranks.rank() > 0 {
+        return Ok(sys::ncclUniqueId { internal: bytemuck::pod_read_unaligned(&ranks.listen()) });
+    }
+    let id = result::get_uniqueid().map_err(refused)?;
+    ranks.tell(bytemuck::cast_slice::<c_char, u8>(&id.internal).to_vec());
+    Ok(id)
 }
 
 impl Nccl {
-    pub fn join(ranks: Arc<dyn Ranks>, work: Arc<CudaStream>, pool: &Arc<Pool>, length: usize) -> Result<Self> {
-        let id = if ranks.rank() == 0 {
-            let id = result::get_uniqueid().map_err(refused)?;
-            ranks.tell(bytemuck::cast_slice::<c_char, u8>(&id.internal).to_vec());
-            id
-        } else {
-            sys::ncclUniqueId { internal: bytemuck::pod_read_unaligned(&ranks.listen()) }
-        };
+    /// Connects to the other ranks, to sum gradients of `length` values. Every rank calls it at once.
+    pub fn join(ranks: Arc<dyn Ranks>, queue: &Arc<Queue>, pool: &Arc<Pool>, length: usize) -> Result<Self> {
+        let id = shared_id(&*ranks)?;
         let copies = Matrix::new(pool, Element::F32, length, 1)?;
-        // This also makes the card the thread's own, which is how NCCL learns of it.
-        let sums = work.fork().map_err(failed("making a stream"))?;
+        let work = Arc::clone(&queue.stream);
+        // This also makes the GPU the thread's current one, which is how NCCL learns of it.
+        let sums = work.fork().map_err(noticed_in("making a stream"))?;
+        let watchdog = Watchdog::start(Arc::clone(&ranks), Arc::clone(queue))?;
+
         let mut communicator = std::ptr::null_mut();
+        let count = ranks.count() as i32;
+        let rank = ranks.rank() as i32;
         // SAFETY: it writes one pointer, and every rank passes the same id and count.
-        unsafe { result::comm_init_rank(&mut communicator, ranks.count() as i32, id, ranks.rank() as i32) }
+        watchdog.during(|| unsafe { result::comm_init_rank(&mut communicator, count, id, rank) }).map_err(refused)?;
+        // SAFETY: the communicator is live, and `drop` takes it from the watchdog before destroying it.
+        unsafe { watchdog.watch_communicator(communicator) };
+        Ok(Self { ranks, communicator, watchdog, work, sums, copies, started: Vec::new() })
+    }
+
+    fn queue_sum(&self, part: Range<usize>) -> Result<()> {
+        let values = self.copies.address_of(Element::F32, part.clone()).0 as *mut c_void;
+        let data_type = sys::ncclDataType_t::ncclFloat32;
+        let add = sys::ncclRedOp_t::ncclSum;
+        let stream = self.sums.cu_stream().cast();
+        // A call that waits for all GPUs, as an allocation may, would wait forever for a sum that only some have begun.
+        self.ranks.line_up();
+        // SAFETY: the part lies in `copies`, which nothing else touches until `finish` has waited for this stream.
+        unsafe { result::all_reduce(values, values, part.len(), data_type, add, self.communicator, stream) }
             .map_err(refused)?;
-        Ok(Self { ranks, communicator, work, sums, copies, started: Vec::new() })
+        self.ranks.line_up();
+        Ok(())
     }
 }
 
@@ -59,31 +98,29 @@ impl Collective<Matrix> for Nccl {
 
     fn start(&mut self, gradients: &Matrix, part: Range<usize>) -> Result<()> {
         self.copies.copy_part(gradients, part.clone())?;
-        self.sums.join(&self.work).map_err(failed("a sum"))?;
-        let copy = self.copies.at(part.start).0 as *mut c_void;
-        let (kind, add) = (sys::ncclDataType_t::ncclFloat32, sys::ncclRedOp_t::ncclSum);
-        // A call that waits for all cards, as an allocation may, would wait forever for a sum that only some have begun.
-        self.ranks.line_up();
-        // SAFETY: the part lies in `copies`, which nothing else touches until `finish` has waited for this stream.
-        unsafe {
-            result::all_reduce(copy, copy, part.len(), kind, add, self.communicator, self.sums.cu_stream().cast())
-        }
-        .map_err(refused)?;
-        self.ranks.line_up();
+        self.sums.join(&self.work).map_err(noticed_in("a sum"))?;
+        self.watchdog.during(|| self.queue_sum(part.clone()))?;
+        let summed = self.sums.record_event(None).map_err(noticed_in("a sum"))?;
+        self.watchdog.expect(summed);
         self.started.push(part);
         Ok(())
     }
 
     fn finish(&mut self, gradients: &mut Matrix) -> Result<()> {
-        self.work.join(&self.sums).map_err(failed("a sum"))?;
-        self.started.drain(..).try_for_each(|part| gradients.copy_part(&self.copies, part))
+        self.work.join(&self.sums).map_err(noticed_in("a sum"))?;
+        for part in self.started.drain(..) {
+            gradients.copy_part(&self.copies, part)?;
+        }
+        Ok(())
     }
 }
 
 impl Drop for Nccl {
     fn drop(&mut self) {
-        self.sums.synchronize().ok();
-        // SAFETY: the communicator is live and idle, and is not used again.
-        unsafe { result::comm_destroy(self.communicator) }.ok();
+        // Nobody reads these sums any more, so only a hang matters, and the watchdog ends that.
+        let _ = self.sums.synchronize();
+        self.watchdog.forget_communicator();
+        // SAFETY: the communicator is live and idle, and neither this thread nor the watchdog uses it again.
+        let _ = self.watchdog.during(|| unsafe { result::comm_destroy(self.communicator) });
     }
 }

@@ -1,4 +1,4 @@
-//! The host in a card's place, through the library in `kernels/simulator`.
+//! The host in a GPU's place, through the library in `kernels/simulator`.
 
 use std::ffi::{CStr, CString, c_char};
 use std::path::Path;
@@ -49,67 +49,101 @@ impl Simulator {
         })
     }
 
-    /// Each side is an address, and whether that is on the card.
-    fn transfer(&self, to: (u64, bool), from: (u64, bool), bytes: usize) -> Result<()> {
-        // SAFETY: the library checks the card's side, and callers pass a slice of `bytes` for the host's.
-        verdict("a copy", unsafe { (self.copy)(to.0, from.0, bytes, to.1, from.1) })
+    /// Copies `bytes`, or writes zeros if `from` is the host's null address.
+    ///
+    /// # Safety
+    /// A side that is on the host has room for `bytes`.
+    unsafe fn transfer(&self, to: Side, from: Side, bytes: usize) -> Result<()> {
+        // SAFETY: the library checks the GPU's side, and the caller vouches for the host's.
+        let violation = unsafe { (self.copy)(to.address, from.address, bytes, to.is_on_gpu, from.is_on_gpu) };
+        into_result("a copy", violation)
     }
 }
 
-fn verdict(work: &str, violation: Violation) -> Result<()> {
+/// The source or the destination of a copy.
+struct Side {
+    address: u64,
+    is_on_gpu: bool,
+}
+
+impl Side {
+    fn gpu(address: Address) -> Self {
+        Self { address: address.0, is_on_gpu: true }
+    }
+
+    fn host(pointer: *const u8) -> Self {
+        Self { address: pointer as u64, is_on_gpu: false }
+    }
+}
+
+fn into_result(work: &str, violation: Violation) -> Result<()> {
     if violation.is_null() {
         return Ok(());
     }
-    // SAFETY: it is one of the library's string constants.
-    Err(Error::failure(format!("CUDA failed in {work}: {}", unsafe { CStr::from_ptr(violation) }.to_string_lossy())))
+    // SAFETY: a violation is one of the library's string constants.
+    let rule = unsafe { CStr::from_ptr(violation) };
+    Err(Error::failure(format!("CUDA failed in {work}: {}", rule.to_string_lossy())))
+}
+
+fn raw_operand(operand: Operand) -> RawOperand {
+    let is_bf16 = operand.element == Element::Bf16;
+    RawOperand(operand.address.0, operand.leading, is_bf16.into(), operand.transposed.into())
 }
 
 impl Device for Simulator {
     fn allocate(&self, bytes: usize) -> Result<Address> {
         let taken = self.free_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| free.checked_sub(bytes));
-        taken.map_err(|_| Error::out_of_memory("the card is out of memory"))?;
-        // SAFETY: it takes any size.
+        taken.map_err(|_| Error::out_of_memory("the GPU is out of memory"))?;
+        // SAFETY: the library takes any size.
         Ok(Address(unsafe { (self.allocate)(bytes) }))
     }
 
-    fn free(&self, address: Address) {
-        // SAFETY: a buffer frees the address that it was given, once.
-        self.free_bytes.fetch_add(unsafe { (self.free)(address.0) }, Ordering::Relaxed);
+    unsafe fn free(&self, address: Address) {
+        // SAFETY: the caller frees an address that it was given, once.
+        let bytes = unsafe { (self.free)(address.0) };
+        self.free_bytes.fetch_add(bytes, Ordering::Relaxed);
     }
 
-    fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
-        self.transfer((to.0, true), (from.as_ptr() as u64, false), from.len())
+    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
+        // SAFETY: the host's side is a slice of this length.
+        unsafe { self.transfer(Side::gpu(to), Side::host(from.as_ptr()), from.len()) }
     }
 
-    fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
-        self.transfer((to.as_mut_ptr() as u64, false), (from.0, true), to.len())
+    unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
+        // SAFETY: the host's side is a mutable slice of this length.
+        unsafe { self.transfer(Side::host(to.as_mut_ptr()), Side::gpu(from), to.len()) }
     }
 
-    fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
-        self.transfer((to.0, true), (from.0, true), bytes)
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: neither side is on the host.
+        unsafe { self.transfer(Side::gpu(to), Side::gpu(from), bytes) }
     }
 
-    fn zero(&self, to: Address, bytes: usize) -> Result<()> {
-        self.transfer((to.0, true), (0, false), bytes)
+    unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the library does not read a null source.
+        unsafe { self.transfer(Side::gpu(to), Side::host(std::ptr::null()), bytes) }
     }
 
-    fn launch(&self, Launch { kernel, element, grid, threads, arguments }: &Launch) -> Result<()> {
-        let (name, bf16) = (CString::new(*kernel).map_err(Error::failure)?, *element == Element::Bf16);
-        let raw: Vec<_> =
-            arguments.iter().map(|value| RawArgument(value.kind, value.size, value.words.as_ptr())).collect();
-        // SAFETY: the library checks the arguments against the kernel's, and they outlive the call.
-        verdict(kernel, unsafe { (self.launch)(name.as_ptr(), bf16, grid, *threads, raw.as_ptr(), raw.len()) })
-    }
-
-    fn wait(&self, _work: &str) -> Result<()> {
-        Ok(())
-    }
-
-    fn gemm(&self, &Gemm { a, b, c, m, n, k, beta }: &Gemm) -> Result<()> {
-        let raw = |Operand { address, element, leading, transposed }| {
-            RawOperand(address.0, leading, (element == Element::Bf16).into(), transposed.into())
+    unsafe fn launch(&self, launch: &Launch) -> Result<()> {
+        let name = CString::new(launch.kernel).map_err(Error::failure)?;
+        let is_bf16 = launch.element == Element::Bf16;
+        let arguments: Vec<_> =
+            launch.arguments.iter().map(|value| RawArgument(value.kind, value.size, value.words.as_ptr())).collect();
+        // SAFETY: the arguments outlive the call, and the caller vouches for the memory that the kernel touches.
+        let violation = unsafe {
+            (self.launch)(name.as_ptr(), is_bf16, &launch.grid, launch.threads, arguments.as_ptr(), arguments.len())
         };
+        into_result(launch.kernel, violation)
+    }
+
+    unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
+        let raw = RawGemm([gemm.a, gemm.b, gemm.c].map(raw_operand), [gemm.m, gemm.n, gemm.k], gemm.beta);
         // SAFETY: the library checks each operand against its allocation.
-        verdict("a product", unsafe { (self.gemm)(&RawGemm([a, b, c].map(raw), [m, n, k], beta)) })
+        into_result("a matmul", unsafe { (self.gemm)(&raw) })
+    }
+
+    /// The simulator runs all work at once.
+    fn wait(&self) -> Result<()> {
+        Ok(())
     }
 }

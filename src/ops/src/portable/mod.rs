@@ -32,6 +32,11 @@ impl Portable {
         Self { device }
     }
 
+    /// Runs one of candle's own kernels, which fails if they cannot load on the device.
+    pub(crate) fn run_a_kernel(&self) -> Result<()> {
+        candle(|| Tensor::new(&[1f32], &self.device)?.exp()?.to_vec1::<f32>()).map(drop)
+    }
+
     /// The sum of the smoothed losses as a tensor, for autograd to differentiate.
     pub fn total_loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Tensor) -> Result<Tensor> {
         candle(|| output::losses(&output::log_probs(&weights.values, loss.table, hidden)?, loss)?.0.sum_all())
@@ -41,7 +46,7 @@ impl Portable {
 fn candle<T>(work: impl FnOnce() -> CandleResult<T>) -> Result<T> {
     work().map_err(|cause| match cause.to_string() {
         // candle passes the driver's error on in a box.
-        cause if cause.contains("CUDA_ERROR_OUT_OF_MEMORY") => Error::out_of_memory("the card is out of memory"),
+        cause if cause.contains("CUDA_ERROR_OUT_OF_MEMORY") => Error::out_of_memory("the GPU is out of memory"),
         cause => Error::failure(format!("candle failed: {cause}")),
     })
 }
@@ -71,7 +76,7 @@ impl Backend for Portable {
     type Losses = Vec<TokenLoss>;
     type Scalar = f64;
 
-    fn is_card(&self) -> bool {
+    fn is_gpu(&self) -> bool {
         self.device.is_cuda()
     }
 

@@ -5,19 +5,19 @@ use super::simulator::LIBRARY;
 use super::*;
 use crate::cuda::device::{Address, Device, Gemm, Launch};
 
-fn card() -> Card {
-    Card::simulated(&LIBRARY, 1 << 30, 1 << 30).unwrap()
+fn gpu() -> Gpu {
+    Gpu::simulated(&LIBRARY, 1 << 30, 1 << 30).unwrap()
 }
 
-fn failures(card: &Card, precision: Precision, extent: Extent) -> Vec<(&'static str, String)> {
-    let verdicts = check(&Cuda::new(card, precision).unwrap(), precision, extent).unwrap();
+fn failures(gpu: &Gpu, precision: Precision, extent: Extent) -> Vec<(&'static str, String)> {
+    let verdicts = check(&Cuda::new(gpu, precision).unwrap(), precision, extent).unwrap();
     verdicts.into_iter().filter_map(|verdict| Some((verdict.kernel, verdict.failure?))).collect()
 }
 
 #[test]
-fn every_kernel_matches_candle_with_room_for_a_real_cards_rounding() {
+fn every_kernel_matches_candle_with_room_for_a_real_gpus_rounding() {
     for precision in [Precision::F32, Precision::Bf16] {
-        for verdict in check(&Cuda::new(&card(), precision).unwrap(), precision, Extent::Full).unwrap() {
+        for verdict in check(&Cuda::new(&gpu(), precision).unwrap(), precision, Extent::Full).unwrap() {
             assert!(verdict.error < 0.6, "{precision:?} {}: {} {:?}", verdict.kernel, verdict.error, verdict.failure);
         }
     }
@@ -25,7 +25,7 @@ fn every_kernel_matches_candle_with_room_for_a_real_cards_rounding() {
 
 #[test]
 fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
-    let (table, cuda) = (Slot { offset: 0, rows: 70_000, columns: 1 }, Cuda::new(&card(), Precision::F32).unwrap());
+    let (table, cuda) = (Slot { offset: 0, rows: 70_000, columns: 1 }, Cuda::new(&gpu(), Precision::F32).unwrap());
     let (bench, mut logits) = (Bench { backend: &cuda, coarse: false }, vec![0.0; table.rows]);
     for (token, logit) in [(7, 9.0), (7 + 256, 5.0), (7 + 256 * 260, 8.0), (7 + 512, 5.0), (8, 5.0), (1, 10.0)] {
         logits[token] = logit;
@@ -37,8 +37,8 @@ fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
 }
 
 #[test]
-fn a_small_card_makes_logits_in_chunks() {
-    let (mut small, case) = (card(), OutputCase { shape: [11, 131, 10] });
+fn a_small_gpu_makes_logits_in_chunks() {
+    let (mut small, case) = (gpu(), OutputCase { shape: [11, 131, 10] });
     small.properties.total_bytes = 64 * 4 * 192 * 4;
     let found = case.run(Bench { backend: &Cuda::new(&small, Precision::F32).unwrap(), coarse: false }).unwrap();
     for (found, expected) in found.iter().zip(reference(&case, false)) {
@@ -46,7 +46,7 @@ fn a_small_card_makes_logits_in_chunks() {
     }
 }
 
-/// Changes calls on their way to the card. A launch for which `launch` says false is left out.
+/// Changes calls on their way to the GPU. A launch for which `launch` says false is left out.
 struct Tampered<L, G> {
     device: Arc<dyn Device>,
     launch: L,
@@ -56,50 +56,84 @@ struct Tampered<L, G> {
 fn tampered(
     launch: impl Fn(&mut Launch) -> bool + Send + Sync + 'static,
     gemm: impl Fn(&mut Gemm) + Send + Sync + 'static,
-) -> Card {
-    let card = card();
-    Card { device: Arc::new(Tampered { device: card.device, launch, gemm }), ..card }
+) -> Gpu {
+    let gpu = gpu();
+    Gpu { device: Arc::new(Tampered { device: gpu.device, launch, gemm }), ..gpu }
 }
 
+// A changed call may break the rules of `Device`. The simulator refuses those that would leave a buffer.
+#[allow(unsafe_code)]
 impl<L: Fn(&mut Launch) -> bool + Send + Sync, G: Fn(&mut Gemm) + Send + Sync> Device for Tampered<L, G> {
     fn allocate(&self, bytes: usize) -> Result<Address> {
         self.device.allocate(bytes)
     }
 
-    fn free(&self, address: Address) {
-        self.device.free(address);
+    unsafe fn free(&self, address: Address) {
+        // SAFETY: the call is passed on unchanged.
+        unsafe { self.device.free(address) }
     }
 
-    fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
-        self.device.upload(to, from)
+    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
+        // SAFETY: the call is passed on unchanged.
+        unsafe { self.device.upload(to, from) }
     }
 
-    fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
-        self.device.download(to, from)
+    unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
+        // SAFETY: the call is passed on unchanged.
+        unsafe { self.device.download(to, from) }
     }
 
-    fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
-        self.device.copy(to, from, bytes)
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the call is passed on unchanged.
+        unsafe { self.device.copy(to, from, bytes) }
     }
 
-    fn zero(&self, to: Address, bytes: usize) -> Result<()> {
-        self.device.zero(to, bytes)
+    unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the call is passed on unchanged.
+        unsafe { self.device.zero(to, bytes) }
     }
 
-    fn launch(&self, launch: &Launch) -> Result<()> {
+    unsafe fn launch(&self, launch: &Launch) -> Result<()> {
         let mut launch = launch.clone();
-        if (self.launch)(&mut launch) { self.device.launch(&launch) } else { Ok(()) }
+        if !(self.launch)(&mut launch) {
+            return Ok(());
+        }
+        // SAFETY: the tests only shrink a grid, or make a launch that the simulator refuses.
+        unsafe { self.device.launch(&launch) }
     }
 
-    fn wait(&self, work: &str) -> Result<()> {
-        self.device.wait(work)
-    }
-
-    fn gemm(&self, gemm: &Gemm) -> Result<()> {
+    unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
         let mut gemm = *gemm;
         (self.gemm)(&mut gemm);
-        self.device.gemm(&gemm)
+        // SAFETY: the simulator checks each operand against its allocation.
+        unsafe { self.device.gemm(&gemm) }
     }
+
+    fn wait(&self) -> Result<()> {
+        self.device.wait()
+    }
+}
+
+#[test]
+fn the_output_layer_pads_its_vocabulary_to_a_multiple_of_eight() {
+    let sizes = Arc::new(Mutex::new(Vec::new()));
+    let log = Arc::clone(&sizes);
+    let gpu = tampered(|_| true, move |gemm| log.lock().unwrap().push([gemm.m, gemm.n, gemm.k]));
+    let backend = &Cuda::new(&gpu, Precision::Bf16).unwrap();
+    OutputCase { shape: [16, 131, 24] }.run(Bench { backend, coarse: true }).unwrap();
+    // These are the logits, the gradient of the input, and the gradient of the table.
+    assert_eq!(sizes.lock().unwrap()[..3], [[136, 16, 24], [24, 16, 136], [24, 136, 16]]);
+}
+
+#[test]
+#[should_panic(expected = "wrong shape")]
+fn a_matrix_of_the_wrong_shape_never_reaches_a_kernel() {
+    let cuda = Cuda::new(&gpu(), Precision::F32).unwrap();
+    let mut text = Sentences::default();
+    text.push([3, 4], 0, 0);
+    let branch = cuda.matrix(&[1.0; 16], 8).unwrap();
+    let short_residual = cuda.matrix(&[1.0; 8], 8).unwrap();
+    drop(cuda.add_dropped(Some(&short_residual), &branch, Dropout::none(&text)));
 }
 
 fn kernels_in_the_source() -> BTreeSet<String> {

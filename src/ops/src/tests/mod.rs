@@ -1,4 +1,4 @@
-//! The cases of `check` run on every CPU path that this machine has, and on the simulated card.
+//! The cases of `check` run on every CPU path that this machine has, and on the simulated GPU.
 
 mod cuda;
 mod operations;

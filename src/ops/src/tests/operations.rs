@@ -20,6 +20,13 @@ fn the_output_layer_matches_candle() {
 }
 
 #[test]
+fn ensembles_and_sampling_match_candle() {
+    for vocabulary in EnsembleCase::VOCABULARIES {
+        check_f32(EnsembleCase { vocabulary });
+    }
+}
+
+#[test]
 fn adam_matches_candle_nns() {
     use candle_core::{DType, Device, Tensor, Var};
     use candle_nn::{AdamW, Optimizer, ParamsAdamW};

@@ -1,4 +1,4 @@
-//! Builds the simulated card. The tests of other crates include this file.
+//! Builds the simulated GPU. The tests of other crates include this file.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,0 +1,131 @@
+//! Times a few real updates on random sentences, with a model that is small enough to take about a second.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use pipe_contract::{Random, Result};
+use pipe_ops::Adam;
+
+use super::Update;
+use crate::learner::accumulators;
+use crate::{Batch, Config, Origin, Pair, Precision, Regularisation, Runtime};
+
+/// Timing stops after this long, or after [`MOST_UPDATES`].
+const ENOUGH_TIME: Duration = Duration::from_millis(500);
+const MOST_UPDATES: u32 = 8;
+
+/// A device on which a toy model's update takes longer than this, such as the simulator, gets nothing larger.
+const SLOW_TOY_UPDATE: Duration = Duration::from_millis(100);
+
+/// A larger model is timed by fewer layers, with a vocabulary that shrinks in proportion.
+const MOST_CPU_PARAMETERS: usize = 10 << 20;
+const MOST_GPU_PARAMETERS: usize = 80 << 20;
+
+/// Trainings that agree in these run at about the same FLOP/s, so that one timing serves a family of variants.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SpeedClass {
+    engine: String,
+    precision: u8,
+    d_model: usize,
+    tokens_log2: u32,
+}
+
+/// Returns the FLOP/s that `runtime` reaches in training.
+pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Result<f64> {
+    static RATES: Mutex<BTreeMap<SpeedClass, f64>> = Mutex::new(BTreeMap::new());
+    if runtime.precision == Precision::Int8 {
+        // Nothing trains in int8, whose matmuls are about twice as fast as f32's.
+        return Ok(2.0 * training_rate(&runtime.in_precision(Precision::F32), config, update)?);
+    }
+    let micro_batch_tokens = update.micro_batch_tokens.unwrap_or_else(|| runtime.micro_batch_tokens(config));
+    let tokens = tokens_to_time(runtime, config, update, micro_batch_tokens);
+    let class = SpeedClass {
+        engine: runtime.name(),
+        precision: runtime.precision as u8,
+        d_model: config.d_model,
+        tokens_log2: tokens.ilog2(),
+    };
+    let mut rates = RATES.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(rate) = rates.get(&class) {
+        return Ok(*rate);
+    }
+
+    let toy = Config { vocab_size: 64, layers: 1, d_model: 32, d_ff: 64, heads: 2, ..Config::base() };
+    let mut timing = time_updates(runtime, &toy, 64, 8, 64)?;
+    if timing.update < SLOW_TOY_UPDATE {
+        let length = (update.sentence_length.round() as usize).clamp(2, 256);
+        timing = time_updates(runtime, &smaller_model(config, runtime), tokens, length, micro_batch_tokens)?;
+    }
+    let rate = timing.flops / timing.update.as_secs_f64();
+    rates.insert(class, rate);
+    Ok(rate)
+}
+
+/// A GPU gets one whole micro-batch. The CPU gets one for each thread that would work on its own, within a bound.
+fn tokens_to_time(runtime: &Runtime, config: &Config, update: &Update, micro_batch_tokens: usize) -> usize {
+    let tokens = (update.tokens as usize).max(1);
+    if runtime.is_gpu() {
+        return tokens.min(micro_batch_tokens).min(32_768);
+    }
+    let side_by_side = accumulators(config.parameters(), runtime.threads);
+    tokens.min(micro_batch_tokens.saturating_mul(side_by_side)).min(1024 * runtime.threads)
+}
+
+/// Returns a model with the same mix of work as `config`, and few enough parameters to start at once.
+fn smaller_model(config: &Config, runtime: &Runtime) -> Config {
+    let most_parameters = if runtime.is_gpu() { MOST_GPU_PARAMETERS } else { MOST_CPU_PARAMETERS };
+    let divisor = config.parameters().div_ceil(most_parameters);
+    let heads = config.attention_heads();
+    let [encoder_layers, decoder_layers] = config.depths();
+    let layers = (encoder_layers / divisor).max(1);
+    Config {
+        vocab_size: (config.vocab_size * layers / encoder_layers).clamp(3, 65_536),
+        layers,
+        decoder_layers: Some((decoder_layers / divisor).max(1)),
+        d_model: config.d_model.min(1024),
+        d_ff: config.d_ff.min(4096),
+        heads: heads.count.min(32),
+        d_k: Some(heads.d_k.min(1024 / heads.count.min(32))),
+        d_v: Some(heads.d_v.min(1024 / heads.count.min(32))),
+        ..Config::base()
+    }
+}
+
+struct Timing {
+    /// The FLOPs of one update.
+    flops: f64,
+    update: Duration,
+}
+
+fn time_updates(
+    runtime: &Runtime,
+    config: &Config,
+    tokens: usize,
+    sentence_length: usize,
+    micro_batch_tokens: usize,
+) -> Result<Timing> {
+    let mut random = Random::keyed(&[1]);
+    let count = (tokens / sentence_length).max(1);
+    let sentences: Vec<_> = (0..count).map(|_| config.random_sentence(sentence_length - 1, &mut random)).collect();
+    let pairs: Vec<_> = sentences.iter().map(|ids| Pair { source: ids, target: ids }).collect();
+    let batch = Batch::new(&pairs, config, micro_batch_tokens);
+    let mut learner = runtime.learner(Origin::Fresh { config: config.clone(), seed: 1 }, &[])?;
+    let regularisation = Regularisation { dropout: 0.1, label_smoothing: 0.1, ..Regularisation::default() };
+    let step = Adam { learning_rate: 0.0, update: 1, clip_norm: None, weight_decay: 0.0 };
+    let mut run_update = || {
+        learner.update(&batch, regularisation, step)?;
+        learner.measurements().map(drop)
+    };
+
+    // The first update allocates its buffers, and on a GPU loads the kernels.
+    run_update()?;
+    let start = Instant::now();
+    let mut updates = 0;
+    while updates < MOST_UPDATES && start.elapsed() < ENOUGH_TIME {
+        run_update()?;
+        updates += 1;
+    }
+    let length = sentence_length as f64;
+    Ok(Timing { flops: count as f64 * config.training_flops(length, length), update: start.elapsed() / updates })
+}

@@ -1,0 +1,116 @@
+//! Finds a GPU, real or simulated, and opens it.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use pipe_contract::{Error, ErrorKind, Result};
+
+use super::device::Device;
+use super::properties::Properties;
+use super::simulator::Simulator;
+use crate::Portable;
+
+/// One queue of work on a GPU.
+#[derive(Clone)]
+pub struct Gpu {
+    pub properties: Properties,
+    pub(crate) device: Arc<dyn Device>,
+    /// Stock candle on the same GPU.
+    pub portable: Portable,
+}
+
+impl Gpu {
+    const SIMULATOR: &str = "PIPE_CUDA_SIMULATOR";
+
+    fn simulator() -> Option<std::ffi::OsString> {
+        std::env::var_os(Self::SIMULATOR).filter(|library| !library.is_empty())
+    }
+
+    /// Whether this program can use a GPU at all.
+    pub fn is_supported() -> bool {
+        cfg!(feature = "cuda") || Self::simulator().is_some()
+    }
+
+    /// Returns how many GPUs this process can see. A driver that is there but does not work is an error.
+    pub fn count() -> Result<usize> {
+        if Self::simulator().is_some() {
+            return Ok(number("SIMULATED_CARDS").unwrap_or(1));
+        }
+        #[cfg(feature = "cuda")]
+        return super::discovery::count(|| Self::listed_by_nvidia_smi().is_some());
+        #[cfg(not(feature = "cuda"))]
+        Err(Self::unsupported())
+    }
+
+    fn require(ordinal: usize) -> Result<()> {
+        match Self::count()? {
+            count if ordinal < count => Ok(()),
+            count => Err(Error::usage(format!("there is no GPU {ordinal}: the driver lists {count}, numbered from 0"))
+                .remedy("see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu")),
+        }
+    }
+
+    pub fn open(ordinal: usize) -> Result<Self> {
+        Self::require(ordinal)?;
+        let Some(library) = Self::simulator() else {
+            return Self::open_real(ordinal);
+        };
+        let total_bytes = number("SIMULATED_MEMORY").unwrap_or(1 << 30);
+        let free_bytes = number("SIMULATED_FREE_MEMORY").unwrap_or(total_bytes);
+        let mut gpu = Self::simulated(Path::new(&library), total_bytes, free_bytes)?;
+        gpu.properties.generation.0 = number("SIMULATED_GENERATION").unwrap_or(9) as i32;
+        Ok(gpu)
+    }
+
+    #[cfg(feature = "cuda")]
+    fn open_real(ordinal: usize) -> Result<Self> {
+        let driver = super::discovery::open(ordinal)?;
+        Ok(Self { properties: driver.properties()?, portable: Portable::on(driver.candle_device()), device: driver })
+    }
+
+    #[cfg(not(feature = "cuda"))]
+    fn open_real(_ordinal: usize) -> Result<Self> {
+        Err(Self::unsupported())
+    }
+
+    /// Returns the name of the first GPU that NVIDIA's own tool lists. It works where CUDA does not.
+    pub fn listed_by_nvidia_smi() -> Option<String> {
+        let output = Command::new("nvidia-smi").args(["--query-gpu=name", "--format=csv,noheader"]).output().ok()?;
+        let names = String::from_utf8_lossy(&output.stdout);
+        let name = names.lines().next().filter(|name| output.status.success() && !name.is_empty())?;
+        Some(name.to_owned())
+    }
+
+    /// Checks that stock candle can run on this GPU.
+    ///
+    /// Its kernels are PTX for one compute capability, which an older driver or another kind of GPU may refuse.
+    pub fn require_portable(&self) -> Result<()> {
+        self.portable.run_a_kernel().map_err(|error| {
+            if error.kind == ErrorKind::OutOfMemory {
+                return error;
+            }
+            Error::usage(format!("the portable engine cannot load on {}: {error}", self.properties.name)).remedy(
+                "use --engine fused or --device cpu, or build pipe with this GPU's CUDA_COMPUTE_CAP \
+                 and a toolkit that is no newer than its driver",
+            )
+        })
+    }
+
+    /// The host in a GPU's place. `library` is what `kernels/simulator/build` makes.
+    pub fn simulated(library: &Path, total_bytes: usize, free_bytes: usize) -> Result<Self> {
+        let (name, driver) = ("simulated card".to_owned(), "none".to_owned());
+        let properties = Properties { name, generation: (9, 0), driver, total_bytes, free_bytes };
+        Ok(Self { properties, device: Arc::new(Simulator::load(library, free_bytes)?), portable: Portable::on_cpu() })
+    }
+
+    pub fn unsupported() -> Error {
+        Error::usage("this pipe was built for the CPU only").remedy(
+            "with the CUDA toolkit installed, run `cargo install --locked --features cuda --path .` in its source",
+        )
+    }
+}
+
+fn number(variable: &str) -> Option<usize> {
+    std::env::var(variable).ok()?.parse().ok()
+}

@@ -1,0 +1,119 @@
+//! Matrices on a GPU. An address for a kernel comes from a method that first checks the type and the shape.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use pipe_contract::Result;
+
+use super::device::{Address, Element};
+use super::memory::{Buffer, Pool};
+use crate::Slot;
+use crate::collective::Parts;
+
+/// A row-major matrix with no gaps between its rows. Its buffer always has room for all of them.
+pub struct Matrix {
+    buffer: Buffer,
+    element: Element,
+    rows: usize,
+    columns: usize,
+}
+
+impl Matrix {
+    /// Returns a matrix whose values are unspecified.
+    pub(super) fn new(pool: &Arc<Pool>, element: Element, rows: usize, columns: usize) -> Result<Self> {
+        let buffer = pool.buffer(rows * columns * element.bytes())?;
+        Ok(Self { buffer, element, rows, columns })
+    }
+
+    pub(super) fn upload(pool: &Arc<Pool>, values: &[f32], columns: usize) -> Result<Self> {
+        Ok(Self { buffer: pool.upload(values)?, element: Element::F32, rows: values.len() / columns, columns })
+    }
+
+    pub(super) fn element(&self) -> Element {
+        self.element
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub(super) fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub(super) fn length(&self) -> usize {
+        self.rows * self.columns
+    }
+
+    /// Returns an address that is valid for the whole matrix.
+    pub(super) fn start(&self) -> Address {
+        self.buffer.start()
+    }
+
+    /// Returns an address that is valid for the values in `range`, after checking that they are of type `element`.
+    pub(super) fn address_of(&self, element: Element, range: Range<usize>) -> Address {
+        assert_eq!(self.element, element, "a matrix has the wrong type");
+        self.start().after(self.byte_range(range).start)
+    }
+
+    /// Returns an address that is valid for one f32 tensor of a vector of parameters or gradients.
+    pub(super) fn tensor(&self, slot: Slot) -> Address {
+        self.address_of(Element::F32, slot.range())
+    }
+
+    fn byte_range(&self, values: Range<usize>) -> Range<usize> {
+        assert!(values.start <= values.end && values.end <= self.length(), "a range passes the end of a matrix");
+        values.start * self.element.bytes()..values.end * self.element.bytes()
+    }
+
+    /// Waits for all queued work, and returns the values as f32.
+    pub(super) fn read(&self) -> Result<Vec<f32>> {
+        if self.element == Element::F32 {
+            return self.buffer.download(self.length());
+        }
+        let halves: Vec<u16> = self.buffer.download(self.length())?;
+        Ok(halves.into_iter().map(|bits| f32::from_bits(u32::from(bits) << 16)).collect())
+    }
+
+    pub(super) fn clear(&mut self, part: Range<usize>) -> Result<()> {
+        self.buffer.zero(self.byte_range(part))
+    }
+
+    /// Copies `part` of `source` to the same place in this matrix.
+    #[cfg(feature = "nccl")]
+    pub(super) fn copy_part(&mut self, source: &Self, part: Range<usize>) -> Result<()> {
+        assert_eq!(self.element, source.element);
+        let bytes = self.byte_range(part);
+        self.buffer.copy_from(bytes.start, &source.buffer, bytes)
+    }
+
+    /// Puts the rows of `more` below its own. When it must move, it takes twice the room.
+    pub(super) fn append(mut self, more: &Self) -> Result<Self> {
+        assert!(self.element == more.element && self.columns == more.columns);
+        let own_bytes = self.byte_range(0..self.length());
+        let new_bytes = more.byte_range(0..more.length());
+        let needed = own_bytes.len() + new_bytes.len();
+        if needed > self.buffer.capacity() {
+            let mut larger = self.buffer.pool().buffer(2 * needed)?;
+            larger.copy_from(0, &self.buffer, own_bytes.clone())?;
+            self.buffer = larger;
+        }
+        self.buffer.copy_from(own_bytes.end, &more.buffer, new_bytes)?;
+        self.rows += more.rows;
+        Ok(self)
+    }
+}
+
+impl Parts for Matrix {
+    fn read_part(&self, start: usize, into: &mut [f32]) -> Result<()> {
+        assert_eq!(self.element, Element::F32);
+        let bytes = self.byte_range(start..start + into.len());
+        self.buffer.read(bytes.start, bytemuck::cast_slice_mut(into))
+    }
+
+    fn write_part(&mut self, start: usize, values: &[f32]) -> Result<()> {
+        assert_eq!(self.element, Element::F32);
+        let bytes = self.byte_range(start..start + values.len());
+        self.buffer.write(bytes.start, bytemuck::cast_slice(values))
+    }
+}

@@ -1,0 +1,130 @@
+//! The estimates of `plan`, and what `run` shows of them. Times are only compared where they are far apart.
+
+use serde_json::Value;
+
+use crate::harness::{ALL, ENDLESS, Project, Report, contents, gzip};
+
+fn estimate(plan: &Report, step: &str, figure: &str) -> f64 {
+    plan.step(step)["estimate"][figure].as_f64().unwrap_or_else(|| panic!("{step} has no {figure}: {}", plan.json))
+}
+
+fn plan(project: &Project, arguments: &str) -> Report {
+    project.pipe(&format!("plan --json {arguments}")).ok().report()
+}
+
+#[test]
+fn the_papers_pipeline_has_a_whole_budget_on_an_empty_store() {
+    let project = Project::empty();
+    let on_h100 = plan(&project, "wmt14-en-de --assume-gpu h100");
+    for step in ["download"].iter().chain(&ALL) {
+        for figure in ["seconds", "bytes", "memory_bytes"] {
+            assert!(estimate(&on_h100, step, figure) > 0.0);
+        }
+    }
+    assert_eq!(estimate(&on_h100, "download", "download_bytes"), 1_695_017_123.0);
+    // 100,000 updates at 38 to 52 ms, and 21 checkpoints and two states of a model of 252 MB.
+    assert!((3800.0..5200.0).contains(&estimate(&on_h100, "train", "seconds")));
+    assert!((6.0e9..6.6e9).contains(&estimate(&on_h100, "train", "bytes")));
+    let seconds: f64 = on_h100.steps().iter().map(|step| step["estimate"]["seconds"].as_f64().unwrap()).sum();
+    assert!((on_h100.json["estimate"]["seconds"].as_f64().unwrap() - seconds).abs() < 1e-6);
+    assert!(!on_h100.stderr.contains("on the CPU") && !project.path("artifacts").exists());
+
+    let on_a100 = plan(&project, "wmt14-en-de --assume-gpu A100");
+    assert!(estimate(&on_a100, "train", "seconds") > 1.5 * estimate(&on_h100, "train", "seconds"));
+    project.pipe("plan wmt14-en-de --assume-gpu h1000").exits(2, &["--assume-gpu", "choose from h100"]);
+
+    let table = project.pipe("plan wmt14-en-de").exits(0, &["days on the CPU", "on an H100"]).stdout;
+    assert!(["Estimates", "total", "1.7 GB", "FLOPs"].iter().all(|words| table.contains(words)), "{table}");
+}
+
+#[test]
+fn a_cpu_build_refuses_to_plan_for_cuda_as_it_refuses_to_run() {
+    let project = Project::new();
+    let planned = project.pipe("plan tiny.toml --device cuda").exits(2, &["built for the CPU only"]);
+    assert_eq!(planned.stderr, project.pipe("run tiny.toml --device cuda").stderr);
+    project.pipe("plan tiny.toml --device cuda:0,1 --assume-gpu h100").ok();
+}
+
+#[test]
+fn a_trainings_disk_is_estimated_before_its_tokenizer_exists() {
+    let project = Project::new();
+    let options = "train.model.d_model=64 train.model.d_ff=256";
+    let expected = estimate(&project.plan(options), "train", "bytes");
+    project.run(&format!("{options} --until train"));
+    // Checkpoints are hard links to each other, so a content counts once.
+    let store = project.path("artifacts");
+    let files: std::collections::BTreeMap<_, _> =
+        contents(&store).into_iter().map(|(file, digest)| (digest, file)).collect();
+    let stored: u64 = files.values().map(|file| store.join(file).metadata().unwrap().len()).sum();
+    assert!((0.8..1.25).contains(&(expected / stored as f64)), "{expected} against {stored}");
+    assert_eq!(project.plan(options).step("train")["estimate"], Value::Null);
+}
+
+#[test]
+fn a_compressed_corpus_is_estimated_as_its_text() {
+    let project = Project::new();
+    let plain = estimate(&project.plan(""), "corpus", "bytes");
+    for file in ["train.en", "train.de"] {
+        project.write(file, gzip(project.read(file).as_bytes()));
+    }
+    assert_eq!(estimate(&project.plan(""), "corpus", "bytes"), plain);
+}
+
+#[test]
+fn what_a_program_has_yet_to_write_is_unknown() {
+    let project = Project::new();
+    let step = "[copy]\nstage = \"command\"\nrun = [\"touch\", \"{empty}\"]\noutputs.empty = \"empty.txt\"\n";
+    project.write("tiny.toml", project.read("tiny.toml") + step);
+    assert_eq!(project.plan("").step("copy")["estimate"]["seconds"], Value::Null);
+    assert!(project.pipe("plan tiny.toml").ok().stdout.contains("cannot be known yet"));
+}
+
+#[test]
+fn variants_count_the_steps_that_they_share_once() {
+    let project = Project::new();
+    let alone = project.plan("");
+    let both = project.plan("--seeds 1,2");
+    let shared: f64 = ["corpus", "bpe", "batch"].iter().map(|step| estimate(&alone, step, "bytes")).sum();
+    let total = |plan: &Report| plan.json["estimate"]["bytes"].as_f64().unwrap();
+    assert_eq!(total(&both), 2.0 * total(&alone) - shared);
+}
+
+#[test]
+fn run_shows_the_budget_only_before_a_long_job() {
+    let project = Project::new();
+    assert!(!project.run("").stderr.contains("Estimates"));
+    let live = project.start(&format!("{ENDLESS} train.updates=100000000000"));
+    live.wait_for("parameters;");
+    let said = live.kill().stderr;
+    let (before_the_steps, _) = said.split_once("corpus ").unwrap();
+    assert!(before_the_steps.contains("Estimates") && before_the_steps.contains("days on the CPU"), "{said}");
+}
+
+#[test]
+#[ignore = "waits for the log's first line of progress"]
+fn a_long_first_update_shows_how_far_it_has_come() {
+    let project = Project::new();
+    for file in ["train.en", "train.de"] {
+        project.write(file, project.read(file).repeat(2000));
+    }
+    let live = project.start("batch.tokens=1000000 train.model.layers=6 train.model.d_model=512 --threads 1");
+    live.wait_for("0/20 updates, update 1 is ");
+    assert!(live.kill().stderr.contains("% done"));
+}
+
+#[test]
+fn an_update_can_count_real_tokens_without_padding() {
+    let project = Project::new();
+    // With equal sides, the targets' tokens are the mean of both.
+    project.write("train.de", project.read("train.de").repeat(200));
+    project.write("train.en", project.read("train.de"));
+    let tokens_per_update = |options: &str| {
+        let report = project.run(&format!("--until train batch.tokens=6000 train.updates=10 {options}"));
+        report.metric("train", "target_tokens") / 10.0
+    };
+    let with_padding = tokens_per_update("");
+    let without = tokens_per_update("batch.count_padding=false");
+    assert!(with_padding < without && without <= 6020.0, "{with_padding} and {without}");
+    let spelled_out = project.run("--until batch batch.tokens=6000 batch.count_padding=true");
+    assert!(spelled_out.ran().is_empty());
+}
