@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use crate::harness::*;
 
-const GUIDES: [&str; 10] = [
+const GUIDES: [&str; 11] = [
+    "planning",
     "corpus",
     "paper",
     "parsing",
