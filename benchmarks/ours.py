@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import threading
 import time
@@ -49,6 +50,13 @@ class Pipe:
         source, target = (json.dumps(str(self.data / f"europarl-20k/train.{side}")) for side in ("en", "de"))
         (self.work / "base.toml").write_text(BASE.format(source=source, target=target, tokens=self.base_tokens))
         return str(self.work / "base.toml")
+
+    def news(self, count: int) -> str:
+        """Returns `count` English lines, taken evenly from newstest2014."""
+        sgml = (self.data / "newstest/newstest2014-deen-ref.en.sgm").read_text()
+        sources = re.findall(r"<seg[^>]*>(.*)</seg>", sgml)
+        stride = max(1, len(sources) // count)
+        return "".join(f"{line}\n" for line in sources[::stride][:count])
 
     def run(self, pipeline: str, options: Command, store: str = "store", ranks: int = 1) -> tuple[dict[str, Any], int]:
         """The last step's JSON, and the peak memory."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import gzip
 import os
-import re
 import statistics
 import sys
 from collections.abc import Callable, Sequence
@@ -89,10 +88,7 @@ class Benchmark:
         report(f"  peak memory: {own / other:.2f} of the peer's; {own / 1e6:,.0f} against {other / 1e6:,.0f} MB")
 
     def news(self) -> str:
-        sgml = (self.pipe.data / "newstest/newstest2014-deen-ref.en.sgm").read_text()
-        sources = re.findall(r"<seg[^>]*>(.*)</seg>", sgml)
-        count = self.args.base_sentences
-        return "".join(f"{line}\n" for line in sources[:: max(1, len(sources) // count)][:count])
+        return self.pipe.news(self.args.base_sentences)
 
     def decoding(self, shape: str) -> None:
         if shape == "tiny":
