@@ -1,4 +1,5 @@
 use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -55,13 +56,13 @@ fn half_a_file_an_empty_one_and_an_error_page_are_never_published() {
 fn a_broken_transfer_goes_on_where_it_stopped_even_in_the_next_run() {
     let server = Server::start(|request, earlier| match earlier {
         0 | 1 => Reply { body: content()[request.from..][..100_000].to_vec(), ..Reply::file(&content(), request) },
-        2..=4 => Reply::new(503, b""),
+        2 => Reply::new(503, b""),
         _ => Reply::file(&content(), request),
     });
     let project = fetching(&format!("{}/data", server.url));
-    project.try_run("").exits(1, &["503", "run again"]);
+    project.try_run("download.retry_seconds=0").exits(1, &["503", "run again"]);
     assert_fetched(&project.run(""));
-    assert_eq!([1, 5].map(|number| server.requests()[number].from), [100_000, 200_000]);
+    assert_eq!([1, 3].map(|number| server.requests()[number].from), [100_000, 200_000]);
     assert_eq!(project.shelved(&Digest::of(content()).to_string()).len(), 1);
 }
 
@@ -193,7 +194,8 @@ fn https_trusts_the_systems_certificates_and_no_others() {
         server.arg(own("tests/https_server.py")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let client = fetching(&format!("{url}/data"));
-    client.try_run("").exits(1, &["certificate"]);
+    let refused = client.try_run("").exits(1, &["certificate"]);
+    assert!(!refused.stderr.contains("trying again"), "{}", refused.stderr);
     let mut trusting = client.command("run tiny.toml --json");
     assert_fetched(&Answer::of(trusting.env("SSL_CERT_FILE", project.path("certificate.pem"))).ok().report());
     server.wait().unwrap();
@@ -222,4 +224,124 @@ fn the_mirror_is_searched_by_name_and_checksum_before_the_network() {
     assert_fetched(&Answer::of(project.command("run tiny.toml --json").env("PIPE_MIRROR", "mirror")).ok().report());
     assert!(!project.path("mirror/b/deep/data.bin").metadata().unwrap().permissions().readonly());
     assert_eq!(server.requests(), []);
+}
+
+#[test]
+fn a_busy_server_is_tried_until_the_time_for_retries_is_over() {
+    let server = Server::start(|request, earlier| match earlier {
+        0..6 => Reply::new([429, 500, 502, 503, 504, 408][earlier], b""),
+        _ if request.path == "/down" => Reply::new(503, b""),
+        _ => Reply::file(&content(), request),
+    });
+    // Three URLs share the six failures, which keeps the pauses short.
+    let url = &server.url;
+    let project = fetching(&format!("{url}/a"));
+    let report = project.run(&format!("download.files.data.fallbacks=['{url}/b','{url}/c']"));
+    assert_fetched(&report);
+    let paths: Vec<_> = server.requests().into_iter().map(|request| request.path).collect();
+    assert_eq!(paths, ["/a", "/b", "/c", "/a", "/b", "/c", "/a"]);
+    assert!(report.stderr.contains("and for up to 10 min"), "{}", report.stderr);
+
+    let down = fetching(&format!("{url}/down"));
+    down.try_run("download.retry_seconds=2").exits(1, &["503", "trying again in", "run again"]);
+    down.try_run("download.retry_seconds=-1").exits(2, &["retry_seconds", "must be from 0"]);
+}
+
+#[test]
+fn a_refused_connection_is_tried_until_the_server_is_back_or_a_signal_comes() {
+    // No other test listens on this loopback address, so the port stays free.
+    let address = TcpListener::bind("127.0.0.2:0").unwrap().local_addr().unwrap();
+    let project = fetching(&format!("http://{address}/data"));
+    let interrupted = project.start("");
+    interrupted.wait_for("trying again in 16 s");
+    interrupted.signal("TERM");
+    interrupted.finish().exits(75, &["refused", "interrupted"]);
+
+    let patient = project.start("");
+    patient.wait_for("trying again in");
+    let _server = Server::start_at(&address.to_string(), |request, _| Reply::file(&content(), request));
+    assert_fetched(&patient.finish().ok().report());
+}
+
+#[test]
+fn an_unknown_host_fails_at_once_with_the_list_of_missing_files() {
+    // No label of a name may be this long, so the resolver refuses it without asking a name server.
+    let host = format!("http://{}.invalid", "x".repeat(70));
+    let project = fetching(&format!("{host}/data"));
+    let more = format!("download.files.more={{url='{host}/more',sha256='{}',bytes=4}}", Digest::of("more"));
+    let answer = project.try_run(&more).exits(1, &[&format!("\n  - files.more: 4 B, {host}/more\n"), "PIPE_MIRROR"]);
+    assert!(!answer.stderr.contains("trying"), "{}", answer.stderr);
+}
+
+#[test]
+fn offline_one_error_lists_every_missing_file_before_any_is_copied() {
+    let server = Server::start(|_, _| Reply::new(404, b""));
+    let url = &server.url;
+    let project = fetching(&format!("{url}/data"));
+    project.write("mirror/data", content());
+    project.write("mirror/short.tgz", "sho");
+    let file = |name: &str, bytes: u64| {
+        format!("download.files.{name}={{url='{url}/{name}.tgz',sha256='{}',bytes={bytes}}}", Digest::of(name))
+    };
+    let options = format!("--offline --mirror mirror {} {}", file("large", 2_000_000_000), file("short", 5));
+    let answer = project.try_run(&options).exits(
+        2,
+        &[
+            "cannot fetch 2 files (2.0 GB) while offline:\n",
+            &format!("\n  - files.large: 2.0 GB, {url}/large.tgz (the mirror has no large.tgz)\n"),
+            &format!("\n  - files.short: 5 B, {url}/short.tgz (the checksum of mirror/short.tgz is"),
+            "put it in the mirror, mirror",
+        ],
+    );
+    assert!(answer.report().step("download")["error"].as_str().unwrap().contains("short.tgz"));
+    assert!(project.shelved(&Digest::of(content()).to_string()).is_empty());
+
+    project.write("mirror/large.tgz", "large");
+    project.write("mirror/short.tgz", "short");
+    assert_fetched(&project.run(&options));
+    assert_eq!(server.requests(), []);
+}
+
+#[test]
+fn sizes_and_retries_are_in_no_key() {
+    let server = Server::start(|request, _| Reply::file(&content(), request));
+    let project = fetching(&format!("{}/data", server.url));
+    assert_fetched(&project.run("download.files.data.bytes=7 download.retry_seconds=5"));
+    assert_eq!(project.run("").ran(), NONE);
+}
+
+#[test]
+fn every_built_in_file_has_a_size_and_an_https_url() {
+    let project = Project::empty();
+    let mut listed = 0;
+    for name in ["wmt14-en-fr", "multi30k", "multi30k-en-fr", "multi30k-tiny", "craft-parsing"] {
+        let answer = project.pipe(&format!("run {name} --offline")).exits(2, &["B) while offline"]);
+        listed += answer.stderr.matches("B, https://").count();
+    }
+    assert_eq!(listed, 6 + 6 + 6 + 6 + 97);
+    project.pipe("run wmt14-en-de --offline").exits(2, &["4 files (1.7 GB)", "files.europarl: 657.6 MB"]);
+}
+
+#[test]
+#[ignore = "needs util-linux's script"]
+fn a_terminal_shows_the_bytes_and_the_time_left_of_all_files_together() {
+    let server = Server::start(|request, _| match request.path.as_str() {
+        "/data" => Reply::file(&content(), request),
+        _ => Reply { body: content()[..100_000].to_vec(), stalls: true, ..Reply::file(&content(), request) },
+    });
+    let project = fetching(&format!("{}/data", server.url));
+    let file = |name: &str| {
+        format!("files.{name} = {{ url = '{}/{name}', sha256 = '{}', bytes = 800_000 }}", server.url, Digest::of(name))
+    };
+    project.edit("tiny.toml", "[download]", &format!("[download]\n{}\n{}", file("second"), file("third")));
+    let mut terminal = project.program("script");
+    terminal.args(["--quiet", "--flush", "--command", "exec \"$PIPE\" run tiny.toml", "screen.txt"]);
+    terminal.env("PIPE", env!("CARGO_BIN_EXE_pipe")).env("TERM", "xterm").stdout(Stdio::null());
+    project.write("screen.txt", "");
+    let live = Live::start(terminal);
+    live.wait_until(|| {
+        let screen = String::from_utf8_lossy(&std::fs::read(project.path("screen.txt")).unwrap()).into_owned();
+        screen.split_once("900.0 kB/2.4 MB, second, ").is_some_and(|(_, rest)| rest.contains(" left"))
+    });
+    assert_eq!(server.requests().len(), 2);
 }

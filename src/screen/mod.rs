@@ -16,6 +16,10 @@ pub use markdown::{markdown_table, markdown_text};
 pub use progress::Steps;
 pub use table::{csv, table};
 
+/// Starts an item of a list in an error's message. It is the only line break there that is not escaped, so a user's
+/// text cannot pass for a message of its own.
+const LIST_ITEM: &str = "\n  - ";
+
 /// Prints a line of data. If its reader has gone, as `head` does, the command is over.
 pub fn data(text: impl Display) -> Result<()> {
     let (mut stdout, mut text) = (io::stdout().lock(), text.to_string());
@@ -63,7 +67,8 @@ pub fn error(error: &Error) {
         pipe_contract::ErrorKind::Interrupted => style("stopped").yellow(),
         _ => style("error").red(),
     };
-    message(format_args!("{}: {}", label.for_stderr().bold(), words::printable(&error.message)));
+    let parts: Vec<_> = error.message.split(LIST_ITEM).map(words::printable).collect();
+    message(format_args!("{}: {}", label.for_stderr().bold(), parts.join(LIST_ITEM)));
     if let Some(remedy) = &error.remedy {
         message(format_args!("  {}: {}", style("hint").for_stderr().cyan(), words::printable(remedy)));
     }

@@ -43,7 +43,13 @@ pub struct Server {
 impl Server {
     /// `answer` also gets the number of earlier requests.
     pub fn start(answer: impl Fn(&Request, usize) -> Reply + Send + Sync + 'static) -> Self {
-        let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
+        Self::start_at("127.0.0.1:0", answer)
+    }
+
+    /// Starts a server that listens on `address`.
+    pub fn start_at(address: &str, answer: impl Fn(&Request, usize) -> Reply + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
+        let answer = Arc::new(answer);
         let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
         let requests = Arc::clone(&server.requests);
         std::thread::spawn(move || {

@@ -1,27 +1,34 @@
 //! `download`: files by URL, pinned by checksum.
 
 mod http;
+mod mirror;
+mod missing;
 mod partial;
+mod retry;
+mod sources;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io;
-use std::path::Path;
+use std::fs;
 use std::time::Duration;
 
-use pipe_contract::*;
+use pipe_contract::{
+    Digest, Error, Input, Job, OnPath, Outcome, Output, Result, SettingError, Settings, ShelfKey, Stage, StageKind,
+    schema, words,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use walkdir::WalkDir;
 
 use crate::kind;
-use partial::Partial;
+use sources::Sources;
 
 pub const KIND: StageKind = StageKind { name: "download", version: 1, configure, schema: schema::of::<Download> };
 
 /// The one file of a shelf entry.
 const CONTENT: &str = "content";
+
+const DEFAULT_STALL_SECONDS: f64 = 60.0;
+const DEFAULT_RETRY_SECONDS: f64 = 600.0;
 
 /// Fetches files, pinned by checksum.
 #[derive(Deserialize, JsonSchema)]
@@ -30,6 +37,9 @@ struct Download {
     files: BTreeMap<String, Remote>,
     /// How long a server may send nothing. 60 if unset. Not keyed.
     stall_seconds: Option<f64>,
+    /// How long a file is tried again while its servers are down or busy and nothing new arrives. 600 if unset. Not
+    /// keyed.
+    retry_seconds: Option<f64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,6 +53,17 @@ struct Remote {
     /// Without it, the file is fetched and the step fails with the line to paste.
     #[schemars(with = "Option<String>")]
     sha256: Option<Digest>,
+    /// The file's size, for estimates and messages. It is not checked. Not keyed.
+    bytes: Option<u64>,
+}
+
+/// How long a transfer waits for its servers.
+#[derive(Clone, Copy)]
+struct Timeouts {
+    /// The longest silence within one request.
+    stall: Duration,
+    /// How long requests are repeated while none brings new bytes.
+    retry: Duration,
 }
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
@@ -50,6 +71,8 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     SettingError::unless(!download.files.is_empty(), "files", "names no file")?;
     let is_sane = download.stall_seconds.is_none_or(|seconds| (0.1..=86_400.0).contains(&seconds));
     SettingError::unless(is_sane, "stall_seconds", "must be from 0.1 to 86,400")?;
+    let is_sane = download.retry_seconds.is_none_or(|seconds| (0.0..=604_800.0).contains(&seconds));
+    SettingError::unless(is_sane, "retry_seconds", "must be from 0 to 604,800")?;
     for (name, remote) in &download.files {
         let plain =
             name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
@@ -92,13 +115,15 @@ impl Stage for Download {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let (stall, mut bytes, mut to_paste) =
-            (Duration::from_secs_f64(self.stall_seconds.unwrap_or(60.0)), 0, Vec::new());
+        let mut sources = Sources::find(job, &self.files, self.timeouts())?;
+        let mut bytes = 0;
+        let mut to_paste = Vec::new();
         for (name, remote) in &self.files {
-            let (path, setting) = (job.output.join(name), format!("files.{name}"));
-            let place = if remote.sha256.is_some() { setting.clone() } else { format!("{setting} has no `sha256`") };
-            let found = remote.provide(job, &path, stall).map_err(|error| error.within(place))?;
-            to_paste.extend(remote.sha256.is_none().then(|| format!("to {setting}: sha256 = \"{found}\"")));
+            let path = job.output.join(name);
+            let found = sources.provide(name, remote, &path)?;
+            if remote.sha256.is_none() {
+                to_paste.push(format!("to files.{name}: sha256 = \"{found}\""));
+            }
             bytes += fs::metadata(&path).reading(&path)?.len();
         }
         if !to_paste.is_empty() {
@@ -110,66 +135,22 @@ impl Stage for Download {
     }
 }
 
+impl Download {
+    fn timeouts(&self) -> Timeouts {
+        Timeouts {
+            stall: Duration::from_secs_f64(self.stall_seconds.unwrap_or(DEFAULT_STALL_SECONDS)),
+            retry: Duration::from_secs_f64(self.retry_seconds.unwrap_or(DEFAULT_RETRY_SECONDS)),
+        }
+    }
+}
+
 impl Remote {
     fn urls(&self) -> Vec<String> {
         [std::slice::from_ref(&self.url), &self.fallbacks].concat()
     }
 
-    fn provide(&self, job: &Job, destination: &Path, stall: Duration) -> Result<Digest> {
-        if let Some(pinned) = self.sha256
-            && let Some(saved) = job.shelf.open(&pinned.to_string())?
-        {
-            return link_or_copy(&saved.join(CONTENT), destination).map(|()| pinned);
-        }
-        let draft = job.shelf.draft()?;
-        let found = match self.copy_from_mirror(job, &draft.join(CONTENT))? {
-            Ok(found) => found,
-            Err(elsewhere) => self
-                .fetch(job, &draft, stall)
-                .map_err(|error| Error { message: error.message + &elsewhere, ..error })?,
-        };
-        link_or_copy(&draft.join(CONTENT), destination)?;
-        job.shelf.publish(&draft, &found.to_string()).map(|()| found)
+    /// Returns what messages call this file, whose name in `files` is `name`.
+    fn label(&self, name: &str) -> String {
+        if self.sha256.is_some() { format!("files.{name}") } else { format!("files.{name} has no `sha256`") }
     }
-
-    fn fetch(&self, job: &Job, draft: &Path, stall: Duration) -> Result<Digest> {
-        if job.machine.offline {
-            let remedy = "put that file in the folder that PIPE_MIRROR names, or run without --offline";
-            return Err(Error::usage(format!("cannot fetch {} while offline", self.url)).remedy(remedy));
-        }
-        let path = draft.join(CONTENT);
-        let mut transfer = http::Transfer::new(job, Partial::open(job.shelf, &path, self.sha256)?, stall)?;
-        let fetched = transfer.fetch(&self.urls(), self.sha256);
-        match &fetched {
-            Ok(_) => transfer.file.remove_pieces()?,
-            // Saving the rest is a favour, and its failure must not hide the cause.
-            Err(_) => drop(transfer.file.save()),
-        }
-        fetched
-    }
-
-    /// The inner error says what the mirror had instead.
-    fn copy_from_mirror(&self, job: &Job, destination: &Path) -> Result<Result<Digest, String>> {
-        let Some(mirror) = &job.machine.mirror else { return Ok(Err(String::new())) };
-        fs::read_dir(mirror).reading(mirror).map_err(|error| error.within("the mirror"))?;
-        let urls = self.urls();
-        let names: Vec<_> = urls.iter().filter_map(|url| url.split(['?', '#']).next()?.rsplit('/').next()).collect();
-        let mut instead = format!("; the mirror has no {}", names[0]);
-        for entry in WalkDir::new(mirror).follow_links(true).sort_by_file_name().into_iter().flatten() {
-            if entry.file_type().is_file() && names.iter().any(|name| entry.file_name() == *name) {
-                job.require_space(fs::metadata(entry.path()).reading(entry.path())?.len(), "")?;
-                // The copy is what gets hashed, since the original may change.
-                copy(entry.path(), destination)?;
-                let found = Digest::of_file(destination).reading(destination)?;
-                let Some(pinned) = self.sha256.filter(|pinned| *pinned != found) else { return Ok(Ok(found)) };
-                instead = format!("; the checksum of {} is sha256 {found}, not {pinned}", entry.path().display());
-            }
-        }
-        Ok(Err(instead))
-    }
-}
-
-/// Unlike `fs::copy`, it leaves the copy writable.
-fn copy(from: &Path, to: &Path) -> Result<()> {
-    io::copy(&mut File::open(from).reading(from)?, &mut File::create(to).writing(to)?).writing(to).map(drop)
 }
