@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use pipe_contract::Digest;
 use serde_json::{Value, json};
@@ -329,4 +331,172 @@ fn wrong_resources_and_a_missing_slurm_are_refused_before_any_work() {
     assert_eq!(project.pipe("status --json").ok().json(), json!({"steps": []}));
     assert_eq!(project.pipe("cancel").ok().stdout, "cancelled 0 jobs\n");
     assert_eq!(project.run("train.resources.gpus=8").ran(), ALL);
+}
+
+#[test]
+fn a_training_that_would_be_slow_on_cpus_is_refused_or_warned_of() {
+    let mut project = Project::new();
+    // Without Slurm, a submission that passes these checks stops at `squeue`.
+    project.variables.insert("PATH", "".into());
+    let passes =
+        |line: &str| project.pipe(&format!("run {line} --executor slurm --offline")).exits(2, &["squeue"]).stderr;
+    assert!(passes("tiny.toml").contains("warning: train has neither GPUs nor CPUs"));
+    for quiet in [
+        "tiny.toml --set train.resources.cpus=2",
+        "tiny.toml --until batch",
+        "wmt14-en-de --until batch",
+        "wmt14-en-de --device cpu",
+        "wmt14-en-de --gpu-program tiny.toml",
+    ] {
+        assert!(!passes(quiet).contains("warning"), "{quiet}");
+    }
+    if cfg!(feature = "cuda") {
+        return;
+    }
+    for short in ["wmt14-en-de --smoke", "wmt14-en-de --set train.updates=10", "tiny.toml --set train.resources.gpus=1"]
+    {
+        assert!(passes(short).contains("so it trains on CPUs"), "{short}");
+    }
+    for long in
+        ["wmt14-en-de", "wmt14-en-de-big", "wmt14-en-fr", "wmt14-en-fr-big", "wmt14-ablations --variant layers_2"]
+    {
+        let answer = project.pipe(&format!("run {long} --executor slurm --offline"));
+        answer.exits(2, &["days or weeks", "--gpu-program", "--device cpu"]);
+    }
+    project.try_run("--executor slurm --device cuda train.resources.gpus=1").exits(2, &["CPU only", "--gpu-program"]);
+}
+
+#[test]
+#[ignore = "needs ../shared and Slurm"]
+fn the_papers_pipelines_ask_for_a_gpu_unless_they_cannot_use_one() {
+    let cluster = Cluster::new(Project::empty(), "");
+    cluster.slurm("scontrol update PartitionName=main State=DOWN");
+    let submit = |name: &str, language: &str, flags: &str| {
+        let (_server, moved) = crate::real_data::wmt14_stand_in(language);
+        cluster.pipe(&format!("run {name} --executor slurm --json {flags} {}", expand(&moved))).ok().report()
+    };
+    let asked = |report: &Report, step: &str| {
+        let id = report.step(step)["job"].as_str().unwrap();
+        cluster.slurm(&format!("squeue --noheader --jobs={id} --format=%b|%c|%m|%l")).trim().replace("gres:", "")
+    };
+    let gpu_program = format!("--gpu-program {}", env!("CARGO_BIN_EXE_pipe"));
+    let base = submit("wmt14-en-de", "de", &gpu_program);
+    assert_eq!(asked(&base, "train"), "gpu:1|8|15G|4:00:00");
+    assert_eq!(asked(&base, "decode"), "gpu:1|4|8G|1:00:00");
+    let french = submit("wmt14-en-fr-big", "fr", &gpu_program);
+    assert_eq!(asked(&french, "train"), "gpu:1|8|15G|12:00:00");
+    assert!(asked(&french, "bpe").starts_with("N/A|4|15G"));
+    cluster.pipe("cancel wmt14-en-fr-big").ok();
+    let trial = submit("wmt14-en-de", "de", "--smoke --device cpu");
+    assert_eq!(asked(&trial, "train"), "N/A|8|15G|4:00:00");
+
+    if cfg!(feature = "cuda") {
+        return;
+    }
+    // This --gpu-program is built for the CPU only, so the full training fails as soon as it starts.
+    cluster.slurm("scontrol update PartitionName=main State=UP");
+    cluster.drain();
+    assert_eq!(cluster.status("--smoke").step("score")["status"], "done");
+    let full = cluster.status(base.json["id"].as_str().unwrap());
+    assert_eq!(full.step("train")["status"], "failed");
+    assert!(full.step("train")["reason"].as_str().unwrap().contains("CPU only"));
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_job_that_cannot_open_its_gpu_fails() {
+    let mut project = Project::with_card();
+    project.variables.insert("SIMULATED_CARDS", "0".into());
+    let cluster = Cluster::new(project, "");
+    cluster.run("--until batch");
+    cluster.submit("--until train train.resources.gpus=1");
+    cluster.drain();
+    let status = cluster.status("");
+    assert_eq!(status.step("train")["status"], "failed");
+    assert!(status.step("train")["reason"].as_str().unwrap().contains("cuda:0"), "{}", status.json);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_training_that_gains_next_to_nothing_is_not_requeued_forever() {
+    let cluster = cluster("");
+    cluster.run("--until batch");
+    let submitted = cluster.submit(&format!("{ENDLESS} train.updates=1000000000 --until train"));
+    let train = submitted.step("train");
+    for attempt in 1..=3 {
+        cluster.wait_until(|| log(train).matches("an epoch is").count() == attempt);
+        cluster.slurm(&format!("scancel --batch --signal=USR1 {}", train["job"].as_str().unwrap()));
+    }
+    cluster.wait_until(|| cluster.status("").step("train")["status"] == "failed" || log(train).contains("attempt 4"));
+    let status = cluster.status("");
+    let reason = status.step("train")["reason"].as_str().unwrap_or_default();
+    assert!(reason.contains("stopped 3 times in a row with little done"), "{}", log(train));
+    assert!(cluster.saved() >= 3);
+}
+
+/// Returns the log's path of a step of `run` or `status`.
+fn log_path(step: &Value) -> PathBuf {
+    step["log"].as_str().unwrap().into()
+}
+
+/// Makes a log look as if it was last written two minutes ago.
+fn age_log(step: &Value) {
+    let file = fs::File::options().append(true).open(log_path(step)).unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_secs(120)).unwrap();
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn the_log_lines_of_old_and_new_slurm_explain_a_job_that_slurm_has_forgotten() {
+    let cluster = Cluster::new(Project::new(), "MinJobAge=2");
+    let submitted = cluster.submit("--until corpus");
+    let corpus = submitted.step("corpus");
+    cluster.wait_until(|| cluster.slurm("squeue --noheader --states=all").is_empty());
+    fs::remove_file(log_path(corpus).with_file_name("report.json")).unwrap();
+    // Nothing in the log speaks of a failure, so the report may only be hidden.
+    assert_eq!(cluster.status("").step("corpus")["status"], "running");
+
+    let cancelled = "*** JOB 1 ON bloom7 CANCELLED AT 2025-06-01T10:00:00";
+    let cases = [
+        (format!("{cancelled} DUE TO TIME LIMIT ***"), "time limit"),
+        (format!("{cancelled} DUE TO PREEMPTION ***"), "preempted"),
+        (format!("{cancelled} DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***"), "node failed"),
+        (format!("{cancelled} DUE to SIGNAL Terminated ***"), "by scancel"),
+        ("Detected 1 oom_kill event in StepId=1.batch.".to_owned(), "out of memory"),
+        ("Detected 1 oom-kill event(s) in StepId=1.batch.".to_owned(), "out of memory"),
+    ];
+    for prefix in ["slurmstepd:", "slurmstepd-bloom7:", "[2025-06-01T10:00:00.123]"] {
+        for (message, explanation) in &cases {
+            let text = format!("== job 1, attempt 1\ncorpus  running\n{prefix} error: {message}\n");
+            fs::write(log_path(corpus), &text).unwrap();
+            let status = cluster.status("");
+            assert!(status.step("corpus")["reason"].as_str().unwrap().contains(explanation), "{text}{}", status.json);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_job_whose_files_are_hidden_for_a_while_neither_fails_nor_ends_the_next() {
+    let cluster = cluster("");
+    cluster.slurm("scontrol update PartitionName=urgent State=DOWN");
+    let submitted = cluster.submit("--until bpe bpe.resources.partition=urgent");
+    let corpus = submitted.step("corpus");
+    cluster.wait_until(|| cluster.slurm("squeue --noheader --states=COMPLETED --format=%i").trim() == corpus["job"]);
+
+    // Moving a file away stands in for NFS's cache of names that were missing.
+    let report = log_path(corpus).with_file_name("report.json");
+    fs::rename(&report, cluster.path("hidden-report")).unwrap();
+    assert_eq!(column(cluster.status("").steps(), "status"), ["running", "queued"]);
+    assert_eq!(histories(&cluster), ["submitted"]);
+    age_log(corpus);
+    assert_eq!(cluster.status("").step("corpus")["status"], "failed");
+    fs::rename(cluster.path("hidden-report"), &report).unwrap();
+
+    let record = cluster.path(&format!("artifacts/records/{}.json", corpus["key"].as_str().unwrap()));
+    fs::rename(&record, cluster.path("hidden-record")).unwrap();
+    cluster.slurm("scontrol update PartitionName=urgent State=UP");
+    cluster.wait_until(|| log(submitted.step("bpe")).contains("needs corpus"));
+    fs::rename(cluster.path("hidden-record"), &record).unwrap();
+    cluster.finish();
 }

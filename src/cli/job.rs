@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use clap::Args;
-use pipe_contract::{Digest, Error, Machine, Result};
+use pipe_contract::{Device, Digest, Error, Machine, Result};
 use pipe_model::Gpu;
 use pipe_ranks::{HAS_MPI, Launcher};
 use pipe_runner::cluster::{Inside, Ticket};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::crew::Crew;
 use super::hardware::Hardware;
+use super::job_devices;
 use super::options::{CATALOGUE, Places};
 use crate::{screen, signals};
 
@@ -49,7 +50,12 @@ fn work(job: &mut Inside, launcher: Option<Launcher>, stop: &Arc<AtomicBool>) ->
         serde_json::from_value(job.ticket.options.clone()).map_err(Error::failure)?;
     let Some(crew) = Crew::gather(&allotted(hardware, &job.ticket), launcher, "", stop)? else { return Ok(None) };
     let (pipeline, machine) = (job.pipeline(&CATALOGUE)?, Machine { mirror, tensorboard, ..crew.machine.clone() });
-    job.run(&pipeline, machine, stop, &screen::Steps::new(&pipeline)).map(Some)
+    // The submitter cannot tell what --gpu-program was built for.
+    if job.ticket.gpus > 0 && machine.device != Device::Cpu && !Gpu::is_supported() {
+        let step = &pipeline.steps[pipeline.position(&job.ticket.step)?];
+        job_devices::refuse_long_training(&pipeline, step)?;
+    }
+    job.run(&pipeline, machine, stop, &screen::Steps::new(&pipeline), &screen::Warnings).map(Some)
 }
 
 /// Not every cluster keeps a job to its own cores, so it keeps to their number.
@@ -61,7 +67,7 @@ fn allotted(mut hardware: Hardware, ticket: &Ticket) -> Hardware {
         "auto" if !Gpu::is_supported() => "auto".to_owned(),
         device if device == "cpu" || ticket.gpus == 0 => "cpu".to_owned(),
         _ if ticket.ranks > 1 => "cuda".to_owned(),
-        "auto" if ticket.gpus == 1 => "auto".to_owned(),
+        // The GPUs are named, so that one which cannot be opened fails the job and does not leave it on the CPU.
         _ => format!("cuda:{}", (0..ticket.gpus).map(|gpu| gpu.to_string()).collect::<Vec<_>>().join(",")),
     };
     hardware

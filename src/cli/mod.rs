@@ -10,6 +10,7 @@ mod hardware;
 mod init;
 mod inspect;
 mod job;
+mod job_devices;
 mod list;
 mod manual;
 mod options;

@@ -5,20 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use pipe_contract::{Device, Digest, Error, Machine, OnPath, Result, words};
-use pipe_model::Gpu;
 use pipe_runner::cluster::{Placed, Submitter};
 use pipe_runner::{Execution, Pipeline, Selection, State, Status, StepReport};
 use pipe_store::{Record, Store};
 use serde_json::{Value, json};
 
 use super::job::Options;
+use super::job_devices::{self, JobDevice};
 use super::options::Places;
 use super::run::{Run, step_json};
 use crate::screen;
 
 pub fn submit(run: &Run, places: &Places, stop: &AtomicBool) -> Result<()> {
     let (store, hardware) = (&places.store()?, &run.hardware);
-    let pipelines = run.pipelines(store)?;
+    let mut pipelines = run.pipelines(store)?;
     let absolute = |path: &PathBuf| std::path::absolute(path).reading(path);
     let [mirror, tensorboard, gpu_program] =
         [&places.mirror(), &run.tensorboard, &run.gpu_program].map(|path| path.as_ref().map(absolute).transpose());
@@ -33,7 +33,13 @@ pub fn submit(run: &Run, places: &Places, stop: &AtomicBool) -> Result<()> {
         stop,
         progress: &screen::Warnings,
     };
-    check_programs(&submitter, &pipelines, &hardware.place.devices()?)?;
+    if let Some(program) = &submitter.gpu_program {
+        std::fs::metadata(program).reading(program)?;
+    }
+    let devices = hardware.place.devices()?;
+    let job_device = JobDevice::choose(&devices, submitter.gpu_program.is_some())?;
+    job_devices::check_trainings(&submitter, &pipelines, &devices)?;
+    job_devices::release_unused_gpus(&mut pipelines, job_device);
     submitter.check(&pipelines)?;
     let machine = Machine { mirror: options.mirror, ..hardware.machine(Device::Cpu)? };
     let mut fetched = BTreeMap::new();
@@ -73,30 +79,6 @@ pub fn submit(run: &Run, places: &Places, stop: &AtomicBool) -> Result<()> {
             screen::message(format_args!("submitted {new}, beside {earlier} from before; `pipe status` shows them"))
         }
     })
-}
-
-/// What would otherwise show only after hours in the queue.
-fn check_programs(submitter: &Submitter, pipelines: &[Pipeline], devices: &[Device]) -> Result<()> {
-    if !matches!(devices, [Device::Auto | Device::Cpu | Device::Cuda(0)]) {
-        return Err(Error::usage("--device cannot choose a job's GPUs").remedy("set the step's `resources.gpus`"));
-    }
-    submitter.gpu_program.iter().try_for_each(|path| std::fs::metadata(path).reading(path).map(drop))?;
-    let mut warned = BTreeSet::new();
-    for step in pipelines.iter().flat_map(|pipeline| &pipeline.steps).filter(|step| step.stage.uses_ranks()) {
-        match step.gpus_and_ranks() {
-            (0, _) if devices == [Device::Cuda(0)] => {
-                return Err(Error::usage(format!("{} asks for no GPU", step.name)).remedy("set its `resources.gpus`"));
-            }
-            (1.., _) if submitter.gpu_program.is_some() => {}
-            (_, 2..) if !pipe_ranks::HAS_MPI => return Err(pipe_ranks::without_mpi().within(&step.name)),
-            (1.., _) if !Gpu::is_supported() && warned.insert(&step.name) => screen::warning(format_args!(
-                "{} asks for GPUs, but this pipe was built for the CPU only; name a CUDA build with --gpu-program",
-                step.name
-            )),
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 /// Runs what needs the network here, and returns its records by key.

@@ -1,20 +1,24 @@
 //! One job: what it was asked, what it reported, and what Slurm says of it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pipe_contract::{Digest, Result};
 use pipe_store::{Run, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::log::LogTail;
 use super::slurm::{self, Entry};
 
 pub const TICKET: &str = "ticket.json";
 pub const REPORT: &str = "report.json";
 pub const LOG: &str = "log.txt";
+
+/// How long an NFS client may go on saying that a file does not exist after another host has made it.
+pub const LOOKUP_CACHE_TIME: Duration = Duration::from_secs(60);
 
 /// The ids of the jobs that one waits for, by recipe.
 pub type After = BTreeMap<Digest, String>;
@@ -26,7 +30,7 @@ pub struct Ticket {
     pub(super) run: Run,
     /// Where the whole run ends.
     pub(super) until: Vec<String>,
-    pub(super) step: String,
+    pub step: String,
     pub(super) forced: bool,
     /// The command's flags that are not the runner's business.
     pub options: Value,
@@ -53,7 +57,7 @@ pub enum Report {
     Failed {
         reason: String,
     },
-    /// With the number of attempts in a row that saved nothing.
+    /// With the number of attempts in a row that saved nothing, or next to nothing.
     Stopped {
         fruitless: u32,
     },
@@ -101,47 +105,37 @@ impl Job {
         !self.has_reported_its_end() && self.entry.as_ref().is_some_and(|entry| !entry.has_ended())
     }
 
-    /// Last first.
-    fn last_lines(&self) -> Vec<String> {
-        let mut end = Vec::new();
-        if let Ok(mut file) = File::open(&self.log) {
-            // A shorter file is read from its start.
-            drop(file.seek(SeekFrom::End(-16_384)));
-            drop(file.read_to_end(&mut end));
-        }
-        String::from_utf8_lossy(&end).lines().rev().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect()
-    }
-
     /// The last thing that the step said.
     pub fn progress(&self) -> Option<String> {
-        let openings = [format!("{}  ", self.ticket.step), format!("stopped: {}: ", self.ticket.step)];
-        let own = |line: &String| Some(openings.iter().find_map(|start| line.strip_prefix(start))?.trim().to_owned());
-        self.last_lines().iter().filter_map(own).find(|line| line != "running")
+        LogTail::read(&self.log).progress(&self.ticket.step)
     }
 
-    /// Why it ended without a report. Without accounting, only the log remembers what Slurm did to it.
-    fn silent_end(&self) -> (JobState, String) {
-        let (lines, state) = (self.last_lines(), self.entry.as_ref().map_or("", |entry| &entry.state));
-        let attempt: Vec<_> = lines.iter().take_while(|line| !line.starts_with(super::inside::OPENING)).collect();
-        let logged = |words: &str| attempt.iter().any(|line| line.starts_with("slurmstepd") && line.contains(words));
-        let ends = [
-            ("OUT_OF_MEMORY", "oom", "it ran out of memory; raise resources.memory"),
-            ("TIMEOUT", "TIME LIMIT", "it reached its time limit before it could save; submit it again"),
-            ("NODE_FAIL", "NODE FAILURE", "its node failed; submit it again"),
-            ("PREEMPTED", "PREEMPTION", "it was preempted, and the cluster did not requeue it; submit it again"),
-        ];
-        let error = attempt.iter().rev().find_map(|line| line.strip_prefix("error: "));
-        match (ends.iter().find(|(end, words, _)| state == *end || logged(words)), error) {
-            (Some((.., why)), _) => (JobState::Failed, (*why).to_owned()),
-            (_, Some(error)) => (JobState::Failed, error.to_owned()),
-            _ if state == "CANCELLED" || logged("CANCELLED") || state.is_empty() && !self.has_begun() => {
-                (JobState::Cancelled, "by scancel or by Slurm".to_owned())
-            }
-            _ => {
-                let last = attempt.first().map(|line| format!("; its log ends with: {line}")).unwrap_or_default();
-                (JobState::Failed, format!("it ended without a report, as a killed job does{last}"))
-            }
+    /// Says whether it has just ended without a sign of failure, so that NFS may still be hiding its report.
+    fn report_may_be_hidden(&self) -> bool {
+        if self.has_reported_its_end() || self.is_live() || self.ticket.cancelled {
+            return false;
         }
+        let log = LogTail::read(&self.log);
+        let is_recent = |age| age < LOOKUP_CACHE_TIME;
+        match &self.entry {
+            // The log may be hidden too.
+            Some(entry) => entry.state == "COMPLETED" && log.age.is_none_or(is_recent),
+            None => log.age.is_some_and(is_recent) && log.failure("").is_none() && !log.is_cancelled(),
+        }
+    }
+
+    /// Explains why it ended without a report.
+    fn silent_end(&self) -> (JobState, String) {
+        let log = LogTail::read(&self.log);
+        let state = self.entry.as_ref().map_or("", |entry| &entry.state);
+        if let Some(failure) = log.failure(state) {
+            return (JobState::Failed, failure.to_owned());
+        }
+        if state == "CANCELLED" || log.is_cancelled() || state.is_empty() && !self.has_begun() {
+            return (JobState::Cancelled, "by scancel or by Slurm".to_owned());
+        }
+        let last = log.last_line().map(|line| format!("; its log ends with: {line}")).unwrap_or_default();
+        (JobState::Failed, format!("it ended without a report, as a killed job does{last}"))
     }
 }
 
@@ -165,7 +159,9 @@ impl Jobs {
             let Ticket { name, id, .. } = &job.ticket;
             let is_own = |entry: &&Entry| id.as_ref().map_or(!entry.has_ended(), |id| *id == entry.id);
             job.entry = entries.iter().filter(|entry| entry.name == *name).find(is_own).cloned();
-            // A job reports before it ends, so one that has just left the queue has a report by now.
+            // A job reports before it ends, so one that has just left the queue has a report by now. Opening its
+            // folder makes most NFS clients notice the change there, and forget that the report was missing.
+            drop(fs::read_dir(store.job_folder(*recipe)));
             job.report = store.job_file(*recipe, REPORT)?;
         }
         Ok(jobs)
@@ -175,6 +171,7 @@ impl Jobs {
     pub fn obstacle<'a>(&'a self, job: &'a Job) -> Option<&'a Job> {
         job.ticket.after.iter().find_map(|(recipe, id)| match self.0.get(recipe)? {
             Job { report: Some(Report::Done { .. }), .. } => None,
+            earlier if earlier.id() == Some(id) && earlier.report_may_be_hidden() => None,
             earlier if !earlier.is_live() || earlier.id() != Some(id) => self.obstacle(earlier).or(Some(earlier)),
             earlier => self.obstacle(earlier),
         })
@@ -194,6 +191,9 @@ impl Jobs {
             (Some(Report::Failed { reason }), ..) => (JobState::Failed, reason.clone()),
             _ if job.ticket.cancelled => (JobState::Cancelled, "by `pipe cancel`".to_owned()),
             (_, None, _) if job.ticket.id.is_none() => return (JobState::Unsubmitted, None),
+            _ if job.report_may_be_hidden() => {
+                (JobState::Running, "it has ended, and its report has yet to show on this host".to_owned())
+            }
             (_, _, Some(earlier)) if !job.has_begun() => {
                 (JobState::Cancelled, format!("it needs {}, which did not finish", earlier.ticket.step))
             }

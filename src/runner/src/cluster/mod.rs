@@ -5,6 +5,7 @@
 
 mod inside;
 mod job;
+mod log;
 mod placer;
 mod resources;
 mod slurm;

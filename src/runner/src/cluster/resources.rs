@@ -57,6 +57,14 @@ impl Resources {
         self.ranks_per_node().saturating_mul(self.nodes.unwrap_or(1))
     }
 
+    /// Asks for no GPUs, and keeps the number of ranks that followed from them.
+    pub fn release_gpus(&mut self) {
+        if self.nodes > Some(1) {
+            self.ranks = self.ranks.or(Some(self.ranks_per_node()));
+        }
+        self.gpus = None;
+    }
+
     /// For both `sbatch` and `srun`, since not every version hands it on.
     pub fn cpus_flag(&self) -> Option<String> {
         self.cpus.map(|cpus| format!("--cpus-per-task={}", cpus / self.ranks_per_node()))

@@ -56,6 +56,16 @@ impl Step {
     pub fn gpus_and_ranks(&self) -> (u32, u32) {
         (self.resources.gpus.unwrap_or(0), self.resources.ranks())
     }
+
+    /// Says whether its `resources` name a number of CPUs. Without one, each of its processes gets one core.
+    pub fn asks_for_cpus(&self) -> bool {
+        self.resources.cpus.is_some()
+    }
+
+    /// Makes its job ask for no GPUs, whatever its `resources` say.
+    pub fn release_gpus(&mut self) {
+        self.resources.release_gpus();
+    }
 }
 
 impl Submitter<'_> {
