@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use pipe_contract::Digest;
@@ -499,4 +501,37 @@ fn a_job_whose_files_are_hidden_for_a_while_neither_fails_nor_ends_the_next() {
     cluster.wait_until(|| log(submitted.step("bpe")).contains("needs corpus"));
     fs::rename(cluster.path("hidden-record"), &record).unwrap();
     cluster.finish();
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_command_in_the_shell_of_srun_is_no_rank_but_the_tasks_of_an_srun_within_it_are() {
+    let mut project = Project::new();
+    project.variables.insert("PIPE", env!("CARGO_BIN_EXE_pipe").into());
+    let cluster = Cluster::new(project, "");
+    let run = "\"$PIPE\" run tiny.toml --until corpus";
+    // util-linux's `script` gives srun the terminal that --pty needs.
+    let in_terminal = |command: &str, typed: &str| {
+        let mut terminal = cluster.program("timeout");
+        terminal.args(["100", "script", "--quiet", "--command", command, "/dev/null"]);
+        let mut child = terminal.stdin(Stdio::piped()).spawn().unwrap();
+        let mut keyboard = child.stdin.take().unwrap();
+        keyboard.write_all(typed.as_bytes()).unwrap();
+        Answer::new(command, child.wait_with_output().unwrap()).ok();
+    };
+    // Whether or not this build has MPI, a process that takes itself for a rank says so under --mpi=none.
+    let is_rank = |log: &str| cluster.read(log).contains("mpi");
+
+    let typed = format!(
+        "{run} 2>typed.log\nsaid=$({run} 2>captured.log)\nsrun --overlap --mpi=none -n 2 {run} 2>nested.log </dev/null\nexit 0\n"
+    );
+    in_terminal("srun -n 4 --mpi=none --pty bash --norc", &typed);
+    for log in ["typed.log", "captured.log"] {
+        assert!(cluster.read(log).contains("corpus  ") && !is_rank(log), "{}", cluster.read(log));
+    }
+    assert!(is_rank("nested.log"), "{}", cluster.read("nested.log"));
+
+    cluster.write("wrapper.sh", format!("{run} 2>wrapped-$SLURM_PROCID.log\nexit 0\n"));
+    in_terminal("srun -n 2 --mpi=none --pty bash wrapper.sh", "");
+    assert!(is_rank("wrapped-0.log"), "{}", cluster.read("wrapped-0.log"));
 }

@@ -1,11 +1,6 @@
 //! What `mpirun` or `srun` tells a process that it started.
 
-/// For each launcher, the variables of the number of ranks and of the process's own.
-const VARIABLES: [[&str; 2]; 3] = [
-    ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"],
-    ["PMI_SIZE", "PMI_RANK"],
-    ["SLURM_STEP_NUM_TASKS", "SLURM_PROCID"],
-];
+use std::{env, fs, process};
 
 pub struct Launcher {
     pub rank: usize,
@@ -13,10 +8,68 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// Unset if this process is alone.
+    /// Returns this process's place among the ranks, or `None` if it is alone.
     pub fn find() -> Option<Self> {
-        let number = |name: &str| std::env::var(name).ok()?.parse().ok();
-        let told = |[count, rank]: [&str; 2]| Some(Self { rank: number(rank)?, count: number(count)? });
-        VARIABLES.into_iter().find_map(told).filter(|launcher| launcher.count > 1)
+        let launcher =
+            Self::from_variables("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK").or_else(Self::without_open_mpi);
+        launcher.filter(|launcher| launcher.count > 1)
+    }
+
+    /// Both `srun` and MPICH's `mpiexec` set the PMI variables, but only the latter sets `MPI_LOCALNRANKS`.
+    fn without_open_mpi() -> Option<Self> {
+        if env::var_os("MPI_LOCALNRANKS").is_none() && is_typed_in_srun_shell() {
+            return None;
+        }
+        Self::from_variables("PMI_SIZE", "PMI_RANK")
+            .or_else(|| Self::from_variables("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"))
+    }
+
+    fn from_variables(count: &str, rank: &str) -> Option<Self> {
+        Some(Self { rank: number(rank)?, count: number(count)? })
+    }
+}
+
+fn number(variable: &str) -> Option<usize> {
+    env::var(variable).ok()?.parse().ok()
+}
+
+/// Says whether this is a command of the shell from `srun -n 4 --pty bash`. It inherits the variables of task 0 of 4,
+/// but the other tasks do not run it.
+///
+/// `SLURM_PTY_PORT` alone cannot tell, because the real ranks of an `srun` within that shell inherit it too. Their
+/// tasks have no terminal.
+fn is_typed_in_srun_shell() -> bool {
+    if env::var_os("SLURM_PTY_PORT").is_none() {
+        return false;
+    }
+    let Some(own) = Process::read(process::id() as usize) else { return true };
+    // A container may hide the task's process.
+    let Some(task) = number("SLURM_TASK_PID").and_then(Process::read) else { return own.has_terminal };
+    // A script, which every task runs, is named in the task's arguments and keeps its commands in its process group.
+    let is_interactive = !task.has_operands || task.group != own.group;
+    task.has_terminal && is_interactive
+}
+
+/// What `/proc` says of a process.
+struct Process {
+    group: String,
+    has_terminal: bool,
+    /// Whether its command line has an argument that is not an option.
+    has_operands: bool,
+}
+
+impl Process {
+    fn read(id: usize) -> Option<Self> {
+        let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+        // After the program's name come the state, the parent, the process group, the session and the terminal.
+        let (_, after_name) = stat.rsplit_once(')')?;
+        let fields: Vec<_> = after_name.split_whitespace().collect();
+        let command_line = fs::read(format!("/proc/{id}/cmdline")).ok()?;
+        let mut arguments = command_line.split(|byte| *byte == 0).skip(1);
+        Some(Self {
+            group: (*fields.get(2)?).to_owned(),
+            has_terminal: *fields.get(4)? != "0",
+            has_operands: arguments.any(|argument| !argument.is_empty() && !argument.starts_with(b"-")),
+        })
     }
 }
