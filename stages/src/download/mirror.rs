@@ -51,14 +51,18 @@ impl Mirror {
         })
     }
 
-    fn search(&self, remote: &Remote, digest_of: impl Fn(&Path) -> Result<Digest>) -> Result<Lookup> {
+    /// Returns the files that have the name of one of `remote`'s URLs, whatever they hold.
+    pub fn candidates(&self, remote: &Remote) -> impl Iterator<Item = &Path> {
         let urls = remote.urls();
-        let mut remark = self.is_set.then(|| format!("the mirror has no {}", http::file_name(&remote.url)));
-        for path in &self.files {
+        self.files.iter().map(PathBuf::as_path).filter(move |path| {
             let name = path.file_name().unwrap_or_default();
-            if !urls.iter().any(|url| name == http::file_name(url)) {
-                continue;
-            }
+            urls.iter().any(|url| name == http::file_name(url))
+        })
+    }
+
+    fn search(&self, remote: &Remote, digest_of: impl Fn(&Path) -> Result<Digest>) -> Result<Lookup> {
+        let mut remark = self.is_set.then(|| format!("the mirror has no {}", http::file_name(&remote.url)));
+        for path in self.candidates(remote) {
             let found = digest_of(path)?;
             let Some(pinned) = remote.sha256.filter(|pinned| *pinned != found) else {
                 return Ok(Lookup::Found(found));

@@ -1,5 +1,6 @@
 //! `download`: files by URL, pinned by checksum.
 
+mod estimate;
 mod http;
 mod mirror;
 mod missing;
@@ -12,7 +13,7 @@ use std::fs;
 use std::time::Duration;
 
 use pipe_contract::{
-    Digest, Error, Input, Job, OnPath, Outcome, Output, Result, SettingError, Settings, ShelfKey, Stage, StageKind,
+    Digest, Error, Estimate, EstimateRequest, Input, Job, OnPath, Outcome, Output, Result, SettingError, Settings, ShelfKey, Stage, StageKind,
     schema, words,
 };
 use schemars::JsonSchema;
@@ -112,6 +113,10 @@ impl Stage for Download {
     /// All downloads share a shelf, so that no file is fetched twice.
     fn shelf_key(&self) -> Option<ShelfKey> {
         Some(ShelfKey { settings: json!({}), inputs: &[] })
+    }
+
+    fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
+        estimate::estimate(self, request)
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
