@@ -215,7 +215,7 @@ fn paths_and_settings_reach_the_job_unchanged() {
 #[test]
 #[ignore = "needs Slurm"]
 fn resources_reach_slurm_and_no_key_and_gc_leaves_what_a_waiting_job_will_read() {
-    let project = Project::with_card();
+    let project = Project::with_gpu();
     let resources = "gpus = 2, cpus = 3, memory = '1G', time = '2:00:00', partition = 'urgent', account = 'a $b'";
     project.edit("tiny.toml", "[train]", &format!("[train]\nresources = {{ {resources} }}"));
     let (mut project, options) = (project, "--until train train.updates=2 batch.tokens=100");
@@ -407,7 +407,7 @@ fn the_papers_pipelines_ask_for_a_gpu_unless_they_cannot_use_one() {
 #[test]
 #[ignore = "needs Slurm"]
 fn a_job_that_cannot_open_its_gpu_fails() {
-    let mut project = Project::with_card();
+    let mut project = Project::with_gpu();
     project.variables.insert("SIMULATED_CARDS", "0".into());
     let cluster = Cluster::new(project, "");
     cluster.run("--until batch");

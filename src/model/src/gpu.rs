@@ -41,11 +41,14 @@ pub fn mention_unused_gpu(progress: &dyn Progress) {
     });
 }
 
+/// The outcome of checking the kernels: what is wrong with them, if anything, or why they could not be checked.
+type KernelCheck = Result<Option<String>>;
+
 /// Returns whether our kernels pass the short check, and warns of those that fail it.
 ///
 /// The check runs once in a process for each GPU and precision.
 pub fn kernels_work((ordinal, gpu): &(usize, Gpu), precision: Precision, progress: &dyn Progress) -> Result<bool> {
-    static PROBLEMS: Mutex<BTreeMap<(usize, u8), Result<Option<String>>>> = Mutex::new(BTreeMap::new());
+    static PROBLEMS: Mutex<BTreeMap<(usize, u8), KernelCheck>> = Mutex::new(BTreeMap::new());
     let mut problems = PROBLEMS.lock().unwrap_or_else(PoisonError::into_inner);
     let key = (*ordinal, precision as u8);
     let problem = problems.get(&key).cloned().unwrap_or_else(|| kernel_problem(gpu, precision));

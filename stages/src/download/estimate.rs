@@ -37,7 +37,8 @@ pub fn estimate(download: &Download, request: &EstimateRequest) -> Result<Estima
     let seconds = bytes / DISK_BYTES_PER_SECOND + network_bytes as f64 / NETWORK_BYTES_PER_SECOND as f64;
     estimate.cost = Cost { download_bytes: Some(network_bytes), ..host_cost(seconds, bytes, 0.0) };
     if network_bytes > 0 {
-        estimate.basis = Some(format!("the network is assumed to bring {} a second", words::size(NETWORK_BYTES_PER_SECOND)));
+        estimate.basis =
+            Some(format!("the network is assumed to bring {} a second", words::size(NETWORK_BYTES_PER_SECOND)));
     }
     Ok(estimate)
 }

@@ -13,8 +13,8 @@ use std::fs;
 use std::time::Duration;
 
 use pipe_contract::{
-    Digest, Error, Estimate, EstimateRequest, Input, Job, OnPath, Outcome, Output, Result, SettingError, Settings, ShelfKey, Stage, StageKind,
-    schema, words,
+    Digest, Error, Estimate, EstimateRequest, Input, Job, OnPath, Outcome, Output, Result, SettingError, Settings,
+    ShelfKey, Stage, StageKind, schema, words,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
