@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
-use pipe_contract::Digest;
+use pipe_hash::Digest;
 use serde_json::{Value, json};
 
 use crate::harness::*;

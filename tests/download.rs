@@ -3,7 +3,7 @@ use std::net::TcpListener;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use pipe_contract::Digest;
+use pipe_hash::Digest;
 
 use crate::harness::*;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pipe_contract::{Digest, Random};
+use pipe_hash::{Digest, Random};
 
 use crate::harness::*;
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use pipe_contract::Random;
+use pipe_hash::Random;
 use serde_json::json;
 
 use crate::harness::*;

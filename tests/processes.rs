@@ -3,7 +3,7 @@
 use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};
 
-use pipe_contract::{Digest, Random};
+use pipe_hash::{Digest, Random};
 
 use crate::harness::*;
 

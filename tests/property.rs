@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pipe_contract::Random;
+use pipe_hash::Random;
 
 use crate::harness::*;
 

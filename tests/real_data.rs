@@ -4,7 +4,7 @@ use std::fs;
 
 use std::collections::BTreeSet;
 
-use pipe_contract::Digest;
+use pipe_hash::Digest;
 use serde_json::Value;
 
 use crate::harness::*;

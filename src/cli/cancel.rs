@@ -1,5 +1,5 @@
 use clap::Args;
-use pipe_contract::{Result, words};
+use pipe_messages::{Result, words};
 use pipe_runner::cluster::Submissions;
 use serde_json::json;
 

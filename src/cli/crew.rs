@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread::{self, JoinHandle};
 
-use pipe_contract::{Device, Digest, Error, Machine, Ranks, Result, Team};
+use pipe_hash::Digest;
+use pipe_machine::{Device, Machine, Ranks, Team};
+use pipe_messages::{Error, Result};
 use pipe_model::Gpu;
 use pipe_ranks::{HAS_MPI, Joined, Launcher};
 
@@ -45,7 +47,7 @@ impl Crew {
         let mut crew = Self { machine: hardware.machine(devices[0])?, threads: Vec::new(), _joined: None };
         devices[1..].iter().try_for_each(|device| hardware.require(*device))?;
         if devices.len() > 1 {
-            let all = pipe_ranks::in_process(devices.len(), pipe_contract::all_reduce_timeout()?, screen::error);
+            let all = pipe_ranks::in_process(devices.len(), pipe_machine::all_reduce_timeout()?, screen::error);
             for (ranks, &device) in all.iter().cloned().zip(devices).skip(1) {
                 let machine = Machine { device, ..crew.machine.clone() };
                 crew.threads.push(thread::spawn(move || pipe_model::follow(&ranks, &machine, &screen::Warnings)));

@@ -1,7 +1,8 @@
 //! `pipe doctor`
 
 use clap::Args;
-use pipe_contract::{Device, Error, ErrorKind, Result, words};
+use pipe_machine::Device;
+use pipe_messages::{Error, ErrorKind, Result, words};
 use pipe_model::{CpuPath, Extent, Gpu, HostMemory, Precision, Properties, Runtime, UpdateCheck, Verdict, unused_gpu};
 use serde_json::{Value, json};
 

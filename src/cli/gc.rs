@@ -1,7 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
-use pipe_contract::{Digest, Error, Result, words};
+use pipe_hash::Digest;
+use pipe_messages::{Error, Result, words};
 use pipe_runner::cluster::Submissions;
 use pipe_store::{Run, Store, Sweep};
 use serde_json::{Value, json};

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use pipe_contract::{Device, Engine, Error, Machine, Result};
+use pipe_machine::{Device, Engine, Machine};
+use pipe_messages::{Error, Result};
 use pipe_model::{CpuPath, Gpu, Precision, Runtime, Translator};
 use pipe_runner::Planned;
 use serde::{Deserialize, Serialize};

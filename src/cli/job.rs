@@ -3,7 +3,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use clap::Args;
-use pipe_contract::{Device, Digest, Error, Machine, Result};
+use pipe_hash::Digest;
+use pipe_machine::{Device, Machine};
+use pipe_messages::{Error, Result};
 use pipe_model::Gpu;
 use pipe_ranks::{HAS_MPI, Launcher};
 use pipe_runner::cluster::{Inside, Ticket};

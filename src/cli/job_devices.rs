@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use pipe_contract::{Device, Error, Result};
+use pipe_machine::Device;
+use pipe_messages::{Error, Result};
 use pipe_model::Gpu;
 use pipe_runner::cluster::Submitter;
 use pipe_runner::{Pipeline, Step};

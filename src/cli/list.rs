@@ -1,5 +1,5 @@
 use clap::Args;
-use pipe_contract::Result;
+use pipe_messages::Result;
 use serde_json::{Value, json};
 
 use super::options::CATALOGUE;

@@ -30,7 +30,7 @@ mod translate;
 mod verify;
 
 use clap::{Parser, Subcommand};
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use options::Places;
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_runner::{Catalogue, Family, Pipeline, Selection};
 use pipe_store::Store;
 use pipe_text::{Evalb, Metric, Scorer, Tokenize};

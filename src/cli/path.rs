@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 use pipe_runner::{Pipeline, Planner, Reason, Selection, State};
 use pipe_store::{Presence, Record, Store};
 
@@ -30,7 +30,7 @@ impl Path {
         let output = outputs.iter().find(|output| output.name == wanted).ok_or_else(|| {
             let names = outputs.iter().map(|output| &output.name);
             Error::usage(format!("{step} has no output `{wanted}`"))
-                .remedy(pipe_contract::words::suggest(wanted, names))
+                .remedy(pipe_messages::words::suggest(wanted, names))
         })?;
         match locate(&pipeline, &store, step)?.0.join(&output.path) {
             path if path.exists() => screen::data(path.components().as_path().display()),

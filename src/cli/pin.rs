@@ -1,5 +1,5 @@
 use clap::Args;
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use pipe_runner::{Pipeline, Planner, Selection, State};
 use pipe_store::{Run, Store};
 use serde_json::Value;

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use pipe_contract::{Assumptions, Cost, Digest, Machine, Result};
+use pipe_contract::Cost;
+use pipe_hash::Digest;
+use pipe_machine::{Assumptions, Machine};
+use pipe_messages::Result;
 use pipe_model::GpuModel;
 use pipe_runner::{Budget, Pipeline, Planned, Planner, Reason, Selection, State};
 use pipe_store::Store;
@@ -71,7 +74,7 @@ impl Plan {
     fn machine(&self) -> Result<Machine> {
         if let Some(name) = &self.assume_gpu {
             GpuModel::named(name).map_err(|error| error.within("--assume-gpu"))?;
-            return self.hardware.machine(pipe_contract::Device::Cpu);
+            return self.hardware.machine(pipe_machine::Device::Cpu);
         }
         let devices = self.hardware.place.devices()?;
         for device in &devices[1..] {

@@ -1,6 +1,7 @@
 //! What `run` checks and shows before it starts: that the GPU opens, and what a long job will cost.
 
-use pipe_contract::{Assumptions, Machine, Result};
+use pipe_machine::{Assumptions, Machine};
+use pipe_messages::Result;
 use pipe_runner::{Budget, Pipeline, Planned, Planner, Selection};
 use pipe_store::Store;
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::hardware::Model;
 use crate::screen;

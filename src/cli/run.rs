@@ -2,7 +2,8 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use clap::{Args, ValueEnum};
-use pipe_contract::{Error, ErrorKind, Machine, Result, words};
+use pipe_machine::Machine;
+use pipe_messages::{Error, ErrorKind, Result, words};
 use pipe_ranks::Launcher;
 use pipe_runner::{Execution, Pipeline, RunReport, Status, StepReport};
 use pipe_store::{Presence, Store};

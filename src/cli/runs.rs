@@ -1,7 +1,7 @@
 use std::cell::LazyCell;
 
 use clap::Args;
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_runner::cluster::Submissions;
 use pipe_runner::is_pipeline_file;
 use pipe_store::Run;

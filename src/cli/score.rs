@@ -2,8 +2,8 @@ use std::io;
 use std::path::PathBuf;
 
 use clap::Args;
-use pipe_contract::Result;
 use pipe_formats::Lines;
+use pipe_messages::Result;
 use pipe_text::{Metric, Scorer};
 use serde_json::json;
 

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Metrics, Result};
+use pipe_contract::Metrics;
+use pipe_messages::Result;
 use pipe_runner::{Pipeline, Planned, Planner, Reason, Selection, State, Step};
 use pipe_stages::insight;
 use pipe_store::{Presence, Record, Store};

@@ -1,5 +1,5 @@
 use clap::Args;
-use pipe_contract::{Result, words};
+use pipe_messages::{Result, words};
 use pipe_runner::cluster::{JobState, StepStatus, Submission, Submissions};
 use pipe_store::{Presence, Run, Store};
 use serde_json::{Value, json};

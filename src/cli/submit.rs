@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
-use pipe_contract::{Device, Digest, Error, Machine, OnPath, Result, words};
+use pipe_hash::Digest;
+use pipe_machine::{Device, Machine};
+use pipe_messages::{Error, OnPath, Result, words};
 use pipe_runner::cluster::{Placed, Submitter};
 use pipe_runner::{Execution, Pipeline, Selection, State, Status, StepReport};
 use pipe_store::{Record, Store};

@@ -3,8 +3,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use clap::Args;
-use pipe_contract::{Error, Result};
 use pipe_formats::{Line, Lines};
+use pipe_messages::{Error, Result};
 use pipe_model::{LengthPenalty, Search, Stop, Translation};
 
 use super::hardware::Model;

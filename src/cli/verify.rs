@@ -1,5 +1,5 @@
 use clap::Args;
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use pipe_store::Verification;
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! A budget as a table, with what it rests on and what to beware of.
 
 use console::{Alignment, measure_text_width, pad_str};
-use pipe_contract::{Cost, words};
+use pipe_contract::Cost;
+use pipe_messages::words;
 use pipe_model::HostMemory;
 use pipe_runner::{Budget, BudgetItem};
 

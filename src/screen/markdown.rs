@@ -1,4 +1,4 @@
-use pipe_contract::words;
+use pipe_messages::words;
 
 pub fn markdown_text(text: &str) -> String {
     let escaped = |mark: char| "\\`*_[]<>|&~$#!".contains(mark).then_some('\\').into_iter().chain([mark]);

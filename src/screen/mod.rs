@@ -9,7 +9,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use console::style;
-use pipe_contract::{Error, Progress, Result, words};
+use pipe_messages::{Error, Progress, Result, words};
 
 pub use budget::{budget_table, budget_warnings};
 pub use markdown::{markdown_table, markdown_text};
@@ -64,7 +64,7 @@ impl Progress for Warnings {
 
 pub fn error(error: &Error) {
     let label = match error.kind {
-        pipe_contract::ErrorKind::Interrupted => style("stopped").yellow(),
+        pipe_messages::ErrorKind::Interrupted => style("stopped").yellow(),
         _ => style("error").red(),
     };
     let parts: Vec<_> = error.message.split(LIST_ITEM).map(words::printable).collect();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use pipe_contract::{Progress, words};
+use pipe_messages::{Progress, words};
 use pipe_runner::{Observer, Pipeline, Planned, Reason, Status, StepReport};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);

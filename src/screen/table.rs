@@ -1,5 +1,5 @@
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
-use pipe_contract::words;
+use pipe_messages::words;
 use serde_json::Value;
 
 /// Aligned columns for a person. A cell wider than `widest` is cut.

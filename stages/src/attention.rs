@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use pipe_contract::*;
+use pipe_contract::{Input, Job, Outcome, Output, Settings, Stage, StageKind, schema};
+use pipe_hash::keyed;
+use pipe_messages::{Error, Result, SettingError, words};
 use pipe_model::{Precision, Runtime, Translator};
 use pipe_tables::{Cell, TableWriter, schemas};
 use schemars::JsonSchema;

@@ -2,7 +2,11 @@
 
 use std::fs;
 
-use pipe_contract::*;
+use pipe_contract::{
+    Capacity, Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, Stage, StageKind, schema,
+};
+use pipe_hash::keyed;
+use pipe_messages::{OnPath, Result, SettingError, words};
 use pipe_model::ModelFolder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,8 @@
 //! `batch`: pairs as ids, in length buckets. It copies no file names or lines, so a renamed corpus stops here.
 
-use pipe_contract::*;
+use pipe_contract::{Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, Stage, StageKind, schema};
+use pipe_hash::{Digest, keyed};
+use pipe_messages::{Error, OnPath, Result, SettingError, words};
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 use pipe_text::Subwords;
 use schemars::JsonSchema;

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use pipe_contract::{Digest, Error, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{Error, OnPath, Result};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]

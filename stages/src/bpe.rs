@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use pipe_contract::*;
+use pipe_contract::{Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, Stage, StageKind, schema};
+use pipe_hash::keyed;
+use pipe_messages::{Error, Result, SettingError, words};
 use pipe_tables::TableReader;
 use pipe_text::{Algorithm, Boundary, Scheme, Subwords, TreeSymbols, WordCounts};
 use schemars::JsonSchema;

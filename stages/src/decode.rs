@@ -5,7 +5,11 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::Instant;
 
-use pipe_contract::*;
+use pipe_contract::{
+    Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, Settings, Shelf, Stage, StageKind, schema,
+};
+use pipe_hash::keyed;
+use pipe_messages::{Error, OnPath, Result, SettingError, words};
 use pipe_model::{Decoding, Precision, Processor, Runtime, Search, Translation, Translator};
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 use schemars::JsonSchema;

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use pipe_contract::{Error, Random, Result, words};
+use pipe_hash::Random;
+use pipe_messages::{Error, Result, words};
 use pipe_tables::TableReader;
 
 use crate::batching::Batching;
@@ -147,7 +148,7 @@ impl Epochs {
 
 #[cfg(test)]
 mod tests {
-    use pipe_contract::Digest;
+    use pipe_hash::Digest;
 
     use super::*;
 

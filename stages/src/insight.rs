@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_model::ModelFolder;
 use pipe_tables::TableReader;
 use pipe_text::Subwords;

@@ -17,7 +17,8 @@ mod score;
 mod train;
 mod translated;
 
-use pipe_contract::{Error, Output, Result, SettingError, StageKind};
+use pipe_contract::{Output, StageKind};
+use pipe_messages::{Error, Result, SettingError};
 
 pub use decode::first_translations;
 pub use score::scoring_of;

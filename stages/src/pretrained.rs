@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use pipe_contract::*;
+use pipe_contract::{
+    Estimate, EstimateRequest, Input, Job, LocalFile, Outcome, Output, Settings, Stage, StageKind, schema,
+};
+use pipe_messages::{OnPath, Result, SettingError, words};
 use pipe_model::ModelFolder;
 use schemars::JsonSchema;
 use serde::Deserialize;

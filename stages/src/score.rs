@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use pipe_contract::*;
+use pipe_contract::{
+    Estimate, EstimateRequest, Input, Job, Metrics, Outcome, Output, Settings, Stage, StageKind, schema,
+};
 use pipe_formats::Language;
+use pipe_hash::keyed;
+use pipe_messages::{Error, Progress, Result, SettingError, Silent, words};
 use pipe_tables::schemas::{self, Kind};
 use pipe_tables::{Cell, TableWriter};
 use pipe_text::{Metric, Scorer, Tokenize};

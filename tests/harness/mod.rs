@@ -16,7 +16,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use pipe_contract::Digest;
+use pipe_hash::Digest;
 use pipe_text::grammar::{self, Split};
 use serde_json::Value;
 

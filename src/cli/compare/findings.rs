@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use pipe_text::{Metric, Resampled};
 use serde::Serialize;
 use serde_json::Value;

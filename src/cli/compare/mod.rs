@@ -7,7 +7,7 @@ mod systems;
 use std::path::PathBuf;
 
 use clap::Args;
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::options::{Places, Scoring, seed};
 use crate::screen;

@@ -1,5 +1,5 @@
 use clap::ValueEnum;
-use pipe_contract::words;
+use pipe_messages::words;
 use serde_json::Value;
 
 use super::findings::{Change, Compared, Estimate, Findings};

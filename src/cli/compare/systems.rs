@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 use pipe_runner::{Family, Pipeline, is_pipeline_file};
 use pipe_stages::Translated;
 use pipe_store::Store;

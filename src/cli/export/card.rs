@@ -1,6 +1,6 @@
 //! A model's card: its scores, its data, and the settings and key of each step that made it.
 
-use pipe_contract::words;
+use pipe_messages::words;
 use pipe_model::Config;
 use pipe_runner::Pipeline;
 use pipe_store::Record;

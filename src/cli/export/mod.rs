@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use pipe_contract::{Error, OnPath, Result, words};
+use pipe_messages::{Error, OnPath, Result, words};
 use pipe_model::ModelFolder;
 use pipe_runner::Pipeline;
 

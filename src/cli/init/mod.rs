@@ -7,8 +7,8 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use clap::Args;
-use pipe_contract::{Error, OnPath, Result, words};
 use pipe_formats::{Column, Hints, Language, TextFormat};
+use pipe_messages::{Error, OnPath, Result, words};
 
 use super::options::one_of;
 use crate::{screen, signals};

@@ -4,7 +4,7 @@
 
 use std::fmt::{self, Display};
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 
 use super::survey::Survey;
 

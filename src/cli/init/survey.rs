@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pipe_contract::{Error, OnPath, Progress, Result, words};
 use pipe_formats::{Hints, Language, Part, Request, Row, Source};
+use pipe_messages::{Error, OnPath, Progress, Result, words};
 
 use crate::screen;
 

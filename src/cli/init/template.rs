@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
-use pipe_contract::words;
 use pipe_formats::Hints;
+use pipe_messages::words;
 use toml::Value;
 
 use super::recipe::{Recipe, Shape};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use pipe_query::Rows;
 use pipe_runner::{Pipeline, Step};
 use pipe_stages::insight::{self, ORIGIN_COLUMNS};

@@ -6,7 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use pipe_contract::{Error, OnPath, Outcome, Result, words};
+use pipe_contract::Outcome;
+use pipe_messages::{Error, OnPath, Result, words};
 use pipe_query::Rows;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! What a `bpe` or `batch` step's files do not show by themselves.
 
-use pipe_contract::{Result, words};
+use pipe_messages::{Result, words};
 use pipe_stages::insight;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@ mod reference;
 
 use clap::{Args, CommandFactory, ValueEnum};
 use clap_complete::Shell;
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::options::CATALOGUE;
 use crate::screen;

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use pipe_contract::{Error, Machine, Result};
+use pipe_machine::Machine;
+use pipe_messages::{Error, Result};
 use pipe_model::{AttentionMap, Precision, Runtime, Translator};
 use pipe_stages::Translated;
 use serde_json::{Value, json};

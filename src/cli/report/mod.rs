@@ -8,7 +8,7 @@ mod quality;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use pipe_contract::{OnPath, Result};
+use pipe_messages::{OnPath, Result};
 use pipe_runner::{Family, Pipeline};
 use pipe_stages::{Translated, insight};
 use pipe_store::Store;

@@ -1,6 +1,6 @@
 //! Where a model does well and badly: its score by the source's length, and its best and worst sentences.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_stages::Translated;
 use pipe_text::{Metric, Scorer};
 use serde_json::{Value, json};

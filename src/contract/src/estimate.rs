@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use crate::Machine;
+use pipe_machine::Assumptions;
+use pipe_messages::Result;
 
 /// What a step will take. A figure that cannot be known is unset.
 #[derive(Clone, Default)]
@@ -41,18 +42,6 @@ impl Estimate {
     }
 }
 
-/// The hardware that an estimate is for.
-#[derive(Clone, Copy)]
-pub struct Assumptions<'a> {
-    pub machine: &'a Machine,
-    /// How many ranks share a training.
-    pub ranks: usize,
-    /// Names a kind of GPU to estimate for, in place of this machine's device.
-    pub gpu: Option<&'a str>,
-    /// Whether a step may spend a second or two on timing the machine. If not, it assumes a slow one.
-    pub may_time: bool,
-}
-
 /// What is known of one input.
 pub enum KnownInput {
     /// It is in the store, at this path.
@@ -74,7 +63,7 @@ pub struct EstimateRequest<'a> {
 
 impl EstimateRequest<'_> {
     /// Returns the description of an input. `measure` makes it from the files, if the input is stored.
-    pub fn input<T: Any + Clone>(&self, name: &str, measure: impl FnOnce(&Path) -> crate::Result<T>) -> Option<T> {
+    pub fn input<T: Any + Clone>(&self, name: &str, measure: impl FnOnce(&Path) -> Result<T>) -> Option<T> {
         match self.inputs.get(name)? {
             // A damaged input is for the run to report.
             KnownInput::Stored(path) => measure(path).ok(),

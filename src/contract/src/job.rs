@@ -1,62 +1,17 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Error, OnPath, Result, Shelf, Team, words};
+use pipe_machine::Machine;
+use pipe_messages::{Error, OnPath, Progress, Result, words};
+
+use crate::Shelf;
 
 pub type Metrics = Map<String, Value>;
-
-/// Where work runs. None of it enters a key.
-#[derive(Clone)]
-pub struct Machine {
-    pub threads: usize,
-    pub device: Device,
-    pub engine: Engine,
-    pub mirror: Option<PathBuf>,
-    pub offline: bool,
-    /// Where a training also writes its curves.
-    pub tensorboard: Option<PathBuf>,
-    /// Set if other ranks take part in each training.
-    pub team: Option<Arc<Team>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Device {
-    /// The first GPU if there is one, and else the CPU.
-    Auto,
-    Cpu,
-    Cuda(usize),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Engine {
-    Fused,
-    Portable,
-}
-
-/// How a running step speaks to the user.
-pub trait Progress: Sync {
-    /// Starts a bar at `done`. A `unit` of "bytes" is shown as a size.
-    fn begin(&self, done: u64, total: Option<u64>, unit: &str);
-    fn advance(&self, done: u64, detail: &str);
-    fn note(&self, message: &str);
-    fn warn(&self, message: &str);
-}
-
-/// For work whose notes will be heard another time.
-pub struct Silent;
-
-impl Progress for Silent {
-    fn begin(&self, _: u64, _: Option<u64>, _: &str) {}
-    fn advance(&self, _: u64, _: &str) {}
-    fn note(&self, _: &str) {}
-    fn warn(&self, _: &str) {}
-}
 
 /// All that a step may touch while it runs.
 pub struct Job<'a> {

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{OnPath, Result};
+use pipe_messages::{OnPath, Result};
 
 /// Saved work that outlives a process: checkpoints, finished downloads, translated parts.
 ///

@@ -1,6 +1,7 @@
+use pipe_messages::{Result, SettingError};
 use serde_json::Value;
 
-use crate::{Estimate, EstimateRequest, Job, Outcome, Result, SettingError, Settings, Shelf};
+use crate::{Estimate, EstimateRequest, Job, Outcome, Settings, Shelf};
 
 /// A kind of work, as the runner finds it by name.
 pub struct StageKind {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use encoding_rs::UTF_8;
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 
 use crate::bytes::{Damage, Text, TextOrigin};
 use crate::row::Take;

@@ -1,6 +1,6 @@
 //! Tells a file's format by its content.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use crate::bytes::Damage;
 use crate::table::delimited::{self, Evidence};

@@ -1,6 +1,6 @@
 //! What no real corpus comes near. Input past a limit is refused before it can fill the memory or the disk.
 
-use pipe_contract::Error;
+use pipe_messages::Error;
 
 pub const LINE_BYTES: u64 = 64 << 20;
 /// Of a table's row, a JSON record or an XML unit, which take many times their size once parsed.

@@ -1,6 +1,6 @@
 use std::io::{BufRead, Read};
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use crate::bytes::read_error;
 use crate::limits::LINE_BYTES;

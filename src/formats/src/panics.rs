@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 thread_local!(static EXPECTED: Cell<bool> = const { Cell::new(false) });
 

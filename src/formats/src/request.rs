@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use encoding_rs::Encoding;
-use pipe_contract::{Error, Progress, Result, SettingError};
+use pipe_messages::{Error, Progress, Result, SettingError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 /// One record of a file.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,6 @@
 //! WMT's SGML. It is not XML: `&` stands bare, and the official tools keep entities as they are written.
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use crate::Line;
 

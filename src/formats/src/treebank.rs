@@ -1,6 +1,6 @@
 //! Cuts a Penn-style treebank into its trees, which may each have one line or many. What is in them is not read here.
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use crate::bytes::Damage;
 use crate::row::Take;

@@ -1,6 +1,6 @@
 //! The attention weights of one pair, to look at. The back ends never store them, so they are worked out here.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::{Backend, Heads};
 
 use crate::batch::Piece;

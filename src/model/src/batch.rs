@@ -2,7 +2,7 @@ use std::mem::replace;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::Sentences;
 
 use crate::Config;

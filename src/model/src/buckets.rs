@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::Collective;
 
 use crate::layout::Layout;

@@ -1,7 +1,8 @@
 use std::fs;
 use std::path::Path;
 
-use pipe_contract::{Error, OnPath, Random, Result, SettingError};
+use pipe_hash::Random;
+use pipe_messages::{Error, OnPath, Result, SettingError};
 use pipe_ops::Heads;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -148,7 +149,7 @@ impl Config {
     }
 
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
-        let mut fields = pipe_contract::keyed(self);
+        let mut fields = pipe_hash::keyed(self);
         fields["format_version"] = Self::FORMAT_VERSION.into();
         fields.sort_all_objects();
         fs::write(path, format!("{fields:#}\n")).writing(path)

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use pipe_contract::{Error, OnPath, Result};
+use pipe_messages::{Error, OnPath, Result};
 use pipe_ops::{Linear, Norm, Slot, sinusoids};
 use pipe_text::Subwords;
 use serde_json::json;

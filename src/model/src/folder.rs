@@ -1,7 +1,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Digest, Error, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{Error, OnPath, Result};
 use pipe_text::Subwords;
 
 use crate::Config;

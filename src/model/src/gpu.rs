@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, Once, PoisonError};
 
-use pipe_contract::{Device, Error, ErrorKind, Progress, Result};
+use pipe_machine::Device;
+use pipe_messages::{Error, ErrorKind, Progress, Result};
 use pipe_ops::{Cuda, Extent, Gpu, Precision, check};
 
 use crate::Config;

@@ -1,6 +1,6 @@
 //! The decoder, one token at a time, with cached keys and values.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::{Backend, Candidate, Choice, DecoderOutput, Dropout, Sentences, Visible};
 
 use crate::layout::{Branch, Keys};

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use pipe_contract::{Error, Random, Result};
+use pipe_hash::Random;
+use pipe_messages::{Error, Result};
 use pipe_ops::{Embedding, Heads, Linear, Norm, Slot};
 use rayon::prelude::*;
 

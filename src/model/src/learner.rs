@@ -3,7 +3,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use pipe_contract::{ErrorKind, Ranks, Result};
+use pipe_machine::Ranks;
+use pipe_messages::{ErrorKind, Result};
 use pipe_ops::{Adam, Backend, Gradients, TokenLoss};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

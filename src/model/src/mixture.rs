@@ -1,6 +1,6 @@
 //! The next token by one decoder, or by the mean of an ensemble's probabilities.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::{Backend, Candidate, Choice, DecoderOutput, Draw};
 
 use crate::incremental::Incremental;

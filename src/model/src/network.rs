@@ -1,6 +1,6 @@
 use std::cmp::Reverse;
 
-use pipe_contract::{ErrorKind, Result};
+use pipe_messages::{ErrorKind, Result};
 use pipe_ops::{Backend, Choice, Sentences, Weights};
 use pipe_text::TreeSymbols;
 use rayon::prelude::*;

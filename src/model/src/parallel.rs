@@ -7,7 +7,8 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, MutexGuard, PoisonError};
 
-use pipe_contract::{Error, Machine, Progress, Ranks, Result, Team};
+use pipe_machine::{Machine, Ranks, Team};
+use pipe_messages::{Error, Progress, Result};
 use pipe_ops::Adam;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! The Transformer's forward and backward passes over whole sentences.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::{Backend, Dropout, Gradients, InputGradient, Loss, Masks, Normalised, Sentences, TokenLoss, Weights};
 
 use crate::Regularisation;

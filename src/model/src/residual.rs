@@ -1,6 +1,6 @@
 //! What lies around each branch: the residual connection, and its layer norm before or after.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::{Backend, Dropout, Gradients, InputGradient, Norm, Normalised, Sentences};
 
 use crate::pass::Pass;

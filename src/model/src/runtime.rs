@@ -1,6 +1,7 @@
 //! Chooses a back end, and hides which.
 
-use pipe_contract::{Device, Engine, Error, Machine, Progress, Result, words};
+use pipe_machine::{Device, Engine, Machine};
+use pipe_messages::{Error, Progress, Result, words};
 use pipe_ops::{Cpu, CpuPath, Cuda, Extent, Gpu, Portable, Verdict, check};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,7 @@
 //! Draws each token by its probability. A sentence's draws follow from the seed and its own tokens alone.
 
-use pipe_contract::{Random, Result, SettingError};
+use pipe_hash::Random;
+use pipe_messages::{Result, SettingError};
 use pipe_ops::{Backend, Candidate, Draw, likelier_first};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! Beam search over any source of next-token probabilities. Sentences share steps, and nothing else.
 
-use pipe_contract::{Result, SettingError};
+use pipe_messages::{Result, SettingError};
 use pipe_ops::Candidate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

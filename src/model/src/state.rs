@@ -1,7 +1,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use pipe_contract::{Digest, Result};
+use pipe_hash::Digest;
+use pipe_messages::Result;
 
 use crate::layout::Layout;
 use crate::{Config, ModelFolder, tensor_file};

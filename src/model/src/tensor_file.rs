@@ -7,7 +7,8 @@ use std::io::{Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Digest, Error, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{Error, OnPath, Result};
 use rayon::prelude::*;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use pipe_text::{Subwords, Tree, TreeSymbols, treebank_words};
 use rayon::prelude::*;
 

@@ -4,7 +4,8 @@
 //! deep, logits in several chunks, and a full queue. The CPU would need a minute for such a batch, so the GPU's batch
 //! repeats a few pairs many times, and the CPU computes the same mean loss and gradient from the few.
 
-use pipe_contract::{ErrorKind, Random, Result};
+use pipe_hash::Random;
+use pipe_messages::{ErrorKind, Result};
 use pipe_ops::{Adam, Backend, Cpu, CpuPath, Cuda, Gpu, Precision, Verdict};
 
 use crate::layout::Layout;

@@ -1,6 +1,6 @@
 //! Lets a search take only the symbols after which a tree over the sentence's words can still be finished in time.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::Candidate;
 use pipe_text::{Symbol, TreeSymbols};
 

@@ -2,7 +2,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pipe_contract::{Ranks, Result};
+use pipe_machine::Ranks;
+use pipe_messages::Result;
 
 use crate::collective::{Collective, Parts, ThroughHost};
 use crate::next_tokens::{self, DecoderOutput, Draw};

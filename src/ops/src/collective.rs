@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use pipe_contract::{Ranks, Result};
+use pipe_machine::Ranks;
+use pipe_messages::Result;
 
 /// Every rank starts the same parts in the same order.
 pub trait Collective<Flat>: Send {

@@ -1,4 +1,4 @@
-use pipe_contract::Random;
+use pipe_hash::Random;
 
 use crate::Sentences;
 

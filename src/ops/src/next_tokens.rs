@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use crate::{Backend, Candidate, Choice, Slot, Weights};
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 use polars::prelude::*;
 use polars::sql::SQLContext;
 use serde_json::Value;

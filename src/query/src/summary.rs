@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use polars::prelude::*;
 use serde_json::Value;
 

@@ -8,7 +8,8 @@ mod threads;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use pipe_contract::{Error, Ranks, Result};
+use pipe_machine::Ranks;
+use pipe_messages::{Error, Result};
 
 pub use launcher::Launcher;
 pub use threads::in_process;

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Barrier, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use pipe_contract::{Error, Ranks, words};
+use pipe_machine::Ranks;
+use pipe_messages::{Error, words};
 
 use crate::Show;
 

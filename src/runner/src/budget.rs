@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use pipe_contract::{Assumptions, Cost, Digest, Estimate, EstimateRequest, KnownInput, Result};
+use pipe_contract::{Cost, Estimate, EstimateRequest, KnownInput};
+use pipe_hash::Digest;
+use pipe_machine::Assumptions;
+use pipe_messages::Result;
 
 use crate::{Planned, Planner, State};
 

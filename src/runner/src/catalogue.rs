@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Error, OnPath, Result, StageKind, words};
+use pipe_contract::StageKind;
+use pipe_messages::{Error, OnPath, Result, words};
 use pipe_store::Store;
 
 use crate::definition::Definition;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

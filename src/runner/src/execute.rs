@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
-use pipe_contract::{Digest, Error, ErrorKind, Machine, Progress, Result};
+use pipe_hash::Digest;
+use pipe_machine::Machine;
+use pipe_messages::{Error, ErrorKind, Progress, Result};
 use pipe_store::{Lease, Record, Store};
 
 use crate::journal::Journal;

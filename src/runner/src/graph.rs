@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use pipe_contract::{Input, LocalFile, Output, Result, Settings, Stage, StageKind, words};
+use pipe_contract::{Input, LocalFile, Output, Settings, Stage, StageKind};
+use pipe_messages::{Result, words};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;

@@ -4,7 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pipe_contract::{Error, OrOff, Result};
+use pipe_contract::OrOff;
+use pipe_messages::{Error, Result};
 use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
 

@@ -1,6 +1,6 @@
 //! Keeps a run's entry in the history, and its pipeline's latest state, up to date while it goes on.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_store::{Latest, Lease, Run, Store};
 
 use crate::{Pipeline, Planned, Planner, Selection};

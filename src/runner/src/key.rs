@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pipe_contract::Digest;
+use pipe_hash::Digest;
 use pipe_store::{Manifest, Record, StepTrace, Store};
 use serde_json::{Map, Value, json};
 

@@ -2,7 +2,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Digest, Error, Result, SettingError, Settings, StageKind, words};
+use pipe_contract::{Settings, StageKind};
+use pipe_hash::Digest;
+use pipe_messages::{Error, Result, SettingError, words};
 use pipe_store::{Run, Store};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use pipe_contract::{Digest, Error, ErrorKind, Forecast, LocalFile, Result, Shelf};
+use pipe_contract::{Forecast, LocalFile, Shelf};
+use pipe_hash::Digest;
+use pipe_messages::{Error, ErrorKind, Result};
 use pipe_store::{Latest, Lease, Presence, Record, Run, StepTrace, Store, UserFile};
 
 use crate::graph::Wire;

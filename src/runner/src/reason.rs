@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use pipe_contract::words;
+use pipe_messages::words;
 use pipe_store::Damage;
 use serde_json::Value;
 

@@ -64,7 +64,7 @@ fn loosened(schema: Value) -> Value {
                 options.retain(|option| !option.is_null() && option["type"] != "null");
                 options.iter_mut().for_each(|option| *option = loosened(option.take()));
             }
-            ("default", own) => *own = pipe_contract::keyed(own),
+            ("default", own) => *own = pipe_hash::keyed(own),
             _ => {}
         }
     }

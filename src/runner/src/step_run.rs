@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use pipe_contract::{Error, Job, Machine, Outcome, Progress, Result};
+use pipe_contract::{Job, Outcome};
+use pipe_machine::Machine;
+use pipe_messages::{Error, Progress, Result};
 use pipe_store::{Attempt, Lease, Presence, Record, UserFile};
 
 use crate::key::Keyed;

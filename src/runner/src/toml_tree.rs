@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use encoding_rs::{UTF_8, WINDOWS_1252};
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use serde_json::{Map, Number, Value};
 use toml::de::{DeTable, DeValue};
 

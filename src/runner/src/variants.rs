@@ -1,6 +1,8 @@
 //! A pipeline file's `[variants]`, and one training for each seed: each gives a pipeline of its own.
 
-use pipe_contract::{Error, Result, StageKind, keyed, words};
+use pipe_contract::StageKind;
+use pipe_hash::keyed;
+use pipe_messages::{Error, Result, words};
 use serde_json::Value;
 
 use crate::definition::Definition;

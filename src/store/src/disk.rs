@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{OnPath, Result};
+use pipe_messages::{OnPath, Result};
 use serde::de::DeserializeOwned;
 
 pub fn write_synced(path: &Path, contents: &[u8]) -> Result<()> {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use pipe_contract::{Digest, Metrics, Result};
+use pipe_contract::Metrics;
+use pipe_hash::Digest;
+use pipe_messages::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use pipe_contract::{Digest, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{OnPath, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

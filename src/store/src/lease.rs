@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use pipe_contract::{Digest, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{OnPath, Result};
 use rustix::process::{Pid, test_kill_process};
 use serde::Serialize;
 

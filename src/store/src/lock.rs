@@ -4,7 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::Path;
 
-use pipe_contract::{Digest, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{OnPath, Result};
 
 use crate::store::Area;
 use crate::{Lease, Store, disk, lease};

@@ -4,7 +4,8 @@ use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use pipe_contract::{Digest, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{OnPath, Result};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Digest, Outcome, Result};
+use pipe_contract::Outcome;
+use pipe_hash::Digest;
+use pipe_messages::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -1,6 +1,8 @@
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Digest, Error, Progress, Result, Shelf, link_or_copy};
+use pipe_contract::{Shelf, link_or_copy};
+use pipe_hash::Digest;
+use pipe_messages::{Error, Progress, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::store::Area;

@@ -2,7 +2,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use pipe_contract::{Digest, Error, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{Error, OnPath, Result};
 use serde_json::{Value, json};
 
 use crate::{disk, lease};

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use pipe_contract::{Digest, Result};
+use pipe_hash::Digest;
+use pipe_messages::Result;
 use serde::de::DeserializeOwned;
 
 use crate::store::Area;

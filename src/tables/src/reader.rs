@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int32Type, Int64Type};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use pipe_contract::{Error, OnPath, Result};
+use pipe_messages::{Error, OnPath, Result};
 use rayon::prelude::*;
 
 const CHUNK_ROWS: usize = 16_384;

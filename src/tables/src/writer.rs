@@ -13,7 +13,7 @@ use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
-use pipe_contract::{Error, OnPath, Result};
+use pipe_messages::{Error, OnPath, Result};
 
 use crate::schemas::Kind;
 

@@ -1,7 +1,8 @@
 use std::fs;
 use std::path::Path;
 
-use pipe_contract::{Digest, Error, OnPath, Result};
+use pipe_hash::Digest;
+use pipe_messages::{Error, OnPath, Result};
 use rayon::prelude::*;
 use tokenizers::Tokenizer;
 

@@ -10,7 +10,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use pipe_contract::*;
+use pipe_contract::{Input, Job, LocalFile, Outcome, Output, Settings, Stage, StageKind, schema};
+use pipe_hash::keyed;
+use pipe_messages::{Error, OnPath, Result, SettingError, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

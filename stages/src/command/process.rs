@@ -7,7 +7,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use pipe_contract::{Error, Job, Result};
+use pipe_contract::Job;
+use pipe_messages::{Error, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 /// Between SIGTERM and SIGKILL.
@@ -86,7 +87,7 @@ fn last_lines(log: &Path) -> (u64, Vec<String>) {
         length,
         lines[lines.len().saturating_sub(SHOWN_LINES)..]
             .iter()
-            .map(|line| pipe_contract::words::printable(line))
+            .map(|line| pipe_messages::words::printable(line))
             .collect(),
     )
 }

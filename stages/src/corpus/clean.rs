@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use pipe_contract::{OrOff, SettingError};
+use pipe_contract::OrOff;
 use pipe_formats::{Language, NO_TARGET, Row};
+use pipe_messages::SettingError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick, is_nfkc_quick};

@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use pipe_contract::{Error, Result, words};
 use pipe_formats::Row;
+use pipe_messages::{Error, Result, words};
 use rayon::prelude::*;
 
 use super::clean::{Fingerprint, Rules, fingerprint};

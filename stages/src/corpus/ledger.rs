@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pipe_contract::{Error, Job, Outcome, Result, words};
+use pipe_contract::{Job, Outcome};
 use pipe_formats::{Fault, Row};
+use pipe_messages::{Error, Result, words};
 use pipe_tables::{Cell, TableWriter, schemas};
 use pipe_text::grammar::Split;
 use serde_json::json;

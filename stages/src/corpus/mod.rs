@@ -11,8 +11,12 @@ mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pipe_contract::*;
+use pipe_contract::{
+    Estimate, EstimateRequest, Input, Job, LocalFile, Outcome, Output, Settings, Stage, StageKind, schema,
+};
 use pipe_formats::{Language, NO_TARGET, TREE};
+use pipe_hash::keyed;
+use pipe_messages::{Result, SettingError, words};
 use pipe_text::grammar::Split;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

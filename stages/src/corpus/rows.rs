@@ -1,7 +1,8 @@
 //! Where a set's rows come from.
 
-use pipe_contract::{Error, Job, LocalFile, Progress, Result, words};
+use pipe_contract::{Job, LocalFile};
 use pipe_formats::{Column, Hints, Language, Part, Request, Row, Source, TREE};
+use pipe_messages::{Error, Progress, Result, words};
 use pipe_text::grammar::{self, Split};
 
 use super::set::{Placed, Set};

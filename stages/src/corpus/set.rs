@@ -1,7 +1,8 @@
 //! One set's settings.
 
-use pipe_contract::{Input, LocalFile, SettingError};
+use pipe_contract::{Input, LocalFile};
 use pipe_formats::{Column, Hints, TextFormat};
+use pipe_messages::SettingError;
 use pipe_text::grammar::Split;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

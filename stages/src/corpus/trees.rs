@@ -1,7 +1,7 @@
 //! Makes a treebank's record a pair: its words, and its tree as a sequence.
 
-use pipe_contract::{Error, Result};
 use pipe_formats::{Fault, Row};
+use pipe_messages::{Error, Result};
 use pipe_text::Tree;
 use pipe_text::grammar::Split;
 

@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::mpsc;
 
-use pipe_contract::{Error, Job, Outcome, Progress, Result, Silent};
+use pipe_contract::{Job, Outcome};
 use pipe_formats::{Fault, Language, Row};
+use pipe_messages::{Error, Progress, Result, Silent};
 use pipe_tables::{TableWriter, schemas};
 use pipe_text::grammar::Split;
 use rayon::prelude::*;

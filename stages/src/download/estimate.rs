@@ -1,6 +1,7 @@
 //! Estimates a download from the sizes that the pipeline states, and from the files in the mirror.
 
-use pipe_contract::{Cost, Estimate, EstimateRequest, Result, words};
+use pipe_contract::{Cost, Estimate, EstimateRequest};
+use pipe_messages::{Result, words};
 
 use super::Download;
 use super::mirror::Mirror;

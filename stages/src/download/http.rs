@@ -4,7 +4,8 @@ use std::error::Error as _;
 use std::pin::pin;
 use std::time::{Duration, Instant, SystemTime};
 
-use pipe_contract::{Error, Job, Result, words};
+use pipe_contract::Job;
+use pipe_messages::{Error, Result, words};
 use reqwest::header::{CONTENT_RANGE, HeaderName, RANGE, RETRY_AFTER};
 use reqwest::{Client, Response, Url};
 use tokio::runtime::{self, Runtime};

@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Digest, Job, OnPath, Result};
+use pipe_contract::Job;
+use pipe_hash::Digest;
+use pipe_messages::{OnPath, Result};
 use walkdir::WalkDir;
 
 use super::{Remote, http};

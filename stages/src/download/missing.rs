@@ -1,6 +1,7 @@
 //! Describes the files that only the network has, so that a user can bring them by other means.
 
-use pipe_contract::{Error, Job, words};
+use pipe_contract::Job;
+use pipe_messages::{Error, words};
 
 use super::Remote;
 

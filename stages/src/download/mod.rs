@@ -13,9 +13,10 @@ use std::fs;
 use std::time::Duration;
 
 use pipe_contract::{
-    Digest, Error, Estimate, EstimateRequest, Input, Job, OnPath, Outcome, Output, Result, SettingError, Settings,
-    ShelfKey, Stage, StageKind, schema, words,
+    Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, ShelfKey, Stage, StageKind, schema,
 };
+use pipe_hash::Digest;
+use pipe_messages::{Error, OnPath, Result, SettingError, words};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

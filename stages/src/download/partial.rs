@@ -5,7 +5,9 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use pipe_contract::{Digest, OnPath, Result, Shelf};
+use pipe_contract::Shelf;
+use pipe_hash::Digest;
+use pipe_messages::{OnPath, Result};
 
 use super::CONTENT;
 

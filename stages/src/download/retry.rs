@@ -5,7 +5,8 @@
 
 use std::time::{Duration, Instant};
 
-use pipe_contract::{Digest, Error, Result, words};
+use pipe_hash::Digest;
+use pipe_messages::{Error, Result, words};
 
 use super::Remote;
 use super::http::{Setback, Transfer};

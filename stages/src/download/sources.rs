@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use pipe_contract::{Digest, Error, ErrorKind, Job, OnPath, Result, link_or_copy};
+use pipe_contract::{Job, link_or_copy};
+use pipe_hash::Digest;
+use pipe_messages::{Error, ErrorKind, OnPath, Result};
 
 use super::http::{Position, Transfer};
 use super::mirror::{Lookup, Mirror};

@@ -7,7 +7,8 @@ mod text;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Cost, OnPath, Result};
+use pipe_contract::Cost;
+use pipe_messages::{OnPath, Result};
 use pipe_model::{Config, Memory, ModelFolder};
 use pipe_text::Subwords;
 

@@ -3,7 +3,8 @@
 use std::iter::Sum;
 use std::path::Path;
 
-use pipe_contract::{EstimateRequest, Result};
+use pipe_contract::EstimateRequest;
+use pipe_messages::Result;
 use pipe_tables::TableReader;
 
 /// A stored table is measured on this many rows, evenly spread.

@@ -1,6 +1,8 @@
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Digest, Error, Job, OnPath, Result};
+use pipe_contract::Job;
+use pipe_hash::Digest;
+use pipe_messages::{Error, OnPath, Result};
 use pipe_model::Pair;
 use pipe_tables::{Chunk, TableReader};
 use pipe_text::Subwords;

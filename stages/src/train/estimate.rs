@@ -1,6 +1,8 @@
 //! Estimates a training's time, memory and disk from a count of its work.
 
-use pipe_contract::{Assumptions, Estimate, EstimateRequest, Result, words};
+use pipe_contract::{Estimate, EstimateRequest};
+use pipe_machine::Assumptions;
+use pipe_messages::{Result, words};
 use pipe_model::{Config, Decoding, Processor, Update};
 
 use super::settings::{Horizon, Train};

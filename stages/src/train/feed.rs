@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 use pipe_model::Pair;
 use pipe_tables::TableReader;
 
@@ -104,7 +104,7 @@ impl Window {
 
 #[cfg(test)]
 mod tests {
-    use pipe_contract::Digest;
+    use pipe_hash::Digest;
     use pipe_tables::{Cell, TableWriter, schemas};
 
     use super::*;

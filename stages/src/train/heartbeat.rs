@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use pipe_contract::{Progress, words};
+use pipe_messages::{Progress, words};
 use pipe_model::Batch;
 
 /// How often the share that is done is shown. A shorter update needs no heartbeat.

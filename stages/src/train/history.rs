@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_model::Measured;
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 

@@ -20,7 +20,12 @@ mod snapshot;
 mod updates;
 mod validation;
 
-use pipe_contract::*;
+use pipe_contract::{
+    Capacity, Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, Settings, Shelf, ShelfKey, Stage,
+    StageKind,
+};
+use pipe_hash::keyed;
+use pipe_messages::{Result, SettingError};
 use pipe_model::ModelFolder;
 use serde_json::{Value, json};
 

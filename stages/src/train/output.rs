@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{OnPath, Result, link_or_copy};
+use pipe_contract::link_or_copy;
+use pipe_messages::{OnPath, Result};
 use pipe_model::ModelFolder;
 use serde_json::json;
 

@@ -1,6 +1,7 @@
 //! How much of a horizon the shelf already holds. `plan` and `run` both ask here.
 
-use pipe_contract::{Result, Shelf, words};
+use pipe_contract::Shelf;
+use pipe_messages::{Result, words};
 
 use super::settings::Horizon;
 use super::snapshot::{self, Mark, Snapshot};

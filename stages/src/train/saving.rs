@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use pipe_contract::{Digest, Job, OnPath, Result};
+use pipe_contract::Job;
+use pipe_hash::Digest;
+use pipe_messages::{OnPath, Result};
 use pipe_model::{ModelFolder, State};
 
 use super::history::History;

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use pipe_contract::{Error, Job, Machine, OnPath, Outcome, Result, words};
+use pipe_contract::{Job, Outcome};
+use pipe_machine::Machine;
+use pipe_messages::{Error, OnPath, Result, words};
 use pipe_model::{Config, Leader, Learner, ModelFolder, Network, Origin, Runtime};
 
 use super::board::Board;
@@ -199,7 +201,7 @@ impl<'a> Session<'a> {
             .effort("target_tokens_per_second", self.effort.tokens_per_second())
             .effort("saving_seconds", self.effort.saving.as_secs_f64())
             .runtime("engine", self.runtime.name())
-            .runtime("precision", pipe_contract::keyed(&self.runtime.precision))
+            .runtime("precision", pipe_hash::keyed(&self.runtime.precision))
             .runtime("threads", self.runtime.threads)
             .runtime("ranks", self.ranks())
             .runtime("collective", self.collective)

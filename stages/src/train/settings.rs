@@ -1,6 +1,8 @@
 //! The three kinds of setting, as three types.
 
-use pipe_contract::{Error, Result, SettingError, Settings, keyed, schema};
+use pipe_contract::{Settings, schema};
+use pipe_hash::keyed;
+use pipe_messages::{Error, Result, SettingError};
 use pipe_model::{Adam, Config, Precision, Regularisation};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

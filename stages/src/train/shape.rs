@@ -1,6 +1,6 @@
 //! The setting `model`: a config without what the tokenizer decides.
 
-use pipe_contract::SettingError;
+use pipe_messages::SettingError;
 use pipe_model::{Config, Positions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -9,7 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use pipe_contract::{Digest, Error, OnPath, Result, Shelf};
+use pipe_contract::Shelf;
+use pipe_hash::Digest;
+use pipe_messages::{Error, OnPath, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

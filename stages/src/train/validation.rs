@@ -1,4 +1,4 @@
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_model::{Network, Pair, Search, Translator};
 use pipe_text::{Metric, Scorer};
 use serde::{Deserialize, Serialize};

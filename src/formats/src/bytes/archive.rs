@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 
 use glob::{MatchOptions, Pattern};
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use zip::ZipArchive;
 
 use super::Source;

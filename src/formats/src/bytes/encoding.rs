@@ -4,7 +4,7 @@ use std::io::{self, Cursor, Read};
 use std::sync::{Arc, OnceLock};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use pipe_contract::Error;
+use pipe_messages::Error;
 
 use super::Stream;
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use pipe_contract::{Error, OnPath, Result};
+use pipe_messages::{Error, OnPath, Result};
 use tempfile::{NamedTempFile, TempPath};
 
 pub use encoding::{Damage, XML_DAMAGE};

@@ -2,7 +2,7 @@ use std::io::{self, BufReader, Read};
 use std::sync::{Arc, OnceLock};
 
 use encoding_rs::{Encoding, WINDOWS_1252};
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::encoding::{Damage, Decoded};
 use super::{Source, Stream, peek};

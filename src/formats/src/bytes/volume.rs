@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pipe_contract::{OnPath, Result};
+use pipe_messages::{OnPath, Result};
 
 use super::Source;
 

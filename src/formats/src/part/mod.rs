@@ -5,7 +5,7 @@ mod names;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use crate::format::{Format, Guess};
 use crate::row::Take;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 
 use super::Record;
 use crate::language;

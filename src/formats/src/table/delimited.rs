@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::BufRead;
 
 use csv_core::{ReadFieldResult, Terminator};
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::{Record, SAMPLE, header};
 use crate::bytes::Damage;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::Record;
 use super::columns::{self, Columns};

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Bytes};
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 use serde_json::Value;
 
 use super::columns::Columns;

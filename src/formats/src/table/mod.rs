@@ -10,7 +10,7 @@ pub mod xlsx;
 
 use std::sync::Arc;
 
-use pipe_contract::{Result, words};
+use pipe_messages::{Result, words};
 
 use crate::row::Take;
 use crate::{Fault, Request, limits};

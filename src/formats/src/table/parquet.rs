@@ -5,7 +5,7 @@ use parquet::column::reader::{ColumnReaderImpl, get_typed_column_reader};
 use parquet::data_type::{ByteArray, ByteArrayType};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::Record;
 use super::columns::Columns;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::BufReader;
 
 use calamine::{DataRef, DataType, Reader, SheetType, Xlsx};
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 
 use super::{Record, header};
 use crate::panics::guarded;

@@ -8,7 +8,7 @@ mod xml;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
-use pipe_contract::{Progress, Result};
+use pipe_messages::{Progress, Result};
 
 use crate::*;
 
@@ -67,7 +67,7 @@ impl Trial {
     #[track_caller]
     fn refusal(&self, files: &[(&str, impl AsRef<[u8]>)]) -> String {
         let error = self.read(files).map(|rows| rows.len()).unwrap_err();
-        assert_eq!(error.kind, pipe_contract::ErrorKind::Usage, "{error}");
+        assert_eq!(error.kind, pipe_messages::ErrorKind::Usage, "{error}");
         format!("{error}; {}", error.remedy.as_deref().unwrap_or_default())
     }
 

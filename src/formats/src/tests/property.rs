@@ -1,6 +1,6 @@
 //! Seeded texts and damage, for every reader.
 
-use pipe_contract::Random;
+use pipe_hash::Random;
 
 use super::forms::*;
 use super::*;

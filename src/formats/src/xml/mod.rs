@@ -8,7 +8,7 @@ pub mod xliff;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::Event;
 

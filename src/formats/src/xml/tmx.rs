@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::element::{self, Element};
 use crate::row::Take;

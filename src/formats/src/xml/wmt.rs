@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::element::{self, Element};
 use crate::row::Take;

@@ -1,6 +1,6 @@
 //! XLIFF: a row for each unit of version 1, or each segment of version 2.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::element::{self, Element};
 use crate::row::Take;

@@ -1,6 +1,6 @@
 //! The time of an update on a GPU that is not here, from its data sheet and a count of the update's work.
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 
 use super::Update;
 use crate::{Config, Precision};

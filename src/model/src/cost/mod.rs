@@ -3,7 +3,8 @@
 mod gpu_model;
 mod timing;
 
-use pipe_contract::{Assumptions, Machine, Result, Silent};
+use pipe_machine::{Assumptions, Machine};
+use pipe_messages::{Result, Silent};
 
 use crate::gpu::{fitting_tokens, saved_activations};
 use crate::learner::accumulators;
@@ -93,7 +94,7 @@ impl Processor {
         match self {
             Self::Timed(runtime) if runtime.is_gpu() => format!("{}, as timed just now", runtime.name()),
             Self::Timed(runtime) => {
-                let threads = pipe_contract::words::count(runtime.threads, "thread");
+                let threads = pipe_messages::words::count(runtime.threads, "thread");
                 format!("{} with {threads}, as timed just now", runtime.name())
             }
             Self::Assumed { gpu, .. } => format!("an assumed {}, from its data sheet", gpu.name),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use pipe_contract::{Random, Result};
+use pipe_hash::Random;
+use pipe_messages::Result;
 use pipe_ops::Adam;
 
 use super::Update;

@@ -1,6 +1,6 @@
 //! Whole updates and searches through the CUDA back end, on the simulated GPU.
 
-use pipe_contract::ErrorKind;
+use pipe_messages::ErrorKind;
 
 use super::*;
 use crate::learner::Training;

@@ -1,4 +1,4 @@
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::{Candidate, Portable};
 
 use super::*;

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pipe_contract::Digest;
+use pipe_hash::Digest;
 
 use super::*;
 use crate::ModelFolder;
@@ -15,7 +15,7 @@ fn write(parent: &Path, name: &str, values: &[f32], vocabulary: &str) -> PathBuf
     folder
 }
 
-fn read(folder: &Path) -> pipe_contract::Result<Vec<f32>> {
+fn read(folder: &Path) -> pipe_messages::Result<Vec<f32>> {
     let folder = ModelFolder::open(folder)?;
     let layout = Layout::new(&folder.config);
     let mut values = vec![0.0; layout.length];

@@ -6,7 +6,7 @@ mod parallel;
 #[path = "../../../ops/src/tests/simulator.rs"]
 mod simulator;
 
-use pipe_contract::Random;
+use pipe_hash::Random;
 use pipe_ops::{Backend, Cpu, CpuPath, Cuda, Gpu, Precision};
 
 use crate::network::Transformer;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use pipe_ops::{Collective, Portable};
 
 use super::*;
@@ -36,7 +36,7 @@ impl Case {
     fn train<B: Backend>(&self, count: usize, backend: impl Fn(usize) -> B + Sync) -> Vec<Trained> {
         let Self { config, text, piece_tokens, frozen } = self;
         let first = Batch::shared(&pairs(text), config, *piece_tokens, count);
-        let rank = |ranks: Arc<dyn pipe_contract::Ranks>| {
+        let rank = |ranks: Arc<dyn pipe_machine::Ranks>| {
             let origin = Origin::Fresh { config: config.clone(), seed: 1 };
             let mut training = Training::new(backend(ranks.rank()), origin, frozen).unwrap();
             if count > 1 {

@@ -1,6 +1,7 @@
 //! Each list of shapes starts with the two of the short check.
 
-use pipe_contract::{Random, Result};
+use pipe_hash::Random;
+use pipe_messages::Result;
 
 use super::{Bench, Case, Finding, random};
 use crate::*;

@@ -1,6 +1,6 @@
 //! The check of ensembles and sampling.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::{Bench, Case, Finding};
 use crate::{Backend, Candidate, Choice, DecoderOutput, Draw, Slot};

@@ -3,7 +3,8 @@
 mod cases;
 mod ensemble;
 
-use pipe_contract::{ErrorKind, Random, Result};
+use pipe_hash::Random;
+use pipe_messages::{ErrorKind, Result};
 
 use crate::{Backend, Portable, Precision, Slot, Weights};
 pub(crate) use cases::*;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::view::{View, ViewMut};
 use crate::collective::Parts;

@@ -24,7 +24,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 use rayon::prelude::*;
 
 use crate::sinusoids::Sinusoids;

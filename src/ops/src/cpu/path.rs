@@ -1,6 +1,6 @@
 //! Vector code, chosen at run time.
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 
 /// An instruction set that this machine has. There is no other way to come by one, which the kernels rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::view::ViewMut;
 

@@ -1,6 +1,6 @@
 //! Dropout, the residual connection and layer norm.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::device::{Address, Element, arguments};
 use super::launch::Grid;

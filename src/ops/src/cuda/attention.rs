@@ -1,6 +1,6 @@
 //! Attention within whole sentences, and over the cache of a search.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Argument, Element, arguments};

@@ -1,6 +1,6 @@
 //! Sums over tokens, which are the gradients of biases and gains.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Address, Element, arguments};

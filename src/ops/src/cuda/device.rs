@@ -1,6 +1,6 @@
 //! All that the back end asks of a GPU. The driver and the simulator each implement it.
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 /// A place in a GPU's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

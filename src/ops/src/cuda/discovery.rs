@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::cuda::cudarc::driver::sys::{CUDA_VERSION, CUresult};
 use candle_core::cuda::cudarc::driver::{CudaContext, DriverError};
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::driver::{Driver, driver_version, version_name};
 use super::queue::describe;

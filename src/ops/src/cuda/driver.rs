@@ -8,7 +8,7 @@ use candle_core::CudaDevice;
 use candle_core::cuda::cudarc::cublas::result::{CublasError, gemm_ex};
 use candle_core::cuda::cudarc::cublas::{CudaBlas, sys as blas};
 use candle_core::cuda::cudarc::driver::{CudaEvent, CudaSlice, DevicePtr, DriverError, PinnedHostSlice, result, sys};
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::device::{Address, Device, Element, Gemm, Launch, Operand};
 use super::kernels::Kernels;

@@ -1,6 +1,6 @@
 //! Embeddings of words and positions.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::arguments;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use pipe_contract::{Error, ErrorKind, Result};
+use pipe_messages::{Error, ErrorKind, Result};
 
 use super::device::Device;
 use super::properties::Properties;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use candle_core::cuda::cudarc::driver::{CudaContext, CudaFunction, CudaModule, sys};
 use candle_core::cuda::cudarc::nvrtc::Ptx;
-use pipe_contract::{OnPath, Result};
+use pipe_messages::{OnPath, Result};
 
 use super::device::Element;
 use super::queue::noticed_in;

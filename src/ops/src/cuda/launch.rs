@@ -1,6 +1,6 @@
 //! Launches kernels, and sizes their grids.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Address, Argument, Device, Element, Launch, int};

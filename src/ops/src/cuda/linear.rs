@@ -1,6 +1,6 @@
 //! A linear layer: a matmul, and kernels for its bias and ReLU.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::device::arguments;
 use super::launch::Grid;

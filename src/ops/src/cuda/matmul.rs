@@ -1,6 +1,6 @@
 //! Matrix multiplication by cuBLAS, on views whose type proves their bounds.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Gemm, Operand, int};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::device::{Address, Element};
 use super::memory::{Buffer, Pool};

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
-use pipe_contract::{ErrorKind, Result};
+use pipe_messages::{ErrorKind, Result};
 
 use super::device::{Address, Device};
 

@@ -39,7 +39,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use crate::sinusoids::Sinusoids;
 use crate::*;
@@ -120,7 +120,7 @@ impl Backend for Cuda {
     #[cfg(feature = "nccl")]
     fn collective(
         &self,
-        ranks: Arc<dyn pipe_contract::Ranks>,
+        ranks: Arc<dyn pipe_machine::Ranks>,
         length: usize,
         all_linked: bool,
     ) -> Result<Box<dyn Collective<Matrix>>> {

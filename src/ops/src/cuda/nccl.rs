@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use candle_core::cuda::cudarc::driver::CudaStream;
 use candle_core::cuda::cudarc::nccl::{result, sys};
-use pipe_contract::{Error, Ranks, Result};
+use pipe_machine::Ranks;
+use pipe_messages::{Error, Result};
 
 use super::device::Element;
 use super::matrix::Matrix;

@@ -1,6 +1,6 @@
 //! Chooses next tokens on the GPU, for one model or an ensemble, so that the logits never leave it.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Address, Argument, Element, arguments};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Argument, Element, arguments};

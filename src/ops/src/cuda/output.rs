@@ -1,6 +1,6 @@
 //! The output layer and its loss. Logits are made, used and dropped a chunk of rows at a time, to save memory.
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Address, Element, arguments};

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use candle_core::cuda::cudarc::driver::sys::CUresult;
 use candle_core::cuda::cudarc::driver::{CudaStream, DriverError};
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 pub struct Queue {
     pub stream: Arc<CudaStream>,

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Address, Argument, arguments, int};

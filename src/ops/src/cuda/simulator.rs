@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use libloading::Library;
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::device::{Address, Device, Element, Gemm, Launch, Operand};
 

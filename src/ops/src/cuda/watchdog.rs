@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use candle_core::cuda::cudarc::driver::CudaEvent;
 use candle_core::cuda::cudarc::nccl::{result, sys};
-use pipe_contract::{Error, Ranks, Result, words};
+use pipe_machine::Ranks;
+use pipe_messages::{Error, Result, words};
 
 use super::queue::Queue;
 
@@ -47,7 +48,7 @@ fn lock(watched: &Mutex<Watched>) -> MutexGuard<'_, Watched> {
 
 impl Watchdog {
     pub fn start(ranks: Arc<dyn Ranks>, queue: Arc<Queue>) -> Result<Self> {
-        let timeout = pipe_contract::all_reduce_timeout()?;
+        let timeout = pipe_machine::all_reduce_timeout()?;
         let watched = Arc::default();
         let shared = Arc::downgrade(&watched);
         thread::spawn(move || watch(&shared, timeout, &*ranks, &queue));

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use candle_core::{D, Device, Tensor};
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use crate::collective::Parts;
 use crate::*;

@@ -5,7 +5,7 @@ mod operations;
 mod products;
 mod simulator;
 
-use pipe_contract::Result;
+use pipe_messages::Result;
 
 use crate::check::*;
 use crate::*;

@@ -12,7 +12,7 @@ use mpi::collective::SystemOperation;
 use mpi::request::{Request, Scope, scope};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
-use pipe_contract::Digest;
+use pipe_hash::Digest;
 
 use super::pulse::Pulse;
 use crate::Show;

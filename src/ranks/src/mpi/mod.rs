@@ -12,7 +12,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use pipe_contract::{Error, Ranks, Result};
+use pipe_machine::Ranks;
+use pipe_messages::{Error, Result};
 
 use crate::{Joined, Launcher, Show};
 use courier::Errand;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 use super::ABORT_TIME;
 use crate::Show;

@@ -4,7 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use pipe_contract::{Digest, Error, ErrorKind, Machine, Progress, Result, Shelf, words};
+use pipe_contract::Shelf;
+use pipe_hash::Digest;
+use pipe_machine::Machine;
+use pipe_messages::{Error, ErrorKind, Progress, Result, words};
 use pipe_store::Store;
 
 use super::job::{LOOKUP_CACHE_TIME, REPORT, Report, TICKET, Ticket};

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pipe_contract::{Digest, Result};
+use pipe_hash::Digest;
+use pipe_messages::Result;
 use pipe_store::{Run, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! What a step asks of a cluster, and how that is said to Slurm.
 
-use pipe_contract::SettingError;
+use pipe_messages::SettingError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

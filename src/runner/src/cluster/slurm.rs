@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 
 /// The whole batch script. Its arguments are the job's command.
 pub const SCRIPT: &str = "#!/bin/sh\nexec \"$@\"\n";

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use pipe_contract::{Digest, Result};
+use pipe_hash::Digest;
+use pipe_messages::Result;
 use pipe_store::{Lease, Record, Run, Store};
 use serde::{Deserialize, Serialize};
 

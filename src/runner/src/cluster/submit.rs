@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use pipe_contract::{Digest, Error, Progress, Result};
+use pipe_hash::Digest;
+use pipe_messages::{Error, Progress, Result};
 use pipe_store::{Attempt, Lease, Record, Store};
 use serde_json::Value;
 

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 
 use ahash::AHashMap;
 use compact_str::CompactString;
-use pipe_contract::{Error, Result};
+use pipe_messages::{Error, Result};
 use rayon::prelude::*;
 use serde_json::json;
 
@@ -132,7 +132,7 @@ impl WordCounts {
 #[cfg(test)]
 mod tests {
     use ahash::AHashSet;
-    use pipe_contract::Random;
+    use pipe_hash::Random;
     use serde_json::Value;
     use tokenizers::models::bpe::{BPE, BpeTrainer};
     use tokenizers::{AddedToken, Tokenizer};

@@ -6,7 +6,7 @@
 mod lexicon;
 mod numbers;
 
-use pipe_contract::{Digest, Random};
+use pipe_hash::{Digest, Random};
 
 use lexicon::{ADJECTIVES, CONJUNCTIONS, Gender, MODALS, MONTHS, Noun, PEOPLE, THINGS, VERBS, WEEKDAYS};
 

@@ -1,6 +1,6 @@
 //! Paired bootstrap resampling (Koehn, 2004), with sacreBLEU's interval and p-value.
 
-use pipe_contract::Random;
+use pipe_hash::Random;
 use rayon::prelude::*;
 
 use super::{Counts, Metric};

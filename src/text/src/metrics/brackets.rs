@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use pipe_contract::{Digest, Error, Result};
+use pipe_hash::Digest;
+use pipe_messages::{Error, Result};
 
 use super::Counts;
 use crate::trees::{ANY_TAG, Item, TOP, TRACE, Tree, category};

@@ -5,7 +5,7 @@ mod brackets;
 mod counts;
 mod paper;
 
-use pipe_contract::{Error, Result, words};
+use pipe_messages::{Error, Result, words};
 use rayon::prelude::*;
 use sacrebleu_rs::{Bleu, BleuScore, Chrf};
 use schemars::JsonSchema;
@@ -227,7 +227,7 @@ impl Scorer {
 
 #[cfg(test)]
 mod tests {
-    use pipe_contract::Random;
+    use pipe_hash::Random;
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::{Error, Result};
+use pipe_messages::{Error, Result};
 
 /// Returns how long a rank waits for the others to take part in a sum before it ends the training.
 pub fn all_reduce_timeout() -> Result<Duration> {

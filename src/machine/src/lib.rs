@@ -1,0 +1,7 @@
+//! Describes where work runs: the threads, the device, and the other ranks of a data-parallel training.
+
+mod machine;
+mod ranks;
+
+pub use machine::{Assumptions, Device, Engine, Machine};
+pub use ranks::{Ranks, Team, all_reduce_timeout};

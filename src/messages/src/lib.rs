@@ -1,0 +1,10 @@
+//! What the program tells its user: errors, progress, and the wording of numbers and suggestions.
+
+mod error;
+mod progress;
+mod setting_error;
+pub mod words;
+
+pub use error::{Error, ErrorKind, OnPath, Result};
+pub use progress::{Progress, Silent};
+pub use setting_error::SettingError;
