@@ -63,7 +63,7 @@ impl Gc {
 }
 
 fn uses(run: &Run, key: Digest) -> bool {
-    run.steps.values().any(|trace| trace.key == key || trace.shelf == key)
+    run.steps.values().any(|trace| trace.key == key || trace.saved_state == key)
         || run.outputs.values().any(|output| *output == key)
 }
 

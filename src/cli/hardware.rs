@@ -82,7 +82,15 @@ impl Hardware {
         let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         pipe_stages::use_threads(threads)?;
         let engine = if matches!(self.engine, EngineName::Fused) { Engine::Fused } else { Engine::Portable };
-        Ok(Machine { threads, device, engine, mirror: None, offline: self.offline, tensorboard: None, team: None })
+        Ok(Machine {
+            threads,
+            device,
+            engine,
+            mirror: None,
+            offline: self.offline,
+            tensorboard: None,
+            rank_group: None,
+        })
     }
 }
 

@@ -8,13 +8,13 @@ use pipe_machine::{Device, Machine};
 use pipe_messages::{Error, Result};
 use pipe_model::Gpu;
 use pipe_ranks::{HAS_MPI, Launcher};
-use pipe_runner::cluster::{Inside, Ticket};
+use pipe_runner::cluster::{JobRunner, JobSpec};
 use serde::{Deserialize, Serialize};
 
-use super::crew::Crew;
 use super::hardware::Hardware;
 use super::job_devices;
 use super::options::{CATALOGUE, Places};
+use super::workers::Workers;
 use crate::{screen, signals};
 
 /// What a submitted job runs
@@ -34,8 +34,8 @@ pub struct Options {
 impl Job {
     pub fn run(self, places: &Places) -> Result<()> {
         let (stop, store) = (signals::patient_stop_flag()?, places.store()?);
-        let mut job = Inside::open(&store, self.recipe)?;
-        let launcher = Launcher::find().filter(|_| job.ticket.ranks > 1);
+        let mut job = JobRunner::open(&store, self.recipe)?;
+        let launcher = Launcher::find().filter(|_| job.spec.ranks > 1);
         if launcher.as_ref().is_none_or(|launcher| launcher.rank == 0) {
             screen::message(job.opening());
         }
@@ -44,33 +44,33 @@ impl Job {
 }
 
 /// The step's key, on rank 0.
-fn work(job: &mut Inside, launcher: Option<Launcher>, stop: &Arc<AtomicBool>) -> Result<Option<Digest>> {
+fn work(job: &mut JobRunner, launcher: Option<Launcher>, stop: &Arc<AtomicBool>) -> Result<Option<Digest>> {
     if launcher.is_some() && !HAS_MPI {
         return Err(pipe_ranks::without_mpi());
     }
     let Options { hardware, mirror, tensorboard } =
-        serde_json::from_value(job.ticket.options.clone()).map_err(Error::failure)?;
-    let Some(crew) = Crew::gather(&allotted(hardware, &job.ticket), launcher, "", stop)? else { return Ok(None) };
-    let (pipeline, machine) = (job.pipeline(&CATALOGUE)?, Machine { mirror, tensorboard, ..crew.machine.clone() });
+        serde_json::from_value(job.spec.options.clone()).map_err(Error::failure)?;
+    let Some(workers) = Workers::gather(&allotted(hardware, &job.spec), launcher, "", stop)? else { return Ok(None) };
+    let (pipeline, machine) = (job.pipeline(&CATALOGUE)?, Machine { mirror, tensorboard, ..workers.machine.clone() });
     // The submitter cannot tell what --gpu-program was built for.
-    if job.ticket.gpus > 0 && machine.device != Device::Cpu && !Gpu::is_supported() {
-        let step = &pipeline.steps[pipeline.position(&job.ticket.step)?];
+    if job.spec.gpus > 0 && machine.device != Device::Cpu && !Gpu::is_supported() {
+        let step = &pipeline.steps[pipeline.position(&job.spec.step)?];
         job_devices::refuse_long_training(&pipeline, step)?;
     }
     job.run(&pipeline, machine, stop, &screen::Steps::new(&pipeline), &screen::Warnings).map(Some)
 }
 
 /// Not every cluster keeps a job to its own cores, so it keeps to their number.
-fn allotted(mut hardware: Hardware, ticket: &Ticket) -> Hardware {
+fn allotted(mut hardware: Hardware, spec: &JobSpec) -> Hardware {
     let cpus = std::env::var("SLURM_CPUS_PER_TASK").ok().and_then(|count| count.parse().ok()).unwrap_or(1);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     hardware.threads.get_or_insert(cores.min(cpus));
     hardware.place.device = match hardware.place.device.as_str() {
         "auto" if !Gpu::is_supported() => "auto".to_owned(),
-        device if device == "cpu" || ticket.gpus == 0 => "cpu".to_owned(),
-        _ if ticket.ranks > 1 => "cuda".to_owned(),
+        device if device == "cpu" || spec.gpus == 0 => "cpu".to_owned(),
+        _ if spec.ranks > 1 => "cuda".to_owned(),
         // The GPUs are named, so that one which cannot be opened fails the job and does not leave it on the CPU.
-        _ => format!("cuda:{}", (0..ticket.gpus).map(|gpu| gpu.to_string()).collect::<Vec<_>>().join(",")),
+        _ => format!("cuda:{}", (0..spec.gpus).map(|gpu| gpu.to_string()).collect::<Vec<_>>().join(",")),
     };
     hardware
 }

@@ -2,7 +2,6 @@
 
 mod cancel;
 mod compare;
-mod crew;
 mod doctor;
 mod export;
 mod gc;
@@ -23,11 +22,12 @@ mod rescore;
 mod run;
 mod runs;
 mod score;
-mod standing;
 mod status;
+mod step_results;
 mod submit;
 mod translate;
 mod verify;
+mod workers;
 
 use clap::{Parser, Subcommand};
 use pipe_messages::Result;

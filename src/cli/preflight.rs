@@ -23,8 +23,8 @@ pub fn preflight(pipelines: &[Pipeline], store: &Store, selection: &Selection, m
         plans.push((planner, plan));
     }
 
-    let ranks = machine.team.as_ref().map_or(1, |team| team.ranks.count());
-    let threads = machine.team.as_ref().map_or(machine.threads, |team| team.threads);
+    let ranks = machine.rank_group.as_ref().map_or(1, |rank_group| rank_group.ranks.count());
+    let threads = machine.rank_group.as_ref().map_or(machine.threads, |rank_group| rank_group.threads);
     let machine = &Machine { threads, ..machine.clone() };
     // Timing takes a second or two, which a job that is short even on a slow machine is spared.
     let untimed = Assumptions { machine, ranks, gpu: None, may_time: false };

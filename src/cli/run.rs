@@ -9,10 +9,10 @@ use pipe_runner::{Execution, Pipeline, RunReport, Status, StepReport};
 use pipe_store::{Presence, Store};
 use serde_json::{Value, json};
 
-use super::crew::Crew;
 use super::hardware::Hardware;
 use super::options::{Members, Places, Steps, Which, count};
 use super::preflight::preflight;
+use super::workers::Workers;
 use crate::{screen, signals};
 
 /// Run what is not cached, and end with the scores and the model's folder
@@ -61,9 +61,9 @@ impl Run {
             return Err(Error::usage("--gpu-program is only for jobs").remedy("add --executor slurm"));
         }
         let work = format!("{:?}", (&self.which, &self.members, &self.steps));
-        let Some(crew) = Crew::gather(&self.hardware, Launcher::find(), &work, &stop)? else { return Ok(()) };
+        let Some(workers) = Workers::gather(&self.hardware, Launcher::find(), &work, &stop)? else { return Ok(()) };
         let machine =
-            Machine { mirror: places.mirror(), tensorboard: self.tensorboard.clone(), ..crew.machine.clone() };
+            Machine { mirror: places.mirror(), tensorboard: self.tensorboard.clone(), ..workers.machine.clone() };
         self.run_here(&places.store()?, &machine, &stop)
     }
 
@@ -153,9 +153,10 @@ pub fn step_json(pipeline: &Pipeline, id: &str, report: &StepReport, store: &Sto
         }
     };
     let (outcome, ran) = (&record.outcome, status != "cached");
-    let effort = outcome.effort.iter().map(|(name, value)| (name.clone(), if ran { value.clone() } else { 0.into() }));
+    let throughput =
+        outcome.throughput.iter().map(|(name, value)| (name.clone(), if ran { value.clone() } else { 0.into() }));
     step["status"] = status.into();
-    step["metrics"] = outcome.metrics.clone().into_iter().chain(effort).collect();
+    step["metrics"] = outcome.metrics.clone().into_iter().chain(throughput).collect();
     step["runtime"] = outcome.runtime.clone().into();
     step["seconds"] = if ran { record.seconds } else { 0.0 }.into();
     if !matches!(store.presence(record), Presence::Collected) {

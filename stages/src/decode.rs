@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use pipe_contract::{
-    Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, Settings, Shelf, Stage, StageKind, schema,
+    Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, SavedState, Settings, Stage, StageKind, schema,
 };
 use pipe_hash::keyed;
 use pipe_messages::{Error, OnPath, Result, SettingError, words};
@@ -82,10 +82,10 @@ impl Stage for Decode {
         vec![Output::new("translations", kind::TRANSLATIONS, TABLE), Output::new("text", kind::FILE, TEXT)]
     }
 
-    fn forecast(&self, shelf: &dyn Shelf, _key_inputs: &Value) -> Result<Forecast> {
-        let names = shelf.names()?;
+    fn forecast(&self, saved_state: &dyn SavedState, _key_inputs: &Value) -> Result<Forecast> {
+        let names = saved_state.names()?;
         let next = |start: &usize| {
-            saved_part(&names, *start).filter(|(_, name)| shelf.peek(name).is_some()).map(|(end, _)| end)
+            saved_part(&names, *start).filter(|(_, name)| saved_state.peek(name).is_some()).map(|(end, _)| end)
         };
         let done = std::iter::successors(next(&0), next).last();
         Ok(Forecast {
@@ -126,7 +126,7 @@ impl Stage for Decode {
         let translator =
             Translator::open(&self.models().map(|model| job.input(&model.name)).collect::<Vec<_>>(), &runtime)?;
         let rows = Rows::read(job.input("text"))?;
-        let (names, total, started) = (job.shelf.names()?, rows.ids.len(), Instant::now());
+        let (names, total, started) = (job.saved_state.names()?, rows.ids.len(), Instant::now());
         let has_more = rows.more_references.iter().any(|more| !more.is_empty());
         let columns = schemas::with(schemas::TRANSLATIONS, schemas::MORE_REFERENCES, has_more);
         let mut table = TableWriter::create(&job.output.join(TABLE), &columns)?;
@@ -142,7 +142,7 @@ impl Stage for Decode {
         let (mut done, mut translated) = (0, 0);
         job.progress.begin(0, Some(total as u64), "sentences");
         while done < total {
-            let saved = saved_part(&names, done).map(|(_, name)| job.shelf.open(name)).transpose()?.flatten();
+            let saved = saved_part(&names, done).map(|(_, name)| job.saved_state.open(name)).transpose()?.flatten();
             let part = match saved {
                 Some(folder) => Part::read(&folder)?,
                 None => {
@@ -178,8 +178,8 @@ impl Stage for Decode {
         n_best.map(TableWriter::finish).transpose()?;
         let outcome = Outcome::new(format!("{}, {search}", words::count(table.finish()?, "sentence")))
             .metric("sentences", total)
-            .effort("sentences_run", translated)
-            .effort("sentences_per_second", translated as f64 / started.elapsed().as_secs_f64())
+            .throughput("sentences_run", translated)
+            .throughput("sentences_per_second", translated as f64 / started.elapsed().as_secs_f64())
             .runtime("engine", runtime.name())
             .runtime("threads", job.machine.threads);
         Ok(Outcome { resumed: translated < total, ..outcome })
@@ -262,9 +262,9 @@ impl Part {
                 Error::failure("the model's scores are NaN or infinite").remedy("train with a lower learning rate")
             );
         }
-        let draft = job.shelf.draft()?;
+        let draft = job.saved_state.draft()?;
         std::fs::write(draft.join(Self::FILE), keyed(self).to_string()).writing(&draft)?;
-        job.shelf.publish(&draft, name)
+        job.saved_state.publish(&draft, name)
     }
 }
 

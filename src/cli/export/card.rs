@@ -7,7 +7,7 @@ use pipe_store::Record;
 use serde_json::Value;
 
 use super::Format;
-use crate::cli::standing::Standing;
+use crate::cli::step_results::StepResults;
 use crate::screen::{markdown_table, markdown_text};
 
 const PIPE_USE: &str = "```sh\npipe translate --model . < source.txt\n```";
@@ -24,7 +24,7 @@ The model adds the source's end token itself."#;
 /// `model` is its step's place, and its path in that step's folder.
 pub fn write(
     pipeline: &Pipeline,
-    standing: &Standing,
+    step_results: &StepResults,
     model: (usize, &str),
     config: &Config,
     format: Format,
@@ -41,8 +41,8 @@ pub fn write(
     ));
     parts
         .extend(["## Use", if matches!(format, Format::Pipe) { PIPE_USE } else { CTRANSLATE2_USE }].map(str::to_owned));
-    parts.extend(["## Scores".to_owned(), scores(pipeline, standing, model)]);
-    let made: Vec<_> = standing.finished_chain().collect();
+    parts.extend(["## Scores".to_owned(), scores(pipeline, step_results, model)]);
+    let made: Vec<_> = step_results.finished_chain().collect();
     parts.extend(["## Data".to_owned(), data(&made)]);
     parts.push("## Steps".to_owned());
     for (name, record) in made {
@@ -56,12 +56,12 @@ pub fn write(
 }
 
 /// Of each step that scored this very model, alone.
-fn scores(pipeline: &Pipeline, standing: &Standing, model: (usize, &str)) -> String {
+fn scores(pipeline: &Pipeline, step_results: &StepResults, model: (usize, &str)) -> String {
     let mut rows = vec![["step", "text", "search", "metric", "score", "signature"].map(str::to_owned).into()];
     for (place, step) in pipeline.steps.iter().enumerate().filter(|(_, step)| step.stage.makes_scores()) {
         let decoded =
-            step.source_of("translations").map(|(place, _)| (&pipeline.steps[place], standing.record_at(place)));
-        let (Some((decoder, Some(search))), Some(record)) = (decoded, standing.record_at(place)) else { continue };
+            step.source_of("translations").map(|(place, _)| (&pipeline.steps[place], step_results.record_at(place)));
+        let (Some((decoder, Some(search))), Some(record)) = (decoded, step_results.record_at(place)) else { continue };
         if decoder.source_of("model") != Some(model) || decoder.source_of("ensemble_1").is_some() {
             continue;
         }

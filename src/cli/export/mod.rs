@@ -10,7 +10,7 @@ use pipe_runner::Pipeline;
 
 use super::options::{Member, Places, Which};
 use super::path::locate;
-use super::standing::Standing;
+use super::step_results::StepResults;
 use crate::screen;
 
 /// Write a model, with a card that says how it was made, to take elsewhere
@@ -53,9 +53,9 @@ impl Export {
                 Error::usage(format!("{} exists, and is no empty folder", folder.display())).remedy("name a new one")
             );
         }
-        let (model, standing) =
-            (ModelFolder::open(&stored.join(&below))?, Standing::of(&pipeline, &store, Some(name))?);
-        let card = card::write(&pipeline, &standing, (place, &below), &model.config, self.format);
+        let (model, step_results) =
+            (ModelFolder::open(&stored.join(&below))?, StepResults::of(&pipeline, &store, Some(name))?);
+        let card = card::write(&pipeline, &step_results, (place, &below), &model.config, self.format);
         write_whole(folder, |draft| {
             match self.format {
                 Format::Pipe => ModelFolder::FILES.iter().try_for_each(|file| model.copy_file(file, draft))?,

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::hardware::Hardware;
 use super::options::{Member, Places, Which};
-use super::standing::Standing;
+use super::step_results::StepResults;
 use crate::screen;
 
 /// Write one self-contained HTML page on a pipeline: its steps, curves, scores, attention, and the paper's tables
@@ -55,15 +55,15 @@ impl Report {
 
     fn document(&self, family: &Family, pipeline: &Pipeline, store: &Store) -> Result<Value> {
         let machine = self.hardware.machine(self.hardware.place.device()?)?;
-        let standing = Standing::of(pipeline, store, self.step.as_deref())?;
-        let translations = standing.folder("decode").map(|folder| folder.join("translations.parquet"));
+        let step_results = StepResults::of(pipeline, store, self.step.as_deref())?;
+        let translations = step_results.folder("decode").map(|folder| folder.join("translations.parquet"));
         let translated = translations.as_deref().map(Translated::read).transpose()?;
-        let scoring = standing.step("score").and_then(|step| pipe_stages::scoring_of(step.kind, &*step.stage));
+        let scoring = step_results.step("score").and_then(|step| pipe_stages::scoring_of(step.kind, &*step.stage));
         let quality =
             translated.as_ref().zip(scoring).map(|(text, (scorer, metrics))| quality::of(text, &scorer, metrics[0]));
-        let attention = (translated.as_ref().zip(standing.input("decode", "model")))
+        let attention = (translated.as_ref().zip(step_results.input("decode", "model")))
             .map(|(text, model)| attention::of(&model, text, &self.sentences, &machine));
-        let curves = standing.folder("train").map(insight::curves).transpose()?;
+        let curves = step_results.folder("train").map(insight::curves).transpose()?;
         Ok(json!({
             "name": pipeline.name(),
             "description": pipeline.description(),
@@ -71,14 +71,14 @@ impl Report {
             "member": (pipeline.variant().is_some() || pipeline.seed().is_some()).then(|| pipeline.label()),
             "changes": pipeline.changes(),
             "version": env!("CARGO_PKG_VERSION"),
-            "steps": standing.steps(),
-            "results": standing.results(),
-            "signatures": standing.record("score").and_then(|record| record.outcome.runtime.get("signatures")),
+            "steps": step_results.steps(),
+            "results": step_results.results(),
+            "signatures": step_results.record("score").and_then(|record| record.outcome.runtime.get("signatures")),
             "published": pipeline.published(),
-            "flops": standing.flops()?,
+            "flops": step_results.flops()?,
             "curves": curves,
-            "corpus": standing.record("corpus").map(|record| &record.outcome.metrics),
-            "batch": standing.record("batch").map(|record| &record.outcome.metrics),
+            "corpus": step_results.record("corpus").map(|record| &record.outcome.metrics),
+            "batch": step_results.record("batch").map(|record| &record.outcome.metrics),
             "quality": quality.transpose()?,
             "attention": attention.transpose()?,
             "variants": paper::rows(family, pipeline.seed(), store),

@@ -5,7 +5,7 @@ use pipe_store::Store;
 use serde_json::{Value, json};
 
 use crate::cli::options::CATALOGUE;
-use crate::cli::standing::Standing;
+use crate::cli::step_results::StepResults;
 use crate::screen;
 
 /// BLEU into German, and into French.
@@ -57,7 +57,8 @@ pub fn tables(store: &Store) -> Value {
 pub fn rows(family: &Family, seed: Option<u64>, store: &Store) -> Vec<Value> {
     let row = |name: &str| {
         let pipeline = family.member(name, seed).ok()?;
-        let ours = Standing::of(&pipeline, store, None).map(|standing| standing.results()).unwrap_or_default();
+        let ours =
+            StepResults::of(&pipeline, store, None).map(|step_results| step_results.results()).unwrap_or_default();
         Some(json!({"name": name, "published": pipeline.published(), "ours": ours}))
     };
     family.names().filter_map(row).collect()

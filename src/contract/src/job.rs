@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use pipe_machine::Machine;
 use pipe_messages::{Error, OnPath, Progress, Result, words};
 
-use crate::Shelf;
+use crate::SavedState;
 
 pub type Metrics = Map<String, Value>;
 
@@ -23,7 +23,7 @@ pub struct Job<'a> {
     pub local_files: BTreeMap<(String, String), BTreeMap<String, PathBuf>>,
     /// An empty folder, which is published if the step succeeds.
     pub output: &'a Path,
-    pub shelf: &'a dyn Shelf,
+    pub saved_state: &'a dyn SavedState,
     pub machine: &'a Machine,
     pub progress: &'a dyn Progress,
     pub stop: &'a AtomicBool,
@@ -83,7 +83,8 @@ pub struct Outcome {
     /// Facts about the result.
     pub metrics: Metrics,
     /// Counts and rates of this run, which are zero for a later run that finds the step cached.
-    pub effort: Metrics,
+    #[serde(rename = "effort")]
+    pub throughput: Metrics,
     /// Runtime settings and choices, such as threads and precision.
     pub runtime: Metrics,
     /// Work done in the stage's own unit, by which estimates of time are scaled.
@@ -101,8 +102,8 @@ impl Outcome {
         self
     }
 
-    pub fn effort(mut self, name: &str, value: impl Into<Value>) -> Self {
-        self.effort.insert(name.to_owned(), value.into());
+    pub fn throughput(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.throughput.insert(name.to_owned(), value.into());
         self
     }
 

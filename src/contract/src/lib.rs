@@ -2,13 +2,13 @@
 
 mod estimate;
 mod job;
+mod saved_state;
 pub mod schema;
 mod settings;
-mod shelf;
 mod stage;
 
 pub use estimate::{Cost, Estimate, EstimateRequest, KnownInput};
 pub use job::{Job, Metrics, Outcome};
+pub use saved_state::{SavedState, link_or_copy};
 pub use settings::{OrOff, Settings};
-pub use shelf::{Shelf, link_or_copy};
-pub use stage::{Capacity, Forecast, Input, LocalFile, Output, ShelfKey, Stage, StageKind};
+pub use stage::{Capacity, Forecast, Input, LocalFile, Output, SavedStateKey, Stage, StageKind};

@@ -1,7 +1,7 @@
 use pipe_messages::{Result, SettingError};
 use serde_json::Value;
 
-use crate::{Estimate, EstimateRequest, Job, Outcome, Settings, Shelf};
+use crate::{Estimate, EstimateRequest, Job, Outcome, SavedState, Settings};
 
 /// A kind of work, as the runner finds it by name.
 pub struct StageKind {
@@ -69,12 +69,12 @@ pub trait Stage: Send + Sync {
     }
 
     /// What the work on the shelf depends on. Steps that agree on it share a shelf; the default is the whole key.
-    fn shelf_key(&self) -> Option<ShelfKey> {
+    fn saved_state_key(&self) -> Option<SavedStateKey> {
         None
     }
 
     /// What `run` would do, given the shelf. `key_inputs` holds the digests of the inputs, by name.
-    fn forecast(&self, _shelf: &dyn Shelf, _key_inputs: &Value) -> Result<Forecast> {
+    fn forecast(&self, _saved_state: &dyn SavedState, _key_inputs: &Value) -> Result<Forecast> {
         Ok(Forecast::default())
     }
 
@@ -86,7 +86,7 @@ pub trait Stage: Send + Sync {
     fn run(&self, job: &Job) -> Result<Outcome>;
 }
 
-pub struct ShelfKey {
+pub struct SavedStateKey {
     pub settings: Value,
     /// Names of inputs.
     pub inputs: &'static [&'static str],

@@ -4,4 +4,4 @@ mod machine;
 mod ranks;
 
 pub use machine::{Assumptions, Device, Engine, Machine};
-pub use ranks::{Ranks, Team, all_reduce_timeout};
+pub use ranks::{RankGroup, Ranks, all_reduce_timeout};

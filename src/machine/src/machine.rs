@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::Team;
+use crate::RankGroup;
 
 /// Where work runs. None of it enters a key.
 #[derive(Clone)]
@@ -14,7 +14,7 @@ pub struct Machine {
     /// Where a training also writes its curves.
     pub tensorboard: Option<PathBuf>,
     /// Set if other ranks take part in each training.
-    pub team: Option<Arc<Team>>,
+    pub rank_group: Option<Arc<RankGroup>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -26,8 +26,8 @@ pub trait Ranks: Send + Sync {
     fn count(&self) -> usize;
 
     /// Rank 0 alone tells, and every other rank listens.
-    fn tell(&self, message: Vec<u8>);
-    fn listen(&self) -> Vec<u8>;
+    fn broadcast(&self, message: Vec<u8>);
+    fn receive(&self) -> Vec<u8>;
 
     /// Begins to add up every rank's `values`, and returns at once.
     fn start_sum(&self, values: Vec<f32>);
@@ -40,14 +40,14 @@ pub trait Ranks: Send + Sync {
     }
 
     /// Waits for the ranks that share this process.
-    fn line_up(&self) {}
+    fn local_barrier(&self) {}
 
     /// Shows the error, and ends every rank.
     fn abort(&self, error: Error) -> !;
 }
 
 /// The ranks, as one of them has them.
-pub struct Team {
+pub struct RankGroup {
     pub ranks: Arc<dyn Ranks>,
     /// This rank's share of the cores while all compute.
     pub threads: usize,

@@ -3,7 +3,7 @@
 use pipe_messages::Result;
 use pipe_ops::{Backend, Heads};
 
-use crate::batch::Piece;
+use crate::batch::MicroBatch;
 use crate::layout::Keys;
 use crate::pass::Pass;
 
@@ -28,7 +28,7 @@ impl Keys {
     }
 }
 
-pub fn maps<B: Backend>(pass: &Pass<B>, piece: &Piece) -> Result<Vec<AttentionMap>> {
+pub fn maps<B: Backend>(pass: &Pass<B>, piece: &MicroBatch) -> Result<Vec<AttentionMap>> {
     let (heads, mut maps) = (pass.layout.heads, Vec::<AttentionMap>::new());
     for (over, queries, keys_values) in pass.projections(piece)? {
         let (queries, keys_values) = (pass.backend.read_matrix(&queries)?, pass.backend.read_matrix(&keys_values)?);

@@ -16,7 +16,7 @@ pub struct Pair<'a> {
 
 /// One rank's share of an update's pairs, in pieces that each go through the network at once.
 pub struct Batch {
-    pub(crate) pieces: Vec<Piece>,
+    pub(crate) pieces: Vec<MicroBatch>,
     target_tokens: usize,
     /// For the other ranks: the size of a piece, and then each side's length and ids.
     pub(crate) rows: Vec<u32>,
@@ -25,7 +25,7 @@ pub struct Batch {
 }
 
 #[derive(Default)]
-pub(crate) struct Piece {
+pub(crate) struct MicroBatch {
     /// Ends in EOS.
     pub source: Sentences,
     /// Starts with BOS.
@@ -34,7 +34,7 @@ pub(crate) struct Piece {
     pub next_tokens: Vec<u32>,
 }
 
-impl Piece {
+impl MicroBatch {
     /// Of its longer side.
     pub fn tokens(&self) -> usize {
         self.source.tokens().max(self.target.tokens())
@@ -78,15 +78,15 @@ fn share_of(pairs: &[Pair], (rank, ranks): (usize, usize)) -> Range<usize> {
 
 impl Batch {
     /// Makes pieces of even size, each of about `piece_tokens` tokens a side or fewer.
-    pub fn new(pairs: &[Pair], config: &Config, piece_tokens: usize) -> Self {
-        Self::of_places(pairs, 0..pairs.len(), config, piece_tokens)
+    pub fn new(pairs: &[Pair], config: &Config, micro_batch_tokens: usize) -> Self {
+        Self::of_places(pairs, 0..pairs.len(), config, micro_batch_tokens)
     }
 
     /// Rank 0's share.
-    pub fn shared(pairs: &[Pair], config: &Config, piece_tokens: usize, ranks: usize) -> Self {
-        let mut batch = Self::of_places(pairs, share_of(pairs, (0, ranks)), config, piece_tokens);
+    pub fn shared(pairs: &[Pair], config: &Config, micro_batch_tokens: usize, ranks: usize) -> Self {
+        let mut batch = Self::of_places(pairs, share_of(pairs, (0, ranks)), config, micro_batch_tokens);
         if ranks > 1 {
-            batch.rows.push(piece_tokens.try_into().unwrap_or(u32::MAX));
+            batch.rows.push(micro_batch_tokens.try_into().unwrap_or(u32::MAX));
             for side in pairs.iter().flat_map(|pair| [pair.source, pair.target]) {
                 batch.rows.extend([side.len() as u32].iter().chain(side));
             }
@@ -96,23 +96,23 @@ impl Batch {
 
     /// Another rank's share.
     pub(crate) fn from_rows(rows: &[u32], config: &Config, rank_and_count: (usize, usize)) -> Self {
-        let (piece_tokens, mut rest) = (rows[0] as usize, &rows[1..]);
+        let (micro_batch_tokens, mut rest) = (rows[0] as usize, &rows[1..]);
         let mut side = || {
             let length = *rest.split_off_first()? as usize;
             rest.split_off(..length)
         };
         let pairs: Vec<_> = std::iter::from_fn(|| Some(Pair { source: side()?, target: side()? })).collect();
-        Self::of_places(&pairs, share_of(&pairs, rank_and_count), config, piece_tokens)
+        Self::of_places(&pairs, share_of(&pairs, rank_and_count), config, micro_batch_tokens)
     }
 
     /// A pair keeps its place in the whole update, which decides its dropout masks.
-    fn of_places(pairs: &[Pair], places: Range<usize>, config: &Config, piece_tokens: usize) -> Self {
+    fn of_places(pairs: &[Pair], places: Range<usize>, config: &Config, micro_batch_tokens: usize) -> Self {
         let total: usize = pairs[places.clone()].iter().map(size).sum();
-        let share = total.div_ceil(total.div_ceil(piece_tokens).max(1));
-        let (mut pieces, mut before, mut current) = (Vec::<Piece>::new(), 0, None);
+        let share = total.div_ceil(total.div_ceil(micro_batch_tokens).max(1));
+        let (mut pieces, mut before, mut current) = (Vec::<MicroBatch>::new(), 0, None);
         for (pair, place) in pairs.iter().zip(0..).take(places.end).skip(places.start) {
             if current.replace(before / share) != Some(before / share) {
-                pieces.push(Piece::default());
+                pieces.push(MicroBatch::default());
             }
             before += size(pair);
             pieces.last_mut().expect("the first pair opened a piece").push(*pair, place, config);
@@ -123,7 +123,7 @@ impl Batch {
 
     /// Makes one micro-batch of pairs whose places, and so whose dropout masks, are given.
     pub(crate) fn with_places(pairs: &[(Pair, u32)], config: &Config) -> Self {
-        let mut piece = Piece::default();
+        let mut piece = MicroBatch::default();
         for &(pair, place) in pairs {
             piece.push(pair, place, config);
         }

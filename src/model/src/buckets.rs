@@ -11,15 +11,15 @@ use crate::layout::Layout;
 const MOST_VALUES: usize = 25 << 18;
 const FEWEST: usize = 8;
 
-pub struct Buckets<Flat> {
-    collective: Box<dyn Collective<Flat>>,
+pub struct Buckets<ParameterBuffer> {
+    collective: Box<dyn Collective<ParameterBuffer>>,
     /// In the order in which they are complete. Each has the offset that the backward pass must reach for that.
     parts: Vec<(usize, Range<usize>)>,
     started: usize,
 }
 
-impl<Flat> Buckets<Flat> {
-    pub fn new(collective: Box<dyn Collective<Flat>>, layout: &Layout, trained: &[Range<usize>]) -> Self {
+impl<ParameterBuffer> Buckets<ParameterBuffer> {
+    pub fn new(collective: Box<dyn Collective<ParameterBuffer>>, layout: &Layout, trained: &[Range<usize>]) -> Self {
         let (size, layers) = (layout.length.div_ceil(FEWEST).min(MOST_VALUES), layout.layers());
         let within = |span: Range<usize>| {
             let runs = trained.iter().rev().map(move |run| run.start.max(span.start)..run.end.min(span.end));
@@ -35,7 +35,7 @@ impl<Flat> Buckets<Flat> {
     }
 
     /// The layers' gradients are complete from `offset` on. A pass that starts again may say so again.
-    pub fn reached(&mut self, gradients: &Flat, offset: usize) -> Result<()> {
+    pub fn reached(&mut self, gradients: &ParameterBuffer, offset: usize) -> Result<()> {
         while let Some((_, part)) = self.parts.get(self.started).filter(|(needed, _)| offset <= *needed) {
             self.collective.start(gradients, part.clone())?;
             self.started += 1;
@@ -43,7 +43,7 @@ impl<Flat> Buckets<Flat> {
         Ok(())
     }
 
-    pub fn finish(&mut self, gradients: &mut Flat) -> Result<()> {
+    pub fn finish(&mut self, gradients: &mut ParameterBuffer) -> Result<()> {
         self.reached(gradients, 0)?;
         self.started = 0;
         self.collective.finish(gradients)

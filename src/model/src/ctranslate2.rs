@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use pipe_messages::{Error, OnPath, Result};
-use pipe_ops::{Linear, Norm, Slot, sinusoids};
+use pipe_ops::{Linear, Norm, ParameterRange, sinusoids};
 use pipe_text::Subwords;
 use serde_json::json;
 
@@ -71,7 +71,7 @@ impl Variables<'_> {
         self.by_name.insert(name, variable);
     }
 
-    fn matrix(&mut self, name: &str, slot: Slot) {
+    fn matrix(&mut self, name: &str, slot: ParameterRange) {
         self.add(name.to_owned(), Variable::Values(vec![slot.rows, slot.columns], self.values[slot.range()].to_vec()));
     }
 
@@ -86,7 +86,7 @@ impl Variables<'_> {
 
     /// Several layers over one input, each with a factor, make one.
     fn linear(&mut self, name: &str, layers: &[(Linear, f32)]) {
-        let joined = |slot: fn(&Linear) -> Slot| -> Vec<f32> {
+        let joined = |slot: fn(&Linear) -> ParameterRange| -> Vec<f32> {
             layers
                 .iter()
                 .flat_map(|(layer, gain)| self.values[slot(layer).range()].iter().map(move |value| value * gain))

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pipe_hash::Random;
 use pipe_messages::{Error, Result};
-use pipe_ops::{Embedding, Heads, Linear, Norm, Slot};
+use pipe_ops::{Embedding, Heads, Linear, Norm, ParameterRange};
 use rayon::prelude::*;
 
 use crate::{Config, Positions};
@@ -45,7 +45,7 @@ pub struct Tensor {
     pub name: String,
     /// As in the file: a vector has one dimension.
     pub shape: Vec<usize>,
-    pub slot: Slot,
+    pub slot: ParameterRange,
     start: Start,
 }
 
@@ -59,7 +59,7 @@ enum Start {
 pub struct Layout {
     pub heads: Heads,
     /// Both embeddings and the output layer.
-    pub table: Slot,
+    pub table: ParameterRange,
     /// The encoder's and the decoder's.
     pub embeddings: [Embedding; 2],
     pub encoder: Vec<Sublayer>,
@@ -69,7 +69,7 @@ pub struct Layout {
     /// In order, with no gaps.
     pub tensors: Vec<Tensor>,
     /// The right sides of products.
-    pub matrices: Vec<Slot>,
+    pub matrices: Vec<ParameterRange>,
     pub length: usize,
 }
 
@@ -139,7 +139,7 @@ impl Layout {
     pub fn initialise(&self, seed: u64, values: &mut [f32]) {
         self.split(values).into_par_iter().for_each(|(tensor, values)| {
             let key: Vec<u64> = [seed].into_iter().chain(tensor.name.bytes().map(u64::from)).collect();
-            let (mut random, Slot { rows, columns, .. }) = (Random::keyed(&key), tensor.slot);
+            let (mut random, ParameterRange { rows, columns, .. }) = (Random::keyed(&key), tensor.slot);
             match tensor.start {
                 Start::Constant(value) => values.fill(value),
                 Start::Embedding => values.fill_with(|| (random.normal() / (columns as f64).sqrt()) as f32),
@@ -155,7 +155,7 @@ impl Layout {
 struct Plan<'a> {
     config: &'a Config,
     tensors: Vec<Tensor>,
-    matrices: Vec<Slot>,
+    matrices: Vec<ParameterRange>,
 }
 
 impl Plan<'_> {
@@ -163,9 +163,9 @@ impl Plan<'_> {
         self.tensors.last().map_or(0, |tensor| tensor.slot.range().end)
     }
 
-    fn tensor(&mut self, name: String, shape: Vec<usize>, start: Start) -> Slot {
+    fn tensor(&mut self, name: String, shape: Vec<usize>, start: Start) -> ParameterRange {
         let columns = shape[shape.len() - 1];
-        let slot = Slot { offset: self.length(), rows: shape.iter().product::<usize>() / columns, columns };
+        let slot = ParameterRange { offset: self.length(), rows: shape.iter().product::<usize>() / columns, columns };
         self.tensors.push(Tensor { name, shape, slot, start });
         slot
     }
@@ -173,11 +173,11 @@ impl Plan<'_> {
     /// Several named projections of one input lie side by side, and run as one product.
     fn linear(&mut self, parts: &[(String, usize)], inputs: usize, gain: f64) -> Linear {
         let outputs = parts.iter().map(|(_, outputs)| outputs).sum();
-        let weight = Slot { offset: self.length(), rows: outputs, columns: inputs };
+        let weight = ParameterRange { offset: self.length(), rows: outputs, columns: inputs };
         for (name, outputs) in parts {
             self.tensor(format!("{name}.weight"), vec![*outputs, inputs], Start::Glorot { gain });
         }
-        let bias = Slot { offset: self.length(), rows: 1, columns: outputs };
+        let bias = ParameterRange { offset: self.length(), rows: 1, columns: outputs };
         for (name, outputs) in parts {
             self.tensor(format!("{name}.bias"), vec![*outputs], Start::Constant(0.0));
         }

@@ -5,9 +5,9 @@ use pipe_ops::{Backend, Choice, Sentences, Weights};
 use pipe_text::TreeSymbols;
 use rayon::prelude::*;
 
+use crate::ensemble::Ensemble;
 use crate::incremental::Incremental;
 use crate::layout::Layout;
-use crate::mixture::Mixture;
 use crate::pass::Pass;
 use crate::well_formed::{WellFormed, shortest_tree};
 use crate::{AttentionMap, Batch, Config, Hypothesis, ModelFolder, Pair, Regularisation, Search, attention};
@@ -97,13 +97,13 @@ impl<B: Backend> Transformer<B> {
         backend: &B,
         sources: impl Iterator<Item = &'s [u32]>,
         tokens: usize,
-        work: impl FnOnce(Mixture<B>) -> Result<Output>,
+        work: impl FnOnce(Ensemble<B>) -> Result<Output>,
     ) -> Result<Output> {
         let (Config { pad_id, bos_id, eos_id, .. }, mut text) = (&self.config, Sentences::default());
         sources.for_each(|ids| text.push(ids.iter().copied().chain([*eos_id]), 0, 0));
         let choice = Choice { end: *eos_id, others: 0, limit: tokens, banned: &[*pad_id, *bos_id] };
         let members = self.members(backend).map(|pass| Incremental::new(pass, &text)).collect::<Result<_>>()?;
-        work(Mixture { backend, members, choice })
+        work(Ensemble { backend, members, choice })
     }
 
     /// Groups items of like length, and gives each thread whole groups. With few groups, threads share each one.

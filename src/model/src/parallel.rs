@@ -7,14 +7,14 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, MutexGuard, PoisonError};
 
-use pipe_machine::{Machine, Ranks, Team};
+use pipe_machine::{Machine, RankGroup, Ranks};
 use pipe_messages::{Error, Progress, Result};
 use pipe_ops::Adam;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::learner::Joinable;
-use crate::{Batch, Config, Learner, Measured, Network, Origin, Precision, Regularisation, Runtime, State};
+use crate::trainer::Joinable;
+use crate::{Batch, Config, Measured, Network, Origin, Precision, Regularisation, Runtime, State, Trainer};
 
 /// In one message.
 const STATE_VALUES: usize = 1 << 22;
@@ -35,19 +35,19 @@ enum Order {
 }
 
 /// `None` ends a training, or between trainings dismisses the ranks.
-fn tell(ranks: &dyn Ranks, message: Option<impl Serialize>, rows: &[u32]) {
+fn broadcast(ranks: &dyn Ranks, message: Option<impl Serialize>, rows: &[u32]) {
     let mut bytes = serde_json::to_vec(&message).expect("messages are plain data");
     bytes.push(b'\n');
     bytes.extend(bytemuck::cast_slice(rows));
-    ranks.tell(bytes);
+    ranks.broadcast(bytes);
 }
 
 fn misheard(cause: impl Display) -> Error {
     Error::failure(format!("cannot understand rank 0: {cause}")).remedy("run the same pipe on every host")
 }
 
-fn listen<Message: DeserializeOwned>(ranks: &dyn Ranks) -> Result<Option<(Message, Vec<u32>)>> {
-    let bytes = ranks.listen();
+fn receive<Message: DeserializeOwned>(ranks: &dyn Ranks) -> Result<Option<(Message, Vec<u32>)>> {
+    let bytes = ranks.receive();
     let (text, rows) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
     let message: Option<_> = serde_json::from_slice(text).map_err(misheard)?;
     Ok(message.map(|message| (message, rows.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect())))
@@ -57,7 +57,7 @@ fn listen<Message: DeserializeOwned>(ranks: &dyn Ranks) -> Result<Option<(Messag
 pub fn hear_vector(ranks: &dyn Ranks, values: &mut [f32]) -> Result<()> {
     values.chunks_mut(STATE_VALUES).try_for_each(|part| {
         let heard = bytemuck::cast_slice_mut::<f32, u8>(part);
-        ranks.listen().as_slice().read_exact(heard).map_err(misheard)
+        ranks.receive().as_slice().read_exact(heard).map_err(misheard)
     })
 }
 
@@ -70,50 +70,50 @@ fn together<R>(ranks: &dyn Ranks, work: impl FnOnce() -> Result<R>) -> R {
 /// Rank 0's learner, which the others copy call by call.
 pub struct Leader<'a> {
     ranks: &'a dyn Ranks,
-    learner: Box<dyn Joinable>,
+    trainer: Box<dyn Joinable>,
     /// How gradients are summed.
     pub collective: &'static str,
     _turn: MutexGuard<'a, ()>,
 }
 
 impl<'a> Leader<'a> {
-    pub fn new(team: &'a Team, runtime: &Runtime, origin: Origin, frozen: &[String]) -> Result<Self> {
-        let (ranks, _turn) = (&*team.ranks, team.turn.lock().unwrap_or_else(PoisonError::into_inner));
-        let mut learner = runtime.joinable(origin, frozen)?;
+    pub fn new(rank_group: &'a RankGroup, runtime: &Runtime, origin: Origin, frozen: &[String]) -> Result<Self> {
+        let (ranks, _turn) = (&*rank_group.ranks, rank_group.turn.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut trainer = runtime.joinable(origin, frozen)?;
         let collective = together(ranks, || {
-            let State { config, values, moments } = learner.state()?;
-            tell(ranks, Some(Briefing { config, precision: runtime.precision, frozen: frozen.to_vec() }), &[]);
+            let State { config, values, moments } = trainer.state()?;
+            broadcast(ranks, Some(Briefing { config, precision: runtime.precision, frozen: frozen.to_vec() }), &[]);
             for vector in [values].into_iter().chain(moments) {
-                vector.chunks(STATE_VALUES).for_each(|part| ranks.tell(bytemuck::cast_slice(part).to_vec()));
+                vector.chunks(STATE_VALUES).for_each(|part| ranks.broadcast(bytemuck::cast_slice(part).to_vec()));
             }
-            learner.join(&team.ranks)
+            trainer.join(&rank_group.ranks)
         });
-        Ok(Self { ranks, learner, collective, _turn })
+        Ok(Self { ranks, trainer, collective, _turn })
     }
 }
 
-impl Learner for Leader<'_> {
+impl Trainer for Leader<'_> {
     fn network(&self) -> &dyn Network {
-        self.learner.network()
+        self.trainer.network()
     }
 
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
-        tell(self.ranks, Some(Order::Update(regularisation, step)), &batch.rows);
-        together(self.ranks, || self.learner.update(batch, regularisation, step));
+        broadcast(self.ranks, Some(Order::Update(regularisation, step)), &batch.rows);
+        together(self.ranks, || self.trainer.update(batch, regularisation, step));
         Ok(())
     }
 
     fn measurements(&mut self) -> Result<Vec<Measured>> {
-        tell(self.ranks, Some(Order::Measure), &[]);
-        Ok(together(self.ranks, || self.learner.measurements()))
+        broadcast(self.ranks, Some(Order::Measure), &[]);
+        Ok(together(self.ranks, || self.trainer.measurements()))
     }
 
     fn split_tokens(&self) -> Option<usize> {
-        self.learner.split_tokens()
+        self.trainer.split_tokens()
     }
 
     fn state(&self) -> Result<State<'_>> {
-        self.learner.state()
+        self.trainer.state()
     }
 }
 
@@ -124,23 +124,23 @@ impl Drop for Leader<'_> {
 }
 
 pub fn dismiss(ranks: &dyn Ranks) {
-    tell(ranks, None::<()>, &[]);
+    broadcast(ranks, None::<()>, &[]);
 }
 
 /// All that a rank other than 0 does: it takes part in each training, until it is dismissed.
 pub fn follow(ranks: &Arc<dyn Ranks>, machine: &Machine, progress: &dyn Progress) {
     together(&**ranks, || {
-        while let Some((Briefing { config, precision, frozen }, _)) = listen(&**ranks)? {
+        while let Some((Briefing { config, precision, frozen }, _)) = receive(&**ranks)? {
             let origin = Origin::Told { config: config.clone(), ranks: &**ranks };
-            let mut learner = Runtime::new(machine, Some(precision), progress)?.joinable(origin, &frozen)?;
-            learner.join(ranks)?;
-            while let Some((order, rows)) = listen(&**ranks)? {
+            let mut trainer = Runtime::new(machine, Some(precision), progress)?.joinable(origin, &frozen)?;
+            trainer.join(ranks)?;
+            while let Some((order, rows)) = receive(&**ranks)? {
                 match order {
                     Order::Update(regularisation, step) => {
                         let batch = Batch::from_rows(&rows, &config, (ranks.rank(), ranks.count()));
-                        learner.update(&batch, regularisation, step)?;
+                        trainer.update(&batch, regularisation, step)?;
                     }
-                    Order::Measure => drop(learner.measurements()?),
+                    Order::Measure => drop(trainer.measurements()?),
                 }
             }
         }

@@ -4,7 +4,7 @@ use pipe_messages::Result;
 use pipe_ops::{Backend, Dropout, Gradients, InputGradient, Loss, Masks, Normalised, Sentences, TokenLoss, Weights};
 
 use crate::Regularisation;
-use crate::batch::Piece;
+use crate::batch::MicroBatch;
 use crate::buckets::Buckets;
 use crate::layout::{Branch, Keys, Layout, Sublayer};
 
@@ -64,21 +64,21 @@ impl<'a, B: Backend> Pass<'a, B> {
     }
 
     /// The input of the output layer: `[target tokens, d_model]`.
-    pub fn hidden(&self, piece: &Piece) -> Result<B::Matrix> {
+    pub fn hidden(&self, piece: &MicroBatch) -> Result<B::Matrix> {
         self.forward(&self.decoder(piece, &self.encode(&piece.source)?), None)
     }
 
-    pub fn losses(&self, piece: &Piece) -> Result<Vec<TokenLoss>> {
+    pub fn losses(&self, piece: &MicroBatch) -> Result<Vec<TokenLoss>> {
         self.backend.read_losses(self.backend.loss(self.weights, self.loss(piece), &self.hidden(piece)?)?)
     }
 
     /// Adds the gradient of `scale` times the sum of the smoothed losses. `buckets` hear of each finished sub-layer.
     pub fn add_gradient(
         &self,
-        piece: &Piece,
+        piece: &MicroBatch,
         scale: f32,
         gradients: &mut Gradients<B>,
-        mut buckets: Option<&mut Buckets<B::Flat>>,
+        mut buckets: Option<&mut Buckets<B::ParameterBuffer>>,
     ) -> Result<B::Losses> {
         let (mut encoder_tape, mut decoder_tape) = (Tape::new(), Tape::new());
         let encoder = self.encoder(&piece.source);
@@ -93,7 +93,7 @@ impl<'a, B: Backend> Pass<'a, B> {
     }
 
     /// Of each attention in turn: what it looks at, its queries, and its keys and values.
-    pub fn projections(&self, piece: &Piece) -> Result<Vec<Projections<B::Matrix>>> {
+    pub fn projections(&self, piece: &MicroBatch) -> Result<Vec<Projections<B::Matrix>>> {
         let mut tape = Tape::new();
         let memory = self.forward(&self.encoder(&piece.source), Some(&mut tape))?;
         self.forward(&self.decoder(piece, &memory), Some(&mut tape))?;
@@ -111,7 +111,7 @@ impl<'a, B: Backend> Pass<'a, B> {
             .collect())
     }
 
-    pub fn loss<'p>(&self, piece: &'p Piece) -> Loss<'p> {
+    pub fn loss<'p>(&self, piece: &'p MicroBatch) -> Loss<'p> {
         Loss { table: self.layout.table, targets: &piece.next_tokens, smoothing: self.regularisation.label_smoothing }
     }
 
@@ -119,7 +119,7 @@ impl<'a, B: Backend> Pass<'a, B> {
         Stack { sublayers: &self.layout.encoder, text: source, memory: None }
     }
 
-    fn decoder(&self, piece: &'a Piece, memory: &'a B::Matrix) -> Stack<'a, B::Matrix> {
+    fn decoder(&self, piece: &'a MicroBatch, memory: &'a B::Matrix) -> Stack<'a, B::Matrix> {
         Stack { sublayers: &self.layout.decoder, text: &piece.target, memory: Some((memory, &piece.source)) }
     }
 
@@ -182,7 +182,7 @@ impl<'a, B: Backend> Pass<'a, B> {
         tape: Tape<B::Matrix>,
         mut d_output: B::Matrix,
         gradients: &mut Gradients<B>,
-        mut buckets: Option<&mut Buckets<B::Flat>>,
+        mut buckets: Option<&mut Buckets<B::ParameterBuffer>>,
     ) -> Result<Option<B::Matrix>> {
         use InputGradient::{AddedTo, New, ThroughRelu};
         let Self { backend, weights, layout, .. } = *self;

@@ -6,10 +6,10 @@ use pipe_ops::{Cpu, CpuPath, Cuda, Extent, Gpu, Portable, Verdict, check};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::learner::{Joinable, Training};
 use crate::memory::HostMemory;
 use crate::network::Transformer;
-use crate::{Config, Learner, ModelFolder, Network, Origin, gpu};
+use crate::trainer::{Joinable, Training};
+use crate::{Config, ModelFolder, Network, Origin, Trainer, gpu};
 
 /// What matrix products multiply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -155,7 +155,7 @@ impl Runtime {
     }
 
     /// The `frozen` parts of the model stay as they are.
-    pub fn learner(&self, origin: Origin, frozen: &[String]) -> Result<Box<dyn Learner>> {
+    pub fn trainer(&self, origin: Origin, frozen: &[String]) -> Result<Box<dyn Trainer>> {
         Ok(self.joinable(origin, frozen)?)
     }
 

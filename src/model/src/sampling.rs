@@ -6,7 +6,7 @@ use pipe_ops::{Backend, Candidate, Draw, likelier_first};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::mixture::Mixture;
+use crate::ensemble::Ensemble;
 use crate::search::Extension;
 use crate::{Hypothesis, Search};
 
@@ -39,7 +39,7 @@ impl Sampling {
 
     pub(crate) fn run<B: Backend>(
         &self,
-        model: &mut Mixture<B>,
+        model: &mut Ensemble<B>,
         sources: &[&[u32]],
         search: &Search,
         bos: u32,
@@ -79,7 +79,7 @@ impl Sampling {
 
     fn draw_tokens<B: Backend>(
         &self,
-        model: &mut Mixture<B>,
+        model: &mut Ensemble<B>,
         extensions: &[Extension],
         draws: &[Draw],
     ) -> Result<Vec<Candidate>> {

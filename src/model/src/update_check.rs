@@ -9,8 +9,8 @@ use pipe_messages::{ErrorKind, Result};
 use pipe_ops::{Adam, Backend, Cpu, CpuPath, Cuda, Gpu, Precision, Verdict};
 
 use crate::layout::Layout;
-use crate::learner::Training;
-use crate::{Batch, Config, Learner, Measured, Origin, Pair, Regularisation};
+use crate::trainer::Training;
+use crate::{Batch, Config, Measured, Origin, Pair, Regularisation, Trainer};
 
 /// The paper's base model does not train on a GPU with less memory, so such a GPU is checked with a small model.
 const LEAST_BYTES_FOR_BASE: usize = 6 << 30;

@@ -8,17 +8,18 @@ use pipe_messages::Result;
 use crate::collective::{Collective, Parts, ThroughHost};
 use crate::next_tokens::{self, DecoderOutput, Draw};
 use crate::{
-    Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Masks, Norm, Sentences, Slot, TokenLoss, Visible,
+    Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Masks, Norm, ParameterRange, Sentences,
+    TokenLoss, Visible,
 };
 
 /// All parameters, and the form of their matrices that products read.
 pub struct Weights<B: Backend> {
-    pub values: B::Flat,
+    pub values: B::ParameterBuffer,
     pub packed: B::Packed,
 }
 
 /// Laid out as [`Weights::values`]. Backward passes add to it, and [`Backend::adam`] clears it.
-pub type Gradients<B> = <B as Backend>::Flat;
+pub type Gradients<B> = <B as Backend>::ParameterBuffer;
 
 /// What becomes of the gradient of a linear layer's input.
 pub enum InputGradient<Matrix> {
@@ -40,7 +41,7 @@ pub struct Normalised<Matrix> {
 pub trait Backend: Send + Sync + Sized {
     type Matrix: Send + Sync;
     /// A long vector: parameters, gradients or a moment of Adam.
-    type Flat: Parts + Send + Sync;
+    type ParameterBuffer: Parts + Send + Sync;
     type Packed: Default + Send + Sync;
     /// Losses and scalars stay where they were computed until they are read, so that a GPU is not waited for.
     type Losses: Send;
@@ -67,20 +68,20 @@ pub trait Backend: Send + Sync + Sized {
         ranks: Arc<dyn Ranks>,
         _length: usize,
         _all_linked: bool,
-    ) -> Result<Box<dyn Collective<Self::Flat>>> {
+    ) -> Result<Box<dyn Collective<Self::ParameterBuffer>>> {
         Ok(ThroughHost::boxed(ranks))
     }
 
     /// A vector of zeros, after `fill` has written to it.
-    fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Self::Flat>;
-    fn read_flat<'a>(&self, flat: &'a Self::Flat) -> Result<Cow<'a, [f32]>>;
+    fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Self::ParameterBuffer>;
+    fn read_flat<'a>(&self, flat: &'a Self::ParameterBuffer) -> Result<Cow<'a, [f32]>>;
     fn matrix(&self, values: &[f32], columns: usize) -> Result<Self::Matrix>;
     fn read_matrix(&self, matrix: &Self::Matrix) -> Result<Vec<f32>>;
     fn read_losses(&self, losses: Self::Losses) -> Result<Vec<TokenLoss>>;
     fn read_scalar(&self, scalar: &Self::Scalar) -> Result<f64>;
 
     /// Prepares the `matrices` for products. It must follow every change of the values.
-    fn pack(&self, weights: &mut Weights<Self>, matrices: &[Slot]) -> Result<()>;
+    fn pack(&self, weights: &mut Weights<Self>, matrices: &[ParameterRange]) -> Result<()>;
 
     /// `dropout(words[id] · √width + positions[position])`: `[tokens, width]`
     fn embed(
@@ -194,7 +195,7 @@ pub trait Backend: Send + Sync + Sized {
     fn best_tokens(
         &self,
         weights: &Weights<Self>,
-        table: Slot,
+        table: ParameterRange,
         hidden: &Self::Matrix,
         choice: Choice,
     ) -> Result<Vec<Candidate>>;
@@ -216,23 +217,23 @@ pub trait Backend: Send + Sync + Sized {
     }
 
     /// Returns `[rows, vocabulary]` in the host's memory.
-    fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Self::Matrix) -> Result<Vec<f32>>;
+    fn logits(&self, weights: &Weights<Self>, table: ParameterRange, hidden: &Self::Matrix) -> Result<Vec<f32>>;
 
-    fn clear(&self, flat: &mut Self::Flat, part: Range<usize>) -> Result<()>;
+    fn clear(&self, flat: &mut Self::ParameterBuffer, part: Range<usize>) -> Result<()>;
 
     /// Adds `part` to `total`, and clears it.
-    fn absorb(&self, total: &mut Self::Flat, part: &mut Self::Flat) -> Result<()>;
+    fn absorb(&self, total: &mut Self::ParameterBuffer, part: &mut Self::ParameterBuffer) -> Result<()>;
 
     /// The Euclidean norm.
-    fn norm(&self, flat: &Self::Flat) -> Result<Self::Scalar>;
+    fn norm(&self, flat: &Self::ParameterBuffer) -> Result<Self::Scalar>;
 
     /// In `part`: updates the values and the running means of the gradients and their squares, and clears the gradients.
     fn adam(
         &self,
         step: Adam,
         part: Range<usize>,
-        values: &mut Self::Flat,
+        values: &mut Self::ParameterBuffer,
         gradients_and_norm: (&mut Gradients<Self>, &Self::Scalar),
-        moments: &mut [Self::Flat; 2],
+        moments: &mut [Self::ParameterBuffer; 2],
     ) -> Result<()>;
 }

@@ -7,14 +7,14 @@ use pipe_machine::Ranks;
 use pipe_messages::Result;
 
 /// Every rank starts the same parts in the same order.
-pub trait Collective<Flat>: Send {
+pub trait Collective<ParameterBuffer>: Send {
     fn name(&self) -> &'static str;
 
     /// Begins to sum a copy of `part`, so that the backward pass may go on, or even start again.
-    fn start(&mut self, gradients: &Flat, part: Range<usize>) -> Result<()>;
+    fn start(&mut self, gradients: &ParameterBuffer, part: Range<usize>) -> Result<()>;
 
     /// Replaces each part that was started by its sum.
-    fn finish(&mut self, gradients: &mut Flat) -> Result<()>;
+    fn finish(&mut self, gradients: &mut ParameterBuffer) -> Result<()>;
 }
 
 /// A vector that the host can read and write in parts.
@@ -32,17 +32,17 @@ pub struct ThroughHost {
 }
 
 impl ThroughHost {
-    pub fn boxed<Flat: Parts>(ranks: Arc<dyn Ranks>) -> Box<dyn Collective<Flat>> {
+    pub fn boxed<ParameterBuffer: Parts>(ranks: Arc<dyn Ranks>) -> Box<dyn Collective<ParameterBuffer>> {
         Box::new(Self { ranks, starts: Vec::new(), spare: Vec::new() })
     }
 }
 
-impl<Flat: Parts> Collective<Flat> for ThroughHost {
+impl<ParameterBuffer: Parts> Collective<ParameterBuffer> for ThroughHost {
     fn name(&self) -> &'static str {
         "host"
     }
 
-    fn start(&mut self, gradients: &Flat, part: Range<usize>) -> Result<()> {
+    fn start(&mut self, gradients: &ParameterBuffer, part: Range<usize>) -> Result<()> {
         let mut copy = self.spare.pop().unwrap_or_default();
         copy.resize(part.len(), 0.0);
         gradients.read_part(part.start, &mut copy)?;
@@ -51,7 +51,7 @@ impl<Flat: Parts> Collective<Flat> for ThroughHost {
         Ok(())
     }
 
-    fn finish(&mut self, gradients: &mut Flat) -> Result<()> {
+    fn finish(&mut self, gradients: &mut ParameterBuffer) -> Result<()> {
         for start in self.starts.drain(..) {
             let sum = self.ranks.finish_sum();
             gradients.write_part(start, &sum)?;

@@ -23,5 +23,7 @@ pub use cuda::{Cuda, Gpu, Properties};
 pub use dropout::{Dropout, Masks};
 pub use next_tokens::{DecoderOutput, Draw, likelier_first};
 pub use portable::Portable;
-pub use shapes::{Adam, Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, Sentences, Slot, TokenLoss, Visible};
+pub use shapes::{
+    Adam, Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, ParameterRange, Sentences, TokenLoss, Visible,
+};
 pub use sinusoids::sinusoids;

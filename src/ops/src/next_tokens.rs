@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 
 use pipe_messages::Result;
 
-use crate::{Backend, Candidate, Choice, Slot, Weights};
+use crate::{Backend, Candidate, Choice, ParameterRange, Weights};
 
 /// What one model's output layer needs to score the next token. An ensemble has one for each member.
 pub struct DecoderOutput<'a, B: Backend> {
     pub weights: &'a Weights<B>,
     /// `[vocabulary, width]`
-    pub table: Slot,
+    pub table: ParameterRange,
     /// `[hypotheses, width]`
     pub hidden: &'a B::Matrix,
 }

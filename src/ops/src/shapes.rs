@@ -6,13 +6,13 @@ use crate::cuda::Resident;
 
 /// A matrix `[rows, columns]` within the flat vector of all parameters, or of their gradients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot {
+pub struct ParameterRange {
     pub offset: usize,
     pub rows: usize,
     pub columns: usize,
 }
 
-impl Slot {
+impl ParameterRange {
     pub fn range(self) -> Range<usize> {
         self.offset..self.offset + self.rows * self.columns
     }
@@ -21,22 +21,22 @@ impl Slot {
 #[derive(Clone, Copy)]
 pub struct Linear {
     /// `[outputs, inputs]`
-    pub weight: Slot,
+    pub weight: ParameterRange,
     /// `[1, outputs]`, which lies after the weight.
-    pub bias: Slot,
+    pub bias: ParameterRange,
 }
 
 #[derive(Clone, Copy)]
 pub struct Embedding {
     /// `[vocabulary, width]`
-    pub words: Slot,
+    pub words: ParameterRange,
     /// `[positions, width]`, whose last row also serves all later positions. Unset, they are sinusoids.
-    pub positions: Option<Slot>,
+    pub positions: Option<ParameterRange>,
 }
 
 /// One table's part in an embedding.
 pub(crate) struct Lookup {
-    pub table: Slot,
+    pub table: ParameterRange,
     /// For each token.
     pub rows: Vec<u32>,
     pub scale: f32,
@@ -60,9 +60,9 @@ impl Embedding {
 #[derive(Clone, Copy)]
 pub struct Norm {
     /// `[1, width]`
-    pub gain: Slot,
+    pub gain: ParameterRange,
     /// `[1, width]`
-    pub bias: Slot,
+    pub bias: ParameterRange,
 }
 
 impl Norm {
@@ -184,7 +184,7 @@ impl Visible {
 #[derive(Clone, Copy)]
 pub struct Loss<'a> {
     /// `[vocabulary, width]`
-    pub table: Slot,
+    pub table: ParameterRange,
     pub targets: &'a [u32],
     pub smoothing: f32,
 }

@@ -82,11 +82,11 @@ impl Ranks for Thread {
         self.desks.len()
     }
 
-    fn tell(&self, message: Vec<u8>) {
+    fn broadcast(&self, message: Vec<u8>) {
         self.desks[1..].iter().for_each(|desk| desk.messages.push(message.clone()));
     }
 
-    fn listen(&self) -> Vec<u8> {
+    fn receive(&self) -> Vec<u8> {
         self.desks[self.rank].messages.pop()
     }
 
@@ -109,7 +109,7 @@ impl Ranks for Thread {
         sum
     }
 
-    fn line_up(&self) {
+    fn local_barrier(&self) {
         self.line.wait();
     }
 

@@ -38,12 +38,12 @@ impl Budget {
         if plan.iter().all(|planned| planned.record.is_some()) {
             return Ok(costs);
         }
-        let recipes = planner.recipes();
+        let definition_hashes = planner.definition_hashes();
         for planned in plan.iter().filter(|planned| planned.state != State::Cached) {
             let estimate = estimate_step(planner, planned, plan, &estimates, assumptions)?;
             if planned.record.is_none() {
                 costs.insert(planned.index, estimate.cost.clone());
-                if self.counted.insert(recipes[&planned.index]) {
+                if self.counted.insert(definition_hashes[&planned.index]) {
                     let variant = planner.pipeline.label();
                     self.items.push(BudgetItem {
                         variant,

@@ -125,7 +125,8 @@ impl<'a> Execution<'a> {
                 if self.only {
                     self.selection.require_inputs(&plan)?;
                 }
-                lease.protect(plan.iter().filter_map(Planned::trace).flat_map(|trace| [trace.key, trace.shelf]))?;
+                lease
+                    .protect(plan.iter().filter_map(Planned::trace).flat_map(|trace| [trace.key, trace.saved_state]))?;
                 journal.note(&plan)?;
                 drop(no_cleaning);
                 self.report_cached(&plan, board);

@@ -44,11 +44,11 @@ impl Keyed {
             json!({"stage": stage, "version": version, "settings": settings, "inputs": inputs})
         };
         let document = with(step.stage.keyed_settings(), &digests);
-        let shelved = step.stage.shelf_key().map(|part| {
+        let shelved = step.stage.saved_state_key().map(|part| {
             digests.retain(|name, _| part.inputs.contains(&name.as_str()));
             with(part.settings, &digests)
         });
-        let shelf = Digest::of_document(&json!({"shelf": shelved.as_ref().unwrap_or(&document)}));
-        Self { trace: StepTrace { key: Digest::of_document(&document), shelf }, document, inputs }
+        let saved_state = Digest::of_document(&json!({"shelf": shelved.as_ref().unwrap_or(&document)}));
+        Self { trace: StepTrace { key: Digest::of_document(&document), saved_state }, document, inputs }
     }
 }

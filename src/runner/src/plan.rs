@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use pipe_contract::{Forecast, LocalFile, Shelf};
+use pipe_contract::{Forecast, LocalFile, SavedState};
 use pipe_hash::Digest;
 use pipe_messages::{Error, ErrorKind, Result};
 use pipe_store::{Latest, Lease, Presence, Record, Run, StepTrace, Store, UserFile};
@@ -130,19 +130,20 @@ impl<'a> Planner<'a> {
     }
 
     /// By place, a digest of each step's settings and of all that leads to it. Equal recipes come to equal keys.
-    pub(crate) fn recipes(&self) -> BTreeMap<usize, Digest> {
-        let mut recipes = BTreeMap::new();
+    pub(crate) fn definition_hashes(&self) -> BTreeMap<usize, Digest> {
+        let mut definition_hashes = BTreeMap::new();
         for (index, step) in self.selected.iter().map(|index| (*index, &self.pipeline.steps[*index])) {
-            let read = |Wire { input, from, output }: &'a Wire| (input, recipes[from], &output.path, output.only);
+            let read =
+                |Wire { input, from, output }: &'a Wire| (input, definition_hashes[from], &output.path, output.only);
             let file = |(file, found): &'a (LocalFile, FoundFile)| {
                 (&file.setting, &found.name, self.user_files[&found.path].digest)
             };
             let (inputs, files): (Vec<_>, Vec<_>) =
                 (step.wires.iter().map(read).collect(), step.files.iter().map(file).collect());
             let recipe = (step.kind.name, step.kind.version, step.stage.keyed_settings(), inputs, files);
-            recipes.insert(index, Digest::of_document(&recipe));
+            definition_hashes.insert(index, Digest::of_document(&recipe));
         }
-        recipes
+        definition_hashes
     }
 
     fn plan_with_inputs_of(&self, readers: &[State]) -> Result<Vec<Planned<'a>>> {
@@ -208,14 +209,14 @@ impl<'a> Planner<'a> {
         };
         let starts_anew = self.forced.contains(&planned.index) && !self.store.is_being_forced(keyed.trace.key);
         // No shelf is filed under a step's own key, so that one is empty.
-        let shelf = self.store.shelf(if starts_anew { keyed.trace.key } else { keyed.trace.shelf });
-        planned.step.stage.forecast(&shelf, &keyed.document["inputs"])
+        let saved_state = self.store.saved_state(if starts_anew { keyed.trace.key } else { keyed.trace.saved_state });
+        planned.step.stage.forecast(&saved_state, &keyed.document["inputs"])
     }
 
     /// The folder that shows an unfinished step's newest state.
     pub fn preview(&self, planned: &Planned) -> Result<Option<PathBuf>> {
-        let shelf = planned.trace().map(|trace| self.store.shelf(trace.shelf));
-        Ok(shelf.zip(self.forecast(planned)?.preview).and_then(|(shelf, entry)| shelf.peek(&entry)))
+        let saved_state = planned.trace().map(|trace| self.store.saved_state(trace.saved_state));
+        Ok(saved_state.zip(self.forecast(planned)?.preview).and_then(|(saved_state, entry)| saved_state.peek(&entry)))
     }
 
     /// Returns the record of the last run in which the step did any work.

@@ -47,7 +47,7 @@ impl StepRun<'_> {
             return Ok(Ending::InputDamaged);
         }
         if self.forced {
-            lease.begin_forced(trace.key, trace.shelf)?;
+            lease.begin_forced(trace.key, trace.saved_state)?;
         }
         let draft = lease.draft()?;
         // Other steps go on after a failure, and may need the space.
@@ -57,14 +57,14 @@ impl StepRun<'_> {
             step: self.step.name.clone(),
             output,
             files,
-            shelf: trace.shelf,
+            saved_state: trace.saved_state,
             is_model: self.step.stage.makes_model(),
             outcome: outcome.clone(),
             seconds: start.elapsed().as_secs_f64(),
         })?;
         lease.end_forced(trace.key)?;
-        if self.step.stage.shelf_key().is_none() {
-            lease.clear_shelf(trace.shelf)?;
+        if self.step.stage.saved_state_key().is_none() {
+            lease.clear_saved_state(trace.saved_state)?;
         }
         Ok(Ending::Ran(Box::new(Record { outcome, seconds: start.elapsed().as_secs_f64(), ..record })))
     }
@@ -84,7 +84,7 @@ impl StepRun<'_> {
     fn wait_for_lock(&self) -> Result<File> {
         let (purpose, mut told) = (format!("{} of {}", self.step.name, self.execution.pipeline.name()), false);
         loop {
-            match self.lease.try_lock(self.keyed.trace.shelf, &purpose)? {
+            match self.lease.try_lock(self.keyed.trace.saved_state, &purpose)? {
                 Attempt::Taken(lock) => return Ok(lock),
                 Attempt::Held(holder) if !told => {
                     self.progress.note(&format!("waiting for {holder}, which is running it"))
@@ -114,7 +114,12 @@ impl StepRun<'_> {
             key_inputs: keyed.document["inputs"].clone(),
             local_files,
             output,
-            shelf: &self.lease.shelf(keyed.trace.shelf, &step.name, step.stage.makes_model(), &*self.progress),
+            saved_state: &self.lease.saved_state(
+                keyed.trace.saved_state,
+                &step.name,
+                step.stage.makes_model(),
+                &*self.progress,
+            ),
             machine: &Machine { threads: self.threads, tensorboard, ..execution.machine.clone() },
             progress: &*self.progress,
             stop: execution.stop,

@@ -9,7 +9,7 @@ use pipe_messages::{Error, OnPath, Result};
 use walkdir::WalkDir;
 
 use crate::store::Area;
-use crate::{Latest, Pin, Record, Store, disk, lease, shelf};
+use crate::{Latest, Pin, Record, Store, disk, lease, saved_state};
 
 /// One output, or one step's saved work.
 pub struct Garbage {
@@ -39,7 +39,7 @@ impl Store {
         for (name, record) in records.iter().filter(|(name, record)| record.is_model && !models.contains(name)) {
             if self.object_path(record.output).exists() {
                 sweep.unused_models.extend(roots.insert(*name).then(|| (*name, record.step.clone())));
-                roots.insert(record.shelf);
+                roots.insert(record.saved_state);
             }
         }
         let outputs: Vec<_> =
@@ -55,10 +55,11 @@ impl Store {
         let (named, to_resume) = (self.named_shelves(models, &records)?, self.shelves_to_resume()?);
         for (key, path) in self.folders_by_digest(Area::Shelves)? {
             // A shelf that has lost its label might hold a training.
-            let unknown = || shelf::Label { step: "(unknown)".to_owned(), is_model: true };
-            let shelf::Label { step, is_model } = disk::read_json(&path.join(shelf::LABEL))?.unwrap_or_else(unknown);
+            let unknown = || saved_state::Label { step: "(unknown)".to_owned(), is_model: true };
+            let saved_state::Label { step, is_model } =
+                disk::read_json(&path.join(saved_state::LABEL))?.unwrap_or_else(unknown);
             if !is_model && !to_resume.contains(&key) {
-                if_free.extend(shelf::entries(&path)?.into_iter().map(|entry| (step.clone(), entry)));
+                if_free.extend(saved_state::entries(&path)?.into_iter().map(|entry| (step.clone(), entry)));
             } else if !is_model || roots.contains(&key) {
                 kept.push((step, path));
             } else if named.contains(&key) {
@@ -74,7 +75,7 @@ impl Store {
         sweep.kept = measure(kept, &mut counted);
         // A download's shelf entry is the output's own file under a second name, and costs nothing while that stays.
         if_free.retain(|(_, entry)| {
-            files(entry).any(|(name, inode, _)| name != shelf::MANIFEST && !counted.contains(&inode))
+            files(entry).any(|(name, inode, _)| name != saved_state::MANIFEST && !counted.contains(&inode))
         });
         sweep.removed = measure(removed.into_iter().chain(if_free), &mut counted);
         Ok(sweep)
@@ -91,7 +92,7 @@ impl Store {
                 Error::failure(format!("the pin {} is damaged, so what it keeps is unknown", path.display()))
                     .remedy("pin that run again, and then let `pipe verify` set the file aside")
             })?;
-            let traces = run.steps.values().flat_map(|trace| [trace.key, trace.shelf]);
+            let traces = run.steps.values().flat_map(|trace| [trace.key, trace.saved_state]);
             let pinned: BTreeSet<_> = traces.chain(run.outputs.into_values()).collect();
             if let Some(model) = pinned.intersection(models).next() {
                 return Err(Error::usage(format!("the pin `{name}` keeps the model {}", model.short()))
@@ -100,7 +101,7 @@ impl Store {
             roots.extend(pinned);
         }
         for latest in disk::read_every_json::<Latest>(&self.area(Area::Latest))? {
-            let traces = latest.attempted.values().map(|trace| [trace.key, trace.shelf]);
+            let traces = latest.attempted.values().map(|trace| [trace.key, trace.saved_state]);
             roots.extend(traces.filter(|keys| keys.iter().all(|key| !models.contains(key))).flatten());
         }
         Ok(roots)
@@ -109,10 +110,10 @@ impl Store {
     /// A named model takes its shelf with it, unless a training that never finished is saved there too.
     fn named_shelves(&self, models: &BTreeSet<Digest>, records: &[(Digest, Record)]) -> Result<BTreeSet<Digest>> {
         let mut shelves: BTreeSet<_> =
-            records.iter().filter(|(name, _)| models.contains(name)).map(|(_, record)| record.shelf).collect();
+            records.iter().filter(|(name, _)| models.contains(name)).map(|(_, record)| record.saved_state).collect();
         for trace in self.runs()?.iter().flat_map(|run| run.steps.values()) {
-            if shelves.contains(&trace.shelf) && self.record(trace.key)?.is_none() {
-                shelves.remove(&trace.shelf);
+            if shelves.contains(&trace.saved_state) && self.record(trace.key)?.is_none() {
+                shelves.remove(&trace.saved_state);
             }
         }
         Ok(&shelves | models)
@@ -123,7 +124,7 @@ impl Store {
         let mut shelves = self.in_use()?;
         for latest in disk::read_every_json::<Latest>(&self.area(Area::Latest))? {
             let open = latest.attempted.iter().filter(|(step, trace)| latest.finished.get(*step) != Some(&trace.key));
-            shelves.extend(open.map(|(_, trace)| trace.shelf));
+            shelves.extend(open.map(|(_, trace)| trace.saved_state));
         }
         Ok(shelves)
     }

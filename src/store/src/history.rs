@@ -15,7 +15,8 @@ use crate::{Lease, Store, disk};
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct StepTrace {
     pub key: Digest,
-    pub shelf: Digest,
+    #[serde(rename = "shelf")]
+    pub saved_state: Digest,
 }
 
 /// The last attempt at one resolved pipeline.

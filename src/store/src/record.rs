@@ -20,7 +20,8 @@ pub struct Record {
     pub step: String,
     pub output: Digest,
     pub files: Manifest,
-    pub shelf: Digest,
+    #[serde(rename = "shelf")]
+    pub saved_state: Digest,
     /// A trained model is removed only by name.
     pub is_model: bool,
     pub outcome: Outcome,

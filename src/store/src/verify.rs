@@ -6,7 +6,7 @@ use pipe_messages::Result;
 use serde::de::DeserializeOwned;
 
 use crate::store::Area;
-use crate::{Damage, Latest, Lease, Pin, Presence, Record, Run, Store, disk, shelf};
+use crate::{Damage, Latest, Lease, Pin, Presence, Record, Run, Store, disk, saved_state};
 
 #[derive(Default)]
 pub struct Verification {
@@ -55,10 +55,10 @@ impl Lease<'_> {
         found.damage.iter().try_for_each(|(_, damage)| self.set_aside(&damage.path))?;
 
         for folder in disk::list(&store.area(Area::Shelves))?.iter().filter(|folder| folder.is_dir()) {
-            let step = disk::read_json::<shelf::Label>(&folder.join(shelf::LABEL))?.map(|label| label.step);
-            for entry in shelf::entries(folder)? {
+            let step = disk::read_json::<saved_state::Label>(&folder.join(saved_state::LABEL))?.map(|label| label.step);
+            for entry in saved_state::entries(folder)? {
                 // A live training removes its old snapshots.
-                if let Some(damage) = shelf::damage(&entry, true).filter(|_| entry.exists()) {
+                if let Some(damage) = saved_state::damage(&entry, true).filter(|_| entry.exists()) {
                     self.set_aside(&entry)?;
                     found.damage.push((step.clone(), damage));
                 }

@@ -152,7 +152,7 @@ impl Stage for Command {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let (folder, log, mut bytes) = (job.shelf.draft()?, job.output.join(LOG), 0);
+        let (folder, log, mut bytes) = (job.saved_state.draft()?, job.output.join(LOG), 0);
         process::run(self.program(job, &folder, &File::create(&log).writing(&log)?)?, &log, job)?;
         for (name, file) in &self.outputs {
             let (made, kept) = (folder.join(file), job.output.join(file));

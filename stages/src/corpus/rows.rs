@@ -51,7 +51,7 @@ impl Placed<'_> {
                 .zip(sentences)
                 .try_for_each(|(line, [source, target])| take(Row::new(&file, line, Some(source), [target])));
         }
-        let (scratch, hints, for_scoring) = (&job.shelf.draft()?, &self.set.hints(), self.split != Split::Train);
+        let (scratch, hints, for_scoring) = (&job.saved_state.draft()?, &self.set.hints(), self.split != Split::Train);
         let languages =
             &if self.set.reverse { [1, 0] } else { [0, 1] }.map(|side| Language::new(&languages[side].to_string()));
         let request = Request { languages, hints, for_scoring, scratch, progress, stop: job.stop };

@@ -13,7 +13,7 @@ use std::fs;
 use std::time::Duration;
 
 use pipe_contract::{
-    Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, ShelfKey, Stage, StageKind, schema,
+    Estimate, EstimateRequest, Input, Job, Outcome, Output, SavedStateKey, Settings, Stage, StageKind, schema,
 };
 use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result, SettingError, words};
@@ -112,8 +112,8 @@ impl Stage for Download {
     }
 
     /// All downloads share a shelf, so that no file is fetched twice.
-    fn shelf_key(&self) -> Option<ShelfKey> {
-        Some(ShelfKey { settings: json!({}), inputs: &[] })
+    fn saved_state_key(&self) -> Option<SavedStateKey> {
+        Some(SavedStateKey { settings: json!({}), inputs: &[] })
     }
 
     fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {

@@ -5,7 +5,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use pipe_contract::Shelf;
+use pipe_contract::SavedState;
 use pipe_hash::Digest;
 use pipe_messages::{OnPath, Result};
 
@@ -15,7 +15,7 @@ const PIECE_BYTES: u64 = 32 << 20;
 const PIECE_TIME: Duration = Duration::from_secs(30);
 
 pub struct Partial<'a> {
-    shelf: &'a dyn Shelf,
+    saved_state: &'a dyn SavedState,
     path: &'a Path,
     file: File,
     /// Of its pieces' names. Unset without a checksum, since nothing could tell that a later run gets the same file.
@@ -27,12 +27,12 @@ pub struct Partial<'a> {
 
 impl<'a> Partial<'a> {
     /// Starts with the pieces that earlier runs saved.
-    pub fn open(shelf: &'a dyn Shelf, path: &'a Path, expected: Option<Digest>) -> Result<Self> {
+    pub fn open(saved_state: &'a dyn SavedState, path: &'a Path, expected: Option<Digest>) -> Result<Self> {
         File::create(path).writing(path)?;
         let file = File::options().read(true).append(true).open(path).writing(path)?;
         let prefix = expected.map(|digest| format!("{digest}.partial"));
-        let mut partial = Self { shelf, path, file, prefix, length: 0, saved: 0, last_save: Instant::now() };
-        while let Some(folder) = partial.next_piece().map(|name| shelf.open(&name)).transpose()?.flatten() {
+        let mut partial = Self { saved_state, path, file, prefix, length: 0, saved: 0, last_save: Instant::now() };
+        while let Some(folder) = partial.next_piece().map(|name| saved_state.open(&name)).transpose()?.flatten() {
             let piece = folder.join(CONTENT);
             partial.length += io::copy(&mut File::open(&piece).reading(&piece)?, &mut partial.file).writing(path)?;
             partial.saved = partial.length;
@@ -67,10 +67,10 @@ impl<'a> Partial<'a> {
 
     pub fn save(&mut self) -> Result<()> {
         let Some(name) = self.next_piece().filter(|_| self.length > self.saved) else { return Ok(()) };
-        let draft = self.shelf.draft()?;
+        let draft = self.saved_state.draft()?;
         self.file.seek(SeekFrom::Start(self.saved)).reading(self.path)?;
         io::copy(&mut self.file, &mut File::create(draft.join(CONTENT)).writing(&draft)?).writing(&draft)?;
-        self.shelf.publish(&draft, &name)?;
+        self.saved_state.publish(&draft, &name)?;
         (self.saved, self.last_save) = (self.length, Instant::now());
         Ok(())
     }
@@ -83,6 +83,6 @@ impl<'a> Partial<'a> {
 
     pub fn remove_pieces(&self) -> Result<()> {
         let is_piece = |name: &&String| self.prefix.as_ref().is_some_and(|prefix| name.starts_with(prefix));
-        self.shelf.names()?.iter().filter(is_piece).try_for_each(|name| self.shelf.remove(name))
+        self.saved_state.names()?.iter().filter(is_piece).try_for_each(|name| self.saved_state.remove(name))
     }
 }

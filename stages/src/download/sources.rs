@@ -32,7 +32,7 @@ impl<'a> Sources<'a> {
     pub fn find(job: &'a Job<'a>, files: &'a BTreeMap<String, Remote>, timeouts: Timeouts) -> Result<Self> {
         let mut sources = Self { job, timeouts, mirror: None, missing: Vec::new(), fetched_bytes: 0 };
         for (name, remote) in files {
-            let is_stored = remote.sha256.is_some_and(|pinned| job.shelf.peek(&pinned.to_string()).is_some());
+            let is_stored = remote.sha256.is_some_and(|pinned| job.saved_state.peek(&pinned.to_string()).is_some());
             if is_stored {
                 continue;
             }
@@ -58,12 +58,12 @@ impl<'a> Sources<'a> {
     fn take(&mut self, name: &'a str, remote: &'a Remote, destination: &Path) -> Result<Digest> {
         let job = self.job;
         if let Some(pinned) = remote.sha256
-            && let Some(saved) = job.shelf.open(&pinned.to_string())?
+            && let Some(saved) = job.saved_state.open(&pinned.to_string())?
         {
             link_or_copy(&saved.join(CONTENT), destination)?;
             return Ok(pinned);
         }
-        let draft = job.shelf.draft()?;
+        let draft = job.saved_state.draft()?;
         let content = draft.join(CONTENT);
         let found = match self.mirror()?.copy(job, remote, &content)? {
             Lookup::Found(found) => found,
@@ -75,7 +75,7 @@ impl<'a> Sources<'a> {
             }
         };
         link_or_copy(&content, destination)?;
-        job.shelf.publish(&draft, &found.to_string())?;
+        job.saved_state.publish(&draft, &found.to_string())?;
         Ok(found)
     }
 
@@ -98,7 +98,7 @@ impl<'a> Sources<'a> {
             own_bytes: remote.bytes,
             bytes_after: missing::total_bytes(&self.missing[1..]),
         };
-        let file = Partial::open(self.job.shelf, path, remote.sha256)?;
+        let file = Partial::open(self.job.saved_state, path, remote.sha256)?;
         let mut transfer = Transfer::new(self.job, file, self.timeouts.stall, position)?;
         let error = match retry::fetch(&mut transfer, remote, self.timeouts.retry) {
             Ok(Fetched::Whole(found)) => {

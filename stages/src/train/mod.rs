@@ -5,7 +5,6 @@
 
 mod board;
 mod data;
-mod effort;
 mod estimate;
 mod feed;
 mod heartbeat;
@@ -17,12 +16,13 @@ mod session;
 mod settings;
 mod shape;
 mod snapshot;
+mod throughput;
 mod updates;
 mod validation;
 
 use pipe_contract::{
-    Capacity, Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, Settings, Shelf, ShelfKey, Stage,
-    StageKind,
+    Capacity, Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, SavedState, SavedStateKey, Settings,
+    Stage, StageKind,
 };
 use pipe_hash::keyed;
 use pipe_messages::{Result, SettingError};
@@ -98,13 +98,13 @@ impl Stage for Train {
     }
 
     /// Without the horizon, so that trainings of any length share their checkpoints.
-    fn shelf_key(&self) -> Option<ShelfKey> {
-        Some(ShelfKey { settings: keyed(&self.recipe), inputs: &["train", "batching", "tokenizer", "parent"] })
+    fn saved_state_key(&self) -> Option<SavedStateKey> {
+        Some(SavedStateKey { settings: keyed(&self.recipe), inputs: &["train", "batching", "tokenizer", "parent"] })
     }
 
-    fn forecast(&self, shelf: &dyn Shelf, key_inputs: &Value) -> Result<Forecast> {
-        let route = Route::choose(&self.horizon, dev_digest(key_inputs), shelf)?;
-        let (left, preview) = (route.updates_left(&self.horizon), snapshot::newest(shelf, self.horizon.updates)?);
+    fn forecast(&self, saved_state: &dyn SavedState, key_inputs: &Value) -> Result<Forecast> {
+        let route = Route::choose(&self.horizon, dev_digest(key_inputs), saved_state)?;
+        let (left, preview) = (route.updates_left(&self.horizon), snapshot::newest(saved_state, self.horizon.updates)?);
         Ok(Forecast {
             resumes: route.describe(&self.horizon),
             restarts: route.describe_restart(&self.horizon),

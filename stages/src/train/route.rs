@@ -1,6 +1,6 @@
 //! How much of a horizon the shelf already holds. `plan` and `run` both ask here.
 
-use pipe_contract::Shelf;
+use pipe_contract::SavedState;
 use pipe_messages::{Result, words};
 
 use super::settings::Horizon;
@@ -70,11 +70,13 @@ pub struct Route {
 }
 
 impl Route {
-    pub fn choose(horizon: &Horizon, dev: &str, shelf: &dyn Shelf) -> Result<Self> {
+    pub fn choose(horizon: &Horizon, dev: &str, saved_state: &dyn SavedState) -> Result<Self> {
         let mut passed_over = None;
-        for (update, entry) in snapshot::states(shelf)? {
-            let Some(snapshot) = Snapshot::read(shelf, &entry)? else { continue };
-            if let Some(route) = Self::through(&snapshot, horizon, dev, |mark| shelf.peek(&mark.entry()).is_some()) {
+        for (update, entry) in snapshot::states(saved_state)? {
+            let Some(snapshot) = Snapshot::read(saved_state, &entry)? else { continue };
+            if let Some(route) =
+                Self::through(&snapshot, horizon, dev, |mark| saved_state.peek(&mark.entry()).is_some())
+            {
                 return Ok(Self { state: Some((entry, update)), passed_over, ..route });
             }
             passed_over = passed_over.or(Some(update));

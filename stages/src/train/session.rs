@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use pipe_contract::{Job, Outcome};
 use pipe_machine::Machine;
 use pipe_messages::{Error, OnPath, Result, words};
-use pipe_model::{Config, Leader, Learner, ModelFolder, Network, Origin, Runtime};
+use pipe_model::{Config, Leader, ModelFolder, Network, Origin, Runtime, Trainer};
 
 use super::board::Board;
 use super::data::Data;
-use super::effort::Effort;
 use super::history::History;
 use super::output::Held;
 use super::route::Route;
 use super::saving::Saved;
 use super::settings::Train;
+use super::throughput::Throughput;
 use super::validation::Validation;
 
 pub struct Session<'a> {
@@ -27,7 +27,7 @@ pub struct Session<'a> {
     pub history: History,
     pub saved: Saved,
     pub micro_batch_tokens: usize,
-    pub effort: Effort,
+    pub throughput: Throughput,
     board: Option<Board>,
     /// What sums the ranks' gradients.
     collective: Option<&'static str>,
@@ -43,7 +43,7 @@ pub fn run(train: &Train, job: &Job) -> Result<Outcome> {
     }
     let config = inherited.unwrap_or_else(|| train.recipe.model.config(data.subwords.size()));
     let board = job.machine.tensorboard.as_ref().map(|folder| Board::create(folder).writing(folder));
-    let threads = job.machine.team.as_ref().map_or(job.machine.threads, |team| team.threads);
+    let threads = job.machine.rank_group.as_ref().map_or(job.machine.threads, |rank_group| rank_group.threads);
     let runtime =
         Runtime::for_step(&Machine { threads, ..job.machine.clone() }, train.recipe.precision(), job.progress)?;
     let mut session = Session {
@@ -55,7 +55,7 @@ pub fn run(train: &Train, job: &Job) -> Result<Outcome> {
         runtime,
         history: History::default(),
         saved: Saved::default(),
-        effort: Effort::default(),
+        throughput: Throughput::default(),
         board: board.transpose()?,
         collective: None,
     };
@@ -64,9 +64,9 @@ pub fn run(train: &Train, job: &Job) -> Result<Outcome> {
         session.require_room()?;
         let fresh = Origin::Fresh { config: session.config.clone(), seed: train.recipe.seed };
         let start = parent.map_or(fresh, |folder| Origin::Parent(folder));
-        let mut learner = session.learner(state.as_deref().map_or(start, Origin::Saved))?;
+        let mut trainer = session.trainer(state.as_deref().map_or(start, Origin::Saved))?;
         state.iter().try_for_each(|folder| fs::remove_dir_all(folder).writing(folder))?;
-        session.train_on(&mut *learner)?;
+        session.train_on(&mut *trainer)?;
     }
     session.saved.held.assemble(&session.saved.chain, horizon, job.output)?;
     let end = session.saved.chain.marks.last().map_or(0, |mark| mark.update);
@@ -87,20 +87,22 @@ impl<'a> Session<'a> {
 
     /// Returns the folder of the state to go on from.
     fn take_up_saved_work(&mut self) -> Result<Option<PathBuf>> {
-        let (shelf, horizon) = (self.job.shelf, &self.train.horizon);
+        let (saved_state, horizon) = (self.job.saved_state, &self.train.horizon);
         // Opening a damaged entry names it and sets it aside, so each round has fewer to choose from.
-        for name in shelf.names()?.iter().filter(|name| shelf.peek(name).is_none()) {
-            shelf.open(name)?;
+        for name in saved_state.names()?.iter().filter(|name| saved_state.peek(name).is_none()) {
+            saved_state.open(name)?;
         }
         let (route, state) = loop {
-            let route = Route::choose(horizon, self.dev(), shelf)?;
+            let route = Route::choose(horizon, self.dev(), saved_state)?;
             let Some((entry, _)) = &route.state else {
                 route.describe_restart(horizon).inspect(|why| self.job.progress.note(why));
                 return Ok(None);
             };
-            let weights =
-                route.weights.iter().map(|mark| Ok(shelf.open(&mark.entry())?.map(|folder| (mark.update, folder))));
-            if let (Some(weights), Some(state)) = (weights.collect::<Result<_>>()?, shelf.open(entry)?) {
+            let weights = route
+                .weights
+                .iter()
+                .map(|mark| Ok(saved_state.open(&mark.entry())?.map(|folder| (mark.update, folder))));
+            if let (Some(weights), Some(state)) = (weights.collect::<Result<_>>()?, saved_state.open(entry)?) {
                 self.saved.held = Held(weights);
                 break (route, state);
             }
@@ -126,13 +128,13 @@ impl<'a> Session<'a> {
     }
 
     pub fn ranks(&self) -> usize {
-        self.job.machine.team.as_ref().map_or(1, |team| team.ranks.count())
+        self.job.machine.rank_group.as_ref().map_or(1, |rank_group| rank_group.ranks.count())
     }
 
-    fn learner(&mut self, origin: Origin) -> Result<Box<dyn Learner + 'a>> {
+    fn trainer(&mut self, origin: Origin) -> Result<Box<dyn Trainer + 'a>> {
         let (job, frozen) = (self.job, &self.train.recipe.freeze);
-        let Some(team) = &job.machine.team else { return self.runtime.learner(origin, frozen) };
-        let leader = Leader::new(team, &self.runtime, origin, frozen)?;
+        let Some(rank_group) = &job.machine.rank_group else { return self.runtime.trainer(origin, frozen) };
+        let leader = Leader::new(rank_group, &self.runtime, origin, frozen)?;
         if self.runtime.is_gpu() && leader.collective != "nccl" {
             job.progress.warn(
                 "gradients are summed through the host, which is slow; \
@@ -196,16 +198,16 @@ impl<'a> Session<'a> {
             .metric("dev_perplexity", last.perplexity)
             .metric("dev_bleu", last.bleu)
             .metric("best_update", self.saved.chain.best().map(|mark| mark.update))
-            .effort("updates_run", self.effort.updates)
-            .effort("target_tokens", self.effort.tokens)
-            .effort("target_tokens_per_second", self.effort.tokens_per_second())
-            .effort("saving_seconds", self.effort.saving.as_secs_f64())
+            .throughput("updates_run", self.throughput.updates)
+            .throughput("target_tokens", self.throughput.tokens)
+            .throughput("target_tokens_per_second", self.throughput.tokens_per_second())
+            .throughput("saving_seconds", self.throughput.saving.as_secs_f64())
             .runtime("engine", self.runtime.name())
             .runtime("precision", pipe_hash::keyed(&self.runtime.precision))
             .runtime("threads", self.runtime.threads)
             .runtime("ranks", self.ranks())
             .runtime("collective", self.collective)
             .runtime("micro_batch_tokens", self.micro_batch_tokens);
-        Outcome { work: Some(self.effort.updates), ..outcome }
+        Outcome { work: Some(self.throughput.updates), ..outcome }
     }
 }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use pipe_contract::Shelf;
+use pipe_contract::SavedState;
 use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
 use serde::{Deserialize, Serialize};
@@ -59,8 +59,8 @@ impl Snapshot {
     }
 
     /// Unset if the entry is damaged or gone.
-    pub fn read(shelf: &dyn Shelf, entry: &str) -> Result<Option<Self>> {
-        let Some(path) = shelf.peek(entry).map(|folder| folder.join(FILE)) else { return Ok(None) };
+    pub fn read(saved_state: &dyn SavedState, entry: &str) -> Result<Option<Self>> {
+        let Some(path) = saved_state.peek(entry).map(|folder| folder.join(FILE)) else { return Ok(None) };
         let fields: Value =
             fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
         match fields["format_version"].as_u64() {
@@ -71,29 +71,29 @@ impl Snapshot {
 }
 
 /// The entries with a full state and their updates, newest first.
-pub fn states(shelf: &dyn Shelf) -> Result<Vec<(u64, String)>> {
+pub fn states(saved_state: &dyn SavedState) -> Result<Vec<(u64, String)>> {
     let update =
         |name: &str| name.strip_prefix("state-").or(name.strip_prefix("final-"))?.split('-').next()?.parse().ok();
-    let mut states: Vec<_> = shelf.names()?.into_iter().filter_map(|name| Some((update(&name)?, name))).collect();
+    let mut states: Vec<_> = saved_state.names()?.into_iter().filter_map(|name| Some((update(&name)?, name))).collect();
     states.sort_by_key(|(update, _)| Reverse(*update));
     Ok(states)
 }
 
-pub fn newest(shelf: &dyn Shelf, last_update: u64) -> Result<Option<String>> {
-    let usable = |(update, name): &(u64, String)| *update <= last_update && shelf.peek(name).is_some();
-    Ok(states(shelf)?.into_iter().find(usable).map(|(_, name)| name))
+pub fn newest(saved_state: &dyn SavedState, last_update: u64) -> Result<Option<String>> {
+    let usable = |(update, name): &(u64, String)| *update <= last_update && saved_state.peek(name).is_some();
+    Ok(states(saved_state)?.into_iter().find(usable).map(|(_, name)| name))
 }
 
 /// Removes the unfinished states before `oldest_kept`, and then the weights that no state needs.
-pub fn prune(shelf: &dyn Shelf, oldest_kept: u64) -> Result<()> {
+pub fn prune(saved_state: &dyn SavedState, oldest_kept: u64) -> Result<()> {
     let mut needed = BTreeSet::new();
-    for (update, entry) in states(shelf)? {
+    for (update, entry) in states(saved_state)? {
         if update < oldest_kept && entry.starts_with("state-") {
-            shelf.remove(&entry)?;
+            saved_state.remove(&entry)?;
         } else {
-            needed.extend(Snapshot::read(shelf, &entry)?.into_iter().flat_map(|snapshot| snapshot.retains));
+            needed.extend(Snapshot::read(saved_state, &entry)?.into_iter().flat_map(|snapshot| snapshot.retains));
         }
     }
-    let unused = shelf.names()?.into_iter().filter(|name| name.starts_with("weights-") && !needed.contains(name));
-    unused.into_iter().try_for_each(|name| shelf.remove(&name))
+    let unused = saved_state.names()?.into_iter().filter(|name| name.starts_with("weights-") && !needed.contains(name));
+    unused.into_iter().try_for_each(|name| saved_state.remove(&name))
 }

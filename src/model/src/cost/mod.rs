@@ -7,7 +7,7 @@ use pipe_machine::{Assumptions, Machine};
 use pipe_messages::{Result, Silent};
 
 use crate::gpu::{fitting_tokens, saved_activations};
-use crate::learner::accumulators;
+use crate::trainer::accumulators;
 use crate::{Config, Precision, Runtime};
 pub use gpu_model::GpuModel;
 

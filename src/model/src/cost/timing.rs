@@ -9,7 +9,7 @@ use pipe_messages::Result;
 use pipe_ops::Adam;
 
 use super::Update;
-use crate::learner::accumulators;
+use crate::trainer::accumulators;
 use crate::{Batch, Config, Origin, Pair, Precision, Regularisation, Runtime};
 
 /// Timing stops after this long, or after [`MOST_UPDATES`].
@@ -111,12 +111,12 @@ fn time_updates(
     let sentences: Vec<_> = (0..count).map(|_| config.random_sentence(sentence_length - 1, &mut random)).collect();
     let pairs: Vec<_> = sentences.iter().map(|ids| Pair { source: ids, target: ids }).collect();
     let batch = Batch::new(&pairs, config, micro_batch_tokens);
-    let mut learner = runtime.learner(Origin::Fresh { config: config.clone(), seed: 1 }, &[])?;
+    let mut trainer = runtime.trainer(Origin::Fresh { config: config.clone(), seed: 1 }, &[])?;
     let regularisation = Regularisation { dropout: 0.1, label_smoothing: 0.1, ..Regularisation::default() };
     let step = Adam { learning_rate: 0.0, update: 1, clip_norm: None, weight_decay: 0.0 };
     let mut run_update = || {
-        learner.update(&batch, regularisation, step)?;
-        learner.measurements().map(drop)
+        trainer.update(&batch, regularisation, step)?;
+        trainer.measurements().map(drop)
     };
 
     // The first update allocates its buffers, and on a GPU loads the kernels.

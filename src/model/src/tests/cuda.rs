@@ -3,8 +3,8 @@
 use pipe_messages::ErrorKind;
 
 use super::*;
-use crate::learner::Training;
-use crate::{Adam, Batch, Learner, Network, Origin, Search};
+use crate::trainer::Training;
+use crate::{Adam, Batch, Network, Origin, Search, Trainer};
 
 const ROOMY: usize = 1 << 30;
 

@@ -2,8 +2,8 @@ use candle_core::{Device, Var};
 use pipe_ops::{Adam, Portable};
 
 use super::*;
-use crate::learner::Training;
-use crate::{Batch, Learner, Origin, Regularisation};
+use crate::trainer::Training;
+use crate::{Batch, Origin, Regularisation, Trainer};
 
 /// The sum of the smoothed losses, and its gradient.
 fn loss_and_gradient<B: Backend>(model: &Transformer<B>, batch: &Batch) -> (f64, Vec<f32>) {
@@ -73,23 +73,26 @@ fn compare_with_autograd(config: Config) {
 fn threads_change_no_bit_and_micro_batches_only_the_rounding() {
     let (config, text) = (config(2), sentences(600, 3));
     let values = noisy_values(&config);
-    let run = |threads, piece_tokens| {
-        loss_and_gradient(&model(cpu(threads), &config, &values), &Batch::new(&pairs(&text), &config, piece_tokens))
+    let run = |threads, micro_batch_tokens| {
+        loss_and_gradient(
+            &model(cpu(threads), &config, &values),
+            &Batch::new(&pairs(&text), &config, micro_batch_tokens),
+        )
     };
     let whole = run(1, usize::MAX);
     for threads in [2, 3, 7, 64] {
         assert!(run(threads, usize::MAX) == whole, "{threads} threads");
     }
-    for piece_tokens in [1, 100] {
-        assert_close(&run(2, piece_tokens).1, &whole.1, 1e-5);
+    for micro_batch_tokens in [1, 100] {
+        assert_close(&run(2, micro_batch_tokens).1, &whole.1, 1e-5);
     }
 }
 
 #[test]
 fn pieces_side_by_side_give_the_same_bits_on_any_number_of_threads() {
     let (config, text) = (config(1), sentences(200, 5));
-    let second_gradient = |threads, piece_tokens| {
-        let batch = Batch::new(&pairs(&text), &config, piece_tokens);
+    let second_gradient = |threads, micro_batch_tokens| {
+        let batch = Batch::new(&pairs(&text), &config, micro_batch_tokens);
         let mut training = Training::new(cpu(threads), Origin::Fresh { config: config.clone(), seed: 1 }, &[]).unwrap();
         training
             .update(&batch, NOISE, Adam { learning_rate: 0.0, update: 1, clip_norm: None, weight_decay: 0.0 })
@@ -97,10 +100,10 @@ fn pieces_side_by_side_give_the_same_bits_on_any_number_of_threads() {
         training.measure(&batch, NOISE).unwrap();
         (training.measurements().unwrap()[0].loss, training.gradients.to_vec())
     };
-    for piece_tokens in [300, 140, 30] {
-        let alone = second_gradient(1, piece_tokens);
+    for micro_batch_tokens in [300, 140, 30] {
+        let alone = second_gradient(1, micro_batch_tokens);
         assert_close(&alone.1, &second_gradient(1, usize::MAX).1, 1e-5);
-        assert!([2, 3, 4, 8].into_iter().all(|threads| second_gradient(threads, piece_tokens) == alone));
+        assert!([2, 3, 4, 8].into_iter().all(|threads| second_gradient(threads, micro_batch_tokens) == alone));
     }
 }
 

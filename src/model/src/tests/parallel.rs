@@ -8,8 +8,8 @@ use pipe_ops::{Collective, Portable};
 
 use super::*;
 use crate::buckets::Buckets;
-use crate::learner::{Joinable, Training};
-use crate::{Adam, Batch, Learner, Origin};
+use crate::trainer::{Joinable, Training};
+use crate::{Adam, Batch, Origin, Trainer};
 
 struct Trained {
     /// Each update's loss and gradient norm.
@@ -23,19 +23,19 @@ struct Trained {
 struct Case {
     config: Config,
     text: Vec<Vec<u32>>,
-    piece_tokens: usize,
+    micro_batch_tokens: usize,
     frozen: Vec<String>,
 }
 
 impl Case {
     fn new(config: Config, pairs: usize) -> Self {
-        Self { config, text: sentences(2 * pairs, 6), piece_tokens: usize::MAX, frozen: Vec::new() }
+        Self { config, text: sentences(2 * pairs, 6), micro_batch_tokens: usize::MAX, frozen: Vec::new() }
     }
 
     /// By rank.
     fn train<B: Backend>(&self, count: usize, backend: impl Fn(usize) -> B + Sync) -> Vec<Trained> {
-        let Self { config, text, piece_tokens, frozen } = self;
-        let first = Batch::shared(&pairs(text), config, *piece_tokens, count);
+        let Self { config, text, micro_batch_tokens, frozen } = self;
+        let first = Batch::shared(&pairs(text), config, *micro_batch_tokens, count);
         let rank = |ranks: Arc<dyn pipe_machine::Ranks>| {
             let origin = Origin::Fresh { config: config.clone(), seed: 1 };
             let mut training = Training::new(backend(ranks.rank()), origin, frozen).unwrap();
@@ -81,7 +81,7 @@ fn any_number_of_ranks_takes_the_steps_of_one_on_every_back_end() {
         case.assert_like_one(count, |_| cpu(1));
         case.assert_like_one(count, |_| Portable::on_cpu());
         case.assert_like_one(count, |_| cuda(Precision::F32, 1 << 30));
-        Case { piece_tokens: 8, ..case }.assert_like_one(count, |rank| cpu(1 + rank));
+        Case { micro_batch_tokens: 8, ..case }.assert_like_one(count, |rank| cpu(1 + rank));
     }
 }
 
@@ -115,17 +115,17 @@ fn one_rank_may_run_out_of_memory_and_start_its_rows_again() {
 struct Witness(Arc<Mutex<Vec<Sighting>>>);
 type Sighting = (Range<usize>, Vec<f32>);
 
-impl Collective<<Cpu as Backend>::Flat> for Witness {
+impl Collective<<Cpu as Backend>::ParameterBuffer> for Witness {
     fn name(&self) -> &'static str {
         "witness"
     }
 
-    fn start(&mut self, gradients: &<Cpu as Backend>::Flat, part: Range<usize>) -> Result<()> {
+    fn start(&mut self, gradients: &<Cpu as Backend>::ParameterBuffer, part: Range<usize>) -> Result<()> {
         self.0.lock().unwrap().push((part, gradients.to_vec()));
         Ok(())
     }
 
-    fn finish(&mut self, _: &mut <Cpu as Backend>::Flat) -> Result<()> {
+    fn finish(&mut self, _: &mut <Cpu as Backend>::ParameterBuffer) -> Result<()> {
         Ok(())
     }
 }

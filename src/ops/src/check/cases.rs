@@ -51,8 +51,8 @@ impl Case for LinearCase {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
         let (backend, [tokens, inputs, outputs]) = (bench.backend, self.shape);
         // An odd width also gets an odd address.
-        let weight = Slot { offset: if inputs % 8 == 0 { 0 } else { 3 }, rows: outputs, columns: inputs };
-        let layer = Linear { weight, bias: Slot { offset: weight.range().end, rows: 1, columns: outputs } };
+        let weight = ParameterRange { offset: if inputs % 8 == 0 { 0 } else { 3 }, rows: outputs, columns: inputs };
+        let layer = Linear { weight, bias: ParameterRange { offset: weight.range().end, rows: 1, columns: outputs } };
         let with_bias = |bias| bench.weights(&[bench.draw(1, layer.bias.offset, 1.0), bias].concat(), &[weight]);
         let (weights, input) = (with_bias(random(2, outputs))?, bench.matrix(3, tokens, inputs)?);
         let mut findings = vec![
@@ -75,7 +75,7 @@ impl Case for LinearCase {
             findings.push(bench.found_in(
                 "product_backward",
                 &gradients,
-                Slot { offset: 0, rows: 1, columns: layer.bias.offset },
+                ParameterRange { offset: 0, rows: 1, columns: layer.bias.offset },
                 false,
             )?);
             findings.push(bench.found_in("column_sums", &gradients, layer.bias, false)?);
@@ -149,11 +149,11 @@ impl EmbedAndNorm {
 impl Case for EmbedAndNorm {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
         let (backend, width, text) = (bench.backend, self.width, sentences(LENGTHS, 11));
-        let table = Slot { offset: 0, rows: 11, columns: width };
+        let table = ParameterRange { offset: 0, rows: 11, columns: width };
         // Fewer than the sentences have.
-        let positions = Slot { offset: 13 * width, rows: 20, columns: width };
+        let positions = ParameterRange { offset: 13 * width, rows: 20, columns: width };
         let learned = Embedding { words: table, positions: Some(positions) };
-        let [gain, bias] = [11, 12].map(|row| Slot { offset: row * width, rows: 1, columns: width });
+        let [gain, bias] = [11, 12].map(|row| ParameterRange { offset: row * width, rows: 1, columns: width });
         let (weights, mut gradients) =
             (bench.weights(&random(1, 33 * width), &[])?, bench.flat(&random(2, 33 * width))?);
         let matrix = |seed| bench.matrix(seed, text.tokens(), width);
@@ -199,9 +199,10 @@ impl OutputCase {
 impl Case for OutputCase {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
         let (backend, [tokens, vocabulary, width]) = (bench.backend, self.shape);
-        let table = Slot { offset: 0, rows: vocabulary, columns: width };
+        let table = ParameterRange { offset: 0, rows: vocabulary, columns: width };
         // Where other parameters follow the table, a GPU reads them as padding, and must leave their gradients alone.
-        let following = Slot { offset: table.range().end, rows: if tokens > 1 { 7 } else { 1 }, columns: width };
+        let following =
+            ParameterRange { offset: table.range().end, rows: if tokens > 1 { 7 } else { 1 }, columns: width };
         let values = bench.draw(1, following.range().end, (width as f32).sqrt().recip());
         let (weights, mut gradients) = (bench.weights(&values, &[table])?, bench.flat(&values)?);
         let hidden = bench.matrix(2, tokens, width)?;
@@ -241,7 +242,7 @@ impl AdamCase {
 
 impl Case for AdamCase {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
-        let (backend, whole) = (bench.backend, Slot { offset: 0, rows: 1, columns: Self::LENGTH });
+        let (backend, whole) = (bench.backend, ParameterRange { offset: 0, rows: 1, columns: Self::LENGTH });
         let zeros = || backend.flat(Self::LENGTH, |_| Ok(()));
         let (mut total, mut part) = (bench.flat(&Self::gradients(1))?, bench.flat(&Self::gradients(2))?);
         backend.absorb(&mut total, &mut part)?;

@@ -3,7 +3,7 @@
 use pipe_messages::Result;
 
 use super::{Bench, Case, Finding};
-use crate::{Backend, Candidate, Choice, DecoderOutput, Draw, Slot};
+use crate::{Backend, Candidate, Choice, DecoderOutput, Draw, ParameterRange};
 
 /// Two models of different widths that share a vocabulary.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ impl Case for EnsembleCase {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
         let mut models = Vec::new();
         for (seed, width) in (1..).zip(Self::WIDTHS) {
-            let table = Slot { offset: 0, rows: self.vocabulary, columns: width };
+            let table = ParameterRange { offset: 0, rows: self.vocabulary, columns: width };
             let weights = bench.weights(&bench.draw(seed, table.range().end, 0.7), &[table])?;
             let hidden = bench.matrix(seed + 10, Self::DRAWS.len(), width)?;
             models.push((weights, table, hidden));

@@ -6,7 +6,7 @@ mod ensemble;
 use pipe_hash::Random;
 use pipe_messages::{ErrorKind, Result};
 
-use crate::{Backend, Portable, Precision, Slot, Weights};
+use crate::{Backend, ParameterRange, Portable, Precision, Weights};
 pub(crate) use cases::*;
 pub(crate) use ensemble::EnsembleCase;
 
@@ -79,14 +79,14 @@ impl<B: Backend> Bench<'_, B> {
         self.backend.matrix(&self.draw(seed, rows * columns, 1.0), columns)
     }
 
-    pub fn flat(&self, values: &[f32]) -> Result<B::Flat> {
+    pub fn flat(&self, values: &[f32]) -> Result<B::ParameterBuffer> {
         self.backend.flat(values.len(), |flat| {
             flat.copy_from_slice(values);
             Ok(())
         })
     }
 
-    pub fn weights(&self, values: &[f32], matrices: &[Slot]) -> Result<Weights<B>> {
+    pub fn weights(&self, values: &[f32], matrices: &[ParameterRange]) -> Result<Weights<B>> {
         let mut weights = Weights { values: self.flat(values)?, packed: Default::default() };
         self.backend.pack(&mut weights, matrices).map(|()| weights)
     }
@@ -95,7 +95,13 @@ impl<B: Backend> Bench<'_, B> {
         Ok(Finding { kernel, values: self.backend.read_matrix(matrix)?, rounded: true })
     }
 
-    pub fn found_in(&self, kernel: &'static str, flat: &B::Flat, slot: Slot, rounded: bool) -> Result<Finding> {
+    pub fn found_in(
+        &self,
+        kernel: &'static str,
+        flat: &B::ParameterBuffer,
+        slot: ParameterRange,
+        rounded: bool,
+    ) -> Result<Finding> {
         Ok(Finding { kernel, values: self.backend.read_flat(flat)?[slot.range()].to_vec(), rounded })
     }
 }

@@ -5,10 +5,10 @@ use super::kernel::Start;
 use super::lanes;
 use super::memory::Matrix;
 use super::path::vectorised;
-use super::product::{Finish, Product};
+use super::product::{Finish, Matmul};
 use super::simd::{Simd, WIDEST};
 use super::view::pieces;
-use crate::{Candidate, Choice, Slot, Weights};
+use crate::{Candidate, Choice, ParameterRange, Weights};
 
 /// Whole panels on every path, and no power of two, whose rows would compete for the same cache sets.
 const STRETCH: usize = 15 * 64;
@@ -24,12 +24,18 @@ struct Denominator {
 
 type Rows<'a> = (&'a mut [Candidate], &'a mut [Denominator]);
 
-pub fn find(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix, choice: Choice) -> Vec<Candidate> {
+pub fn find(
+    cpu: &Cpu,
+    weights: &Weights<Cpu>,
+    table: ParameterRange,
+    hidden: &Matrix,
+    choice: Choice,
+) -> Vec<Candidate> {
     let (rows, width) = (hidden.rows, 1 + choice.others);
     let mut best = vec![Candidate { token: choice.end, log_prob: f32::NEG_INFINITY }; rows * width];
     let mut denominators = vec![Denominator { largest: f32::NEG_INFINITY, sum: 0.0 }; rows];
     let mut logits = cpu.pool.matrix(rows, STRETCH);
-    let product = Product::new(hidden.view(), weights.operand(table), Start::Zero, Finish::Keep);
+    let product = Matmul::new(hidden.view(), weights.operand(table), Start::Zero, Finish::Keep);
     for tokens in pieces(table.rows, STRETCH) {
         product.starting_at(tokens.start).write(cpu, logits.view_mut().block(0..rows, 0..tokens.len()));
         let logits = logits.view().block(0..rows, 0..tokens.len());
@@ -50,9 +56,9 @@ pub fn find(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix, cho
     best
 }
 
-pub fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix) -> Matrix {
+pub fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: ParameterRange, hidden: &Matrix) -> Matrix {
     let mut logits = cpu.pool.matrix(hidden.rows, table.rows);
-    Product::new(hidden.view(), weights.operand(table), Start::Zero, Finish::Keep).write(cpu, logits.view_mut());
+    Matmul::new(hidden.view(), weights.operand(table), Start::Zero, Finish::Keep).write(cpu, logits.view_mut());
     logits
 }
 

@@ -68,7 +68,7 @@ impl Cpu {
 
 impl Backend for Cpu {
     type Matrix = Matrix;
-    type Flat = Buffer;
+    type ParameterBuffer = Buffer;
     /// By the weight's offset.
     type Packed = BTreeMap<usize, PackedWeight>;
     type Losses = Vec<TokenLoss>;
@@ -115,7 +115,7 @@ impl Backend for Cpu {
         Ok(*scalar)
     }
 
-    fn pack(&self, Weights { values, packed }: &mut Weights<Self>, matrices: &[Slot]) -> Result<()> {
+    fn pack(&self, Weights { values, packed }: &mut Weights<Self>, matrices: &[ParameterRange]) -> Result<()> {
         for slot in matrices {
             packed.entry(slot.offset).or_insert_with(|| PackedWeight::empty(self, *slot));
         }
@@ -229,14 +229,14 @@ impl Backend for Cpu {
     fn best_tokens(
         &self,
         weights: &Weights<Self>,
-        table: Slot,
+        table: ParameterRange,
         hidden: &Matrix,
         choice: Choice,
     ) -> Result<Vec<Candidate>> {
         Ok(best_tokens::find(self, weights, table, hidden, choice))
     }
 
-    fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Matrix) -> Result<Vec<f32>> {
+    fn logits(&self, weights: &Weights<Self>, table: ParameterRange, hidden: &Matrix) -> Result<Vec<f32>> {
         Ok(best_tokens::logits(self, weights, table, hidden).values().to_vec())
     }
 

@@ -8,10 +8,10 @@ use super::lanes;
 use super::memory::Matrix;
 use super::packing::PackedRows;
 use super::path::vectorised;
-use super::product::{Finish, Product};
+use super::product::{Finish, Matmul};
 use super::simd::Simd;
 use super::view::{ViewMut, pieces};
-use crate::{Loss, Slot, TokenLoss, Weights};
+use crate::{Loss, ParameterRange, TokenLoss, Weights};
 
 /// Enough rows to pay for a pass over the table and its gradient.
 const CHUNK_ROWS: usize = 384;
@@ -20,9 +20,9 @@ fn chunks(rows: usize) -> impl Iterator<Item = Range<usize>> {
     pieces(rows, rows.div_ceil(rows.div_ceil(CHUNK_ROWS)))
 }
 
-fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: Slot, hidden: &Matrix, rows: Range<usize>) -> Matrix {
+fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: ParameterRange, hidden: &Matrix, rows: Range<usize>) -> Matrix {
     let mut logits = cpu.pool.matrix(rows.len(), table.rows);
-    Product::new(hidden.view().rows(rows), weights.operand(table), Start::Zero, Finish::Keep)
+    Matmul::new(hidden.view().rows(rows), weights.operand(table), Start::Zero, Finish::Keep)
         .write(cpu, logits.view_mut());
     logits
 }
@@ -49,9 +49,9 @@ pub fn loss_backward(
     for rows in chunks(hidden.rows) {
         let mut d_logits = logits(cpu, weights, loss.table, hidden, rows.clone());
         cross_entropy(cpu, Loss { targets: &loss.targets[rows.clone()], ..loss }, scale, &mut d_logits, &mut losses);
-        Product::new(d_logits.view(), table.operand(), Start::Zero, Finish::Keep)
+        Matmul::new(d_logits.view(), table.operand(), Start::Zero, Finish::Keep)
             .write(cpu, d_hidden.view_mut().block(rows.clone(), 0..hidden.columns));
-        Product::transposed(d_logits.view(), PackedRows::new(cpu, hidden.view().rows(rows)).operand())
+        Matmul::transposed(d_logits.view(), PackedRows::new(cpu, hidden.view().rows(rows)).operand())
             .write(cpu, ViewMut::new(&mut gradients[loss.table.range()], hidden.columns));
     }
     (losses, d_hidden)

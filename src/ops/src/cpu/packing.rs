@@ -7,7 +7,7 @@ use super::memory::{Buffer, Matrix, with_scratch};
 use super::path::vectorised;
 use super::view::{View, ViewMut, pieces};
 use super::{Cpu, Precision, words};
-use crate::Slot;
+use crate::ParameterRange;
 
 /// The words of depth that the kernel sums at a time. A strip of the left operand that deep stays in the first cache.
 const BLOCK_DEPTH: usize = 256;
@@ -92,14 +92,14 @@ impl<'a> Operand<'a> {
 
 /// A weight matrix `[outputs, inputs]`, ready for the forward pass.
 pub struct PackedWeight {
-    slot: Slot,
+    slot: ParameterRange,
     layout: Layout,
     words: Buffer,
     steps_and_sums: [Vec<f32>; 2],
 }
 
 impl PackedWeight {
-    pub(super) fn empty(cpu: &Cpu, slot: Slot) -> Self {
+    pub(super) fn empty(cpu: &Cpu, slot: ParameterRange) -> Self {
         let (outputs, inputs) = (slot.rows, slot.columns);
         let layout = Layout::new(cpu, cpu.precision, inputs, outputs);
         let scaled = if cpu.precision == Precision::Int8 { outputs.next_multiple_of(layout.kernel.panel) } else { 0 };

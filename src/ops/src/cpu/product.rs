@@ -28,7 +28,7 @@ pub enum Finish<'a> {
 
 /// `output = finish(start + left · right)`
 #[derive(Clone, Copy)]
-pub struct Product<'a> {
+pub struct Matmul<'a> {
     /// `[rows, depth]`, or `[depth, rows]` if `transposed`.
     left: View<'a>,
     transposed: bool,
@@ -39,7 +39,7 @@ pub struct Product<'a> {
     finish: Finish<'a>,
 }
 
-impl<'a> Product<'a> {
+impl<'a> Matmul<'a> {
     pub fn new(left: View<'a>, right: Operand<'a>, start: Start<'a>, finish: Finish<'a>) -> Self {
         assert_eq!(left.columns, right.layout.depth);
         Self { left, transposed: false, right, first_column: 0, start, finish }

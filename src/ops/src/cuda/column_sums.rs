@@ -6,13 +6,19 @@ use super::Cuda;
 use super::device::{Address, Element, arguments};
 use super::launch::{Grid, THREADS};
 use super::matrix::Matrix;
-use crate::Slot;
+use crate::ParameterRange;
 
 /// The rows that one block sums before the blocks' sums are added.
 const BLOCK_ROWS: usize = 128;
 
 /// Adds each column's sum of `values`, times `factors` if there are any, to the tensor `sums` of the gradients.
-pub fn add(cuda: &Cuda, gradients: &mut Matrix, sums: Slot, values: &Matrix, factors: Option<&Matrix>) -> Result<()> {
+pub fn add(
+    cuda: &Cuda,
+    gradients: &mut Matrix,
+    sums: ParameterRange,
+    values: &Matrix,
+    factors: Option<&Matrix>,
+) -> Result<()> {
     let rows = values.rows();
     let columns = sums.range().len();
     let values = cuda.activations_at(values, rows, columns);

@@ -5,14 +5,14 @@ use pipe_messages::Result;
 use super::Cuda;
 use super::device::{Gemm, Operand, int};
 use super::matrix::Matrix;
-use crate::{Slot, Weights};
+use crate::{ParameterRange, Weights};
 
 /// A row-major part of a matrix, or its transpose. Every value of it lies in that matrix.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     matrix: &'a Matrix,
     /// The rows as they are stored. Their length is the stride.
-    stored: Slot,
+    stored: ParameterRange,
     /// How many values of each stored row belong to the view.
     columns: usize,
     transposed: bool,
@@ -31,10 +31,10 @@ impl Matrix {
     }
 
     pub(super) fn view_rows(&self, first: usize, rows: usize) -> View<'_> {
-        self.view_slot(Slot { offset: first * self.columns(), rows, columns: self.columns() })
+        self.view_slot(ParameterRange { offset: first * self.columns(), rows, columns: self.columns() })
     }
 
-    pub(super) fn view_slot(&self, slot: Slot) -> View<'_> {
+    pub(super) fn view_slot(&self, slot: ParameterRange) -> View<'_> {
         assert!(slot.range().end <= self.length(), "a view passes the end of its matrix");
         View { matrix: self, stored: slot, columns: slot.columns, transposed: false }
     }
@@ -42,7 +42,7 @@ impl Matrix {
 
 impl Weights<Cuda> {
     /// Returns a weight in the precision that matmuls read.
-    pub(super) fn view(&self, slot: Slot) -> View<'_> {
+    pub(super) fn view(&self, slot: ParameterRange) -> View<'_> {
         self.packed.as_ref().unwrap_or(&self.values).view_slot(slot)
     }
 }

@@ -7,7 +7,7 @@ use pipe_messages::Result;
 
 use super::device::{Address, Element};
 use super::memory::{Buffer, Pool};
-use crate::Slot;
+use crate::ParameterRange;
 use crate::collective::Parts;
 
 /// A row-major matrix with no gaps between its rows. Its buffer always has room for all of them.
@@ -57,7 +57,7 @@ impl Matrix {
     }
 
     /// Returns an address that is valid for one f32 tensor of a vector of parameters or gradients.
-    pub(super) fn tensor(&self, slot: Slot) -> Address {
+    pub(super) fn tensor(&self, slot: ParameterRange) -> Address {
         self.address_of(Element::F32, slot.range())
     }
 

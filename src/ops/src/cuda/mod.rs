@@ -94,7 +94,7 @@ impl Cuda {
 
 impl Backend for Cuda {
     type Matrix = Matrix;
-    type Flat = Matrix;
+    type ParameterBuffer = Matrix;
     /// In bf16, a rounded copy of all values.
     type Packed = Option<Matrix>;
     type Losses = Matrix;
@@ -161,7 +161,7 @@ impl Backend for Cuda {
         Ok(scalar.read()?[0].into())
     }
 
-    fn pack(&self, Weights { values, packed }: &mut Weights<Self>, _matrices: &[Slot]) -> Result<()> {
+    fn pack(&self, Weights { values, packed }: &mut Weights<Self>, _matrices: &[ParameterRange]) -> Result<()> {
         if self.element == Element::Bf16 && packed.is_none() {
             *packed = Some(self.activations(values.rows(), 1)?);
         }
@@ -279,7 +279,7 @@ impl Backend for Cuda {
     fn best_tokens(
         &self,
         weights: &Weights<Self>,
-        table: Slot,
+        table: ParameterRange,
         hidden: &Matrix,
         choice: Choice,
     ) -> Result<Vec<Candidate>> {
@@ -300,7 +300,7 @@ impl Backend for Cuda {
         next_tokens::draw_tokens(self, members, choice, temperature, draws)
     }
 
-    fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Matrix) -> Result<Vec<f32>> {
+    fn logits(&self, weights: &Weights<Self>, table: ParameterRange, hidden: &Matrix) -> Result<Vec<f32>> {
         let logits = Matrix::new(&self.pool, Element::F32, hidden.rows(), table.rows)?;
         self.matmul(logits.view(), hidden.view(), weights.view(table).transposed(), Output::Overwrite)?;
         logits.read()

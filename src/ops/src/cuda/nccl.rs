@@ -50,10 +50,10 @@ fn refused(cause: result::NcclError) -> Error {
 /// Returns the id that rank 0 makes, on every rank.
 fn shared_id(ranks: &dyn Ranks) -> Result<sys::ncclUniqueId> {
     if ranks.rank() > 0 {
-        return Ok(sys::ncclUniqueId { internal: bytemuck::pod_read_unaligned(&ranks.listen()) });
+        return Ok(sys::ncclUniqueId { internal: bytemuck::pod_read_unaligned(&ranks.receive()) });
     }
     let id = result::get_uniqueid().map_err(refused)?;
-    ranks.tell(bytemuck::cast_slice::<c_char, u8>(&id.internal).to_vec());
+    ranks.broadcast(bytemuck::cast_slice::<c_char, u8>(&id.internal).to_vec());
     Ok(id)
 }
 
@@ -83,11 +83,11 @@ impl Nccl {
         let add = sys::ncclRedOp_t::ncclSum;
         let stream = self.sums.cu_stream().cast();
         // A call that waits for all GPUs, as an allocation may, would wait forever for a sum that only some have begun.
-        self.ranks.line_up();
+        self.ranks.local_barrier();
         // SAFETY: the part lies in `copies`, which nothing else touches until `finish` has waited for this stream.
         unsafe { result::all_reduce(values, values, part.len(), data_type, add, self.communicator, stream) }
             .map_err(refused)?;
-        self.ranks.line_up();
+        self.ranks.local_barrier();
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use super::device::{Address, Element, arguments};
 use super::launch::Grid;
 use super::matmul::Output;
 use super::matrix::Matrix;
-use crate::{Loss, Slot, Weights};
+use crate::{Loss, ParameterRange, Weights};
 
 /// This many rows fill any GPU with one matmul.
 const MOST_CHUNK_ROWS: usize = 4096;
@@ -55,7 +55,7 @@ impl Logits {
         &mut self,
         cuda: &Cuda,
         weights: &Weights<Cuda>,
-        table: Slot,
+        table: ParameterRange,
         hidden: &Matrix,
         chunk: Chunk,
     ) -> Result<()> {
@@ -71,8 +71,8 @@ impl Logits {
 ///
 /// The extra rows are whatever parameters follow the table. Their logits are never read, and the gradients of those
 /// logits are zero, so they add nothing to any other gradient.
-fn padded(table: Slot, weights: &Weights<Cuda>) -> Slot {
-    let padded = Slot { rows: table.rows.next_multiple_of(8), ..table };
+fn padded(table: ParameterRange, weights: &Weights<Cuda>) -> ParameterRange {
+    let padded = ParameterRange { rows: table.rows.next_multiple_of(8), ..table };
     if padded.range().end <= weights.values.length() { padded } else { table }
 }
 

@@ -51,11 +51,11 @@ fn candle<T>(work: impl FnOnce() -> CandleResult<T>) -> Result<T> {
     })
 }
 
-fn parameter(flat: &Tensor, slot: Slot) -> CandleResult<Tensor> {
+fn parameter(flat: &Tensor, slot: ParameterRange) -> CandleResult<Tensor> {
     flat.narrow(0, slot.offset, slot.range().len())?.reshape((slot.rows, slot.columns))
 }
 
-fn accumulate(gradients: &Tensor, slot: Slot, gradient: &Tensor) -> CandleResult<()> {
+fn accumulate(gradients: &Tensor, slot: ParameterRange, gradient: &Tensor) -> CandleResult<()> {
     gradients.slice_set(&(parameter(gradients, slot)? + gradient)?.flatten_all()?, 0, slot.offset)
 }
 
@@ -71,7 +71,7 @@ impl Parts for Tensor {
 
 impl Backend for Portable {
     type Matrix = Tensor;
-    type Flat = Tensor;
+    type ParameterBuffer = Tensor;
     type Packed = ();
     type Losses = Vec<TokenLoss>;
     type Scalar = f64;
@@ -114,7 +114,7 @@ impl Backend for Portable {
         Ok(*scalar)
     }
 
-    fn pack(&self, _weights: &mut Weights<Self>, _matrices: &[Slot]) -> Result<()> {
+    fn pack(&self, _weights: &mut Weights<Self>, _matrices: &[ParameterRange]) -> Result<()> {
         Ok(())
     }
 
@@ -226,14 +226,14 @@ impl Backend for Portable {
     fn best_tokens(
         &self,
         weights: &Weights<Self>,
-        table: Slot,
+        table: ParameterRange,
         hidden: &Tensor,
         choice: Choice,
     ) -> Result<Vec<Candidate>> {
         candle(|| output::best_tokens(&output::log_probs(&weights.values, table, hidden)?, choice))
     }
 
-    fn logits(&self, weights: &Weights<Self>, table: Slot, hidden: &Tensor) -> Result<Vec<f32>> {
+    fn logits(&self, weights: &Weights<Self>, table: ParameterRange, hidden: &Tensor) -> Result<Vec<f32>> {
         candle(|| hidden.matmul(&parameter(&weights.values, table)?.t()?)?.flatten_all()?.to_vec1())
     }
 

@@ -1,10 +1,10 @@
 use candle_core::Tensor;
 
 use super::{CandleResult as Result, accumulate, parameter};
-use crate::{Candidate, Choice, Loss, Slot, TokenLoss};
+use crate::{Candidate, Choice, Loss, ParameterRange, TokenLoss};
 
 /// `[tokens, vocabulary]`
-pub fn log_probs(parameters: &Tensor, table: Slot, hidden: &Tensor) -> Result<Tensor> {
+pub fn log_probs(parameters: &Tensor, table: ParameterRange, hidden: &Tensor) -> Result<Tensor> {
     candle_nn::ops::log_softmax(&hidden.matmul(&parameter(parameters, table)?.t()?)?, 1)
 }
 

@@ -25,7 +25,8 @@ fn every_kernel_matches_candle_with_room_for_a_real_gpus_rounding() {
 
 #[test]
 fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
-    let (table, cuda) = (Slot { offset: 0, rows: 70_000, columns: 1 }, Cuda::new(&gpu(), Precision::F32).unwrap());
+    let (table, cuda) =
+        (ParameterRange { offset: 0, rows: 70_000, columns: 1 }, Cuda::new(&gpu(), Precision::F32).unwrap());
     let (bench, mut logits) = (Bench { backend: &cuda, coarse: false }, vec![0.0; table.rows]);
     for (token, logit) in [(7, 9.0), (7 + 256, 5.0), (7 + 256 * 260, 8.0), (7 + 512, 5.0), (8, 5.0), (1, 10.0)] {
         logits[token] = logit;

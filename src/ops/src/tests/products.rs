@@ -32,8 +32,8 @@ struct Extremes([usize; 3]);
 impl Case for Extremes {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
         let (backend, [tokens, inputs, outputs]) = (bench.backend, self.0);
-        let weight = Slot { offset: 0, rows: outputs, columns: inputs };
-        let layer = Linear { weight, bias: Slot { offset: weight.range().end, rows: 1, columns: outputs } };
+        let weight = ParameterRange { offset: 0, rows: outputs, columns: inputs };
+        let layer = Linear { weight, bias: ParameterRange { offset: weight.range().end, rows: 1, columns: outputs } };
         let signs: Vec<f32> = random(1, layer.bias.range().end).into_iter().map(f32::signum).collect();
         let input: Vec<f32> = random(2, tokens * inputs).iter().map(|value| f32::from(*value > -1.0) * 3.0).collect();
         let output =

@@ -86,11 +86,11 @@ impl Ranks for Process {
         self.count
     }
 
-    fn tell(&self, message: Vec<u8>) {
+    fn broadcast(&self, message: Vec<u8>) {
         self.send(Errand::Broadcast(message));
     }
 
-    fn listen(&self) -> Vec<u8> {
+    fn receive(&self) -> Vec<u8> {
         self.send(Errand::Broadcast(Vec::new()));
         self.receive(&self.messages)
     }

@@ -26,7 +26,7 @@ pub type After = BTreeMap<Digest, String>;
 
 /// All that a job needs. Only the submitting side writes it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct JobSpec {
     /// Holds the resolved pipeline, so the files that it came from may change.
     pub(super) run: Run,
     /// Where the whole run ends.
@@ -78,7 +78,7 @@ pub enum JobState {
 }
 
 pub struct Job {
-    pub ticket: Ticket,
+    pub spec: JobSpec,
     pub report: Option<Report>,
     pub entry: Option<Entry>,
     pub log: PathBuf,
@@ -90,7 +90,7 @@ pub struct Jobs(pub BTreeMap<Digest, Job>);
 
 impl Job {
     pub fn id(&self) -> Option<&str> {
-        self.entry.as_ref().map(|entry| entry.id.as_str()).or(self.ticket.id.as_deref())
+        self.entry.as_ref().map(|entry| entry.id.as_str()).or(self.spec.id.as_deref())
     }
 
     /// Slurm makes the log when it first starts the job.
@@ -108,12 +108,12 @@ impl Job {
 
     /// The last thing that the step said.
     pub fn progress(&self) -> Option<String> {
-        LogTail::read(&self.log).progress(&self.ticket.step)
+        LogTail::read(&self.log).progress(&self.spec.step)
     }
 
     /// Says whether it has just ended without a sign of failure, so that NFS may still be hiding its report.
     fn report_may_be_hidden(&self) -> bool {
-        if self.has_reported_its_end() || self.is_live() || self.ticket.cancelled {
+        if self.has_reported_its_end() || self.is_live() || self.spec.cancelled {
             return false;
         }
         let log = LogTail::read(&self.log);
@@ -142,22 +142,22 @@ impl Job {
 
 impl Jobs {
     /// Without asking Slurm.
-    pub fn stored(store: &Store, recipes: impl IntoIterator<Item = Digest>) -> Result<Self> {
+    pub fn stored(store: &Store, definition_hashes: impl IntoIterator<Item = Digest>) -> Result<Self> {
         let mut jobs = Self::default();
-        for recipe in BTreeSet::from_iter(recipes) {
-            let Some(ticket) = store.job_file(recipe, TICKET)? else { continue };
+        for recipe in BTreeSet::from_iter(definition_hashes) {
+            let Some(spec) = store.job_file(recipe, TICKET)? else { continue };
             let (report, log) = (store.job_file(recipe, REPORT)?, store.job_folder(recipe).join(LOG));
-            jobs.0.insert(recipe, Job { ticket, report, entry: None, log });
+            jobs.0.insert(recipe, Job { spec, report, entry: None, log });
         }
         Ok(jobs)
     }
 
-    pub fn read(store: &Store, recipes: impl IntoIterator<Item = Digest>) -> Result<Self> {
-        let mut jobs = Self::stored(store, recipes)?;
+    pub fn read(store: &Store, definition_hashes: impl IntoIterator<Item = Digest>) -> Result<Self> {
+        let mut jobs = Self::stored(store, definition_hashes)?;
         let open = jobs.0.values().filter(|job| !job.has_reported_its_end());
-        let entries = slurm::queue(&open.map(|job| job.ticket.name.as_str()).collect::<Vec<_>>())?;
+        let entries = slurm::queue(&open.map(|job| job.spec.name.as_str()).collect::<Vec<_>>())?;
         for (recipe, job) in jobs.0.iter_mut().filter(|(_, job)| !job.has_reported_its_end()) {
-            let Ticket { name, id, .. } = &job.ticket;
+            let JobSpec { name, id, .. } = &job.spec;
             let is_own = |entry: &&Entry| id.as_ref().map_or(!entry.has_ended(), |id| *id == entry.id);
             job.entry = entries.iter().filter(|entry| entry.name == *name).find(is_own).cloned();
             // A job reports before it ends, so one that has just left the queue has a report by now. Opening its
@@ -170,7 +170,7 @@ impl Jobs {
 
     /// The job that keeps this one from ever starting, even if Slurm has yet to notice.
     pub fn obstacle<'a>(&'a self, job: &'a Job) -> Option<&'a Job> {
-        job.ticket.after.iter().find_map(|(recipe, id)| match self.0.get(recipe)? {
+        job.spec.after.iter().find_map(|(recipe, id)| match self.0.get(recipe)? {
             Job { report: Some(Report::Done { .. }), .. } => None,
             earlier if earlier.id() == Some(id) && earlier.report_may_be_hidden() => None,
             earlier if !earlier.is_live() || earlier.id() != Some(id) => self.obstacle(earlier).or(Some(earlier)),
@@ -181,7 +181,7 @@ impl Jobs {
     /// Of the jobs that it was told to wait for, those that have yet to end.
     pub fn awaited(&self, job: &Job) -> After {
         let is_live = |(recipe, _): &(Digest, String)| self.0.get(recipe).is_some_and(Job::is_live);
-        job.ticket.after.clone().into_iter().filter(is_live).collect()
+        job.spec.after.clone().into_iter().filter(is_live).collect()
     }
 
     /// With the reason.
@@ -190,13 +190,13 @@ impl Jobs {
         let (state, reason) = match (&job.report, live, self.obstacle(job)) {
             (Some(Report::Done { .. }), ..) => return (JobState::Done, None),
             (Some(Report::Failed { reason }), ..) => (JobState::Failed, reason.clone()),
-            _ if job.ticket.cancelled => (JobState::Cancelled, "by `pipe cancel`".to_owned()),
-            (_, None, _) if job.ticket.id.is_none() => return (JobState::Unsubmitted, None),
+            _ if job.spec.cancelled => (JobState::Cancelled, "by `pipe cancel`".to_owned()),
+            (_, None, _) if job.spec.id.is_none() => return (JobState::Unsubmitted, None),
             _ if job.report_may_be_hidden() => {
                 (JobState::Running, "it has ended, and its report has yet to show on this host".to_owned())
             }
             (_, _, Some(earlier)) if !job.has_begun() => {
-                (JobState::Cancelled, format!("it needs {}, which did not finish", earlier.ticket.step))
+                (JobState::Cancelled, format!("it needs {}, which did not finish", earlier.spec.step))
             }
             (_, None, _) => job.silent_end(),
             (_, Some(entry), _) => match (entry.state.as_str(), entry.reason.as_str()) {

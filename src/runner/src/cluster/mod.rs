@@ -3,8 +3,8 @@
 //! A step's key is not known until the steps before it have run. So a job is filed under its *recipe*, a digest of the
 //! step's settings and of the recipes of what it reads, and computes its key when it starts.
 
-mod inside;
 mod job;
+mod job_runner;
 mod log;
 mod placer;
 mod resources;
@@ -12,8 +12,8 @@ mod slurm;
 mod submissions;
 mod submit;
 
-pub use inside::Inside;
-pub use job::{JobState, Ticket};
+pub use job::{JobSpec, JobState};
+pub use job_runner::JobRunner;
 pub(crate) use resources::Resources;
 pub use submissions::{StepStatus, Submission, Submissions};
 pub use submit::{Placed, Submitter};

@@ -8,7 +8,7 @@ use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
 use pipe_store::{Lease, Record, Run};
 
-use super::job::{After, Job, Jobs, LOG, TICKET, Ticket};
+use super::job::{After, Job, JobSpec, Jobs, LOG, TICKET};
 use super::submissions::{Submission, SubmittedStep};
 use super::{Submitter, slurm};
 use crate::journal::Journal;
@@ -30,13 +30,13 @@ impl Placer<'_> {
         pipeline: &Pipeline,
         planner: &Planner,
         plan: &[Planned],
-        recipes: &BTreeMap<usize, Digest>,
+        definition_hashes: &BTreeMap<usize, Digest>,
         earlier: Option<&Submission>,
     ) -> Result<Submission> {
         let step = |planned: &Planned| SubmittedStep {
             name: planned.step.name.clone(),
             stage: planned.step.kind.name.to_owned(),
-            recipe: recipes[&planned.index],
+            recipe: definition_hashes[&planned.index],
             cached: planned.record.as_ref().map(Record::key),
             refusal: None,
         };
@@ -75,35 +75,35 @@ impl Placer<'_> {
         // One that has begun has its inputs.
         let can_run = |job: &&Job| job.has_begun() || self.jobs.obstacle(job).is_none();
         let old = self.jobs.0.get(&recipe).filter(|job| job.is_live());
-        let Some(job) = old.filter(|job| !job.ticket.cancelled).filter(can_run) else {
+        let Some(job) = old.filter(|job| !job.spec.cancelled).filter(can_run) else {
             slurm::cancel(old.and_then(Job::id).as_slice())?;
-            let job = self.submit(recipe, self.ticket(run, step, recipe, after), step)?;
+            let job = self.submit(recipe, self.spec(run, step, recipe, after), step)?;
             self.jobs.0.insert(recipe, job);
             return Ok(true);
         };
         let id = job.id().unwrap_or_default();
-        if job.ticket.time < self.time && job.ticket.flags != step.resources.flags() && self.warned.insert(recipe) {
+        if job.spec.time < self.time && job.spec.flags != step.resources.flags() && self.warned.insert(recipe) {
             let warning = format!("{}: job {id} keeps its resources; cancel it first to change them", step.name);
             self.submitter.progress.warn(&warning);
         }
         // An input is made again. Replacing the job would cancel other runs' jobs that wait for it.
-        if !job.has_begun() && after.iter().any(|(recipe, id)| job.ticket.after.get(recipe) != Some(id)) {
+        if !job.has_begun() && after.iter().any(|(recipe, id)| job.spec.after.get(recipe) != Some(id)) {
             let after: After = self.jobs.awaited(job).into_iter().chain(after).collect();
             let delayed = slurm::wait_for(id, &Vec::from_iter(after.values().map(String::as_str)));
             delayed.or_else(|error| if job.has_begun() { Ok(()) } else { Err(error) })?;
-            let ticket = Ticket { after, ..job.ticket.clone() };
-            self.lease.save_job_file(recipe, TICKET, &ticket)?;
-            self.jobs.0.entry(recipe).and_modify(|job| job.ticket = ticket);
+            let spec = JobSpec { after, ..job.spec.clone() };
+            self.lease.save_job_file(recipe, TICKET, &spec)?;
+            self.jobs.0.entry(recipe).and_modify(|job| job.spec = spec);
         }
         Ok(false)
     }
 
-    fn ticket(&self, run: &Run, step: &Step, recipe: Digest, after: After) -> Ticket {
+    fn spec(&self, run: &Run, step: &Step, recipe: Digest, after: After) -> JobSpec {
         let (Submitter { store, selection, options, .. }, (gpus, ranks)) = (self.submitter, step.gpus_and_ranks());
         let root = store.root().as_os_str().as_encoded_bytes();
         let tag = Digest::of([root, recipe.to_string().as_bytes()].concat()).short();
         let name = [Some(&step.name), run.variant.as_ref(), Some(&tag)].into_iter().flatten().cloned();
-        Ticket {
+        JobSpec {
             run: run.clone(),
             until: selection.until.clone(),
             step: step.name.clone(),
@@ -120,31 +120,31 @@ impl Placer<'_> {
         }
     }
 
-    fn submit(&self, recipe: Digest, mut ticket: Ticket, step: &Step) -> Result<Job> {
+    fn submit(&self, recipe: Digest, mut spec: JobSpec, step: &Step) -> Result<Job> {
         let (Submitter { store, program, gpu_program, .. }, lease) = (self.submitter, self.lease);
         lease.clear_job(recipe)?;
-        lease.save_job_file(recipe, TICKET, &ticket)?;
+        lease.save_job_file(recipe, TICKET, &spec)?;
         let (folder, resources) = (store.job_folder(recipe), &step.resources);
         let (script, log, recipe_text) = (lease.draft()?.join("job.sh"), folder.join(LOG), recipe.to_string());
         fs::write(&script, slurm::SCRIPT).writing(&script)?;
         let mut launcher = Vec::new();
-        if ticket.ranks > 1 {
+        if spec.ranks > 1 {
             launcher
                 .extend(["srun", "--kill-on-bad-exit=1"].map(String::from).into_iter().chain(resources.cpus_flag()));
             launcher.extend(std::env::var_os("SLURM_MPI_TYPE").is_none().then(|| "--mpi=pmix".to_owned()));
         }
-        let program = gpu_program.as_ref().filter(|_| ticket.gpus > 0).unwrap_or(program);
+        let program = gpu_program.as_ref().filter(|_| spec.gpus > 0).unwrap_or(program);
         let own = [program.as_ref(), "job".as_ref(), recipe_text.as_ref(), "--store".as_ref(), store.root().as_ref()];
         let command: Vec<&OsStr> =
             [script.as_ref()].into_iter().chain(launcher.iter().map(OsStr::new)).chain(own).collect();
-        let after: Vec<_> = ticket.after.values().map(String::as_str).collect();
-        let id = slurm::submit(&ticket.name, ticket.flags.clone(), &after, &log, &command).map_err(|error| {
+        let after: Vec<_> = spec.after.values().map(String::as_str).collect();
+        let id = slurm::submit(&spec.name, spec.flags.clone(), &after, &log, &command).map_err(|error| {
             error.remedy("check its `resources`, and submit again; `pipe cancel` ends the jobs that were accepted")
         })?;
         let entry =
-            slurm::Entry { id: id.clone(), name: ticket.name.clone(), state: "PENDING".into(), reason: "".into() };
-        ticket.id = Some(id);
-        lease.save_job_file(recipe, TICKET, &ticket)?;
-        Ok(Job { ticket, report: None, entry: Some(entry), log })
+            slurm::Entry { id: id.clone(), name: spec.name.clone(), state: "PENDING".into(), reason: "".into() };
+        spec.id = Some(id);
+        lease.save_job_file(recipe, TICKET, &spec)?;
+        Ok(Job { spec, report: None, entry: Some(entry), log })
     }
 }

@@ -8,7 +8,7 @@ use pipe_messages::Result;
 use pipe_store::{Lease, Record, Run, Store};
 use serde::{Deserialize, Serialize};
 
-use super::job::{Job, JobState, Jobs, Report, TICKET, Ticket};
+use super::job::{Job, JobSpec, JobState, Jobs, Report, TICKET};
 use super::slurm;
 
 /// The last time that one run was submitted.
@@ -50,14 +50,14 @@ impl Submission {
         lease.save_submission(&self.run.id, self)
     }
 
-    pub(super) fn recipes(&self) -> impl Iterator<Item = Digest> {
+    pub(super) fn definition_hashes(&self) -> impl Iterator<Item = Digest> {
         self.steps.iter().filter(|step| step.cached.is_none() && step.refusal.is_none()).map(|step| step.recipe)
     }
 
     /// Those with a live job. One that a later command made for the same step is not its own.
     pub(super) fn live_recipes(&self, jobs: &Jobs) -> BTreeSet<Digest> {
-        let is_own_and_live = |job: &Job| job.is_live() && job.ticket.time <= self.time;
-        self.recipes().filter(|recipe| jobs.0.get(recipe).is_some_and(is_own_and_live)).collect()
+        let is_own_and_live = |job: &Job| job.is_live() && job.spec.time <= self.time;
+        self.definition_hashes().filter(|recipe| jobs.0.get(recipe).is_some_and(is_own_and_live)).collect()
     }
 
     fn is_live(&self, jobs: &Jobs) -> bool {
@@ -86,18 +86,21 @@ impl<'a> Submissions<'a> {
     pub fn read(store: &'a Store) -> Result<Self> {
         let mut all: Vec<Submission> = store.submissions()?;
         all.sort_by(|one, other| one.time.total_cmp(&other.time).then(one.run.started.total_cmp(&other.run.started)));
-        Ok(Self { store, jobs: Jobs::read(store, all.iter().flat_map(Submission::recipes))?, all })
+        Ok(Self { store, jobs: Jobs::read(store, all.iter().flat_map(Submission::definition_hashes))?, all })
     }
 
     /// The keys of what jobs may still read, for `gc` to keep. Where Slurm does not answer, any job may be live.
     pub fn in_use(store: &Store) -> Result<BTreeSet<Digest>> {
         let all: Vec<Submission> = store.submissions()?;
-        let recipes = || all.iter().flat_map(Submission::recipes);
-        let (jobs, is_live): (_, fn(&Job) -> bool) = match Jobs::read(store, recipes()) {
+        let definition_hashes = || all.iter().flat_map(Submission::definition_hashes);
+        let (jobs, is_live): (_, fn(&Job) -> bool) = match Jobs::read(store, definition_hashes()) {
             Ok(jobs) => (jobs, Job::is_live),
-            Err(_) => (Jobs::stored(store, recipes())?, |job| !job.has_reported_its_end() && !job.ticket.cancelled),
+            Err(_) => {
+                (Jobs::stored(store, definition_hashes())?, |job| !job.has_reported_its_end() && !job.spec.cancelled)
+            }
         };
-        let live = all.iter().filter(|one| one.recipes().filter_map(|recipe| jobs.0.get(&recipe)).any(is_live));
+        let live =
+            all.iter().filter(|one| one.definition_hashes().filter_map(|recipe| jobs.0.get(&recipe)).any(is_live));
         Ok(live.flat_map(|one| &one.steps).filter_map(|step| step.key(&jobs)).collect())
     }
 
@@ -165,18 +168,19 @@ impl<'a> Submissions<'a> {
         let others = self.all.iter().filter(|one| !one.cancelled && !is_chosen(one));
         let needed: BTreeSet<_> = others.flat_map(|one| one.live_recipes(&self.jobs)).collect();
         let live: Vec<_> = chosen.iter().filter(|one| one.is_live(&self.jobs)).collect();
-        let recipes: BTreeSet<_> = live.iter().flat_map(|one| one.live_recipes(&self.jobs)).collect();
-        let (ended, left): (Vec<_>, Vec<_>) = recipes.into_iter().partition(|recipe| !needed.contains(recipe));
+        let definition_hashes: BTreeSet<_> = live.iter().flat_map(|one| one.live_recipes(&self.jobs)).collect();
+        let (ended, left): (Vec<_>, Vec<_>) =
+            definition_hashes.into_iter().partition(|recipe| !needed.contains(recipe));
         let ids = [&ended, &left].map(|part| Vec::from_iter(part.iter().filter_map(|recipe| self.jobs.0[recipe].id())));
         // First, since a full disk must not keep jobs alive.
         slurm::cancel(&ids[0])?;
         for submission in live {
             let lease = self.store.lease()?;
-            for recipe in submission.recipes().filter(|recipe| ended.contains(recipe)) {
+            for recipe in submission.definition_hashes().filter(|recipe| ended.contains(recipe)) {
                 lease.save_job_file(
                     recipe,
                     TICKET,
-                    &Ticket { cancelled: true, ..self.jobs.0[&recipe].ticket.clone() },
+                    &JobSpec { cancelled: true, ..self.jobs.0[&recipe].spec.clone() },
                 )?;
             }
             Submission { cancelled: true, ..(*submission).clone() }.save(&lease)?;

@@ -25,7 +25,7 @@ pub struct Submitter<'a> {
     pub store: &'a Store,
     pub selection: Selection,
     pub only: bool,
-    /// Reaches each job as [`super::Ticket::options`].
+    /// Reaches each job as [`super::JobSpec::options`].
     pub options: Value,
     /// This program, and another build of it for steps that have GPUs.
     pub program: PathBuf,
@@ -101,21 +101,24 @@ impl Submitter<'_> {
         // The clocks of two hosts may differ.
         let time = earlier.iter().map(|one| one.time + 0.001).fold(Store::now(), f64::max);
         earlier.retain(|one| !one.cancelled && runs.contains(&one.run.id));
-        let recipes: Vec<_> = planners.iter().map(Planner::recipes).collect();
-        let wanted = recipes.iter().flat_map(BTreeMap::values).copied();
+        let definition_hashes: Vec<_> = planners.iter().map(Planner::definition_hashes).collect();
+        let wanted = definition_hashes.iter().flat_map(BTreeMap::values).copied();
         // Before the plans, so that a job which ends in between counts as live, and not as neither live nor cached.
-        let jobs = self.settled_jobs(wanted.chain(earlier.iter().flat_map(Submission::recipes)).collect())?;
+        let jobs = self.settled_jobs(wanted.chain(earlier.iter().flat_map(Submission::definition_hashes)).collect())?;
         let mut placer = Placer { submitter: self, lease, time, jobs, warned: BTreeSet::new() };
-        for (((pipeline, planner), run), recipes) in pipelines.iter().zip(&planners).zip(&runs).zip(&recipes) {
+        for (((pipeline, planner), run), definition_hashes) in
+            pipelines.iter().zip(&planners).zip(&runs).zip(&definition_hashes)
+        {
             let (plan, earlier) = (planner.plan_ahead()?, earlier.iter().find(|one| one.run.id == *run));
-            let mut submission = placer.note(pipeline, planner, &plan, recipes, earlier)?;
+            let mut submission = placer.note(pipeline, planner, &plan, definition_hashes, earlier)?;
             let mut ids = BTreeMap::<usize, String>::new();
             for (place, Planned { index, step, record, keyed, .. }) in plan.iter().cloned().enumerate() {
-                let (recipe, key) = (recipes[&index], keyed.map(|keyed| keyed.trace.key));
+                let (recipe, key) = (definition_hashes[&index], keyed.map(|keyed| keyed.trace.key));
                 let mut step = Placed { step, run: run.clone(), key, record, job: None, is_new: false, log: None };
                 if step.record.is_none() {
                     let inputs = step.step.wires.iter().map(|wire| wire.from);
-                    let after = inputs.filter_map(|from| Some((recipes[&from], ids.get(&from)?.clone()))).collect();
+                    let after =
+                        inputs.filter_map(|from| Some((definition_hashes[&from], ids.get(&from)?.clone()))).collect();
                     let is_new = placer.place(&submission.run, step.step, recipe, after);
                     step.is_new = is_new.map_err(|error| placer.refuse(&mut submission, &plan[place..], error))?;
                     let job = &placer.jobs.0[&recipe];
@@ -142,10 +145,10 @@ impl Submitter<'_> {
         }
     }
 
-    fn settled_jobs(&self, recipes: Vec<Digest>) -> Result<Jobs> {
+    fn settled_jobs(&self, definition_hashes: Vec<Digest>) -> Result<Jobs> {
         let (start, mut told) = (Instant::now(), false);
         loop {
-            let jobs = Jobs::read(self.store, recipes.iter().copied())?;
+            let jobs = Jobs::read(self.store, definition_hashes.iter().copied())?;
             let is_changing = |job: &&Job| job.is_live() && job.entry.as_ref().is_some_and(slurm::Entry::is_changing);
             let Some(job) = jobs.0.values().find(is_changing).filter(|_| start.elapsed() < LONGEST_CHANGE) else {
                 return Ok(jobs);

@@ -6,7 +6,7 @@ use pipe_messages::{OnPath, Result};
 /// Saved work that outlives a process: checkpoints, finished downloads, translated parts.
 ///
 /// An entry is a named folder. It appears whole or not at all, and never changes.
-pub trait Shelf: Sync {
+pub trait SavedState: Sync {
     fn names(&self) -> Result<Vec<String>>;
 
     /// The entry's folder, if its files are there at their sizes.

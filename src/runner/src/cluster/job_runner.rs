@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use pipe_contract::Shelf;
+use pipe_contract::SavedState;
 use pipe_hash::Digest;
 use pipe_machine::Machine;
 use pipe_messages::{Error, ErrorKind, Progress, Result, words};
 use pipe_store::Store;
 
-use super::job::{LOOKUP_CACHE_TIME, REPORT, Report, TICKET, Ticket};
+use super::job::{JobSpec, LOOKUP_CACHE_TIME, REPORT, Report, TICKET};
 use super::log::OPENING;
 use super::slurm;
 use crate::{Catalogue, Execution, Observer, Pipeline, Planned, Planner, Selection, Status};
@@ -24,10 +24,10 @@ const MOST_ATTEMPTS_AHEAD: u64 = 200;
 
 const INPUT_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Inside<'a> {
+pub struct JobRunner<'a> {
     store: &'a Store,
     recipe: Digest,
-    pub ticket: Ticket,
+    pub spec: JobSpec,
     id: String,
     /// What this attempt added to the step's saved work.
     gain: Gain,
@@ -55,9 +55,9 @@ impl SavedWork {
     /// Returns `None` if the step has no key yet, or its saved work cannot be read.
     fn read(store: &Store, planned: &Planned) -> Option<Self> {
         let keyed = planned.keyed.as_ref()?;
-        let shelf = store.shelf(keyed.trace.shelf);
-        let forecast = planned.step.stage.forecast(&shelf, &keyed.document["inputs"]).ok()?;
-        Some(Self { entries: shelf.names().ok()?.len(), work_left: forecast.work })
+        let saved_state = store.saved_state(keyed.trace.saved_state);
+        let forecast = planned.step.stage.forecast(&saved_state, &keyed.document["inputs"]).ok()?;
+        Some(Self { entries: saved_state.names().ok()?.len(), work_left: forecast.work })
     }
 
     fn gain_since(&self, before: &Self) -> Gain {
@@ -72,15 +72,15 @@ impl SavedWork {
     }
 }
 
-impl<'a> Inside<'a> {
+impl<'a> JobRunner<'a> {
     pub fn open(store: &'a Store, recipe: Digest) -> Result<Self> {
         let id = std::env::var("SLURM_JOB_ID")
             .map_err(|_| Error::usage("only Slurm runs this command").remedy("use `pipe run --executor slurm`"))?;
-        let ticket = store.job_file(recipe, TICKET)?.ok_or_else(|| {
+        let spec = store.job_file(recipe, TICKET)?.ok_or_else(|| {
             Error::failure(format!("{} has no readable {TICKET}", store.job_folder(recipe).display()))
                 .remedy("the store must lie on a file system that every node has")
         })?;
-        Ok(Self { store, recipe, ticket, id, gain: Gain::Nothing })
+        Ok(Self { store, recipe, spec, id, gain: Gain::Nothing })
     }
 
     pub fn opening(&self) -> String {
@@ -89,7 +89,7 @@ impl<'a> Inside<'a> {
     }
 
     pub fn pipeline(&self, catalogue: &Catalogue) -> Result<Pipeline> {
-        let (identity, definition) = Pipeline::restore(self.ticket.run.clone(), self.store)?;
+        let (identity, definition) = Pipeline::restore(self.spec.run.clone(), self.store)?;
         Pipeline::new(identity, definition, catalogue.stages)
     }
 
@@ -102,7 +102,7 @@ impl<'a> Inside<'a> {
         observer: &dyn Observer,
         progress: &dyn Progress,
     ) -> Result<Digest> {
-        let (store, Ticket { step, forced, until, .. }) = (self.store, &self.ticket);
+        let (store, JobSpec { step, forced, until, .. }) = (self.store, &self.spec);
         let force = forced.then(|| step.clone()).into_iter().collect();
         let selection = Selection { until: vec![step.clone()], force, ..Selection::default() };
         let planner = Planner::new(pipeline, store, &selection, None)?;
@@ -155,7 +155,7 @@ impl<'a> Inside<'a> {
 
     /// Says whether this node can read the record of each job that this one waited for.
     fn awaited_results_are_visible(&self) -> Result<bool> {
-        for recipe in self.ticket.after.keys() {
+        for recipe in self.spec.after.keys() {
             let Some(Report::Done { key }) = self.store.job_file(*recipe, REPORT)? else { return Ok(false) };
             if self.store.record(key)?.is_none() {
                 return Ok(false);
@@ -176,7 +176,7 @@ impl<'a> Inside<'a> {
             },
             Err(error) => error,
         };
-        let cause = error.message.strip_prefix(&format!("{}: ", self.ticket.step)).unwrap_or(&error.message);
+        let cause = error.message.strip_prefix(&format!("{}: ", self.spec.step)).unwrap_or(&error.message);
         let reason = [cause].into_iter().chain(error.remedy.as_deref()).collect::<Vec<_>>().join("; ");
         // The log has the cause too, which matters more than a full disk.
         drop(self.report(&Report::Failed { reason }));
@@ -190,8 +190,8 @@ impl<'a> Inside<'a> {
     fn requeue(&self) -> Result<()> {
         // Otherwise Slurm is ending or requeuing the job itself.
         let is_running = |entry: &slurm::Entry| entry.id == self.id && entry.state == "RUNNING";
-        let is_cancelled = self.store.job_file::<Ticket>(self.recipe, TICKET)?.is_some_and(|now| now.cancelled);
-        if is_cancelled || !slurm::queue(&[&self.ticket.name])?.iter().any(is_running) {
+        let is_cancelled = self.store.job_file::<JobSpec>(self.recipe, TICKET)?.is_some_and(|now| now.cancelled);
+        if is_cancelled || !slurm::queue(&[&self.spec.name])?.iter().any(is_running) {
             return Ok(());
         }
         let fruitless = match self.store.job_file(self.recipe, REPORT)? {

@@ -9,7 +9,7 @@ use pipe_stages::insight;
 use pipe_store::{Presence, Record, Store};
 use serde_json::{Value, json};
 
-pub struct Standing<'a> {
+pub struct StepResults<'a> {
     pipeline: &'a Pipeline,
     /// For each step.
     held: Vec<Held>,
@@ -58,7 +58,7 @@ fn sources(step: &Step) -> Vec<usize> {
     places
 }
 
-impl<'a> Standing<'a> {
+impl<'a> StepResults<'a> {
     pub fn of(pipeline: &'a Pipeline, store: &Store, about: Option<&str>) -> Result<Self> {
         let scoring = || pipeline.steps.iter().position(|step| step.stage.makes_scores());
         let usual = || pipeline.position("score").ok().or_else(scoring).unwrap_or(pipeline.steps.len() - 1);

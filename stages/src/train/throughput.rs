@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 /// What this run has done, and how long that took.
 #[derive(Default)]
-pub struct Effort {
+pub struct Throughput {
     pub updates: u64,
     pub tokens: usize,
     /// Of the tokens, those that `training` does not cover.
@@ -11,7 +11,7 @@ pub struct Effort {
     pub saving: Duration,
 }
 
-impl Effort {
+impl Throughput {
     pub fn while_saving<R>(&mut self, work: impl FnOnce() -> R) -> R {
         let (start, result) = (Instant::now(), work());
         self.saving += start.elapsed();

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use pipe_contract::{Shelf, link_or_copy};
+use pipe_contract::{SavedState, link_or_copy};
 use pipe_hash::Digest;
 use pipe_messages::{Error, Progress, Result};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ pub struct Label {
     pub is_model: bool,
 }
 
-pub struct StoredShelf<'a> {
+pub struct StoredSavedState<'a> {
     folder: PathBuf,
     writer: Option<Writer<'a>>,
 }
@@ -31,33 +31,39 @@ struct Writer<'a> {
 
 impl Store {
     /// A shelf to look at.
-    pub fn shelf(&self, key: Digest) -> StoredShelf<'static> {
-        StoredShelf { folder: self.shelf_path(key), writer: None }
+    pub fn saved_state(&self, key: Digest) -> StoredSavedState<'static> {
+        StoredSavedState { folder: self.saved_state_path(key), writer: None }
     }
 
-    pub(crate) fn shelf_path(&self, key: Digest) -> PathBuf {
+    pub(crate) fn saved_state_path(&self, key: Digest) -> PathBuf {
         self.area(Area::Shelves).join(key.to_string())
     }
 }
 
 impl Lease<'_> {
     /// A shelf for a running step.
-    pub fn shelf<'a>(&'a self, key: Digest, step: &str, is_model: bool, progress: &'a dyn Progress) -> StoredShelf<'a> {
+    pub fn saved_state<'a>(
+        &'a self,
+        key: Digest,
+        step: &str,
+        is_model: bool,
+        progress: &'a dyn Progress,
+    ) -> StoredSavedState<'a> {
         let writer = Writer { lease: self, label: Label { step: step.to_owned(), is_model }, progress };
-        StoredShelf { folder: self.store.shelf_path(key), writer: Some(writer) }
+        StoredSavedState { folder: self.store.saved_state_path(key), writer: Some(writer) }
     }
 
-    pub fn clear_shelf(&self, key: Digest) -> Result<()> {
-        disk::remove(&self.withdraw(&self.store.shelf_path(key))?)
+    pub fn clear_saved_state(&self, key: Digest) -> Result<()> {
+        disk::remove(&self.withdraw(&self.store.saved_state_path(key))?)
     }
 
     /// Sets the shelf aside, unless a forced run of `key` has already done so and was interrupted.
-    pub fn begin_forced(&self, key: Digest, shelf: Digest) -> Result<()> {
+    pub fn begin_forced(&self, key: Digest, saved_state: Digest) -> Result<()> {
         if self.store.is_being_forced(key) {
             return Ok(());
         }
-        self.set_aside(&self.store.shelf_path(shelf))?;
-        self.write_json(&self.store.json_path(Area::Forced, key), &shelf)
+        self.set_aside(&self.store.saved_state_path(saved_state))?;
+        self.write_json(&self.store.json_path(Area::Forced, key), &saved_state)
     }
 
     pub fn end_forced(&self, key: Digest) -> Result<()> {
@@ -71,8 +77,8 @@ impl Store {
     }
 }
 
-pub fn entries(shelf: &Path) -> Result<Vec<PathBuf>> {
-    Ok(disk::list(shelf)?.into_iter().filter(|path| path.is_dir()).collect())
+pub fn entries(saved_state: &Path) -> Result<Vec<PathBuf>> {
+    Ok(disk::list(saved_state)?.into_iter().filter(|path| path.is_dir()).collect())
 }
 
 pub fn damage(entry: &Path, rehash: bool) -> Option<Damage> {
@@ -82,13 +88,13 @@ pub fn damage(entry: &Path, rehash: bool) -> Option<Damage> {
     }
 }
 
-impl StoredShelf<'_> {
+impl StoredSavedState<'_> {
     fn writer(&self) -> Result<&Writer<'_>> {
         self.writer.as_ref().ok_or_else(|| Error::failure("a plan cannot change the store"))
     }
 }
 
-impl Shelf for StoredShelf<'_> {
+impl SavedState for StoredSavedState<'_> {
     fn names(&self) -> Result<Vec<String>> {
         Ok(entries(&self.folder)?.iter().map(|entry| disk::name(entry)).collect())
     }

@@ -6,13 +6,13 @@ use pipe_ops::{Backend, Candidate, Choice, DecoderOutput, Draw};
 use crate::incremental::Incremental;
 use crate::search::{Extension, NextTokens};
 
-pub struct Mixture<'a, B: Backend> {
+pub struct Ensemble<'a, B: Backend> {
     pub backend: &'a B,
     pub members: Vec<Incremental<'a, B>>,
     pub choice: Choice<'a>,
 }
 
-impl<B: Backend> Mixture<'_, B> {
+impl<B: Backend> Ensemble<'_, B> {
     /// Returns, for each extension, EOS and then the best `others` tokens.
     pub fn best_of_ensemble(&mut self, extensions: &[Extension], others: usize) -> Result<Vec<Candidate>> {
         let hidden = self.advance(extensions)?;
@@ -40,7 +40,7 @@ impl<B: Backend> Mixture<'_, B> {
     }
 }
 
-impl<B: Backend> NextTokens for Mixture<'_, B> {
+impl<B: Backend> NextTokens for Ensemble<'_, B> {
     fn step(&mut self, extensions: &[Extension], others: usize) -> Result<Vec<Candidate>> {
         match &mut self.members[..] {
             [alone] => alone.best_tokens(extensions, Choice { others, ..self.choice }),

@@ -9,7 +9,7 @@ use pipe_ops::{Adam, Backend, Gradients, TokenLoss};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::Piece;
+use crate::batch::MicroBatch;
 use crate::buckets::Buckets;
 use crate::network::Transformer;
 use crate::parallel::hear_vector;
@@ -71,7 +71,7 @@ pub enum Origin<'a> {
 }
 
 /// A model with its optimiser, on some back end.
-pub trait Learner {
+pub trait Trainer {
     fn network(&self) -> &dyn Network;
 
     /// On a GPU this only queues the work.
@@ -86,7 +86,7 @@ pub trait Learner {
     fn state(&self) -> Result<State<'_>>;
 }
 
-pub trait Joinable: Learner {
+pub trait Joinable: Trainer {
     /// From now on, gradients and losses are summed over the ranks. It returns the name of what sums.
     fn join(&mut self, ranks: &Arc<dyn Ranks>) -> Result<&'static str>;
 }
@@ -96,18 +96,18 @@ pub struct Training<B: Backend> {
     pub gradients: Gradients<B>,
     /// Beside `gradients`, and zero between updates.
     other_lanes: Vec<Gradients<B>>,
-    moments: [B::Flat; 2],
+    moments: [B::ParameterBuffer; 2],
     /// Together they are all values.
     trained: Vec<Range<usize>>,
     frozen: Vec<Range<usize>>,
-    unread: Vec<Unread<B>>,
+    unread: Vec<PendingMetrics<B>>,
     split_tokens: Option<usize>,
     ranks: Option<Arc<dyn Ranks>>,
-    buckets: Option<Buckets<B::Flat>>,
+    buckets: Option<Buckets<B::ParameterBuffer>>,
 }
 
 /// What an update measured, where the back end left it.
-pub struct Unread<B: Backend> {
+pub struct PendingMetrics<B: Backend> {
     /// This rank's.
     losses: Vec<B::Losses>,
     target_tokens: f64,
@@ -151,9 +151,9 @@ impl<B: Backend> Training<B> {
     }
 
     /// Computes the gradient of the mean loss. If memory runs out, it starts again with the same rows in smaller pieces.
-    pub fn measure(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Unread<B>> {
+    pub fn measure(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<PendingMetrics<B>> {
         let losses = loop {
-            let divisible = batch.pieces.iter().filter(|piece| piece.source.count() > 1).map(Piece::tokens).max();
+            let divisible = batch.pieces.iter().filter(|piece| piece.source.count() > 1).map(MicroBatch::tokens).max();
             let largest = divisible.unwrap_or(0).min(self.split_tokens.unwrap_or(usize::MAX));
             match self.add_gradient(batch, regularisation) {
                 Err(error) if error.kind == ErrorKind::OutOfMemory && largest > 1 => {
@@ -167,7 +167,7 @@ impl<B: Backend> Training<B> {
         backend.scope(|| {
             buckets.iter_mut().try_for_each(|buckets| buckets.finish(gradients))?;
             frozen.iter().try_for_each(|part| backend.clear(gradients, part.clone()))?;
-            Ok(Unread { losses, target_tokens: batch.target_tokens() as f64, norm: backend.norm(gradients)? })
+            Ok(PendingMetrics { losses, target_tokens: batch.target_tokens() as f64, norm: backend.norm(gradients)? })
         })
     }
 
@@ -227,7 +227,7 @@ impl<B: Backend> Joinable for Training<B> {
     }
 }
 
-impl<B: Backend> Learner for Training<B> {
+impl<B: Backend> Trainer for Training<B> {
     fn network(&self) -> &dyn Network {
         &self.model
     }
@@ -247,7 +247,7 @@ impl<B: Backend> Learner for Training<B> {
 
     fn measurements(&mut self) -> Result<Vec<Measured>> {
         let backend = &self.model.backend;
-        let read = |Unread { losses, target_tokens, norm }| {
+        let read = |PendingMetrics { losses, target_tokens, norm }| {
             let losses = losses.into_iter().map(|part| backend.read_losses(part)).collect::<Result<Vec<_>>>()?.concat();
             let mean =
                 |part: fn(&TokenLoss) -> f32| losses.iter().map(part).map(f64::from).sum::<f64>() / target_tokens;
