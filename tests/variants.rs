@@ -134,7 +134,7 @@ fn a_smoke_test_is_small_and_leaves_the_real_run_alone() {
 #[test]
 fn the_papers_pipelines_have_the_known_parameter_counts() {
     let built_in = &[("wmt14-en-de", include_str!("../pipelines/wmt14-en-de.toml"))];
-    let (catalogue, project) = (pipe_runner::Catalogue { stages: pipe_stages::STAGES, built_in }, Project::empty());
+    let (catalogue, project) = (pipe_runner::Catalogue { stages: pipe_stages::stage::ALL, built_in }, Project::empty());
     let store = pipe_store::Store::open(&project.path("artifacts")).unwrap();
     let millions = |name: &str, variant| {
         let family = catalogue.load(own(&format!("pipelines/{name}.toml")).to_str().unwrap(), &[], &store).unwrap();

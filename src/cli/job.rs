@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::hardware::Hardware;
 use super::job_devices;
-use super::options::{CATALOGUE, Places};
+use pipe_app::CATALOGUE;
+use super::options::{Places};
 use super::workers::Workers;
 use crate::{screen, signals};
 

@@ -2,7 +2,7 @@ use clap::Args;
 use pipe_messages::Result;
 use serde_json::{Value, json};
 
-use super::options::CATALOGUE;
+use pipe_app::CATALOGUE;
 use crate::screen;
 
 /// List the built-in pipelines and those in ./pipelines

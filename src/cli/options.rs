@@ -4,35 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use pipe_app::CATALOGUE;
 use pipe_messages::Result;
-use pipe_runner::{Catalogue, Family, Pipeline, Selection};
+use pipe_runner::{Family, Pipeline, Selection};
 use pipe_store::Store;
 use pipe_text::{Evalb, Metric, Scorer, Tokenize};
 use serde::de::DeserializeOwned;
-
-macro_rules! built_in {
-    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),*] };
-}
-
-pub const CATALOGUE: Catalogue = Catalogue {
-    stages: pipe_stages::STAGES,
-    built_in: built_in![
-        "craft-parsing",
-        "demo",
-        "multi30k",
-        "multi30k-ablations",
-        "multi30k-back-translation",
-        "multi30k-en-fr",
-        "multi30k-tiny",
-        "wmt14-ablations",
-        "wmt14-en-de",
-        "wmt14-en-de-big",
-        "wmt14-en-fr",
-        "wmt14-en-fr-big",
-        "wsj-parsing",
-        "wsj-parsing-semi",
-    ],
-};
 
 /// Parses a flag as a pipeline's setting of the same type is parsed.
 pub fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(

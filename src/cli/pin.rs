@@ -4,7 +4,8 @@ use pipe_runner::{Pipeline, Planner, Selection, State};
 use pipe_store::{Run, Store};
 use serde_json::Value;
 
-use super::options::{CATALOGUE, Member, Places};
+use pipe_app::CATALOGUE;
+use super::options::{Member, Places};
 use crate::screen;
 
 /// Keep a pipeline's results from `gc`, under a name that stands for the pipeline; with no arguments, list the pins

@@ -197,11 +197,9 @@ fn show_results(pipeline: &Pipeline, report: &RunReport, store: &Store) -> Resul
             words::printable(&super::runs::scores_line(&json!(pipeline.published())))
         ))?;
     }
-    // The model that was decoded, or else the last one made.
-    let decoded = of_stage("decode").filter(|(_, step)| step.step.name == "decode").chain(of_stage("decode"));
-    let decoded = decoded.filter_map(|(_, step)| step.step.source_of("model"));
-    let made =
-        report.steps.iter().rev().filter(|(_, step)| step.step.stage.makes_model()).map(|(index, _)| (*index, ""));
-    let model = decoded.chain(made).find_map(|(index, below)| Some(folder(index)?.join(below)));
+    // A run that stopped short of the pipeline's model reports the last one that it has.
+    let main_model = pipe_app::pipeline_model(pipeline).and_then(|model| Some(folder(model.step)?.join(model.path)));
+    let made = report.steps.iter().rev().filter(|(_, step)| step.step.stage.makes_model());
+    let model = main_model.or_else(|| made.filter_map(|(index, _)| folder(*index)).next());
     model.map_or(Ok(()), |model| screen::data(format_args!("model: {}", model.components().as_path().display())))
 }

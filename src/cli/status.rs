@@ -4,7 +4,8 @@ use pipe_runner::cluster::{JobState, StepStatus, Submission, Submissions};
 use pipe_store::{Presence, Run, Store};
 use serde_json::{Value, json};
 
-use super::options::{CATALOGUE, Places, seed};
+use pipe_app::CATALOGUE;
+use super::options::{Places, seed};
 use super::runs::{pipeline_name, title};
 use crate::screen;
 

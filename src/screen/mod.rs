@@ -1,7 +1,6 @@
 //! Data goes to stdout. Progress and messages go to stderr.
 
 mod budget;
-mod markdown;
 mod progress;
 mod table;
 
@@ -12,7 +11,7 @@ use console::style;
 use pipe_messages::{Error, Progress, Result, words};
 
 pub use budget::{budget_table, budget_warnings};
-pub use markdown::{markdown_table, markdown_text};
+pub use pipe_app::markdown::{markdown_table, markdown_text};
 pub use progress::Steps;
 pub use table::{csv, table};
 

@@ -14,29 +14,16 @@ mod estimate;
 pub mod insight;
 mod pretrained;
 mod score;
+pub mod stage;
 mod train;
 mod translated;
 
-use pipe_contract::{Output, StageKind};
+use pipe_contract::{Output};
 use pipe_messages::{Error, Result, SettingError};
 
 pub use decode::first_translations;
 pub use score::scoring_of;
 pub use translated::Translated;
-
-pub const STAGES: &[StageKind] = &[
-    download::KIND,
-    pretrained::KIND,
-    corpus::KIND,
-    bpe::KIND,
-    batch::KIND,
-    train::KIND,
-    average::KIND,
-    decode::KIND,
-    command::KIND,
-    score::KIND,
-    attention::KIND,
-];
 
 /// The kinds of output. An input reads only its own kind.
 mod kind {

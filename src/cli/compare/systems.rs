@@ -9,7 +9,7 @@ use pipe_text::{Metric, Scorer};
 use serde_json::Value;
 
 use super::Compare;
-use crate::cli::options::CATALOGUE;
+use pipe_app::CATALOGUE;
 use crate::cli::path::locate;
 use crate::screen;
 

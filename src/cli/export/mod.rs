@@ -69,12 +69,10 @@ impl Export {
     /// A step's place, and the model's path in its folder.
     fn model(&self, pipeline: &Pipeline) -> Result<(usize, String)> {
         let Some(wanted) = &self.step else {
-            let decoders = || pipeline.steps.iter().filter(|step| step.kind.name == "decode");
-            let decoder = decoders().find(|step| step.name == "decode").or_else(|| decoders().next_back());
-            let last = || Some((pipeline.steps.iter().rposition(|step| step.stage.makes_model())?, ""));
-            let (place, below) = (decoder.and_then(|step| step.source_of("model")).or_else(last))
-                .ok_or_else(|| Error::usage(format!("{} makes no model", pipeline.name())))?;
-            return Ok((place, below.to_owned()));
+            return match pipe_app::pipeline_model(pipeline) {
+                Some(model) => Ok((model.step, model.path)),
+                None => Err(Error::usage(format!("{} makes no model", pipeline.name()))),
+            };
         };
         let (step, output) = wanted.split_once(':').unwrap_or((wanted, "model"));
         let place = pipeline.position(step)?;

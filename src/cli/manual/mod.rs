@@ -4,7 +4,7 @@ use clap::{Args, CommandFactory, ValueEnum};
 use clap_complete::Shell;
 use pipe_messages::{Error, Result};
 
-use super::options::CATALOGUE;
+use pipe_app::CATALOGUE;
 use crate::screen;
 
 /// Print the reference, the schema of pipeline files, the man page, or a shell's completions

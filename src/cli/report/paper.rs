@@ -4,7 +4,7 @@ use pipe_runner::Family;
 use pipe_store::Store;
 use serde_json::{Value, json};
 
-use crate::cli::options::CATALOGUE;
+use pipe_app::CATALOGUE;
 use crate::cli::step_results::StepResults;
 use crate::screen;
 

@@ -31,6 +31,11 @@ pub(crate) struct Wire {
 }
 
 impl Step {
+    /// Returns whether the step runs the given stage.
+    pub fn is(&self, stage: &StageKind) -> bool {
+        self.kind.name == stage.name
+    }
+
     /// The place of the step that feeds an input, and the path of that output below its folder.
     pub fn source_of(&self, input: &str) -> Option<(usize, &str)> {
         self.wires.iter().find(|wire| wire.input == input).map(|wire| (wire.from, wire.output.path.as_str()))
