@@ -9,7 +9,9 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    let Err(error) = cli::Command::parse().run() else { return ExitCode::SUCCESS };
+    let Err(error) = cli::Command::parse().run() else {
+        return ExitCode::SUCCESS;
+    };
     screen::error(&error);
     ExitCode::from(error.exit_code())
 }

@@ -14,7 +14,10 @@ fn refused(cause: std::io::Error) -> Error {
 /// Every signal only raises it. Slurm may send several while a job saves, and kills the job itself if that takes long.
 pub fn patient_stop_flag() -> Result<Arc<AtomicBool>> {
     let stop = Arc::<AtomicBool>::default();
-    SIGNALS.into_iter().try_for_each(|signal| flag::register(signal, Arc::clone(&stop)).map(drop)).map_err(refused)?;
+    SIGNALS
+        .into_iter()
+        .try_for_each(|signal| flag::register(signal, Arc::clone(&stop)).map(drop))
+        .map_err(refused)?;
     Ok(stop)
 }
 
@@ -23,9 +26,13 @@ pub fn stop_flag() -> Result<Arc<AtomicBool>> {
     // Not the flag itself, which another rank may raise just before this one gets the same signal.
     let signalled = Arc::<AtomicBool>::default();
     for signal in SIGNALS {
-        flag::register_conditional_shutdown(signal, Error::INTERRUPTED.into(), Arc::clone(&signalled))
-            .and_then(|_| flag::register(signal, Arc::clone(&signalled)))
-            .map_err(refused)?;
+        flag::register_conditional_shutdown(
+            signal,
+            Error::INTERRUPTED.into(),
+            Arc::clone(&signalled),
+        )
+        .and_then(|_| flag::register(signal, Arc::clone(&signalled)))
+        .map_err(refused)?;
     }
     patient_stop_flag()
 }

@@ -5,11 +5,16 @@ use serde_json::Value;
 use crate::harness::{ALL, ENDLESS, Project, Report, contents, gzip};
 
 fn estimate(plan: &Report, step: &str, figure: &str) -> f64 {
-    plan.step(step)["estimate"][figure].as_f64().unwrap_or_else(|| panic!("{step} has no {figure}: {}", plan.json))
+    plan.step(step)["estimate"][figure]
+        .as_f64()
+        .unwrap_or_else(|| panic!("{step} has no {figure}: {}", plan.json))
 }
 
 fn plan(project: &Project, arguments: &str) -> Report {
-    project.pipe(&format!("plan --json {arguments}")).ok().report()
+    project
+        .pipe(&format!("plan --json {arguments}"))
+        .ok()
+        .report()
 }
 
 #[test]
@@ -21,28 +26,52 @@ fn the_papers_pipeline_has_a_whole_budget_on_an_empty_store() {
             assert!(estimate(&on_h100, step, figure) > 0.0);
         }
     }
-    assert_eq!(estimate(&on_h100, "download", "download_bytes"), 1_695_017_123.0);
+    assert_eq!(
+        estimate(&on_h100, "download", "download_bytes"),
+        1_695_017_123.0
+    );
     // 100,000 updates at 38 to 52 ms, and 21 checkpoints and two states of a model of 252 MB.
     assert!((3800.0..5200.0).contains(&estimate(&on_h100, "train", "seconds")));
     assert!((6.0e9..6.6e9).contains(&estimate(&on_h100, "train", "bytes")));
-    let seconds: f64 = on_h100.steps().iter().map(|step| step["estimate"]["seconds"].as_f64().unwrap()).sum();
+    let seconds: f64 = on_h100
+        .steps()
+        .iter()
+        .map(|step| step["estimate"]["seconds"].as_f64().unwrap())
+        .sum();
     assert!((on_h100.json["estimate"]["seconds"].as_f64().unwrap() - seconds).abs() < 1e-6);
     assert!(!on_h100.stderr.contains("on the CPU") && !project.path("artifacts").exists());
 
     let on_a100 = plan(&project, "wmt14-en-de --assume-gpu A100");
     assert!(estimate(&on_a100, "train", "seconds") > 1.5 * estimate(&on_h100, "train", "seconds"));
-    project.pipe("plan wmt14-en-de --assume-gpu h1000").exits(2, &["--assume-gpu", "choose from h100"]);
+    project
+        .pipe("plan wmt14-en-de --assume-gpu h1000")
+        .exits(2, &["--assume-gpu", "choose from h100"]);
 
-    let table = project.pipe("plan wmt14-en-de").exits(0, &["days on the CPU", "on an H100"]).stdout;
-    assert!(["Estimates", "total", "1.7 GB", "FLOPs"].iter().all(|words| table.contains(words)), "{table}");
+    let table = project
+        .pipe("plan wmt14-en-de")
+        .exits(0, &["days on the CPU", "on an H100"])
+        .stdout;
+    assert!(
+        ["Estimates", "total", "1.7 GB", "FLOPs"]
+            .iter()
+            .all(|words| table.contains(words)),
+        "{table}"
+    );
 }
 
 #[test]
 fn a_cpu_build_refuses_to_plan_for_cuda_as_it_refuses_to_run() {
     let project = Project::new();
-    let planned = project.pipe("plan tiny.toml --device cuda").exits(2, &["built for the CPU only"]);
-    assert_eq!(planned.stderr, project.pipe("run tiny.toml --device cuda").stderr);
-    project.pipe("plan tiny.toml --device cuda:0,1 --assume-gpu h100").ok();
+    let planned = project
+        .pipe("plan tiny.toml --device cuda")
+        .exits(2, &["built for the CPU only"]);
+    assert_eq!(
+        planned.stderr,
+        project.pipe("run tiny.toml --device cuda").stderr
+    );
+    project
+        .pipe("plan tiny.toml --device cuda:0,1 --assume-gpu h100")
+        .ok();
 }
 
 #[test]
@@ -53,10 +82,18 @@ fn a_trainings_disk_is_estimated_before_its_tokenizer_exists() {
     project.run(&format!("{options} --until train"));
     // Checkpoints are hard links to each other, so a content counts once.
     let store = project.path("artifacts");
-    let files: std::collections::BTreeMap<_, _> =
-        contents(&store).into_iter().map(|(file, digest)| (digest, file)).collect();
-    let stored: u64 = files.values().map(|file| store.join(file).metadata().unwrap().len()).sum();
-    assert!((0.8..1.25).contains(&(expected / stored as f64)), "{expected} against {stored}");
+    let files: std::collections::BTreeMap<_, _> = contents(&store)
+        .into_iter()
+        .map(|(file, digest)| (digest, file))
+        .collect();
+    let stored: u64 = files
+        .values()
+        .map(|file| store.join(file).metadata().unwrap().len())
+        .sum();
+    assert!(
+        (0.8..1.25).contains(&(expected / stored as f64)),
+        "{expected} against {stored}"
+    );
     assert_eq!(project.plan(options).step("train")["estimate"], Value::Null);
 }
 
@@ -75,8 +112,17 @@ fn what_a_program_has_yet_to_write_is_unknown() {
     let project = Project::new();
     let step = "[copy]\nstage = \"command\"\nrun = [\"touch\", \"{empty}\"]\noutputs.empty = \"empty.txt\"\n";
     project.write("tiny.toml", project.read("tiny.toml") + step);
-    assert_eq!(project.plan("").step("copy")["estimate"]["seconds"], Value::Null);
-    assert!(project.pipe("plan tiny.toml").ok().stdout.contains("cannot be known yet"));
+    assert_eq!(
+        project.plan("").step("copy")["estimate"]["seconds"],
+        Value::Null
+    );
+    assert!(
+        project
+            .pipe("plan tiny.toml")
+            .ok()
+            .stdout
+            .contains("cannot be known yet")
+    );
 }
 
 #[test]
@@ -84,7 +130,10 @@ fn variants_count_the_steps_that_they_share_once() {
     let project = Project::new();
     let alone = project.plan("");
     let both = project.plan("--seeds 1,2");
-    let shared: f64 = ["corpus", "bpe", "batch"].iter().map(|step| estimate(&alone, step, "bytes")).sum();
+    let shared: f64 = ["corpus", "bpe", "batch"]
+        .iter()
+        .map(|step| estimate(&alone, step, "bytes"))
+        .sum();
     let total = |plan: &Report| plan.json["estimate"]["bytes"].as_f64().unwrap();
     assert_eq!(total(&both), 2.0 * total(&alone) - shared);
 }
@@ -97,7 +146,10 @@ fn run_shows_the_budget_only_before_a_long_job() {
     live.wait_for("parameters;");
     let said = live.kill().stderr;
     let (before_the_steps, _) = said.split_once("corpus ").unwrap();
-    assert!(before_the_steps.contains("Estimates") && before_the_steps.contains("days on the CPU"), "{said}");
+    assert!(
+        before_the_steps.contains("Estimates") && before_the_steps.contains("days on the CPU"),
+        "{said}"
+    );
 }
 
 #[test]
@@ -107,7 +159,8 @@ fn a_long_first_update_shows_how_far_it_has_come() {
     for file in ["train.en", "train.de"] {
         project.write(file, project.read(file).repeat(2000));
     }
-    let live = project.start("batch.tokens=1000000 train.model.layers=6 train.model.d_model=512 --threads 1");
+    let live = project
+        .start("batch.tokens=1000000 train.model.layers=6 train.model.d_model=512 --threads 1");
     live.wait_for("0/20 updates, update 1 is ");
     assert!(live.kill().stderr.contains("% done"));
 }
@@ -119,12 +172,17 @@ fn an_update_can_count_real_tokens_without_padding() {
     project.write("train.de", project.read("train.de").repeat(200));
     project.write("train.en", project.read("train.de"));
     let tokens_per_update = |options: &str| {
-        let report = project.run(&format!("--until train batch.tokens=6000 train.updates=10 {options}"));
+        let report = project.run(&format!(
+            "--until train batch.tokens=6000 train.updates=10 {options}"
+        ));
         report.metric("train", "target_tokens") / 10.0
     };
     let with_padding = tokens_per_update("");
     let without = tokens_per_update("batch.count_padding=false");
-    assert!(with_padding < without && without <= 6020.0, "{with_padding} and {without}");
+    assert!(
+        with_padding < without && without <= 6020.0,
+        "{with_padding} and {without}"
+    );
     let spelled_out = project.run("--until batch batch.tokens=6000 batch.count_padding=true");
     assert!(spelled_out.ran().is_empty());
 }

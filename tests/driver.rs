@@ -9,7 +9,12 @@ use crate::harness::{Answer, Project, Report, own};
 
 static STAND_INS: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-ins");
-    Answer::of(Command::new(own("tests/stand_ins/build")).arg(env!("CARGO_BIN_EXE_pipe")).arg(&folder)).ok();
+    Answer::of(
+        Command::new(own("tests/stand_ins/build"))
+            .arg(env!("CARGO_BIN_EXE_pipe"))
+            .arg(&folder),
+    )
+    .ok();
     folder
 });
 
@@ -20,14 +25,21 @@ fn project() -> Project {
     project.edit("tiny.toml", "updates = 20", "updates = 6");
     project.edit("tiny.toml", "checkpoint_every = 5", "checkpoint_every = 2");
     project.edit("tiny.toml", "extra_length = 2", "max_length = 4");
-    project.variables.insert("LD_LIBRARY_PATH", STAND_INS.as_os_str().into());
-    project.variables.insert("STAND_IN_LOG", project.path("calls.log").into());
+    project
+        .variables
+        .insert("LD_LIBRARY_PATH", STAND_INS.as_os_str().into());
+    project
+        .variables
+        .insert("STAND_IN_LOG", project.path("calls.log").into());
     project
 }
 
 /// Runs the pipeline with some more variables set.
 fn run_with(project: &Project, variables: &[(&str, &str)], options: &str) -> Answer {
-    let mut command = project.command(&format!("run tiny.toml --json {}", crate::harness::expand(options)));
+    let mut command = project.command(&format!(
+        "run tiny.toml --json {}",
+        crate::harness::expand(options)
+    ));
     Answer::of(command.envs(variables.iter().copied()))
 }
 
@@ -35,15 +47,23 @@ fn run_with(project: &Project, variables: &[(&str, &str)], options: &str) -> Ans
 fn run_on_simulator(project: &Project, options: &str) -> Report {
     let simulator = STAND_INS.join("libsimulator.so");
     let variables = [("PIPE_CUDA_SIMULATOR", simulator.to_str().unwrap())];
-    run_with(project, &variables, &format!("{options} --store simulated")).ok().report()
+    run_with(project, &variables, &format!("{options} --store simulated"))
+        .ok()
+        .report()
 }
 
 #[test]
 fn a_pipeline_on_deferred_streams_has_the_simulators_bytes() {
     let project = project();
     let report = project.run("");
-    assert_eq!(report.step("train")["runtime"]["engine"], "cuda stand-in GPU");
-    assert_eq!(report.step("decode")["runtime"]["engine"], "cuda stand-in GPU");
+    assert_eq!(
+        report.step("train")["runtime"]["engine"],
+        "cuda stand-in GPU"
+    );
+    assert_eq!(
+        report.step("decode")["runtime"]["engine"],
+        "cuda stand-in GPU"
+    );
     assert!(!report.stderr.contains("warning"), "{}", report.stderr);
     report.assert_same_as(&run_on_simulator(&project, ""));
 }
@@ -52,12 +72,23 @@ fn a_pipeline_on_deferred_streams_has_the_simulators_bytes() {
 fn a_gpu_that_cannot_be_opened_stops_the_run_before_its_first_step() {
     let project = project();
     let faults = [
-        (("STAND_IN_DRIVER", "11040"), ["the driver runs up to CUDA 11.4", "update the driver"]),
-        (("STAND_IN_FAIL", "cuInit:803"), ["CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", "reboot"]),
-        (("STAND_IN_FAIL", "cuDevicePrimaryCtxRetain:46"), ["cannot open GPU 0", "stop the other programs"]),
+        (
+            ("STAND_IN_DRIVER", "11040"),
+            ["the driver runs up to CUDA 11.4", "update the driver"],
+        ),
+        (
+            ("STAND_IN_FAIL", "cuInit:803"),
+            ["CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", "reboot"],
+        ),
+        (
+            ("STAND_IN_FAIL", "cuDevicePrimaryCtxRetain:46"),
+            ["cannot open GPU 0", "stop the other programs"],
+        ),
     ];
     for (fault, words) in faults {
-        let answer = run_with(&project, &[fault], "").exits(1, &words).exits(1, &["--device cpu"]);
+        let answer = run_with(&project, &[fault], "")
+            .exits(1, &words)
+            .exits(1, &["--device cpu"]);
         assert!(!answer.stderr.contains("corpus"), "{}", answer.stderr);
         for line in ["plan tiny.toml", "doctor"] {
             Answer::of(project.command(line).envs([fault])).exits(1, &words);
@@ -65,8 +96,15 @@ fn a_gpu_that_cannot_be_opened_stops_the_run_before_its_first_step() {
     }
     let old_driver = [("STAND_IN_DRIVER", "11040")];
     run_with(&project, &old_driver, "--until batch").ok();
-    let on_cpu = run_with(&project, &old_driver, "--device cpu").ok().report();
-    assert!(on_cpu.step("train")["runtime"]["engine"].as_str().unwrap().starts_with("cpu"));
+    let on_cpu = run_with(&project, &old_driver, "--device cpu")
+        .ok()
+        .report();
+    assert!(
+        on_cpu.step("train")["runtime"]["engine"]
+            .as_str()
+            .unwrap()
+            .starts_with("cpu")
+    );
     // With every step cached, nothing needs the GPU.
     run_with(&project, &old_driver, "").ok();
     let translate = format!("translate --model {}", on_cpu.folder("average").display());
@@ -78,12 +116,20 @@ fn only_a_machine_without_a_gpu_falls_back_on_the_cpu() {
     let mut project = project();
     project.variables.insert("SIMULATED_CARDS", "0".into());
     project.variables.insert("PATH", project.path("bin").into());
-    project.try_run("").exits(0, &["finds no GPU; computing on the CPU"]);
+    project
+        .try_run("")
+        .exits(0, &["finds no GPU; computing on the CPU"]);
     project.try_run("--device cuda").exits(2, &["no GPU 0"]);
 
     project.write("bin/nvidia-smi", "#!/bin/sh\necho NVIDIA H100\n");
-    std::fs::set_permissions(project.path("bin/nvidia-smi"), std::fs::Permissions::from_mode(0o755)).unwrap();
-    project.try_run("train.seed=2").exits(1, &["CUDA_ERROR_NO_DEVICE", "/dev/nvidia"]);
+    std::fs::set_permissions(
+        project.path("bin/nvidia-smi"),
+        std::fs::Permissions::from_mode(0o755),
+    )
+    .unwrap();
+    project
+        .try_run("train.seed=2")
+        .exits(1, &["CUDA_ERROR_NO_DEVICE", "/dev/nvidia"]);
     run_with(&project, &[("CUDA_VISIBLE_DEVICES", "")], "train.seed=2").ok();
 }
 
@@ -91,15 +137,34 @@ fn only_a_machine_without_a_gpu_falls_back_on_the_cpu() {
 fn doctor_passes_where_the_portable_engine_cannot_load_and_nothing_recommends_it() {
     let mut project = project();
     let found = project.pipe("doctor --json").ok().json();
-    assert!(found["no_portable_engine"].as_str().unwrap().contains("CUDA_ERROR_UNSUPPORTED_PTX_VERSION"));
+    assert!(
+        found["no_portable_engine"]
+            .as_str()
+            .unwrap()
+            .contains("CUDA_ERROR_UNSUPPORTED_PTX_VERSION")
+    );
     let checks = found["checks"].as_array().unwrap();
-    assert_eq!(checks.iter().filter(|check| check["kernel"] == "update_gradient").count(), 2);
-    project.try_run("--engine portable").exits(2, &["portable engine cannot load", "--engine fused"]);
+    assert_eq!(
+        checks
+            .iter()
+            .filter(|check| check["kernel"] == "update_gradient")
+            .count(),
+        2
+    );
+    project
+        .try_run("--engine portable")
+        .exits(2, &["portable engine cannot load", "--engine fused"]);
 
-    project.variables.insert("SIMULATED_BROKEN_KERNEL", "embed".into());
+    project
+        .variables
+        .insert("SIMULATED_BROKEN_KERNEL", "embed".into());
     for answer in [project.pipe("doctor"), project.try_run("")] {
         let answer = answer.exits(1, &["--device cpu"]);
-        assert!(!answer.stderr.contains("--engine portable"), "{}", answer.stderr);
+        assert!(
+            !answer.stderr.contains("--engine portable"),
+            "{}",
+            answer.stderr
+        );
     }
 }
 
@@ -108,22 +173,39 @@ fn a_crash_is_blamed_on_an_earlier_kernel_and_the_advice_finds_which() {
     let project = project();
     // The self-check launches it four times, and each update twice.
     let crash = ("STAND_IN_CRASH", "embed:13");
-    let answer = run_with(&project, &[crash], "").exits(1, &["an earlier kernel crashed", "CUDA_LAUNCH_BLOCKING=1"]);
+    let answer = run_with(&project, &[crash], "")
+        .exits(1, &["an earlier kernel crashed", "CUDA_LAUNCH_BLOCKING=1"]);
     assert!(!answer.stderr.contains("failed in"), "{}", answer.stderr);
-    run_with(&project, &[crash, ("CUDA_LAUNCH_BLOCKING", "1")], "--store again").exits(1, &["failed in embed:"]);
+    run_with(
+        &project,
+        &[crash, ("CUDA_LAUNCH_BLOCKING", "1")],
+        "--store again",
+    )
+    .exits(1, &["failed in embed:"]);
 
     let resumed = project.run("");
     assert!(resumed.updates_run() < 6);
     resumed.assert_same_as(&project.straight(""));
-    run_with(&project, &[("STAND_IN_CRASH", "adam:1")], "--store check").exits(1, &["in adam", "--device cpu"]);
+    run_with(&project, &[("STAND_IN_CRASH", "adam:1")], "--store check")
+        .exits(1, &["in adam", "--device cpu"]);
 }
 
 #[test]
 fn a_matmul_that_finds_the_gpu_full_gets_the_spare_buffers_and_is_tried_again() {
     let project = project();
-    let report = run_with(&project, &[("STAND_IN_FULL_AT_GEMM", "150")], "--until train").ok().report();
+    let report = run_with(
+        &project,
+        &[("STAND_IN_FULL_AT_GEMM", "150")],
+        "--until train",
+    )
+    .ok()
+    .report();
     assert_eq!(project.read("calls.log").matches("gemm refused").count(), 1);
-    assert!(!report.stderr.contains("memory ran out"), "{}", report.stderr);
+    assert!(
+        !report.stderr.contains("memory ran out"),
+        "{}",
+        report.stderr
+    );
     report.assert_same_as(&project.straight("--until train"));
 }
 
@@ -134,25 +216,41 @@ fn ensembles_and_sampling_keep_their_logits_on_the_gpu() {
     // `translate` downloads only what the self-check does.
     let model = project.run("--until average").folder("average");
     project.write("calls.log", "");
-    project.feed(&format!("translate --model {}", model.display()), "").ok();
+    project
+        .feed(&format!("translate --model {}", model.display()), "")
+        .ok();
     let downloads = |log: String| -> Vec<usize> {
-        log.lines().filter_map(|line| line.strip_prefix("download ")?.parse().ok()).collect()
+        log.lines()
+            .filter_map(|line| line.strip_prefix("download ")?.parse().ok())
+            .collect()
     };
     let of_self_check = downloads(project.read("calls.log")).len();
 
-    for options in ["decode.ensemble=[\"train\"]", "decode.sample.seed=1", "decode.sample.top_k=5"] {
+    for options in [
+        "decode.ensemble=[\"train\"]",
+        "decode.sample.seed=1",
+        "decode.sample.top_k=5",
+    ] {
         project.write("calls.log", "");
         let on_gpu = project.run(options);
         let of_search = &downloads(project.read("calls.log"))[of_self_check..];
         // One step's logits for the six sentences would be far larger.
         assert!(
-            !of_search.is_empty() && of_search.iter().all(|bytes| *bytes < 6 * 4 * vocabulary / 2),
+            !of_search.is_empty()
+                && of_search
+                    .iter()
+                    .all(|bytes| *bytes < 6 * 4 * vocabulary / 2),
             "{of_search:?}"
         );
 
-        let translations = |report: &Report| std::fs::read_to_string(report.folder("decode").join("translations.txt"));
+        let translations = |report: &Report| {
+            std::fs::read_to_string(report.folder("decode").join("translations.txt"))
+        };
         let from_gpu = translations(&on_gpu).unwrap();
-        assert_eq!(from_gpu, translations(&project.run(&format!("{options} --force decode --device cpu"))).unwrap());
+        assert_eq!(
+            from_gpu,
+            translations(&project.run(&format!("{options} --force decode --device cpu"))).unwrap()
+        );
     }
 }
 
@@ -165,7 +263,11 @@ fn kernels_can_be_loaded_from_a_folder() {
     project.write("variant/f32.fatbin", "no kernels");
     project.write("variant/bf16.fatbin", "no kernels");
     let doctor = Answer::of(project.command("doctor").envs(folder)).exits(1, &["failed"]);
-    assert!(doctor.stdout.contains("loading the kernels"), "{}", doctor.stdout);
+    assert!(
+        doctor.stdout.contains("loading the kernels"),
+        "{}",
+        doctor.stdout
+    );
 }
 
 #[cfg(feature = "nccl")]
@@ -190,14 +292,20 @@ mod nccl {
         assert_eq!(through_host.step("train")["runtime"]["collective"], "host");
         report.assert_same_as(&through_host);
 
-        run_with(&project, &[("NCCL_ALGO", "Ring")], &format!("{TWO_GPUS} train.seed=2")).ok();
+        run_with(
+            &project,
+            &[("NCCL_ALGO", "Ring")],
+            &format!("{TWO_GPUS} train.seed=2"),
+        )
+        .ok();
         assert!(project.read("calls.log").contains("NCCL_ALGO=Ring"));
     }
 
     #[test]
     fn a_failed_sum_ends_the_run_and_leaves_no_wrong_checkpoint() {
         let project = project();
-        run_with(&project, &[("STAND_IN_NCCL", "error:30")], TWO_GPUS).exits(1, &["ncclRemoteError", "same command"]);
+        run_with(&project, &[("STAND_IN_NCCL", "error:30")], TWO_GPUS)
+            .exits(1, &["ncclRemoteError", "same command"]);
         assert!(project.read("calls.log").contains("ncclCommAbort"));
         let resumed = project.run(TWO_GPUS);
         assert!(resumed.updates_run() < 6);
@@ -209,8 +317,11 @@ mod nccl {
         let project = project();
         for fault in ["stalls:30", "never_joins:1"] {
             let variables = [("STAND_IN_NCCL", fault), ("PIPE_ALL_REDUCE_TIMEOUT", "5")];
-            run_with(&project, &variables, TWO_GPUS).exits(1, &["has waited 5.0 s", "same command"]);
+            run_with(&project, &variables, TWO_GPUS)
+                .exits(1, &["has waited 5.0 s", "same command"]);
         }
-        project.run(TWO_GPUS).assert_same_as(&project.straight(TWO_GPUS));
+        project
+            .run(TWO_GPUS)
+            .assert_same_as(&project.straight(TWO_GPUS));
     }
 }

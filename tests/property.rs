@@ -18,7 +18,10 @@ const SETTINGS: &[(&str, &[&str])] = &[
     ("train.patience", &["1", "2", "99"]),
     ("train.best_by", &["perplexity", "bleu"]),
     ("train.snapshot_minutes", &["0", "10"]),
-    ("corpus.dev.own.files", &["['dev.en','dev.de']", "['dev.en','odd.de']"]),
+    (
+        "corpus.dev.own.files",
+        &["['dev.en','dev.de']", "['dev.en','odd.de']"],
+    ),
     ("average.last", &["1", "2", "3"]),
     ("decode.beam", &["1", "2"]),
     ("decode.inputs.model", &["average", "train", "train:best"]),
@@ -36,8 +39,16 @@ fn check_one(project: &Project, options: &str) {
             "resume" => "resumed",
             _ => "cached",
         };
-        assert_eq!((&done["status"], &done["key"]), (&foretold.into(), &planned["key"]), "{name} with {options}");
-        assert_eq!(plan.reasons(name).is_empty(), foretold == "cached", "{name} with {options}");
+        assert_eq!(
+            (&done["status"], &done["key"]),
+            (&foretold.into(), &planned["key"]),
+            "{name} with {options}"
+        );
+        assert_eq!(
+            plan.reasons(name).is_empty(),
+            foretold == "cached",
+            "{name} with {options}"
+        );
     }
     if plan.reasons("train").contains("no training") {
         assert_eq!(run.updates_run(), 0, "{options}");
@@ -49,7 +60,8 @@ fn check_one(project: &Project, options: &str) {
 #[test]
 fn plan_foretells_run_and_the_cache_never_changes_a_result() {
     for seed in 0..3 {
-        let (project, mut random, mut chosen) = (Project::new(), Random::keyed(&[seed]), BTreeMap::new());
+        let (project, mut random, mut chosen) =
+            (Project::new(), Random::keyed(&[seed]), BTreeMap::new());
         project.write("odd.de", "###\n".repeat(6));
         for _ in 0..15 {
             for _ in 0..1 + random.below(2) {
@@ -61,7 +73,10 @@ fn plan_foretells_run_and_the_cache_never_changes_a_result() {
             }
             check_one(
                 &project,
-                &chosen.iter().map(|(setting, value)| format!("{setting}={value} ")).collect::<String>(),
+                &chosen
+                    .iter()
+                    .map(|(setting, value)| format!("{setting}={value} "))
+                    .collect::<String>(),
             );
         }
     }

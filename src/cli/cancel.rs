@@ -25,8 +25,16 @@ impl Cancel {
         if self.json {
             return screen::json(&json!({"cancelled": ended, "left": left}));
         }
-        let left =
-            (!left.is_empty()).then(|| format!("; left {} that other runs need", words::count(left.len(), "job")));
-        screen::data(format_args!("cancelled {}{}", words::count(ended.len(), "job"), left.unwrap_or_default()))
+        let left = (!left.is_empty()).then(|| {
+            format!(
+                "; left {} that other runs need",
+                words::count(left.len(), "job")
+            )
+        });
+        screen::data(format_args!(
+            "cancelled {}{}",
+            words::count(ended.len(), "job"),
+            left.unwrap_or_default()
+        ))
     }
 }

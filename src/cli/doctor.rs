@@ -3,7 +3,10 @@
 use clap::Args;
 use pipe_machine::Device;
 use pipe_messages::{Error, ErrorKind, Result, words};
-use pipe_model::{CpuPath, Extent, Gpu, HostMemory, Precision, Properties, Runtime, UpdateCheck, Verdict, unused_gpu};
+use pipe_model::{
+    CpuPath, Extent, Gpu, HostMemory, Precision, Properties, Runtime, UpdateCheck, Verdict,
+    unused_gpu,
+};
 use serde_json::{Value, json};
 
 use super::hardware::Place;
@@ -39,8 +42,11 @@ struct Findings {
     no_portable_engine: Option<String>,
 }
 
-const PRECISIONS: [(&str, Precision); 3] =
-    [("f32", Precision::F32), ("bf16", Precision::Bf16), ("int8", Precision::Int8)];
+const PRECISIONS: [(&str, Precision); 3] = [
+    ("f32", Precision::F32),
+    ("bf16", Precision::Bf16),
+    ("int8", Precision::Int8),
+];
 
 impl Doctor {
     pub fn run(self, places: &Places) -> Result<()> {
@@ -51,18 +57,40 @@ impl Doctor {
         let free_disk = store.free_bytes();
         let gpu = self.find_gpu()?;
         if !self.json {
-            screen::data(format_args!("cpu     {}, {}", path.name(), words::count(threads, "core")))?;
+            screen::data(format_args!(
+                "cpu     {}, {}",
+                path.name(),
+                words::count(threads, "core")
+            ))?;
             screen::data(format_args!("memory  {}", describe_memory(memory)))?;
-            let gpu = gpu.as_ref().map_or_else(Error::to_string, |gpu| describe_gpu(&gpu.properties));
+            let gpu = gpu
+                .as_ref()
+                .map_or_else(Error::to_string, |gpu| describe_gpu(&gpu.properties));
             screen::data(format_args!("gpu     {gpu}"))?;
             let free = free_disk.map_or("an unknown amount".to_owned(), words::size);
-            screen::data(format_args!("disk    {free} free at {}", store.root().display()))?;
+            screen::data(format_args!(
+                "disk    {free} free at {}",
+                store.root().display()
+            ))?;
         }
 
-        let extent = if self.full { Extent::Full } else { Extent::Short };
-        let mut findings = Findings { is_shown: !self.json, checks: Vec::new(), no_portable_engine: None };
+        let extent = if self.full {
+            Extent::Full
+        } else {
+            Extent::Short
+        };
+        let mut findings = Findings {
+            is_shown: !self.json,
+            checks: Vec::new(),
+            no_portable_engine: None,
+        };
         for (name, precision) in PRECISIONS {
-            findings.add("cpu", "fused", name, Runtime::check(None, precision, threads, extent)?)?;
+            findings.add(
+                "cpu",
+                "fused",
+                name,
+                Runtime::check(None, precision, threads, extent)?,
+            )?;
         }
         if let Ok(gpu) = &gpu {
             findings.check_gpu(gpu, threads, extent)?;
@@ -101,14 +129,23 @@ impl Doctor {
 fn describe_memory(memory: Option<HostMemory>) -> String {
     match memory {
         Some(memory) => {
-            format!("{} of {} RAM available", words::size(memory.available_bytes), words::size(memory.total_bytes))
+            format!(
+                "{} of {} RAM available",
+                words::size(memory.available_bytes),
+                words::size(memory.total_bytes)
+            )
         }
         None => "an unknown amount of RAM".to_owned(),
     }
 }
 
 fn describe_gpu(properties: &Properties) -> String {
-    let Properties { name, generation: (major, minor), driver, .. } = properties;
+    let Properties {
+        name,
+        generation: (major, minor),
+        driver,
+        ..
+    } = properties;
     let free = words::size(properties.free_bytes as u64);
     let total = words::size(properties.total_bytes as u64);
     format!("{name}, compute capability {major}.{minor}, {free} of {total} free; driver: {driver}")
@@ -133,7 +170,12 @@ impl Findings {
         precision: &'static str,
         verdicts: Vec<Verdict>,
     ) -> Result<()> {
-        let checked = Checked { device, engine, precision, verdicts };
+        let checked = Checked {
+            device,
+            engine,
+            precision,
+            verdicts,
+        };
         if self.is_shown {
             checked.show()?;
         }
@@ -147,13 +189,19 @@ impl Findings {
             Ok(()) => self.add("cuda", "portable", "f32", Runtime::check_portable(gpu)?)?,
             Err(error) => {
                 if self.is_shown {
-                    screen::data(format_args!("note    {error}; the default engine does not need it"))?;
+                    screen::data(format_args!(
+                        "note    {error}; the default engine does not need it"
+                    ))?;
                 }
                 self.no_portable_engine = Some(error.message);
             }
         }
         let update_check = UpdateCheck::for_gpu(gpu, threads)?;
-        let precisions = if gpu.properties.has_bf16() { &PRECISIONS[..2] } else { &PRECISIONS[..1] };
+        let precisions = if gpu.properties.has_bf16() {
+            &PRECISIONS[..2]
+        } else {
+            &PRECISIONS[..1]
+        };
         for &(name, precision) in precisions {
             let mut verdicts = Runtime::check(Some(gpu), precision, threads, extent)?;
             // A kernel that is already known to be wrong would only fail the whole update as well.
@@ -171,8 +219,15 @@ impl Findings {
             return Ok(());
         }
         let passes = |checked: &Checked| checked.failures().next().is_none();
-        let cpu_works = self.checks.iter().filter(|checked| checked.device == "cpu").all(passes);
-        let portable_works = self.checks.iter().any(|checked| checked.engine == "portable" && passes(checked));
+        let cpu_works = self
+            .checks
+            .iter()
+            .filter(|checked| checked.device == "cpu")
+            .all(passes);
+        let portable_works = self
+            .checks
+            .iter()
+            .any(|checked| checked.engine == "portable" && passes(checked));
         let way_out = if portable_works {
             "--engine portable"
         } else if cpu_works {
@@ -180,20 +235,33 @@ impl Findings {
         } else {
             "--device cpu --engine portable"
         };
-        Err(Error::failure(format!("{} failed", words::count(failed, "check")))
-            .remedy(format!("{way_out} does without these kernels; please report this output")))
+        Err(
+            Error::failure(format!("{} failed", words::count(failed, "check"))).remedy(format!(
+                "{way_out} does without these kernels; please report this output"
+            )),
+        )
     }
 }
 
 impl Checked {
     fn failures(&self) -> impl Iterator<Item = (&str, &String)> {
-        self.verdicts.iter().filter_map(|verdict| Some((verdict.kernel, verdict.failure.as_ref()?)))
+        self.verdicts
+            .iter()
+            .filter_map(|verdict| Some((verdict.kernel, verdict.failure.as_ref()?)))
     }
 
     fn show(&self) -> Result<()> {
-        let Self { device, engine, precision, verdicts } = self;
+        let Self {
+            device,
+            engine,
+            precision,
+            verdicts,
+        } = self;
         let passed = verdicts.len() - self.failures().count();
-        screen::data(format_args!("checks  {device}, {engine}, {precision}: {passed} of {} passed", verdicts.len()))?;
+        screen::data(format_args!(
+            "checks  {device}, {engine}, {precision}: {passed} of {} passed",
+            verdicts.len()
+        ))?;
         for (kernel, failure) in self.failures() {
             screen::data(format_args!("        {kernel}: {failure}"))?;
         }

@@ -31,24 +31,36 @@ impl Place {
     /// At least one.
     pub fn devices(&self) -> Result<Vec<Device>> {
         let wrong = |problem| Error::usage(format!("--device {}: {problem}", self.device));
-        let numbers = self.device.strip_prefix("cuda:").map(|list| list.split(',').map(|number| number.parse().ok()));
-        match (self.device.as_str(), numbers.and_then(Iterator::collect::<Option<Vec<usize>>>)) {
+        let numbers = self
+            .device
+            .strip_prefix("cuda:")
+            .map(|list| list.split(',').map(|number| number.parse().ok()));
+        match (
+            self.device.as_str(),
+            numbers.and_then(Iterator::collect::<Option<Vec<usize>>>),
+        ) {
             ("auto", _) => Ok(vec![Device::Auto]),
             ("cpu", _) => Ok(vec![Device::Cpu]),
             ("cuda", _) => Ok(vec![Device::Cuda(0)]),
-            (_, Some(gpus)) if (1..gpus.len()).any(|place| gpus[..place].contains(&gpus[place])) => {
+            (_, Some(gpus))
+                if (1..gpus.len()).any(|place| gpus[..place].contains(&gpus[place])) =>
+            {
                 Err(wrong("a GPU is named twice"))
             }
             (_, Some(gpus)) => Ok(gpus.into_iter().map(Device::Cuda).collect()),
-            _ => Err(wrong("there is no such device")
-                .remedy("use `auto`, `cpu`, `cuda`, `cuda:N` for GPU N, or `cuda:0,1` for several")),
+            _ => Err(wrong("there is no such device").remedy(
+                "use `auto`, `cpu`, `cuda`, `cuda:N` for GPU N, or `cuda:0,1` for several",
+            )),
         }
     }
 
     pub fn device(&self) -> Result<Device> {
         match self.devices()?[..] {
             [device] => Ok(device),
-            _ => Err(Error::usage(format!("--device {}: only `run` takes several GPUs", self.device))),
+            _ => Err(Error::usage(format!(
+                "--device {}: only `run` takes several GPUs",
+                self.device
+            ))),
         }
     }
 }
@@ -72,16 +84,26 @@ pub struct Hardware {
 impl Hardware {
     /// A missing GPU should show now, and not after the download.
     pub fn require(&self, device: Device) -> Result<()> {
-        let Device::Cuda(ordinal) = device else { return Ok(()) };
-        Gpu::open(ordinal).map(drop).map_err(|error| error.within(format_args!("--device {}", self.place.device)))
+        let Device::Cuda(ordinal) = device else {
+            return Ok(());
+        };
+        Gpu::open(ordinal)
+            .map(drop)
+            .map_err(|error| error.within(format_args!("--device {}", self.place.device)))
     }
 
     /// Once in a process.
     pub fn machine(&self, device: Device) -> Result<Machine> {
         CpuPath::chosen().and_then(|_| self.require(device))?;
-        let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let threads = self
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         pipe_stages::use_threads(threads)?;
-        let engine = if matches!(self.engine, EngineName::Fused) { Engine::Fused } else { Engine::Portable };
+        let engine = if matches!(self.engine, EngineName::Fused) {
+            Engine::Fused
+        } else {
+            Engine::Portable
+        };
         Ok(Machine {
             threads,
             device,
@@ -96,7 +118,10 @@ impl Hardware {
 
 /// Fails if a step of `plan` will want a GPU that cannot be opened. That should show now, and not after the download.
 pub fn require_gpu_for(plan: &[Planned], machine: &Machine) -> Result<()> {
-    if plan.iter().any(|planned| planned.record.is_none() && planned.step.stage.uses_gpu()) {
+    if plan
+        .iter()
+        .any(|planned| planned.record.is_none() && planned.step.stage.uses_gpu())
+    {
         pipe_model::open_gpu(machine.device)?;
     }
     Ok(())

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::hardware::Hardware;
 use super::job_devices;
-use pipe_app::CATALOGUE;
-use super::options::{Places};
+use super::options::Places;
 use super::workers::Workers;
 use crate::{screen, signals};
+use pipe_app::CATALOGUE;
 
 /// What a submitted job runs
 #[derive(Args)]
@@ -40,30 +40,58 @@ impl Job {
         if launcher.as_ref().is_none_or(|launcher| launcher.rank == 0) {
             screen::message(job.opening());
         }
-        work(&mut job, launcher, &stop).transpose().map_or(Ok(()), |result| job.conclude(result))
+        work(&mut job, launcher, &stop)
+            .transpose()
+            .map_or(Ok(()), |result| job.conclude(result))
     }
 }
 
 /// The step's key, on rank 0.
-fn work(job: &mut JobRunner, launcher: Option<Launcher>, stop: &Arc<AtomicBool>) -> Result<Option<Digest>> {
+fn work(
+    job: &mut JobRunner,
+    launcher: Option<Launcher>,
+    stop: &Arc<AtomicBool>,
+) -> Result<Option<Digest>> {
     if launcher.is_some() && !HAS_MPI {
         return Err(pipe_ranks::without_mpi());
     }
-    let Options { hardware, mirror, tensorboard } =
-        serde_json::from_value(job.spec.options.clone()).map_err(Error::failure)?;
-    let Some(workers) = Workers::gather(&allotted(hardware, &job.spec), launcher, "", stop)? else { return Ok(None) };
-    let (pipeline, machine) = (job.pipeline(&CATALOGUE)?, Machine { mirror, tensorboard, ..workers.machine.clone() });
+    let Options {
+        hardware,
+        mirror,
+        tensorboard,
+    } = serde_json::from_value(job.spec.options.clone()).map_err(Error::failure)?;
+    let Some(workers) = Workers::gather(&allotted(hardware, &job.spec), launcher, "", stop)? else {
+        return Ok(None);
+    };
+    let (pipeline, machine) = (
+        job.pipeline(&CATALOGUE)?,
+        Machine {
+            mirror,
+            tensorboard,
+            ..workers.machine.clone()
+        },
+    );
     // The submitter cannot tell what --gpu-program was built for.
     if job.spec.gpus > 0 && machine.device != Device::Cpu && !Gpu::is_supported() {
         let step = &pipeline.steps[pipeline.position(&job.spec.step)?];
         job_devices::refuse_long_training(&pipeline, step)?;
     }
-    job.run(&pipeline, machine, stop, &screen::Steps::new(&pipeline), &screen::Warnings).map(Some)
+    job.run(
+        &pipeline,
+        machine,
+        stop,
+        &screen::Steps::new(&pipeline),
+        &screen::Warnings,
+    )
+    .map(Some)
 }
 
 /// Not every cluster keeps a job to its own cores, so it keeps to their number.
 fn allotted(mut hardware: Hardware, spec: &JobSpec) -> Hardware {
-    let cpus = std::env::var("SLURM_CPUS_PER_TASK").ok().and_then(|count| count.parse().ok()).unwrap_or(1);
+    let cpus = std::env::var("SLURM_CPUS_PER_TASK")
+        .ok()
+        .and_then(|count| count.parse().ok())
+        .unwrap_or(1);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     hardware.threads.get_or_insert(cores.min(cpus));
     hardware.place.device = match hardware.place.device.as_str() {
@@ -71,7 +99,13 @@ fn allotted(mut hardware: Hardware, spec: &JobSpec) -> Hardware {
         device if device == "cpu" || spec.gpus == 0 => "cpu".to_owned(),
         _ if spec.ranks > 1 => "cuda".to_owned(),
         // The GPUs are named, so that one which cannot be opened fails the job and does not leave it on the CPU.
-        _ => format!("cuda:{}", (0..spec.gpus).map(|gpu| gpu.to_string()).collect::<Vec<_>>().join(",")),
+        _ => format!(
+            "cuda:{}",
+            (0..spec.gpus)
+                .map(|gpu| gpu.to_string())
+                .collect::<Vec<_>>()
+                .join(",")
+        ),
     };
     hardware
 }

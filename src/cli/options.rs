@@ -34,12 +34,20 @@ pub struct Places {
 
 /// An empty variable counts as unset.
 fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 impl Places {
     pub fn store(&self) -> Result<Store> {
-        Store::open(&self.store.clone().or_else(|| variable("PIPE_STORE")).unwrap_or_else(|| "artifacts".into()))
+        Store::open(
+            &self
+                .store
+                .clone()
+                .or_else(|| variable("PIPE_STORE"))
+                .unwrap_or_else(|| "artifacts".into()),
+        )
     }
 
     pub fn mirror(&self) -> Option<PathBuf> {
@@ -133,9 +141,21 @@ impl Scoring {
     }
 
     pub fn scorer(&self) -> Result<Scorer> {
-        let parse = |path: &PathBuf| Evalb::parse(&pipe_formats::read_all(path)?, &path.display().to_string());
-        let evalb = self.evalb_params.as_ref().map(parse).transpose()?.unwrap_or_default();
-        Ok(Scorer { tokenize: self.tokenize, lowercase: self.lowercase, language: self.language.clone(), evalb })
+        let parse = |path: &PathBuf| {
+            Evalb::parse(&pipe_formats::read_all(path)?, &path.display().to_string())
+        };
+        let evalb = self
+            .evalb_params
+            .as_ref()
+            .map(parse)
+            .transpose()?
+            .unwrap_or_default();
+        Ok(Scorer {
+            tokenize: self.tokenize,
+            lowercase: self.lowercase,
+            language: self.language.clone(),
+            evalb,
+        })
     }
 
     pub fn read(&self, path: &Path) -> Result<Vec<String>> {
@@ -143,7 +163,11 @@ impl Scoring {
     }
 
     pub fn sentences(&self, lines: Vec<String>, file: &str) -> Result<Vec<String>> {
-        if self.metrics.contains(&Metric::Brackets) { pipe_formats::join_trees(lines, file) } else { Ok(lines) }
+        if self.metrics.contains(&Metric::Brackets) {
+            pipe_formats::join_trees(lines, file)
+        } else {
+            Ok(lines)
+        }
     }
 }
 
@@ -162,6 +186,10 @@ pub struct Steps {
 
 impl Steps {
     pub fn selection(&self) -> Selection {
-        Selection { until: [&self.until[..], &self.only].concat(), force: self.force.clone(), ..Selection::default() }
+        Selection {
+            until: [&self.until[..], &self.only].concat(),
+            force: self.force.clone(),
+            ..Selection::default()
+        }
     }
 }

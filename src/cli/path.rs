@@ -27,41 +27,71 @@ impl Path {
             return screen::data(locate(&pipeline, &store, &self.step)?.0.display());
         };
         let outputs = pipeline.steps[pipeline.position(step)?].stage.outputs();
-        let output = outputs.iter().find(|output| output.name == wanted).ok_or_else(|| {
-            let names = outputs.iter().map(|output| &output.name);
-            Error::usage(format!("{step} has no output `{wanted}`"))
-                .remedy(pipe_messages::words::suggest(wanted, names))
-        })?;
+        let output = outputs
+            .iter()
+            .find(|output| output.name == wanted)
+            .ok_or_else(|| {
+                let names = outputs.iter().map(|output| &output.name);
+                Error::usage(format!("{step} has no output `{wanted}`"))
+                    .remedy(pipe_messages::words::suggest(wanted, names))
+            })?;
         match locate(&pipeline, &store, step)?.0.join(&output.path) {
             path if path.exists() => screen::data(path.components().as_path().display()),
-            _ => Err(Error::usage(format!("{step} has no `{wanted}` until it has finished"))),
+            _ => Err(Error::usage(format!(
+                "{step} has no `{wanted}` until it has finished"
+            ))),
         }
     }
 }
 
 /// A step's folder, with its record if it has finished.
 pub fn locate(pipeline: &Pipeline, store: &Store, step: &str) -> Result<(PathBuf, Option<Record>)> {
-    if let Some(record) = pipeline.recorded().map(|run| store.result(run, step)).transpose()?.flatten() {
+    if let Some(record) = pipeline
+        .recorded()
+        .map(|run| store.result(run, step))
+        .transpose()?
+        .flatten()
+    {
         return match store.presence(&record) {
             Presence::Whole => Ok((store.object_path(record.output), Some(record))),
             Presence::Collected => Err(Error::usage(format!("gc removed that run's {step}"))),
             Presence::Damaged(damage) => Err(Error::usage(damage)),
         }
-        .map_err(|error| error.remedy("`pipe run` with the same id rebuilds it, if its files are unchanged"));
+        .map_err(|error| {
+            error.remedy("`pipe run` with the same id rebuilds it, if its files are unchanged")
+        });
     }
-    let planner =
-        Planner::new(pipeline, store, &Selection { until: vec![step.to_owned()], ..Selection::default() }, None)?;
+    let planner = Planner::new(
+        pipeline,
+        store,
+        &Selection {
+            until: vec![step.to_owned()],
+            ..Selection::default()
+        },
+        None,
+    )?;
     let plan = planner.plan()?;
     let planned = &plan[plan.len() - 1];
     if let Some(record) = &planned.record {
         return Ok((store.object_path(record.output), Some(record.clone())));
     }
     if let Some(folder) = planner.preview(planned)? {
-        screen::message(format_args!("{step} has not finished; this is its newest snapshot, which later ones replace"));
+        screen::message(format_args!(
+            "{step} has not finished; this is its newest snapshot, which later ones replace"
+        ));
         return Ok((folder, None));
     }
-    let cause = plan.iter().find(|planned| planned.state == State::Run).unwrap_or(planned);
+    let cause = plan
+        .iter()
+        .find(|planned| planned.state == State::Run)
+        .unwrap_or(planned);
     let reasons: Vec<_> = cause.reasons.iter().map(Reason::to_string).collect();
-    Err(Error::usage(format!("{step} has no output with these settings ({}: {})", cause.step.name, reasons.join("; ")))
-        .remedy(format!("`pipe run` with the same pipeline and `--until {step}` makes it")))
+    Err(Error::usage(format!(
+        "{step} has no output with these settings ({}: {})",
+        cause.step.name,
+        reasons.join("; ")
+    ))
+    .remedy(format!(
+        "`pipe run` with the same pipeline and `--until {step}` makes it"
+    )))
 }

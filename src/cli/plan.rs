@@ -39,7 +39,10 @@ impl Plan {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
         let pipelines = self.members.of(&self.which.load(&store)?)?;
-        let machine = Machine { mirror: places.mirror(), ..self.machine()? };
+        let machine = Machine {
+            mirror: places.mirror(),
+            ..self.machine()?
+        };
         let assumptions = Assumptions {
             machine: &machine,
             ranks: self.hardware.place.devices()?.len(),
@@ -54,14 +57,24 @@ impl Plan {
             listing.add(pipeline, &store, &self.steps.selection(), assumptions)?;
         }
 
-        let Listing { steps, lines, budget, .. } = listing;
+        let Listing {
+            steps,
+            lines,
+            budget,
+            ..
+        } = listing;
         if self.json {
             let total = cost_json(&budget.total());
-            screen::json(&json!({"pipeline": pipelines[0].name(), "steps": steps, "estimate": total}))?;
+            screen::json(
+                &json!({"pipeline": pipelines[0].name(), "steps": steps, "estimate": total}),
+            )?;
         } else {
             screen::data(lines.join("\n"))?;
             if !budget.items.is_empty() {
-                screen::data(format_args!("\n{}", screen::budget_table(&budget, pipelines.len() > 1)))?;
+                screen::data(format_args!(
+                    "\n{}",
+                    screen::budget_table(&budget, pipelines.len() > 1)
+                ))?;
             }
         }
         for warning in screen::budget_warnings(&budget, store.free_bytes()) {
@@ -112,10 +125,18 @@ impl Listing {
                 Some(runner) => ("waits", vec![format!("shared with {runner}")]),
                 None => status_and_reasons(&planner, planned)?,
             };
-            let why = if reasons.is_empty() { String::new() } else { format!(": {}", reasons.join("; ")) };
-            self.lines.push(format!("{status:6}  {}{why}", planned.step.name));
+            let why = if reasons.is_empty() {
+                String::new()
+            } else {
+                format!(": {}", reasons.join("; "))
+            };
+            self.lines
+                .push(format!("{status:6}  {}{why}", planned.step.name));
 
-            let record = planned.record.as_ref().filter(|_| planned.state == State::Cached);
+            let record = planned
+                .record
+                .as_ref()
+                .filter(|_| planned.state == State::Cached);
             self.steps.push(json!({
                 "name": planned.step.name,
                 "stage": planned.step.kind.name,
@@ -148,7 +169,15 @@ fn status_and_reasons(planner: &Planner, planned: &Planned) -> Result<(&'static 
         State::Waits => "waits",
     };
     let saved = forecast.resumes.or(forecast.restarts).map(Reason::Saved);
-    Ok((status, planned.reasons.iter().chain(&saved).map(Reason::to_string).collect()))
+    Ok((
+        status,
+        planned
+            .reasons
+            .iter()
+            .chain(&saved)
+            .map(Reason::to_string)
+            .collect(),
+    ))
 }
 
 fn cost_json(cost: &Cost) -> Value {

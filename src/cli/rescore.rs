@@ -21,17 +21,29 @@ pub struct Rescore {
 
 impl Rescore {
     pub fn run(self) -> Result<()> {
-        let (sources, targets) = (pipe_formats::read_all(&self.source)?, pipe_formats::read_all(&self.target)?);
+        let (sources, targets) = (
+            pipe_formats::read_all(&self.source)?,
+            pipe_formats::read_all(&self.target)?,
+        );
         if sources.len() != targets.len() {
             let sides = [(&self.source, &sources), (&self.target, &targets)];
-            return Err(pipe_formats::sides_differ(sides.map(|(path, lines)| (path.display(), lines.len() as u64))));
+            return Err(pipe_formats::sides_differ(
+                sides.map(|(path, lines)| (path.display(), lines.len() as u64)),
+            ));
         }
         let (translator, _) = self.model.open()?;
-        let pairs: Vec<_> = sources.iter().map(String::as_str).zip(targets.iter().map(String::as_str)).collect();
+        let pairs: Vec<_> = sources
+            .iter()
+            .map(String::as_str)
+            .zip(targets.iter().map(String::as_str))
+            .collect();
         for (first_line, pairs) in (1..).step_by(WINDOW).zip(pairs.chunks(WINDOW)) {
             let mut numbers = Vec::new();
-            for (line, (log_prob, warning)) in (first_line..).zip(translator.rescore(pairs, first_line)?) {
-                warning.inspect(|warning| screen::warning(format_args!("line {line} has {warning}")));
+            for (line, (log_prob, warning)) in
+                (first_line..).zip(translator.rescore(pairs, first_line)?)
+            {
+                warning
+                    .inspect(|warning| screen::warning(format_args!("line {line} has {warning}")));
                 numbers.push(format!("{log_prob:.5}"));
             }
             screen::data(numbers.join("\n"))?;

@@ -28,23 +28,48 @@ impl Runs {
         // Where Slurm does not answer, a run stays submitted.
         let submissions = LazyCell::new(|| Submissions::read(&store).ok());
         for run in store.runs()? {
-            let pinned: Vec<_> = pins.iter().filter(|pin| pin.run.id == run.id).map(|pin| pin.name.as_str()).collect();
-            if name.is_some_and(|name| name != run.pipeline && name != run.id && !pinned.contains(&name)) {
+            let pinned: Vec<_> = pins
+                .iter()
+                .filter(|pin| pin.run.id == run.id)
+                .map(|pin| pin.name.as_str())
+                .collect();
+            if name.is_some_and(|name| {
+                name != run.pipeline && name != run.id && !pinned.contains(&name)
+            }) {
                 continue;
             }
             let status = match run.status.as_str() {
                 "running" if !store.is_running(&run.id)? => "killed",
-                "submitted" => submissions.as_ref().and_then(|all| all.silent_end(&run)).unwrap_or("submitted"),
+                "submitted" => submissions
+                    .as_ref()
+                    .and_then(|all| all.silent_end(&run))
+                    .unwrap_or("submitted"),
                 status => status,
             };
             let date = utc(run.started);
-            let scores = run.scores.iter().map(|(step, scores)| match run.scores.len() {
-                1 => scores_line(&scores.clone().into()),
-                _ => format!("{step}: {}", scores_line(&scores.clone().into())),
-            });
-            let (scores, overrides) = (scores.collect::<Vec<_>>().join("; "), run.overrides.join(" "));
+            let scores = run
+                .scores
+                .iter()
+                .map(|(step, scores)| match run.scores.len() {
+                    1 => scores_line(&scores.clone().into()),
+                    _ => format!("{step}: {}", scores_line(&scores.clone().into())),
+                });
+            let (scores, overrides) = (
+                scores.collect::<Vec<_>>().join("; "),
+                run.overrides.join(" "),
+            );
             rows.push(
-                [&run.id, &date, &title(&run), status, &scores, &overrides, &pinned.join(" ")].map(Value::from).into(),
+                [
+                    &run.id,
+                    &date,
+                    &title(&run),
+                    status,
+                    &scores,
+                    &overrides,
+                    &pinned.join(" "),
+                ]
+                .map(Value::from)
+                .into(),
             );
             runs.push(json!({
                 "id": run.id, "date": date, "pipeline": run.pipeline, "overrides": run.overrides,
@@ -54,7 +79,15 @@ impl Runs {
         match self.json {
             true => screen::json(&json!({"runs": runs})),
             false => screen::data(screen::table(
-                &["id", "date", "pipeline", "status", "scores", "overrides", "pins"],
+                &[
+                    "id",
+                    "date",
+                    "pipeline",
+                    "status",
+                    "scores",
+                    "overrides",
+                    "pins",
+                ],
                 &rows,
                 200,
             )),
@@ -65,14 +98,29 @@ impl Runs {
 /// As the history has it, also of a file that is gone.
 pub fn pipeline_name(given: &str) -> &str {
     let file = given.rsplit('/').next().unwrap_or(given);
-    if is_pipeline_file(file) { &file[..file.len() - ".toml".len()] } else { file }
+    if is_pipeline_file(file) {
+        &file[..file.len() - ".toml".len()]
+    } else {
+        file
+    }
 }
 
 /// `multi30k:one_head, seed 2`
 pub fn title(run: &Run) -> String {
-    let variant = run.variant.as_ref().map(|name| format!(":{name}")).unwrap_or_default();
-    let seed = run.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
-    format!("{}{variant}{seed}{}", run.pipeline, if run.smoke { ", smoke" } else { "" })
+    let variant = run
+        .variant
+        .as_ref()
+        .map(|name| format!(":{name}"))
+        .unwrap_or_default();
+    let seed = run
+        .seed
+        .map(|seed| format!(", seed {seed}"))
+        .unwrap_or_default();
+    format!(
+        "{}{variant}{seed}{}",
+        run.pipeline,
+        if run.smoke { ", smoke" } else { "" }
+    )
 }
 
 /// `bleu 38.05, chrf 62.10`
@@ -90,11 +138,28 @@ fn utc(seconds: f64) -> String {
     let seconds = (seconds as u64).min(u32::MAX.into());
     let (mut day, mut year, mut month) = (seconds / 86_400, 1970u64, 1);
     loop {
-        let leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        let length = [31, 28 + u64::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month - 1];
+        let leap =
+            year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+        let length = [
+            31,
+            28 + u64::from(leap),
+            31,
+            30,
+            31,
+            30,
+            31,
+            31,
+            30,
+            31,
+            30,
+            31,
+        ][month - 1];
         if day < length {
             let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-            return format!("{year}-{month:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z", day + 1);
+            return format!(
+                "{year}-{month:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z",
+                day + 1
+            );
         }
         (day, year, month) = (day - length, year + u64::from(month == 12), month % 12 + 1);
     }
@@ -104,6 +169,9 @@ fn utc(seconds: f64) -> String {
 mod tests {
     #[test]
     fn dates_follow_leap_years() {
-        assert_eq!([951_782_400.0, 1_735_689_599.9].map(super::utc), ["2000-02-29T00:00:00Z", "2024-12-31T23:59:59Z"]);
+        assert_eq!(
+            [951_782_400.0, 1_735_689_599.9].map(super::utc),
+            ["2000-02-29T00:00:00Z", "2024-12-31T23:59:59Z"]
+        );
     }
 }

@@ -4,10 +4,10 @@ use pipe_runner::cluster::{JobState, StepStatus, Submission, Submissions};
 use pipe_store::{Presence, Run, Store};
 use serde_json::{Value, json};
 
-use pipe_app::CATALOGUE;
 use super::options::{Places, seed};
 use super::runs::{pipeline_name, title};
 use crate::screen;
+use pipe_app::CATALOGUE;
 
 /// Show the steps of submitted runs: state, progress, log, and the reason for a failure
 #[derive(Args)]
@@ -41,21 +41,36 @@ pub struct Filter {
 impl Filter {
     fn takes(&self, run: &Run) -> bool {
         let variant = run.variant.as_deref().unwrap_or(pipe_runner::Family::BASE);
-        self.pipeline.as_deref().map(pipeline_name).is_none_or(|name| name == run.pipeline || name == run.id)
-            && self.overrides.iter().all(|setting| run.overrides.contains(setting))
+        self.pipeline
+            .as_deref()
+            .map(pipeline_name)
+            .is_none_or(|name| name == run.pipeline || name == run.id)
+            && self
+                .overrides
+                .iter()
+                .all(|setting| run.overrides.contains(setting))
             && (self.variants.is_empty() || self.variants.iter().any(|name| name == variant))
             && (self.seeds.is_empty() || run.seed.is_some_and(|seed| self.seeds.contains(&seed)))
             && (run.smoke || !self.smoke)
     }
 
-    pub fn choose<'a>(&self, submissions: &'a Submissions, store: &Store) -> Result<Vec<&'a Submission>> {
+    pub fn choose<'a>(
+        &self,
+        submissions: &'a Submissions,
+        store: &Store,
+    ) -> Result<Vec<&'a Submission>> {
         let chosen = submissions.current(|run| self.takes(run));
         if chosen.is_empty() {
             // A misspelt name should not pass for an idle pipeline.
             if let Some(pipeline) = &self.pipeline {
-                CATALOGUE.load(pipeline, &self.overrides, store)?.members(&self.variants, &self.seeds)?;
+                CATALOGUE
+                    .load(pipeline, &self.overrides, store)?
+                    .members(&self.variants, &self.seeds)?;
             }
-            screen::message(format_args!("no such run was submitted from {}", store.root().display()));
+            screen::message(format_args!(
+                "no such run was submitted from {}",
+                store.root().display()
+            ));
         }
         Ok(chosen)
     }
@@ -64,7 +79,8 @@ impl Filter {
 impl Status {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
-        let (submissions, mut steps, mut pages) = (Submissions::read(&store)?, Vec::new(), Vec::new());
+        let (submissions, mut steps, mut pages) =
+            (Submissions::read(&store)?, Vec::new(), Vec::new());
         for submission @ Submission { run, .. } in self.filter.choose(&submissions, &store)? {
             let own = submissions.steps(submission)?;
             steps.extend(own.iter().map(|step| step_json(run, step, &store)));
@@ -93,15 +109,47 @@ fn step_json(run: &Run, step: &StepStatus, store: &Store) -> Value {
 
 fn page(run: &Run, steps: &[StepStatus]) -> String {
     let row = |step: &StepStatus| {
-        let progress = step.progress.as_deref().filter(|_| step.state != JobState::Failed);
-        let said = step.reason.as_deref().into_iter().chain(progress).collect::<Vec<_>>().join("; ");
-        vec![json!(step.name), json!(step.state), json!(step.job), json!(said)]
+        let progress = step
+            .progress
+            .as_deref()
+            .filter(|_| step.state != JobState::Failed);
+        let said = step
+            .reason
+            .as_deref()
+            .into_iter()
+            .chain(progress)
+            .collect::<Vec<_>>()
+            .join("; ");
+        vec![
+            json!(step.name),
+            json!(step.state),
+            json!(step.job),
+            json!(said),
+        ]
     };
-    let table = screen::table(&["step", "status", "job", ""], &steps.iter().map(row).collect::<Vec<_>>(), 400);
-    let overrides = run.overrides.iter().map(|setting| format!(" --set {setting}")).collect::<String>();
+    let table = screen::table(
+        &["step", "status", "job", ""],
+        &steps.iter().map(row).collect::<Vec<_>>(),
+        400,
+    );
+    let overrides = run
+        .overrides
+        .iter()
+        .map(|setting| format!(" --set {setting}"))
+        .collect::<String>();
     let heading = format!("{}{overrides} (run {})", title(run), run.id);
     let open = steps.iter().filter(|step| step.state != JobState::Done);
-    let logs = open.filter_map(|step| Some(format!("log of {}: {}", step.name, step.log.as_ref()?.display())));
+    let logs = open.filter_map(|step| {
+        Some(format!(
+            "log of {}: {}",
+            step.name,
+            step.log.as_ref()?.display()
+        ))
+    });
     let logs = logs.map(|line| words::printable(&line));
-    [words::printable(&heading), table].into_iter().chain(logs).collect::<Vec<_>>().join("\n")
+    [words::printable(&heading), table]
+        .into_iter()
+        .chain(logs)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -32,59 +32,114 @@ impl Held {
             Presence::Collected => ("collected", None),
             Presence::Damaged(_) => ("damaged", None),
         };
-        Self { status, why: Vec::new(), record: Some(record), folder }
+        Self {
+            status,
+            why: Vec::new(),
+            record: Some(record),
+            folder,
+        }
     }
 
     fn planned(planned: Planned, planner: &Planner, store: &Store) -> Result<Self> {
-        let stored = planned.trace().map(|trace| store.record(trace.key)).transpose()?.flatten();
+        let stored = planned
+            .trace()
+            .map(|trace| store.record(trace.key))
+            .transpose()?
+            .flatten();
         if let Some(record) = stored {
             return Ok(Self::finished(record, store));
         }
-        let (saved, folder) = (planner.forecast(&planned)?.resumes, planner.preview(&planned)?);
+        let (saved, folder) = (
+            planner.forecast(&planned)?.resumes,
+            planner.preview(&planned)?,
+        );
         let status = match planned.state {
             State::Waits => "waits",
             _ if saved.is_some() => "unfinished",
             _ => "not run",
         };
-        let why = saved.map_or_else(|| planned.reasons.iter().map(Reason::to_string).collect(), |saved| vec![saved]);
-        Ok(Self { status, why, record: None, folder })
+        let why = saved.map_or_else(
+            || planned.reasons.iter().map(Reason::to_string).collect(),
+            |saved| vec![saved],
+        );
+        Ok(Self {
+            status,
+            why,
+            record: None,
+            folder,
+        })
     }
 }
 
 fn sources(step: &Step) -> Vec<usize> {
-    let mut places: Vec<_> =
-        step.stage.inputs().iter().filter_map(|input| Some(step.source_of(&input.name)?.0)).collect();
+    let mut places: Vec<_> = step
+        .stage
+        .inputs()
+        .iter()
+        .filter_map(|input| Some(step.source_of(&input.name)?.0))
+        .collect();
     places.dedup();
     places
 }
 
 impl<'a> StepResults<'a> {
     pub fn of(pipeline: &'a Pipeline, store: &Store, about: Option<&str>) -> Result<Self> {
-        let scoring = || pipeline.steps.iter().position(|step| step.stage.makes_scores());
-        let usual = || pipeline.position("score").ok().or_else(scoring).unwrap_or(pipeline.steps.len() - 1);
-        let (mut chain, mut next) = (vec![about.map_or_else(|| Ok(usual()), |name| pipeline.position(name))?], 0);
+        let scoring = || {
+            pipeline
+                .steps
+                .iter()
+                .position(|step| step.stage.makes_scores())
+        };
+        let usual = || {
+            pipeline
+                .position("score")
+                .ok()
+                .or_else(scoring)
+                .unwrap_or(pipeline.steps.len() - 1)
+        };
+        let (mut chain, mut next) = (
+            vec![about.map_or_else(|| Ok(usual()), |name| pipeline.position(name))?],
+            0,
+        );
         while let Some(place) = chain.get(next) {
             for source in sources(&pipeline.steps[*place]) {
                 chain.extend((!chain.contains(&source)).then_some(source));
             }
             next += 1;
         }
-        Ok(Self { pipeline, held: Self::held(pipeline, store)?, chain })
+        Ok(Self {
+            pipeline,
+            held: Self::held(pipeline, store)?,
+            chain,
+        })
     }
 
     fn held(pipeline: &Pipeline, store: &Store) -> Result<Vec<Held>> {
         if let Some(run) = pipeline.recorded() {
-            let records = pipeline.steps.iter().map(|step| store.result(run, &step.name));
+            let records = pipeline
+                .steps
+                .iter()
+                .map(|step| store.result(run, &step.name));
             if let Some(records) = records.collect::<Result<Option<Vec<_>>>>()? {
-                return Ok(records.into_iter().map(|record| Held::finished(record, store)).collect());
+                return Ok(records
+                    .into_iter()
+                    .map(|record| Held::finished(record, store))
+                    .collect());
             }
         }
         let planner = Planner::new(pipeline, store, &Selection::default(), None)?;
-        planner.plan()?.into_iter().map(|planned| Held::planned(planned, &planner, store)).collect()
+        planner
+            .plan()?
+            .into_iter()
+            .map(|planned| Held::planned(planned, &planner, store))
+            .collect()
     }
 
     fn nearest(&self, stage: &str) -> Option<usize> {
-        self.chain.iter().copied().find(|place| self.pipeline.steps[*place].kind.name == stage)
+        self.chain
+            .iter()
+            .copied()
+            .find(|place| self.pipeline.steps[*place].kind.name == stage)
     }
 
     pub fn step(&self, stage: &str) -> Option<&Step> {
@@ -101,7 +156,12 @@ impl<'a> StepResults<'a> {
 
     /// The step that it is about and all that it reads, in the pipeline's order.
     pub fn finished_chain(&self) -> impl Iterator<Item = (&str, &Record)> {
-        let steps = self.pipeline.steps.iter().enumerate().filter(|(place, _)| self.chain.contains(place));
+        let steps = self
+            .pipeline
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(place, _)| self.chain.contains(place));
         steps.filter_map(|(place, step)| Some((step.name.as_str(), self.record_at(place)?)))
     }
 
@@ -116,23 +176,49 @@ impl<'a> StepResults<'a> {
 
     /// The training's metrics, and the scores.
     pub fn results(&self) -> Metrics {
-        let records = ["train", "score"].into_iter().filter_map(|stage| self.record(stage));
-        records.flat_map(|record| record.outcome.metrics.clone()).collect()
+        let records = ["train", "score"]
+            .into_iter()
+            .filter_map(|stage| self.record(stage));
+        records
+            .flat_map(|record| record.outcome.metrics.clone())
+            .collect()
     }
 
     /// None until the training has finished, and once `gc` has taken its batches.
     pub fn flops(&self) -> Result<Option<f64>> {
         let count = || {
-            let (train, model, batches) = (self.record("train")?, self.folder("train")?, self.folder("batch")?);
-            let (seed, updates) = (&train.document["settings"]["seed"], train.outcome.metrics.get("updates")?);
-            Some(insight::training_flops(model, batches, seed.as_u64()?, updates.as_u64()?))
+            let (train, model, batches) = (
+                self.record("train")?,
+                self.folder("train")?,
+                self.folder("batch")?,
+            );
+            let (seed, updates) = (
+                &train.document["settings"]["seed"],
+                train.outcome.metrics.get("updates")?,
+            );
+            Some(insight::training_flops(
+                model,
+                batches,
+                seed.as_u64()?,
+                updates.as_u64()?,
+            ))
         };
         count().transpose()
     }
 
     pub fn steps(&self) -> Vec<Value> {
-        let describe = |(step, Held { status, why, record, .. }): (&Step, &Held)| {
-            let summary = record.as_ref().map_or_else(|| why.join("; "), |record| record.outcome.summary.clone());
+        let describe = |(
+            step,
+            Held {
+                status,
+                why,
+                record,
+                ..
+            },
+        ): (&Step, &Held)| {
+            let summary = record
+                .as_ref()
+                .map_or_else(|| why.join("; "), |record| record.outcome.summary.clone());
             json!({
                 "name": step.name, "reads": sources(step), "status": status, "summary": summary,
                 "seconds": record.as_ref().map(|record| record.seconds),
@@ -140,6 +226,11 @@ impl<'a> StepResults<'a> {
                 "bytes": record.as_ref().map(|record| record.files.bytes()),
             })
         };
-        self.pipeline.steps.iter().zip(&self.held).map(describe).collect()
+        self.pipeline
+            .steps
+            .iter()
+            .zip(&self.held)
+            .map(describe)
+            .collect()
     }
 }

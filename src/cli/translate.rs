@@ -46,29 +46,67 @@ pub struct Translate {
 
 impl Translate {
     pub fn run(self) -> Result<()> {
-        let Self { beam, alpha, length_penalty, stop, min_length, max_length, n_best, .. } = self;
-        let search =
-            Search { beam, alpha, length_penalty, stop, min_length, max_length, n_best, ..Search::default() }.checked();
-        let search =
-            search.map_err(|error| Error::usage(format!("--{} {}", error.path[0].replace('_', "-"), error.problem)))?;
+        let Self {
+            beam,
+            alpha,
+            length_penalty,
+            stop,
+            min_length,
+            max_length,
+            n_best,
+            ..
+        } = self;
+        let search = Search {
+            beam,
+            alpha,
+            length_penalty,
+            stop,
+            min_length,
+            max_length,
+            n_best,
+            ..Search::default()
+        }
+        .checked();
+        let search = search.map_err(|error| {
+            Error::usage(format!(
+                "--{} {}",
+                error.path[0].replace('_', "-"),
+                error.problem
+            ))
+        })?;
         let (translator, threads) = self.model.open()?;
-        let search = if translator.is_parser() { Search { extra_length: 300, ..search } } else { search };
+        let search = if translator.is_parser() {
+            Search {
+                extra_length: 300,
+                ..search
+            }
+        } else {
+            search
+        };
         let input = read_ahead(WINDOW * threads);
         while let Ok(first) = input.recv() {
             let waiting = std::iter::from_fn(|| input.recv_timeout(LULL).ok());
-            let lines: Vec<Line> = [first].into_iter().chain(waiting).take(WINDOW * threads).collect::<Result<_>>()?;
+            let lines: Vec<Line> = [first]
+                .into_iter()
+                .chain(waiting)
+                .take(WINDOW * threads)
+                .collect::<Result<_>>()?;
             let texts: Vec<&str> = lines.iter().map(|line| line.text.as_str()).collect();
             let translations = translator.translate(&texts, &search)?;
             for (line, translation) in lines.iter().zip(&translations) {
-                let damaged = (!line.intact).then_some("bytes that are not UTF-8; they were replaced");
+                let damaged =
+                    (!line.intact).then_some("bytes that are not UTF-8; they were replaced");
                 for problem in damaged.into_iter().chain(translation.warning.as_deref()) {
                     screen::warning(format_args!("line {} has {problem}", line.number));
                 }
             }
-            let shown = lines.iter().zip(&translations).map(|(line, translation)| match n_best {
-                Some(_) => n_best_lines(line.number - 1, translation, &search),
-                None => translation.text.clone(),
-            });
+            let shown = lines
+                .iter()
+                .zip(&translations)
+                .map(|(line, translation)| match n_best {
+                    Some(_) => n_best_lines(line.number - 1, translation, &search),
+                    None => translation.text.clone(),
+                });
             screen::data(shown.collect::<Vec<_>>().join("\n"))?;
         }
         Ok(())
@@ -78,13 +116,18 @@ impl Translate {
 fn n_best_lines(index: u64, translation: &Translation, search: &Search) -> String {
     let lines = translation.n_best().map(|(text, found)| {
         let score = search.score(found.log_prob, found.ids.len() + 1);
-        format!("{index} ||| {text} ||| log_prob= {:.5} ||| {score:.5}", found.log_prob)
+        format!(
+            "{index} ||| {text} ||| log_prob= {:.5} ||| {score:.5}",
+            found.log_prob
+        )
     });
     lines.collect::<Vec<_>>().join("\n")
 }
 
 fn read_ahead(lines: usize) -> Receiver<Result<Line>> {
     let (sender, receiver) = mpsc::sync_channel(lines);
-    std::thread::spawn(move || Lines::new(BufReader::new(io::stdin()), "stdin").try_for_each(|line| sender.send(line)));
+    std::thread::spawn(move || {
+        Lines::new(BufReader::new(io::stdin()), "stdin").try_for_each(|line| sender.send(line))
+    });
     receiver
 }

@@ -18,9 +18,16 @@ impl Verify {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
         if !store.exists() {
-            screen::warning(format_args!("there is no store at {}", store.root().display()));
+            screen::warning(format_args!(
+                "there is no store at {}",
+                store.root().display()
+            ));
         }
-        let found = if store.exists() { store.lease()?.verify()? } else { Verification::default() };
+        let found = if store.exists() {
+            store.lease()?.verify()?
+        } else {
+            Verification::default()
+        };
         if self.json {
             let damage = found.damage.iter().map(|(step, damage)| {
                 json!({"step": step, "path": damage.path.display().to_string(), "message": damage.to_string()})
@@ -32,7 +39,9 @@ impl Verify {
             for (step, damage) in &found.damage {
                 screen::data(format_args!(
                     "{}{damage}",
-                    step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default()
+                    step.as_ref()
+                        .map(|step| format!("{step}: "))
+                        .unwrap_or_default()
                 ))?;
             }
             screen::data(format_args!(
@@ -43,8 +52,13 @@ impl Verify {
         }
         match found.damage.len() {
             0 => Ok(()),
-            count => Err(Error::failure(format!("found {}", words::count(count, "damaged or missing file")))
-                .remedy("`pipe run` rebuilds what a pipeline needs, and `pipe gc` clears away the rest")),
+            count => Err(Error::failure(format!(
+                "found {}",
+                words::count(count, "damaged or missing file")
+            ))
+            .remedy(
+                "`pipe run` rebuilds what a pipeline needs, and `pipe gc` clears away the rest",
+            )),
         }
     }
 }

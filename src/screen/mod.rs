@@ -23,7 +23,11 @@ const LIST_ITEM: &str = "\n  - ";
 pub fn data(text: impl Display) -> Result<()> {
     let (mut stdout, mut text) = (io::stdout().lock(), text.to_string());
     if stdout.is_terminal() {
-        text = text.split('\n').map(words::printable).collect::<Vec<_>>().join("\n");
+        text = text
+            .split('\n')
+            .map(words::printable)
+            .collect::<Vec<_>>()
+            .join("\n");
     }
     match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
@@ -34,9 +38,19 @@ pub fn data(text: impl Display) -> Result<()> {
 pub fn json(value: &serde_json::Value) -> Result<()> {
     // JSON demands escapes only below the space, and terminals also obey the controls above `~`.
     let is_high_control = |mark: char| mark > '~' && mark.is_control();
-    let escaped = |mark: char| if is_high_control(mark) { format!("\\u{:04x}", u32::from(mark)) } else { mark.into() };
+    let escaped = |mark: char| {
+        if is_high_control(mark) {
+            format!("\\u{:04x}", u32::from(mark))
+        } else {
+            mark.into()
+        }
+    };
     let text = format!("{value:#}");
-    data(if text.contains(is_high_control) { text.chars().map(escaped).collect() } else { text })
+    data(if text.contains(is_high_control) {
+        text.chars().map(escaped).collect()
+    } else {
+        text
+    })
 }
 
 /// A log that cannot be written is no reason to stop a training.
@@ -45,7 +59,11 @@ pub fn message(text: impl Display) {
 }
 
 pub fn warning(text: impl Display) {
-    message(format_args!("{}: {}", style("warning").for_stderr().yellow().bold(), words::printable(&text.to_string())));
+    message(format_args!(
+        "{}: {}",
+        style("warning").for_stderr().yellow().bold(),
+        words::printable(&text.to_string())
+    ));
 }
 
 /// For work outside a pipeline.
@@ -66,9 +84,21 @@ pub fn error(error: &Error) {
         pipe_messages::ErrorKind::Interrupted => style("stopped").yellow(),
         _ => style("error").red(),
     };
-    let parts: Vec<_> = error.message.split(LIST_ITEM).map(words::printable).collect();
-    message(format_args!("{}: {}", label.for_stderr().bold(), parts.join(LIST_ITEM)));
+    let parts: Vec<_> = error
+        .message
+        .split(LIST_ITEM)
+        .map(words::printable)
+        .collect();
+    message(format_args!(
+        "{}: {}",
+        label.for_stderr().bold(),
+        parts.join(LIST_ITEM)
+    ));
     if let Some(remedy) = &error.remedy {
-        message(format_args!("  {}: {}", style("hint").for_stderr().cyan(), words::printable(remedy)));
+        message(format_args!(
+            "  {}: {}",
+            style("hint").for_stderr().cyan(),
+            words::printable(remedy)
+        ));
     }
 }

@@ -13,7 +13,12 @@ use serde_json::{Value, json};
 
 use crate::{Translated, at_least, kind};
 
-pub const KIND: StageKind = StageKind { name: "attention", version: 1, configure, schema: schema::of::<Attention> };
+pub const KIND: StageKind = StageKind {
+    name: "attention",
+    version: 1,
+    configure,
+    schema: schema::of::<Attention>,
+};
 
 /// Every head's weights while the model reads a source and its own translation.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -27,14 +32,21 @@ struct Attention {
 
 impl Default for Attention {
     fn default() -> Self {
-        Self { sentences: 20, ids: None }
+        Self {
+            sentences: 20,
+            ids: None,
+        }
     }
 }
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let attention: Attention = settings.finish()?;
     at_least(1, attention.sentences, "sentences")?;
-    SettingError::unless(attention.ids.as_ref().is_none_or(|ids| !ids.is_empty()), "ids", "names no sentence")?;
+    SettingError::unless(
+        attention.ids.as_ref().is_none_or(|ids| !ids.is_empty()),
+        "ids",
+        "names no sentence",
+    )?;
     Ok(Box::new(attention))
 }
 
@@ -43,14 +55,31 @@ impl Attention {
     fn chosen(&self, table: &Path) -> Result<Vec<(u64, String, String)>> {
         let (text, labels) = Translated::read_with_labels(table)?;
         let find = |id: &u64| {
-            let missing = || Error::usage(format!("`ids` has {id}, and the translations end at {}", labels.len() - 1));
-            labels.iter().position(|(own, _)| own == id).ok_or_else(missing)
+            let missing = || {
+                Error::usage(format!(
+                    "`ids` has {id}, and the translations end at {}",
+                    labels.len() - 1
+                ))
+            };
+            labels
+                .iter()
+                .position(|(own, _)| own == id)
+                .ok_or_else(missing)
         };
         let rows: Vec<usize> = match &self.ids {
             Some(ids) => ids.iter().map(find).collect::<Result<_>>()?,
             None => (0..self.sentences.min(labels.len())).collect(),
         };
-        Ok(rows.iter().map(|&row| (labels[row].0, text.sources[row].clone(), text.hypotheses[row].clone())).collect())
+        Ok(rows
+            .iter()
+            .map(|&row| {
+                (
+                    labels[row].0,
+                    text.sources[row].clone(),
+                    text.hypotheses[row].clone(),
+                )
+            })
+            .collect())
     }
 }
 
@@ -60,7 +89,11 @@ impl Stage for Attention {
     }
 
     fn smoke_settings(&self) -> Value {
-        if self.ids.is_some() { json!({"ids": [0]}) } else { json!({"sentences": self.sentences.div_ceil(10)}) }
+        if self.ids.is_some() {
+            json!({"ids": [0]})
+        } else {
+            json!({"sentences": self.sentences.div_ceil(10)})
+        }
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -80,29 +113,49 @@ impl Stage for Attention {
 
     fn run(&self, job: &Job) -> Result<Outcome> {
         let runtime = Runtime::for_step(job.machine, Some(Precision::F32), job.progress)?;
-        let (translator, chosen) =
-            (Translator::open(&[job.input("model")], &runtime)?, self.chosen(job.input("translations"))?);
-        let mut table = TableWriter::create(&job.output.join("attention.parquet"), schemas::ATTENTION)?;
-        job.progress.begin(0, Some(chosen.len() as u64), "sentences");
+        let (translator, chosen) = (
+            Translator::open(&[job.input("model")], &runtime)?,
+            self.chosen(job.input("translations"))?,
+        );
+        let mut table =
+            TableWriter::create(&job.output.join("attention.parquet"), schemas::ATTENTION)?;
+        job.progress
+            .begin(0, Some(chosen.len() as u64), "sentences");
         for (done, (id, source, hypothesis)) in (1..).zip(&chosen) {
-            let attended =
-                translator.attention(source, hypothesis).map_err(|error| error.within(format!("id {id}")))?;
+            let attended = translator
+                .attention(source, hypothesis)
+                .map_err(|error| error.within(format!("id {id}")))?;
             for map in &attended.maps {
                 let [queries, keys] = attended.tokens(map.over);
                 for (query, row) in map.weights.iter().enumerate() {
                     for (key, weight) in row.iter().enumerate() {
-                        let [layer, head, from, to] = [map.layer, map.head, query, key].map(|n| Cell::Whole(n as u64));
-                        let [kind, query, key] = [map.over.name(), &queries[query], &keys[key]].map(Cell::Text);
+                        let [layer, head, from, to] =
+                            [map.layer, map.head, query, key].map(|n| Cell::Whole(n as u64));
+                        let [kind, query, key] =
+                            [map.over.name(), &queries[query], &keys[key]].map(Cell::Text);
                         let weight = Cell::Real(f64::from(*weight));
-                        table.push(&[Cell::Whole(*id), kind, layer, head, from, to, query, key, weight])?;
+                        table.push(&[
+                            Cell::Whole(*id),
+                            kind,
+                            layer,
+                            head,
+                            from,
+                            to,
+                            query,
+                            key,
+                            weight,
+                        ])?;
                     }
                 }
             }
             job.progress.advance(done, "");
             job.stop_if_requested()?;
         }
-        let summary =
-            format!("{}, {}", words::count(chosen.len(), "sentence"), words::count(table.finish()?, "weight"));
+        let summary = format!(
+            "{}, {}",
+            words::count(chosen.len(), "sentence"),
+            words::count(table.finish()?, "weight")
+        );
         Ok(Outcome::new(summary).metric("sentences", chosen.len()))
     }
 }

@@ -1,6 +1,8 @@
 //! `batch`: pairs as ids, in length buckets. It copies no file names or lines, so a renamed corpus stops here.
 
-use pipe_contract::{Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, Stage, StageKind, schema};
+use pipe_contract::{
+    Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, Stage, StageKind, schema,
+};
 use pipe_hash::{Digest, keyed};
 use pipe_messages::{Error, OnPath, Result, SettingError, words};
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
@@ -13,7 +15,12 @@ use crate::batching::Batching;
 use crate::estimate::{BatchesSize, TextSize, Vocabulary, host_cost, text_seconds};
 use crate::{at_least, kind};
 
-pub const KIND: StageKind = StageKind { name: "batch", version: 1, configure, schema: schema::of::<Batch> };
+pub const KIND: StageKind = StageKind {
+    name: "batch",
+    version: 1,
+    configure,
+    schema: schema::of::<Batch>,
+};
 
 /// Turns pairs into ids, in buckets by length.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -29,7 +36,11 @@ struct Batch {
 
 impl Default for Batch {
     fn default() -> Self {
-        Self { tokens: 25_000, count_padding: None, max_length: 250 }
+        Self {
+            tokens: 25_000,
+            count_padding: None,
+            max_length: 250,
+        }
     }
 }
 
@@ -38,7 +49,11 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     // Spelling out the default changes no key.
     batch.count_padding.take_if(|counts| *counts);
     at_least(2, batch.tokens, "tokens")?;
-    SettingError::unless((1..=8192).contains(&batch.max_length), "max_length", "must be from 1 to 8192")?;
+    SettingError::unless(
+        (1..=8192).contains(&batch.max_length),
+        "max_length",
+        "must be from 1 to 8192",
+    )?;
     Ok(Box::new(batch))
 }
 
@@ -62,77 +77,137 @@ impl Stage for Batch {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        [("train", "train.parquet"), ("dev", "dev.parquet"), ("batching", Batching::FILE)]
-            .map(|(name, file)| Output::new(name, kind::BATCHES, file))
-            .into()
+        [
+            ("train", "train.parquet"),
+            ("dev", "dev.parquet"),
+            ("batching", Batching::FILE),
+        ]
+        .map(|(name, file)| Output::new(name, kind::BATCHES, file))
+        .into()
     }
 
     /// The rates are those of "A corpus of WMT's size" in `docs/performance.md`.
     fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
         let real_tokens = self.count_padding.map(|_| Vec::new());
-        let batching = Batching { real_tokens, ..Batching::new(self.tokens, 2, Digest::of("")) };
+        let batching = Batching {
+            real_tokens,
+            ..Batching::new(self.tokens, 2, Digest::of(""))
+        };
         let mut estimate = Estimate::default().with_output("batching", batching);
-        let Some(Vocabulary(vocab_size)) = request.input("tokenizer", Vocabulary::measure) else { return Ok(estimate) };
-        let encoded =
-            |text: TextSize| BatchesSize { pairs: text.pairs, sentence_length: text.sentence_length(vocab_size) };
+        let Some(Vocabulary(vocab_size)) = request.input("tokenizer", Vocabulary::measure) else {
+            return Ok(estimate);
+        };
+        let encoded = |text: TextSize| BatchesSize {
+            pairs: text.pairs,
+            sentence_length: text.sentence_length(vocab_size),
+        };
         if let Some(dev) = request.input("dev", TextSize::measure) {
             estimate = estimate.with_output("dev", encoded(dev));
         }
-        let Some(text) = request.input("text", TextSize::measure) else { return Ok(estimate) };
+        let Some(text) = request.input("text", TextSize::measure) else {
+            return Ok(estimate);
+        };
         // Parquet stores an id in about two bytes.
         let bytes = 2.0 * 2.0 * encoded(text).tokens();
-        estimate.cost = host_cost(text_seconds(request, text.bytes / 60e6), bytes, (10.0 * text.bytes).min(150e6));
+        estimate.cost = host_cost(
+            text_seconds(request, text.bytes / 60e6),
+            bytes,
+            (10.0 * text.bytes).min(150e6),
+        );
         Ok(estimate.with_output("train", encoded(text)))
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
         let tokenizer = job.input("tokenizer");
         let longest = (self.max_length + 1).min(self.tokens);
-        let batching = Batching::new(self.tokens, longest, Digest::of_file(tokenizer).reading(tokenizer)?);
+        let batching = Batching::new(
+            self.tokens,
+            longest,
+            Digest::of_file(tokenizer).reading(tokenizer)?,
+        );
         let mut encoder = Encoder {
             job,
             subwords: Subwords::read(tokenizer)?,
             batching,
-            dropped: TableWriter::create(&job.output.join("dropped.parquet"), schemas::DROPPED_IDS)?,
+            dropped: TableWriter::create(
+                &job.output.join("dropped.parquet"),
+                schemas::DROPPED_IDS,
+            )?,
         };
         let has_trees = TableReader::open(job.input("text"), &[])?.has("tree");
-        let symbols = encoder.subwords.tree_symbols().filter(|_| has_trees).map(|symbols| symbols.ids());
+        let symbols = encoder
+            .subwords
+            .tree_symbols()
+            .filter(|_| has_trees)
+            .map(|symbols| symbols.ids());
         if has_trees && symbols.is_none() {
-            return Err(Error::usage("its text has trees, and its tokenizer is not a parser's")
-                .remedy("use a `bpe` step that reads trees"));
+            return Err(
+                Error::usage("its text has trees, and its tokenizer is not a parser's")
+                    .remedy("use a `bpe` step that reads trees"),
+            );
         }
         let dev = encoder.encode("dev", "dev.parquet", |_, _| None)?.pairs;
         let mut unknown_label = 0u64;
-        let Encoded { pairs: train, target_tokens: tokens, buckets } =
-            encoder.encode("text", "train.parquet", |length, target| {
-                if symbols.as_ref().is_some_and(|known| !target.iter().all(|id| known.contains(id))) {
-                    unknown_label += 1;
-                    Some("unknown_label")
-                } else if length > self.max_length + 1 {
-                    Some("too_long")
-                } else {
-                    (length > self.tokens).then_some("over_budget")
-                }
-            })?;
+        let Encoded {
+            pairs: train,
+            target_tokens: tokens,
+            buckets,
+        } = encoder.encode("text", "train.parquet", |length, target| {
+            if symbols
+                .as_ref()
+                .is_some_and(|known| !target.iter().all(|id| known.contains(id)))
+            {
+                unknown_label += 1;
+                Some("unknown_label")
+            } else if length > self.max_length + 1 {
+                Some("too_long")
+            } else {
+                (length > self.tokens).then_some("over_budget")
+            }
+        })?;
         if self.count_padding == Some(false) {
-            encoder.batching.real_tokens = Some(buckets.iter().map(BucketTotals::mean_length).collect());
+            encoder.batching.real_tokens =
+                Some(buckets.iter().map(BucketTotals::mean_length).collect());
         }
         job.write(Batching::FILE, format!("{:#}\n", keyed(&encoder.batching)))?;
-        let (dropped, limit) = (encoder.dropped.finish()?, words::count(longest - 1, "subword"));
-        let limit = if symbols.is_some() { limit + ", or a label that the tokenizer lacks" } else { limit };
+        let (dropped, limit) = (
+            encoder.dropped.finish()?,
+            words::count(longest - 1, "subword"),
+        );
+        let limit = if symbols.is_some() {
+            limit + ", or a label that the tokenizer lacks"
+        } else {
+            limit
+        };
         if train == 0 {
-            return Err(Error::usage(format!("every training pair has a side of over {limit}"))
-                .remedy("raise `max_length` and `tokens`, or the size of the vocabulary"));
+            return Err(
+                Error::usage(format!("every training pair has a side of over {limit}"))
+                    .remedy("raise `max_length` and `tokens`, or the size of the vocabulary"),
+            );
         }
         if tokens as u64 == train {
             return Err(Error::usage("every target is empty")
                 .remedy("monolingual text needs a `decode` step to translate it first"));
         }
-        let lost =
-            if dropped > 0 { format!("; dropped {} of over {limit}", words::number(dropped)) } else { String::new() };
-        let summary = format!("{}, {}{lost}", words::count(train, "pair"), words::count(tokens, "target token"));
-        let outcome = Outcome::new(summary).metric("train", train).metric("dev", dev).metric("dropped", dropped);
-        Ok(if has_trees { outcome.metric("unknown_label", unknown_label) } else { outcome })
+        let lost = if dropped > 0 {
+            format!("; dropped {} of over {limit}", words::number(dropped))
+        } else {
+            String::new()
+        };
+        let summary = format!(
+            "{}, {}{lost}",
+            words::count(train, "pair"),
+            words::count(tokens, "target token")
+        );
+        let outcome = Outcome::new(summary)
+            .metric("train", train)
+            .metric("dev", dev)
+            .metric("dropped", dropped);
+        Ok(if has_trees {
+            outcome.metric("unknown_label", unknown_label)
+        } else {
+            outcome
+        })
     }
 }
 
@@ -171,7 +246,8 @@ impl Encoder<'_> {
         file: &str,
         mut fault: impl FnMut(usize, &[u32]) -> Option<&'static str>,
     ) -> Result<Encoded> {
-        let table = TableReader::open(self.job.input(input), &["id", "source", "target", "weight"])?;
+        let table =
+            TableReader::open(self.job.input(input), &["id", "source", "target", "weight"])?;
         let is_weighted = table.has("weight");
         let columns = schemas::with(schemas::ENCODED_PAIRS, schemas::WEIGHT, is_weighted);
         let mut kept = TableWriter::create(&self.job.output.join(file), &columns)?;
@@ -182,7 +258,11 @@ impl Encoder<'_> {
             let chunk = chunk?;
             let sources = self.subwords.encode_all(&chunk.texts("source")?)?;
             let targets = self.subwords.encode_all(&chunk.texts("target")?)?;
-            let weights = if is_weighted { chunk.reals("weight")? } else { &[] };
+            let weights = if is_weighted {
+                chunk.reals("weight")?
+            } else {
+                &[]
+            };
             for (row, id) in chunk.wholes("id")?.into_iter().enumerate() {
                 let (source, target) = (&sources[row], &targets[row]);
                 let length = source.len().max(target.len()) + 1;
@@ -206,9 +286,15 @@ impl Encoder<'_> {
                     totals.tokens += (source.len() + target.len() + 2) as u64;
                 }
             }
-            self.job.progress.advance(kept.rows() + self.dropped.rows(), "");
+            self.job
+                .progress
+                .advance(kept.rows() + self.dropped.rows(), "");
             self.job.stop_if_requested()?;
         }
-        Ok(Encoded { pairs: kept.finish()?, target_tokens, buckets })
+        Ok(Encoded {
+            pairs: kept.finish()?,
+            target_tokens,
+            buckets,
+        })
     }
 }

@@ -23,9 +23,15 @@ impl Batching {
 
     /// Short lengths each get a bucket. Longer ones share, so that rows mix, at a cost of at most 6% in padding.
     pub fn new(tokens: usize, longest: usize, tokenizer_sha256: Digest) -> Self {
-        let next = |bound: &usize| (*bound < longest).then(|| (bound + (bound / 16).max(1)).min(longest));
+        let next =
+            |bound: &usize| (*bound < longest).then(|| (bound + (bound / 16).max(1)).min(longest));
         let bucket_bounds = std::iter::successors(Some(2), next).collect();
-        Self { tokens, bucket_bounds, tokenizer_sha256, real_tokens: None }
+        Self {
+            tokens,
+            bucket_bounds,
+            tokenizer_sha256,
+            real_tokens: None,
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -34,7 +40,12 @@ impl Batching {
 
     /// Returns the real tokens a side of a usual update. With padding, they are about seven eighths of `tokens`.
     pub fn usual_real_tokens(&self) -> f64 {
-        self.tokens as f64 * if self.real_tokens.is_some() { 1.0 } else { 0.875 }
+        self.tokens as f64
+            * if self.real_tokens.is_some() {
+                1.0
+            } else {
+                0.875
+            }
     }
 
     pub fn bucket(&self, length: usize) -> usize {

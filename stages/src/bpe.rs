@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use pipe_contract::{Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, Stage, StageKind, schema};
+use pipe_contract::{
+    Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, Stage, StageKind, schema,
+};
 use pipe_hash::keyed;
 use pipe_messages::{Error, Result, SettingError, words};
 use pipe_tables::TableReader;
@@ -14,7 +16,12 @@ use serde_json::{Value, json};
 use crate::estimate::{TextSize, Vocabulary, host_cost, text_seconds};
 use crate::kind;
 
-pub const KIND: StageKind = StageKind { name: "bpe", version: 1, configure, schema: schema::of::<Bpe> };
+pub const KIND: StageKind = StageKind {
+    name: "bpe",
+    version: 1,
+    configure,
+    schema: schema::of::<Bpe>,
+};
 
 /// Learns one vocabulary of subwords for both sides.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -31,15 +38,21 @@ struct Bpe {
 
 impl Default for Bpe {
     fn default() -> Self {
-        Self { vocab_size: 37_000, algorithm: Algorithm::Bpe, split_at: Boundary::Punctuation }
+        Self {
+            vocab_size: 37_000,
+            algorithm: Algorithm::Bpe,
+            split_at: Boundary::Punctuation,
+        }
     }
 }
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let bpe: Bpe = settings.finish()?;
     let sizes = WordCounts::SMALLEST_VOCABULARY..=1_000_000;
-    let problem =
-        format!("must be from {} to 1,000,000: every byte has a token, so that any text can be written", sizes.start());
+    let problem = format!(
+        "must be from {} to 1,000,000: every byte has a token, so that any text can be written",
+        sizes.start()
+    );
     SettingError::unless(sizes.contains(&bpe.vocab_size), "vocab_size", problem)?;
     Ok(Box::new(bpe))
 }
@@ -67,7 +80,9 @@ impl Stage for Bpe {
             return Ok(Estimate::default().with_output("tokenizer", Vocabulary(self.vocab_size)));
         };
         // Merging ends when every word is whole, and the number of words grows as the root of the text's size.
-        let size = self.vocab_size.min(WordCounts::SMALLEST_VOCABULARY + 20 * text.bytes.sqrt() as usize);
+        let size = self
+            .vocab_size
+            .min(WordCounts::SMALLEST_VOCABULARY + 20 * text.bytes.sqrt() as usize);
         let seconds = text_seconds(request, text.bytes / 45e6) + size as f64 / 40_000.0;
         let memory_bytes = (10.0 * text.bytes).min(110e6) + 0.5 * text.bytes;
         let cost = host_cost(seconds, 70.0 * size as f64, memory_bytes);
@@ -75,18 +90,27 @@ impl Stage for Bpe {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let (table, mut counts, mut done) =
-            (TableReader::open(job.input("text"), &["source", "target"])?, WordCounts::default(), 0);
+        let (table, mut counts, mut done) = (
+            TableReader::open(job.input("text"), &["source", "target"])?,
+            WordCounts::default(),
+            0,
+        );
         let (has_trees, mut labels) = (table.has("tree"), BTreeSet::new());
         if has_trees && self.algorithm == Algorithm::WordPiece {
-            return Err(Error::usage("word pieces cannot keep a tree's symbols whole").remedy("set `algorithm` to bpe"));
+            return Err(
+                Error::usage("word pieces cannot keep a tree's symbols whole")
+                    .remedy("set `algorithm` to bpe"),
+            );
         }
         job.progress.begin(0, Some(table.rows()), "pairs");
         for chunk in table {
             let chunk = chunk?;
             let (mut lines, targets) = (chunk.texts("source")?, chunk.texts("target")?);
             if has_trees {
-                let own: BTreeSet<_> = targets.into_iter().flat_map(TreeSymbols::labels_in).collect();
+                let own: BTreeSet<_> = targets
+                    .into_iter()
+                    .flat_map(TreeSymbols::labels_in)
+                    .collect();
                 labels.extend(own.into_iter().map(str::to_owned));
             } else {
                 lines.extend(targets);
@@ -102,11 +126,20 @@ impl Stage for Bpe {
             true => (Scheme::Trees, TreeSymbols::new(labels).spellings()),
             false => (Scheme::Text(self.algorithm, self.split_at), Vec::new()),
         };
-        job.write(Subwords::FILE, counts.learn(self.vocab_size, scheme, &symbols)?)?;
+        job.write(
+            Subwords::FILE,
+            counts.learn(self.vocab_size, scheme, &symbols)?,
+        )?;
         let size = Subwords::read(&job.output.join(Subwords::FILE))?.size();
-        let short = if size + symbols.len() < self.vocab_size { ", which is all that the text has" } else { "" };
-        Ok(Outcome::new(format!("{}{short}", words::count(size, "subword")))
-            .metric("vocab_size", size)
-            .metric("word_types", word_types))
+        let short = if size + symbols.len() < self.vocab_size {
+            ", which is all that the text has"
+        } else {
+            ""
+        };
+        Ok(
+            Outcome::new(format!("{}{short}", words::count(size, "subword")))
+                .metric("vocab_size", size)
+                .metric("word_types", word_types),
+        )
     }
 }

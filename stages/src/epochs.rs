@@ -39,21 +39,29 @@ struct Group {
 
 impl Index {
     fn new(batching: &Batching) -> Self {
-        Self { buckets: vec![Vec::new(); batching.bucket_bounds.len()], rows: 0 }
+        Self {
+            buckets: vec![Vec::new(); batching.bucket_bounds.len()],
+            rows: 0,
+        }
     }
 
     fn push(&mut self, bucket: usize, weight: f64) {
         let groups = &mut self.buckets[bucket];
         match groups.last_mut().filter(|group| group.weight == weight) {
             Some(group) => group.rows.push(self.rows),
-            None => groups.push(Group { weight, rows: vec![self.rows] }),
+            None => groups.push(Group {
+                weight,
+                rows: vec![self.rows],
+            }),
         }
         self.rows += 1;
     }
 
     /// Each bucket's rows in an epoch.
     fn shares(&self) -> impl Iterator<Item = usize> {
-        self.buckets.iter().map(|groups| groups.iter().map(Group::share).sum())
+        self.buckets
+            .iter()
+            .map(|groups| groups.iter().map(Group::share).sum())
     }
 }
 
@@ -77,20 +85,28 @@ impl Group {
 impl Epochs {
     /// Of `batch`'s training table, whose ids it leaves unread.
     pub fn read(path: &Path, batching: &Batching, seed: u64) -> Result<Self> {
-        let (table, mut index) = (TableReader::open(path, &["bucket", "weight"])?, Index::new(batching));
+        let (table, mut index) = (
+            TableReader::open(path, &["bucket", "weight"])?,
+            Index::new(batching),
+        );
         let is_weighted = table.has("weight");
         for chunk in table {
             let chunk = chunk?;
-            let weights = if is_weighted { chunk.reals("weight")? } else { &[] };
+            let weights = if is_weighted {
+                chunk.reals("weight")?
+            } else {
+                &[]
+            };
             for (row, bucket) in chunk.wholes("bucket")?.into_iter().enumerate() {
                 index.push(bucket as usize, weights.get(row).copied().unwrap_or(1.0));
             }
         }
         match index.shares().sum::<usize>() {
-            rows if rows > LONGEST_EPOCH => {
-                Err(Error::usage(format!("an epoch would have {} rows", words::number(rows)))
-                    .remedy("divide every set's `weight` by the same number"))
-            }
+            rows if rows > LONGEST_EPOCH => Err(Error::usage(format!(
+                "an epoch would have {} rows",
+                words::number(rows)
+            ))
+            .remedy("divide every set's `weight` by the same number")),
             _ => Ok(Self::new(batching, index, seed)),
         }
     }
@@ -117,7 +133,12 @@ impl Epochs {
             }
         }
         ends.push(total);
-        Self { seed, index, ends, current: None }
+        Self {
+            seed,
+            index,
+            ends,
+            current: None,
+        }
     }
 
     pub fn updates_per_epoch(&self) -> u64 {
@@ -126,8 +147,15 @@ impl Epochs {
 
     /// Updates count from 1.
     pub fn rows(&mut self, update: u64) -> &[u32] {
-        let (number, place) = ((update - 1) / self.updates_per_epoch(), (update - 1) % self.updates_per_epoch());
-        let epoch = self.current.take().filter(|epoch| epoch.number == number).unwrap_or_else(|| self.shuffle(number));
+        let (number, place) = (
+            (update - 1) / self.updates_per_epoch(),
+            (update - 1) % self.updates_per_epoch(),
+        );
+        let epoch = self
+            .current
+            .take()
+            .filter(|epoch| epoch.number == number)
+            .unwrap_or_else(|| self.shuffle(number));
         let epoch = self.current.insert(epoch);
         let batch = epoch.batch_order[place as usize];
         &epoch.rows[batch.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[batch]]
@@ -137,12 +165,18 @@ impl Epochs {
         let (mut random, mut rows) = (Random::keyed(&[self.seed, number]), Vec::new());
         for groups in &self.index.buckets {
             let start = rows.len();
-            groups.iter().for_each(|group| group.draw(&mut random, &mut rows));
+            groups
+                .iter()
+                .for_each(|group| group.draw(&mut random, &mut rows));
             random.shuffle(&mut rows[start..]);
         }
         let mut batch_order: Vec<_> = (0..self.ends.len()).collect();
         random.shuffle(&mut batch_order);
-        Epoch { number, rows, batch_order }
+        Epoch {
+            number,
+            rows,
+            batch_order,
+        }
     }
 }
 
@@ -162,18 +196,36 @@ mod tests {
     fn a_weight_is_how_often_a_row_comes_in_an_epoch() {
         let (batching, weights) = (Batching::new(400, 100, Digest::of("")), [1.0, 2.5, 0.25]);
         let rows = (0..1200).map(|row| (5 + row % 4, weights[row / 400]));
-        let (mut epochs, mut total) = (Epochs::new(&batching, index(&batching, rows), 1), [0; 1200]);
+        let (mut epochs, mut total) =
+            (Epochs::new(&batching, index(&batching, rows), 1), [0; 1200]);
         let per_epoch = epochs.updates_per_epoch();
         for epoch in 0..40 {
             let mut counts = [0; 1200];
             for update in 1..=per_epoch {
-                epochs.rows(epoch * per_epoch + update).iter().for_each(|row| counts[*row as usize] += 1);
+                epochs
+                    .rows(epoch * per_epoch + update)
+                    .iter()
+                    .for_each(|row| counts[*row as usize] += 1);
             }
-            assert_eq!([0, 400, 800].map(|first| counts[first..][..400].iter().sum::<u32>()), [400, 1000, 100]);
-            assert!(counts.iter().enumerate().all(|(row, count)| (f64::from(*count) - weights[row / 400]).abs() < 1.0));
-            total.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+            assert_eq!(
+                [0, 400, 800].map(|first| counts[first..][..400].iter().sum::<u32>()),
+                [400, 1000, 100]
+            );
+            assert!(
+                counts
+                    .iter()
+                    .enumerate()
+                    .all(|(row, count)| (f64::from(*count) - weights[row / 400]).abs() < 1.0)
+            );
+            total
+                .iter_mut()
+                .zip(counts)
+                .for_each(|(total, count)| *total += count);
         }
-        assert!(total.iter().all(|count| *count > 0), "a light set shows other rows in each epoch");
+        assert!(
+            total.iter().all(|count| *count > 0),
+            "a light set shows other rows in each epoch"
+        );
     }
 
     #[test]
@@ -181,10 +233,15 @@ mod tests {
         let padded = Batching::new(1000, 100, Digest::of(""));
         // The sides of each row have 20 tokens on average, although its longer side has 30.
         let real_tokens = Some(vec![20.0; padded.bucket_bounds.len()]);
-        let unpadded = Batching { real_tokens, ..padded.clone() };
+        let unpadded = Batching {
+            real_tokens,
+            ..padded.clone()
+        };
         let rows_of_first_update = |batching| {
             let rows = std::iter::repeat_n((30, 1.0), 1650);
-            Epochs::new(batching, index(batching, rows), 1).rows(1).len()
+            Epochs::new(batching, index(batching, rows), 1)
+                .rows(1)
+                .len()
         };
         assert_eq!([&padded, &unpadded].map(rows_of_first_update), [33, 50]);
     }
@@ -195,23 +252,44 @@ mod tests {
         let lengths: Vec<usize> = (0..3000).map(|_| 2 + random.below(99)).collect();
         let batching = Batching::new(400, 100, Digest::of(""));
         let epoch = |seed, number: u64| {
-            let mut epochs =
-                Epochs::new(&batching, index(&batching, lengths.iter().map(|length| (*length, 1.0))), seed);
+            let mut epochs = Epochs::new(
+                &batching,
+                index(&batching, lengths.iter().map(|length| (*length, 1.0))),
+                seed,
+            );
             let count = epochs.updates_per_epoch();
-            (1..=count).map(|update| epochs.rows(number * count + update).to_vec()).collect::<Vec<_>>()
+            (1..=count)
+                .map(|update| epochs.rows(number * count + update).to_vec())
+                .collect::<Vec<_>>()
         };
         let epochs = [epoch(1, 0), epoch(1, 1), epoch(2, 0)];
         for batches in &epochs {
             let mut rows = batches.concat();
             rows.sort_unstable();
             assert_eq!(rows, Vec::from_iter(0..3000));
-            let padded = |batch: &Vec<u32>| batch.len() * batch.iter().map(|row| lengths[*row as usize]).max().unwrap();
+            let padded = |batch: &Vec<u32>| {
+                batch.len()
+                    * batch
+                        .iter()
+                        .map(|row| lengths[*row as usize])
+                        .max()
+                        .unwrap()
+            };
             assert!(batches.iter().all(|batch| padded(batch) <= 400));
-            assert!(batches.iter().map(padded).sum::<usize>() < lengths.iter().sum::<usize>() * 105 / 100);
+            assert!(
+                batches.iter().map(padded).sum::<usize>()
+                    < lengths.iter().sum::<usize>() * 105 / 100
+            );
         }
         assert_eq!(epochs[0], epoch(1, 0));
         for other in &epochs[1..] {
-            assert!(other.iter().filter(|batch| epochs[0].contains(batch)).count() < 3);
+            assert!(
+                other
+                    .iter()
+                    .filter(|batch| epochs[0].contains(batch))
+                    .count()
+                    < 3
+            );
         }
     }
 }

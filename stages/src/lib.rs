@@ -18,7 +18,7 @@ pub mod stage;
 mod train;
 mod translated;
 
-use pipe_contract::{Output};
+use pipe_contract::Output;
 use pipe_messages::{Error, Result, SettingError};
 
 pub use decode::first_translations;
@@ -38,7 +38,9 @@ mod kind {
 
 /// Sizes the pool that text is processed on. Call it once, before any stage runs.
 pub fn use_threads(count: usize) -> Result<()> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(count).build_global();
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(count)
+        .build_global();
     pool.map_err(|cause| Error::failure(format!("cannot start {count} threads: {cause}")))
 }
 
@@ -47,8 +49,16 @@ fn tokenizer_output() -> Output {
     Output::new("tokenizer", kind::TOKENIZER, pipe_text::Subwords::FILE)
 }
 
-fn at_least<T: PartialOrd + std::fmt::Display>(least: T, value: T, setting: &str) -> Result<(), SettingError> {
-    SettingError::unless(value >= least, setting, format!("must be at least {least}, not {value}"))
+fn at_least<T: PartialOrd + std::fmt::Display>(
+    least: T,
+    value: T,
+    setting: &str,
+) -> Result<(), SettingError> {
+    SettingError::unless(
+        value >= least,
+        setting,
+        format!("must be at least {least}, not {value}"),
+    )
 }
 
 /// A setting that was added later stays out of the key at its default.

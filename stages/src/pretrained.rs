@@ -3,7 +3,8 @@
 use std::fs;
 
 use pipe_contract::{
-    Estimate, EstimateRequest, Input, Job, LocalFile, Outcome, Output, Settings, Stage, StageKind, schema,
+    Estimate, EstimateRequest, Input, Job, LocalFile, Outcome, Output, Settings, Stage, StageKind,
+    schema,
 };
 use pipe_messages::{OnPath, Result, SettingError, words};
 use pipe_model::ModelFolder;
@@ -14,7 +15,12 @@ use serde_json::{Value, json};
 use crate::estimate::{DISK_BYTES_PER_SECOND, Vocabulary, host_cost, measure_model, weights_bytes};
 use crate::kind;
 
-pub const KIND: StageKind = StageKind { name: "pretrained", version: 1, configure, schema: schema::of::<Pretrained> };
+pub const KIND: StageKind = StageKind {
+    name: "pretrained",
+    version: 1,
+    configure,
+    schema: schema::of::<Pretrained>,
+};
 
 /// A model folder of your own, as a step.
 #[derive(Deserialize, JsonSchema)]
@@ -38,7 +44,10 @@ impl Stage for Pretrained {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        vec![Output::new("model", kind::MODEL, ""), crate::tokenizer_output()]
+        vec![
+            Output::new("model", kind::MODEL, ""),
+            crate::tokenizer_output(),
+        ]
     }
 
     fn local_files(&self) -> Vec<LocalFile> {
@@ -52,17 +61,30 @@ impl Stage for Pretrained {
     }
 
     fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
-        let folder = request.local_files.get("folder").and_then(|files| files.first()?.parent());
-        let Some(folder) = folder else { return Ok(Estimate::default()) };
+        let folder = request
+            .local_files
+            .get("folder")
+            .and_then(|files| files.first()?.parent());
+        let Some(folder) = folder else {
+            return Ok(Estimate::default());
+        };
         let config = measure_model(folder)?;
         let bytes = weights_bytes(&config);
         let cost = host_cost(bytes / DISK_BYTES_PER_SECOND, bytes, 0.0);
-        Ok(Estimate::new(cost).with_output("tokenizer", Vocabulary(config.vocab_size)).with_output("model", config))
+        Ok(Estimate::new(cost)
+            .with_output("tokenizer", Vocabulary(config.vocab_size))
+            .with_output("model", config))
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let find = |LocalFile { setting, written, .. }| job.one_local_file(&setting, &written);
-        let originals: Vec<_> = self.local_files().into_iter().map(find).collect::<Result<_>>()?;
+        let find = |LocalFile {
+                        setting, written, ..
+                    }| job.one_local_file(&setting, &written);
+        let originals: Vec<_> = self
+            .local_files()
+            .into_iter()
+            .map(find)
+            .collect::<Result<_>>()?;
         let model = ModelFolder::open(originals[0].parent().unwrap_or(originals[0]))?;
         let parameters = model.subwords().map(|_| model.config.parameters())?;
         for (name, original) in ModelFolder::FILES.iter().zip(originals) {

@@ -15,4 +15,6 @@ pub const SCORE: StageKind = crate::score::KIND;
 pub const ATTENTION: StageKind = crate::attention::KIND;
 
 /// Every stage, in the order of the manual.
-pub const ALL: &[StageKind] = &[DOWNLOAD, PRETRAINED, CORPUS, BPE, BATCH, TRAIN, AVERAGE, DECODE, COMMAND, SCORE, ATTENTION];
+pub const ALL: &[StageKind] = &[
+    DOWNLOAD, PRETRAINED, CORPUS, BPE, BATCH, TRAIN, AVERAGE, DECODE, COMMAND, SCORE, ATTENTION,
+];

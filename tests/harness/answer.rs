@@ -21,9 +21,15 @@ impl Answer {
     }
 
     pub fn new(command: &str, output: Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(!stderr.contains("panicked"), "{command}: {stderr}");
-        Self { command: command.to_owned(), code: output.status.code(), stdout, stderr }
+        Self {
+            command: command.to_owned(),
+            code: output.status.code(),
+            stdout,
+            stderr,
+        }
     }
 
     #[track_caller]
@@ -35,7 +41,12 @@ impl Answer {
     #[track_caller]
     pub fn exits(self, code: i32, words: &[&str]) -> Self {
         let said = words.iter().all(|word| self.stderr.contains(word));
-        let Self { command, stdout, stderr, .. } = &self;
+        let Self {
+            command,
+            stdout,
+            stderr,
+            ..
+        } = &self;
         assert!(
             self.code == Some(code) && said,
             "{command}\nwanted {code} and {words:?}, got {:?}\n{stderr}\n{stdout}",
@@ -49,7 +60,10 @@ impl Answer {
     }
 
     pub fn report(self) -> Report {
-        Report { json: self.json(), stderr: self.stderr }
+        Report {
+            json: self.json(),
+            stderr: self.stderr,
+        }
     }
 }
 
@@ -66,7 +80,10 @@ impl Report {
 
     #[track_caller]
     pub fn step(&self, name: &str) -> &Value {
-        self.steps().iter().find(|step| step["name"] == name).unwrap()
+        self.steps()
+            .iter()
+            .find(|step| step["name"] == name)
+            .unwrap()
     }
 
     /// The steps that were not cached.
@@ -103,9 +120,17 @@ impl Report {
     /// Every step of `other` has the same key and the same bytes here.
     #[track_caller]
     pub fn assert_same_as(&self, other: &Self) {
-        for name in other.steps().iter().map(|step| step["name"].as_str().unwrap()) {
+        for name in other
+            .steps()
+            .iter()
+            .map(|step| step["name"].as_str().unwrap())
+        {
             assert_eq!(self.step(name)["key"], other.step(name)["key"], "{name}");
-            assert_eq!(contents(&self.folder(name)), contents(&other.folder(name)), "{name}");
+            assert_eq!(
+                contents(&self.folder(name)),
+                contents(&other.folder(name)),
+                "{name}"
+            );
         }
     }
 }

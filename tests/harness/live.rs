@@ -17,9 +17,18 @@ pub struct Live {
 impl Live {
     pub fn start(mut command: Command) -> Self {
         let (mut child, stderr) = (command.spawn().unwrap(), Arc::<Mutex<String>>::default());
-        let (lines, log) = (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::clone(&stderr));
-        let reader = std::thread::spawn(move || lines.for_each(|line| *log.lock().unwrap() += &(line.unwrap() + "\n")));
-        Self { child: Some(child), stderr, reader: Some(reader) }
+        let (lines, log) = (
+            BufReader::new(child.stderr.take().unwrap()).lines(),
+            Arc::clone(&stderr),
+        );
+        let reader = std::thread::spawn(move || {
+            lines.for_each(|line| *log.lock().unwrap() += &(line.unwrap() + "\n"))
+        });
+        Self {
+            child: Some(child),
+            stderr,
+            reader: Some(reader),
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -31,7 +40,11 @@ impl Live {
     pub fn wait_until(&self, holds: impl Fn() -> bool) {
         let start = Instant::now();
         while !holds() {
-            assert!(start.elapsed() < Duration::from_secs(120), "still waiting: {}", self.stderr.lock().unwrap());
+            assert!(
+                start.elapsed() < Duration::from_secs(120),
+                "still waiting: {}",
+                self.stderr.lock().unwrap()
+            );
             std::thread::sleep(Duration::from_millis(5));
         }
     }
@@ -59,7 +72,13 @@ impl Live {
 }
 
 pub fn signal(process: impl Display, name: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {process}")]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -s {name} {process}")])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 impl Drop for Live {

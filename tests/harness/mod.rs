@@ -58,7 +58,9 @@ extra_length = 2
 [score]
 "#;
 
-pub const ALL: [&str; 7] = ["corpus", "bpe", "batch", "train", "average", "decode", "score"];
+pub const ALL: [&str; 7] = [
+    "corpus", "bpe", "batch", "train", "average", "decode", "score",
+];
 pub const NONE: [&str; 0] = [];
 pub const ENDLESS: &str = "train.updates=10000000 train.checkpoint_every=1000000";
 
@@ -70,17 +72,26 @@ pub struct Project {
 
 impl Project {
     pub fn empty() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), variables: BTreeMap::new() }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            variables: BTreeMap::new(),
+        }
     }
 
     /// With `tiny.toml` and its files.
     pub fn new() -> Self {
         let project = Self::empty();
         project.write("tiny.toml", TINY);
-        for (name, split, count) in [("train", Split::Train, 50), ("dev", Split::Dev, 6), ("test", Split::Test, 6)] {
+        for (name, split, count) in [
+            ("train", Split::Train, 50),
+            ("dev", Split::Dev, 6),
+            ("test", Split::Test, 6),
+        ] {
             for (side, language) in ["en", "de"].iter().enumerate() {
-                let text: String =
-                    grammar::sentences(split).take(count).map(|pair| pair[side].clone() + "\n").collect();
+                let text: String = grammar::sentences(split)
+                    .take(count)
+                    .map(|pair| pair[side].clone() + "\n")
+                    .collect();
                 project.write(&format!("{name}.{language}"), text);
             }
         }
@@ -89,7 +100,10 @@ impl Project {
 
     /// [`Self::new`], on a machine with a simulated GPU.
     pub fn with_gpu() -> Self {
-        Self { variables: [("PIPE_CUDA_SIMULATOR", simulator::LIBRARY.as_os_str().into())].into(), ..Self::new() }
+        Self {
+            variables: [("PIPE_CUDA_SIMULATOR", simulator::LIBRARY.as_os_str().into())].into(),
+            ..Self::new()
+        }
     }
 
     /// [`Self::new`], after one run.
@@ -138,9 +152,17 @@ impl Project {
         for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
             command.env_remove(proxy).env_remove(proxy.to_uppercase());
         }
-        command.env_remove("PIPE_STORE").env_remove("PIPE_MIRROR").env_remove("CLICOLOR_FORCE");
-        command.env_remove("PIPE_CUDA_SIMULATOR").envs(&self.variables);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .env_remove("PIPE_STORE")
+            .env_remove("PIPE_MIRROR")
+            .env_remove("CLICOLOR_FORCE");
+        command
+            .env_remove("PIPE_CUDA_SIMULATOR")
+            .envs(&self.variables);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -156,7 +178,9 @@ impl Project {
     }
 
     pub fn run(&self, options: &str) -> Report {
-        self.pipe(&format!("run tiny.toml --json {}", expand(options))).ok().report()
+        self.pipe(&format!("run tiny.toml --json {}", expand(options)))
+            .ok()
+            .report()
     }
 
     pub fn try_run(&self, options: &str) -> Answer {
@@ -174,20 +198,38 @@ impl Project {
     }
 
     pub fn plan(&self, options: &str) -> Report {
-        self.pipe(&format!("plan tiny.toml --json {}", expand(options))).ok().report()
+        self.pipe(&format!("plan tiny.toml --json {}", expand(options)))
+            .ok()
+            .report()
     }
 
     /// The rows that a query finds, each as a list. `subject` is a step and its options.
     pub fn sql(&self, subject: &str, query: &str) -> Vec<Value> {
-        let answer =
-            Answer::of(self.command(&format!("inspect tiny.toml {} --json --sql", expand(subject))).arg(query));
+        let answer = Answer::of(
+            self.command(&format!(
+                "inspect tiny.toml {} --json --sql",
+                expand(subject)
+            ))
+            .arg(query),
+        );
         answer.ok().json().as_array().unwrap().clone()
     }
 
     /// The entries on every shelf whose names start so.
     pub fn shelved(&self, prefix: &str) -> Vec<PathBuf> {
-        let entries = list(&self.path("artifacts/shelves")).into_iter().flat_map(|shelf| list(&shelf));
-        entries.filter(|entry| entry.file_name().unwrap().to_str().unwrap().starts_with(prefix)).collect()
+        let entries = list(&self.path("artifacts/shelves"))
+            .into_iter()
+            .flat_map(|shelf| list(&shelf));
+        entries
+            .filter(|entry| {
+                entry
+                    .file_name()
+                    .unwrap()
+                    .to_str()
+                    .unwrap()
+                    .starts_with(prefix)
+            })
+            .collect()
     }
 
     /// The update of the newest snapshot on the shelf.
@@ -209,8 +251,11 @@ pub fn shared(path: &str) -> PathBuf {
 
 /// `PIPE_TEST_PYTHON` names the interpreter.
 pub fn python(project: &Project) -> Command {
-    let mut command = Command::new(std::env::var_os("PIPE_TEST_PYTHON").unwrap_or("python3".into()));
-    command.current_dir(project.path("")).env("PYTHONDONTWRITEBYTECODE", "1");
+    let mut command =
+        Command::new(std::env::var_os("PIPE_TEST_PYTHON").unwrap_or("python3".into()));
+    command
+        .current_dir(project.path(""))
+        .env("PYTHONDONTWRITEBYTECODE", "1");
     command
 }
 
@@ -221,14 +266,23 @@ pub fn column(rows: &[Value], name: &str) -> Vec<Value> {
 
 /// Puts `--set` before each word that is a setting.
 pub fn expand(options: &str) -> String {
-    let words = options
-        .split_whitespace()
-        .map(|word| if word.contains('=') { format!("--set {word}") } else { word.to_owned() });
+    let words = options.split_whitespace().map(|word| {
+        if word.contains('=') {
+            format!("--set {word}")
+        } else {
+            word.to_owned()
+        }
+    });
     words.collect::<Vec<_>>().join(" ")
 }
 
 pub fn list(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
@@ -238,7 +292,10 @@ pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Digest> {
     let below = |path: PathBuf| {
         let name = PathBuf::from(path.file_name().unwrap());
         match path.is_dir() {
-            true => contents(&path).into_iter().map(|(file, digest)| (name.join(file), digest)).collect(),
+            true => contents(&path)
+                .into_iter()
+                .map(|(file, digest)| (name.join(file), digest))
+                .collect(),
             false => vec![(name, Digest::of_file(&path).unwrap())],
         }
     };

@@ -6,14 +6,21 @@ pub struct Process(PathBuf);
 impl Project {
     /// Those that run in its folder, with a variable such as `PMIX_RANK=1`.
     pub fn processes(&self, variable: &str) -> Vec<Process> {
-        let leads_to = |link: PathBuf, path: &Path| fs::read_link(link).ok() == path.canonicalize().ok();
+        let leads_to =
+            |link: PathBuf, path: &Path| fs::read_link(link).ok() == path.canonicalize().ok();
         let is_wanted = |folder: &PathBuf| {
             let variables = fs::read(folder.join("environ")).unwrap_or_default();
             leads_to(folder.join("cwd"), &self.path(""))
                 && leads_to(folder.join("exe"), env!("CARGO_BIN_EXE_pipe").as_ref())
-                && variables.split(|byte| *byte == 0).any(|own| own == variable.as_bytes())
+                && variables
+                    .split(|byte| *byte == 0)
+                    .any(|own| own == variable.as_bytes())
         };
-        list("/proc".as_ref()).into_iter().filter(is_wanted).map(Process).collect()
+        list("/proc".as_ref())
+            .into_iter()
+            .filter(is_wanted)
+            .map(Process)
+            .collect()
     }
 
     #[track_caller]
@@ -31,6 +38,11 @@ impl Process {
     #[cfg(feature = "mpi")]
     pub fn ticks(&self) -> u64 {
         let fields = fs::read_to_string(self.0.join("stat")).unwrap();
-        fields.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+        fields
+            .split(' ')
+            .skip(13)
+            .take(2)
+            .map(|ticks| ticks.parse::<u64>().unwrap())
+            .sum()
     }
 }

@@ -21,16 +21,28 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(status: u16, body: &[u8]) -> Self {
-        Self { status, headers: String::new(), length: body.len() as u64, body: body.to_vec(), stalls: false }
+        Self {
+            status,
+            headers: String::new(),
+            length: body.len() as u64,
+            body: body.to_vec(),
+            stalls: false,
+        }
     }
 
     /// What a good server answers.
     pub fn file(bytes: &[u8], request: &Request) -> Self {
-        Self::new(if request.from > 0 { 206 } else { 200 }, &bytes[request.from..])
+        Self::new(
+            if request.from > 0 { 206 } else { 200 },
+            &bytes[request.from..],
+        )
     }
 
     pub fn redirect(to: &str) -> Self {
-        Self { headers: format!("Location: {to}\r\n"), ..Self::new(302, b"") }
+        Self {
+            headers: format!("Location: {to}\r\n"),
+            ..Self::new(302, b"")
+        }
     }
 }
 
@@ -47,17 +59,29 @@ impl Server {
     }
 
     /// Starts a server that listens on `address`.
-    pub fn start_at(address: &str, answer: impl Fn(&Request, usize) -> Reply + Send + Sync + 'static) -> Self {
+    pub fn start_at(
+        address: &str,
+        answer: impl Fn(&Request, usize) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind(address).unwrap();
         let answer = Arc::new(answer);
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let server = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let requests = Arc::clone(&server.requests);
         std::thread::spawn(move || {
             for (earlier, mut stream) in listener.incoming().flatten().enumerate() {
                 let (request, answer) = (read_request(&stream), Arc::clone(&answer));
                 requests.lock().unwrap().push(request.clone());
                 std::thread::spawn(move || {
-                    let Reply { status, headers, length, body, stalls } = answer(&request, earlier);
+                    let Reply {
+                        status,
+                        headers,
+                        length,
+                        body,
+                        stalls,
+                    } = answer(&request, earlier);
                     write!(
                         stream,
                         "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n{headers}\r\n"
@@ -76,11 +100,24 @@ impl Server {
 }
 
 fn read_request(stream: &TcpStream) -> Request {
-    let lines: Vec<_> =
-        BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let from = lines
-        .iter()
-        .find_map(|line| line.to_lowercase().strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok());
-    let path = lines.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
-    Request { path: path.to_owned(), from: from.unwrap_or(0) }
+    let lines: Vec<_> = BufReader::new(stream)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let from = lines.iter().find_map(|line| {
+        line.to_lowercase()
+            .strip_prefix("range: bytes=")?
+            .trim_end_matches('-')
+            .parse()
+            .ok()
+    });
+    let path = lines
+        .first()
+        .and_then(|line| line.split(' ').nth(1))
+        .unwrap_or_default();
+    Request {
+        path: path.to_owned(),
+        from: from.unwrap_or(0),
+    }
 }

@@ -26,4 +26,3 @@ pub const CATALOGUE: Catalogue = Catalogue {
         "wsj-parsing-semi",
     ],
 };
-

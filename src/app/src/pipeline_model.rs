@@ -19,8 +19,14 @@ pub fn pipeline_model(pipeline: &Pipeline) -> Option<ModelOutput> {
         let path = path.to_owned();
         return Some(ModelOutput { step, path });
     }
-    let step = pipeline.steps.iter().rposition(|step| step.stage.makes_model())?;
-    Some(ModelOutput { step, path: String::new() })
+    let step = pipeline
+        .steps
+        .iter()
+        .rposition(|step| step.stage.makes_model())?;
+    Some(ModelOutput {
+        step,
+        path: String::new(),
+    })
 }
 
 /// Returns the step named `decode`, or else the last decode step. Earlier ones usually make training data.

@@ -62,10 +62,21 @@ impl Findings {
         if test_set.hypotheses.is_empty() {
             return Err(Error::usage("there are no lines to score"));
         }
-        let metrics = BTreeSet::from_iter(if wanted.is_empty() { &baseline.metrics } else { wanted }.iter().copied());
+        let metrics = BTreeSet::from_iter(
+            if wanted.is_empty() {
+                &baseline.metrics
+            } else {
+                wanted
+            }
+            .iter()
+            .copied(),
+        );
         let first_metric = *metrics.first().expect("a system has a metric");
         let signature = |system: &System, metric: Metric| {
-            system.scorer.signature(metric, test_set.reference_count()).map_err(|error| error.within(&system.name))
+            system
+                .scorer
+                .signature(metric, test_set.reference_count())
+                .map_err(|error| error.within(&system.name))
         };
         let signatures = metrics
             .iter()
@@ -86,7 +97,10 @@ impl Findings {
         }
         baseline
             .scorer
-            .caution(&Vec::from_iter(metrics.clone()), test_set.references.iter().flatten())
+            .caution(
+                &Vec::from_iter(metrics.clone()),
+                test_set.references.iter().flatten(),
+            )
             .inspect(|caution| screen::warning(caution));
 
         let mut compared: Vec<_> = systems
@@ -94,8 +108,10 @@ impl Findings {
             .map(|system| Compared::new(system, baseline, first_metric, changes))
             .collect::<Result<_>>()?;
         for metric in metrics {
-            let trainings: Vec<_> =
-                systems.iter().map(|system| system.resampled(metric, samples)).collect::<Result<_>>()?;
+            let trainings: Vec<_> = systems
+                .iter()
+                .map(|system| system.resampled(metric, samples))
+                .collect::<Result<_>>()?;
             let mean = |place: usize, seeds: &[Option<u64>]| {
                 let own = systems[place].seeds().zip(&trainings[place]);
                 let chosen = own.filter(|(seed, _)| seeds.is_empty() || seeds.contains(seed));
@@ -103,11 +119,18 @@ impl Findings {
             };
             for (place, system) in systems.iter().enumerate() {
                 // Another seed's luck must not pass for a difference.
-                let shared: Vec<_> =
-                    system.seeds().filter(|seed| baseline.seeds().any(|other| other == *seed)).collect();
+                let shared: Vec<_> = system
+                    .seeds()
+                    .filter(|seed| baseline.seeds().any(|other| other == *seed))
+                    .collect();
                 let paired = (place > 0).then(|| [mean(place, &shared), mean(0, &shared)]);
-                let by_seed = trainings[place].iter().map(|training| training.score).collect();
-                compared[place].scores.insert(metric, Estimate::new(&mean(place, &[]), by_seed, paired));
+                let by_seed = trainings[place]
+                    .iter()
+                    .map(|training| training.score)
+                    .collect();
+                compared[place]
+                    .scores
+                    .insert(metric, Estimate::new(&mean(place, &[]), by_seed, paired));
             }
         }
         Ok(Self {
@@ -126,17 +149,26 @@ impl System {
     }
 
     fn resampled(&self, metric: Metric, samples: u64) -> Result<Vec<Resampled>> {
-        let counts =
-            self.trainings.iter().map(|(_, text)| self.scorer.counts(metric, &text.hypotheses, &text.references));
-        counts.map(|counts| Ok(Resampled::new(metric, &counts?, samples))).collect()
+        let counts = self.trainings.iter().map(|(_, text)| {
+            self.scorer
+                .counts(metric, &text.hypotheses, &text.references)
+        });
+        counts
+            .map(|counts| Ok(Resampled::new(metric, &counts?, samples)))
+            .collect()
     }
 }
 
 fn require_same_test_set(baseline: &System, system: &System) -> Result<()> {
     let expected = &baseline.trainings[0].1;
     for (_, found) in &system.trainings {
-        let sources_differ =
-            |row: usize| found.sources.get(row).zip(expected.sources.get(row)).is_some_and(|(a, b)| a != b);
+        let sources_differ = |row: usize| {
+            found
+                .sources
+                .get(row)
+                .zip(expected.sources.get(row))
+                .is_some_and(|(a, b)| a != b)
+        };
         let problem = if found.references.len() != expected.references.len() {
             format!(
                 "they have {} and {}",
@@ -150,31 +182,50 @@ fn require_same_test_set(baseline: &System, system: &System) -> Result<()> {
         } else {
             continue;
         };
-        return Err(Error::usage(format!("{} and {} have different test sets: {problem}", baseline.name, system.name))
-            .remedy("scores compare only on the same sentences and references"));
+        return Err(Error::usage(format!(
+            "{} and {} have different test sets: {problem}",
+            baseline.name, system.name
+        ))
+        .remedy("scores compare only on the same sentences and references"));
     }
     Ok(())
 }
 
 fn differences(systems: &[System]) -> BTreeMap<String, Vec<Value>> {
-    let pipelines: Vec<_> =
-        systems.iter().map(|system| &system.settings).filter(|settings| !settings.is_empty()).collect();
+    let pipelines: Vec<_> = systems
+        .iter()
+        .map(|system| &system.settings)
+        .filter(|settings| !settings.is_empty())
+        .collect();
     let names = pipelines.iter().flat_map(|settings| settings.keys());
-    let differing =
-        names.filter(|name| pipelines.iter().any(|settings| settings.get(*name) != pipelines[0].get(*name)));
-    let values = |name| systems.iter().map(|system| system.settings.get(name).cloned().unwrap_or_default()).collect();
+    let differing = names.filter(|name| {
+        pipelines
+            .iter()
+            .any(|settings| settings.get(*name) != pipelines[0].get(*name))
+    });
+    let values = |name| {
+        systems
+            .iter()
+            .map(|system| system.settings.get(name).cloned().unwrap_or_default())
+            .collect()
+    };
     differing.map(|name| (name.clone(), values(name))).collect()
 }
 
 impl Estimate {
     fn new(own: &Resampled, by_seed: Vec<f64>, paired: Option<[Resampled; 2]>) -> Self {
-        let squares: f64 = by_seed.iter().map(|score| (score - own.score).powi(2)).sum();
+        let squares: f64 = by_seed
+            .iter()
+            .map(|score| (score - own.score).powi(2))
+            .sum();
         Self {
             score: own.score,
             spread: (by_seed.len() > 1).then(|| (squares / (by_seed.len() - 1) as f64).sqrt()),
             by_seed,
             margin: own.margin(),
-            difference: paired.as_ref().map(|[own, baseline]| own.score - baseline.score),
+            difference: paired
+                .as_ref()
+                .map(|[own, baseline]| own.score - baseline.score),
             p_value: paired.map(|[own, baseline]| own.p_value(&baseline)),
         }
     }
@@ -194,8 +245,8 @@ impl Compared {
                 hypothesis: own.hypotheses[id].clone(),
             })
         };
-        let differing =
-            (0..own.hypotheses.len()).filter(|id| changes > 0 && own.hypotheses[*id] != other.hypotheses[*id]);
+        let differing = (0..own.hypotheses.len())
+            .filter(|id| changes > 0 && own.hypotheses[*id] != other.hypotheses[*id]);
         let mut changed: Vec<Change> = differing.map(change).collect::<Result<_>>()?;
         changed.sort_by(|a, b| b.difference.abs().total_cmp(&a.difference.abs()));
         changed.truncate(changes);

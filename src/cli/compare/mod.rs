@@ -55,7 +55,12 @@ pub struct Compare {
 impl Compare {
     pub fn run(self, places: &Places) -> Result<()> {
         let systems = self.systems(&places.store()?)?;
-        let findings = Findings::of(&systems, &self.scoring.metrics, self.samples, self.sentences)?;
+        let findings = Findings::of(
+            &systems,
+            &self.scoring.metrics,
+            self.samples,
+            self.sentences,
+        )?;
         match if self.json { Format::Json } else { self.format } {
             Format::Json => screen::json(&serde_json::json!(findings)),
             format => screen::data(sheet::render(&findings, format)),

@@ -30,18 +30,45 @@ pub fn write(
     format: Format,
 ) -> String {
     let ([encoder, decoder], parameters) = (config.depths(), words::number(config.parameters()));
-    let (width, vocabulary, version) = (config.d_model, words::number(config.vocab_size), env!("CARGO_PKG_VERSION"));
-    let call = [pipeline.name().to_owned(), format!("({})", pipeline.label())].into_iter().chain(pipeline.changes());
+    let (width, vocabulary, version) = (
+        config.d_model,
+        words::number(config.vocab_size),
+        env!("CARGO_PKG_VERSION"),
+    );
+    let call = [
+        pipeline.name().to_owned(),
+        format!("({})", pipeline.label()),
+    ]
+    .into_iter()
+    .chain(pipeline.changes());
     let mut parts = vec![format!("# {}", markdown_text(pipeline.name()))];
-    parts.extend([pipeline.description(), pipeline.notice().unwrap_or_default()].map(markdown_text));
+    parts.extend(
+        [
+            pipeline.description(),
+            pipeline.notice().unwrap_or_default(),
+        ]
+        .map(markdown_text),
+    );
     parts.push(format!(
         "A Transformer of {parameters} parameters: {encoder} encoder and {decoder} decoder layers, {width} wide, with \
          {vocabulary} subwords. pipe {version} made it from {}.",
         markdown_text(&call.collect::<Vec<_>>().join(" "))
     ));
-    parts
-        .extend(["## Use", if matches!(format, Format::Pipe) { PIPE_USE } else { CTRANSLATE2_USE }].map(str::to_owned));
-    parts.extend(["## Scores".to_owned(), scores(pipeline, step_results, model)]);
+    parts.extend(
+        [
+            "## Use",
+            if matches!(format, Format::Pipe) {
+                PIPE_USE
+            } else {
+                CTRANSLATE2_USE
+            },
+        ]
+        .map(str::to_owned),
+    );
+    parts.extend([
+        "## Scores".to_owned(),
+        scores(pipeline, step_results, model),
+    ]);
     let made: Vec<_> = step_results.finished_chain().collect();
     parts.extend(["## Data".to_owned(), data(&made)]);
     parts.push("## Steps".to_owned());
@@ -49,7 +76,10 @@ pub fn write(
         let (name, summary) = (markdown_text(name), markdown_text(&record.outcome.summary));
         // Indented, a block of code has no fence that a setting could close.
         let settings = format!("{:#}", record.document["settings"]).replace('\n', "\n    ");
-        parts.push(format!("### {name}\n\n{summary}. Key `{}`.\n\n    {settings}", record.key()));
+        parts.push(format!(
+            "### {name}\n\n{summary}. Key `{}`.\n\n    {settings}",
+            record.key()
+        ));
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n") + "\n"
@@ -57,33 +87,86 @@ pub fn write(
 
 /// Of each step that scored this very model, alone.
 fn scores(pipeline: &Pipeline, step_results: &StepResults, model: (usize, &str)) -> String {
-    let mut rows = vec![["step", "text", "search", "metric", "score", "signature"].map(str::to_owned).into()];
-    for (place, step) in pipeline.steps.iter().enumerate().filter(|(_, step)| step.stage.makes_scores()) {
-        let decoded =
-            step.source_of("translations").map(|(place, _)| (&pipeline.steps[place], step_results.record_at(place)));
-        let (Some((decoder, Some(search))), Some(record)) = (decoded, step_results.record_at(place)) else { continue };
+    let mut rows = vec![
+        ["step", "text", "search", "metric", "score", "signature"]
+            .map(str::to_owned)
+            .into(),
+    ];
+    for (place, step) in pipeline
+        .steps
+        .iter()
+        .enumerate()
+        .filter(|(_, step)| step.stage.makes_scores())
+    {
+        let decoded = step
+            .source_of("translations")
+            .map(|(place, _)| (&pipeline.steps[place], step_results.record_at(place)));
+        let (Some((decoder, Some(search))), Some(record)) =
+            (decoded, step_results.record_at(place))
+        else {
+            continue;
+        };
         if decoder.source_of("model") != Some(model) || decoder.source_of("ensemble_1").is_some() {
             continue;
         }
-        let text = decoder.source_of("text").map(|(place, table)| format!("{}/{table}", pipeline.steps[place].name));
-        for (metric, score) in record.outcome.metrics.iter().filter_map(|(name, value)| Some((name, value.as_f64()?))) {
-            let signature = record.outcome.runtime.get("signatures").and_then(|all| all[metric].as_str());
-            let labels =
-                [&step.name, &text.clone().unwrap_or_default(), &search.outcome.summary, metric].map(String::clone);
-            rows.push([&labels[..], &[format!("{score:.2}"), signature.unwrap_or_default().to_owned()]].concat());
+        let text = decoder
+            .source_of("text")
+            .map(|(place, table)| format!("{}/{table}", pipeline.steps[place].name));
+        for (metric, score) in record
+            .outcome
+            .metrics
+            .iter()
+            .filter_map(|(name, value)| Some((name, value.as_f64()?)))
+        {
+            let signature = record
+                .outcome
+                .runtime
+                .get("signatures")
+                .and_then(|all| all[metric].as_str());
+            let labels = [
+                &step.name,
+                &text.clone().unwrap_or_default(),
+                &search.outcome.summary,
+                metric,
+            ]
+            .map(String::clone);
+            rows.push(
+                [
+                    &labels[..],
+                    &[
+                        format!("{score:.2}"),
+                        signature.unwrap_or_default().to_owned(),
+                    ],
+                ]
+                .concat(),
+            );
         }
     }
-    if rows.len() > 1 { markdown_table(&rows) } else { "No step has scored this model.".to_owned() }
+    if rows.len() > 1 {
+        markdown_table(&rows)
+    } else {
+        "No step has scored this model.".to_owned()
+    }
 }
 
 /// The files that were downloaded, and the user's own.
 fn data(made: &[(&str, &Record)]) -> String {
     let mut rows = vec![["step", "file", "SHA-256"].map(str::to_owned).into()];
     for (name, Record { document, .. }) in made {
-        let pinned = document["settings"]["files"].as_object().filter(|_| document["stage"] == "download");
-        let own = document["inputs"].as_object().into_iter().flatten().filter(|(input, _)| input.contains(": "));
+        let pinned = document["settings"]["files"]
+            .as_object()
+            .filter(|_| document["stage"] == "download");
+        let own = document["inputs"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(input, _)| input.contains(": "));
         let row = |(file, digest): (&String, &Value)| {
-            vec![(*name).to_owned(), file.clone(), digest.as_str().unwrap_or_default().to_owned()]
+            vec![
+                (*name).to_owned(),
+                file.clone(),
+                digest.as_str().unwrap_or_default().to_owned(),
+            ]
         };
         rows.extend(pinned.into_iter().flatten().chain(own).map(row));
     }

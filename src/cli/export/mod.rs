@@ -46,19 +46,34 @@ impl Export {
         let (place, below) = self.model(&pipeline)?;
         let name = &pipeline.steps[place].name;
         let (stored, Some(_)) = locate(&pipeline, &store, name)? else {
-            return Err(Error::usage(format!("{name} has not finished")).remedy("`pipe run` goes on with it"));
+            return Err(Error::usage(format!("{name} has not finished"))
+                .remedy("`pipe run` goes on with it"));
         };
-        if folder.exists() && fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_some()) {
-            return Err(
-                Error::usage(format!("{} exists, and is no empty folder", folder.display())).remedy("name a new one")
-            );
+        if folder.exists()
+            && fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_some())
+        {
+            return Err(Error::usage(format!(
+                "{} exists, and is no empty folder",
+                folder.display()
+            ))
+            .remedy("name a new one"));
         }
-        let (model, step_results) =
-            (ModelFolder::open(&stored.join(&below))?, StepResults::of(&pipeline, &store, Some(name))?);
-        let card = card::write(&pipeline, &step_results, (place, &below), &model.config, self.format);
+        let (model, step_results) = (
+            ModelFolder::open(&stored.join(&below))?,
+            StepResults::of(&pipeline, &store, Some(name))?,
+        );
+        let card = card::write(
+            &pipeline,
+            &step_results,
+            (place, &below),
+            &model.config,
+            self.format,
+        );
         write_whole(folder, |draft| {
             match self.format {
-                Format::Pipe => ModelFolder::FILES.iter().try_for_each(|file| model.copy_file(file, draft))?,
+                Format::Pipe => ModelFolder::FILES
+                    .iter()
+                    .try_for_each(|file| model.copy_file(file, draft))?,
                 Format::Ctranslate2 => model.write_ctranslate2(draft)?,
             }
             fs::write(draft.join("README.md"), card).writing(draft)
@@ -76,22 +91,36 @@ impl Export {
         };
         let (step, output) = wanted.split_once(':').unwrap_or((wanted, "model"));
         let place = pipeline.position(step)?;
-        let models: Vec<_> =
-            pipeline.steps[place].stage.outputs().into_iter().filter(|output| output.kind == "model").collect();
+        let models: Vec<_> = pipeline.steps[place]
+            .stage
+            .outputs()
+            .into_iter()
+            .filter(|output| output.kind == "model")
+            .collect();
         match models.iter().find(|model| model.name == output) {
             Some(model) => Ok((place, model.path.clone())),
             None if models.is_empty() => Err(Error::usage(format!("{step} makes no model"))),
-            None => Err(Error::usage(format!("{step} has no model `{}`", words::printable(output)))
-                .remedy(words::suggest(output, models.iter().map(|model| &model.name)))),
+            None => Err(Error::usage(format!(
+                "{step} has no model `{}`",
+                words::printable(output)
+            ))
+            .remedy(words::suggest(
+                output,
+                models.iter().map(|model| &model.name),
+            ))),
         }
     }
 }
 
 /// The folder gets no file until all are written. An existing one stays, since a shell may stand in it.
 fn write_whole(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let whole = fs::canonicalize(folder).or_else(|_| std::path::absolute(folder)).writing(folder)?;
+    let whole = fs::canonicalize(folder)
+        .or_else(|_| std::path::absolute(folder))
+        .writing(folder)?;
     let parent = whole.parent().filter(|_| !whole.exists()).unwrap_or(&whole);
-    let beside = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).writing(parent)?;
+    let beside = fs::create_dir_all(parent)
+        .and_then(|()| tempfile::tempdir_in(parent))
+        .writing(parent)?;
     // A temporary folder itself is private, which the model should not be.
     let draft = beside.path().join("model");
     fs::create_dir(&draft).writing(&draft)?;
@@ -100,5 +129,7 @@ fn write_whole(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<
         return fs::rename(&draft, &whole).writing(folder);
     }
     let mut files = fs::read_dir(&draft).reading(&draft)?.flatten();
-    files.try_for_each(|file| fs::rename(file.path(), whole.join(file.file_name()))).writing(folder)
+    files
+        .try_for_each(|file| fs::rename(file.path(), whole.join(file.file_name())))
+        .writing(folder)
 }

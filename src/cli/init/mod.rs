@@ -67,57 +67,128 @@ struct Reading {
 
 impl Reading {
     fn hints(self) -> Result<Hints> {
-        let Self { columns, header, delimiter, encoding, sheet, format } = self;
+        let Self {
+            columns,
+            header,
+            delimiter,
+            encoding,
+            sheet,
+            format,
+        } = self;
         let column = |text: String| text.parse().map_or(Column::Name(text), Column::Number);
         let columns = columns.map(|columns| columns.into_iter().map(column).collect());
-        let hints = Hints { format, encoding, delimiter, header, columns, sheet };
-        hints.check().map_err(|error| Error::usage(format!("--{}: {}", error.path[0], error.problem)))?;
+        let hints = Hints {
+            format,
+            encoding,
+            delimiter,
+            header,
+            columns,
+            sheet,
+        };
+        hints
+            .check()
+            .map_err(|error| Error::usage(format!("--{}: {}", error.path[0], error.problem)))?;
         Ok(hints)
     }
 }
 
 impl Init {
     pub fn run(self) -> Result<()> {
-        let Self { name, source, target, train, dev, test, reading } = self;
-        for (what, word) in [("NAME", &name), ("--source", &source), ("--target", &target)] {
+        let Self {
+            name,
+            source,
+            target,
+            train,
+            dev,
+            test,
+            reading,
+        } = self;
+        for (what, word) in [
+            ("NAME", &name),
+            ("--source", &source),
+            ("--target", &target),
+        ] {
             if !word.starts_with(char::is_alphanumeric)
-                || !word.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+                || !word
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_".contains(c))
             {
-                return Err(Error::usage(format!("{what} `{word}` must have only letters, digits, `_` and `-`")));
+                return Err(Error::usage(format!(
+                    "{what} `{word}` must have only letters, digits, `_` and `-`"
+                )));
             }
         }
         let path = Path::new(FOLDER).join(format!("{name}.toml"));
-        let exists = || Error::usage(format!("{} exists", path.display())).remedy("choose another name, or remove it");
+        let exists = || {
+            Error::usage(format!("{} exists", path.display()))
+                .remedy("choose another name, or remove it")
+        };
         if path.exists() {
             return Err(exists());
         }
-        let (hints, languages) = (reading.hints()?, [&source, &target].map(|code| Language::new(code)));
-        let survey =
-            Survey::take([&train, &dev, &test], &languages, &hints, &*signals::stop_flag()?).map_err(as_flags)?;
+        let (hints, languages) = (
+            reading.hints()?,
+            [&source, &target].map(|code| Language::new(code)),
+        );
+        let survey = Survey::take(
+            [&train, &dev, &test],
+            &languages,
+            &hints,
+            &*signals::stop_flag()?,
+        )
+        .map_err(as_flags)?;
         let recipe = Recipe::fitting(&survey)?;
-        let text =
-            Template { name: &name, source: &source, target: &target, hints: &hints, survey: &survey, recipe: &recipe }
-                .to_string();
+        let text = Template {
+            name: &name,
+            source: &source,
+            target: &target,
+            hints: &hints,
+            survey: &survey,
+            recipe: &recipe,
+        }
+        .to_string();
         fs::create_dir_all(FOLDER).writing(Path::new(FOLDER))?;
         let mut file = match File::create_new(&path) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Err(exists()),
             other => other.writing(&path)?,
         };
-        file.write_all(text.as_bytes()).writing(&path).inspect_err(|_| drop(fs::remove_file(&path)))?;
-        for (split, _) in [("dev", &survey.dev), ("test", &survey.test)].into_iter().filter(|(_, sets)| sets.is_empty())
+        file.write_all(text.as_bytes())
+            .writing(&path)
+            .inspect_err(|_| drop(fs::remove_file(&path)))?;
+        for (split, _) in [("dev", &survey.dev), ("test", &survey.test)]
+            .into_iter()
+            .filter(|(_, sets)| sets.is_empty())
         {
-            screen::data(format_args!("{split}: {} held out of train", words::count(recipe.held_out, "pair")))?;
+            screen::data(format_args!(
+                "{split}: {} held out of train",
+                words::count(recipe.held_out, "pair")
+            ))?;
         }
-        screen::data(format_args!("model: {recipe}\nwrote {}; next: pipe run {name}", path.display()))
+        screen::data(format_args!(
+            "model: {recipe}\nwrote {}; next: pipe run {name}",
+            path.display()
+        ))
     }
 }
 
 /// A remedy speaks of a set's settings, which here are flags.
 fn as_flags(error: Error) -> Error {
-    let settings = ["columns", "header", "delimiter", "encoding", "sheet", "format"];
+    let settings = [
+        "columns",
+        "header",
+        "delimiter",
+        "encoding",
+        "sheet",
+        "format",
+    ];
     let reword = |remedy: String| {
         let remedy = remedy.replace(" in `files`", "");
-        settings.iter().fold(remedy, |text, name| text.replace(&format!("`{name}`"), &format!("`--{name}`")))
+        settings.iter().fold(remedy, |text, name| {
+            text.replace(&format!("`{name}`"), &format!("`--{name}`"))
+        })
     };
-    Error { remedy: error.remedy.map(reword), ..error }
+    Error {
+        remedy: error.remedy.map(reword),
+        ..error
+    }
 }

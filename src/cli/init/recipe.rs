@@ -48,7 +48,10 @@ impl Recipe {
     pub const CHECKPOINTS: u64 = 20;
 
     pub fn fitting(survey: &Survey) -> Result<Self> {
-        let (pairs, bytes) = survey.train.iter().fold((0, 0), |sum, set| (sum.0 + set.pairs, sum.1 + set.bytes));
+        let (pairs, bytes) = survey
+            .train
+            .iter()
+            .fold((0, 0), |sum, set| (sum.0 + set.pairs, sum.1 + set.bytes));
         if pairs < FEWEST_PAIRS && (survey.dev.is_empty() || survey.test.is_empty()) {
             return Err(Error::usage(format!(
                 "{} cannot be split into train, dev and test",
@@ -60,13 +63,27 @@ impl Recipe {
     }
 
     fn new(pairs: u64, bytes: u64) -> Self {
-        let shape = SHAPES.iter().rfind(|shape| shape.from_pairs <= pairs).expect("the first starts at 0");
-        let updates_an_epoch = (bytes as f64 / 2.0 / SUBWORD_BYTES + pairs as f64) / shape.tokens as f64;
+        let shape = SHAPES
+            .iter()
+            .rfind(|shape| shape.from_pairs <= pairs)
+            .expect("the first starts at 0");
+        let updates_an_epoch =
+            (bytes as f64 / 2.0 / SUBWORD_BYTES + pairs as f64) / shape.tokens as f64;
         let updates = round(shape.epochs * updates_an_epoch).clamp(100, 100_000);
         // Word types grow about as the square root of a text's length.
         let vocab_size = round(4.1 * (bytes as f64).sqrt()).clamp(500, 37_000);
-        let (epochs, held_out) = (updates as f64 / updates_an_epoch.max(1.0), (pairs / 20).clamp(1, 2000));
-        Self { shape, vocab_size, updates, warmup: (updates / 4).min(4000), epochs, held_out }
+        let (epochs, held_out) = (
+            updates as f64 / updates_an_epoch.max(1.0),
+            (pairs / 20).clamp(1, 2000),
+        );
+        Self {
+            shape,
+            vocab_size,
+            updates,
+            warmup: (updates / 4).min(4000),
+            epochs,
+            held_out,
+        }
     }
 }
 
@@ -78,8 +95,14 @@ fn round(value: f64) -> u64 {
 
 impl Display for Recipe {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Shape { layers, d_model, tokens, .. } = self.shape;
-        let [subwords, updates, tokens] = [self.vocab_size, self.updates, *tokens].map(words::number);
+        let Shape {
+            layers,
+            d_model,
+            tokens,
+            ..
+        } = self.shape;
+        let [subwords, updates, tokens] =
+            [self.vocab_size, self.updates, *tokens].map(words::number);
         write!(
             formatter,
             "{layers} layers of width {d_model}, {subwords} subwords, {updates} updates of {tokens} tokens"
@@ -95,7 +118,10 @@ mod tests {
     fn the_known_corpora_get_their_known_recipes() {
         let summary = |recipe: Recipe| (recipe.shape.d_model, recipe.vocab_size, recipe.updates);
         assert_eq!(summary(Recipe::new(29_000, 3_850_000)), (128, 8000, 3000));
-        assert_eq!(summary(Recipe::new(4_500_000, 1_350_000_000)), (512, 37_000, 100_000));
+        assert_eq!(
+            summary(Recipe::new(4_500_000, 1_350_000_000)),
+            (512, 37_000, 100_000)
+        );
         assert_eq!(summary(Recipe::new(10, 900)), (128, 500, 100));
     }
 }

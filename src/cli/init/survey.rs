@@ -39,10 +39,27 @@ impl Survey {
         hints: &Hints,
         stop: &AtomicBool,
     ) -> Result<Self> {
-        let scratch = tempfile::Builder::new().prefix(".pipe-init-").tempdir_in(".").writing(Path::new("."))?;
-        let request = Request { languages, hints, for_scoring: true, scratch: scratch.path(), progress: &Notes, stop };
+        let scratch = tempfile::Builder::new()
+            .prefix(".pipe-init-")
+            .tempdir_in(".")
+            .writing(Path::new("."))?;
+        let request = Request {
+            languages,
+            hints,
+            for_scoring: true,
+            scratch: scratch.path(),
+            progress: &Notes,
+            stop,
+        };
         Ok(Self {
-            train: sets("train", train, &Request { for_scoring: false, ..request })?,
+            train: sets(
+                "train",
+                train,
+                &Request {
+                    for_scoring: false,
+                    ..request
+                },
+            )?,
             dev: sets("dev", dev, &request)?,
             test: sets("test", test, &request)?,
         })
@@ -58,15 +75,34 @@ fn sets(split: &str, arguments: &[String], request: &Request) -> Result<Vec<Set>
     for (origin, written) in arguments.iter().enumerate() {
         for file in pipe_runner::find_files(Path::new(""), written) {
             if file.path.exists() && !file.path.is_file() {
-                return Err(Error::usage(format!("{} is an empty folder, or no regular file", file.name)));
+                return Err(Error::usage(format!(
+                    "{} is an empty folder, or no regular file",
+                    file.name
+                )));
             }
-            sources.push(Source::new(&file.path, &file.name, file.name == *written, origin)?);
+            sources.push(Source::new(
+                &file.path,
+                &file.name,
+                file.name == *written,
+                origin,
+            )?);
         }
     }
     let parts = Part::find(&sources, request)?;
     let is_for_scoring = |word: &str| ["dev", "test", "valid", "val", "validation"].contains(&word);
-    for file in parts.iter().map(|part| &part.files[0]).filter(|file| !request.for_scoring && !file.is_named) {
-        if file.name.rsplit('/').next().unwrap_or_default().split(['.', '-', '_']).any(is_for_scoring) {
+    for file in parts
+        .iter()
+        .map(|part| &part.files[0])
+        .filter(|file| !request.for_scoring && !file.is_named)
+    {
+        if file
+            .name
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .split(['.', '-', '_'])
+            .any(is_for_scoring)
+        {
             screen::warning(format_args!(
                 "{} will be trained on; to score on it, give it to --dev or --test",
                 file.name
@@ -74,14 +110,29 @@ fn sets(split: &str, arguments: &[String], request: &Request) -> Result<Vec<Set>
         }
     }
     let mut leaders: Vec<usize> = (0..arguments.len()).collect();
-    for (part, file) in parts.iter().flat_map(|part| part.files.iter().map(move |file| (part, file))) {
+    for (part, file) in parts
+        .iter()
+        .flat_map(|part| part.files.iter().map(move |file| (part, file)))
+    {
         let (kept, merged) = (leaders[part.files[0].origin], leaders[file.origin]);
-        leaders.iter_mut().filter(|leader| **leader == merged).for_each(|leader| *leader = kept);
+        leaders
+            .iter_mut()
+            .filter(|leader| **leader == merged)
+            .for_each(|leader| *leader = kept);
     }
     let mut grouped = BTreeMap::<usize, Vec<Part>>::new();
-    parts.into_iter().for_each(|part| grouped.entry(leaders[part.files[0].origin]).or_default().push(part));
+    parts.into_iter().for_each(|part| {
+        grouped
+            .entry(leaders[part.files[0].origin])
+            .or_default()
+            .push(part)
+    });
     let read = |(leader, parts): (usize, Vec<Part>)| {
-        let files = arguments.iter().zip(&leaders).filter(|(_, own)| **own == leader).map(|(file, _)| file.clone());
+        let files = arguments
+            .iter()
+            .zip(&leaders)
+            .filter(|(_, own)| **own == leader)
+            .map(|(file, _)| file.clone());
         let set = Set::read(files.collect(), &parts, request)?;
         set.report(split, request).map(|()| set)
     };
@@ -90,12 +141,24 @@ fn sets(split: &str, arguments: &[String], request: &Request) -> Result<Vec<Set>
 
 impl Set {
     fn read(files: Vec<String>, parts: &[Part], request: &Request) -> Result<Self> {
-        let more = if parts.len() > 1 { format!(" and {} more", parts.len() - 1) } else { String::new() };
-        let mut set = Self { files, description: format!("{}{more}", parts[0]), ..Self::default() };
+        let more = if parts.len() > 1 {
+            format!(" and {} more", parts.len() - 1)
+        } else {
+            String::new()
+        };
+        let mut set = Self {
+            files,
+            description: format!("{}{more}", parts[0]),
+            ..Self::default()
+        };
         for part in parts {
             part.read(request, &mut |row| {
                 set.add(row);
-                if request.stop.load(Ordering::Relaxed) { Err(Error::interrupted("interrupted")) } else { Ok(()) }
+                if request.stop.load(Ordering::Relaxed) {
+                    Err(Error::interrupted("interrupted"))
+                } else {
+                    Ok(())
+                }
             })?;
         }
         Ok(set)
@@ -103,7 +166,11 @@ impl Set {
 
     fn add(&mut self, row: Row) {
         let is_empty = row.source.trim().is_empty() || row.target.trim().is_empty();
-        if let Some(reason) = row.fault.map(|fault| fault.name()).or(is_empty.then_some("empty")) {
+        if let Some(reason) = row
+            .fault
+            .map(|fault| fault.name())
+            .or(is_empty.then_some("empty"))
+        {
             *self.unusable.entry(reason).or_default() += 1;
             return;
         }
@@ -118,19 +185,32 @@ impl Set {
     }
 
     fn report(&self, split: &str, request: &Request) -> Result<()> {
-        let others: String =
-            self.unusable.iter().map(|(reason, n)| format!(", {} {reason}", words::number(n))).collect();
-        let found = format!("{}: {}{others}", self.description, words::count(self.pairs, "pair"));
+        let others: String = self
+            .unusable
+            .iter()
+            .map(|(reason, n)| format!(", {} {reason}", words::number(n)))
+            .collect();
+        let found = format!(
+            "{}: {}{others}",
+            self.description,
+            words::count(self.pairs, "pair")
+        );
         let Some(first) = &self.first else {
             return Err(Error::usage(found).remedy("check the files and the languages"));
         };
         screen::data(format_args!("{split}: {}", words::printable(&found)))?;
         for (language, text) in request.languages.iter().zip([&first.source, &first.target]) {
-            screen::data(format_args!("  {language}: {}", console::truncate_str(&words::printable(text), 100, "…")))?;
+            screen::data(format_args!(
+                "  {language}: {}",
+                console::truncate_str(&words::printable(text), 100, "…")
+            ))?;
         }
         if Language::seem_swapped(request.languages, &self.samples) {
             let [source, target] = request.languages;
-            screen::warning(format_args!("{} seems to have {target} first, and then {source}", self.description));
+            screen::warning(format_args!(
+                "{} seems to have {target} first, and then {source}",
+                self.description
+            ));
         }
         Ok(())
     }

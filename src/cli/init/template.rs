@@ -21,7 +21,14 @@ pub struct Template<'a> {
 
 impl Display for Template<'_> {
     fn fmt(&self, file: &mut Formatter<'_>) -> fmt::Result {
-        let Self { name, source, target, survey, recipe, .. } = self;
+        let Self {
+            name,
+            source,
+            target,
+            survey,
+            recipe,
+            ..
+        } = self;
         write!(
             file,
             r#"# `pipe run {name}` runs this. After an edit, `pipe plan {name}` shows what would run again, and why.
@@ -36,12 +43,34 @@ source = "{source}"
 target = "{target}"
 "#
         )?;
-        for (split, sets) in [("train", &survey.train), ("dev", &survey.dev), ("test", &survey.test)] {
+        for (split, sets) in [
+            ("train", &survey.train),
+            ("dev", &survey.dev),
+            ("test", &survey.test),
+        ] {
             self.write_sets(file, split, sets)?;
         }
-        let Recipe { shape, vocab_size, updates, warmup, epochs, .. } = recipe;
-        let Shape { layers, d_model, d_ff, heads, dropout, tokens, .. } = shape;
-        let rate = shape.peak_learning_rate.map(|rate| format!("peak_learning_rate = {rate}\n")).unwrap_or_default();
+        let Recipe {
+            shape,
+            vocab_size,
+            updates,
+            warmup,
+            epochs,
+            ..
+        } = recipe;
+        let Shape {
+            layers,
+            d_model,
+            d_ff,
+            heads,
+            dropout,
+            tokens,
+            ..
+        } = shape;
+        let rate = shape
+            .peak_learning_rate
+            .map(|rate| format!("peak_learning_rate = {rate}\n"))
+            .unwrap_or_default();
         let (every, keep) = (updates / Recipe::CHECKPOINTS, Recipe::CHECKPOINTS);
         write!(
             file,
@@ -109,10 +138,17 @@ inputs = {{ translations = "decode_dev" }}
 impl Template<'_> {
     fn write_sets(&self, file: &mut Formatter<'_>, split: &str, sets: &[Set]) -> fmt::Result {
         if sets.is_empty() {
-            return writeln!(file, "{split}.held_out = {{ hold_out = {} }} # taken out of train", self.recipe.held_out);
+            return writeln!(
+                file,
+                "{split}.held_out = {{ hold_out = {} }} # taken out of train",
+                self.recipe.held_out
+            );
         }
         let hints = toml::Table::try_from(self.hints).expect("hints are plain data");
-        let hints: String = hints.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
+        let hints: String = hints
+            .iter()
+            .map(|(name, value)| format!(", {name} = {value}"))
+            .collect();
         let mut names = Vec::new();
         for set in sets {
             let stem = set_name(&set.files[0]);
@@ -122,8 +158,18 @@ impl Template<'_> {
                 .chain(numbered)
                 .find(|name| !names.contains(name))
                 .expect("numbers never end");
-            let files = Value::from(set.files.iter().map(|path| from_pipelines(path)).collect::<Vec<_>>());
-            writeln!(file, "# {} in {}", words::count(set.pairs, "pair"), words::printable(&set.description))?;
+            let files = Value::from(
+                set.files
+                    .iter()
+                    .map(|path| from_pipelines(path))
+                    .collect::<Vec<_>>(),
+            );
+            writeln!(
+                file,
+                "# {} in {}",
+                words::count(set.pairs, "pair"),
+                words::printable(&set.description)
+            )?;
             writeln!(file, "{split}.{name} = {{ files = {files}{hints} }}")?;
             names.push(name);
         }
@@ -131,21 +177,44 @@ impl Template<'_> {
     }
 
     fn tokenize(&self) -> &'static str {
-        let primary = self.target.split(['-', '_']).next().unwrap_or_default().to_lowercase();
+        let primary = self
+            .target
+            .split(['-', '_'])
+            .next()
+            .unwrap_or_default()
+            .to_lowercase();
         let has_no_spaces = ["zh", "ja", "th", "km", "lo", "my"].contains(&primary.as_str());
-        if has_no_spaces { "tokenize = \"char\" # the target has no spaces between words\n" } else { "" }
+        if has_no_spaces {
+            "tokenize = \"char\" # the target has no spaces between words\n"
+        } else {
+            ""
+        }
     }
 }
 
 /// A bare TOML key, from the file's name up to its first dot.
 fn set_name(path: &str) -> String {
     let names = path.rsplit('/').filter_map(|name| name.split('.').next());
-    let plain = names.map(|stem| stem.replace(|mark: char| !mark.is_ascii_alphanumeric() && mark != '-', "_"));
-    plain.map(|name| name.trim_matches(['_', '-']).to_owned()).find(|name| !name.is_empty()).unwrap_or("own".to_owned())
+    let plain = names.map(|stem| {
+        stem.replace(
+            |mark: char| !mark.is_ascii_alphanumeric() && mark != '-',
+            "_",
+        )
+    });
+    plain
+        .map(|name| name.trim_matches(['_', '-']).to_owned())
+        .find(|name| !name.is_empty())
+        .unwrap_or("own".to_owned())
 }
 
 fn from_pipelines(path: &str) -> String {
     // Below a link, `..` would lead elsewhere.
-    let here = Path::new(super::FOLDER).is_symlink().then(std::env::current_dir).and_then(Result::ok);
-    here.unwrap_or("..".into()).join(path.trim_start_matches("./")).to_string_lossy().into_owned()
+    let here = Path::new(super::FOLDER)
+        .is_symlink()
+        .then(std::env::current_dir)
+        .and_then(Result::ok);
+    here.unwrap_or("..".into())
+        .join(path.trim_start_matches("./"))
+        .to_string_lossy()
+        .into_owned()
 }

@@ -20,7 +20,9 @@ const WIDEST_CELL: usize = 60;
 
 /// Show a step's files and tables, or one Parquet file; query them with SQL; trace rows to your files
 #[derive(Args)]
-#[command(override_usage = "pipe inspect [OPTIONS] <PIPELINE> <STEP>\n       pipe inspect [OPTIONS] <FILE.parquet>")]
+#[command(
+    override_usage = "pipe inspect [OPTIONS] <PIPELINE> <STEP>\n       pipe inspect [OPTIONS] <FILE.parquet>"
+)]
 pub struct Inspect {
     #[command(flatten)]
     which: Which,
@@ -74,9 +76,17 @@ impl Inspect {
         };
         let store = places.store()?;
         let pipeline = self.member.of(&self.which.load(&store)?)?;
-        let trail = Trail { pipeline: &pipeline, store: &store, step: &pipeline.steps[pipeline.position(step)?] };
+        let trail = Trail {
+            pipeline: &pipeline,
+            store: &store,
+            step: &pipeline.steps[pipeline.position(step)?],
+        };
         // A row of a training's metrics is an update.
-        if let Some(update) = self.update.or(self.row.filter(|_| trail.step.kind.name == "train").map(u64::from)) {
+        if let Some(update) = self.update.or(self
+            .row
+            .filter(|_| trail.step.kind.name == "train")
+            .map(u64::from))
+        {
             return self.print(&trail.rows_of_update(update)?);
         }
         self.show(&Subject::of_step(trail)?, Some(trail))
@@ -89,15 +99,18 @@ impl Inspect {
     fn show(&self, subject: &Subject, trail: Option<Trail>) -> Result<()> {
         let wants_rows = self.sql.is_some() || self.row.is_some() || self.format() == Format::Csv;
         if wants_rows && subject.tables.is_empty() {
-            return Err(Error::usage("this step has no tables").remedy("without --sql and CSV, it lists its files"));
+            return Err(Error::usage("this step has no tables")
+                .remedy("without --sql and CSV, it lists its files"));
         }
         let statistics = || trail.map_or(Ok(None), Statistics::of);
         match (&self.sql, trail.zip(self.row), self.format()) {
             (Some(sql), ..) => self.print(&pipe_query::query(&subject.tables, sql)?),
-            (_, Some((trail, id)), _) => self.print(&trail.row(subject, self.table(subject)?, id)?),
-            (.., Format::Csv) => {
-                self.print(&pipe_query::summarise(&subject.tables[self.table(subject)?], self.rows)?.head)
+            (_, Some((trail, id)), _) => {
+                self.print(&trail.row(subject, self.table(subject)?, id)?)
             }
+            (.., Format::Csv) => self.print(
+                &pipe_query::summarise(&subject.tables[self.table(subject)?], self.rows)?.head,
+            ),
             (.., Format::Json) => screen::json(&subject.to_json(self.rows, statistics()?)?),
             (.., Format::Table) => subject.show(self.rows, statistics()?),
         }
@@ -106,15 +119,21 @@ impl Inspect {
     fn table<'a>(&self, subject: &'a Subject) -> Result<&'a str> {
         let wanted = self.table.as_deref().unwrap_or("train");
         let mut names = subject.tables.keys();
-        let found = names.clone().find(|name| *name == wanted).or(names.next().filter(|_| self.table.is_none()));
+        let found = names
+            .clone()
+            .find(|name| *name == wanted)
+            .or(names.next().filter(|_| self.table.is_none()));
         found.map(String::as_str).ok_or_else(|| {
-            Error::usage(format!("there is no table `{wanted}`")).remedy(words::suggest(wanted, subject.tables.keys()))
+            Error::usage(format!("there is no table `{wanted}`"))
+                .remedy(words::suggest(wanted, subject.tables.keys()))
         })
     }
 
     fn print(&self, rows: &Rows) -> Result<()> {
         match self.format() {
-            Format::Table => screen::data(screen::table(&rows.columns, &rows.values, 10 * WIDEST_CELL)),
+            Format::Table => {
+                screen::data(screen::table(&rows.columns, &rows.values, 10 * WIDEST_CELL))
+            }
             Format::Csv => screen::data(screen::csv(&rows.columns, &rows.values)),
             Format::Json => screen::json(&objects(rows)),
         }
@@ -132,7 +151,9 @@ impl Subject {
                 .map(|entry| entry.file_name().to_string_lossy().into())
                 .collect(),
         };
-        let tables = record.as_ref().map(|record| record.files.filter(|name| name.ends_with(".parquet")));
+        let tables = record
+            .as_ref()
+            .map(|record| record.files.filter(|name| name.ends_with(".parquet")));
         if let Some(damage) = tables.and_then(|tables| tables.damage(&folder, true).next()) {
             return Err(Error::usage(damage).remedy("`pipe verify` and then `pipe run` rebuild it"));
         }
@@ -140,21 +161,49 @@ impl Subject {
             .iter()
             .filter_map(|name| Some((name.strip_suffix(".parquet")?.to_owned(), folder.join(name))))
             .collect();
-        Ok(Self { folder, files, outcome: record.map(|record| record.outcome), tables })
+        Ok(Self {
+            folder,
+            files,
+            outcome: record.map(|record| record.outcome),
+            tables,
+        })
     }
 
     fn of_file(path: &Path) -> Result<Self> {
-        if !path.is_file() && path.extension().is_none_or(|extension| extension != "parquet") {
-            return Err(Error::usage("name a step after the pipeline, or give a Parquet file")
-                .remedy("pipe inspect demo corpus"));
+        if !path.is_file()
+            && path
+                .extension()
+                .is_none_or(|extension| extension != "parquet")
+        {
+            return Err(
+                Error::usage("name a step after the pipeline, or give a Parquet file")
+                    .remedy("pipe inspect demo corpus"),
+            );
         }
         let whole = fs::canonicalize(path).reading(path)?;
-        let tables = [(path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), whole.clone())].into();
-        Ok(Self { folder: whole, files: Vec::new(), outcome: None, tables })
+        let tables = [(
+            path.file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+            whole.clone(),
+        )]
+        .into();
+        Ok(Self {
+            folder: whole,
+            files: Vec::new(),
+            outcome: None,
+            tables,
+        })
     }
 
     fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.files.iter().map(|name| (name.as_str(), fs::metadata(self.folder.join(name)).map_or(0, |file| file.len())))
+        self.files.iter().map(|name| {
+            (
+                name.as_str(),
+                fs::metadata(self.folder.join(name)).map_or(0, |file| file.len()),
+            )
+        })
     }
 
     fn to_json(&self, head: u32, statistics: Option<Statistics>) -> Result<Value> {
@@ -179,19 +228,27 @@ impl Subject {
         if let Some(outcome) = &self.outcome {
             parts[0] += &format!("\n{}", words::printable(&outcome.summary));
         }
-        let files: Vec<_> = self.sizes().map(|(name, bytes)| vec![name.into(), words::size(bytes).into()]).collect();
-        parts.extend((!files.is_empty()).then(|| screen::table(&["file", "size"], &files, WIDEST_CELL)));
+        let files: Vec<_> = self
+            .sizes()
+            .map(|(name, bytes)| vec![name.into(), words::size(bytes).into()])
+            .collect();
+        parts.extend(
+            (!files.is_empty()).then(|| screen::table(&["file", "size"], &files, WIDEST_CELL)),
+        );
         parts.extend(statistics.map(|statistics| statistics.text));
         for (name, path) in &self.tables {
             let summary = pipe_query::summarise(path, head)?;
-            let schema = screen::table(&summary.schema.columns, &summary.schema.values, WIDEST_CELL);
+            let schema =
+                screen::table(&summary.schema.columns, &summary.schema.values, WIDEST_CELL);
             parts.push(format!(
                 "{}: {} (texts and lists by length)\n{schema}",
                 words::printable(name),
                 words::count(summary.count, "row")
             ));
             parts.extend(
-                (summary.count > 0).then(|| screen::table(&summary.head.columns, &summary.head.values, WIDEST_CELL)),
+                (summary.count > 0).then(|| {
+                    screen::table(&summary.head.columns, &summary.head.values, WIDEST_CELL)
+                }),
             );
         }
         screen::data(parts.join("\n\n"))
@@ -199,5 +256,14 @@ impl Subject {
 }
 
 fn objects(rows: &Rows) -> Value {
-    rows.values.iter().map(|row| rows.columns.iter().cloned().zip(row.iter().cloned()).collect::<Value>()).collect()
+    rows.values
+        .iter()
+        .map(|row| {
+            rows.columns
+                .iter()
+                .cloned()
+                .zip(row.iter().cloned())
+                .collect::<Value>()
+        })
+        .collect()
 }

@@ -4,8 +4,8 @@ use clap::{Args, CommandFactory, ValueEnum};
 use clap_complete::Shell;
 use pipe_messages::{Error, Result};
 
-use pipe_app::CATALOGUE;
 use crate::screen;
+use pipe_app::CATALOGUE;
 
 /// Print the reference, the schema of pipeline files, the man page, or a shell's completions
 #[derive(Args)]
@@ -51,13 +51,21 @@ fn man_page(command: clap::Command, page: &mut Vec<u8>) -> std::io::Result<()> {
     whole.render_options_section(page)?;
     for own in command.get_subcommands().filter(|own| !own.is_hide_set()) {
         let (name, mut part) = (own.get_name().to_uppercase(), Vec::new());
-        let own =
-            clap_mangen::Man::new(own.clone().bin_name(format!("pipe {}", own.get_name())).disable_help_flag(true));
+        let own = clap_mangen::Man::new(
+            own.clone()
+                .bin_name(format!("pipe {}", own.get_name()))
+                .disable_help_flag(true),
+        );
         own.render_synopsis_section(&mut part)?;
         own.render_description_section(&mut part)?;
         own.render_options_section(&mut part)?;
-        let part = String::from_utf8_lossy(&part).replace(".SH SYNOPSIS", &format!(".SH PIPE {name}"));
-        page.extend(part.replace(".SH DESCRIPTION", ".PP").replace(".SH OPTIONS\n", "").bytes());
+        let part =
+            String::from_utf8_lossy(&part).replace(".SH SYNOPSIS", &format!(".SH PIPE {name}"));
+        page.extend(
+            part.replace(".SH DESCRIPTION", ".PP")
+                .replace(".SH OPTIONS\n", "")
+                .bytes(),
+        );
     }
     Ok(())
 }

@@ -45,7 +45,9 @@ impl Report {
         let family = self.which.load(&store)?;
         let pipeline = self.member.of(&family)?;
         let page = html::page(&self.document(&family, &pipeline, &store)?);
-        let path = self.output.unwrap_or_else(|| format!("{}-report.html", pipeline.name()).into());
+        let path = self
+            .output
+            .unwrap_or_else(|| format!("{}-report.html", pipeline.name()).into());
         if path == Path::new("-") {
             return screen::data(page);
         }
@@ -56,14 +58,25 @@ impl Report {
     fn document(&self, family: &Family, pipeline: &Pipeline, store: &Store) -> Result<Value> {
         let machine = self.hardware.machine(self.hardware.place.device()?)?;
         let step_results = StepResults::of(pipeline, store, self.step.as_deref())?;
-        let translations = step_results.folder("decode").map(|folder| folder.join("translations.parquet"));
+        let translations = step_results
+            .folder("decode")
+            .map(|folder| folder.join("translations.parquet"));
         let translated = translations.as_deref().map(Translated::read).transpose()?;
-        let scoring = step_results.step("score").and_then(|step| pipe_stages::scoring_of(step.kind, &*step.stage));
-        let quality =
-            translated.as_ref().zip(scoring).map(|(text, (scorer, metrics))| quality::of(text, &scorer, metrics[0]));
-        let attention = (translated.as_ref().zip(step_results.input("decode", "model")))
-            .map(|(text, model)| attention::of(&model, text, &self.sentences, &machine));
-        let curves = step_results.folder("train").map(insight::curves).transpose()?;
+        let scoring = step_results
+            .step("score")
+            .and_then(|step| pipe_stages::scoring_of(step.kind, &*step.stage));
+        let quality = translated
+            .as_ref()
+            .zip(scoring)
+            .map(|(text, (scorer, metrics))| quality::of(text, &scorer, metrics[0]));
+        let attention = (translated
+            .as_ref()
+            .zip(step_results.input("decode", "model")))
+        .map(|(text, model)| attention::of(&model, text, &self.sentences, &machine));
+        let curves = step_results
+            .folder("train")
+            .map(insight::curves)
+            .transpose()?;
         Ok(json!({
             "name": pipeline.name(),
             "description": pipeline.description(),

@@ -4,9 +4,9 @@ use pipe_runner::Family;
 use pipe_store::Store;
 use serde_json::{Value, json};
 
-use pipe_app::CATALOGUE;
 use crate::cli::step_results::StepResults;
 use crate::screen;
+use pipe_app::CATALOGUE;
 
 /// BLEU into German, and into French.
 const EARLIER_TRANSLATORS: [(&str, Option<f64>, Option<f64>); 8] = [
@@ -45,9 +45,15 @@ const PIPELINES: [&str; 7] = [
 
 pub fn tables(store: &Store) -> Value {
     let of_pipeline = |name| {
-        let family =
-            CATALOGUE.load(name, &[], store).inspect_err(|error| screen::warning(format_args!("left out {error}")));
-        (name, family.map(|family| rows(&family, None, store)).unwrap_or_default())
+        let family = CATALOGUE
+            .load(name, &[], store)
+            .inspect_err(|error| screen::warning(format_args!("left out {error}")));
+        (
+            name,
+            family
+                .map(|family| rows(&family, None, store))
+                .unwrap_or_default(),
+        )
     };
     let pipelines: Value = PIPELINES.into_iter().map(of_pipeline).collect();
     json!({"translators": EARLIER_TRANSLATORS, "parsers": EARLIER_PARSERS, "pipelines": pipelines})
@@ -57,8 +63,9 @@ pub fn tables(store: &Store) -> Value {
 pub fn rows(family: &Family, seed: Option<u64>, store: &Store) -> Vec<Value> {
     let row = |name: &str| {
         let pipeline = family.member(name, seed).ok()?;
-        let ours =
-            StepResults::of(&pipeline, store, None).map(|step_results| step_results.results()).unwrap_or_default();
+        let ours = StepResults::of(&pipeline, store, None)
+            .map(|step_results| step_results.results())
+            .unwrap_or_default();
         Some(json!({"name": name, "published": pipeline.published(), "ours": ours}))
     };
     family.names().filter_map(row).collect()

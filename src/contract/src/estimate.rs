@@ -33,7 +33,10 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn new(cost: Cost) -> Self {
-        Self { cost, ..Self::default() }
+        Self {
+            cost,
+            ..Self::default()
+        }
     }
 
     pub fn with_output(mut self, name: &str, description: impl Any) -> Self {
@@ -63,7 +66,11 @@ pub struct EstimateRequest<'a> {
 
 impl EstimateRequest<'_> {
     /// Returns the description of an input. `measure` makes it from the files, if the input is stored.
-    pub fn input<T: Any + Clone>(&self, name: &str, measure: impl FnOnce(&Path) -> Result<T>) -> Option<T> {
+    pub fn input<T: Any + Clone>(
+        &self,
+        name: &str,
+        measure: impl FnOnce(&Path) -> Result<T>,
+    ) -> Option<T> {
         match self.inputs.get(name)? {
             // A damaged input is for the run to report.
             KnownInput::Stored(path) => measure(path).ok(),

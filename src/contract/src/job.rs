@@ -42,8 +42,15 @@ impl Job<'_> {
     }
 
     pub fn one_local_file(&self, setting: &str, written: &str) -> Result<&Path> {
-        let path = self.local_files(setting, written).get(written).map(PathBuf::as_path);
-        path.ok_or_else(|| Error::usage(format!("{setting}: {written} is a folder or a pattern, and not one file")))
+        let path = self
+            .local_files(setting, written)
+            .get(written)
+            .map(PathBuf::as_path);
+        path.ok_or_else(|| {
+            Error::usage(format!(
+                "{setting}: {written} is a folder or a pattern, and not one file"
+            ))
+        })
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
@@ -57,7 +64,11 @@ impl Job<'_> {
 
     /// For work that has nothing to save.
     pub fn stop_if_requested(&self) -> Result<()> {
-        if self.stop_requested() { Err(Error::interrupted("interrupted")) } else { Ok(()) }
+        if self.stop_requested() {
+            Err(Error::interrupted("interrupted"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Refuses to start work that will clearly not fit on the store's disk.
@@ -68,7 +79,9 @@ impl Job<'_> {
                 words::size(bytes),
                 words::size(free)
             ))
-            .remedy(format!("free space with `pipe gc`, use a --store on a larger disk{remedy}"))),
+            .remedy(format!(
+                "free space with `pipe gc`, use a --store on a larger disk{remedy}"
+            ))),
             _ => Ok(()),
         }
     }
@@ -94,7 +107,10 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), ..Self::default() }
+        Self {
+            summary: summary.into(),
+            ..Self::default()
+        }
     }
 
     pub fn metric(mut self, name: &str, value: impl Into<Value>) -> Self {

@@ -29,5 +29,7 @@ pub fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
     if let Some(folder) = to.parent() {
         fs::create_dir_all(folder).writing(folder)?;
     }
-    fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop)).writing(to)
+    fs::hard_link(from, to)
+        .or_else(|_| fs::copy(from, to).map(drop))
+        .writing(to)
 }

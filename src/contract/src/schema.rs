@@ -5,8 +5,12 @@ use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
 pub fn of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07().with(|own| (own.inline_subschemas, own.meta_schema) = (true, None));
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    let settings = SchemaSettings::draft07()
+        .with(|own| (own.inline_subschemas, own.meta_schema) = (true, None));
+    settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// For a table that several structs share. The first describes it.

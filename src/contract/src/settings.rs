@@ -24,7 +24,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(table: Map<String, Value>) -> Self {
-        Self { table, known: Vec::new(), input_names: Vec::new() }
+        Self {
+            table,
+            known: Vec::new(),
+            input_names: Vec::new(),
+        }
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -36,15 +40,22 @@ impl Settings {
         let mut names = FieldNames(&[]);
         let _ = T::deserialize(&mut names);
         self.known.extend(names.0);
-        let own = names.0.iter().filter_map(|name| self.table.remove_entry(*name)).collect();
-        serde_path_to_error::deserialize(Value::Object(own)).map_err(|error| SettingError::from_serde(&error))
+        let own = names
+            .0
+            .iter()
+            .filter_map(|name| self.table.remove_entry(*name))
+            .collect();
+        serde_path_to_error::deserialize(Value::Object(own))
+            .map_err(|error| SettingError::from_serde(&error))
     }
 
     /// Takes the last struct, and refuses whatever no struct took.
     pub fn finish<T: DeserializeOwned>(mut self) -> Result<T, SettingError> {
         let last = self.take();
         match self.table.keys().next() {
-            Some(name) => Err(SettingError::new(name, "unknown setting").remedy(suggest(name, &self.known))),
+            Some(name) => {
+                Err(SettingError::new(name, "unknown setting").remedy(suggest(name, &self.known)))
+            }
             None => last,
         }
     }

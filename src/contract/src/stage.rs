@@ -114,13 +114,29 @@ impl Input {
     pub const ANY: &str = "output";
 
     pub fn new(name: &str, kind: &'static str, default_steps: &[&str]) -> Self {
-        let (name, default_steps) = (name.to_owned(), default_steps.iter().map(|step| (*step).to_owned()).collect());
-        Self { slot: name.clone(), name, kind, default_steps, setting: None, default_output: None, wants: None }
+        let (name, default_steps) = (
+            name.to_owned(),
+            default_steps
+                .iter()
+                .map(|step| (*step).to_owned())
+                .collect(),
+        );
+        Self {
+            slot: name.clone(),
+            name,
+            kind,
+            default_steps,
+            setting: None,
+            default_output: None,
+            wants: None,
+        }
     }
 
     /// For a `setting` that says `STEP` or `STEP:OUTPUT`. Such a setting stays out of the key, which holds no names.
     pub fn named_by(setting: &str, reference: &str, name: &str, kind: &'static str) -> Self {
-        let (step, output) = reference.split_once(':').map_or((reference, None), |(step, output)| (step, Some(output)));
+        let (step, output) = reference
+            .split_once(':')
+            .map_or((reference, None), |(step, output)| (step, Some(output)));
         Self {
             setting: Some(setting.to_owned()),
             default_output: output.map(str::to_owned),
@@ -129,7 +145,10 @@ impl Input {
     }
 
     pub fn output(self, name: &str) -> Self {
-        Self { default_output: Some(name.to_owned()), ..self }
+        Self {
+            default_output: Some(name.to_owned()),
+            ..self
+        }
     }
 }
 
@@ -150,7 +169,14 @@ pub struct Output {
 
 impl Output {
     pub fn new(name: &str, kind: &'static str, path: &str) -> Self {
-        Self { name: name.to_owned(), kind, path: path.to_owned(), only: &[], keeps: None, needs_naming: false }
+        Self {
+            name: name.to_owned(),
+            kind,
+            path: path.to_owned(),
+            only: &[],
+            keeps: None,
+            needs_naming: false,
+        }
     }
 }
 

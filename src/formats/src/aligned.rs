@@ -19,20 +19,31 @@ impl Side {
     fn new(text: Text) -> Self {
         let is_sgml = sgml::is_sgml(&text.head.as_bytes()[..text.head.len().min(1024)]);
         let (lines, origin) = text.lines();
-        Self { segments: if is_sgml { Box::new(Sgml::new(lines, &origin.name)) } else { Box::new(lines) }, origin }
+        Self {
+            segments: if is_sgml {
+                Box::new(Sgml::new(lines, &origin.name))
+            } else {
+                Box::new(lines)
+            },
+            origin,
+        }
     }
 }
 
 /// Every sentence of a small Unicode file.
 pub fn read_all(path: &Path) -> Result<Vec<String>> {
     let name = path.display().to_string();
-    let side = Side::new(Source::new(path, &name, true, 0)?.text(Some(UTF_8), Damage::InvalidUtf8)?);
+    let side =
+        Side::new(Source::new(path, &name, true, 0)?.text(Some(UTF_8), Damage::InvalidUtf8)?);
     side.segments.map(|line| line?.into_intact(&name)).collect()
 }
 
 /// `files` are the source, the target unless the text is monolingual, and further references.
 pub fn read(files: &[Source], request: &Request, take: Take) -> Result<()> {
-    let open = |file: &Source| file.text(request.hints.encoding(), Damage::InvalidUtf8).map(Side::new);
+    let open = |file: &Source| {
+        file.text(request.hints.encoding(), Damage::InvalidUtf8)
+            .map(Side::new)
+    };
     let mut sides: Vec<_> = files.iter().map(open).collect::<Result<_>>()?;
     let (mut pairs, mut lines) = (0, Vec::new());
     loop {
@@ -40,16 +51,29 @@ pub fn read(files: &[Source], request: &Request, take: Take) -> Result<()> {
             lines.push(side.segments.next().transpose()?);
         }
         if lines.iter().any(Option::is_none) {
-            sides.iter().for_each(|side| side.origin.report_guess(request));
+            sides
+                .iter()
+                .for_each(|side| side.origin.report_guess(request));
             return check_ends(sides, lines, pairs);
         }
-        let damaged = lines.iter().flatten().zip(files).find(|(line, _)| !line.intact);
+        let damaged = lines
+            .iter()
+            .flatten()
+            .zip(files)
+            .find(|(line, _)| !line.intact);
         if let Some((line, file)) = damaged.filter(|_| request.for_scoring) {
             return Err(crate::lines::not_utf8(&file.name, line.number));
         }
-        let (fault, number) = (damaged.map(|_| Fault::InvalidUtf8), lines[0].as_ref().map_or(0, |line| line.number));
+        let (fault, number) = (
+            damaged.map(|_| Fault::InvalidUtf8),
+            lines[0].as_ref().map_or(0, |line| line.number),
+        );
         let no_target = (files.len() == 1).then(String::new);
-        let mut texts = lines.drain(..).flatten().map(|line| line.text).chain(no_target);
+        let mut texts = lines
+            .drain(..)
+            .flatten()
+            .map(|line| line.text)
+            .chain(no_target);
         take(Row::new(&files[0].name, number, texts.next(), texts).with(fault))?;
         pairs += 1;
     }
@@ -74,7 +98,13 @@ fn check_ends(sides: Vec<Side>, next: Vec<Option<Line>>, pairs: u64) -> Result<(
 }
 
 pub fn sides_differ(files: impl IntoIterator<Item = (impl std::fmt::Display, u64)>) -> Error {
-    let counts: Vec<_> = files.into_iter().map(|(name, n)| format!("{name} has {}", words::count(n, "line"))).collect();
-    Error::usage(format!("the sides differ in length: {}", counts.join(", and ")))
-        .remedy("line N of one file must translate line N of the other")
+    let counts: Vec<_> = files
+        .into_iter()
+        .map(|(name, n)| format!("{name} has {}", words::count(n, "line")))
+        .collect();
+    Error::usage(format!(
+        "the sides differ in length: {}",
+        counts.join(", and ")
+    ))
+    .remedy("line N of one file must translate line N of the other")
 }

@@ -42,12 +42,28 @@ impl Language {
         let tag = normal(code);
         let primary = tag.split('-').next().unwrap_or_default();
         let old_codes = || OLD_CODES.split(' ').filter_map(|pair| pair.split_once(':'));
-        let iso = find(old_codes().find(|(_, old)| *old == primary).map_or(primary, |(code, _)| code));
+        let iso = find(
+            old_codes()
+                .find(|(_, old)| *old == primary)
+                .map_or(primary, |(code, _)| code),
+        );
         let mut names = vec![primary];
         if let Some(iso) = &iso {
-            let name = iso.to_name().split(" (").next().map(|name| name.trim_start_matches("Modern "));
-            names.extend([Some(iso.to_639_3()), iso.to_639_1(), name, iso.to_autonym()].into_iter().flatten());
-            names.extend(old_codes().filter(|(code, _)| Some(*code) == iso.to_639_1()).map(|(_, old)| old));
+            let name = iso
+                .to_name()
+                .split(" (")
+                .next()
+                .map(|name| name.trim_start_matches("Modern "));
+            names.extend(
+                [Some(iso.to_639_3()), iso.to_639_1(), name, iso.to_autonym()]
+                    .into_iter()
+                    .flatten(),
+            );
+            names.extend(
+                old_codes()
+                    .filter(|(code, _)| Some(*code) == iso.to_639_1())
+                    .map(|(_, old)| old),
+            );
         }
         // The detector knows the main member of these macrolanguages.
         let detectable = iso.and_then(|iso| match iso.to_639_3() {
@@ -56,7 +72,11 @@ impl Language {
             "nor" => Some(Lang::Nob),
             code => Lang::from_code(code),
         });
-        Self { names: names.into_iter().map(normal).collect(), detectable, tag }
+        Self {
+            names: names.into_iter().map(normal).collect(),
+            detectable,
+            tag,
+        }
     }
 
     pub(crate) fn likeness(&self, label: &str) -> Likeness {
@@ -65,7 +85,8 @@ impl Language {
             word.len() == 2 && (word != "id" || label.contains("-ID"))
                 || word.parse::<u16>().is_ok_and(|area| area >= 100)
         };
-        let is_subtag = |word: &str| is_region(word) || SCRIPTS.split(' ').any(|script| script == word);
+        let is_subtag =
+            |word: &str| is_region(word) || SCRIPTS.split(' ').any(|script| script == word);
         let label = normal(label);
         let is_name = |word: &str| self.names.iter().any(|name| name == word);
         let is_variety = match (label.split_once('-'), label.split_once('(')) {
@@ -75,14 +96,20 @@ impl Language {
         };
         let is_filler = |word: &str| {
             word.parse::<u8>().is_ok()
-                || [COLUMN_WORDS, SCRIPTS].iter().flat_map(|list| list.split(' ')).any(|known| known == word)
+                || [COLUMN_WORDS, SCRIPTS]
+                    .iter()
+                    .flat_map(|list| list.split(' '))
+                    .any(|known| known == word)
         };
         match &label {
             label if *label == self.tag => Likeness::Exact,
             label if is_name(label) => Likeness::Name,
             _ if is_variety => Likeness::Variety,
             label if label.ends_with(['.', '!', '?']) => Likeness::None,
-            label if words(label).any(is_name) && words(label).all(|word| is_name(word) || is_filler(word)) => {
+            label
+                if words(label).any(is_name)
+                    && words(label).all(|word| is_name(word) || is_filler(word)) =>
+            {
                 Likeness::Mentioned
             }
             _ => Likeness::None,
@@ -91,15 +118,22 @@ impl Language {
 
     /// Which of two languages a label names, if one of them more plainly than the other.
     pub(crate) fn side_of(languages: &[Self; 2], label: &str) -> Option<(usize, Likeness)> {
-        let [source, target] = languages.each_ref().map(|language| language.likeness(label));
+        let [source, target] = languages
+            .each_ref()
+            .map(|language| language.likeness(label));
         (source != target).then_some((usize::from(target > source), source.max(target)))
     }
 
     /// Whether a file's two labels are these languages, and if so, whether in the other order.
     pub(crate) fn are_reversed(languages: &[Self; 2], labels: [Option<&str>; 2]) -> Option<bool> {
         let fit = |sides: [usize; 2]| {
-            let likeness = |place: usize| labels[place].map(|label| languages[sides[place]].likeness(label));
-            likeness(0).into_iter().chain(likeness(1)).min().unwrap_or(Likeness::Exact)
+            let likeness =
+                |place: usize| labels[place].map(|label| languages[sides[place]].likeness(label));
+            likeness(0)
+                .into_iter()
+                .chain(likeness(1))
+                .min()
+                .unwrap_or(Likeness::Exact)
         };
         let (straight, reversed) = (fit([0, 1]), fit([1, 0]));
         (straight.max(reversed) > Likeness::None).then_some(reversed > straight)
@@ -119,13 +153,21 @@ impl Language {
     /// Whether the text is in this language. Unset if the detector is unsure, as it is of short texts.
     pub fn matches(&self, text: &str) -> Option<bool> {
         let wanted = self.detectable?;
-        whatlang::detect(text).filter(whatlang::Info::is_reliable).map(|found| found.lang() == wanted)
+        whatlang::detect(text)
+            .filter(whatlang::Info::is_reliable)
+            .map(|found| found.lang() == wanted)
     }
 
     /// Whether two long samples are these languages in the other order.
     pub fn seem_swapped(languages: &[Self; 2], samples: &[String; 2]) -> bool {
-        let crossed = [languages[0].matches(&samples[1]), languages[1].matches(&samples[0])];
-        let straight = [languages[0].matches(&samples[0]), languages[1].matches(&samples[1])];
+        let crossed = [
+            languages[0].matches(&samples[1]),
+            languages[1].matches(&samples[0]),
+        ];
+        let straight = [
+            languages[0].matches(&samples[0]),
+            languages[1].matches(&samples[1]),
+        ];
         crossed.contains(&Some(true)) && !straight.contains(&Some(true))
     }
 }
@@ -138,7 +180,9 @@ impl Display for Language {
 
 fn find(name: &str) -> Option<Iso> {
     let is_named = |iso: &Iso| iso.to_639_1().is_some() && iso.to_name().eq_ignore_ascii_case(name);
-    Iso::from_639_1(name).or(Iso::from_639_3(name)).or_else(|| isolang::languages().find(is_named))
+    Iso::from_639_1(name)
+        .or(Iso::from_639_3(name))
+        .or_else(|| isolang::languages().find(is_named))
 }
 
 fn normal(label: &str) -> String {
@@ -146,5 +190,7 @@ fn normal(label: &str) -> String {
 }
 
 pub fn words(label: &str) -> impl Iterator<Item = &str> {
-    label.split(|mark: char| !mark.is_alphanumeric()).filter(|word| !word.is_empty())
+    label
+        .split(|mark: char| !mark.is_alphanumeric())
+        .filter(|word| !word.is_empty())
 }

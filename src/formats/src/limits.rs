@@ -24,12 +24,17 @@ pub fn record_too_large(file: &str, line: u64) -> Error {
 }
 
 pub fn too_deep(file: &str, line: u64) -> Error {
-    Error::usage(format!("{file}:{line}: this is nested over {DEPTH} levels deep"))
-        .remedy("check that it is a corpus, and that its tags and brackets are closed")
+    Error::usage(format!(
+        "{file}:{line}: this is nested over {DEPTH} levels deep"
+    ))
+    .remedy("check that it is a corpus, and that its tags and brackets are closed")
 }
 
 pub fn nested_too_often(file: &str) -> Error {
-    Error::usage(format!("{file} lies in over {NESTING} layers of archives and compression")).remedy("unpack it first")
+    Error::usage(format!(
+        "{file} lies in over {NESTING} layers of archives and compression"
+    ))
+    .remedy("unpack it first")
 }
 
 pub fn expands_too_far(file: &str) -> Error {

@@ -24,8 +24,9 @@ impl Line {
 }
 
 pub fn not_utf8(file: &str, line: u64) -> Error {
-    Error::usage(format!("{file}:{line}: this line is not UTF-8"))
-        .remedy("mend the line, or save the file as UTF-8; a set of a corpus can also name its `encoding`")
+    Error::usage(format!("{file}:{line}: this line is not UTF-8")).remedy(
+        "mend the line, or save the file as UTF-8; a set of a corpus can also name its `encoding`",
+    )
 }
 
 /// Splits at LF alone: real corpora have bare CRs, U+0085 and U+2028 inside sentences.
@@ -37,17 +38,26 @@ pub struct Lines<R> {
 
 impl<R: BufRead> Lines<R> {
     pub fn new(reader: R, name: &str) -> Self {
-        Self { reader, name: name.to_owned(), number: 0 }
+        Self {
+            reader,
+            name: name.to_owned(),
+            number: 0,
+        }
     }
 
     fn read(&mut self) -> Result<Option<Line>> {
         let mut bytes = Vec::new();
-        let read = (&mut self.reader).take(LINE_BYTES).read_until(b'\n', &mut bytes);
+        let read = (&mut self.reader)
+            .take(LINE_BYTES)
+            .read_until(b'\n', &mut bytes);
         read.map_err(|cause| read_error(&self.name, cause))?;
         self.number += 1;
         if bytes.len() as u64 == LINE_BYTES {
-            return Err(Error::usage(format!("{}:{}: this line is over 64 MB long", self.name, self.number))
-                .remedy("give one sentence a line, with LF or CRLF line ends"));
+            return Err(Error::usage(format!(
+                "{}:{}: this line is over 64 MB long",
+                self.name, self.number
+            ))
+            .remedy("give one sentence a line, with LF or CRLF line ends"));
         }
         if self.number == 1 {
             self.refuse_other_content(&bytes)?;
@@ -62,24 +72,46 @@ impl<R: BufRead> Lines<R> {
         bytes.pop_if(|last| *last == b'\r');
         let (text, intact) = match String::from_utf8(bytes) {
             Ok(text) => (text, true),
-            Err(damaged) => (String::from_utf8_lossy(damaged.as_bytes()).into_owned(), false),
+            Err(damaged) => (
+                String::from_utf8_lossy(damaged.as_bytes()).into_owned(),
+                false,
+            ),
         };
-        Ok(Some(Line { number: self.number, text, intact }))
+        Ok(Some(Line {
+            number: self.number,
+            text,
+            intact,
+        }))
     }
 
     /// For standard input, which nothing unpacks or decodes.
     fn refuse_other_content(&self, first_line: &[u8]) -> Result<()> {
         let (found, remedy) = match first_line {
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
-                ("UTF-16", "save it as UTF-8")
-            }
+            [0xff, 0xfe, ..]
+            | [0xfe, 0xff, ..]
+            | [1..=255, 0, 1..=255, 0, ..]
+            | [0, 1..=255, 0, 1..=255, ..] => ("UTF-16", "save it as UTF-8"),
             [b'P', b'K', 3, 4, ..] => ("a zip archive", "unpack it first"),
-            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => ("compressed with bzip2", "unpack it first"),
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+                ("compressed with bzip2", "unpack it first")
+            }
             [0xfd, b'7', b'z', b'X', b'Z', ..] => ("compressed with xz", "unpack it first"),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => ("compressed with zstd", "unpack it first"),
-            [b'P', b'A', b'R', b'1', 0x15, ..] => ("a Parquet table", "give plain text, one sentence a line"),
-            [.., last] if *last != b'\n' && first_line.iter().filter(|byte| **byte == b'\r').nth(1).is_some() => {
-                ("a file whose lines end in CR alone", "save it with LF or CRLF line ends")
+            [b'P', b'A', b'R', b'1', 0x15, ..] => {
+                ("a Parquet table", "give plain text, one sentence a line")
+            }
+            [.., last]
+                if *last != b'\n'
+                    && first_line
+                        .iter()
+                        .filter(|byte| **byte == b'\r')
+                        .nth(1)
+                        .is_some() =>
+            {
+                (
+                    "a file whose lines end in CR alone",
+                    "save it with LF or CRLF line ends",
+                )
             }
             _ => return Ok(()),
         };
@@ -100,7 +132,9 @@ mod tests {
     use super::*;
 
     fn split(bytes: &[u8]) -> Result<Vec<String>> {
-        Lines::new(bytes, "file").map(|line| line?.into_intact("file")).collect()
+        Lines::new(bytes, "file")
+            .map(|line| line?.into_intact("file"))
+            .collect()
     }
 
     #[test]
@@ -112,9 +146,15 @@ mod tests {
 
     #[test]
     fn other_encodings_are_named() {
-        assert_eq!(split(b"\xff\xfea\0\n\0").unwrap_err().message, "file is UTF-16");
+        assert_eq!(
+            split(b"\xff\xfea\0\n\0").unwrap_err().message,
+            "file is UTF-16"
+        );
         assert_eq!(split(b"a\0b\0\n\0").unwrap_err().message, "file is UTF-16");
         assert!(split(b"a\rb\rc").unwrap_err().message.contains("CR alone"));
-        assert_eq!(split(b"fine\nGr\xfc\xdfe\n").unwrap_err().message, "file:2: this line is not UTF-8");
+        assert_eq!(
+            split(b"fine\nGr\xfc\xdfe\n").unwrap_err().message,
+            "file:2: this line is not UTF-8"
+        );
     }
 }

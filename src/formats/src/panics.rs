@@ -22,9 +22,12 @@ pub fn guarded<T, E: Display>(file: &str, work: impl FnOnce() -> Result<T, E>) -
     EXPECTED.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     EXPECTED.set(false);
-    result.map_err(|_| damaged(file, "its contents make no sense"))?.map_err(|cause| damaged(file, cause))
+    result
+        .map_err(|_| damaged(file, "its contents make no sense"))?
+        .map_err(|cause| damaged(file, cause))
 }
 
 pub fn damaged(file: &str, cause: impl Display) -> Error {
-    Error::usage(format!("cannot read {file}: {cause}")).remedy("the file is damaged or cut short; replace it")
+    Error::usage(format!("cannot read {file}: {cause}"))
+        .remedy("the file is damaged or cut short; replace it")
 }

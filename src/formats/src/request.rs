@@ -28,7 +28,11 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     pub(crate) fn stop_if_requested(&self) -> Result<()> {
-        if self.stop.load(Ordering::Relaxed) { Err(Error::interrupted("interrupted")) } else { Ok(()) }
+        if self.stop.load(Ordering::Relaxed) {
+            Err(Error::interrupted("interrupted"))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn wants_trees(&self) -> bool {
@@ -78,14 +82,32 @@ pub enum Column {
 impl Hints {
     pub fn check(&self) -> Result<(), SettingError> {
         let known = self.encoding.is_none() || self.encoding().is_some();
-        SettingError::unless(known, "encoding", "expected a name such as utf-8, windows-1250, koi8-r or shift_jis")?;
-        let usable = self.delimiter.is_none_or(|mark| mark.is_ascii() && !"\"\r\n".contains(mark));
-        SettingError::unless(usable, "delimiter", "must be one ASCII character, and no quote or line break")?;
+        SettingError::unless(
+            known,
+            "encoding",
+            "expected a name such as utf-8, windows-1250, koi8-r or shift_jis",
+        )?;
+        let usable = self
+            .delimiter
+            .is_none_or(|mark| mark.is_ascii() && !"\"\r\n".contains(mark));
+        SettingError::unless(
+            usable,
+            "delimiter",
+            "must be one ASCII character, and no quote or line break",
+        )?;
         let counted = |columns: &Vec<Column>| {
-            columns.len() >= 2 && !columns.iter().any(|column| matches!(column, Column::Number(0)))
+            columns.len() >= 2
+                && !columns
+                    .iter()
+                    .any(|column| matches!(column, Column::Number(0)))
         };
-        let problem = "must have the source's column and then the target's, each a name or a number from 1";
-        SettingError::unless(self.columns.as_ref().is_none_or(counted), "columns", problem)
+        let problem =
+            "must have the source's column and then the target's, each a name or a number from 1";
+        SettingError::unless(
+            self.columns.as_ref().is_none_or(counted),
+            "columns",
+            problem,
+        )
     }
 
     pub(crate) fn encoding(&self) -> Option<&'static Encoding> {
@@ -93,6 +115,9 @@ impl Hints {
     }
 
     pub(crate) fn describe_a_table(&self) -> bool {
-        self.format.is_some() || self.delimiter.is_some() || self.header.is_some() || self.columns.is_some()
+        self.format.is_some()
+            || self.delimiter.is_some()
+            || self.header.is_some()
+            || self.columns.is_some()
     }
 }

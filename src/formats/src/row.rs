@@ -46,7 +46,12 @@ pub type Take<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
 
 impl Row {
     /// The first of the `targets` is the main one.
-    pub fn new(file: &Arc<str>, line: u64, source: Option<String>, targets: impl IntoIterator<Item = String>) -> Self {
+    pub fn new(
+        file: &Arc<str>,
+        line: u64,
+        source: Option<String>,
+        targets: impl IntoIterator<Item = String>,
+    ) -> Self {
         let mut targets = targets.into_iter();
         let target = targets.next();
         Self {
@@ -62,7 +67,10 @@ impl Row {
 
     /// A given fault explains more than a missing side does.
     pub(crate) fn with(self, fault: Option<Fault>) -> Self {
-        Self { fault: fault.or(self.fault), ..self }
+        Self {
+            fault: fault.or(self.fault),
+            ..self
+        }
     }
 }
 
@@ -71,5 +79,9 @@ pub fn on_one_line(text: String) -> String {
     if !text.contains('\n') {
         return text;
     }
-    text.split('\n').map(str::trim_ascii).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+    text.split('\n')
+        .map(str::trim_ascii)
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -11,7 +11,9 @@ pub const TREE: &str = "tree";
 
 pub(crate) fn is_treebank(head: &str) -> bool {
     let starts_a_tree = |line: &str| line.trim_start().starts_with('(');
-    head.lines().find(|line| !is_remark(line)).is_some_and(starts_a_tree)
+    head.lines()
+        .find(|line| !is_remark(line))
+        .is_some_and(starts_a_tree)
 }
 
 /// Blank, or a header or comment of some treebank.
@@ -24,7 +26,9 @@ fn indentation(line: &str) -> usize {
 }
 
 fn opens_a_whole_tree(line: &str) -> bool {
-    let label = line.strip_prefix('(').and_then(|rest| rest.split('(').next());
+    let label = line
+        .strip_prefix('(')
+        .and_then(|rest| rest.split('(').next());
     label.is_some_and(|label| ["", "TOP", "ROOT"].contains(&label.trim()))
 }
 
@@ -57,7 +61,11 @@ impl Record {
                 start = place + 1;
             }
         }
-        if text[start..].trim().is_empty() { trees } else { vec![(self.lines.number, text.trim())] }
+        if text[start..].trim().is_empty() {
+            trees
+        } else {
+            vec![(self.lines.number, text.trim())]
+        }
     }
 }
 
@@ -69,11 +77,16 @@ fn records(
     let mut open: Option<Record> = None;
     for line in lines {
         let line = line?;
-        let depth: i64 = line.text.bytes().map(|byte| i64::from(byte == b'(') - i64::from(byte == b')')).sum();
+        let depth: i64 = line
+            .text
+            .bytes()
+            .map(|byte| i64::from(byte == b'(') - i64::from(byte == b')'))
+            .sum();
         match &mut open {
             Some(record) if record.goes_on_with(&line.text) => {
                 record.lines.text.extend(["\n", &line.text]);
-                (record.depth, record.lines.intact) = (record.depth + depth, record.lines.intact && line.intact);
+                (record.depth, record.lines.intact) =
+                    (record.depth + depth, record.lines.intact && line.intact);
                 if record.lines.text.len() > limits::RECORD_BYTES {
                     return Err(limits::record_too_large(file, record.lines.number));
                 }
@@ -85,21 +98,29 @@ fn records(
         }
     }
     match open {
-        Some(Record { lines, depth: 1.. }) => {
-            Err(Error::usage(format!("{file}:{}: this tree is never closed", lines.number))
-                .remedy("add the missing `)`; if the file was cut short, copy it again"))
-        }
+        Some(Record { lines, depth: 1.. }) => Err(Error::usage(format!(
+            "{file}:{}: this tree is never closed",
+            lines.number
+        ))
+        .remedy("add the missing `)`; if the file was cut short, copy it again")),
         last => last.map_or(Ok(()), take),
     }
 }
 
 /// Each row's target is the text of a tree.
 pub(crate) fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
-    let (lines, origin) = file.text(request.hints.encoding(), Damage::InvalidUtf8)?.lines();
+    let (lines, origin) = file
+        .text(request.hints.encoding(), Damage::InvalidUtf8)?
+        .lines();
     records(lines, &file.name, |record| {
         let fault = (!record.lines.intact).then_some(Fault::InvalidUtf8);
-        let row = |(line, tree): (_, &str)| Row::new(&file.name, line, Some(String::new()), [tree.to_owned()]);
-        record.trees().into_iter().try_for_each(|tree| take(row(tree).with(fault)))
+        let row = |(line, tree): (_, &str)| {
+            Row::new(&file.name, line, Some(String::new()), [tree.to_owned()])
+        };
+        record
+            .trees()
+            .into_iter()
+            .try_for_each(|tree| take(row(tree).with(fault)))
     })?;
     origin.report_guess(request);
     Ok(())
@@ -108,11 +129,22 @@ pub(crate) fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
 /// For scoring. As in EVALB, a line is a sentence and a blank one has no parse, unless some tree has several lines.
 pub fn join_trees(lines: Vec<String>, file: &str) -> Result<Vec<String>> {
     let is_unclosed = |line: &str| line.matches('(').count() > line.matches(')').count();
-    if !lines.windows(2).any(|two| is_unclosed(&two[0]) && indentation(&two[1]) > indentation(&two[0])) {
+    if !lines
+        .windows(2)
+        .any(|two| is_unclosed(&two[0]) && indentation(&two[1]) > indentation(&two[0]))
+    {
         return Ok(lines);
     }
-    let (numbered, mut trees) =
-        ((1..).zip(lines).map(|(number, text)| Ok(Line { number, text, intact: true })), vec![]);
+    let (numbered, mut trees) = (
+        (1..).zip(lines).map(|(number, text)| {
+            Ok(Line {
+                number,
+                text,
+                intact: true,
+            })
+        }),
+        vec![],
+    );
     records(numbered, file, |record| {
         trees.push(record.lines.text);
         Ok(())

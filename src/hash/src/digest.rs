@@ -46,7 +46,9 @@ impl Digest {
 
 impl Display for Digest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(formatter, "{byte:02x}"))
+        self.0
+            .iter()
+            .try_for_each(|byte| write!(formatter, "{byte:02x}"))
     }
 }
 
@@ -62,9 +64,9 @@ impl FromStr for Digest {
     fn from_str(text: &str) -> Result<Self, String> {
         let digits: Option<Vec<u32>> = text.chars().map(|digit| digit.to_digit(16)).collect();
         match digits {
-            Some(digits) if digits.len() == 64 => {
-                Ok(Self(std::array::from_fn(|index| (digits[2 * index] * 16 + digits[2 * index + 1]) as u8)))
-            }
+            Some(digits) if digits.len() == 64 => Ok(Self(std::array::from_fn(|index| {
+                (digits[2 * index] * 16 + digits[2 * index + 1]) as u8
+            }))),
             _ => Err(format!("a sha256 is 64 hexadecimal digits, not {text:?}")),
         }
     }
@@ -99,6 +101,9 @@ mod tests {
     #[test]
     fn a_document_is_hashed_sorted_and_without_unset_values() {
         let document = json!({"b": {"z": 0.10, "unset": null}, "a": 1});
-        assert_eq!(Digest::of_document(&document), Digest::of(r#"{"a":1,"b":{"z":0.1}}"#));
+        assert_eq!(
+            Digest::of_document(&document),
+            Digest::of(r#"{"a":1,"b":{"z":0.1}}"#)
+        );
     }
 }

@@ -9,7 +9,8 @@ pub fn keyed(settings: &impl Serialize) -> Value {
             table.values_mut().for_each(drop_unset);
         }
     }
-    let mut value = serde_json::to_value(settings).expect("settings are plain data with string keys");
+    let mut value =
+        serde_json::to_value(settings).expect("settings are plain data with string keys");
     drop_unset(&mut value);
     value
 }

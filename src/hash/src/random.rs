@@ -4,7 +4,9 @@ pub struct Random(u64);
 impl Random {
     /// A stream that is a function of `parts` alone, such as a seed and an epoch.
     pub fn keyed(parts: &[u64]) -> Self {
-        parts.iter().fold(Self(0), |mut stream, part| Self(stream.bits() ^ part))
+        parts
+            .iter()
+            .fold(Self(0), |mut stream, part| Self(stream.bits() ^ part))
     }
 
     pub fn bits(&mut self) -> u64 {
@@ -46,6 +48,9 @@ mod tests {
     #[test]
     fn gives_splitmix64s_reference_sequence() {
         let mut stream = Random::keyed(&[]);
-        assert_eq!([stream.bits(), stream.bits()], [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]);
+        assert_eq!(
+            [stream.bits(), stream.bits()],
+            [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]
+        );
     }
 }

@@ -13,7 +13,9 @@ pub fn all_reduce_timeout() -> Result<Duration> {
     };
     match given.parse::<u32>() {
         Ok(seconds @ 1..) => Ok(Duration::from_secs(seconds.into())),
-        _ => Err(Error::usage(format!("{VARIABLE} is not a whole number of seconds above 0"))),
+        _ => Err(Error::usage(format!(
+            "{VARIABLE} is not a whole number of seconds above 0"
+        ))),
     }
 }
 

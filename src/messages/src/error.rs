@@ -29,20 +29,34 @@ impl Error {
     pub const INTERRUPTED: u8 = 75;
 
     pub fn usage(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Usage, message: message.to_string(), remedy: None }
+        Self {
+            kind: ErrorKind::Usage,
+            message: message.to_string(),
+            remedy: None,
+        }
     }
 
     pub fn failure(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Failure, ..Self::usage(message) }
+        Self {
+            kind: ErrorKind::Failure,
+            ..Self::usage(message)
+        }
     }
 
     pub fn out_of_memory(message: impl Display) -> Self {
-        Self { kind: ErrorKind::OutOfMemory, ..Self::usage(message) }
-            .remedy("stop other programs on the GPU, make the model smaller, or use --device cpu")
+        Self {
+            kind: ErrorKind::OutOfMemory,
+            ..Self::usage(message)
+        }
+        .remedy("stop other programs on the GPU, make the model smaller, or use --device cpu")
     }
 
     pub fn interrupted(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Interrupted, ..Self::usage(message) }.remedy("run the same command to go on")
+        Self {
+            kind: ErrorKind::Interrupted,
+            ..Self::usage(message)
+        }
+        .remedy("run the same command to go on")
     }
 
     /// For a panic.
@@ -60,17 +74,26 @@ impl Error {
 
     /// A file that was written by a later release.
     pub fn newer_format(path: &Path, found: u64, known: u64) -> Self {
-        Self::usage(format!("{} has format version {found}, and this pipe reads up to {known}", path.display()))
-            .remedy("upgrade pipe")
+        Self::usage(format!(
+            "{} has format version {found}, and this pipe reads up to {known}",
+            path.display()
+        ))
+        .remedy("upgrade pipe")
     }
 
     pub fn remedy(self, remedy: impl Display) -> Self {
-        Self { remedy: Some(remedy.to_string()), ..self }
+        Self {
+            remedy: Some(remedy.to_string()),
+            ..self
+        }
     }
 
     /// Says where it happened: a step, a set or a file.
     pub fn within(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
     }
 }
 
@@ -94,7 +117,8 @@ impl<T> OnPath<T> for io::Result<T> {
         self.map_err(|cause| {
             let message = format!("cannot read {}: {cause}", path.display());
             match cause.kind() {
-                NotFound => Error::usage(format!("{} does not exist", path.display())).remedy("check the path"),
+                NotFound => Error::usage(format!("{} does not exist", path.display()))
+                    .remedy("check the path"),
                 PermissionDenied | IsADirectory | NotADirectory => Error::usage(message),
                 InvalidData | InvalidInput | UnexpectedEof => {
                     Error::usage(message).remedy("the file is damaged or cut short; replace it")
@@ -108,9 +132,9 @@ impl<T> OnPath<T> for io::Result<T> {
         self.map_err(|cause| {
             let error = Error::failure(format!("cannot write {}: {cause}", path.display()));
             match cause.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                    error.remedy("free some space, with `pipe gc` for one, and run the same command to go on")
-                }
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => error.remedy(
+                    "free some space, with `pipe gc` for one, and run the same command to go on",
+                ),
                 _ => error,
             }
         })

@@ -13,15 +13,26 @@ pub struct SettingError {
 
 impl SettingError {
     pub fn new(dotted_path: &str, problem: impl Display) -> Self {
-        Self { path: dotted_path.split('.').map(str::to_owned).collect(), problem: problem.to_string(), remedy: None }
+        Self {
+            path: dotted_path.split('.').map(str::to_owned).collect(),
+            problem: problem.to_string(),
+            remedy: None,
+        }
     }
 
     pub fn remedy(self, remedy: impl Display) -> Self {
-        Self { remedy: Some(remedy.to_string()), ..self }
+        Self {
+            remedy: Some(remedy.to_string()),
+            ..self
+        }
     }
 
     pub fn unless(holds: bool, dotted_path: &str, problem: impl Display) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self::new(dotted_path, problem)) }
+        if holds {
+            Ok(())
+        } else {
+            Err(Self::new(dotted_path, problem))
+        }
     }
 
     /// Rewords serde's message, which speaks of fields, variants and Rust's types.
@@ -38,10 +49,19 @@ impl SettingError {
                 at(&format!("unknown value `{wrong}`")).remedy(suggest(wrong, known))
             }
             [name] if message.starts_with("missing field") => at(&format!("`{name}` is missing")),
-            _ => match message.strip_prefix("invalid ").and_then(|rest| rest.split_once(": ")) {
+            _ => match message
+                .strip_prefix("invalid ")
+                .and_then(|rest| rest.split_once(": "))
+            {
                 Some((_, rest)) => {
-                    let (found, expected) = rest.rsplit_once(", expected ").unwrap_or((rest, "another kind of value"));
-                    at(&format!("expected {}, found {}", plain_type(expected), plain_type(found)))
+                    let (found, expected) = rest
+                        .rsplit_once(", expected ")
+                        .unwrap_or((rest, "another kind of value"));
+                    at(&format!(
+                        "expected {}, found {}",
+                        plain_type(expected),
+                        plain_type(found)
+                    ))
                 }
                 None => at(&message),
             },

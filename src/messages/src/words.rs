@@ -4,9 +4,15 @@ use std::fmt::Display;
 
 /// The remedy for a name that is not among the `known` ones.
 pub fn suggest<T: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = T>) -> String {
-    let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    let known: Vec<String> = known
+        .into_iter()
+        .map(|name| name.as_ref().to_owned())
+        .collect();
     let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), name);
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    match known
+        .iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    {
         None => "there are none to choose from".to_owned(),
         Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
         Some(_) => format!("choose from `{}`", known.join("`, `")),
@@ -15,7 +21,10 @@ pub fn suggest<T: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = T>) -
 
 /// Whether it is fit to name a step, a set or a variant, and so to be part of a path.
 pub fn is_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|mark| mark.is_alphanumeric() || "_-".contains(mark))
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|mark| mark.is_alphanumeric() || "_-".contains(mark))
 }
 
 /// `29,000`
@@ -59,7 +68,15 @@ pub fn duration(seconds: f64) -> String {
 pub fn printable(text: &str) -> String {
     // The two beyond them reverse the rest of a line.
     let is_obeyed = |c: char| c.is_control() || matches!(c, '\u{202d}' | '\u{202e}');
-    text.chars().map(|c| if is_obeyed(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_obeyed(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]
@@ -68,12 +85,21 @@ mod tests {
 
     #[test]
     fn groups_digits_by_three() {
-        assert_eq!([0, 999, 1000, 123_456, 4_508_785].map(number), ["0", "999", "1,000", "123,456", "4,508,785"]);
+        assert_eq!(
+            [0, 999, 1000, 123_456, 4_508_785].map(number),
+            ["0", "999", "1,000", "123,456", "4,508,785"]
+        );
     }
 
     #[test]
     fn suggests_a_near_name_or_lists_them_all() {
-        assert_eq!(suggest("dropuot", ["seed", "dropout"]), "did you mean `dropout`?");
-        assert_eq!(suggest("xyz", ["seed", "dropout"]), "choose from `seed`, `dropout`");
+        assert_eq!(
+            suggest("dropuot", ["seed", "dropout"]),
+            "did you mean `dropout`?"
+        );
+        assert_eq!(
+            suggest("xyz", ["seed", "dropout"]),
+            "choose from `seed`, `dropout`"
+        );
     }
 }

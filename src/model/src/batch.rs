@@ -41,24 +41,42 @@ impl MicroBatch {
     }
 
     fn push(&mut self, pair: Pair, place: u32, config: &Config) {
-        self.source.push(pair.source.iter().copied().chain([config.eos_id]), place, 0);
-        self.target.push([config.bos_id].into_iter().chain(pair.target.iter().copied()), place, 0);
-        self.next_tokens.extend(pair.target.iter().copied().chain([config.eos_id]));
+        self.source
+            .push(pair.source.iter().copied().chain([config.eos_id]), place, 0);
+        self.target.push(
+            [config.bos_id]
+                .into_iter()
+                .chain(pair.target.iter().copied()),
+            place,
+            0,
+        );
+        self.next_tokens
+            .extend(pair.target.iter().copied().chain([config.eos_id]));
     }
 
     fn part(&self, pairs: Range<usize>) -> Self {
         let rows = self.target.rows(pairs.start).start..self.target.rows(pairs.end - 1).end;
         let (source, target) = (self.source.part(pairs.clone()), self.target.part(pairs));
-        Self { source, target, next_tokens: self.next_tokens[rows].to_vec() }
+        Self {
+            source,
+            target,
+            next_tokens: self.next_tokens[rows].to_vec(),
+        }
     }
 
     /// Gives `work` the piece, or its halves, quarters and so on, until each has at most `tokens` or is one pair.
-    pub fn in_parts(&self, tokens: usize, work: &mut impl FnMut(&Self) -> Result<()>) -> Result<()> {
+    pub fn in_parts(
+        &self,
+        tokens: usize,
+        work: &mut impl FnMut(&Self) -> Result<()>,
+    ) -> Result<()> {
         let pairs = self.source.count();
         if self.tokens() <= tokens || pairs == 1 {
             return work(self);
         }
-        [0..pairs / 2, pairs / 2..pairs].into_iter().try_for_each(|half| self.part(half).in_parts(tokens, work))
+        [0..pairs / 2, pairs / 2..pairs]
+            .into_iter()
+            .try_for_each(|half| self.part(half).in_parts(tokens, work))
     }
 }
 
@@ -70,8 +88,12 @@ fn size(pair: &Pair) -> usize {
 fn share_of(pairs: &[Pair], (rank, ranks): (usize, usize)) -> Range<usize> {
     let total: usize = pairs.iter().map(size).sum();
     let start = |rank: usize| {
-        let middles = pairs.iter().map(size).scan(0, |before, size| Some(replace(before, *before + size) + size / 2));
-        middles.take_while(|middle| middle * ranks < total * rank).count()
+        let middles = pairs.iter().map(size).scan(0, |before, size| {
+            Some(replace(before, *before + size) + size / 2)
+        });
+        middles
+            .take_while(|middle| middle * ranks < total * rank)
+            .count()
     };
     start(rank)..start(rank + 1)
 }
@@ -83,10 +105,22 @@ impl Batch {
     }
 
     /// Rank 0's share.
-    pub fn shared(pairs: &[Pair], config: &Config, micro_batch_tokens: usize, ranks: usize) -> Self {
-        let mut batch = Self::of_places(pairs, share_of(pairs, (0, ranks)), config, micro_batch_tokens);
+    pub fn shared(
+        pairs: &[Pair],
+        config: &Config,
+        micro_batch_tokens: usize,
+        ranks: usize,
+    ) -> Self {
+        let mut batch = Self::of_places(
+            pairs,
+            share_of(pairs, (0, ranks)),
+            config,
+            micro_batch_tokens,
+        );
         if ranks > 1 {
-            batch.rows.push(micro_batch_tokens.try_into().unwrap_or(u32::MAX));
+            batch
+                .rows
+                .push(micro_batch_tokens.try_into().unwrap_or(u32::MAX));
             for side in pairs.iter().flat_map(|pair| [pair.source, pair.target]) {
                 batch.rows.extend([side.len() as u32].iter().chain(side));
             }
@@ -101,12 +135,28 @@ impl Batch {
             let length = *rest.split_off_first()? as usize;
             rest.split_off(..length)
         };
-        let pairs: Vec<_> = std::iter::from_fn(|| Some(Pair { source: side()?, target: side()? })).collect();
-        Self::of_places(&pairs, share_of(&pairs, rank_and_count), config, micro_batch_tokens)
+        let pairs: Vec<_> = std::iter::from_fn(|| {
+            Some(Pair {
+                source: side()?,
+                target: side()?,
+            })
+        })
+        .collect();
+        Self::of_places(
+            &pairs,
+            share_of(&pairs, rank_and_count),
+            config,
+            micro_batch_tokens,
+        )
     }
 
     /// A pair keeps its place in the whole update, which decides its dropout masks.
-    fn of_places(pairs: &[Pair], places: Range<usize>, config: &Config, micro_batch_tokens: usize) -> Self {
+    fn of_places(
+        pairs: &[Pair],
+        places: Range<usize>,
+        config: &Config,
+        micro_batch_tokens: usize,
+    ) -> Self {
         let total: usize = pairs[places.clone()].iter().map(size).sum();
         let share = total.div_ceil(total.div_ceil(micro_batch_tokens).max(1));
         let (mut pieces, mut before, mut current) = (Vec::<MicroBatch>::new(), 0, None);
@@ -115,10 +165,18 @@ impl Batch {
                 pieces.push(MicroBatch::default());
             }
             before += size(pair);
-            pieces.last_mut().expect("the first pair opened a piece").push(*pair, place, config);
+            pieces
+                .last_mut()
+                .expect("the first pair opened a piece")
+                .push(*pair, place, config);
         }
         let target_tokens = pairs.iter().map(|pair| pair.target.len() + 1).sum();
-        Self { pieces, target_tokens, rows: Vec::new(), pairs_done: AtomicUsize::new(0) }
+        Self {
+            pieces,
+            target_tokens,
+            rows: Vec::new(),
+            pairs_done: AtomicUsize::new(0),
+        }
     }
 
     /// Makes one micro-batch of pairs whose places, and so whose dropout masks, are given.
@@ -128,7 +186,12 @@ impl Batch {
             piece.push(pair, place, config);
         }
         let target_tokens = piece.target.tokens();
-        Self { pieces: vec![piece], target_tokens, rows: Vec::new(), pairs_done: AtomicUsize::new(0) }
+        Self {
+            pieces: vec![piece],
+            target_tokens,
+            rows: Vec::new(),
+            pairs_done: AtomicUsize::new(0),
+        }
     }
 
     /// Returns how much of the update that is running on this batch is done, from 0 to 1.

@@ -19,24 +19,48 @@ pub struct Buckets<ParameterBuffer> {
 }
 
 impl<ParameterBuffer> Buckets<ParameterBuffer> {
-    pub fn new(collective: Box<dyn Collective<ParameterBuffer>>, layout: &Layout, trained: &[Range<usize>]) -> Self {
-        let (size, layers) = (layout.length.div_ceil(FEWEST).min(MOST_VALUES), layout.layers());
+    pub fn new(
+        collective: Box<dyn Collective<ParameterBuffer>>,
+        layout: &Layout,
+        trained: &[Range<usize>],
+    ) -> Self {
+        let (size, layers) = (
+            layout.length.div_ceil(FEWEST).min(MOST_VALUES),
+            layout.layers(),
+        );
         let within = |span: Range<usize>| {
-            let runs = trained.iter().rev().map(move |run| run.start.max(span.start)..run.end.min(span.end));
-            runs.flat_map(move |run| run.clone().step_by(size).rev().map(move |start| start..run.end.min(start + size)))
+            let runs = trained
+                .iter()
+                .rev()
+                .map(move |run| run.start.max(span.start)..run.end.min(span.end));
+            runs.flat_map(move |run| {
+                run.clone()
+                    .step_by(size)
+                    .rev()
+                    .map(move |start| start..run.end.min(start + size))
+            })
         };
         // The embeddings get the last of their gradient at the very end.
-        let last = within(0..layers.start).chain(within(layers.end..layout.length)).map(|part| (0, part));
+        let last = within(0..layers.start)
+            .chain(within(layers.end..layout.length))
+            .map(|part| (0, part));
         Self {
             collective,
-            parts: within(layers.clone()).map(|part| (part.start, part)).chain(last).collect(),
+            parts: within(layers.clone())
+                .map(|part| (part.start, part))
+                .chain(last)
+                .collect(),
             started: 0,
         }
     }
 
     /// The layers' gradients are complete from `offset` on. A pass that starts again may say so again.
     pub fn reached(&mut self, gradients: &ParameterBuffer, offset: usize) -> Result<()> {
-        while let Some((_, part)) = self.parts.get(self.started).filter(|(needed, _)| offset <= *needed) {
+        while let Some((_, part)) = self
+            .parts
+            .get(self.started)
+            .filter(|(needed, _)| offset <= *needed)
+        {
             self.collective.start(gradients, part.clone())?;
             self.started += 1;
         }

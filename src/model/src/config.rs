@@ -66,7 +66,9 @@ impl Config {
 
     /// Returns ids to check or time the engine on.
     pub(crate) fn random_sentence(&self, length: usize, random: &mut Random) -> Vec<u32> {
-        (0..length).map(|_| random.below(self.vocab_size) as u32).collect()
+        (0..length)
+            .map(|_| random.below(self.vocab_size) as u32)
+            .collect()
     }
 
     /// The limits are far beyond any real model. They keep a damaged file from overflowing a size.
@@ -82,14 +84,29 @@ impl Config {
             ("d_v", self.d_v.unwrap_or(1), 1 << 16),
         ];
         for (name, size, most) in sizes {
-            SettingError::unless((1..=most).contains(&size), name, format!("must be from 1 to {most}, not {size}"))?;
+            SettingError::unless(
+                (1..=most).contains(&size),
+                name,
+                format!("must be from 1 to {most}, not {size}"),
+            )?;
         }
         if (self.d_k.is_none() || self.d_v.is_none()) && !self.d_model.is_multiple_of(self.heads) {
-            return Err(SettingError::new("heads", format!("{} does not divide d_model {}", self.heads, self.d_model))
-                .remedy("choose a number that does, or set `d_k` and `d_v`"));
+            return Err(SettingError::new(
+                "heads",
+                format!("{} does not divide d_model {}", self.heads, self.d_model),
+            )
+            .remedy("choose a number that does, or set `d_k` and `d_v`"));
         }
-        for (name, id) in [("pad_id", self.pad_id), ("bos_id", self.bos_id), ("eos_id", self.eos_id)] {
-            SettingError::unless((id as usize) < self.vocab_size, name, "lies beyond the vocabulary")?;
+        for (name, id) in [
+            ("pad_id", self.pad_id),
+            ("bos_id", self.bos_id),
+            ("eos_id", self.eos_id),
+        ] {
+            SettingError::unless(
+                (id as usize) < self.vocab_size,
+                name,
+                "lies beyond the vocabulary",
+            )?;
         }
         Ok(())
     }
@@ -110,10 +127,20 @@ impl Config {
     /// Of the matrix products for one pair, forward and backward. The lengths count EOS.
     pub fn training_flops(&self, source: f64, target: f64) -> f64 {
         let heads = self.attention_heads();
-        let [d_model, d_ff, vocabulary, projected] =
-            [self.d_model, self.d_ff, self.vocab_size, heads.key_width() + heads.value_width()].map(|size| size as f64);
-        let attention = |queries: f64, keys: f64, scores: f64| projected * ((queries + keys) * d_model + scores);
-        let (feed_forward, depths) = (2.0 * d_model * d_ff, self.depths().map(|depth| depth as f64));
+        let [d_model, d_ff, vocabulary, projected] = [
+            self.d_model,
+            self.d_ff,
+            self.vocab_size,
+            heads.key_width() + heads.value_width(),
+        ]
+        .map(|size| size as f64);
+        let attention = |queries: f64, keys: f64, scores: f64| {
+            projected * ((queries + keys) * d_model + scores)
+        };
+        let (feed_forward, depths) = (
+            2.0 * d_model * d_ff,
+            self.depths().map(|depth| depth as f64),
+        );
         let encoder = attention(source, source, source * source) + source * feed_forward;
         let decoder = attention(target, target, target * (target + 1.0) / 2.0)
             + attention(target, source, target * source)
@@ -134,17 +161,31 @@ impl Config {
 
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let wrong = |cause: String| {
-            Error::usage(format!("{}: {cause}", path.display())).remedy("correct the file, or copy it again")
+            Error::usage(format!("{}: {cause}", path.display()))
+                .remedy("correct the file, or copy it again")
         };
         let mut fields: serde_json::Map<String, Value> =
-            serde_json::from_slice(&fs::read(path).reading(path)?).map_err(|cause| wrong(cause.to_string()))?;
-        match fields.remove("format_version").map_or(Some(1), |version| version.as_u64()) {
+            serde_json::from_slice(&fs::read(path).reading(path)?)
+                .map_err(|cause| wrong(cause.to_string()))?;
+        match fields
+            .remove("format_version")
+            .map_or(Some(1), |version| version.as_u64())
+        {
             Some(1..=Self::FORMAT_VERSION) => {}
-            Some(newer @ 1..) => return Err(Error::newer_format(path, newer, Self::FORMAT_VERSION)),
-            _ => return Err(wrong("format_version is not a positive whole number".to_owned())),
+            Some(newer @ 1..) => {
+                return Err(Error::newer_format(path, newer, Self::FORMAT_VERSION));
+            }
+            _ => {
+                return Err(wrong(
+                    "format_version is not a positive whole number".to_owned(),
+                ));
+            }
         }
-        let config: Self = serde_json::from_value(fields.into()).map_err(|cause| wrong(cause.to_string()))?;
-        config.check().map_err(|error| wrong(format!("{} {}", error.path.join("."), error.problem)))?;
+        let config: Self =
+            serde_json::from_value(fields.into()).map_err(|cause| wrong(cause.to_string()))?;
+        config
+            .check()
+            .map_err(|error| wrong(format!("{} {}", error.path.join("."), error.problem)))?;
         Ok(config)
     }
 

@@ -29,7 +29,10 @@ pub fn unused_gpu() -> Option<String> {
     }
     let name = Gpu::listed_by_nvidia_smi()?;
     let error = Gpu::unsupported();
-    Some(format!("{name}, but {error}; {}", error.remedy.as_deref().unwrap_or("")))
+    Some(format!(
+        "{name}, but {error}; {}",
+        error.remedy.as_deref().unwrap_or("")
+    ))
 }
 
 /// Once in a process.
@@ -48,38 +51,67 @@ type KernelCheck = Result<Option<String>>;
 /// Returns whether our kernels pass the short check, and warns of those that fail it.
 ///
 /// The check runs once in a process for each GPU and precision.
-pub fn kernels_work((ordinal, gpu): &(usize, Gpu), precision: Precision, progress: &dyn Progress) -> Result<bool> {
+pub fn kernels_work(
+    (ordinal, gpu): &(usize, Gpu),
+    precision: Precision,
+    progress: &dyn Progress,
+) -> Result<bool> {
     static PROBLEMS: Mutex<BTreeMap<(usize, u8), KernelCheck>> = Mutex::new(BTreeMap::new());
     let mut problems = PROBLEMS.lock().unwrap_or_else(PoisonError::into_inner);
     let key = (*ordinal, precision as u8);
-    let problem = problems.get(&key).cloned().unwrap_or_else(|| kernel_problem(gpu, precision));
+    let problem = problems
+        .get(&key)
+        .cloned()
+        .unwrap_or_else(|| kernel_problem(gpu, precision));
     // A lack of memory may pass. A crash stays, and only the first check can name its kernel.
-    if !problem.as_ref().is_err_and(|error| error.kind == ErrorKind::OutOfMemory) {
+    if !problem
+        .as_ref()
+        .is_err_and(|error| error.kind == ErrorKind::OutOfMemory)
+    {
         problems.insert(key, problem.clone());
     }
-    let Some(problem) = problem? else { return Ok(true) };
-    progress.warn(&format!("{problem}, so the portable engine runs on it, many times slower; `pipe doctor` says more"));
+    let Some(problem) = problem? else {
+        return Ok(true);
+    };
+    progress.warn(&format!(
+        "{problem}, so the portable engine runs on it, many times slower; `pipe doctor` says more"
+    ));
     Ok(false)
 }
 
 /// Says which kernels give wrong results. It is an error if the portable engine cannot take over from them.
 fn kernel_problem(gpu: &Gpu, precision: Precision) -> Result<Option<String>> {
-    let verdicts = check(&Cuda::new(gpu, precision)?.step_by_step(), precision, Extent::Short)?;
-    let failed: Vec<_> =
-        verdicts.iter().filter(|verdict| verdict.failure.is_some()).map(|verdict| verdict.kernel).collect();
+    let verdicts = check(
+        &Cuda::new(gpu, precision)?.step_by_step(),
+        precision,
+        Extent::Short,
+    )?;
+    let failed: Vec<_> = verdicts
+        .iter()
+        .filter(|verdict| verdict.failure.is_some())
+        .map(|verdict| verdict.kernel)
+        .collect();
     if failed.is_empty() {
         return Ok(None);
     }
-    let problem = format!("{} gave wrong results in {}", gpu.properties.name, failed.join(", "));
+    let problem = format!(
+        "{} gave wrong results in {}",
+        gpu.properties.name,
+        failed.join(", ")
+    );
     // After a crash, as opposed to a wrong value, CUDA refuses all further work of the process.
     let portable_failure = match gpu.require_portable() {
-        Ok(()) => check(&gpu.portable, Precision::F32, Extent::Short)?.into_iter().find_map(|verdict| verdict.failure),
+        Ok(()) => check(&gpu.portable, Precision::F32, Extent::Short)?
+            .into_iter()
+            .find_map(|verdict| verdict.failure),
         Err(error) => Some(error.message),
     };
     match portable_failure {
         None => Ok(Some(problem)),
-        Some(failure) => Err(Error::failure(format!("{problem}, and nothing can take over: {failure}"))
-            .remedy("use --device cpu; `pipe doctor` says which engines work on the GPU")),
+        Some(failure) => Err(Error::failure(format!(
+            "{problem}, and nothing can take over: {failure}"
+        ))
+        .remedy("use --device cpu; `pipe doctor` says which engines work on the GPU")),
     }
 }
 
@@ -89,15 +121,25 @@ pub fn saved_activations(config: &Config) -> usize {
     let width = config.d_model;
     // A sub-layer keeps its input and its normalised output, and what its branch computed.
     let attention = 2 * (width + heads.key_width() + heads.value_width());
-    let layers = config.layers.max(config.depths()[1]) * (3 * attention + 2 * (2 * width + config.d_ff));
+    let layers =
+        config.layers.max(config.depths()[1]) * (3 * attention + 2 * (2 * width + config.d_ff));
     layers + 2 * config.d_ff
 }
 
 /// Returns the tokens a side whose activations fit beside the model.
 ///
 /// It follows the GPU's whole memory, not what is free, since it decides the rounding.
-pub fn fitting_tokens(config: &Config, total_bytes: usize, value_bytes: usize, keeps_logits: bool) -> usize {
-    let logits = if keeps_logits { 8 * config.vocab_size } else { 0 };
+pub fn fitting_tokens(
+    config: &Config,
+    total_bytes: usize,
+    value_bytes: usize,
+    keeps_logits: bool,
+) -> usize {
+    let logits = if keeps_logits {
+        8 * config.vocab_size
+    } else {
+        0
+    };
     // Weights, gradients, two moments and a rounded copy. A third of the memory is left for logits and spare buffers.
     let room = (total_bytes / 3 * 2).saturating_sub(18 * config.parameters());
     (room / (value_bytes * (saved_activations(config) + logits))).max(64)

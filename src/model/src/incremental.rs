@@ -22,42 +22,88 @@ impl<'a, B: Backend> Incremental<'a, B> {
     /// Runs the encoder. The source's keys and values are made once a sentence, not once a hypothesis.
     pub fn new(pass: Pass<'a, B>, source: &'a Sentences) -> Result<Self> {
         let memory = pass.encode(source)?;
-        let caches = pass.layout.decoder.iter().map(|sublayer| match sublayer.branch {
-            Branch::Attention { key_value, over: Keys::Source, .. } => {
-                pass.backend.linear(pass.weights, key_value, &memory, false).map(Some)
-            }
-            _ => Ok(None),
-        });
+        let caches = pass
+            .layout
+            .decoder
+            .iter()
+            .map(|sublayer| match sublayer.branch {
+                Branch::Attention {
+                    key_value,
+                    over: Keys::Source,
+                    ..
+                } => pass
+                    .backend
+                    .linear(pass.weights, key_value, &memory, false)
+                    .map(Some),
+                _ => Ok(None),
+            });
         let caches = caches.collect::<Result<_>>()?;
-        Ok(Self { pass, source, caches, cached_rows: 0, histories: Visible::default(), position: 0 })
+        Ok(Self {
+            pass,
+            source,
+            caches,
+            cached_rows: 0,
+            histories: Visible::default(),
+            position: 0,
+        })
     }
 
-    pub fn best_tokens(&mut self, extensions: &[Extension], choice: Choice) -> Result<Vec<Candidate>> {
-        let Pass { backend, layout, weights, .. } = self.pass;
+    pub fn best_tokens(
+        &mut self,
+        extensions: &[Extension],
+        choice: Choice,
+    ) -> Result<Vec<Candidate>> {
+        let Pass {
+            backend,
+            layout,
+            weights,
+            ..
+        } = self.pass;
         backend.best_tokens(weights, layout.table, &self.step(extensions)?, choice)
     }
 
     /// Pairs the result of [`Self::step`] with this model's output layer.
     pub fn output<'o>(&'o self, hidden: &'o B::Matrix) -> DecoderOutput<'o, B> {
-        DecoderOutput { weights: self.pass.weights, table: self.pass.layout.table, hidden }
+        DecoderOutput {
+            weights: self.pass.weights,
+            table: self.pass.layout.table,
+            hidden,
+        }
     }
 
     /// Reads one more token of each hypothesis, and returns the input of the output layer.
     pub fn step(&mut self, extensions: &[Extension]) -> Result<B::Matrix> {
-        let Pass { backend, layout, weights, .. } = self.pass;
-        let (mut tokens, mut histories, mut sources) = (Sentences::default(), Visible::default(), Visible::default());
+        let Pass {
+            backend,
+            layout,
+            weights,
+            ..
+        } = self.pass;
+        let (mut tokens, mut histories, mut sources) =
+            (Sentences::default(), Visible::default(), Visible::default());
         for (extension, row) in extensions.iter().zip(self.cached_rows..) {
             tokens.push([extension.token], 0, self.position);
-            let earlier = extension.parent.map_or(&[][..], |parent| self.histories.rows(parent));
+            let earlier = extension
+                .parent
+                .map_or(&[][..], |parent| self.histories.rows(parent));
             histories.push(earlier.iter().copied().chain([row]));
             sources.push(self.source.rows(extension.sentence).map(|row| row as u32));
         }
-        let mut stream = backend.embed(weights, layout.embeddings[1], &tokens, Dropout::none(&tokens))?;
+        let mut stream = backend.embed(
+            weights,
+            layout.embeddings[1],
+            &tokens,
+            Dropout::none(&tokens),
+        )?;
         for (sublayer, cache) in layout.decoder.iter().zip(&mut self.caches) {
             let (input, bypass) = self.pass.enter(sublayer.norm, stream, &tokens)?;
             let inner = match sublayer.branch {
                 Branch::FeedForward { expand } => backend.linear(weights, expand, &input, true)?,
-                Branch::Attention { query, key_value, over } => {
+                Branch::Attention {
+                    query,
+                    key_value,
+                    over,
+                } => {
                     let keys = || backend.linear(weights, key_value, &input, false);
                     let (keys, visible) = match cache.take() {
                         Some(source) if over == Keys::Source => (source, &sources),
@@ -69,7 +115,12 @@ impl<'a, B: Backend> Incremental<'a, B> {
                 }
             };
             let branch = backend.linear(weights, sublayer.output, &inner, false)?;
-            (stream, _) = self.pass.leave(sublayer.norm, (&input, bypass), branch, Dropout::none(&tokens))?;
+            (stream, _) = self.pass.leave(
+                sublayer.norm,
+                (&input, bypass),
+                branch,
+                Dropout::none(&tokens),
+            )?;
         }
         self.histories = histories;
         self.cached_rows += extensions.len() as u32;

@@ -13,7 +13,9 @@ pub struct HostMemory {
 impl HostMemory {
     /// Returns nothing where the system does not tell.
     pub fn read() -> Option<Self> {
-        let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()));
+        let system = System::new_with_specifics(
+            RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()),
+        );
         let memory = Self {
             total_bytes: system.total_memory(),
             available_bytes: system.available_memory(),

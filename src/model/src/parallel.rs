@@ -14,7 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::trainer::Joinable;
-use crate::{Batch, Config, Measured, Network, Origin, Precision, Regularisation, Runtime, State, Trainer};
+use crate::{
+    Batch, Config, Measured, Network, Origin, Precision, Regularisation, Runtime, State, Trainer,
+};
 
 /// In one message.
 const STATE_VALUES: usize = 1 << 22;
@@ -43,21 +45,41 @@ fn broadcast(ranks: &dyn Ranks, message: Option<impl Serialize>, rows: &[u32]) {
 }
 
 fn misheard(cause: impl Display) -> Error {
-    Error::failure(format!("cannot understand rank 0: {cause}")).remedy("run the same pipe on every host")
+    Error::failure(format!("cannot understand rank 0: {cause}"))
+        .remedy("run the same pipe on every host")
 }
 
 fn receive<Message: DeserializeOwned>(ranks: &dyn Ranks) -> Result<Option<(Message, Vec<u32>)>> {
     let bytes = ranks.receive();
-    let (text, rows) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+    let (text, rows) = bytes.split_at(
+        bytes
+            .iter()
+            .position(|byte| *byte == b'\n')
+            .map_or(0, |end| end + 1),
+    );
     let message: Option<_> = serde_json::from_slice(text).map_err(misheard)?;
-    Ok(message.map(|message| (message, rows.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect())))
+    Ok(message.map(|message| {
+        (
+            message,
+            rows.as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u32::from_ne_bytes)
+                .collect(),
+        )
+    }))
 }
 
 /// One vector of rank 0's state.
 pub fn hear_vector(ranks: &dyn Ranks, values: &mut [f32]) -> Result<()> {
     values.chunks_mut(STATE_VALUES).try_for_each(|part| {
         let heard = bytemuck::cast_slice_mut::<f32, u8>(part);
-        ranks.receive().as_slice().read_exact(heard).map_err(misheard)
+        ranks
+            .receive()
+            .as_slice()
+            .read_exact(heard)
+            .map_err(misheard)
     })
 }
 
@@ -77,18 +99,48 @@ pub struct Leader<'a> {
 }
 
 impl<'a> Leader<'a> {
-    pub fn new(rank_group: &'a RankGroup, runtime: &Runtime, origin: Origin, frozen: &[String]) -> Result<Self> {
-        let (ranks, _turn) = (&*rank_group.ranks, rank_group.turn.lock().unwrap_or_else(PoisonError::into_inner));
+    pub fn new(
+        rank_group: &'a RankGroup,
+        runtime: &Runtime,
+        origin: Origin,
+        frozen: &[String],
+    ) -> Result<Self> {
+        let (ranks, _turn) = (
+            &*rank_group.ranks,
+            rank_group
+                .turn
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        );
         let mut trainer = runtime.joinable(origin, frozen)?;
         let collective = together(ranks, || {
-            let State { config, values, moments } = trainer.state()?;
-            broadcast(ranks, Some(Briefing { config, precision: runtime.precision, frozen: frozen.to_vec() }), &[]);
+            let State {
+                config,
+                values,
+                moments,
+            } = trainer.state()?;
+            broadcast(
+                ranks,
+                Some(Briefing {
+                    config,
+                    precision: runtime.precision,
+                    frozen: frozen.to_vec(),
+                }),
+                &[],
+            );
             for vector in [values].into_iter().chain(moments) {
-                vector.chunks(STATE_VALUES).for_each(|part| ranks.broadcast(bytemuck::cast_slice(part).to_vec()));
+                vector
+                    .chunks(STATE_VALUES)
+                    .for_each(|part| ranks.broadcast(bytemuck::cast_slice(part).to_vec()));
             }
             trainer.join(&rank_group.ranks)
         });
-        Ok(Self { ranks, trainer, collective, _turn })
+        Ok(Self {
+            ranks,
+            trainer,
+            collective,
+            _turn,
+        })
     }
 }
 
@@ -98,8 +150,14 @@ impl Trainer for Leader<'_> {
     }
 
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
-        broadcast(self.ranks, Some(Order::Update(regularisation, step)), &batch.rows);
-        together(self.ranks, || self.trainer.update(batch, regularisation, step));
+        broadcast(
+            self.ranks,
+            Some(Order::Update(regularisation, step)),
+            &batch.rows,
+        );
+        together(self.ranks, || {
+            self.trainer.update(batch, regularisation, step)
+        });
         Ok(())
     }
 
@@ -130,9 +188,21 @@ pub fn dismiss(ranks: &dyn Ranks) {
 /// All that a rank other than 0 does: it takes part in each training, until it is dismissed.
 pub fn follow(ranks: &Arc<dyn Ranks>, machine: &Machine, progress: &dyn Progress) {
     together(&**ranks, || {
-        while let Some((Briefing { config, precision, frozen }, _)) = receive(&**ranks)? {
-            let origin = Origin::Told { config: config.clone(), ranks: &**ranks };
-            let mut trainer = Runtime::new(machine, Some(precision), progress)?.joinable(origin, &frozen)?;
+        while let Some((
+            Briefing {
+                config,
+                precision,
+                frozen,
+            },
+            _,
+        )) = receive(&**ranks)?
+        {
+            let origin = Origin::Told {
+                config: config.clone(),
+                ranks: &**ranks,
+            };
+            let mut trainer =
+                Runtime::new(machine, Some(precision), progress)?.joinable(origin, &frozen)?;
             trainer.join(ranks)?;
             while let Some((order, rows)) = receive(&**ranks)? {
                 match order {

@@ -13,11 +13,17 @@ type Finished<Matrix> = (Matrix, Option<Normalised<Matrix>>);
 
 impl<B: Backend> Pass<'_, B> {
     /// The branch's input.
-    pub fn enter(&self, norm: Norm, stream: B::Matrix, text: &Sentences) -> Result<(B::Matrix, Bypass<B::Matrix>)> {
+    pub fn enter(
+        &self,
+        norm: Norm,
+        stream: B::Matrix,
+        text: &Sentences,
+    ) -> Result<(B::Matrix, Bypass<B::Matrix>)> {
         if self.layout.last_norms.is_none() {
             return Ok((stream, None));
         }
-        self.layer_norm(norm, &stream, text).map(|(input, normalised)| (input, Some((stream, normalised))))
+        self.layer_norm(norm, &stream, text)
+            .map(|(input, normalised)| (input, Some((stream, normalised))))
     }
 
     /// The sub-layer's output.
@@ -29,15 +35,28 @@ impl<B: Backend> Pass<'_, B> {
         dropout: Dropout,
     ) -> Result<(B::Matrix, Normalised<B::Matrix>)> {
         match bypass {
-            None => self.backend.add_norm(self.weights, norm, input, branch, dropout),
-            Some((stream, normalised)) => Ok((self.backend.add_dropped(Some(&stream), &branch, dropout)?, normalised)),
+            None => self
+                .backend
+                .add_norm(self.weights, norm, input, branch, dropout),
+            Some((stream, normalised)) => Ok((
+                self.backend.add_dropped(Some(&stream), &branch, dropout)?,
+                normalised,
+            )),
         }
     }
 
     /// The output of the encoder (side 0) or the decoder.
-    pub fn finish(&self, side: usize, stream: B::Matrix, text: &Sentences) -> Result<Finished<B::Matrix>> {
-        let Some(norms) = self.layout.last_norms else { return Ok((stream, None)) };
-        self.layer_norm(norms[side], &stream, text).map(|(output, normalised)| (output, Some(normalised)))
+    pub fn finish(
+        &self,
+        side: usize,
+        stream: B::Matrix,
+        text: &Sentences,
+    ) -> Result<Finished<B::Matrix>> {
+        let Some(norms) = self.layout.last_norms else {
+            return Ok((stream, None));
+        };
+        self.layer_norm(norms[side], &stream, text)
+            .map(|(output, normalised)| (output, Some(normalised)))
     }
 
     /// Back through [`Self::leave`], the `branch`, and [`Self::enter`].
@@ -48,13 +67,19 @@ impl<B: Backend> Pass<'_, B> {
         (d_output, text, dropout): (B::Matrix, &Sentences, Dropout),
         branch: impl FnOnce(&mut Gradients<B>, B::Matrix, InputGradient<B::Matrix>) -> Result<B::Matrix>,
     ) -> Result<B::Matrix> {
-        let Self { backend, weights, .. } = *self;
+        let Self {
+            backend, weights, ..
+        } = *self;
         if self.layout.last_norms.is_none() {
-            let (d_input, d_branch) =
-                backend.add_norm_backward(weights, gradients, norm, normalised, d_output, dropout)?;
+            let (d_input, d_branch) = backend
+                .add_norm_backward(weights, gradients, norm, normalised, d_output, dropout)?;
             return branch(gradients, d_branch, InputGradient::AddedTo(d_input));
         }
-        let d_input = branch(gradients, backend.add_dropped(None, &d_output, dropout)?, InputGradient::New)?;
+        let d_input = branch(
+            gradients,
+            backend.add_dropped(None, &d_output, dropout)?,
+            InputGradient::New,
+        )?;
         let d_stream = self.layer_norm_backward(gradients, (norm, normalised), d_input, text)?;
         backend.add_dropped(Some(&d_output), &d_stream, Dropout::none(text))
     }
@@ -67,7 +92,8 @@ impl<B: Backend> Pass<'_, B> {
         text: &Sentences,
     ) -> Result<(B::Matrix, Normalised<B::Matrix>)> {
         let spare = self.backend.add_dropped(None, input, Dropout::none(text))?;
-        self.backend.add_norm(self.weights, norm, input, spare, Dropout::total(text))
+        self.backend
+            .add_norm(self.weights, norm, input, spare, Dropout::total(text))
     }
 
     pub fn layer_norm_backward(
@@ -77,6 +103,16 @@ impl<B: Backend> Pass<'_, B> {
         d_output: B::Matrix,
         text: &Sentences,
     ) -> Result<B::Matrix> {
-        Ok(self.backend.add_norm_backward(self.weights, gradients, norm, normalised, d_output, Dropout::none(text))?.0)
+        Ok(self
+            .backend
+            .add_norm_backward(
+                self.weights,
+                gradients,
+                norm,
+                normalised,
+                d_output,
+                Dropout::none(text),
+            )?
+            .0)
     }
 }

@@ -42,42 +42,75 @@ pub struct Runtime {
 
 impl Runtime {
     /// With no precision given, it is bf16 where the device has instructions for it.
-    pub fn new(machine: &Machine, wanted: Option<Precision>, progress: &dyn Progress) -> Result<Self> {
+    pub fn new(
+        machine: &Machine,
+        wanted: Option<Precision>,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         let (path, mut engine) = (CpuPath::chosen()?, machine.engine);
-        if engine == Engine::Portable && wanted.is_some_and(|precision| precision != Precision::F32) {
-            return Err(Error::usage("the portable engine computes in f32 only").remedy("set the precision to f32"));
+        if engine == Engine::Portable && wanted.is_some_and(|precision| precision != Precision::F32)
+        {
+            return Err(Error::usage("the portable engine computes in f32 only")
+                .remedy("set the precision to f32"));
         }
         let gpu = match (wanted, machine.device) {
             (Some(Precision::Int8), Device::Cuda(_)) => {
-                return Err(Error::usage("int8 is for the CPU only").remedy("use bf16 on a GPU, or --device cpu"));
+                return Err(Error::usage("int8 is for the CPU only")
+                    .remedy("use bf16 on a GPU, or --device cpu"));
             }
             (Some(Precision::Int8), _) => None,
             (_, device) => gpu::open(device)?,
         };
         match &gpu {
             Some((_, gpu)) if engine == Engine::Portable => gpu.require_portable()?,
-            None if machine.device == Device::Auto && Gpu::is_supported() && wanted != Some(Precision::Int8) => {
+            None if machine.device == Device::Auto
+                && Gpu::is_supported()
+                && wanted != Some(Precision::Int8) =>
+            {
                 progress.warn("CUDA finds no GPU; computing on the CPU");
             }
             _ => {}
         }
-        let has_bf16 = gpu.as_ref().map_or(path.has_bf16(), |(_, gpu)| gpu.properties.has_bf16());
-        let mut precision = wanted.unwrap_or(if has_bf16 { Precision::Bf16 } else { Precision::F32 });
+        let has_bf16 = gpu
+            .as_ref()
+            .map_or(path.has_bf16(), |(_, gpu)| gpu.properties.has_bf16());
+        let mut precision = wanted.unwrap_or(if has_bf16 {
+            Precision::Bf16
+        } else {
+            Precision::F32
+        });
         if let Some(numbered @ (_, gpu)) = gpu.as_ref().filter(|_| engine == Engine::Fused) {
             if precision == Precision::Bf16 && !has_bf16 {
-                progress.warn(&format!("{} has no bf16, so it computes in f32", gpu.properties.name));
+                progress.warn(&format!(
+                    "{} has no bf16, so it computes in f32",
+                    gpu.properties.name
+                ));
                 precision = Precision::F32;
             }
             if !gpu::kernels_work(numbered, precision.into(), progress)? {
                 engine = Engine::Portable;
             }
         }
-        let precision = if engine == Engine::Portable { Precision::F32 } else { precision };
-        Ok(Self { engine, gpu: gpu.map(|(_, gpu)| gpu), threads: machine.threads, path, precision })
+        let precision = if engine == Engine::Portable {
+            Precision::F32
+        } else {
+            precision
+        };
+        Ok(Self {
+            engine,
+            gpu: gpu.map(|(_, gpu)| gpu),
+            threads: machine.threads,
+            path,
+            precision,
+        })
     }
 
     /// For work that takes long enough to wish for a GPU.
-    pub fn for_step(machine: &Machine, wanted: Option<Precision>, progress: &dyn Progress) -> Result<Self> {
+    pub fn for_step(
+        machine: &Machine,
+        wanted: Option<Precision>,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         if machine.device == Device::Auto {
             gpu::mention_unused_gpu(progress);
         }
@@ -85,11 +118,24 @@ impl Runtime {
     }
 
     /// Compares the fused kernels of a GPU, or else of the CPU, with the portable engine.
-    pub fn check(gpu: Option<&Gpu>, precision: Precision, threads: usize, extent: Extent) -> Result<Vec<Verdict>> {
+    pub fn check(
+        gpu: Option<&Gpu>,
+        precision: Precision,
+        threads: usize,
+        extent: Extent,
+    ) -> Result<Vec<Verdict>> {
         let precision = precision.into();
         match gpu {
-            Some(gpu) => check(&Cuda::new(gpu, precision)?.step_by_step(), precision, extent),
-            None => check(&Cpu::new(CpuPath::chosen()?, precision, threads)?, precision, extent),
+            Some(gpu) => check(
+                &Cuda::new(gpu, precision)?.step_by_step(),
+                precision,
+                extent,
+            ),
+            None => check(
+                &Cpu::new(CpuPath::chosen()?, precision, threads)?,
+                precision,
+                extent,
+            ),
         }
     }
 
@@ -116,17 +162,27 @@ impl Runtime {
     ///
     /// More cores need more rows to share. It follows the machine and not `--threads`, since it decides the rounding.
     pub fn micro_batch_tokens(&self, config: &Config) -> usize {
-        let value_bytes = if self.precision == Precision::Bf16 { 2 } else { 4 };
+        let value_bytes = if self.precision == Precision::Bf16 {
+            2
+        } else {
+            4
+        };
         match &self.gpu {
-            Some(gpu) => {
-                gpu::fitting_tokens(config, gpu.properties.total_bytes, value_bytes, self.engine == Engine::Portable)
-            }
+            Some(gpu) => gpu::fitting_tokens(
+                config,
+                gpu.properties.total_bytes,
+                value_bytes,
+                self.engine == Engine::Portable,
+            ),
             None => Self::cpu_micro_batch_tokens(),
         }
     }
 
     pub(crate) fn cpu_micro_batch_tokens() -> usize {
-        1024 * std::thread::available_parallelism().map_or(1, usize::from).div_ceil(4).min(8)
+        1024 * std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .div_ceil(4)
+            .min(8)
     }
 
     pub(crate) fn gpu_bytes(&self) -> Option<usize> {
@@ -134,14 +190,20 @@ impl Runtime {
     }
 
     pub(crate) fn in_precision(&self, precision: Precision) -> Self {
-        Self { precision, ..self.clone() }
+        Self {
+            precision,
+            ..self.clone()
+        }
     }
 
     /// Refuses a training that cannot fit in this machine's memory.
     pub fn require_memory(&self, config: &Config) -> Result<()> {
         // Weights, two moments and, unless a GPU holds them, gradients.
-        let needed = (config.parameters() as u64).saturating_mul(if self.is_gpu() { 12 } else { 16 });
-        let Some(memory) = HostMemory::read() else { return Ok(()) };
+        let needed =
+            (config.parameters() as u64).saturating_mul(if self.is_gpu() { 12 } else { 16 });
+        let Some(memory) = HostMemory::read() else {
+            return Ok(());
+        };
         let most = memory.total_bytes + memory.swap_bytes;
         if needed <= most {
             return Ok(());
@@ -162,9 +224,11 @@ impl Runtime {
     pub(crate) fn joinable(&self, origin: Origin, frozen: &[String]) -> Result<Box<dyn Joinable>> {
         Ok(match (self.engine, &self.gpu) {
             (Engine::Fused, None) => Box::new(Training::new(self.cpu()?, origin, frozen)?),
-            (Engine::Fused, Some(gpu)) => {
-                Box::new(Training::new(Cuda::new(gpu, self.precision.into())?, origin, frozen)?)
-            }
+            (Engine::Fused, Some(gpu)) => Box::new(Training::new(
+                Cuda::new(gpu, self.precision.into())?,
+                origin,
+                frozen,
+            )?),
             (Engine::Portable, _) => Box::new(Training::new(self.portable(), origin, frozen)?),
         })
     }
@@ -173,9 +237,10 @@ impl Runtime {
     pub fn network(&self, folders: &[ModelFolder]) -> Result<Box<dyn Network>> {
         Ok(match (self.engine, &self.gpu) {
             (Engine::Fused, None) => Box::new(Transformer::ensemble(self.cpu()?, folders)?),
-            (Engine::Fused, Some(gpu)) => {
-                Box::new(Transformer::ensemble(Cuda::new(gpu, self.precision.into())?, folders)?)
-            }
+            (Engine::Fused, Some(gpu)) => Box::new(Transformer::ensemble(
+                Cuda::new(gpu, self.precision.into())?,
+                folders,
+            )?),
             (Engine::Portable, _) => Box::new(Transformer::ensemble(self.portable(), folders)?),
         })
     }
@@ -185,6 +250,8 @@ impl Runtime {
     }
 
     fn portable(&self) -> Portable {
-        self.gpu.as_ref().map_or_else(Portable::on_cpu, |gpu| gpu.portable.clone())
+        self.gpu
+            .as_ref()
+            .map_or_else(Portable::on_cpu, |gpu| gpu.portable.clone())
     }
 }

@@ -23,7 +23,11 @@ pub struct Sampling {
 
 impl Default for Sampling {
     fn default() -> Self {
-        Self { top_k: None, temperature: 1.0, seed: 1 }
+        Self {
+            top_k: None,
+            temperature: 1.0,
+            seed: 1,
+        }
     }
 }
 
@@ -46,8 +50,13 @@ impl Sampling {
     ) -> Result<Vec<Hypothesis>> {
         let mut streams: Vec<_> = sources.iter().map(|ids| self.random_stream(ids)).collect();
         let mut found = vec![Hypothesis::default(); sources.len()];
-        let mut extensions: Vec<_> =
-            (0..sources.len()).map(|sentence| Extension { sentence, parent: None, token: bos }).collect();
+        let mut extensions: Vec<_> = (0..sources.len())
+            .map(|sentence| Extension {
+                sentence,
+                parent: None,
+                token: bos,
+            })
+            .collect();
         while !extensions.is_empty() {
             let mut draws = Vec::new();
             for &Extension { sentence, .. } in &extensions {
@@ -60,11 +69,17 @@ impl Sampling {
             }
             let drawn = self.draw_tokens(model, &extensions, &draws)?;
             let previous = std::mem::take(&mut extensions);
-            for (place, (Extension { sentence, .. }, next)) in previous.into_iter().zip(drawn).enumerate() {
+            for (place, (Extension { sentence, .. }, next)) in
+                previous.into_iter().zip(drawn).enumerate()
+            {
                 found[sentence].log_prob += f64::from(next.log_prob);
                 if next.token != model.choice.end {
                     found[sentence].ids.push(next.token);
-                    extensions.push(Extension { sentence, parent: Some(place), token: next.token });
+                    extensions.push(Extension {
+                        sentence,
+                        parent: Some(place),
+                        token: next.token,
+                    });
                 }
             }
         }
@@ -88,7 +103,10 @@ impl Sampling {
         };
         let candidates = model.best_of_ensemble(extensions, top_k)?;
         let rows = candidates.chunks(1 + top_k);
-        Ok(rows.zip(draws).map(|(row, draw)| self.draw_among(row, draw)).collect())
+        Ok(rows
+            .zip(draws)
+            .map(|(row, draw)| self.draw_among(row, draw))
+            .collect())
     }
 
     /// Draws from the `top_k` likeliest of `candidates`, which are EOS and then the `top_k` best other tokens.
@@ -96,15 +114,26 @@ impl Sampling {
         let end = candidates[0];
         let mut options = Vec::new();
         if draw.may_continue {
-            options.extend(candidates[1..].iter().filter(|candidate| candidate.token != end.token));
+            options.extend(
+                candidates[1..]
+                    .iter()
+                    .filter(|candidate| candidate.token != end.token),
+            );
         }
         if draw.may_end {
             options.push(&end);
         }
-        let mut options: Vec<_> = options.iter().map(|option| (option.token, option.log_prob.exp())).collect();
+        let mut options: Vec<_> = options
+            .iter()
+            .map(|option| (option.token, option.log_prob.exp()))
+            .collect();
         options.sort_by(likelier_first);
         options.truncate(candidates.len() - 1);
         let token = draw.pick(&options, self.temperature);
-        candidates.iter().copied().find(|candidate| Some(candidate.token) == token).unwrap_or(end)
+        candidates
+            .iter()
+            .copied()
+            .find(|candidate| Some(candidate.token) == token)
+            .unwrap_or(end)
     }
 }

@@ -21,22 +21,36 @@ impl State<'_> {
     /// So that the training can go on. What came from a GPU is a copy already.
     pub fn detached(self) -> State<'static> {
         let own = |vector: Cow<[f32]>| Cow::Owned(vector.into_owned());
-        State { config: self.config, values: own(self.values), moments: self.moments.map(own) }
+        State {
+            config: self.config,
+            values: own(self.values),
+            moments: self.moments.map(own),
+        }
     }
 
     /// Whether it is free of NaN and infinity, and so fit to be saved.
     pub fn is_finite(&self) -> bool {
-        self.moments.iter().chain([&self.values]).all(|vector| tensor_file::all_finite(vector))
+        self.moments
+            .iter()
+            .chain([&self.values])
+            .all(|vector| tensor_file::all_finite(vector))
     }
 
     /// Writes a model folder, given the tokenizer's file and the digest of its vocabulary.
     pub fn save_model(&self, folder: &Path, tokenizer: &Path, vocabulary: Digest) -> Result<()> {
-        ModelFolder::write(folder, &self.config, &self.values, (tokenizer, Some(vocabulary)))
+        ModelFolder::write(
+            folder,
+            &self.config,
+            &self.values,
+            (tokenizer, Some(vocabulary)),
+        )
     }
 
     pub fn save_optimiser(&self, folder: &Path) -> Result<()> {
         let layout = Layout::new(&self.config);
         let mut files = MOMENT_FILES.iter().zip(&self.moments);
-        files.try_for_each(|(name, moment)| tensor_file::write(&folder.join(name), &layout, moment, None))
+        files.try_for_each(|(name, moment)| {
+            tensor_file::write(&folder.join(name), &layout, moment, None)
+        })
     }
 }

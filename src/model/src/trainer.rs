@@ -24,7 +24,11 @@ const LANES: usize = 8;
 
 /// Returns how many gradients the CPU sums an update's micro-batches in.
 pub fn accumulators(parameters: usize, micro_batches: usize) -> usize {
-    if parameters <= SMALL_MODEL { micro_batches.clamp(1, LANES) } else { 1 }
+    if parameters <= SMALL_MODEL {
+        micro_batches.clamp(1, LANES)
+    } else {
+        1
+    }
 }
 
 /// The default is none.
@@ -118,19 +122,29 @@ impl<B: Backend> Training<B> {
     /// The `frozen` parts of the model stay as they are.
     pub fn new(backend: B, origin: Origin, frozen: &[String]) -> Result<Self> {
         let model = match &origin {
-            Origin::Saved(folder) | Origin::Parent(folder) => Transformer::read(backend, &ModelFolder::open(folder)?),
-            Origin::Told { config, ranks } => {
-                Transformer::new(backend, config.clone(), |_, values| hear_vector(*ranks, values))
+            Origin::Saved(folder) | Origin::Parent(folder) => {
+                Transformer::read(backend, &ModelFolder::open(folder)?)
             }
-            Origin::Fresh { config, seed } => Transformer::new(backend, config.clone(), |layout, values| {
-                layout.initialise(*seed, values);
-                Ok(())
-            }),
+            Origin::Told { config, ranks } => {
+                Transformer::new(backend, config.clone(), |_, values| {
+                    hear_vector(*ranks, values)
+                })
+            }
+            Origin::Fresh { config, seed } => {
+                Transformer::new(backend, config.clone(), |layout, values| {
+                    layout.initialise(*seed, values);
+                    Ok(())
+                })
+            }
         }?;
-        let Transformer { backend, layout, .. } = &model;
+        let Transformer {
+            backend, layout, ..
+        } = &model;
         let [means, squares] = MOMENT_FILES.map(|name| {
             backend.flat(layout.length, |values| match origin {
-                Origin::Saved(folder) => TensorFile::open(&folder.join(name), layout)?.read(layout, values),
+                Origin::Saved(folder) => {
+                    TensorFile::open(&folder.join(name), layout)?.read(layout, values)
+                }
                 Origin::Told { ranks, .. } => hear_vector(ranks, values),
                 Origin::Fresh { .. } | Origin::Parent(_) => Ok(()),
             })
@@ -151,37 +165,82 @@ impl<B: Backend> Training<B> {
     }
 
     /// Computes the gradient of the mean loss. If memory runs out, it starts again with the same rows in smaller pieces.
-    pub fn measure(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<PendingMetrics<B>> {
+    pub fn measure(
+        &mut self,
+        batch: &Batch,
+        regularisation: Regularisation,
+    ) -> Result<PendingMetrics<B>> {
         let losses = loop {
-            let divisible = batch.pieces.iter().filter(|piece| piece.source.count() > 1).map(MicroBatch::tokens).max();
-            let largest = divisible.unwrap_or(0).min(self.split_tokens.unwrap_or(usize::MAX));
+            let divisible = batch
+                .pieces
+                .iter()
+                .filter(|piece| piece.source.count() > 1)
+                .map(MicroBatch::tokens)
+                .max();
+            let largest = divisible
+                .unwrap_or(0)
+                .min(self.split_tokens.unwrap_or(usize::MAX));
             match self.add_gradient(batch, regularisation) {
                 Err(error) if error.kind == ErrorKind::OutOfMemory && largest > 1 => {
                     self.split_tokens = Some(largest * 2 / 3);
-                    self.model.backend.clear(&mut self.gradients, 0..self.model.layout.length)?;
+                    self.model
+                        .backend
+                        .clear(&mut self.gradients, 0..self.model.layout.length)?;
                 }
                 other => break other?,
             }
         };
-        let Self { model: Transformer { backend, .. }, gradients, frozen, buckets, .. } = self;
+        let Self {
+            model: Transformer { backend, .. },
+            gradients,
+            frozen,
+            buckets,
+            ..
+        } = self;
         backend.scope(|| {
-            buckets.iter_mut().try_for_each(|buckets| buckets.finish(gradients))?;
-            frozen.iter().try_for_each(|part| backend.clear(gradients, part.clone()))?;
-            Ok(PendingMetrics { losses, target_tokens: batch.target_tokens() as f64, norm: backend.norm(gradients)? })
+            buckets
+                .iter_mut()
+                .try_for_each(|buckets| buckets.finish(gradients))?;
+            frozen
+                .iter()
+                .try_for_each(|part| backend.clear(gradients, part.clone()))?;
+            Ok(PendingMetrics {
+                losses,
+                target_tokens: batch.target_tokens() as f64,
+                norm: backend.norm(gradients)?,
+            })
         })
     }
 
     /// Which lane sums which piece does not depend on the threads, and so no bit does.
-    fn add_gradient(&mut self, batch: &Batch, regularisation: Regularisation) -> Result<Vec<B::Losses>> {
-        let (most, Self { model, gradients, other_lanes, buckets, .. }) =
-            (self.split_tokens.unwrap_or(usize::MAX), self);
+    fn add_gradient(
+        &mut self,
+        batch: &Batch,
+        regularisation: Regularisation,
+    ) -> Result<Vec<B::Losses>> {
+        let (
+            most,
+            Self {
+                model,
+                gradients,
+                other_lanes,
+                buckets,
+                ..
+            },
+        ) = (self.split_tokens.unwrap_or(usize::MAX), self);
         let (backend, tokens) = (&model.backend, batch.target_tokens() as f64);
         batch.pairs_done.store(0, Ordering::Relaxed);
-        let count = if backend.is_gpu() { 1 } else { accumulators(model.layout.length, batch.pieces.len()) };
+        let count = if backend.is_gpu() {
+            1
+        } else {
+            accumulators(model.layout.length, batch.pieces.len())
+        };
         while other_lanes.len() + 1 < count {
             other_lanes.push(backend.flat(model.layout.length, |_| Ok(()))?);
         }
-        let run = |backend: &B, lanes: &mut [(usize, &mut Gradients<B>)], mut buckets: Option<&mut Buckets<_>>| {
+        let run = |backend: &B,
+                   lanes: &mut [(usize, &mut Gradients<B>)],
+                   mut buckets: Option<&mut Buckets<_>>| {
             let (pass, mut losses) = (model.pass(backend, regularisation), Vec::new());
             let mut pairs_left: usize = batch.pieces.iter().map(|piece| piece.source.count()).sum();
             for (lane, gradients) in lanes {
@@ -189,8 +248,15 @@ impl<B: Backend> Training<B> {
                     piece.in_parts(most, &mut |part| {
                         pairs_left -= part.source.count();
                         let buckets = buckets.as_deref_mut().filter(|_| pairs_left == 0);
-                        losses.push(pass.add_gradient(part, tokens.recip() as f32, gradients, buckets)?);
-                        batch.pairs_done.fetch_add(part.source.count(), Ordering::Relaxed);
+                        losses.push(pass.add_gradient(
+                            part,
+                            tokens.recip() as f32,
+                            gradients,
+                            buckets,
+                        )?);
+                        batch
+                            .pairs_done
+                            .fetch_add(part.source.count(), Ordering::Relaxed);
                         Ok(())
                     })?;
                 }
@@ -198,19 +264,30 @@ impl<B: Backend> Training<B> {
             Ok(losses)
         };
         backend.scope(|| {
-            let mut lanes: Vec<_> =
-                [&mut *gradients].into_iter().chain(&mut *other_lanes).take(count).enumerate().collect();
+            let mut lanes: Vec<_> = [&mut *gradients]
+                .into_iter()
+                .chain(&mut *other_lanes)
+                .take(count)
+                .enumerate()
+                .collect();
             let threads = rayon::current_num_threads();
             let losses = match threads > 1 && count.is_multiple_of(threads) {
                 true => {
                     let shares = lanes.par_chunks_mut(count / threads).enumerate();
-                    let losses = shares.map(|(number, lanes)| run(&backend.worker(number), lanes, None));
-                    losses.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
+                    let losses =
+                        shares.map(|(number, lanes)| run(&backend.worker(number), lanes, None));
+                    losses
+                        .collect::<Result<Vec<_>>>()?
+                        .into_iter()
+                        .flatten()
+                        .collect()
                 }
                 // No part of the gradient is complete until the lanes have been added up.
                 false => run(backend, &mut lanes, buckets.as_mut().filter(|_| count == 1))?,
             };
-            other_lanes[..count - 1].iter_mut().try_for_each(|part| backend.absorb(gradients, part))?;
+            other_lanes[..count - 1]
+                .iter_mut()
+                .try_for_each(|part| backend.absorb(gradients, part))?;
             Ok(losses)
         })
     }
@@ -218,11 +295,16 @@ impl<B: Backend> Training<B> {
 
 impl<B: Backend> Joinable for Training<B> {
     fn join(&mut self, ranks: &Arc<dyn Ranks>) -> Result<&'static str> {
-        let Transformer { backend, layout, .. } = &self.model;
+        let Transformer {
+            backend, layout, ..
+        } = &self.model;
         let all_linked = ranks.sum(vec![f32::from(!backend.has_link())]) == [0.0];
         let collective = backend.collective(Arc::clone(ranks), layout.length, all_linked)?;
         let name = collective.name();
-        (self.ranks, self.buckets) = (Some(Arc::clone(ranks)), Some(Buckets::new(collective, layout, &self.trained)));
+        (self.ranks, self.buckets) = (
+            Some(Arc::clone(ranks)),
+            Some(Buckets::new(collective, layout, &self.trained)),
+        );
         Ok(name)
     }
 }
@@ -234,11 +316,29 @@ impl<B: Backend> Trainer for Training<B> {
 
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
         let measured = self.measure(batch, regularisation)?;
-        let Self { model: Transformer { backend, layout, weights, .. }, gradients, moments, trained, unread, .. } =
-            self;
+        let Self {
+            model:
+                Transformer {
+                    backend,
+                    layout,
+                    weights,
+                    ..
+                },
+            gradients,
+            moments,
+            trained,
+            unread,
+            ..
+        } = self;
         backend.scope(|| {
             for part in trained {
-                backend.adam(step, part.clone(), &mut weights.values, (gradients, &measured.norm), moments)?;
+                backend.adam(
+                    step,
+                    part.clone(),
+                    &mut weights.values,
+                    (gradients, &measured.norm),
+                    moments,
+                )?;
             }
             unread.push(measured);
             backend.pack(weights, &layout.matrices)
@@ -247,10 +347,19 @@ impl<B: Backend> Trainer for Training<B> {
 
     fn measurements(&mut self) -> Result<Vec<Measured>> {
         let backend = &self.model.backend;
-        let read = |PendingMetrics { losses, target_tokens, norm }| {
-            let losses = losses.into_iter().map(|part| backend.read_losses(part)).collect::<Result<Vec<_>>>()?.concat();
-            let mean =
-                |part: fn(&TokenLoss) -> f32| losses.iter().map(part).map(f64::from).sum::<f64>() / target_tokens;
+        let read = |PendingMetrics {
+                        losses,
+                        target_tokens,
+                        norm,
+                    }| {
+            let losses = losses
+                .into_iter()
+                .map(|part| backend.read_losses(part))
+                .collect::<Result<Vec<_>>>()?
+                .concat();
+            let mean = |part: fn(&TokenLoss) -> f32| {
+                losses.iter().map(part).map(f64::from).sum::<f64>() / target_tokens
+            };
             Ok(Measured {
                 loss: mean(|token| token.smoothed),
                 nll: mean(|token| token.nll),
@@ -259,7 +368,12 @@ impl<B: Backend> Trainer for Training<B> {
         };
         let mut measured: Vec<_> = self.unread.drain(..).map(read).collect::<Result<_>>()?;
         if let Some(ranks) = &self.ranks {
-            let sums = ranks.sum(measured.iter().flat_map(|own| [own.loss as f32, own.nll as f32]).collect());
+            let sums = ranks.sum(
+                measured
+                    .iter()
+                    .flat_map(|own| [own.loss as f32, own.nll as f32])
+                    .collect(),
+            );
             for (update, [loss, nll]) in measured.iter_mut().zip(sums.as_chunks().0) {
                 (update.loss, update.nll) = ((*loss).into(), (*nll).into());
             }
@@ -272,9 +386,18 @@ impl<B: Backend> Trainer for Training<B> {
     }
 
     fn state(&self) -> Result<State<'_>> {
-        let Transformer { backend, config, weights, .. } = &self.model;
-        let [values, means, squares] =
-            [&weights.values, &self.moments[0], &self.moments[1]].map(|flat| backend.read_flat(flat));
-        Ok(State { config: config.clone(), values: values?, moments: [means?, squares?] })
+        let Transformer {
+            backend,
+            config,
+            weights,
+            ..
+        } = &self.model;
+        let [values, means, squares] = [&weights.values, &self.moments[0], &self.moments[1]]
+            .map(|flat| backend.read_flat(flat));
+        Ok(State {
+            config: config.clone(),
+            values: values?,
+            moments: [means?, squares?],
+        })
     }
 }

@@ -36,7 +36,14 @@ struct Updates {
 impl UpdateCheck {
     pub fn for_gpu(gpu: &Gpu, threads: usize) -> Result<Self> {
         if gpu.properties.total_bytes < LEAST_BYTES_FOR_BASE {
-            let small = Config { vocab_size: 101, layers: 1, d_model: 32, d_ff: 64, heads: 2, ..Config::base() };
+            let small = Config {
+                vocab_size: 101,
+                layers: 1,
+                d_model: 32,
+                d_ff: 64,
+                heads: 2,
+                ..Config::base()
+            };
             return Self::new(small, 400, threads);
         }
         Self::new(Config::base(), 25_000, threads)
@@ -46,11 +53,19 @@ impl UpdateCheck {
     pub(crate) fn new(config: Config, tokens: usize, threads: usize) -> Result<Self> {
         let mut random = Random::keyed(&[1]);
         let mut sentence = |length| config.random_sentence(length, &mut random);
-        let sentences: Vec<_> = LENGTHS.iter().map(|&(source, target)| [sentence(source), sentence(target)]).collect();
+        let sentences: Vec<_> = LENGTHS
+            .iter()
+            .map(|&(source, target)| [sentence(source), sentence(target)])
+            .collect();
         let distinct_tokens: usize = sentences.iter().map(|[_, target]| target.len() + 1).sum();
         let cpu = Cpu::new(CpuPath::chosen()?, Precision::F32, threads)?;
         let expected = two_updates(cpu, &config, &repeated_batch(&sentences, 1, &config))?;
-        Ok(Self { config, sentences, repeats: tokens.div_ceil(distinct_tokens), expected })
+        Ok(Self {
+            config,
+            sentences,
+            repeats: tokens.div_ceil(distinct_tokens),
+            expected,
+        })
     }
 
     pub fn run(&self, gpu: &Gpu, precision: crate::Precision) -> Result<Vec<Verdict>> {
@@ -59,23 +74,51 @@ impl UpdateCheck {
         let found = match two_updates(Cuda::new(gpu, precision)?, &self.config, &batch) {
             Ok(found) => found,
             Err(error) if error.kind == ErrorKind::OutOfMemory => return Err(error),
-            Err(error) => return Ok(vec![Verdict::new("update", f32::INFINITY, || error.to_string())]),
+            Err(error) => {
+                return Ok(vec![Verdict::new("update", f32::INFINITY, || {
+                    error.to_string()
+                })]);
+            }
         };
         // A rounded value near zero switches its ReLU, so gradients differ by far more than the rounding does.
-        let tolerance = if precision == Precision::Bf16 { 0.25 } else { 0.02 };
+        let tolerance = if precision == Precision::Bf16 {
+            0.25
+        } else {
+            0.02
+        };
         Ok(vec![
-            self.compare("update_loss", &found, |update| update.loss, tolerance / 25.0),
-            self.compare("update_norm", &found, |update| update.grad_norm, tolerance / 5.0),
+            self.compare(
+                "update_loss",
+                &found,
+                |update| update.loss,
+                tolerance / 25.0,
+            ),
+            self.compare(
+                "update_norm",
+                &found,
+                |update| update.grad_norm,
+                tolerance / 5.0,
+            ),
             self.compare_gradients(&found, tolerance),
         ])
     }
 
-    fn compare(&self, name: &'static str, found: &Updates, value: fn(&Measured) -> f64, tolerance: f64) -> Verdict {
+    fn compare(
+        &self,
+        name: &'static str,
+        found: &Updates,
+        value: fn(&Measured) -> f64,
+        tolerance: f64,
+    ) -> Verdict {
         let expected = value(&self.expected.measured[0]);
         let found: Vec<f64> = found.measured.iter().map(value).collect();
-        let errors = found.iter().map(|found| (found / expected - 1.0).abs() / tolerance);
+        let errors = found
+            .iter()
+            .map(|found| (found / expected - 1.0).abs() / tolerance);
         let error = errors.max_by(f64::total_cmp).unwrap_or(f64::NAN);
-        Verdict::new(name, error as f32, || format!("it is {found:?}, not {expected}"))
+        Verdict::new(name, error as f32, || {
+            format!("it is {found:?}, not {expected}")
+        })
     }
 
     /// Finds the tensor whose gradient is furthest from the reference, relative to its size.
@@ -86,15 +129,28 @@ impl UpdateCheck {
         let mut worst_tensor = String::new();
         for tensor in Layout::new(&self.config).tensors {
             let expected = &self.expected.gradient[tensor.slot.range()];
-            let differences = found.gradient[tensor.slot.range()].iter().zip(expected).map(|(one, other)| one - other);
-            let error = root_mean_square(differences) / root_mean_square(expected.iter().copied()).max(least_size);
+            let differences = found.gradient[tensor.slot.range()]
+                .iter()
+                .zip(expected)
+                .map(|(one, other)| one - other);
+            let error = root_mean_square(differences)
+                / root_mean_square(expected.iter().copied()).max(least_size);
             if error.is_nan() || error > worst_error {
                 worst_error = error;
                 worst_tensor = tensor.name;
             }
         }
-        let describe = || format!("the gradient of {worst_tensor} is off by {:.0}%", 100.0 * worst_error);
-        Verdict::new("update_gradient", (worst_error / tolerance) as f32, describe)
+        let describe = || {
+            format!(
+                "the gradient of {worst_tensor} is off by {:.0}%",
+                100.0 * worst_error
+            )
+        };
+        Verdict::new(
+            "update_gradient",
+            (worst_error / tolerance) as f32,
+            describe,
+        )
     }
 }
 
@@ -106,20 +162,41 @@ fn root_mean_square(values: impl ExactSizeIterator<Item = f32>) -> f64 {
 /// Each copy of a pair keeps the pair's place, and so its dropout masks. The order is random, so that a kernel
 /// which reads the wrong rows does not find equal ones there.
 fn repeated_batch(sentences: &[[Vec<u32>; 2]], repeats: usize, config: &Config) -> Batch {
-    let pairs = sentences.iter().map(|[source, target]| Pair { source, target });
+    let pairs = sentences
+        .iter()
+        .map(|[source, target]| Pair { source, target });
     let mut placed = pairs.zip(0..).collect::<Vec<_>>().repeat(repeats);
     Random::keyed(&[2]).shuffle(&mut placed);
     Batch::with_places(&placed, config)
 }
 
 fn two_updates<B: Backend>(backend: B, config: &Config, batch: &Batch) -> Result<Updates> {
-    let mut training = Training::new(backend, Origin::Fresh { config: config.clone(), seed: 1 }, &[])?;
-    let regularisation = Regularisation { dropout: 0.1, label_smoothing: 0.1, ..Regularisation::default() };
+    let mut training = Training::new(
+        backend,
+        Origin::Fresh {
+            config: config.clone(),
+            seed: 1,
+        },
+        &[],
+    )?;
+    let regularisation = Regularisation {
+        dropout: 0.1,
+        label_smoothing: 0.1,
+        ..Regularisation::default()
+    };
     for update in 1..=2 {
-        let step = Adam { learning_rate: 0.0, update, clip_norm: None, weight_decay: 0.0 };
+        let step = Adam {
+            learning_rate: 0.0,
+            update,
+            clip_norm: None,
+            weight_decay: 0.0,
+        };
         training.update(batch, regularisation, step)?;
     }
     let measured = training.measurements()?;
     let [means, _] = training.state()?.moments;
-    Ok(Updates { measured, gradient: means.into_owned() })
+    Ok(Updates {
+        measured,
+        gradient: means.into_owned(),
+    })
 }

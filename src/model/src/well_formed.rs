@@ -31,7 +31,9 @@ impl Prefix {
             Symbol::Open(_) => self.words_left > 0 && self.spare_brackets > 0,
             Symbol::Close(label) => {
                 let is_empty = matches!(self.last, Some(Symbol::Open(_)));
-                self.open.last() == Some(&label) && !is_empty && (self.open.len() > 1 || self.words_left == 0)
+                self.open.last() == Some(&label)
+                    && !is_empty
+                    && (self.open.len() > 1 || self.words_left == 0)
             }
         }
     }
@@ -45,7 +47,10 @@ impl Prefix {
             }
             Symbol::Close(_) => drop(self.open.pop()),
         }
-        Self { last: Some(symbol), ..self }
+        Self {
+            last: Some(symbol),
+            ..self
+        }
     }
 
     fn is_whole(&self) -> bool {
@@ -67,23 +72,50 @@ impl<'a, Model> WellFormed<'a, Model> {
             spare_brackets: (longest - words_left - 1) / 2,
             last: None,
         };
-        Self { model, symbols, starts: words.iter().zip(longest).map(start).collect(), prefixes: Vec::new() }
+        Self {
+            model,
+            symbols,
+            starts: words.iter().zip(longest).map(start).collect(),
+            prefixes: Vec::new(),
+        }
     }
 }
 
 impl<Model: NextTokens> NextTokens for WellFormed<'_, Model> {
     fn step(&mut self, extensions: &[Extension], others: usize) -> Result<Vec<Candidate>> {
-        let grow = |extension: &Extension| match extension.parent.zip(self.symbols.symbol(extension.token)) {
+        let grow = |extension: &Extension| match extension
+            .parent
+            .zip(self.symbols.symbol(extension.token))
+        {
             Some((parent, symbol)) => self.prefixes[parent].clone().then(symbol),
             None => self.starts[extension.sentence].clone(),
         };
         self.prefixes = extensions.iter().map(grow).collect();
         let (offered, mut kept) = (self.symbols.ids().len(), Vec::new());
-        for (row, prefix) in self.model.step(extensions, offered)?.chunks(1 + offered).zip(&self.prefixes) {
-            let barred = Candidate { log_prob: f32::NEG_INFINITY, ..row[0] };
-            let is_allowed = |next: &Candidate| self.symbols.symbol(next.token).is_some_and(|next| prefix.allows(next));
+        for (row, prefix) in self
+            .model
+            .step(extensions, offered)?
+            .chunks(1 + offered)
+            .zip(&self.prefixes)
+        {
+            let barred = Candidate {
+                log_prob: f32::NEG_INFINITY,
+                ..row[0]
+            };
+            let is_allowed = |next: &Candidate| {
+                self.symbols
+                    .symbol(next.token)
+                    .is_some_and(|next| prefix.allows(next))
+            };
             kept.push(if prefix.is_whole() { row[0] } else { barred });
-            kept.extend(row[1..].iter().copied().filter(is_allowed).chain(std::iter::repeat(barred)).take(others));
+            kept.extend(
+                row[1..]
+                    .iter()
+                    .copied()
+                    .filter(is_allowed)
+                    .chain(std::iter::repeat(barred))
+                    .take(others),
+            );
         }
         Ok(kept)
     }

@@ -8,8 +8,8 @@ use pipe_messages::Result;
 use crate::collective::{Collective, Parts, ThroughHost};
 use crate::next_tokens::{self, DecoderOutput, Draw};
 use crate::{
-    Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Masks, Norm, ParameterRange, Sentences,
-    TokenLoss, Visible,
+    Adam, Candidate, Choice, Dropout, Embedding, Heads, Linear, Loss, Masks, Norm, ParameterRange,
+    Sentences, TokenLoss, Visible,
 };
 
 /// All parameters, and the form of their matrices that products read.
@@ -73,7 +73,11 @@ pub trait Backend: Send + Sync + Sized {
     }
 
     /// A vector of zeros, after `fill` has written to it.
-    fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Self::ParameterBuffer>;
+    fn flat(
+        &self,
+        length: usize,
+        fill: impl FnOnce(&mut [f32]) -> Result<()>,
+    ) -> Result<Self::ParameterBuffer>;
     fn read_flat<'a>(&self, flat: &'a Self::ParameterBuffer) -> Result<Cow<'a, [f32]>>;
     fn matrix(&self, values: &[f32], columns: usize) -> Result<Self::Matrix>;
     fn read_matrix(&self, matrix: &Self::Matrix) -> Result<Vec<f32>>;
@@ -102,7 +106,13 @@ pub trait Backend: Send + Sync + Sized {
     ) -> Result<()>;
 
     /// `[tokens, inputs]` to `[tokens, outputs]`
-    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Self::Matrix, relu: bool) -> Result<Self::Matrix>;
+    fn linear(
+        &self,
+        weights: &Weights<Self>,
+        layer: Linear,
+        input: &Self::Matrix,
+        relu: bool,
+    ) -> Result<Self::Matrix>;
 
     /// Returns the input's gradient. With a ReLU, `d_output` is the gradient before it.
     fn linear_backward(
@@ -179,7 +189,12 @@ pub trait Backend: Send + Sync + Sized {
     ) -> Result<(Self::Matrix, Self::Matrix)>;
 
     /// The loss of each row of `hidden`, which is `[tokens, width]`.
-    fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Self::Matrix) -> Result<Self::Losses>;
+    fn loss(
+        &self,
+        weights: &Weights<Self>,
+        loss: Loss,
+        hidden: &Self::Matrix,
+    ) -> Result<Self::Losses>;
 
     /// Also returns the gradient of `hidden` for `scale` times the sum of the smoothed losses.
     fn loss_backward(
@@ -201,7 +216,11 @@ pub trait Backend: Send + Sync + Sized {
     ) -> Result<Vec<Candidate>>;
 
     /// As [`Self::best_tokens`], by the mean of the probabilities of one or more models.
-    fn best_of_ensemble(&self, members: &[DecoderOutput<Self>], choice: Choice) -> Result<Vec<Candidate>> {
+    fn best_of_ensemble(
+        &self,
+        members: &[DecoderOutput<Self>],
+        choice: Choice,
+    ) -> Result<Vec<Candidate>> {
         next_tokens::best_of_ensemble(self, members, choice)
     }
 
@@ -217,12 +236,21 @@ pub trait Backend: Send + Sync + Sized {
     }
 
     /// Returns `[rows, vocabulary]` in the host's memory.
-    fn logits(&self, weights: &Weights<Self>, table: ParameterRange, hidden: &Self::Matrix) -> Result<Vec<f32>>;
+    fn logits(
+        &self,
+        weights: &Weights<Self>,
+        table: ParameterRange,
+        hidden: &Self::Matrix,
+    ) -> Result<Vec<f32>>;
 
     fn clear(&self, flat: &mut Self::ParameterBuffer, part: Range<usize>) -> Result<()>;
 
     /// Adds `part` to `total`, and clears it.
-    fn absorb(&self, total: &mut Self::ParameterBuffer, part: &mut Self::ParameterBuffer) -> Result<()>;
+    fn absorb(
+        &self,
+        total: &mut Self::ParameterBuffer,
+        part: &mut Self::ParameterBuffer,
+    ) -> Result<()>;
 
     /// The Euclidean norm.
     fn norm(&self, flat: &Self::ParameterBuffer) -> Result<Self::Scalar>;

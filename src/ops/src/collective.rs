@@ -32,8 +32,14 @@ pub struct ThroughHost {
 }
 
 impl ThroughHost {
-    pub fn boxed<ParameterBuffer: Parts>(ranks: Arc<dyn Ranks>) -> Box<dyn Collective<ParameterBuffer>> {
-        Box::new(Self { ranks, starts: Vec::new(), spare: Vec::new() })
+    pub fn boxed<ParameterBuffer: Parts>(
+        ranks: Arc<dyn Ranks>,
+    ) -> Box<dyn Collective<ParameterBuffer>> {
+        Box::new(Self {
+            ranks,
+            starts: Vec::new(),
+            spare: Vec::new(),
+        })
     }
 }
 

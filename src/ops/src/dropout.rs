@@ -17,16 +17,31 @@ pub struct Dropout<'a> {
 impl<'a> Dropout<'a> {
     pub fn new(rate: f32, seed: u64, update: u64, site: u64, sentences: &'a Sentences) -> Self {
         let threshold = (f64::from(rate) * 2f64.powi(32)) as u32;
-        Self { key: Random::keyed(&[seed, update, site]).bits(), threshold, scale: 1.0 / (1.0 - rate), sentences }
+        Self {
+            key: Random::keyed(&[seed, update, site]).bits(),
+            threshold,
+            scale: 1.0 / (1.0 - rate),
+            sentences,
+        }
     }
 
     pub fn none(sentences: &'a Sentences) -> Self {
-        Self { key: 0, threshold: 0, scale: 1.0, sentences }
+        Self {
+            key: 0,
+            threshold: 0,
+            scale: 1.0,
+            sentences,
+        }
     }
 
     /// Leaves nothing.
     pub fn total(sentences: &'a Sentences) -> Self {
-        Self { key: 0, threshold: u32::MAX, scale: 0.0, sentences }
+        Self {
+            key: 0,
+            threshold: u32::MAX,
+            scale: 0.0,
+            sentences,
+        }
     }
 
     pub fn drops_any(&self) -> bool {
@@ -35,9 +50,16 @@ impl<'a> Dropout<'a> {
 
     #[inline(always)]
     pub(crate) fn row(&self, row: usize) -> RowMask {
-        let token = u64::from(self.sentences.places[row]) << 32 | u64::from(self.sentences.positions[row]);
-        let key = mix(mix(self.key as u32 ^ token as u32) ^ (self.key >> 32) as u32 ^ mix((token >> 32) as u32));
-        RowMask { key, threshold: self.threshold, scale: self.scale }
+        let token =
+            u64::from(self.sentences.places[row]) << 32 | u64::from(self.sentences.positions[row]);
+        let key = mix(mix(self.key as u32 ^ token as u32)
+            ^ (self.key >> 32) as u32
+            ^ mix((token >> 32) as u32));
+        RowMask {
+            key,
+            threshold: self.threshold,
+            scale: self.scale,
+        }
     }
 }
 
@@ -61,8 +83,14 @@ impl RowMask {
     /// Zero for a dropped column; else the scale that keeps the mean.
     #[inline(always)]
     pub fn factor(self, column: usize) -> f32 {
-        let draw = mix(self.key.wrapping_add((column as u32).wrapping_mul(0x9e37_79b9)));
-        if draw >= self.threshold { self.scale } else { 0.0 }
+        let draw = mix(self
+            .key
+            .wrapping_add((column as u32).wrapping_mul(0x9e37_79b9)));
+        if draw >= self.threshold {
+            self.scale
+        } else {
+            0.0
+        }
     }
 
     /// For an attention's weight.
@@ -88,7 +116,9 @@ mod tests {
         let mut sentences = Sentences::default();
         (0..20).for_each(|place| sentences.push([0; 20], first_place + place, 0));
         let dropout = Dropout::new(0.3, seed, update, site, &sentences);
-        (0..400 * 128).map(|index| dropout.row(index / 128).factor(index % 128) == 0.0).collect()
+        (0..400 * 128)
+            .map(|index| dropout.row(index / 128).factor(index % 128) == 0.0)
+            .collect()
     }
 
     fn share(flags: impl ExactSizeIterator<Item = bool>) -> f64 {
@@ -101,7 +131,12 @@ mod tests {
         let base = dropped(1, 1, 1, 0);
         assert!((share(base.iter().copied()) - 0.3).abs() < 0.01);
         let shifted = [base[1..].to_vec(), base[128..].to_vec()];
-        let changed = [dropped(2, 1, 1, 0), dropped(1, 2, 1, 0), dropped(1, 1, 2, 0), dropped(1, 1, 1, 1)];
+        let changed = [
+            dropped(2, 1, 1, 0),
+            dropped(1, 2, 1, 0),
+            dropped(1, 1, 2, 0),
+            dropped(1, 1, 1, 1),
+        ];
         for other in shifted.iter().chain(&changed) {
             assert!((share(base.iter().zip(other).map(|(a, b)| a & b)) - 0.09).abs() < 0.006);
         }

@@ -24,6 +24,7 @@ pub use dropout::{Dropout, Masks};
 pub use next_tokens::{DecoderOutput, Draw, likelier_first};
 pub use portable::Portable;
 pub use shapes::{
-    Adam, Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, ParameterRange, Sentences, TokenLoss, Visible,
+    Adam, Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, ParameterRange, Sentences,
+    TokenLoss, Visible,
 };
 pub use sinusoids::sinusoids;

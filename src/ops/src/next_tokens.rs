@@ -29,8 +29,14 @@ impl Draw {
     ///
     /// Returns nothing if there are no options, or if their probabilities are NaN.
     pub fn pick(&self, options: &[(u32, f32)], temperature: f64) -> Option<u32> {
-        let largest = options.iter().map(|(_, probability)| *probability).fold(0.0, f32::max);
-        let mut weights: Vec<f64> = options.iter().map(|(_, probability)| f64::from(probability / largest)).collect();
+        let largest = options
+            .iter()
+            .map(|(_, probability)| *probability)
+            .fold(0.0, f32::max);
+        let mut weights: Vec<f64> = options
+            .iter()
+            .map(|(_, probability)| f64::from(probability / largest))
+            .collect();
         if temperature != 1.0 {
             for weight in &mut weights {
                 *weight = weight.powf(temperature.recip());
@@ -66,8 +72,14 @@ pub(crate) fn best_of_ensemble<B: Backend>(
         }
         best.sort_by(likelier_first);
         best.resize(choice.others, (choice.end, 0.0));
-        candidates.push(Candidate { token: choice.end, log_prob: row[choice.end as usize].ln() });
-        candidates.extend(best.into_iter().map(|(token, probability)| Candidate { token, log_prob: probability.ln() }));
+        candidates.push(Candidate {
+            token: choice.end,
+            log_prob: row[choice.end as usize].ln(),
+        });
+        candidates.extend(best.into_iter().map(|(token, probability)| Candidate {
+            token,
+            log_prob: probability.ln(),
+        }));
     }
     Ok(candidates)
 }
@@ -80,13 +92,23 @@ pub(crate) fn draw_tokens<B: Backend>(
     draws: &[Draw],
 ) -> Result<Vec<Candidate>> {
     let mut drawn = Vec::new();
-    for (row, draw) in mean_probabilities(backend, members)?.chunks(members[0].table.rows).zip(draws) {
-        let mut options = if draw.may_continue { offered(row, choice) } else { Vec::new() };
+    for (row, draw) in mean_probabilities(backend, members)?
+        .chunks(members[0].table.rows)
+        .zip(draws)
+    {
+        let mut options = if draw.may_continue {
+            offered(row, choice)
+        } else {
+            Vec::new()
+        };
         if draw.may_end {
             options.push((choice.end, row[choice.end as usize]));
         }
         let token = draw.pick(&options, temperature).unwrap_or(choice.end);
-        drawn.push(Candidate { token, log_prob: row[token as usize].ln() });
+        drawn.push(Candidate {
+            token,
+            log_prob: row[token as usize].ln(),
+        });
     }
     Ok(drawn)
 }
@@ -116,5 +138,7 @@ fn mean_probabilities<B: Backend>(backend: &B, members: &[DecoderOutput<B>]) -> 
 /// Returns the tokens other than the end that may be written, in order, with their probabilities.
 fn offered(probabilities: &[f32], choice: Choice) -> Vec<(u32, f32)> {
     let tokens = (0..).zip(probabilities.iter().copied()).take(choice.limit);
-    tokens.filter(|(token, _)| *token != choice.end && !choice.banned.contains(token)).collect()
+    tokens
+        .filter(|(token, _)| *token != choice.end && !choice.banned.contains(token))
+        .collect()
 }

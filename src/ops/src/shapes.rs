@@ -50,10 +50,24 @@ impl Embedding {
     /// Of the learned tables.
     pub(crate) fn lookups(self, text: &Sentences) -> impl Iterator<Item = Lookup> {
         let positions = self.positions.map(|table| {
-            let rows = text.positions.iter().map(|position| (*position).min(table.rows as u32 - 1)).collect();
-            Lookup { table, rows, scale: 1.0 }
+            let rows = text
+                .positions
+                .iter()
+                .map(|position| (*position).min(table.rows as u32 - 1))
+                .collect();
+            Lookup {
+                table,
+                rows,
+                scale: 1.0,
+            }
         });
-        [Lookup { table: self.words, rows: text.ids.clone(), scale: self.scale() }].into_iter().chain(positions)
+        [Lookup {
+            table: self.words,
+            rows: text.ids.clone(),
+            scale: self.scale(),
+        }]
+        .into_iter()
+        .chain(positions)
     }
 }
 
@@ -89,7 +103,11 @@ impl Heads {
     }
 
     pub fn scale(self) -> f32 {
-        if self.scaled { (self.d_k as f32).sqrt().recip() } else { 1.0 }
+        if self.scaled {
+            (self.d_k as f32).sqrt().recip()
+        } else {
+            1.0
+        }
     }
 
     pub fn key_columns(self, head: usize) -> Range<usize> {
@@ -133,7 +151,11 @@ impl Sentences {
     pub fn part(&self, sentences: Range<usize>) -> Self {
         let mut part = Self::default();
         for rows in sentences.map(|sentence| self.rows(sentence)) {
-            part.push(self.ids[rows.clone()].iter().copied(), self.places[rows.start], self.positions[rows.start]);
+            part.push(
+                self.ids[rows.clone()].iter().copied(),
+                self.places[rows.start],
+                self.positions[rows.start],
+            );
         }
         part
     }
@@ -152,11 +174,16 @@ impl Sentences {
 
     /// One more than the last position.
     pub(crate) fn longest(&self) -> usize {
-        self.positions.iter().max().map_or(0, |last| *last as usize + 1)
+        self.positions
+            .iter()
+            .max()
+            .map_or(0, |last| *last as usize + 1)
     }
 
     pub(crate) fn start(&self, sentence: usize) -> usize {
-        sentence.checked_sub(1).map_or(0, |before| self.ends[before])
+        sentence
+            .checked_sub(1)
+            .map_or(0, |before| self.ends[before])
     }
 }
 
@@ -243,6 +270,9 @@ impl Adam {
     /// The factors of the mean and of the root of the squares, with their bias corrections.
     pub(crate) fn factors(self) -> (f32, f32) {
         let filled = |beta: f32| 1.0 - f64::from(beta).powf(self.update as f64);
-        ((self.learning_rate / filled(Self::BETA_1)) as f32, filled(Self::BETA_2).sqrt().recip() as f32)
+        (
+            (self.learning_rate / filled(Self::BETA_1)) as f32,
+            filled(Self::BETA_2).sqrt().recip() as f32,
+        )
     }
 }

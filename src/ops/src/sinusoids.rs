@@ -6,9 +6,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub fn sinusoids(positions: usize, width: usize) -> Vec<f32> {
     let value = |position: usize, column: usize| {
         let angle = position as f64 * 10_000f64.powf(-((column / 2 * 2) as f64) / width as f64);
-        (if column.is_multiple_of(2) { angle.sin() } else { angle.cos() }) as f32
+        (if column.is_multiple_of(2) {
+            angle.sin()
+        } else {
+            angle.cos()
+        }) as f32
     };
-    (0..positions * width).map(|at| value(at / width, at % width)).collect()
+    (0..positions * width)
+        .map(|at| value(at / width, at % width))
+        .collect()
 }
 
 /// The table with its shape, made as far as it has been needed.
@@ -29,10 +35,17 @@ impl<T> Sinusoids<T> {
         keep: impl FnOnce(Vec<f32>) -> Result<T, E>,
     ) -> Result<Arc<T>, E> {
         let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, table)) = made.as_ref().filter(|([rows, columns], _)| *rows >= positions && *columns == width) {
+        if let Some((_, table)) = made
+            .as_ref()
+            .filter(|([rows, columns], _)| *rows >= positions && *columns == width)
+        {
             return Ok(Arc::clone(table));
         }
         let rows = positions.next_power_of_two();
-        Ok(Arc::clone(&made.insert(([rows, width], Arc::new(keep(sinusoids(rows, width))?))).1))
+        Ok(Arc::clone(
+            &made
+                .insert(([rows, width], Arc::new(keep(sinusoids(rows, width))?)))
+                .1,
+        ))
     }
 }

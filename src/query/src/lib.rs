@@ -27,10 +27,15 @@ pub fn query(tables: &BTreeMap<String, PathBuf>, sql: &str) -> Result<Rows> {
     let wrong = |cause: String| {
         let names: Vec<_> = tables.keys().map(String::as_str).collect();
         let cause = cause.lines().next().unwrap_or_default();
-        Error::usage(format!("the query failed: {cause}")).remedy(format!("the tables are `{}`", names.join("`, `")))
+        Error::usage(format!("the query failed: {cause}"))
+            .remedy(format!("the tables are `{}`", names.join("`, `")))
     };
-    let plan =
-        guarded(|| context.execute(sql).and_then(|mut plan| plan.collect_schema().map(|_| plan))).map_err(wrong)?;
+    let plan = guarded(|| {
+        context
+            .execute(sql)
+            .and_then(|mut plan| plan.collect_schema().map(|_| plan))
+    })
+    .map_err(wrong)?;
     guarded(|| rows(&plan.collect()?)).or_else(|cause| {
         // The fault may lie in a file, and then that is what to name.
         for path in tables.values() {
@@ -44,7 +49,10 @@ fn scan(path: &Path) -> Result<LazyFrame> {
     let open = || {
         let mut frame = LazyFrame::scan_parquet(
             PlRefPath::try_from_path(path)?,
-            ScanArgsParquet { glob: false, ..Default::default() },
+            ScanArgsParquet {
+                glob: false,
+                ..Default::default()
+            },
         )?;
         frame.collect_schema().map(|_| frame)
     };
@@ -53,8 +61,11 @@ fn scan(path: &Path) -> Result<LazyFrame> {
 
 fn damaged(path: &Path, cause: &str) -> Error {
     let cause = cause.lines().next().unwrap_or_default();
-    Error::usage(format!("{} is damaged, or not a Parquet table: {cause}", path.display()))
-        .remedy("copy it again; if it lies in a store, `pipe verify` and then `pipe run` rebuild it")
+    Error::usage(format!(
+        "{} is damaged, or not a Parquet table: {cause}",
+        path.display()
+    ))
+    .remedy("copy it again; if it lies in a store, `pipe verify` and then `pipe run` rebuild it")
 }
 
 /// Polars panics on some damaged files and some queries. Here that is an error like any other.
@@ -68,9 +79,19 @@ fn guarded<T>(work: impl FnOnce() -> PolarsResult<T>) -> Result<T, String> {
 }
 
 fn rows(frame: &DataFrame) -> PolarsResult<Rows> {
-    let row = |index| frame.columns().iter().map(|column| Ok(json(column.get(index)?))).collect();
+    let row = |index| {
+        frame
+            .columns()
+            .iter()
+            .map(|column| Ok(json(column.get(index)?)))
+            .collect()
+    };
     Ok(Rows {
-        columns: frame.columns().iter().map(|column| column.name().to_string()).collect(),
+        columns: frame
+            .columns()
+            .iter()
+            .map(|column| column.name().to_string())
+            .collect(),
         values: (0..frame.height()).map(row).collect::<PolarsResult<_>>()?,
     })
 }
@@ -82,10 +103,15 @@ fn json(value: AnyValue) -> Value {
         AnyValue::String(text) => text.into(),
         AnyValue::StringOwned(text) => text.as_str().into(),
         AnyValue::List(items) => items.rechunk().iter().map(json).collect(),
-        whole if whole.is_integer() => {
-            whole.extract::<i64>().map(Value::from).or(whole.extract::<u64>().map(Value::from)).unwrap_or_default()
-        }
-        other => match other.extract::<f64>().filter(|real| real.is_finite() && other.dtype().is_numeric()) {
+        whole if whole.is_integer() => whole
+            .extract::<i64>()
+            .map(Value::from)
+            .or(whole.extract::<u64>().map(Value::from))
+            .unwrap_or_default(),
+        other => match other
+            .extract::<f64>()
+            .filter(|real| real.is_finite() && other.dtype().is_numeric())
+        {
             Some(real) => real.into(),
             None => other.to_string().into(),
         },

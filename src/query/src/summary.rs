@@ -29,20 +29,44 @@ fn measure(mut frame: LazyFrame, head: u32) -> PolarsResult<Summary> {
             number if number.is_primitive_numeric() => column.clone(),
             _ => lit(NULL).cast(DataType::Float64),
         };
-        wanted.extend([column.null_count(), size.clone().min(), size.clone().mean(), size.max()]);
+        wanted.extend([
+            column.null_count(),
+            size.clone().min(),
+            size.clone().mean(),
+            size.max(),
+        ]);
     }
-    let wanted: Vec<_> =
-        wanted.into_iter().enumerate().map(|(index, figure)| figure.alias(index.to_string())).collect();
-    let figures =
-        rows(&frame.clone().select(wanted).collect_with_engine(Engine::Streaming)?.unwrap_single())?.values.concat();
+    let wanted: Vec<_> = wanted
+        .into_iter()
+        .enumerate()
+        .map(|(index, figure)| figure.alias(index.to_string()))
+        .collect();
+    let figures = rows(
+        &frame
+            .clone()
+            .select(wanted)
+            .collect_with_engine(Engine::Streaming)?
+            .unwrap_single(),
+    )?
+    .values
+    .concat();
     let describe = |((name, kind), figures): ((&PlSmallStr, &DataType), &[Value])| {
-        [name.as_str().into(), kind.to_string().into()].into_iter().chain(figures.iter().cloned()).collect()
+        [name.as_str().into(), kind.to_string().into()]
+            .into_iter()
+            .chain(figures.iter().cloned())
+            .collect()
     };
     Ok(Summary {
         count: figures[0].as_u64().unwrap_or_default(),
         schema: Rows {
-            columns: ["column", "type", "nulls", "min", "mean", "max"].map(str::to_owned).into(),
-            values: schema.iter().zip(figures[1..].chunks(4)).map(describe).collect(),
+            columns: ["column", "type", "nulls", "min", "mean", "max"]
+                .map(str::to_owned)
+                .into(),
+            values: schema
+                .iter()
+                .zip(figures[1..].chunks(4))
+                .map(describe)
+                .collect(),
         },
         head: rows(&frame.limit(head).collect()?)?,
     })

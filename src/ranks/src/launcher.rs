@@ -10,8 +10,8 @@ pub struct Launcher {
 impl Launcher {
     /// Returns this process's place among the ranks, or `None` if it is alone.
     pub fn find() -> Option<Self> {
-        let launcher =
-            Self::from_variables("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK").or_else(Self::without_open_mpi);
+        let launcher = Self::from_variables("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")
+            .or_else(Self::without_open_mpi);
         launcher.filter(|launcher| launcher.count > 1)
     }
 
@@ -25,7 +25,10 @@ impl Launcher {
     }
 
     fn from_variables(count: &str, rank: &str) -> Option<Self> {
-        Some(Self { rank: number(rank)?, count: number(count)? })
+        Some(Self {
+            rank: number(rank)?,
+            count: number(count)?,
+        })
     }
 }
 
@@ -42,9 +45,13 @@ fn is_typed_in_srun_shell() -> bool {
     if env::var_os("SLURM_PTY_PORT").is_none() {
         return false;
     }
-    let Some(own) = Process::read(process::id() as usize) else { return true };
+    let Some(own) = Process::read(process::id() as usize) else {
+        return true;
+    };
     // A container may hide the task's process.
-    let Some(task) = number("SLURM_TASK_PID").and_then(Process::read) else { return own.has_terminal };
+    let Some(task) = number("SLURM_TASK_PID").and_then(Process::read) else {
+        return own.has_terminal;
+    };
     // A script, which every task runs, is named in the task's arguments and keeps its commands in its process group.
     let is_interactive = !task.has_operands || task.group != own.group;
     task.has_terminal && is_interactive
@@ -69,7 +76,8 @@ impl Process {
         Some(Self {
             group: (*fields.get(2)?).to_owned(),
             has_terminal: *fields.get(4)? != "0",
-            has_operands: arguments.any(|argument| !argument.is_empty() && !argument.starts_with(b"-")),
+            has_operands: arguments
+                .any(|argument| !argument.is_empty() && !argument.starts_with(b"-")),
         })
     }
 }

@@ -14,13 +14,19 @@ struct Queue<T>(Mutex<VecDeque<T>>, Condvar);
 
 impl<T> Queue<T> {
     fn push(&self, item: T) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push_back(item);
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push_back(item);
         self.1.notify_one();
     }
 
     fn pop(&self) -> T {
         let items = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut items = self.1.wait_while(items, |items| items.is_empty()).unwrap_or_else(PoisonError::into_inner);
+        let mut items = self
+            .1
+            .wait_while(items, |items| items.is_empty())
+            .unwrap_or_else(PoisonError::into_inner);
         items.pop_front().expect("the wait ends with an item")
     }
 
@@ -30,7 +36,9 @@ impl<T> Queue<T> {
         let mut items = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut waited = Duration::ZERO;
         while items.is_empty() && waited < timeout {
-            let woken = self.1.wait_timeout_while(items, STEP, |items| items.is_empty());
+            let woken = self
+                .1
+                .wait_timeout_while(items, STEP, |items| items.is_empty());
             (items, _) = woken.unwrap_or_else(PoisonError::into_inner);
             waited += STEP;
         }
@@ -57,9 +65,25 @@ struct Thread {
 
 /// Returns one rank for each thread, from rank 0. A rank that waits for a sum longer than `timeout` ends the process.
 pub fn in_process(count: usize, timeout: Duration, show: Show) -> Vec<Arc<dyn Ranks>> {
-    let (desks, line) = ((0..count).map(|_| Desk::default()).collect(), Arc::new(Barrier::new(count)));
-    let first = Thread { rank: 0, desks, line, timeout, show };
-    (0..count).map(|rank| Arc::new(Thread { rank, ..first.clone() }) as _).collect()
+    let (desks, line) = (
+        (0..count).map(|_| Desk::default()).collect(),
+        Arc::new(Barrier::new(count)),
+    );
+    let first = Thread {
+        rank: 0,
+        desks,
+        line,
+        timeout,
+        show,
+    };
+    (0..count)
+        .map(|rank| {
+            Arc::new(Thread {
+                rank,
+                ..first.clone()
+            }) as _
+        })
+        .collect()
 }
 
 impl Thread {
@@ -67,8 +91,13 @@ impl Thread {
     fn receive(&self, queue: &Queue<Vec<f32>>, rank: usize) -> Vec<f32> {
         queue.pop_within(self.timeout).unwrap_or_else(|| {
             let waited = words::duration(self.timeout.as_secs_f64());
-            let problem = format!("rank {} has waited {waited} for rank {rank} (PIPE_ALL_REDUCE_TIMEOUT)", self.rank);
-            self.abort(Error::failure(problem).remedy("run the same command to go on from the last save"))
+            let problem = format!(
+                "rank {} has waited {waited} for rank {rank} (PIPE_ALL_REDUCE_TIMEOUT)",
+                self.rank
+            );
+            self.abort(
+                Error::failure(problem).remedy("run the same command to go on from the last save"),
+            )
         })
     }
 }
@@ -83,7 +112,9 @@ impl Ranks for Thread {
     }
 
     fn broadcast(&self, message: Vec<u8>) {
-        self.desks[1..].iter().for_each(|desk| desk.messages.push(message.clone()));
+        self.desks[1..]
+            .iter()
+            .for_each(|desk| desk.messages.push(message.clone()));
     }
 
     fn receive(&self) -> Vec<u8> {
@@ -100,8 +131,14 @@ impl Ranks for Thread {
             return self.receive(&self.desks[self.rank].sums, 0);
         }
         let mut sum = self.desks[0].terms.pop();
-        let terms: Vec<_> = (1..self.count()).map(|rank| self.receive(&self.desks[rank].terms, rank)).collect();
-        terms.iter().for_each(|term| sum.iter_mut().zip(term).for_each(|(sum, value)| *sum += value));
+        let terms: Vec<_> = (1..self.count())
+            .map(|rank| self.receive(&self.desks[rank].terms, rank))
+            .collect();
+        terms.iter().for_each(|term| {
+            sum.iter_mut()
+                .zip(term)
+                .for_each(|(sum, value)| *sum += value)
+        });
         for (desk, mut term) in self.desks[1..].iter().zip(terms) {
             term.copy_from_slice(&sum);
             desk.sums.push(term);

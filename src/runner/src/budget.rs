@@ -61,11 +61,17 @@ impl Budget {
     pub fn total(&self) -> Cost {
         let costs = || self.items.iter().map(|item| &item.estimate.cost);
         Cost {
-            seconds: costs().filter_map(|cost| cost.seconds).reduce(|sum, seconds| sum + seconds),
-            bytes: costs().filter_map(|cost| cost.bytes).reduce(u64::saturating_add),
+            seconds: costs()
+                .filter_map(|cost| cost.seconds)
+                .reduce(|sum, seconds| sum + seconds),
+            bytes: costs()
+                .filter_map(|cost| cost.bytes)
+                .reduce(u64::saturating_add),
             memory_bytes: costs().filter_map(|cost| cost.memory_bytes).max(),
             gpu_memory_bytes: costs().filter_map(|cost| cost.gpu_memory_bytes).max(),
-            download_bytes: costs().filter_map(|cost| cost.download_bytes).reduce(u64::saturating_add),
+            download_bytes: costs()
+                .filter_map(|cost| cost.download_bytes)
+                .reduce(u64::saturating_add),
         }
     }
 }
@@ -79,7 +85,10 @@ fn estimate_step(
 ) -> Result<Estimate> {
     let mut local_files = BTreeMap::<String, Vec<&Path>>::new();
     for (file, found) in &planned.step.files {
-        local_files.entry(file.setting.clone()).or_default().push(&found.path);
+        local_files
+            .entry(file.setting.clone())
+            .or_default()
+            .push(&found.path);
     }
     let request = EstimateRequest {
         inputs: known_inputs(planner, planned, plan, earlier),
@@ -108,12 +117,22 @@ fn known_inputs(
     let mut inputs = BTreeMap::new();
     for wire in &planned.step.wires {
         let known = match earlier.get(&wire.from) {
-            Some(estimate) => estimate.outputs.get(&wire.output.name).cloned().map(KnownInput::Described),
+            Some(estimate) => estimate
+                .outputs
+                .get(&wire.output.name)
+                .cloned()
+                .map(KnownInput::Described),
             None => {
                 let source = plan.iter().find(|source| source.index == wire.from);
                 let record = source.and_then(|source| source.record.as_ref());
-                record
-                    .map(|record| KnownInput::Stored(planner.store.object_path(record.output).join(&wire.output.path)))
+                record.map(|record| {
+                    KnownInput::Stored(
+                        planner
+                            .store
+                            .object_path(record.output)
+                            .join(&wire.output.path),
+                    )
+                })
             }
         };
         if let Some(known) = known {

@@ -45,7 +45,9 @@ impl Source {
 
     fn is(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::File(one), Self::File(other)) => fs::canonicalize(one).ok() == fs::canonicalize(other).ok(),
+            (Self::File(one), Self::File(other)) => {
+                fs::canonicalize(one).ok() == fs::canonicalize(other).ok()
+            }
             _ => self.label() == other.label(),
         }
     }
@@ -55,16 +57,29 @@ impl Catalogue {
     /// `wanted` is a file, a local name, a built-in name, a pin or a run's id, tried in that order.
     pub fn load(&self, wanted: &str, overrides: &[String], store: &Store) -> Result<Family> {
         let (mut identity, definition) = self.find(wanted, Path::new(""), store, &[])?;
-        let parsed = overrides.iter().map(|written| toml_tree::parse_override(written, &working_folder()?));
+        let parsed = overrides
+            .iter()
+            .map(|written| toml_tree::parse_override(written, &working_folder()?));
         identity.overrides.extend_from_slice(overrides);
         if !overrides.is_empty() {
             (identity.recorded, identity.seed) = (None, None);
         }
-        Family::new(identity, definition, parsed.collect::<Result<_>>()?, self.stages)
+        Family::new(
+            identity,
+            definition,
+            parsed.collect::<Result<_>>()?,
+            self.stages,
+        )
     }
 
     /// `importers` are the files that led here through a step's `pipeline`.
-    fn find(&self, wanted: &str, folder: &Path, store: &Store, importers: &[Source]) -> Result<(Identity, Definition)> {
+    fn find(
+        &self,
+        wanted: &str,
+        folder: &Path,
+        store: &Store,
+        importers: &[Source],
+    ) -> Result<(Identity, Definition)> {
         let mut found: Vec<_> = self.candidates(wanted, folder).collect();
         found.sort_by_key(|source| importers.iter().any(|importer| importer.is(source)));
         let Some(source) = found.first() else {
@@ -72,16 +87,27 @@ impl Catalogue {
             return Pipeline::restore(run.ok_or_else(|| self.unknown(wanted))?, store);
         };
         if importers.iter().any(|importer| importer.is(source)) {
-            return Err(Error::usage(format!("a cycle: {} takes a step from itself", source.label())));
+            return Err(Error::usage(format!(
+                "a cycle: {} takes a step from itself",
+                source.label()
+            )));
         }
-        let (mut definition, importers) = (self.read(source, &mut Vec::new())?, [importers, &found[..1]].concat());
+        let (mut definition, importers) = (
+            self.read(source, &mut Vec::new())?,
+            [importers, &found[..1]].concat(),
+        );
         while let Some((step, other)) = imports::next(&mut definition) {
             let setting = format!("{step}.pipeline");
-            let folder = definition.origin(&setting).map(|origin| origin.folder.clone()).unwrap_or_default();
-            let pipeline = self.find(&other, &folder, store, &importers).and_then(|(identity, written)| {
-                let family = Family::new(identity, written, Vec::new(), self.stages)?;
-                family.member(family.first(), None)
-            });
+            let folder = definition
+                .origin(&setting)
+                .map(|origin| origin.folder.clone())
+                .unwrap_or_default();
+            let pipeline =
+                self.find(&other, &folder, store, &importers)
+                    .and_then(|(identity, written)| {
+                        let family = Family::new(identity, written, Vec::new(), self.stages)?;
+                        family.member(family.first(), None)
+                    });
             let pipeline = pipeline.map_err(|error| definition.place(&setting, error))?;
             definition = imports::import(definition, &step, &pipeline)?;
         }
@@ -91,18 +117,40 @@ impl Catalogue {
     /// A local pipeline hides the built-in one of its name.
     pub fn list(&self) -> Vec<Listed> {
         let listed = |(name, source): (String, Source)| {
-            let header = self.read(&source, &mut Vec::new()).and_then(|definition| Header::read(&definition));
-            let path = if let Source::File(path) = source { Some(path) } else { None };
-            Listed { name, path, description: header.map(|header| header.description) }
+            let header = self
+                .read(&source, &mut Vec::new())
+                .and_then(|definition| Header::read(&definition));
+            let path = if let Source::File(path) = source {
+                Some(path)
+            } else {
+                None
+            };
+            Listed {
+                name,
+                path,
+                description: header.map(|header| header.description),
+            }
         };
         self.sources().into_iter().map(listed).collect()
     }
 
     fn sources(&self) -> BTreeMap<String, Source> {
-        let built_in = self.built_in.iter().map(|(name, text)| ((*name).to_owned(), Source::BuiltIn(name, text)));
-        let paths = fs::read_dir(LOCAL_FOLDER).into_iter().flatten().flatten().map(|entry| entry.path());
-        let local = paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml"));
-        built_in.chain(local.map(|path| (stem(&path), Source::File(path)))).collect()
+        let built_in = self
+            .built_in
+            .iter()
+            .map(|(name, text)| ((*name).to_owned(), Source::BuiltIn(name, text)));
+        let paths = fs::read_dir(LOCAL_FOLDER)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let local = paths.filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "toml")
+        });
+        built_in
+            .chain(local.map(|path| (stem(&path), Source::File(path))))
+            .collect()
     }
 
     /// `folder` is what a path is relative to.
@@ -114,14 +162,18 @@ impl Catalogue {
             (false, false) => vec![folder.join(&file), Path::new(LOCAL_FOLDER).join(file)],
         };
         let built_in = self.built_in.iter().find(|(name, _)| *name == wanted);
-        let files = paths.into_iter().filter(|path| path.is_file()).map(Source::File);
+        let files = paths
+            .into_iter()
+            .filter(|path| path.is_file())
+            .map(Source::File);
         files.chain(built_in.map(|(name, text)| Source::BuiltIn(name, text)))
     }
 
     fn unknown(&self, wanted: &str) -> Error {
         let shown = words::printable(wanted);
         if is_pipeline_file(wanted) {
-            return Error::usage(format!("the pipeline file {shown} does not exist")).remedy("check the path");
+            return Error::usage(format!("the pipeline file {shown} does not exist"))
+                .remedy("check the path");
         }
         let remedy = match Path::new(&format!("{wanted}.toml")).is_file() {
             true => format!("did you mean `{shown}.toml`?"),
@@ -135,10 +187,23 @@ impl Catalogue {
             Source::BuiltIn(name, _) => ((*name).to_owned(), source.label()),
             Source::File(path) => (
                 stem(path),
-                portable(&fs::canonicalize(path).reading(path)?, &project_folder(store)).display().to_string(),
+                portable(
+                    &fs::canonicalize(path).reading(path)?,
+                    &project_folder(store),
+                )
+                .display()
+                .to_string(),
             ),
         };
-        Ok(Identity { name, lineage, overrides: Vec::new(), variant: None, seed: None, smoke: false, recorded: None })
+        Ok(Identity {
+            name,
+            lineage,
+            overrides: Vec::new(),
+            variant: None,
+            seed: None,
+            smoke: false,
+            recorded: None,
+        })
     }
 
     /// `children` are the files that led here through `extends`.
@@ -146,23 +211,41 @@ impl Catalogue {
         let (bytes, folder) = match source {
             Source::BuiltIn(_, text) => (text.as_bytes().to_vec(), Path::new(".")),
             Source::File(path) => {
-                let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-                (fs::read(path).reading(path)?, folder.unwrap_or(Path::new(".")))
+                let folder = path
+                    .parent()
+                    .filter(|folder| !folder.as_os_str().is_empty());
+                (
+                    fs::read(path).reading(path)?,
+                    folder.unwrap_or(Path::new(".")),
+                )
             }
         };
-        let mut own = toml_tree::parse_file(&bytes, &source.label(), &fs::canonicalize(folder).reading(folder)?)?;
+        let mut own = toml_tree::parse_file(
+            &bytes,
+            &source.label(),
+            &fs::canonicalize(folder).reading(folder)?,
+        )?;
         let mut definition = Definition::default();
         if let Some(wanted) = Header::read(&own)?.extends {
             children.push(source.clone());
             let mut found: Vec<_> = self.candidates(&wanted, folder).collect();
             // A built-in pipeline means the same anywhere, and a file may extend the built-in one that it hides.
-            found.retain(|parent| !matches!((source, parent), (Source::BuiltIn(..), Source::File(_))));
-            let Some(parent) = found.iter().find(|parent| !parent.is(source)).or(found.first()) else {
+            found.retain(|parent| {
+                !matches!((source, parent), (Source::BuiltIn(..), Source::File(_)))
+            });
+            let Some(parent) = found
+                .iter()
+                .find(|parent| !parent.is(source))
+                .or(found.first())
+            else {
                 return Err(own.place("pipeline.extends", self.unknown(&wanted)));
             };
             if children.iter().any(|child| child.is(parent)) {
                 let cycle: Vec<_> = children.iter().chain([parent]).map(Source::label).collect();
-                return Err(own.error("pipeline.extends", format!("a cycle: {}", cycle.join(" -> "))));
+                return Err(own.error(
+                    "pipeline.extends",
+                    format!("a cycle: {}", cycle.join(" -> ")),
+                ));
             }
             definition = self.read(parent, children)?;
             Family::forget_published(&mut definition);
@@ -173,7 +256,10 @@ impl Catalogue {
 }
 
 fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 fn working_folder() -> Result<PathBuf> {

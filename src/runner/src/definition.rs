@@ -20,7 +20,8 @@ pub struct Origin {
 impl Display for Origin {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}", self.source)?;
-        self.line.map_or(Ok(()), |line| write!(formatter, ":{line}"))
+        self.line
+            .map_or(Ok(()), |line| write!(formatter, ":{line}"))
     }
 }
 
@@ -34,10 +35,14 @@ pub struct Definition {
 impl Definition {
     /// Tables merge, `false` removes a table, and anything else replaces.
     pub fn overlay(&mut self, later: Self) -> Result<()> {
-        let absent = |(name, value): &(&String, &Value)| **value == false && !self.tables.contains_key(*name);
+        let absent = |(name, value): &(&String, &Value)| {
+            **value == false && !self.tables.contains_key(*name)
+        };
         if let Some((name, _)) = later.tables.iter().find(absent) {
             let steps = self.tables.keys().filter(|name| *name != "pipeline");
-            return Err(later.error(name, "there is no such step to remove").remedy(words::suggest(name, steps)));
+            return Err(later
+                .error(name, "there is no such step to remove")
+                .remedy(words::suggest(name, steps)));
         }
         merge(&mut self.tables, later.tables);
         self.origins.extend(later.origins);
@@ -47,7 +52,10 @@ impl Definition {
     /// Where the setting at a dotted path was written, or else the nearest table around it.
     pub fn origin(&self, path: &str) -> Option<&Origin> {
         let ends = path.rmatch_indices(['.', '[']).map(|(end, _)| end);
-        [path.len()].into_iter().chain(ends).find_map(|end| self.origins.get(&path[..end]))
+        [path.len()]
+            .into_iter()
+            .chain(ends)
+            .find_map(|end| self.origins.get(&path[..end]))
     }
 
     pub fn error(&self, path: &str, problem: impl Display) -> Error {
@@ -64,7 +72,9 @@ impl Definition {
     }
 
     pub fn change_folders(&mut self, change: impl Fn(&Path) -> PathBuf) {
-        self.origins.values_mut().for_each(|origin| origin.folder = change(&origin.folder));
+        self.origins
+            .values_mut()
+            .for_each(|origin| origin.folder = change(&origin.folder));
     }
 }
 

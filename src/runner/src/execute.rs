@@ -78,9 +78,17 @@ impl<'a> Execution<'a> {
     pub fn run(&self) -> Result<RunReport<'a>> {
         let lease = self.store.lease()?;
         let mut planner = Planner::new(self.pipeline, self.store, &self.selection, Some(&lease))?;
-        let whole =
-            self.part_of.as_ref().map(|all| Planner::new(self.pipeline, self.store, all, Some(&lease))).transpose()?;
-        let mut journal = Journal::new(self.pipeline, self.store, &lease, whole.as_ref().unwrap_or(&planner))?;
+        let whole = self
+            .part_of
+            .as_ref()
+            .map(|all| Planner::new(self.pipeline, self.store, all, Some(&lease)))
+            .transpose()?;
+        let mut journal = Journal::new(
+            self.pipeline,
+            self.store,
+            &lease,
+            whole.as_ref().unwrap_or(&planner),
+        )?;
         let mut board = Board::default();
         let complete = self.schedule(&lease, &mut planner, &mut journal, &mut board)?;
 
@@ -96,17 +104,35 @@ impl<'a> Execution<'a> {
         let (status, error) = match failures.first() {
             Some((_, kind)) => {
                 let names: Vec<_> = failures.iter().map(|(name, _)| *name).collect();
-                ("failed", Some(Error { kind: *kind, ..Error::failure(format!("{} failed", names.join(" and "))) }))
+                (
+                    "failed",
+                    Some(Error {
+                        kind: *kind,
+                        ..Error::failure(format!("{} failed", names.join(" and ")))
+                    }),
+                )
             }
-            None if !complete => ("interrupted", Some(Error::interrupted("interrupted; the work so far is saved"))),
-            None => (journal.end_of(self.part_of.as_ref().unwrap_or(&self.selection)), None),
+            None if !complete => (
+                "interrupted",
+                Some(Error::interrupted("interrupted; the work so far is saved")),
+            ),
+            None => (
+                journal.end_of(self.part_of.as_ref().unwrap_or(&self.selection)),
+                None,
+            ),
         };
         // A step's failure, such as a full disk, says more than the failure to note it.
         let saved = match whole {
-            Some(whole) => whole.plan().and_then(|plan| journal.save_piece(status, &plan)),
+            Some(whole) => whole
+                .plan()
+                .and_then(|plan| journal.save_piece(status, &plan)),
             None => journal.save(status),
         };
-        Ok(RunReport { id: journal.run.id, steps: board.reports, error: error.or(saved.err()) })
+        Ok(RunReport {
+            id: journal.run.id,
+            steps: board.reports,
+            error: error.or(saved.err()),
+        })
     }
 
     /// Says whether every selected step ended up with a result.
@@ -125,8 +151,11 @@ impl<'a> Execution<'a> {
                 if self.only {
                     self.selection.require_inputs(&plan)?;
                 }
-                lease
-                    .protect(plan.iter().filter_map(Planned::trace).flat_map(|trace| [trace.key, trace.saved_state]))?;
+                lease.protect(
+                    plan.iter()
+                        .filter_map(Planned::trace)
+                        .flat_map(|trace| [trace.key, trace.saved_state]),
+                )?;
                 journal.note(&plan)?;
                 drop(no_cleaning);
                 self.report_cached(&plan, board);
@@ -136,17 +165,26 @@ impl<'a> Execution<'a> {
                     journal.save("running")?;
                 }
                 // A step keeps its threads to its end, so it shares them only with steps that take about as long.
-                let busy: Vec<_> =
-                    board.running.keys().copied().chain(ready.iter().map(|planned| planned.index)).collect();
+                let busy: Vec<_> = board
+                    .running
+                    .keys()
+                    .copied()
+                    .chain(ready.iter().map(|planned| planned.index))
+                    .collect();
                 let alike = |step: &Step| {
-                    busy.iter().filter(|index| self.pipeline.steps[**index].kind.name == step.kind.name).count()
+                    busy.iter()
+                        .filter(|index| self.pipeline.steps[**index].kind.name == step.kind.name)
+                        .count()
                 };
                 for planned in ready {
                     let run = StepRun {
                         execution: self,
                         lease,
                         step: planned.step,
-                        keyed: planned.keyed.clone().expect("a step that can run has a key"),
+                        keyed: planned
+                            .keyed
+                            .clone()
+                            .expect("a step that can run has a key"),
                         user_files: planner.user_files.clone(),
                         forced: planner.forced.contains(&planned.index),
                         threads: (self.machine.threads / alike(planned.step)).max(1),
@@ -156,9 +194,10 @@ impl<'a> Execution<'a> {
                     let (sender, index) = (sender.clone(), planned.index);
                     threads.spawn(move || {
                         let ending = match self.selection.failed.get(&run.keyed.trace.key) {
-                            Some(&kind) => {
-                                Err(Error { kind, ..Error::failure("it failed above, with the same settings") })
-                            }
+                            Some(&kind) => Err(Error {
+                                kind,
+                                ..Error::failure("it failed above, with the same settings")
+                            }),
                             None => run.run(),
                         };
                         drop(run);
@@ -178,10 +217,23 @@ impl<'a> Execution<'a> {
     }
 
     fn report_cached(&self, plan: &[Planned<'a>], board: &mut Board<'a>) {
-        for planned in plan.iter().filter(|planned| !board.running.contains_key(&planned.index)) {
-            let Some((record, trace)) = planned.record.as_ref().zip(planned.trace()) else { continue };
-            if board.reports.get(&planned.index).is_none_or(|report| report.key != trace.key) {
-                let report = StepReport { step: planned.step, key: trace.key, status: Status::Cached(record.clone()) };
+        for planned in plan
+            .iter()
+            .filter(|planned| !board.running.contains_key(&planned.index))
+        {
+            let Some((record, trace)) = planned.record.as_ref().zip(planned.trace()) else {
+                continue;
+            };
+            if board
+                .reports
+                .get(&planned.index)
+                .is_none_or(|report| report.key != trace.key)
+            {
+                let report = StepReport {
+                    step: planned.step,
+                    key: trace.key,
+                    status: Status::Cached(record.clone()),
+                };
                 self.observer.ended(&report);
                 board.reports.insert(planned.index, report);
             }
@@ -190,26 +242,48 @@ impl<'a> Execution<'a> {
 
     /// The steps to start now. Of several with one key, the first runs and the others find it cached.
     fn ready<'p>(&self, plan: &'p [Planned<'a>], board: &Board) -> Vec<&'p Planned<'a>> {
-        let has_files = |index| plan.iter().any(|planned| planned.index == index && planned.state == State::Cached);
-        let failed = |index| board.reports.get(index).is_some_and(|report: &StepReport| report.record().is_none());
+        let has_files = |index| {
+            plan.iter()
+                .any(|planned| planned.index == index && planned.state == State::Cached)
+        };
+        let failed = |index| {
+            board
+                .reports
+                .get(index)
+                .is_some_and(|report: &StepReport| report.record().is_none())
+        };
         let mut keys: BTreeSet<_> = board.running.values().copied().collect();
-        let free = if self.stop.load(Ordering::Relaxed) { 0 } else { self.jobs - board.running.len() };
+        let free = if self.stop.load(Ordering::Relaxed) {
+            0
+        } else {
+            self.jobs - board.running.len()
+        };
         plan.iter()
-            .filter(|planned| planned.state == State::Run && !board.running.contains_key(&planned.index))
-            .filter(|planned| !failed(&planned.index) && planned.step.wires.iter().all(|wire| has_files(wire.from)))
+            .filter(|planned| {
+                planned.state == State::Run && !board.running.contains_key(&planned.index)
+            })
+            .filter(|planned| {
+                !failed(&planned.index)
+                    && planned.step.wires.iter().all(|wire| has_files(wire.from))
+            })
             .filter(|planned| planned.trace().is_some_and(|trace| keys.insert(trace.key)))
             .take(free)
             .collect()
     }
 
     fn conclude(&self, index: usize, ending: Result<Ending>, board: &mut Board<'a>) {
-        let (step, key) = (&self.pipeline.steps[index], board.running.remove(&index).expect("it was running"));
+        let (step, key) = (
+            &self.pipeline.steps[index],
+            board.running.remove(&index).expect("it was running"),
+        );
         let attempts = board.attempts.entry(index).or_default();
         *attempts += 1;
         let status = match ending {
             Err(error) => Status::Failed(error.within(&step.name)),
             Ok(_) if *attempts > MOST_ATTEMPTS => Status::Failed(
-                Error::failure("its files keep getting damaged").within(&step.name).remedy("check the disk"),
+                Error::failure("its files keep getting damaged")
+                    .within(&step.name)
+                    .remedy("check the disk"),
             ),
             Ok(Ending::Ran(record)) => Status::Ran(*record),
             Ok(Ending::FoundCached | Ending::InputDamaged) => return,

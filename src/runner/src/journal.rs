@@ -14,28 +14,49 @@ pub struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(pipeline: &'a Pipeline, store: &'a Store, lease: &'a Lease<'a>, planner: &Planner) -> Result<Self> {
+    pub fn new(
+        pipeline: &'a Pipeline,
+        store: &'a Store,
+        lease: &'a Lease<'a>,
+        planner: &Planner,
+    ) -> Result<Self> {
         let (mut run, latest) = (planner.to_run(), planner.latest.clone());
         // A run of some steps leaves what is known of the others.
         if let Some(earlier) = store.run(&run.id)? {
             (run.steps, run.outputs, run.scores) = (earlier.steps, earlier.outputs, earlier.scores);
         }
-        Ok(Self { lease, pipeline, store, latest, run })
+        Ok(Self {
+            lease,
+            pipeline,
+            store,
+            latest,
+            run,
+        })
     }
 
     pub fn note(&mut self, plan: &[Planned]) -> Result<()> {
         let mut latest = self.latest.clone();
-        latest.attempted.retain(|name, _| self.pipeline.position(name).is_ok());
+        latest
+            .attempted
+            .retain(|name, _| self.pipeline.position(name).is_ok());
         for planned in plan {
             let name = &planned.step.name;
-            let Some(trace) = planned.trace() else { continue };
+            let Some(trace) = planned.trace() else {
+                continue;
+            };
             self.run.steps.insert(name.clone(), trace);
             latest.attempted.insert(name.clone(), trace);
             if let Some(record) = &planned.record {
                 self.run.outputs.insert(name.clone(), record.output);
                 latest.finished.insert(name.clone(), trace.key);
-                latest.timed.extend((record.outcome.work != Some(0)).then(|| (name.clone(), trace.key)));
-                let scores = planned.step.stage.makes_scores().then(|| (name.clone(), record.outcome.metrics.clone()));
+                latest
+                    .timed
+                    .extend((record.outcome.work != Some(0)).then(|| (name.clone(), trace.key)));
+                let scores = planned
+                    .step
+                    .stage
+                    .makes_scores()
+                    .then(|| (name.clone(), record.outcome.metrics.clone()));
                 self.run.scores.extend(scores);
             }
         }
@@ -49,10 +70,21 @@ impl<'a> Journal<'a> {
     /// The status of a run in which every selected step has a result.
     pub fn end_of(&self, selection: &Selection) -> &'static str {
         let is_all_cached = || {
-            let planner = Planner::new(self.pipeline, self.store, &Selection::default(), Some(self.lease));
-            planner.and_then(|all| all.plan()).is_ok_and(|plan| plan.iter().all(|planned| planned.record.is_some()))
+            let planner = Planner::new(
+                self.pipeline,
+                self.store,
+                &Selection::default(),
+                Some(self.lease),
+            );
+            planner
+                .and_then(|all| all.plan())
+                .is_ok_and(|plan| plan.iter().all(|planned| planned.record.is_some()))
         };
-        if selection.until.is_empty() || is_all_cached() { "done" } else { "partial" }
+        if selection.until.is_empty() || is_all_cached() {
+            "done"
+        } else {
+            "partial"
+        }
     }
 
     /// For one of a run's jobs, with the `whole` run's plan. The status changes only if this job fails or is the last.

@@ -30,11 +30,21 @@ impl Keyed {
     pub fn new(step: &Step, sources: &[&Record], files: &[Digest], store: &Store) -> Self {
         let (mut digests, mut inputs) = (Map::new(), Vec::new());
         for (wire, record) in step.wires.iter().zip(sources) {
-            let (folder, files) =
-                (store.object_path(record.output), record.files.part(&wire.output.path, wire.output.only));
-            digests.insert(wire.input.clone(), json!(files.digest_at(&wire.output.path)));
+            let (folder, files) = (
+                store.object_path(record.output),
+                record.files.part(&wire.output.path, wire.output.only),
+            );
+            digests.insert(
+                wire.input.clone(),
+                json!(files.digest_at(&wire.output.path)),
+            );
             let path = folder.join(&wire.output.path).components().collect();
-            inputs.push(StoredInput { name: wire.input.clone(), path, folder, files });
+            inputs.push(StoredInput {
+                name: wire.input.clone(),
+                path,
+                folder,
+                files,
+            });
         }
         for ((file, found), digest) in step.files.iter().zip(files) {
             digests.insert(format!("{}: {}", file.setting, found.name), json!(digest));
@@ -48,7 +58,15 @@ impl Keyed {
             digests.retain(|name, _| part.inputs.contains(&name.as_str()));
             with(part.settings, &digests)
         });
-        let saved_state = Digest::of_document(&json!({"shelf": shelved.as_ref().unwrap_or(&document)}));
-        Self { trace: StepTrace { key: Digest::of_document(&document), saved_state }, document, inputs }
+        let saved_state =
+            Digest::of_document(&json!({"shelf": shelved.as_ref().unwrap_or(&document)}));
+        Self {
+            trace: StepTrace {
+                key: Digest::of_document(&document),
+                saved_state,
+            },
+            document,
+            inputs,
+        }
     }
 }

@@ -33,22 +33,35 @@ impl Header {
     pub fn read(definition: &Definition) -> Result<Self> {
         match definition.tables.get("pipeline") {
             None => Ok(Self::default()),
-            Some(Value::Object(table)) => {
-                Settings::new(table.clone()).finish().map_err(|error| setting_error(definition, "pipeline", error))
-            }
+            Some(Value::Object(table)) => Settings::new(table.clone())
+                .finish()
+                .map_err(|error| setting_error(definition, "pipeline", error)),
             Some(_) => Err(definition.error("pipeline", "expected a table")),
         }
     }
 
     pub fn forget(definition: &mut Definition, setting: &str) {
-        definition.tables.get_mut("pipeline").and_then(Value::as_object_mut).map(|table| table.remove(setting));
+        definition
+            .tables
+            .get_mut("pipeline")
+            .and_then(Value::as_object_mut)
+            .map(|table| table.remove(setting));
     }
 }
 
 pub(crate) fn setting_error(definition: &Definition, table: &str, error: SettingError) -> Error {
-    let parts = [table].into_iter().chain(error.path.iter().map(String::as_str)).filter(|part| !part.is_empty());
-    let found = definition.error(&parts.collect::<Vec<_>>().join("."), words::printable(&error.problem));
-    Error { remedy: error.remedy, ..found }
+    let parts = [table]
+        .into_iter()
+        .chain(error.path.iter().map(String::as_str))
+        .filter(|part| !part.is_empty());
+    let found = definition.error(
+        &parts.collect::<Vec<_>>().join("."),
+        words::printable(&error.problem),
+    );
+    Error {
+        remedy: error.remedy,
+        ..found
+    }
 }
 
 #[derive(Clone)]
@@ -83,17 +96,29 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub(crate) fn new(identity: Identity, definition: Definition, stages: &'static [StageKind]) -> Result<Self> {
+    pub(crate) fn new(
+        identity: Identity,
+        definition: Definition,
+        stages: &'static [StageKind],
+    ) -> Result<Self> {
         let header = Header::read(&definition)?;
         if header.extends.is_some() {
             return Err(definition.error("pipeline.extends", "only a pipeline file can set this"));
         }
         let steps = graph::build(&definition, stages)?;
         if steps.is_empty() {
-            return Err(Error::usage(format!("the pipeline {} has no steps", identity.name))
-                .remedy("add a table for each step, or `extends = \"multi30k\"` under [pipeline]"));
+            return Err(
+                Error::usage(format!("the pipeline {} has no steps", identity.name)).remedy(
+                    "add a table for each step, or `extends = \"multi30k\"` under [pipeline]",
+                ),
+            );
         }
-        Ok(Self { identity, header, definition, steps })
+        Ok(Self {
+            identity,
+            header,
+            definition,
+            steps,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -111,35 +136,59 @@ impl Pipeline {
 
     /// Those that any run of this name has set, by `--seeds` or as a setting.
     pub fn seeds_tried(&self, store: &Store) -> Result<BTreeSet<u64>> {
-        let runs = store.runs()?.into_iter().filter(|run| run.pipeline == self.name());
+        let runs = store
+            .runs()?
+            .into_iter()
+            .filter(|run| run.pipeline == self.name());
         let seeded = || self.steps.iter().filter(|step| step.stage.is_seeded());
         Ok(runs
-            .flat_map(|run| seeded().filter_map(move |step| run.definition["tables"][&step.name]["seed"].as_u64()))
+            .flat_map(|run| {
+                seeded()
+                    .filter_map(move |step| run.definition["tables"][&step.name]["seed"].as_u64())
+            })
             .collect())
     }
 
     /// Which of its family it is: `one_head, seed 2`.
     pub fn label(&self) -> String {
-        let seed = self.seed().map(|seed| format!(", seed {seed}")).unwrap_or_default();
+        let seed = self
+            .seed()
+            .map(|seed| format!(", seed {seed}"))
+            .unwrap_or_default();
         format!("{}{seed}", self.variant().unwrap_or(Family::BASE))
     }
 
     /// Differs between variants, seeds and overrides: `multi30k-base-seed-2`.
     pub(crate) fn folder_name(&self) -> String {
-        let parts =
-            [self.name().to_owned(), self.label()].into_iter().chain(self.changes()).collect::<Vec<_>>().join(" ");
+        let parts = [self.name().to_owned(), self.label()]
+            .into_iter()
+            .chain(self.changes())
+            .collect::<Vec<_>>()
+            .join(" ");
         let words = parts
             .split(|mark: char| !mark.is_alphanumeric() && !"_=.".contains(mark))
             .filter(|word| !["", "set"].contains(word));
         let name = words.collect::<Vec<_>>().join("-");
-        if name.len() <= 200 { name } else { Digest::of(name).short() }
+        if name.len() <= 200 {
+            name
+        } else {
+            Digest::of(name).short()
+        }
     }
 
     /// Each has its own latest run, which `gc` keeps and reruns are explained against.
     pub(crate) fn lineage(&self) -> String {
         match &self.identity {
-            Identity { lineage, variant: None, seed: None, smoke: false, .. } => lineage.clone(),
-            Identity { lineage, smoke, .. } => format!("{lineage}\n{}\nsmoke {smoke}", self.label()),
+            Identity {
+                lineage,
+                variant: None,
+                seed: None,
+                smoke: false,
+                ..
+            } => lineage.clone(),
+            Identity { lineage, smoke, .. } => {
+                format!("{lineage}\n{}\nsmoke {smoke}", self.label())
+            }
         }
     }
 
@@ -154,8 +203,14 @@ impl Pipeline {
 
     /// The flags that make it differ from its file.
     pub fn changes(&self) -> Vec<String> {
-        let overrides = self.identity.overrides.iter().map(|setting| format!("--set {setting}"));
-        overrides.chain(self.identity.smoke.then(|| "--smoke".to_owned())).collect()
+        let overrides = self
+            .identity
+            .overrides
+            .iter()
+            .map(|setting| format!("--set {setting}"));
+        overrides
+            .chain(self.identity.smoke.then(|| "--smoke".to_owned()))
+            .collect()
     }
 
     pub fn notice(&self) -> Option<&str> {
@@ -171,10 +226,20 @@ impl Pipeline {
     }
 
     pub fn position(&self, step: &str) -> Result<usize> {
-        self.steps.iter().position(|known| known.name == step).ok_or_else(|| {
-            Error::usage(format!("{} has no step `{}`", self.name(), words::printable(step)))
-                .remedy(words::suggest(step, self.steps.iter().map(|step| &step.name)))
-        })
+        self.steps
+            .iter()
+            .position(|known| known.name == step)
+            .ok_or_else(|| {
+                Error::usage(format!(
+                    "{} has no step `{}`",
+                    self.name(),
+                    words::printable(step)
+                ))
+                .remedy(words::suggest(
+                    step,
+                    self.steps.iter().map(|step| &step.name),
+                ))
+            })
     }
 
     /// A run that has not started. Its id follows from the settings and the digests of the user's files.
@@ -182,7 +247,15 @@ impl Pipeline {
         let mut definition = self.definition.clone();
         let project = project_folder(store);
         definition.change_folders(|folder| portable(folder, &project));
-        let Identity { name, lineage, overrides, variant, seed, smoke, .. } = &self.identity;
+        let Identity {
+            name,
+            lineage,
+            overrides,
+            variant,
+            seed,
+            smoke,
+            ..
+        } = &self.identity;
         Run {
             id: Digest::of_document(&(name, &definition.tables, files)).short(),
             pipeline: name.clone(),
@@ -196,17 +269,46 @@ impl Pipeline {
             outputs: BTreeMap::new(),
             scores: BTreeMap::new(),
             // Only a folder whose name is not UTF-8 fails here, and then the id cannot stand for the pipeline.
-            definition: serde_json::to_value(Stored { lineage: lineage.clone(), definition }).unwrap_or_default(),
+            definition: serde_json::to_value(Stored {
+                lineage: lineage.clone(),
+                definition,
+            })
+            .unwrap_or_default(),
         }
     }
 
     pub(crate) fn restore(run: Run, store: &Store) -> Result<(Identity, Definition)> {
-        let Stored { lineage, mut definition } = serde_json::from_value(run.definition.clone())
-            .map_err(|cause| Error::usage(format!("the stored pipeline of run {} is damaged: {cause}", run.id)))?;
+        let Stored {
+            lineage,
+            mut definition,
+        } = serde_json::from_value(run.definition.clone()).map_err(|cause| {
+            Error::usage(format!(
+                "the stored pipeline of run {} is damaged: {cause}",
+                run.id
+            ))
+        })?;
         let project = project_folder(store);
         definition.change_folders(|folder| project.join(folder));
-        let Run { pipeline: name, overrides, variant, seed, smoke, .. } = run.clone();
-        Ok((Identity { name, lineage, overrides, variant, seed, smoke, recorded: Some(run) }, definition))
+        let Run {
+            pipeline: name,
+            overrides,
+            variant,
+            seed,
+            smoke,
+            ..
+        } = run.clone();
+        Ok((
+            Identity {
+                name,
+                lineage,
+                overrides,
+                variant,
+                seed,
+                smoke,
+                recorded: Some(run),
+            },
+            definition,
+        ))
     }
 }
 

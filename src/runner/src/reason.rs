@@ -44,14 +44,20 @@ impl Display for Reason {
 impl Reason {
     /// The differences between two key documents.
     pub(crate) fn between(before: &Value, after: &Value) -> Vec<Self> {
-        if ["stage", "version"].iter().any(|field| before[field] != after[field]) {
+        if ["stage", "version"]
+            .iter()
+            .any(|field| before[field] != after[field])
+        {
             return vec![Self::Stage];
         }
         let settings = Self::between_settings(&before["settings"], &after["settings"]);
         let mut inputs = changes(&before["inputs"], &after["inputs"]);
         // An input that comes or goes follows from a setting, which says it better, or else from a folder's content.
         inputs.retain(|_, sides| settings.is_empty() || sides.iter().all(Option::is_some));
-        settings.into_iter().chain(inputs.into_keys().map(Self::Input)).collect()
+        settings
+            .into_iter()
+            .chain(inputs.into_keys().map(Self::Input))
+            .collect()
     }
 
     pub(crate) fn between_settings(before: &Value, after: &Value) -> Vec<Self> {
@@ -75,10 +81,16 @@ fn changes<'a>(before: &'a Value, after: &'a Value) -> BTreeMap<String, [Option<
     let mut open = vec![(String::new(), 0, before), (String::new(), 1, after)];
     while let Some((path, side, value)) = open.pop() {
         match value {
-            Value::Object(table) => {
-                open.extend(table.iter().map(|(name, value)| (format!("{path}.{name}"), side, value)))
+            Value::Object(table) => open.extend(
+                table
+                    .iter()
+                    .map(|(name, value)| (format!("{path}.{name}"), side, value)),
+            ),
+            leaf => {
+                leaves
+                    .entry(path.trim_start_matches('.').to_owned())
+                    .or_default()[side] = Some(leaf)
             }
-            leaf => leaves.entry(path.trim_start_matches('.').to_owned()).or_default()[side] = Some(leaf),
         }
     }
     leaves.retain(|_, [before, after]| before != after);

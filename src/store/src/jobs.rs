@@ -38,10 +38,19 @@ impl Lease<'_> {
         disk::remove(&folder.join("previous"))?;
         let earlier = self.withdraw(&folder)?;
         disk::make_folder(&folder)?;
-        disk::unless_missing(fs::rename(earlier, folder.join("previous"))).writing(&folder).map(drop)
+        disk::unless_missing(fs::rename(earlier, folder.join("previous")))
+            .writing(&folder)
+            .map(drop)
     }
 
     pub fn save_submission(&self, run: &str, value: &impl Serialize) -> Result<()> {
-        self.write_json(&self.store.area(Area::Submitted).join(RUNS).join(format!("{}.json", Digest::of(run))), value)
+        self.write_json(
+            &self
+                .store
+                .area(Area::Submitted)
+                .join(RUNS)
+                .join(format!("{}.json", Digest::of(run))),
+            value,
+        )
     }
 }

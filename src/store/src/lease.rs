@@ -37,11 +37,19 @@ impl Store {
         let uses = lock::open(&folder.join("new"))?;
         drop(uses.try_lock());
         fs::rename(folder.join("new"), folder.join("uses")).writing(&folder)?;
-        Ok(Lease { store: self, folder, drafts: AtomicU64::new(0), used: Mutex::new((uses, BTreeSet::new())) })
+        Ok(Lease {
+            store: self,
+            folder,
+            drafts: AtomicU64::new(0),
+            used: Mutex::new((uses, BTreeSet::new())),
+        })
     }
 
     pub(crate) fn clear_dead_leases(&self) -> Result<()> {
-        for folder in disk::list(&self.area(Area::Temporary))?.iter().filter(|folder| !is_live(folder)) {
+        for folder in disk::list(&self.area(Area::Temporary))?
+            .iter()
+            .filter(|folder| !is_live(folder))
+        {
             // Another process may be at the same task, or the folder may be another user's.
             drop(disk::remove(folder));
         }
@@ -51,11 +59,18 @@ impl Store {
     /// The keys and shelves that running processes rely on.
     pub(crate) fn in_use(&self) -> Result<BTreeSet<Digest>> {
         let mut used = BTreeSet::new();
-        for folder in
-            disk::list(&self.area(Area::Temporary))?.iter().filter(|folder| folder.is_dir() && is_live(folder))
+        for folder in disk::list(&self.area(Area::Temporary))?
+            .iter()
+            .filter(|folder| folder.is_dir() && is_live(folder))
         {
-            let listed = disk::unless_missing(fs::read_to_string(folder.join("uses"))).reading(folder)?;
-            used.extend(listed.unwrap_or_default().lines().filter_map(|line| line.parse::<Digest>().ok()));
+            let listed =
+                disk::unless_missing(fs::read_to_string(folder.join("uses"))).reading(folder)?;
+            used.extend(
+                listed
+                    .unwrap_or_default()
+                    .lines()
+                    .filter_map(|line| line.parse::<Digest>().ok()),
+            );
         }
         Ok(used)
     }
@@ -65,7 +80,11 @@ impl Lease<'_> {
     /// Keeps `gc` away from these keys and shelves until the process ends.
     pub fn protect(&self, keys: impl IntoIterator<Item = Digest>) -> Result<()> {
         let (file, used) = &mut *self.used.lock().unwrap_or_else(PoisonError::into_inner);
-        let new: String = keys.into_iter().filter(|key| used.insert(*key)).map(|key| format!("{key}\n")).collect();
+        let new: String = keys
+            .into_iter()
+            .filter(|key| used.insert(*key))
+            .map(|key| format!("{key}\n"))
+            .collect();
         file.write_all(new.as_bytes()).writing(&self.folder)
     }
 
@@ -76,7 +95,12 @@ impl Lease<'_> {
     }
 
     /// Gives a sealed draft its name. A folder that is already there wins, unless it is damaged.
-    pub(crate) fn install(&self, draft: &Path, to: &Path, is_damaged: impl FnOnce() -> bool) -> Result<()> {
+    pub(crate) fn install(
+        &self,
+        draft: &Path,
+        to: &Path,
+        is_damaged: impl FnOnce() -> bool,
+    ) -> Result<()> {
         if !disk::claim(draft, to)? && is_damaged() {
             self.set_aside(to)?;
             disk::claim(draft, to)?;
@@ -86,20 +110,30 @@ impl Lease<'_> {
 
     /// Moves something damaged or superseded out of use. It stays until the next `gc`.
     pub fn set_aside(&self, path: &Path) -> Result<()> {
-        let to = self.store.area(Area::Aside).join(format!("{}-{}", unique_name(), disk::name(path)));
+        let to =
+            self.store
+                .area(Area::Aside)
+                .join(format!("{}-{}", unique_name(), disk::name(path)));
         disk::make_folder(disk::parent(&to))?;
-        disk::unless_missing(fs::rename(path, &to)).writing(&to).map(drop)
+        disk::unless_missing(fs::rename(path, &to))
+            .writing(&to)
+            .map(drop)
     }
 
     /// Takes a folder's name away at once, and returns where its files now wait to be removed.
     pub(crate) fn withdraw(&self, path: &Path) -> Result<PathBuf> {
         let to = self.fresh_path();
-        disk::unless_missing(fs::rename(path, &to)).writing(path).map(|_| to)
+        disk::unless_missing(fs::rename(path, &to))
+            .writing(path)
+            .map(|_| to)
     }
 
     pub(crate) fn draft_json(&self, value: &impl Serialize) -> Result<PathBuf> {
         let path = self.fresh_path();
-        disk::write_synced(&path, &serde_json::to_vec_pretty(value).expect("the store's files are plain data"))?;
+        disk::write_synced(
+            &path,
+            &serde_json::to_vec_pretty(value).expect("the store's files are plain data"),
+        )?;
         Ok(path)
     }
 
@@ -108,7 +142,8 @@ impl Lease<'_> {
     }
 
     fn fresh_path(&self) -> PathBuf {
-        self.folder.join(self.drafts.fetch_add(1, Ordering::Relaxed).to_string())
+        self.folder
+            .join(self.drafts.fetch_add(1, Ordering::Relaxed).to_string())
     }
 }
 
@@ -120,18 +155,30 @@ impl Drop for Lease<'_> {
 }
 
 pub fn host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().replace('/', "_")
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .replace('/', "_")
 }
 
 /// `PID-RANDOM-HOST`
 pub fn unique_name() -> String {
-    format!("{}-{:016x}-{}", std::process::id(), RandomState::new().hash_one(0), host())
+    format!(
+        "{}-{:016x}-{}",
+        std::process::id(),
+        RandomState::new().hash_one(0),
+        host()
+    )
 }
 
 fn is_live(folder: &Path) -> bool {
     let name = disk::name(folder);
     let own_process = match name.splitn(3, '-').collect::<Vec<_>>()[..] {
-        [pid, _, owner] if owner == host() => pid.parse().ok().filter(|pid| *pid > 0).and_then(Pid::from_raw),
+        [pid, _, owner] if owner == host() => pid
+            .parse()
+            .ok()
+            .filter(|pid| *pid > 0)
+            .and_then(Pid::from_raw),
         _ => None,
     };
     let locked = File::open(folder.join("uses")).map(|file| file.try_lock_shared());
@@ -141,6 +188,9 @@ fn is_live(folder: &Path) -> bool {
         (Ok(Ok(())), None) => false,
         _ => !fs::metadata(folder)
             .and_then(|found| found.modified())
-            .is_ok_and(|time| time.elapsed().is_ok_and(|silence| silence > LONGEST_SILENCE)),
+            .is_ok_and(|time| {
+                time.elapsed()
+                    .is_ok_and(|silence| silence > LONGEST_SILENCE)
+            }),
     }
 }

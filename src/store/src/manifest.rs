@@ -40,8 +40,16 @@ impl TryFrom<BTreeMap<String, Stamp>> for Manifest {
 
     /// Damaged files are moved by these names, so none may lead out of its folder.
     fn try_from(files: BTreeMap<String, Stamp>) -> Result<Self, Self::Error> {
-        let inside = |name: &String| Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-        files.keys().all(inside).then_some(Self(files)).ok_or("a file lies outside its folder")
+        let inside = |name: &String| {
+            Path::new(name)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)))
+        };
+        files
+            .keys()
+            .all(inside)
+            .then_some(Self(files))
+            .ok_or("a file lies outside its folder")
     }
 }
 
@@ -52,9 +60,19 @@ impl Manifest {
             let entry = entry.map_err(io::Error::from).reading(folder)?;
             if !entry.file_type().is_dir() {
                 let path = entry.path();
-                let name = path.strip_prefix(folder).unwrap_or(path).to_string_lossy().into_owned();
+                let name = path
+                    .strip_prefix(folder)
+                    .unwrap_or(path)
+                    .to_string_lossy()
+                    .into_owned();
                 let size = fs::metadata(path).reading(path)?.len();
-                files.insert(name, Stamp { size, sha256: Digest::of_file(path).reading(path)? });
+                files.insert(
+                    name,
+                    Stamp {
+                        size,
+                        sha256: Digest::of_file(path).reading(path)?,
+                    },
+                );
             }
         }
         Ok(Self(files))
@@ -65,7 +83,11 @@ impl Manifest {
         let manifest = Self::scan(folder)?;
         for entry in WalkDir::new(folder).contents_first(true) {
             let entry = entry.map_err(io::Error::from).reading(folder)?;
-            let mut permissions = entry.metadata().map_err(io::Error::from).reading(entry.path())?.permissions();
+            let mut permissions = entry
+                .metadata()
+                .map_err(io::Error::from)
+                .reading(entry.path())?
+                .permissions();
             if entry.file_type().is_file() && !permissions.readonly() {
                 permissions.set_readonly(true);
                 // A file system without permissions is still a good store.
@@ -85,11 +107,19 @@ impl Manifest {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.values().fold(0, |total, stamp| total.saturating_add(stamp.size))
+        self.0
+            .values()
+            .fold(0, |total, stamp| total.saturating_add(stamp.size))
     }
 
     pub fn filter(&self, wanted: impl Fn(&str) -> bool) -> Self {
-        Self(self.0.iter().filter(|(name, _)| wanted(name)).map(|(name, stamp)| (name.clone(), *stamp)).collect())
+        Self(
+            self.0
+                .iter()
+                .filter(|(name, _)| wanted(name))
+                .map(|(name, stamp)| (name.clone(), *stamp))
+                .collect(),
+        )
     }
 
     /// The file at `path`, or the files below it; of those `only` the named ones, if any are named.
@@ -104,13 +134,27 @@ impl Manifest {
     /// The digest of the file at `path`, or of the folder there, wherever it lies.
     pub fn digest_at(&self, path: &str) -> Digest {
         let below = |(name, stamp): (&String, &Stamp)| {
-            Some((Path::new(name).strip_prefix(path).ok()?.to_string_lossy().into_owned(), *stamp))
+            Some((
+                Path::new(name)
+                    .strip_prefix(path)
+                    .ok()?
+                    .to_string_lossy()
+                    .into_owned(),
+                *stamp,
+            ))
         };
-        self.0.get(path).map_or_else(|| Self(self.0.iter().filter_map(below).collect()).digest(), |stamp| stamp.sha256)
+        self.0.get(path).map_or_else(
+            || Self(self.0.iter().filter_map(below).collect()).digest(),
+            |stamp| stamp.sha256,
+        )
     }
 
     /// The files that are missing or have another size, and with `rehash` those that have other bytes.
-    pub fn damage<'a>(&'a self, folder: &'a Path, rehash: bool) -> impl Iterator<Item = Damage> + 'a {
+    pub fn damage<'a>(
+        &'a self,
+        folder: &'a Path,
+        rehash: bool,
+    ) -> impl Iterator<Item = Damage> + 'a {
         self.0.iter().filter_map(move |(name, stamp)| {
             let path = folder.join(name);
             let problem = match fs::metadata(&path) {

@@ -50,8 +50,13 @@ impl Store {
 
     /// The record of what a step of a run made, even if another has since taken its key.
     pub fn result(&self, run: &Run, step: &str) -> Result<Option<Record>> {
-        let Some((trace, output)) = run.steps.get(step).zip(run.outputs.get(step)) else { return Ok(None) };
-        match self.record(trace.key)?.filter(|record| record.output == *output) {
+        let Some((trace, output)) = run.steps.get(step).zip(run.outputs.get(step)) else {
+            return Ok(None);
+        };
+        match self
+            .record(trace.key)?
+            .filter(|record| record.output == *output)
+        {
             None => disk::read_json(&self.json_path(Area::Replaced, output)),
             current => Ok(current),
         }
@@ -60,9 +65,15 @@ impl Store {
     /// Each record under its key, and each replaced one under its output's digest.
     pub(crate) fn records(&self) -> Result<Vec<(Digest, Record)>> {
         let replaced = disk::read_every_json::<Record>(&self.area(Area::Replaced))?;
-        let mut records: Vec<_> = replaced.into_iter().map(|record| (record.output, record)).collect();
+        let mut records: Vec<_> = replaced
+            .into_iter()
+            .map(|record| (record.output, record))
+            .collect();
         let key = |path: &PathBuf| path.file_stem()?.to_str()?.parse().ok();
-        for key in disk::list(&self.area(Area::Records))?.iter().filter_map(key) {
+        for key in disk::list(&self.area(Area::Records))?
+            .iter()
+            .filter_map(key)
+        {
             records.extend(self.record(key)?.map(|record| (key, record)));
         }
         Ok(records)
@@ -73,7 +84,9 @@ impl Store {
         let folder = self.object_path(record.output);
         match record.files.damage(&folder, false).next() {
             None => Presence::Whole,
-            Some(_) if !folder.exists() && self.collected_marker(record.output).exists() => Presence::Collected,
+            Some(_) if !folder.exists() && self.collected_marker(record.output).exists() => {
+                Presence::Collected
+            }
             Some(damage) => Presence::Damaged(damage),
         }
     }
@@ -97,16 +110,24 @@ impl Lease<'_> {
         let record = describe(files.digest(), files);
         let _no_cleaning = self.pause_cleaning()?;
         let folder = store.object_path(record.output);
-        self.install(draft, &folder, || record.files.damage(&folder, true).next().is_some())?;
+        self.install(draft, &folder, || {
+            record.files.damage(&folder, true).next().is_some()
+        })?;
         disk::remove(&store.collected_marker(record.output))?;
 
-        let (written, path) = (self.draft_json(&record)?, store.json_path(Area::Records, record.key()));
+        let (written, path) = (
+            self.draft_json(&record)?,
+            store.json_path(Area::Records, record.key()),
+        );
         disk::make_folder(disk::parent(&path))?;
         // A link, unlike a rename, fails if another writer came first.
         if !replace && fs::hard_link(&written, &path).is_ok() {
             return disk::sync(disk::parent(&path)).map(|()| record);
         }
-        match store.record(record.key())?.filter(|first| matches!(store.presence(first), Presence::Whole)) {
+        match store
+            .record(record.key())?
+            .filter(|first| matches!(store.presence(first), Presence::Whole))
+        {
             Some(first) if !replace => return Ok(first),
             // It may be pinned, or a trained model.
             Some(first) if first.output != record.output => {

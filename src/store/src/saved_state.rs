@@ -32,7 +32,10 @@ struct Writer<'a> {
 impl Store {
     /// A shelf to look at.
     pub fn saved_state(&self, key: Digest) -> StoredSavedState<'static> {
-        StoredSavedState { folder: self.saved_state_path(key), writer: None }
+        StoredSavedState {
+            folder: self.saved_state_path(key),
+            writer: None,
+        }
     }
 
     pub(crate) fn saved_state_path(&self, key: Digest) -> PathBuf {
@@ -49,8 +52,18 @@ impl Lease<'_> {
         is_model: bool,
         progress: &'a dyn Progress,
     ) -> StoredSavedState<'a> {
-        let writer = Writer { lease: self, label: Label { step: step.to_owned(), is_model }, progress };
-        StoredSavedState { folder: self.store.saved_state_path(key), writer: Some(writer) }
+        let writer = Writer {
+            lease: self,
+            label: Label {
+                step: step.to_owned(),
+                is_model,
+            },
+            progress,
+        };
+        StoredSavedState {
+            folder: self.store.saved_state_path(key),
+            writer: Some(writer),
+        }
     }
 
     pub fn clear_saved_state(&self, key: Digest) -> Result<()> {
@@ -78,25 +91,36 @@ impl Store {
 }
 
 pub fn entries(saved_state: &Path) -> Result<Vec<PathBuf>> {
-    Ok(disk::list(saved_state)?.into_iter().filter(|path| path.is_dir()).collect())
+    Ok(disk::list(saved_state)?
+        .into_iter()
+        .filter(|path| path.is_dir())
+        .collect())
 }
 
 pub fn damage(entry: &Path, rehash: bool) -> Option<Damage> {
     match disk::read_json::<Manifest>(&entry.join(MANIFEST)) {
         Ok(Some(manifest)) => manifest.damage(entry, rehash).next(),
-        _ => Some(Damage { path: entry.join(MANIFEST), problem: "is missing or damaged" }),
+        _ => Some(Damage {
+            path: entry.join(MANIFEST),
+            problem: "is missing or damaged",
+        }),
     }
 }
 
 impl StoredSavedState<'_> {
     fn writer(&self) -> Result<&Writer<'_>> {
-        self.writer.as_ref().ok_or_else(|| Error::failure("a plan cannot change the store"))
+        self.writer
+            .as_ref()
+            .ok_or_else(|| Error::failure("a plan cannot change the store"))
     }
 }
 
 impl SavedState for StoredSavedState<'_> {
     fn names(&self) -> Result<Vec<String>> {
-        Ok(entries(&self.folder)?.iter().map(|entry| disk::name(entry)).collect())
+        Ok(entries(&self.folder)?
+            .iter()
+            .map(|entry| disk::name(entry))
+            .collect())
     }
 
     fn peek(&self, name: &str) -> Option<PathBuf> {
@@ -104,11 +128,21 @@ impl SavedState for StoredSavedState<'_> {
     }
 
     fn open(&self, name: &str) -> Result<Option<PathBuf>> {
-        let (Writer { lease, progress, .. }, entry) = (self.writer()?, self.folder.join(name));
+        let (
+            Writer {
+                lease, progress, ..
+            },
+            entry,
+        ) = (self.writer()?, self.folder.join(name));
         let found = damage(&entry, true);
-        if let (None, Some(manifest)) = (&found, disk::read_json::<Manifest>(&entry.join(MANIFEST))?) {
+        if let (None, Some(manifest)) =
+            (&found, disk::read_json::<Manifest>(&entry.join(MANIFEST))?)
+        {
             let own = lease.draft()?;
-            return match manifest.names().try_for_each(|file| link_or_copy(&entry.join(file), &own.join(file))) {
+            return match manifest
+                .names()
+                .try_for_each(|file| link_or_copy(&entry.join(file), &own.join(file)))
+            {
                 // Where there are no locks, another process may just have removed it.
                 Err(_) if !entry.exists() => Ok(None),
                 linked => linked.map(|()| Some(own)),

@@ -52,14 +52,19 @@ pub struct Store {
 impl Store {
     /// Writes nothing. A store that does not exist yet reads as empty.
     pub fn open(root: &Path) -> Result<Self> {
-        let store = Self { root: std::path::absolute(root).reading(root)? };
+        let store = Self {
+            root: std::path::absolute(root).reading(root)?,
+        };
         // Another process may be making the store, and it writes the marker first. So the folders are looked at first.
         let taken = AREAS.iter().find(|area| store.root.join(area).exists());
         let marker = store.root.join(MARKER);
         let Some(bytes) = disk::unless_missing(fs::read(&marker)).reading(&marker)? else {
             return taken.map_or(Ok(store), |area| {
-                Err(Error::usage(format!("{} is not a store: it has `{area}`, but no {MARKER}", root.display()))
-                    .remedy("choose another folder with --store or PIPE_STORE"))
+                Err(Error::usage(format!(
+                    "{} is not a store: it has `{area}`, but no {MARKER}",
+                    root.display()
+                ))
+                .remedy("choose another folder with --store or PIPE_STORE"))
             });
         };
         match serde_json::from_slice(&bytes).ok().and_then(|marker: Value| marker["format_version"].as_u64()) {
@@ -84,14 +89,19 @@ impl Store {
 
     /// On the disk that holds the store, or will.
     pub fn free_bytes(&self) -> Option<u64> {
-        let disk = self.root.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok());
+        let disk = self
+            .root
+            .ancestors()
+            .find_map(|folder| rustix::fs::statvfs(folder).ok());
         let disk = disk.filter(|disk| disk.f_blocks > 0)?;
         Some(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     /// Seconds since 1970, as the store keeps times.
     pub fn now() -> f64 {
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |time| time.as_secs_f64())
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0.0, |time| time.as_secs_f64())
     }
 
     pub(crate) fn create(&self) -> Result<()> {
@@ -99,10 +109,15 @@ impl Store {
             return Ok(());
         }
         fs::create_dir_all(&self.root).writing(&self.root)?;
-        let draft = self.root.join(format!(".{MARKER}.{}", lease::unique_name()));
-        disk::write_synced(&draft, format!("{}\n", json!({"format_version": FORMAT_VERSION})).as_bytes())
-            .and_then(|()| disk::rename(&draft, &self.root.join(MARKER)))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
+        let draft = self
+            .root
+            .join(format!(".{MARKER}.{}", lease::unique_name()));
+        disk::write_synced(
+            &draft,
+            format!("{}\n", json!({"format_version": FORMAT_VERSION})).as_bytes(),
+        )
+        .and_then(|()| disk::rename(&draft, &self.root.join(MARKER)))
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 
     pub(crate) fn area(&self, area: Area) -> PathBuf {

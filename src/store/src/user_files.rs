@@ -27,12 +27,27 @@ impl Identity {
     fn of(path: &Path) -> Result<Self> {
         let file = fs::metadata(path).reading(path)?;
         if file.is_dir() {
-            return Err(Error::usage(format!("the folder {} has no files", path.display())));
+            return Err(Error::usage(format!(
+                "the folder {} has no files",
+                path.display()
+            )));
         } else if !file.is_file() {
-            return Err(Error::usage(format!("{} is not a regular file", path.display())));
+            return Err(Error::usage(format!(
+                "{} is not a regular file",
+                path.display()
+            )));
         }
-        let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
-        Ok(Self { device: file.dev(), inode: file.ino(), size: file.size(), modified, changed })
+        let (modified, changed) = (
+            (file.mtime(), file.mtime_nsec()),
+            (file.ctime(), file.ctime_nsec()),
+        );
+        Ok(Self {
+            device: file.dev(),
+            inode: file.ino(),
+            size: file.size(),
+            modified,
+            changed,
+        })
     }
 
     fn memo_path(&self, store: &Store) -> PathBuf {
@@ -60,12 +75,18 @@ impl Store {
     pub fn user_file(&self, path: &Path, lease: Option<&Lease>) -> Result<UserFile> {
         let (identity, start) = (Identity::of(path)?, Self::now());
         let memo = identity.memo_path(self);
-        if let Some(known) = disk::read_json::<UserFile>(&memo)?.filter(|known| known.identity == identity) {
+        if let Some(known) =
+            disk::read_json::<UserFile>(&memo)?.filter(|known| known.identity == identity)
+        {
             return Ok(known);
         }
         let digest = Digest::of_file(path).reading(path)?;
         let age = start - (identity.changed.0 as f64 + identity.changed.1 as f64 / 1e9);
-        let file = UserFile { identity, digest, settled: age > SETTLING_SECONDS && Identity::of(path)? == identity };
+        let file = UserFile {
+            identity,
+            digest,
+            settled: age > SETTLING_SECONDS && Identity::of(path)? == identity,
+        };
         if let Some(lease) = lease.filter(|_| file.settled) {
             lease.write_json(&memo, &file)?;
         }

@@ -17,8 +17,14 @@ pub enum Kind {
 
 pub type Column = (&'static str, Kind);
 
-pub const PAIRS: &[Column] =
-    &[("id", Whole), ("set", Text), ("source", Text), ("target", Text), ("file", Text), ("line", Whole)];
+pub const PAIRS: &[Column] = &[
+    ("id", Whole),
+    ("set", Text),
+    ("source", Text),
+    ("target", Text),
+    ("file", Text),
+    ("line", Whole),
+];
 
 /// Follows `PAIRS` in a corpus of trees.
 pub const TREE: Column = ("tree", Text);
@@ -31,7 +37,11 @@ pub const MORE_REFERENCES: Column = ("more_references", Texts);
 
 /// `columns`, and `last` if it is `wanted`.
 pub fn with(columns: &[Column], last: Column, wanted: bool) -> Vec<Column> {
-    columns.iter().copied().chain(wanted.then_some(last)).collect()
+    columns
+        .iter()
+        .copied()
+        .chain(wanted.then_some(last))
+        .collect()
 }
 
 pub const DROPPED_PAIRS: &[Column] = &[
@@ -44,7 +54,12 @@ pub const DROPPED_PAIRS: &[Column] = &[
     ("reason", Text),
 ];
 
-pub const ENCODED_PAIRS: &[Column] = &[("id", Whole), ("bucket", Whole), ("source_ids", Ids), ("target_ids", Ids)];
+pub const ENCODED_PAIRS: &[Column] = &[
+    ("id", Whole),
+    ("bucket", Whole),
+    ("source_ids", Ids),
+    ("target_ids", Ids),
+];
 
 pub const DROPPED_IDS: &[Column] = &[("id", Whole), ("reason", Text)];
 
@@ -58,10 +73,21 @@ pub const METRICS: &[Column] = &[
     ("dev_bleu", OptionalReal),
 ];
 
-pub const TRANSLATIONS: &[Column] =
-    &[("id", Whole), ("set", Text), ("source", Text), ("hypothesis", Text), ("reference", Text), ("log_prob", Real)];
+pub const TRANSLATIONS: &[Column] = &[
+    ("id", Whole),
+    ("set", Text),
+    ("source", Text),
+    ("hypothesis", Text),
+    ("reference", Text),
+    ("log_prob", Real),
+];
 
-pub const N_BEST: &[Column] = &[("id", Whole), ("rank", Whole), ("hypothesis", Text), ("log_prob", Real)];
+pub const N_BEST: &[Column] = &[
+    ("id", Whole),
+    ("rank", Whole),
+    ("hypothesis", Text),
+    ("log_prob", Real),
+];
 
 pub const ATTENTION: &[Column] = &[
     ("id", Whole),

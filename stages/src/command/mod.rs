@@ -19,7 +19,12 @@ use serde_json::Value;
 
 use crate::kind;
 
-pub const KIND: StageKind = StageKind { name: "command", version: 1, configure, schema: schema::of::<Command> };
+pub const KIND: StageKind = StageKind {
+    name: "command",
+    version: 1,
+    configure,
+    schema: schema::of::<Command>,
+};
 
 const LOG: &str = "log.txt";
 
@@ -42,8 +47,18 @@ struct Command {
 }
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
-    let command = Command { inputs: settings.input_names.clone(), ..settings.finish()? };
-    let Command { run, files, outputs, stdin, stdout, inputs } = &command;
+    let command = Command {
+        inputs: settings.input_names.clone(),
+        ..settings.finish()?
+    };
+    let Command {
+        run,
+        files,
+        outputs,
+        stdin,
+        stdout,
+        inputs,
+    } = &command;
     SettingError::unless(!run.is_empty(), "run", "names no program")?;
     SettingError::unless(!outputs.is_empty(), "outputs", "names no output")?;
     let mut names = Vec::new();
@@ -52,31 +67,52 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
         ("files", files.keys().collect()),
         ("outputs", outputs.keys().collect()),
     ];
-    for (table, name) in tables.into_iter().flat_map(|(table, own)| own.into_iter().map(move |name| (table, name))) {
+    for (table, name) in tables
+        .into_iter()
+        .flat_map(|(table, own)| own.into_iter().map(move |name| (table, name)))
+    {
         SettingError::unless(
             words::is_name(name),
             &format!("{table}.{name}"),
             "a name has only letters, digits, `_` and `-`",
         )?;
-        SettingError::unless(!names.contains(&name), &format!("{table}.{name}"), "this name is used twice")?;
+        SettingError::unless(
+            !names.contains(&name),
+            &format!("{table}.{name}"),
+            "this name is used twice",
+        )?;
         names.push(name);
     }
     for (name, file) in outputs {
         let is_own = file != LOG && outputs.values().filter(|other| *other == file).count() == 1;
         let problem = format!("must be a plain file name that no other output has, and not {LOG}");
-        SettingError::unless(file.split('.').all(words::is_name) && is_own, &format!("outputs.{name}"), problem)?;
+        SettingError::unless(
+            file.split('.').all(words::is_name) && is_own,
+            &format!("outputs.{name}"),
+            problem,
+        )?;
     }
     for argument in run {
         let known = |name: &str| names.iter().any(|known| *known == name).then(OsString::new);
         template::fill(argument, known).map_err(|name| {
-            SettingError::new("run", format!("`{{{name}}}` is no input, file or output"))
-                .remedy(format!("{} Or write `{{{{` for a brace", words::suggest(name, &names)))
+            SettingError::new("run", format!("`{{{name}}}` is no input, file or output")).remedy(
+                format!(
+                    "{} Or write `{{{{` for a brace",
+                    words::suggest(name, &names)
+                ),
+            )
         })?;
     }
     let is_readable = |name: &String| inputs.contains(name) || files.contains_key(name);
-    SettingError::unless(stdin.as_ref().is_none_or(is_readable), "stdin", "is none of the inputs and files")?;
     SettingError::unless(
-        stdout.as_ref().is_none_or(|name| outputs.contains_key(name)),
+        stdin.as_ref().is_none_or(is_readable),
+        "stdin",
+        "is none of the inputs and files",
+    )?;
+    SettingError::unless(
+        stdout
+            .as_ref()
+            .is_none_or(|name| outputs.contains_key(name)),
         "stdout",
         "is none of the outputs",
     )?;
@@ -86,38 +122,71 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
 /// The file or folder that is `written`, given the files that it stands for.
 fn root(files: &BTreeMap<String, PathBuf>, written: &str) -> Option<PathBuf> {
     let (name, path) = files.first_key_value()?;
-    let depth = Path::new(name).strip_prefix(written).ok()?.components().count();
+    let depth = Path::new(name)
+        .strip_prefix(written)
+        .ok()?
+        .components()
+        .count();
     path.ancestors().nth(depth).map(Path::to_owned)
 }
 
 impl Command {
     /// Absolute, since the program runs in a `folder` of its own. A pattern under `files` has none.
     fn paths(&self, job: &Job, folder: &Path) -> Result<BTreeMap<&str, PathBuf>> {
-        let inputs = self.inputs.iter().map(|name| (name, job.input(name).to_owned()));
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|name| (name, job.input(name).to_owned()));
         let files = (self.files.iter()).filter_map(|(name, written)| {
-            Some((name, root(job.local_files(&format!("files.{name}"), written), written)?))
+            Some((
+                name,
+                root(job.local_files(&format!("files.{name}"), written), written)?,
+            ))
         });
-        let outputs = self.outputs.iter().map(|(name, file)| (name, folder.join(file)));
-        let absolute =
-            |(name, path): (_, PathBuf)| Ok((String::as_str(name), std::path::absolute(&path).reading(&path)?));
+        let outputs = self
+            .outputs
+            .iter()
+            .map(|(name, file)| (name, folder.join(file)));
+        let absolute = |(name, path): (_, PathBuf)| {
+            Ok((
+                String::as_str(name),
+                std::path::absolute(&path).reading(&path)?,
+            ))
+        };
         inputs.chain(files).chain(outputs).map(absolute).collect()
     }
 
     fn program(&self, job: &Job, folder: &Path, log: &File) -> Result<std::process::Command> {
         let paths = self.paths(job, folder)?;
-        let several = |name: &str| Error::usage(format!("`{name}` is a pattern, so it has no one path"));
-        let fill = |argument| template::fill(argument, |name| paths.get(name).map(OsString::from)).map_err(several);
-        let arguments: Vec<_> = self.run.iter().map(String::as_str).map(fill).collect::<Result<_>>()?;
+        let several =
+            |name: &str| Error::usage(format!("`{name}` is a pattern, so it has no one path"));
+        let fill = |argument| {
+            template::fill(argument, |name| paths.get(name).map(OsString::from)).map_err(several)
+        };
+        let arguments: Vec<_> = self
+            .run
+            .iter()
+            .map(String::as_str)
+            .map(fill)
+            .collect::<Result<_>>()?;
         let path = |name: &String| paths.get(name.as_str()).ok_or_else(|| several(name));
-        let stdin = self.stdin.as_ref().map(|name| path(name).and_then(|path| File::open(path).reading(path)));
-        let stdout = self.stdout.as_ref().map(|name| path(name).and_then(|path| File::create(path).writing(path)));
+        let stdin = self
+            .stdin
+            .as_ref()
+            .map(|name| path(name).and_then(|path| File::open(path).reading(path)));
+        let stdout = self
+            .stdout
+            .as_ref()
+            .map(|name| path(name).and_then(|path| File::create(path).writing(path)));
         let to_log = || log.try_clone().writing(folder);
         let mut program = std::process::Command::new(&arguments[0]);
         program
             .args(&arguments[1..])
             .current_dir(folder)
             .stdin(stdin.transpose()?.map_or_else(Stdio::null, Stdio::from));
-        program.stdout(stdout.unwrap_or_else(to_log)?).stderr(to_log()?);
+        program
+            .stdout(stdout.unwrap_or_else(to_log)?)
+            .stderr(to_log()?);
         Ok(program)
     }
 }
@@ -128,13 +197,19 @@ impl Stage for Command {
     }
 
     fn inputs(&self) -> Vec<Input> {
-        self.inputs.iter().map(|name| Input::new(name, Input::ANY, &[])).collect()
+        self.inputs
+            .iter()
+            .map(|name| Input::new(name, Input::ANY, &[]))
+            .collect()
     }
 
     fn outputs(&self) -> Vec<Output> {
         self.outputs
             .iter()
-            .map(|(name, file)| Output { needs_naming: self.outputs.len() > 1, ..Output::new(name, kind::FILE, file) })
+            .map(|(name, file)| Output {
+                needs_naming: self.outputs.len() > 1,
+                ..Output::new(name, kind::FILE, file)
+            })
             .collect()
     }
 
@@ -153,19 +228,36 @@ impl Stage for Command {
 
     fn run(&self, job: &Job) -> Result<Outcome> {
         let (folder, log, mut bytes) = (job.saved_state.draft()?, job.output.join(LOG), 0);
-        process::run(self.program(job, &folder, &File::create(&log).writing(&log)?)?, &log, job)?;
+        process::run(
+            self.program(job, &folder, &File::create(&log).writing(&log)?)?,
+            &log,
+            job,
+        )?;
         for (name, file) in &self.outputs {
             let (made, kept) = (folder.join(file), job.output.join(file));
             if !made.is_file() {
-                return Err(Error::usage(format!("the program wrote no file {file}"))
-                    .remedy(format!("pass it `{{{name}}}`, or set `stdout = \"{name}\"`")));
+                return Err(
+                    Error::usage(format!("the program wrote no file {file}")).remedy(format!(
+                        "pass it `{{{name}}}`, or set `stdout = \"{name}\"`"
+                    )),
+                );
             }
             // A link would let the store's file change with the user's.
-            let is_alone = fs::symlink_metadata(&made).is_ok_and(|found| found.is_file() && found.nlink() == 1);
-            if is_alone { fs::rename(&made, &kept) } else { fs::copy(&made, &kept).map(drop) }.writing(&kept)?;
+            let is_alone = fs::symlink_metadata(&made)
+                .is_ok_and(|found| found.is_file() && found.nlink() == 1);
+            if is_alone {
+                fs::rename(&made, &kept)
+            } else {
+                fs::copy(&made, &kept).map(drop)
+            }
+            .writing(&kept)?;
             bytes += fs::metadata(&kept).reading(&kept)?.len();
         }
-        let summary = format!("{}, {}", words::count(self.outputs.len(), "file"), words::size(bytes));
+        let summary = format!(
+            "{}, {}",
+            words::count(self.outputs.len(), "file"),
+            words::size(bytes)
+        );
         Ok(Outcome::new(summary).metric("bytes", bytes))
     }
 }

@@ -22,9 +22,17 @@ struct Guard(Child);
 impl Guard {
     fn start() -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "trap '' TERM; read -r _; kill -s KILL 0"]).process_group(0);
-        let started = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        started.map(Self).map_err(|cause| Error::failure(format!("cannot start /bin/sh: {cause}")))
+        shell
+            .args(["-c", "trap '' TERM; read -r _; kill -s KILL 0"])
+            .process_group(0);
+        let started = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+        started
+            .map(Self)
+            .map_err(|cause| Error::failure(format!("cannot start /bin/sh: {cause}")))
     }
 
     fn group(&self) -> Pid {
@@ -42,10 +50,14 @@ impl Drop for Guard {
 
 pub fn run(mut program: Command, log: &Path, job: &Job) -> Result<()> {
     let (guard, name) = (Guard::start()?, program.get_program().display().to_string());
-    let mut child = program.process_group(guard.group().as_raw_nonzero().get()).spawn().map_err(|cause| {
-        Error::usage(format!("cannot start {name}: {cause}"))
-            .remedy("name a program on the PATH, or list an executable under `files` and write {NAME}")
-    })?;
+    let mut child = program
+        .process_group(guard.group().as_raw_nonzero().get())
+        .spawn()
+        .map_err(|cause| {
+            Error::usage(format!("cannot start {name}: {cause}")).remedy(
+                "name a program on the PATH, or list an executable under `files` and write {NAME}",
+            )
+        })?;
     let mut told: Option<Instant> = None;
     job.progress.begin(0, None, "bytes");
     let status = loop {
@@ -59,7 +71,8 @@ pub fn run(mut program: Command, log: &Path, job: &Job) -> Result<()> {
             _ => {}
         }
         let (length, lines) = last_lines(log);
-        job.progress.advance(length, lines.last().map_or("", String::as_str));
+        job.progress
+            .advance(length, lines.last().map_or("", String::as_str));
         std::thread::sleep(POLL);
     };
     // A program that ends well when it is told to stop may still have left its work half done.
@@ -67,8 +80,12 @@ pub fn run(mut program: Command, log: &Path, job: &Job) -> Result<()> {
     if status.success() {
         return Ok(());
     }
-    last_lines(log).1.iter().for_each(|line| job.progress.note(line));
-    Err(Error::failure(format!("{name} ended with {status}")).remedy("see what it printed last; nothing was kept"))
+    last_lines(log)
+        .1
+        .iter()
+        .for_each(|line| job.progress.note(line));
+    Err(Error::failure(format!("{name} ended with {status}"))
+        .remedy("see what it printed last; nothing was kept"))
 }
 
 /// With the log's length.
@@ -82,7 +99,10 @@ fn last_lines(log: &Path) -> (u64, Vec<String>) {
     };
     let (length, end) = read().unwrap_or_default();
     let text = String::from_utf8_lossy(&end);
-    let lines: Vec<_> = text.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<_> = text
+        .split(['\n', '\r'])
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     (
         length,
         lines[lines.len().saturating_sub(SHOWN_LINES)..]

@@ -54,10 +54,14 @@ enum Form {
 }
 
 /// TOML has no null, so `false` turns an inherited rule off.
-fn unless_false<'de, D: Deserializer<'de>, T: Deserialize<'de>>(setting: D) -> Result<Option<T>, D::Error> {
+fn unless_false<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    setting: D,
+) -> Result<Option<T>, D::Error> {
     match serde_json::Value::deserialize(setting)? {
         serde_json::Value::Bool(false) => Ok(None),
-        value => T::deserialize(value).map(Some).map_err(serde::de::Error::custom),
+        value => T::deserialize(value)
+            .map(Some)
+            .map_err(serde::de::Error::custom),
     }
 }
 
@@ -86,12 +90,24 @@ impl Clean {
         crate::at_least(1, self.max_words.unwrap_or(1), "clean.max_words")?;
         crate::at_least(1.0, self.max_ratio.unwrap_or(1.0), "clean.max_ratio")?;
         let is_possible = !self.language || languages.iter().any(Language::is_detectable);
-        SettingError::unless(is_possible, "clean.language", "the detector knows neither language")
+        SettingError::unless(
+            is_possible,
+            "clean.language",
+            "the detector knows neither language",
+        )
     }
 
     pub fn check_for_trees(&self) -> Result<(), SettingError> {
-        SettingError::unless(self.max_ratio.is_none(), "clean.max_ratio", "would drop the deepest trees")?;
-        SettingError::unless(self.normalize.is_none(), "clean.normalize", "would part a sentence from its tree")
+        SettingError::unless(
+            self.max_ratio.is_none(),
+            "clean.max_ratio",
+            "would drop the deepest trees",
+        )?;
+        SettingError::unless(
+            self.normalize.is_none(),
+            "clean.normalize",
+            "would part a sentence from its tree",
+        )
     }
 }
 
@@ -109,11 +125,19 @@ pub struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     pub fn new(clean: &'a Clean, languages: &'a [Language; 2]) -> Self {
-        Self { clean, languages, is_monolingual: languages[1].to_string() == NO_TARGET, reserved: Default::default() }
+        Self {
+            clean,
+            languages,
+            is_monolingual: languages[1].to_string() == NO_TARGET,
+            reserved: Default::default(),
+        }
     }
 
     pub fn reserve(&mut self, row: &Row) {
-        let targets = [&row.target].into_iter().chain(&row.more_references).map(|text| (1, text));
+        let targets = [&row.target]
+            .into_iter()
+            .chain(&row.more_references)
+            .map(|text| (1, text));
         for (side, text) in [(0, &row.source)].into_iter().chain(targets) {
             let mut text = text.clone();
             self.normalize(&mut text);
@@ -123,18 +147,24 @@ impl<'a> Rules<'a> {
 
     pub fn overlaps(&self, row: &Row) -> bool {
         // Many sentences have the same tree.
-        let shares_target =
-            row.tree.is_none() && !self.is_monolingual && self.reserved[1].contains(&fingerprint(&row.target));
+        let shares_target = row.tree.is_none()
+            && !self.is_monolingual
+            && self.reserved[1].contains(&fingerprint(&row.target));
         shares_target || self.reserved[0].contains(&fingerprint(&row.source))
     }
 
     pub fn normalize(&self, text: &mut String) {
         match self.clean.normalize {
             // Nothing changes below U+00A0, nor under NFC below U+0300, which is most Western text.
-            Some(Form::Nfc) if highest_byte(text) >= 0xcc && is_nfc_quick(text.chars()) != IsNormalized::Yes => {
+            Some(Form::Nfc)
+                if highest_byte(text) >= 0xcc
+                    && is_nfc_quick(text.chars()) != IsNormalized::Yes =>
+            {
                 *text = text.nfc().collect();
             }
-            Some(Form::Nfkc) if !text.is_ascii() && is_nfkc_quick(text.chars()) != IsNormalized::Yes => {
+            Some(Form::Nfkc)
+                if !text.is_ascii() && is_nfkc_quick(text.chars()) != IsNormalized::Yes =>
+            {
                 *text = text.nfkc().collect();
             }
             _ => {}
@@ -148,7 +178,11 @@ impl<'a> Rules<'a> {
         }
         self.normalize(&mut row.source);
         self.normalize(&mut row.target);
-        let other = if self.is_monolingual { &row.source } else { &row.target };
+        let other = if self.is_monolingual {
+            &row.source
+        } else {
+            &row.target
+        };
         let (clean, sides) = (self.clean, [row.source.trim(), other.trim()]);
         let is_counted = clean.max_words.is_some() || clean.max_ratio.is_some();
         let [source, target] = sides.map(|side| if is_counted { length(side) } else { 0.0 });
@@ -168,7 +202,9 @@ impl<'a> Rules<'a> {
     /// Set if duplicates are dropped.
     pub fn identity(&self, row: &Row) -> Option<Fingerprint> {
         let (source, target) = (row.source.trim().as_bytes(), row.target.trim().as_bytes());
-        self.clean.duplicates.then(|| xxh3_128(source) ^ xxh3_128_with_seed(target, 1))
+        self.clean
+            .duplicates
+            .then(|| xxh3_128(source) ^ xxh3_128_with_seed(target, 1))
     }
 }
 
@@ -185,7 +221,9 @@ fn length(text: &str) -> f64 {
     let bytes = text.as_bytes();
     if highest_byte(text) < 0xe0 {
         let pairs = bytes.iter().zip(bytes.get(1..).unwrap_or_default());
-        let starts: u32 = pairs.map(|(before, byte)| u32::from((*before <= b' ') & (*byte > b' '))).sum();
+        let starts: u32 = pairs
+            .map(|(before, byte)| u32::from((*before <= b' ') & (*byte > b' ')))
+            .sum();
         return f64::from(starts + u32::from(bytes.first() > Some(&b' ')));
     }
     let share = |letter: char| match u32::from(letter) {
@@ -193,6 +231,10 @@ fn length(text: &str) -> f64 {
         0x3000..=0x9fff | 0xf900..=0xfaff | 0x20000..=0x3ffff => 0.5,
         _ => 0.0,
     };
-    let words = text.split(|mark| mark <= ' ').filter(|word| !word.is_empty());
-    words.map(|word| word.chars().map(share).sum::<f64>().max(1.0)).sum()
+    let words = text
+        .split(|mark| mark <= ' ')
+        .filter(|word| !word.is_empty());
+    words
+        .map(|word| word.chars().map(share).sum::<f64>().max(1.0))
+        .sum()
 }

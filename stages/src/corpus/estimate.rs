@@ -15,15 +15,29 @@ const TABLE_BYTES_PER_TEXT_BYTE: f64 = 0.55;
 const SYNTHETIC_PAIR_BYTES: f64 = 90.0;
 
 pub fn estimate(corpus: &Corpus, request: &EstimateRequest) -> Estimate {
-    let size_of = |split| -> Option<TextSize> { corpus.sets(split).map(|set| set_size(corpus, set, request)).sum() };
+    let size_of = |split| -> Option<TextSize> {
+        corpus
+            .sets(split)
+            .map(|set| set_size(corpus, set, request))
+            .sum()
+    };
     let train = size_of(Split::Train);
     let mut estimate = Estimate::default();
     let mut sizes = Vec::new();
     for split in [Split::Train, Split::Dev, Split::Test] {
-        let mut size = if split == Split::Train { train } else { size_of(split) };
-        let held_out: usize = corpus.sets(split).filter_map(|placed| placed.set.hold_out).sum();
+        let mut size = if split == Split::Train {
+            train
+        } else {
+            size_of(split)
+        };
+        let held_out: usize = corpus
+            .sets(split)
+            .filter_map(|placed| placed.set.hold_out)
+            .sum();
         if held_out > 0 {
-            size = [size, train.map(|train| train.limited_to(held_out as f64))].into_iter().sum();
+            size = [size, train.map(|train| train.limited_to(held_out as f64))]
+                .into_iter()
+                .sum();
         }
         if let Some(size) = size {
             estimate = estimate.with_output(table_of(split), size);
@@ -38,12 +52,24 @@ pub fn estimate(corpus: &Corpus, request: &EstimateRequest) -> Estimate {
 
 fn cost(corpus: &Corpus, request: &EstimateRequest, text: TextSize) -> Cost {
     // An archive is unpacked from its start, however little of it is wanted.
-    let archives = corpus.all_sets().filter(|placed| placed.reads_members()).flat_map(|placed| files(placed, request));
-    let archive_bytes: f64 = archives.flatten().filter_map(|file| file.bytes).map(|bytes| bytes as f64).sum();
-    let seconds = text_seconds(request, text.bytes / TEXT_BYTES_PER_SECOND) + archive_bytes / ARCHIVE_BYTES_PER_SECOND;
+    let archives = corpus
+        .all_sets()
+        .filter(|placed| placed.reads_members())
+        .flat_map(|placed| files(placed, request));
+    let archive_bytes: f64 = archives
+        .flatten()
+        .filter_map(|file| file.bytes)
+        .map(|bytes| bytes as f64)
+        .sum();
+    let seconds = text_seconds(request, text.bytes / TEXT_BYTES_PER_SECOND)
+        + archive_bytes / ARCHIVE_BYTES_PER_SECOND;
     // The chunks in flight have a bounded size, and finding duplicates takes a hash of every pair.
     let memory_bytes = (4.0 * text.bytes).min(100e6) + 50.0 * text.pairs;
-    host_cost(seconds, TABLE_BYTES_PER_TEXT_BYTE * text.bytes, memory_bytes)
+    host_cost(
+        seconds,
+        TABLE_BYTES_PER_TEXT_BYTE * text.bytes,
+        memory_bytes,
+    )
 }
 
 fn set_size(corpus: &Corpus, placed: Placed, request: &EstimateRequest) -> Option<TextSize> {
@@ -51,50 +77,90 @@ fn set_size(corpus: &Corpus, placed: Placed, request: &EstimateRequest) -> Optio
     let whole = if set.hold_out.is_some() {
         TextSize::default()
     } else if let Some(pairs) = set.synthetic {
-        TextSize { pairs: pairs as f64, bytes: pairs as f64 * SYNTHETIC_PAIR_BYTES }
+        TextSize {
+            pairs: pairs as f64,
+            bytes: pairs as f64 * SYNTHETIC_PAIR_BYTES,
+        }
     } else if set.step.is_some() {
         let inputs = placed.inputs();
-        inputs.iter().map(|input| request.input(&input.name, TextSize::measure)).sum::<Option<_>>()?
+        inputs
+            .iter()
+            .map(|input| request.input(&input.name, TextSize::measure))
+            .sum::<Option<_>>()?
     } else {
         size_of_files(corpus, placed, request)?
     };
     let after_skip = whole.limited_to(whole.pairs - set.skip.unwrap_or(0) as f64);
-    Some(set.limit.map_or(after_skip, |limit| after_skip.limited_to(limit as f64)))
+    Some(
+        set.limit
+            .map_or(after_skip, |limit| after_skip.limited_to(limit as f64)),
+    )
 }
 
 /// Returns the downloads and the user's own files that a set reads. One of which nothing is known is unset.
 fn files(placed: Placed, request: &EstimateRequest) -> Vec<Option<FileSize>> {
-    let mut files: Vec<_> = placed.set.downloads().iter().map(|name| request.input(name, FileSize::measure)).collect();
-    if let Some(paths) = placed.local_files().first().and_then(|file| request.local_files.get(&file.setting)) {
+    let mut files: Vec<_> = placed
+        .set
+        .downloads()
+        .iter()
+        .map(|name| request.input(name, FileSize::measure))
+        .collect();
+    if let Some(paths) = placed
+        .local_files()
+        .first()
+        .and_then(|file| request.local_files.get(&file.setting))
+    {
         files.extend(paths.iter().map(|path| FileSize::measure(path).ok()));
     }
     files
 }
 
 fn size_of_files(corpus: &Corpus, placed: Placed, request: &EstimateRequest) -> Option<TextSize> {
-    let volumes: Option<Vec<_>> = files(placed, request).into_iter().map(|file| volume(&file?)).collect();
-    let bytes = volumes.as_ref().map(|volumes| volumes.iter().map(|volume| volume.bytes).sum::<f64>());
-    if let Some(pairs) = placed.set.expected_pairs.filter(|_| placed.reads_members() || bytes.is_none()) {
+    let volumes: Option<Vec<_>> = files(placed, request)
+        .into_iter()
+        .map(|file| volume(&file?))
+        .collect();
+    let bytes = volumes
+        .as_ref()
+        .map(|volumes| volumes.iter().map(|volume| volume.bytes).sum::<f64>());
+    if let Some(pairs) = placed
+        .set
+        .expected_pairs
+        .filter(|_| placed.reads_members() || bytes.is_none())
+    {
         // The members cannot hold more than their archive does.
-        let expected = TextSize { pairs: pairs as f64, bytes: pairs as f64 * TextSize::USUAL_PAIR_BYTES };
-        return Some(expected.limited_to(bytes.map_or(f64::MAX, |bytes| 2.0 * bytes) / TextSize::USUAL_PAIR_BYTES));
+        let expected = TextSize {
+            pairs: pairs as f64,
+            bytes: pairs as f64 * TextSize::USUAL_PAIR_BYTES,
+        };
+        return Some(
+            expected.limited_to(
+                bytes.map_or(f64::MAX, |bytes| 2.0 * bytes) / TextSize::USUAL_PAIR_BYTES,
+            ),
+        );
     }
     let volumes = volumes?;
     let mut pairs = 0.0;
     for volume in &volumes {
-        let has_one_side_a_line = corpus.target != NO_TARGET && (volume.has_markup || volumes.len() % 2 == 0);
+        let has_one_side_a_line =
+            corpus.target != NO_TARGET && (volume.has_markup || volumes.len() % 2 == 0);
         pairs += match volume.lines {
             Some(lines) if has_one_side_a_line => lines / 2.0,
             Some(lines) => lines,
             None => volume.bytes / TextSize::USUAL_PAIR_BYTES,
         };
     }
-    Some(TextSize { pairs, bytes: bytes? })
+    Some(TextSize {
+        pairs,
+        bytes: bytes?,
+    })
 }
 
 fn volume(file: &FileSize) -> Option<Volume> {
     match &file.path {
-        Some(path) => Source::new(path, "", true, 0).and_then(|source| source.volume()).ok(),
+        Some(path) => Source::new(path, "", true, 0)
+            .and_then(|source| source.volume())
+            .ok(),
         None => file.bytes.map(Volume::of_compressed),
     }
 }

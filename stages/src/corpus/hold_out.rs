@@ -19,12 +19,20 @@ pub struct Choice {
 
 impl Choice {
     pub fn new(wanted: usize) -> Self {
-        Self { wanted, lowest: BTreeMap::new(), seen: 0 }
+        Self {
+            wanted,
+            lowest: BTreeMap::new(),
+            seen: 0,
+        }
     }
 
     pub fn consider(&mut self, rows: Vec<Row>, rules: &Rules) {
         let is_full = self.lowest.len() == self.wanted;
-        let bar = self.lowest.last_key_value().filter(|_| is_full).map_or(Fingerprint::MAX, |(rank, _)| *rank);
+        let bar = self
+            .lowest
+            .last_key_value()
+            .filter(|_| is_full)
+            .map_or(Fingerprint::MAX, |(rank, _)| *rank);
         let (first, count) = (self.seen, rows.len() as u64);
         let candidate = |(place, mut row): (usize, Row)| {
             rules.normalize(&mut row.source);
@@ -32,7 +40,12 @@ impl Choice {
             let is_fit = rank < bar && rules.judge(&mut row).is_none() && !rules.overlaps(&row);
             is_fit.then_some((rank, (first + place as u64, row)))
         };
-        for (rank, candidate) in rows.into_par_iter().enumerate().filter_map(candidate).collect::<Vec<_>>() {
+        for (rank, candidate) in rows
+            .into_par_iter()
+            .enumerate()
+            .filter_map(candidate)
+            .collect::<Vec<_>>()
+        {
             self.lowest.entry(rank).or_insert(candidate);
             if self.lowest.len() > self.wanted {
                 self.lowest.pop_last();
@@ -44,7 +57,10 @@ impl Choice {
     /// Lowest first.
     pub fn finish(self) -> Result<Vec<(u64, Row)>> {
         if self.lowest.len() < self.wanted {
-            let (wanted, found) = (words::count(self.wanted, "pair"), words::number(self.lowest.len()));
+            let (wanted, found) = (
+                words::count(self.wanted, "pair"),
+                words::number(self.lowest.len()),
+            );
             return Err(Error::usage(format!(
                 "cannot hold out {wanted}: the training sets have {found} to choose from"
             ))

@@ -11,9 +11,15 @@ use super::trees;
 impl Set {
     /// A table of translations is read by its hypotheses, not its references.
     fn hints_for(&self, sources: &[Source]) -> Hints {
-        let is_decoded = self.step.is_some() && sources.iter().all(|source| &*source.name == crate::decode::TABLE);
+        let is_decoded = self.step.is_some()
+            && sources
+                .iter()
+                .all(|source| &*source.name == crate::decode::TABLE);
         let columns = ["source", "hypothesis"].map(|name| Column::Name(name.to_owned()));
-        Hints { columns: self.columns.clone().or(is_decoded.then(|| columns.into())), ..self.hints() }
+        Hints {
+            columns: self.columns.clone().or(is_decoded.then(|| columns.into())),
+            ..self.hints()
+        }
     }
 
     /// After the row has been read.
@@ -42,22 +48,48 @@ impl Placed<'_> {
         let wanted = first..first.saturating_add(self.set.limit.unwrap_or(usize::MAX));
         let has_trees = languages[1].to_string() == TREE;
         let mut take = |row| {
-            let row = if has_trees { trees::parse(row, self.split)? } else { row };
-            places.next().filter(|place| wanted.contains(place)).map_or(Ok(()), |_| take(self.set.shape(row)))
+            let row = if has_trees {
+                trees::parse(row, self.split)?
+            } else {
+                row
+            };
+            places
+                .next()
+                .filter(|place| wanted.contains(place))
+                .map_or(Ok(()), |_| take(self.set.shape(row)))
         };
         if let Some(count) = self.set.synthetic {
-            let (file, sentences) = ("synthetic".into(), grammar::sentences(self.split).take(count));
+            let (file, sentences) = (
+                "synthetic".into(),
+                grammar::sentences(self.split).take(count),
+            );
             return (1..)
                 .zip(sentences)
-                .try_for_each(|(line, [source, target])| take(Row::new(&file, line, Some(source), [target])));
+                .try_for_each(|(line, [source, target])| {
+                    take(Row::new(&file, line, Some(source), [target]))
+                });
         }
-        let (scratch, hints, for_scoring) = (&job.saved_state.draft()?, &self.set.hints(), self.split != Split::Train);
-        let languages =
-            &if self.set.reverse { [1, 0] } else { [0, 1] }.map(|side| Language::new(&languages[side].to_string()));
-        let request = Request { languages, hints, for_scoring, scratch, progress, stop: job.stop };
+        let (scratch, hints, for_scoring) = (
+            &job.saved_state.draft()?,
+            &self.set.hints(),
+            self.split != Split::Train,
+        );
+        let languages = &if self.set.reverse { [1, 0] } else { [0, 1] }
+            .map(|side| Language::new(&languages[side].to_string()));
+        let request = Request {
+            languages,
+            hints,
+            for_scoring,
+            scratch,
+            progress,
+            stop: job.stop,
+        };
         let mut read = || {
             let sources = self.sources(job, &request)?;
-            let request = Request { hints: &self.set.hints_for(&sources), ..request };
+            let request = Request {
+                hints: &self.set.hints_for(&sources),
+                ..request
+            };
             let (parts, mut rows) = (Part::find(&sources, &request)?, 0);
             drop(sources);
             let name = parts[0].to_string();
@@ -71,7 +103,10 @@ impl Placed<'_> {
             if rows == 0 {
                 Err(Error::usage(format!("there are no rows in {name}")).remedy("check the files"))
             } else if rows <= first {
-                Err(Error::usage(format!("`skip` leaves none of its {}", words::count(rows, "row"))))
+                Err(Error::usage(format!(
+                    "`skip` leaves none of its {}",
+                    words::count(rows, "row")
+                )))
             } else {
                 Ok(())
             }
@@ -87,20 +122,41 @@ impl Placed<'_> {
         for (origin, input) in self.inputs().iter().enumerate() {
             let path = job.input(&input.name);
             if path.is_dir() {
-                return Err(
-                    Error::usage("that step's output is a folder").remedy("name a file or table as STEP:OUTPUT")
-                );
+                return Err(Error::usage("that step's output is a folder")
+                    .remedy("name a file or table as STEP:OUTPUT"));
             }
-            files.push(Source::new(path, &path.file_name().unwrap_or_default().to_string_lossy(), true, origin)?);
+            files.push(Source::new(
+                path,
+                &path.file_name().unwrap_or_default().to_string_lossy(),
+                true,
+                origin,
+            )?);
         }
-        for (origin, LocalFile { setting, written, .. }) in self.local_files().iter().enumerate() {
+        for (
+            origin,
+            LocalFile {
+                setting, written, ..
+            },
+        ) in self.local_files().iter().enumerate()
+        {
             for (name, path) in job.local_files(setting, written) {
                 files.push(Source::new(path, name, name == written, origin)?);
             }
         }
-        let Some(wanted) = self.set.files.as_ref().filter(|_| self.reads_members()) else { return Ok(files) };
-        let own = |place: usize| if self.set.downloads().len() > 1 { &wanted[place..=place] } else { wanted };
-        let members = files.iter().enumerate().map(|(place, archive)| archive.members(own(place), request));
+        let Some(wanted) = self.set.files.as_ref().filter(|_| self.reads_members()) else {
+            return Ok(files);
+        };
+        let own = |place: usize| {
+            if self.set.downloads().len() > 1 {
+                &wanted[place..=place]
+            } else {
+                wanted
+            }
+        };
+        let members = files
+            .iter()
+            .enumerate()
+            .map(|(place, archive)| archive.members(own(place), request));
         Ok(members.collect::<Result<Vec<_>>>()?.concat())
     }
 }

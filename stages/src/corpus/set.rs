@@ -84,9 +84,24 @@ impl Set {
     }
 
     pub fn hints(&self) -> Hints {
-        let Self { format, encoding, delimiter, header, columns, sheet, .. } = self;
+        let Self {
+            format,
+            encoding,
+            delimiter,
+            header,
+            columns,
+            sheet,
+            ..
+        } = self;
         let (encoding, columns, sheet) = (encoding.clone(), columns.clone(), sheet.clone());
-        Hints { format: *format, encoding, delimiter: *delimiter, header: *header, columns, sheet }
+        Hints {
+            format: *format,
+            encoding,
+            delimiter: *delimiter,
+            header: *header,
+            columns,
+            sheet,
+        }
     }
 }
 
@@ -112,45 +127,100 @@ impl Placed<'_> {
     /// What it reads of other steps, downloads aside.
     pub fn inputs(&self) -> Vec<Input> {
         let setting = format!("{}.step", self.setting());
-        let input =
-            |(number, step): (_, &String)| Input::named_by(&setting, step, &format!("{setting}_{number}"), Input::ANY);
+        let input = |(number, step): (_, &String)| {
+            Input::named_by(&setting, step, &format!("{setting}_{number}"), Input::ANY)
+        };
         (1..).zip(listed(&self.set.step)).map(input).collect()
     }
 
     pub fn check(&self) -> Result<(), SettingError> {
         let (Self { split, set, .. }, setting) = (*self, self.setting());
-        let require =
-            |holds: bool, key: &str, problem: &str| SettingError::unless(holds, &format!("{setting}.{key}"), problem);
-        require(set.files.as_ref().is_none_or(|files| !files.is_empty()), "files", "names no file")?;
-        require(set.download.is_none() || !set.downloads().is_empty(), "download", "names no file")?;
-        require(set.step.is_none() || !listed(&set.step).is_empty(), "step", "names no step")?;
+        let require = |holds: bool, key: &str, problem: &str| {
+            SettingError::unless(holds, &format!("{setting}.{key}"), problem)
+        };
         require(
-            set.tag.as_ref().is_none_or(|tag| !tag.trim().is_empty() && !tag.contains('\n')),
+            set.files.as_ref().is_none_or(|files| !files.is_empty()),
+            "files",
+            "names no file",
+        )?;
+        require(
+            set.download.is_none() || !set.downloads().is_empty(),
+            "download",
+            "names no file",
+        )?;
+        require(
+            set.step.is_none() || !listed(&set.step).is_empty(),
+            "step",
+            "names no step",
+        )?;
+        require(
+            set.tag
+                .as_ref()
+                .is_none_or(|tag| !tag.trim().is_empty() && !tag.contains('\n')),
             "tag",
             "must be some text on one line",
         )?;
         let is_shaped = set.skip.is_some() || set.reverse || set.tag.is_some();
-        require(!is_shaped || set.hold_out.is_none(), "hold_out", "takes no `skip`, `reverse` or `tag`")?;
+        require(
+            !is_shaped || set.hold_out.is_none(),
+            "hold_out",
+            "takes no `skip`, `reverse` or `tag`",
+        )?;
         require(set.limit != Some(0), "limit", "must be at least 1")?;
-        require(set.limit.is_none() || set.hold_out.is_none(), "limit", "has no use beside `hold_out`")?;
+        require(
+            set.limit.is_none() || set.hold_out.is_none(),
+            "limit",
+            "has no use beside `hold_out`",
+        )?;
         require(set.synthetic != Some(0), "synthetic", "must be at least 1")?;
         require(
-            set.hold_out.is_none_or(|count| (1..=1_000_000).contains(&count)),
+            set.hold_out
+                .is_none_or(|count| (1..=1_000_000).contains(&count)),
             "hold_out",
             "must be from 1 to 1,000,000",
         )?;
-        require(set.hold_out.is_none() || split != Split::Train, "hold_out", "is for dev and test sets")?;
-        require((0.001..=1000.0).contains(&set.weight), "weight", "must be from 0.001 to 1000")?;
-        require(set.weight == 1.0 || split == Split::Train, "weight", "is for training sets")?;
-        set.hints().check().or_else(|error| require(false, &error.path[0], &error.problem))?;
+        require(
+            set.hold_out.is_none() || split != Split::Train,
+            "hold_out",
+            "is for dev and test sets",
+        )?;
+        require(
+            (0.001..=1000.0).contains(&set.weight),
+            "weight",
+            "must be from 0.001 to 1000",
+        )?;
+        require(
+            set.weight == 1.0 || split == Split::Train,
+            "weight",
+            "is for training sets",
+        )?;
+        set.hints()
+            .check()
+            .or_else(|error| require(false, &error.path[0], &error.problem))?;
         let is_made = [set.synthetic, set.hold_out].map(|count| count.is_some());
-        let origins = [set.download.is_some(), set.step.is_some(), set.archive.is_some(), is_made[0], is_made[1]];
-        let problem = match (origins.iter().filter(|given| **given).count(), &set.files, set.downloads().len()) {
+        let origins = [
+            set.download.is_some(),
+            set.step.is_some(),
+            set.archive.is_some(),
+            is_made[0],
+            is_made[1],
+        ];
+        let problem = match (
+            origins.iter().filter(|given| **given).count(),
+            &set.files,
+            set.downloads().len(),
+        ) {
             (0, None, _) => "`files` is missing",
-            (2.., ..) => "has more than one of `download`, `step`, `archive`, `synthetic` and `hold_out`",
-            (_, Some(_), _) if is_made.contains(&true) => "has `files` beside `synthetic` or `hold_out`",
+            (2.., ..) => {
+                "has more than one of `download`, `step`, `archive`, `synthetic` and `hold_out`"
+            }
+            (_, Some(_), _) if is_made.contains(&true) => {
+                "has `files` beside `synthetic` or `hold_out`"
+            }
             (_, Some(_), _) if set.step.is_some() => "has `files` beside `step`",
-            (_, Some(files), archives @ 2..) if files.len() != archives => "needs one of `files` for each archive",
+            (_, Some(files), archives @ 2..) if files.len() != archives => {
+                "needs one of `files` for each archive"
+            }
             _ => return Ok(()),
         };
         let forms = "write { files = [FILE] } or { files = [SOURCE, TARGET] }, with `download` or `archive` if they \

@@ -22,7 +22,10 @@ pub fn estimate(download: &Download, request: &EstimateRequest) -> Result<Estima
     for (name, remote) in &download.files {
         let size = match mirror.candidates(remote).next() {
             Some(path) => FileSize::measure(path)?,
-            None => FileSize { bytes: remote.bytes, path: None },
+            None => FileSize {
+                bytes: remote.bytes,
+                path: None,
+            },
         };
         match size.bytes {
             Some(bytes) if size.path.is_some() => mirror_bytes = mirror_bytes.saturating_add(bytes),
@@ -35,11 +38,17 @@ pub fn estimate(download: &Download, request: &EstimateRequest) -> Result<Estima
         return Ok(estimate);
     }
     let bytes = mirror_bytes as f64 + network_bytes as f64;
-    let seconds = bytes / DISK_BYTES_PER_SECOND + network_bytes as f64 / NETWORK_BYTES_PER_SECOND as f64;
-    estimate.cost = Cost { download_bytes: Some(network_bytes), ..host_cost(seconds, bytes, 0.0) };
+    let seconds =
+        bytes / DISK_BYTES_PER_SECOND + network_bytes as f64 / NETWORK_BYTES_PER_SECOND as f64;
+    estimate.cost = Cost {
+        download_bytes: Some(network_bytes),
+        ..host_cost(seconds, bytes, 0.0)
+    };
     if network_bytes > 0 {
-        estimate.basis =
-            Some(format!("the network is assumed to bring {} a second", words::size(NETWORK_BYTES_PER_SECOND)));
+        estimate.basis = Some(format!(
+            "the network is assumed to bring {} a second",
+            words::size(NETWORK_BYTES_PER_SECOND)
+        ));
     }
     Ok(estimate)
 }

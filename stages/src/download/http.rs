@@ -28,7 +28,10 @@ pub fn file_name(url: &str) -> &str {
 /// Why one request did not bring the file. Trouble on this side, such as a full disk, is an [`Error`] instead.
 pub enum Setback {
     /// The server is down, busy or slow. `retry_after` is how long it asks to be left alone.
-    Temporary { problem: Error, retry_after: Duration },
+    Temporary {
+        problem: Error,
+        retry_after: Duration,
+    },
     /// The server's name cannot be resolved.
     UnknownHost(Error),
     /// Another request would fail in the same way.
@@ -37,7 +40,10 @@ pub enum Setback {
 
 impl Setback {
     pub fn temporary(problem: Error) -> Self {
-        Self::Temporary { problem, retry_after: Duration::ZERO }
+        Self::Temporary {
+            problem,
+            retry_after: Duration::ZERO,
+        }
     }
 
     /// Classifies a failed request. The libraries below reqwest show these cases only in their messages.
@@ -46,7 +52,8 @@ impl Setback {
         let is_redirect_loop = error.is_redirect();
         let cause = causes(error);
         let problem = cannot_fetch(url, &cause);
-        let is_bad_tls = is_connecting && (cause.contains("certificate") || cause.contains("corrupt message"));
+        let is_bad_tls =
+            is_connecting && (cause.contains("certificate") || cause.contains("corrupt message"));
         if is_connecting && cause.contains("dns error") {
             Self::UnknownHost(problem)
         } else if is_bad_tls || is_redirect_loop {
@@ -69,7 +76,11 @@ pub struct Position {
 impl Position {
     fn total(&self, served_bytes: Option<u64>) -> Option<u64> {
         let own_bytes = served_bytes.or(self.own_bytes)?;
-        Some(self.bytes_before.saturating_add(own_bytes).saturating_add(self.bytes_after.unwrap_or(0)))
+        Some(
+            self.bytes_before
+                .saturating_add(own_bytes)
+                .saturating_add(self.bytes_after.unwrap_or(0)),
+        )
     }
 }
 
@@ -85,11 +96,30 @@ pub struct Transfer<'a> {
 
 impl<'a> Transfer<'a> {
     /// The client takes proxies from the usual variables, and trusts the system's certificates.
-    pub fn new(job: &'a Job<'a>, file: Partial<'a>, stall: Duration, position: Position) -> Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(Error::failure)?;
-        let client = Client::builder().user_agent(concat!("pipe/", env!("CARGO_PKG_VERSION"))).build();
-        let client = client.map_err(|cause| Error::failure(format!("cannot set up downloads: {}", causes(cause))))?;
-        Ok(Self { job, file, stall, position, client, runtime })
+    pub fn new(
+        job: &'a Job<'a>,
+        file: Partial<'a>,
+        stall: Duration,
+        position: Position,
+    ) -> Result<Self> {
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(Error::failure)?;
+        let client = Client::builder()
+            .user_agent(concat!("pipe/", env!("CARGO_PKG_VERSION")))
+            .build();
+        let client = client.map_err(|cause| {
+            Error::failure(format!("cannot set up downloads: {}", causes(cause)))
+        })?;
+        Ok(Self {
+            job,
+            file,
+            stall,
+            position,
+            client,
+            runtime,
+        })
     }
 
     /// Requests the rest of the file. Returns `None` if the server has sent all that it has.
@@ -109,16 +139,23 @@ impl<'a> Transfer<'a> {
             (200, _) | (206, 0) => self.file.restart()?,
             (206, _) => {
                 self.file.restart()?;
-                return Ok(Some(Setback::temporary(cannot_fetch(url, "it sent another part"))));
+                return Ok(Some(Setback::temporary(cannot_fetch(
+                    url,
+                    "it sent another part",
+                ))));
             }
             // There is nothing beyond what is here, so the checksum decides.
             (416, _) if start > 0 => return Ok(None),
             (408 | 429 | 500.., _) => {
                 let problem = cannot_fetch(url, &status.to_string());
-                return Ok(Some(Setback::Temporary { problem, retry_after: asked_pause(&response) }));
+                return Ok(Some(Setback::Temporary {
+                    problem,
+                    retry_after: asked_pause(&response),
+                }));
             }
             _ => {
-                let problem = Error::usage(format!("{url} answered {status}")).remedy("check the URL");
+                let problem =
+                    Error::usage(format!("{url} answered {status}")).remedy("check the URL");
                 return Ok(Some(Setback::Permanent(problem)));
             }
         }
@@ -135,7 +172,11 @@ impl<'a> Transfer<'a> {
         let bytes_left = response.content_length();
         self.job.require_space(bytes_left.unwrap_or(0), "")?;
         let served_bytes = bytes_left.map(|left| left.saturating_add(self.file.length()));
-        self.job.progress.begin(self.bytes_done(), self.position.total(served_bytes), "bytes");
+        self.job.progress.begin(
+            self.bytes_done(),
+            self.position.total(served_bytes),
+            "bytes",
+        );
         loop {
             match self.receive(url, response.chunk())? {
                 Ok(None) => return Ok(None),
@@ -150,9 +191,16 @@ impl<'a> Transfer<'a> {
         self.position.bytes_before + self.file.length()
     }
 
-    fn receive<T>(&self, url: &str, answer: impl Future<Output = reqwest::Result<T>>) -> Result<Result<T, Setback>> {
+    fn receive<T>(
+        &self,
+        url: &str,
+        answer: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<Result<T, Setback>> {
         let Some(answer) = self.wait(answer, self.stall)? else {
-            let silence = format!("nothing arrived for {}", words::duration(self.stall.as_secs_f64()));
+            let silence = format!(
+                "nothing arrived for {}",
+                words::duration(self.stall.as_secs_f64())
+            );
             return Ok(Err(Setback::temporary(cannot_fetch(url, &silence))));
         };
         Ok(answer.map_err(|error| Setback::of_request(url, error)))
@@ -163,7 +211,10 @@ impl<'a> Transfer<'a> {
         let (mut work, start) = (pin!(work), Instant::now());
         while start.elapsed() < longest {
             self.job.stop_if_requested()?;
-            if let Ok(result) = self.runtime.block_on(async { tokio::time::timeout(TICK, &mut work).await }) {
+            if let Ok(result) = self
+                .runtime
+                .block_on(async { tokio::time::timeout(TICK, &mut work).await })
+            {
                 return Ok(Some(result));
             }
         }
@@ -176,14 +227,28 @@ fn header(response: &Response, name: HeaderName) -> Option<&str> {
 }
 
 fn first_byte(response: &Response) -> Option<u64> {
-    header(response, CONTENT_RANGE)?.strip_prefix("bytes ")?.split('-').next()?.parse().ok()
+    header(response, CONTENT_RANGE)?
+        .strip_prefix("bytes ")?
+        .split('-')
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// `Retry-After` is a number of seconds, or a date.
 fn asked_pause(response: &Response) -> Duration {
     let text = header(response, RETRY_AFTER).unwrap_or_default();
-    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-    text.parse().ok().map(Duration::from_secs).or_else(until_date).unwrap_or_default()
+    let until_date = || {
+        httpdate::parse_http_date(text)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .ok()
+    };
+    text.parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(until_date)
+        .unwrap_or_default()
 }
 
 fn cannot_fetch(url: &str, cause: &str) -> Error {
@@ -192,7 +257,12 @@ fn cannot_fetch(url: &str, cause: &str) -> Error {
 
 /// The outermost message only says that a request failed.
 fn causes(error: reqwest::Error) -> String {
-    let inner: Vec<_> =
-        std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string).collect();
-    if inner.is_empty() { error.without_url().to_string() } else { inner.join(": ") }
+    let inner: Vec<_> = std::iter::successors(error.source(), |cause| (*cause).source())
+        .map(ToString::to_string)
+        .collect();
+    if inner.is_empty() {
+        error.without_url().to_string()
+    } else {
+        inner.join(": ")
+    }
 }

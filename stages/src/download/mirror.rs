@@ -30,10 +30,21 @@ pub enum Lookup {
 impl Mirror {
     /// Lists the files below `folder`.
     pub fn open(folder: &Path) -> Result<Self> {
-        fs::read_dir(folder).reading(folder).map_err(|error| error.within("the mirror"))?;
-        let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().flatten();
-        let files = entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path());
-        Ok(Self { is_set: true, files: files.collect() })
+        fs::read_dir(folder)
+            .reading(folder)
+            .map_err(|error| error.within("the mirror"))?;
+        let entries = WalkDir::new(folder)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
+        let files = entries
+            .filter(|entry| entry.file_type().is_file())
+            .map(|entry| entry.into_path());
+        Ok(Self {
+            is_set: true,
+            files: files.collect(),
+        })
     }
 
     /// Looks for the file without copying it. This reads every file that has its name.
@@ -62,14 +73,23 @@ impl Mirror {
         })
     }
 
-    fn search(&self, remote: &Remote, digest_of: impl Fn(&Path) -> Result<Digest>) -> Result<Lookup> {
-        let mut remark = self.is_set.then(|| format!("the mirror has no {}", http::file_name(&remote.url)));
+    fn search(
+        &self,
+        remote: &Remote,
+        digest_of: impl Fn(&Path) -> Result<Digest>,
+    ) -> Result<Lookup> {
+        let mut remark = self
+            .is_set
+            .then(|| format!("the mirror has no {}", http::file_name(&remote.url)));
         for path in self.candidates(remote) {
             let found = digest_of(path)?;
             let Some(pinned) = remote.sha256.filter(|pinned| *pinned != found) else {
                 return Ok(Lookup::Found(found));
             };
-            remark = Some(format!("the checksum of {} is sha256 {found}, not {pinned}", path.display()));
+            remark = Some(format!(
+                "the checksum of {} is sha256 {found}, not {pinned}",
+                path.display()
+            ));
         }
         Ok(Lookup::Absent { remark })
     }

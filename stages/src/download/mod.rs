@@ -13,7 +13,8 @@ use std::fs;
 use std::time::Duration;
 
 use pipe_contract::{
-    Estimate, EstimateRequest, Input, Job, Outcome, Output, SavedStateKey, Settings, Stage, StageKind, schema,
+    Estimate, EstimateRequest, Input, Job, Outcome, Output, SavedStateKey, Settings, Stage,
+    StageKind, schema,
 };
 use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result, SettingError, words};
@@ -24,7 +25,12 @@ use serde_json::{Value, json};
 use crate::kind;
 use sources::Sources;
 
-pub const KIND: StageKind = StageKind { name: "download", version: 1, configure, schema: schema::of::<Download> };
+pub const KIND: StageKind = StageKind {
+    name: "download",
+    version: 1,
+    configure,
+    schema: schema::of::<Download>,
+};
 
 /// The one file of a shelf entry.
 const CONTENT: &str = "content";
@@ -71,16 +77,29 @@ struct Timeouts {
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let download: Download = settings.finish()?;
     SettingError::unless(!download.files.is_empty(), "files", "names no file")?;
-    let is_sane = download.stall_seconds.is_none_or(|seconds| (0.1..=86_400.0).contains(&seconds));
+    let is_sane = download
+        .stall_seconds
+        .is_none_or(|seconds| (0.1..=86_400.0).contains(&seconds));
     SettingError::unless(is_sane, "stall_seconds", "must be from 0.1 to 86,400")?;
-    let is_sane = download.retry_seconds.is_none_or(|seconds| (0.0..=604_800.0).contains(&seconds));
+    let is_sane = download
+        .retry_seconds
+        .is_none_or(|seconds| (0.0..=604_800.0).contains(&seconds));
     SettingError::unless(is_sane, "retry_seconds", "must be from 0 to 604,800")?;
     for (name, remote) in &download.files {
-        let plain =
-            name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-        SettingError::unless(plain, &format!("files.{name}"), "a name has only letters, digits, `_`, `-` and `.`")?;
+        let plain = name.starts_with(char::is_alphanumeric)
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_-.".contains(c));
+        SettingError::unless(
+            plain,
+            &format!("files.{name}"),
+            "a name has only letters, digits, `_`, `-` and `.`",
+        )?;
         if let Some(place) = remote.urls().iter().position(|url| !http::is_url(url)) {
-            let setting = format!("files.{name}.{}", if place == 0 { "url" } else { "fallbacks" });
+            let setting = format!(
+                "files.{name}.{}",
+                if place == 0 { "url" } else { "fallbacks" }
+            );
             return Err(SettingError::new(&setting, "is not an http or https URL")
                 .remedy("a file of your own goes straight into a set of `corpus`"));
         }
@@ -92,7 +111,11 @@ impl Stage for Download {
     /// Where a file comes from changes nothing.
     fn keyed_settings(&self) -> Value {
         // A null would drop out of the key, and leave that of the other files alone.
-        let pin = |remote: &Remote| remote.sha256.map_or(json!("missing"), |digest| json!(digest));
+        let pin = |remote: &Remote| {
+            remote
+                .sha256
+                .map_or(json!("missing"), |digest| json!(digest))
+        };
         json!({"files": self.files.iter().map(|(name, remote)| (name, pin(remote))).collect::<BTreeMap<_, _>>()})
     }
 
@@ -103,7 +126,10 @@ impl Stage for Download {
     fn outputs(&self) -> Vec<Output> {
         self.files
             .keys()
-            .map(|name| Output { needs_naming: self.files.len() > 1, ..Output::new(name, kind::FILE, name) })
+            .map(|name| Output {
+                needs_naming: self.files.len() > 1,
+                ..Output::new(name, kind::FILE, name)
+            })
             .collect()
     }
 
@@ -113,7 +139,10 @@ impl Stage for Download {
 
     /// All downloads share a shelf, so that no file is fetched twice.
     fn saved_state_key(&self) -> Option<SavedStateKey> {
-        Some(SavedStateKey { settings: json!({}), inputs: &[] })
+        Some(SavedStateKey {
+            settings: json!({}),
+            inputs: &[],
+        })
     }
 
     fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
@@ -133,11 +162,23 @@ impl Stage for Download {
             bytes += fs::metadata(&path).reading(&path)?.len();
         }
         if !to_paste.is_empty() {
-            return Err(Error::usage(format!("{} without a checksum", words::count(to_paste.len(), "file")))
-                .remedy(format!("if you trust what was fetched, add {}", to_paste.join(" and "))));
+            return Err(Error::usage(format!(
+                "{} without a checksum",
+                words::count(to_paste.len(), "file")
+            ))
+            .remedy(format!(
+                "if you trust what was fetched, add {}",
+                to_paste.join(" and ")
+            )));
         }
-        let summary = format!("{}, {}", words::count(self.files.len(), "file"), words::size(bytes));
-        Ok(Outcome::new(summary).metric("files", self.files.len()).metric("bytes", bytes))
+        let summary = format!(
+            "{}, {}",
+            words::count(self.files.len(), "file"),
+            words::size(bytes)
+        );
+        Ok(Outcome::new(summary)
+            .metric("files", self.files.len())
+            .metric("bytes", bytes))
     }
 }
 
@@ -157,6 +198,10 @@ impl Remote {
 
     /// Returns what messages call this file, whose name in `files` is `name`.
     fn label(&self, name: &str) -> String {
-        if self.sha256.is_some() { format!("files.{name}") } else { format!("files.{name} has no `sha256`") }
+        if self.sha256.is_some() {
+            format!("files.{name}")
+        } else {
+            format!("files.{name} has no `sha256`")
+        }
     }
 }

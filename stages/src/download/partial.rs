@@ -27,14 +27,36 @@ pub struct Partial<'a> {
 
 impl<'a> Partial<'a> {
     /// Starts with the pieces that earlier runs saved.
-    pub fn open(saved_state: &'a dyn SavedState, path: &'a Path, expected: Option<Digest>) -> Result<Self> {
+    pub fn open(
+        saved_state: &'a dyn SavedState,
+        path: &'a Path,
+        expected: Option<Digest>,
+    ) -> Result<Self> {
         File::create(path).writing(path)?;
-        let file = File::options().read(true).append(true).open(path).writing(path)?;
+        let file = File::options()
+            .read(true)
+            .append(true)
+            .open(path)
+            .writing(path)?;
         let prefix = expected.map(|digest| format!("{digest}.partial"));
-        let mut partial = Self { saved_state, path, file, prefix, length: 0, saved: 0, last_save: Instant::now() };
-        while let Some(folder) = partial.next_piece().map(|name| saved_state.open(&name)).transpose()?.flatten() {
+        let mut partial = Self {
+            saved_state,
+            path,
+            file,
+            prefix,
+            length: 0,
+            saved: 0,
+            last_save: Instant::now(),
+        };
+        while let Some(folder) = partial
+            .next_piece()
+            .map(|name| saved_state.open(&name))
+            .transpose()?
+            .flatten()
+        {
             let piece = folder.join(CONTENT);
-            partial.length += io::copy(&mut File::open(&piece).reading(&piece)?, &mut partial.file).writing(path)?;
+            partial.length += io::copy(&mut File::open(&piece).reading(&piece)?, &mut partial.file)
+                .writing(path)?;
             partial.saved = partial.length;
             std::fs::remove_dir_all(&folder).writing(&folder)?;
         }
@@ -42,9 +64,13 @@ impl<'a> Partial<'a> {
     }
 
     fn next_piece(&self) -> Option<String> {
-        self.prefix
-            .as_ref()
-            .map(|prefix| if self.saved == 0 { prefix.clone() } else { format!("{prefix}-{}", self.saved) })
+        self.prefix.as_ref().map(|prefix| {
+            if self.saved == 0 {
+                prefix.clone()
+            } else {
+                format!("{prefix}-{}", self.saved)
+            }
+        })
     }
 
     pub fn length(&self) -> u64 {
@@ -66,10 +92,18 @@ impl<'a> Partial<'a> {
     }
 
     pub fn save(&mut self) -> Result<()> {
-        let Some(name) = self.next_piece().filter(|_| self.length > self.saved) else { return Ok(()) };
+        let Some(name) = self.next_piece().filter(|_| self.length > self.saved) else {
+            return Ok(());
+        };
         let draft = self.saved_state.draft()?;
-        self.file.seek(SeekFrom::Start(self.saved)).reading(self.path)?;
-        io::copy(&mut self.file, &mut File::create(draft.join(CONTENT)).writing(&draft)?).writing(&draft)?;
+        self.file
+            .seek(SeekFrom::Start(self.saved))
+            .reading(self.path)?;
+        io::copy(
+            &mut self.file,
+            &mut File::create(draft.join(CONTENT)).writing(&draft)?,
+        )
+        .writing(&draft)?;
         self.saved_state.publish(&draft, &name)?;
         (self.saved, self.last_save) = (self.length, Instant::now());
         Ok(())
@@ -82,7 +116,15 @@ impl<'a> Partial<'a> {
     }
 
     pub fn remove_pieces(&self) -> Result<()> {
-        let is_piece = |name: &&String| self.prefix.as_ref().is_some_and(|prefix| name.starts_with(prefix));
-        self.saved_state.names()?.iter().filter(is_piece).try_for_each(|name| self.saved_state.remove(name))
+        let is_piece = |name: &&String| {
+            self.prefix
+                .as_ref()
+                .is_some_and(|prefix| name.starts_with(prefix))
+        };
+        self.saved_state
+            .names()?
+            .iter()
+            .filter(is_piece)
+            .try_for_each(|name| self.saved_state.remove(name))
     }
 }

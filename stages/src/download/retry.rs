@@ -40,7 +40,11 @@ struct Candidate {
 /// Requests the file until it is whole, or until no URL has brought new bytes for `patience`.
 pub fn fetch(transfer: &mut Transfer, remote: &Remote, patience: Duration) -> Result<Fetched> {
     let start = Instant::now();
-    let mut candidates: Vec<_> = remote.urls().into_iter().map(|url| Candidate::new(url, start)).collect();
+    let mut candidates: Vec<_> = remote
+        .urls()
+        .into_iter()
+        .map(|url| Candidate::new(url, start))
+        .collect();
     let mut deadline = start + patience;
     let mut furthest = transfer.file.length();
     let mut current = 0;
@@ -74,7 +78,11 @@ pub fn fetch(transfer: &mut Transfer, remote: &Remote, patience: Duration) -> Re
             return Ok(Fetched::Unavailable(joined_problems(candidates)));
         };
         let pause = candidates[next].time_until_due();
-        transfer.job.progress.note(&announcement(&candidates[current], &candidates[next], deadline));
+        transfer.job.progress.note(&announcement(
+            &candidates[current],
+            &candidates[next],
+            deadline,
+        ));
         // Only a checksum can tell that two servers' parts belong together.
         if next != current && remote.sha256.is_none() {
             transfer.file.restart()?;
@@ -86,17 +94,28 @@ pub fn fetch(transfer: &mut Transfer, remote: &Remote, patience: Duration) -> Re
 
 impl Candidate {
     fn new(url: String, due: Instant) -> Self {
-        Self { url, due: Some(due), pause: FIRST_PAUSE, problem: None, wrong_files: Vec::new() }
+        Self {
+            url,
+            due: Some(due),
+            pause: FIRST_PAUSE,
+            problem: None,
+            wrong_files: Vec::new(),
+        }
     }
 
     fn time_until_due(&self) -> Duration {
-        self.due.map_or(Duration::ZERO, |due| due.saturating_duration_since(Instant::now()))
+        self.due.map_or(Duration::ZERO, |due| {
+            due.saturating_duration_since(Instant::now())
+        })
     }
 
     fn wrong_checksum(&mut self, size: u64, found: Digest, expected: Digest) -> Setback {
-        let problem = format!("wrong checksum: {} gave {size} bytes with sha256 {found}, not {expected}", self.url);
-        let problem =
-            Error::usage(problem).remedy("check the URL; if the file has rightly changed, pin the new sha256");
+        let problem = format!(
+            "wrong checksum: {} gave {size} bytes with sha256 {found}, not {expected}",
+            self.url
+        );
+        let problem = Error::usage(problem)
+            .remedy("check the URL; if the file has rightly changed, pin the new sha256");
         // The same wrong bytes twice are no accident of the network.
         let is_repeated = self.wrong_files.contains(&found);
         self.wrong_files.push(found);
@@ -118,11 +137,20 @@ impl Candidate {
                 problem
             }
             Setback::UnknownHost(problem) => problem,
-            Setback::Temporary { problem, retry_after } if retry_after > patience => {
+            Setback::Temporary {
+                problem,
+                retry_after,
+            } if retry_after > patience => {
                 let asked = words::duration(retry_after.as_secs_f64());
-                Error { message: format!("{problem}, and asks to wait {asked}"), ..problem }
+                Error {
+                    message: format!("{problem}, and asks to wait {asked}"),
+                    ..problem
+                }
             }
-            Setback::Temporary { problem, retry_after } => {
+            Setback::Temporary {
+                problem,
+                retry_after,
+            } => {
                 self.schedule(deadline, retry_after);
                 problem
             }
@@ -148,13 +176,22 @@ fn soonest(candidates: &[Candidate]) -> Option<usize> {
 
 /// Says what went wrong, and what happens next.
 fn announcement(failed: &Candidate, next: &Candidate, deadline: Instant) -> String {
-    let problem = failed.problem.as_ref().map_or("", |problem| &problem.message);
+    let problem = failed
+        .problem
+        .as_ref()
+        .map_or("", |problem| &problem.message);
     if next.problem.is_none() {
         return format!("{problem}; trying {}", next.url);
     }
-    let which = if next.url == failed.url { String::new() } else { format!(" {}", next.url) };
+    let which = if next.url == failed.url {
+        String::new()
+    } else {
+        format!(" {}", next.url)
+    };
     let pause = next.time_until_due();
-    let time_left = deadline.saturating_duration_since(Instant::now()).max(pause);
+    let time_left = deadline
+        .saturating_duration_since(Instant::now())
+        .max(pause);
     let pause = words::duration(pause.as_secs_f64());
     let time_left = words::duration(time_left.as_secs_f64());
     format!("{problem}; trying{which} again in {pause}, and for up to {time_left}")
@@ -162,7 +199,12 @@ fn announcement(failed: &Candidate, next: &Candidate, deadline: Instant) -> Stri
 
 /// Returns the first URL's error, with the messages of all.
 fn joined_problems(candidates: Vec<Candidate>) -> Error {
-    let problems = candidates.into_iter().filter_map(|candidate| candidate.problem);
-    let joined = problems.reduce(|first, next| Error { message: format!("{first}; {next}"), ..first });
+    let problems = candidates
+        .into_iter()
+        .filter_map(|candidate| candidate.problem);
+    let joined = problems.reduce(|first, next| Error {
+        message: format!("{first}; {next}"),
+        ..first
+    });
     joined.expect("a URL is given up only after a problem")
 }

@@ -29,28 +29,55 @@ pub struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     /// Finds out which files need the network, and copies nothing. Offline, it fails if any does.
-    pub fn find(job: &'a Job<'a>, files: &'a BTreeMap<String, Remote>, timeouts: Timeouts) -> Result<Self> {
-        let mut sources = Self { job, timeouts, mirror: None, missing: Vec::new(), fetched_bytes: 0 };
+    pub fn find(
+        job: &'a Job<'a>,
+        files: &'a BTreeMap<String, Remote>,
+        timeouts: Timeouts,
+    ) -> Result<Self> {
+        let mut sources = Self {
+            job,
+            timeouts,
+            mirror: None,
+            missing: Vec::new(),
+            fetched_bytes: 0,
+        };
         for (name, remote) in files {
-            let is_stored = remote.sha256.is_some_and(|pinned| job.saved_state.peek(&pinned.to_string()).is_some());
+            let is_stored = remote
+                .sha256
+                .is_some_and(|pinned| job.saved_state.peek(&pinned.to_string()).is_some());
             if is_stored {
                 continue;
             }
-            let lookup = sources.mirror()?.check(job, remote).map_err(|error| error.within(remote.label(name)))?;
+            let lookup = sources
+                .mirror()?
+                .check(job, remote)
+                .map_err(|error| error.within(remote.label(name)))?;
             if let Lookup::Absent { remark } = lookup {
-                sources.missing.push(Missing { name, remote, remark });
+                sources.missing.push(Missing {
+                    name,
+                    remote,
+                    remark,
+                });
             }
         }
         if !sources.missing.is_empty() {
             sources.require_network()?;
-            job.progress.note(&format!("fetching {}", missing::summary(&sources.missing)));
+            job.progress
+                .note(&format!("fetching {}", missing::summary(&sources.missing)));
         }
         Ok(sources)
     }
 
     /// Puts the file at `destination` and in the store, and returns its digest.
-    pub fn provide(&mut self, name: &'a str, remote: &'a Remote, destination: &Path) -> Result<Digest> {
-        let found = self.take(name, remote, destination).map_err(|error| error.within(remote.label(name)))?;
+    pub fn provide(
+        &mut self,
+        name: &'a str,
+        remote: &'a Remote,
+        destination: &Path,
+    ) -> Result<Digest> {
+        let found = self
+            .take(name, remote, destination)
+            .map_err(|error| error.within(remote.label(name)))?;
         self.missing.retain(|file| file.name != name);
         Ok(found)
     }
@@ -70,7 +97,14 @@ impl<'a> Sources<'a> {
             Lookup::Absent { remark } => {
                 // The file goes first in the list. It is new there if its stored copy has turned out to be damaged.
                 self.missing.retain(|file| file.name != name);
-                self.missing.insert(0, Missing { name, remote, remark });
+                self.missing.insert(
+                    0,
+                    Missing {
+                        name,
+                        remote,
+                        remark,
+                    },
+                );
                 self.fetch_first_missing(&content)?
             }
         };
@@ -87,7 +121,11 @@ impl<'a> Sources<'a> {
     }
 
     fn require_network(&self) -> Result<()> {
-        if self.job.machine.offline { Err(missing::offline_error(self.job, &self.missing)) } else { Ok(()) }
+        if self.job.machine.offline {
+            Err(missing::offline_error(self.job, &self.missing))
+        } else {
+            Ok(())
+        }
     }
 
     fn fetch_first_missing(&mut self, path: &Path) -> Result<Digest> {
@@ -120,7 +158,10 @@ impl<'a> Sources<'a> {
             return missing::unreachable_error(self.job, &self.missing, &cause);
         }
         match &self.missing[0].remark {
-            Some(remark) => Error { message: format!("{cause}; {remark}"), ..cause },
+            Some(remark) => Error {
+                message: format!("{cause}; {remark}"),
+                ..cause
+            },
             None => cause,
         }
     }

@@ -30,7 +30,10 @@ pub struct FileSize {
 
 impl FileSize {
     pub fn measure(path: &Path) -> Result<Self> {
-        Ok(Self { bytes: Some(fs::metadata(path).reading(path)?.len()), path: Some(path.to_owned()) })
+        Ok(Self {
+            bytes: Some(fs::metadata(path).reading(path)?.len()),
+            path: Some(path.to_owned()),
+        })
     }
 }
 
@@ -56,7 +59,14 @@ pub fn weights_bytes(config: &Config) -> f64 {
 
 /// Returns the cost of a step that runs on the host and needs `memory_bytes` beyond the program's own.
 pub fn host_cost(seconds: f64, bytes: f64, memory_bytes: f64) -> Cost {
-    cost(seconds, bytes, Memory { host_bytes: memory_bytes, gpu_bytes: None })
+    cost(
+        seconds,
+        bytes,
+        Memory {
+            host_bytes: memory_bytes,
+            gpu_bytes: None,
+        },
+    )
 }
 
 pub fn cost(seconds: f64, bytes: f64, memory: Memory) -> Cost {

@@ -24,16 +24,31 @@ impl TextSize {
 
     pub fn measure(path: &Path) -> Result<Self> {
         let table = TableReader::open(path, &["source"])?;
-        let mean_bytes =
-            mean_length(&table, |chunk| Ok(chunk.texts("source")?.iter().map(|text| text.len()).collect()))?;
+        let mean_bytes = mean_length(&table, |chunk| {
+            Ok(chunk
+                .texts("source")?
+                .iter()
+                .map(|text| text.len())
+                .collect())
+        })?;
         let pairs = table.rows() as f64;
-        Ok(Self { pairs, bytes: 2.0 * mean_bytes * pairs })
+        Ok(Self {
+            pairs,
+            bytes: 2.0 * mean_bytes * pairs,
+        })
     }
 
     /// Returns the size of the first `pairs`.
     pub fn limited_to(self, pairs: f64) -> Self {
         let share = (pairs / self.pairs).clamp(0.0, 1.0);
-        if self.pairs > 0.0 { Self { pairs: share * self.pairs, bytes: share * self.bytes } } else { self }
+        if self.pairs > 0.0 {
+            Self {
+                pairs: share * self.pairs,
+                bytes: share * self.bytes,
+            }
+        } else {
+            self
+        }
     }
 
     /// Returns the mean length of a side in subwords, with EOS.
@@ -46,7 +61,10 @@ impl TextSize {
 
 impl Sum for TextSize {
     fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
-        sizes.fold(Self::default(), |sum, size| Self { pairs: sum.pairs + size.pairs, bytes: sum.bytes + size.bytes })
+        sizes.fold(Self::default(), |sum, size| Self {
+            pairs: sum.pairs + size.pairs,
+            bytes: sum.bytes + size.bytes,
+        })
     }
 }
 
@@ -61,8 +79,17 @@ pub struct BatchesSize {
 impl BatchesSize {
     pub fn measure(path: &Path) -> Result<Self> {
         let table = TableReader::open(path, &["target_ids"])?;
-        let mean = mean_length(&table, |chunk| Ok(chunk.ids("target_ids")?.iter().map(|ids| ids.len()).collect()))?;
-        Ok(Self { pairs: table.rows() as f64, sentence_length: mean + 1.0 })
+        let mean = mean_length(&table, |chunk| {
+            Ok(chunk
+                .ids("target_ids")?
+                .iter()
+                .map(|ids| ids.len())
+                .collect())
+        })?;
+        Ok(Self {
+            pairs: table.rows() as f64,
+            sentence_length: mean + 1.0,
+        })
     }
 
     /// Returns the tokens of one side.
@@ -72,10 +99,15 @@ impl BatchesSize {
 }
 
 /// Returns the mean of `lengths` over a sample of the table's rows.
-fn mean_length(table: &TableReader, lengths: fn(&pipe_tables::Chunk) -> Result<Vec<usize>>) -> Result<f64> {
+fn mean_length(
+    table: &TableReader,
+    lengths: fn(&pipe_tables::Chunk) -> Result<Vec<usize>>,
+) -> Result<f64> {
     // Rows from all over a large table would have all of it read, so the sample comes from its first million.
     let span = table.rows().min(1 << 20);
-    let rows: Vec<u32> = (0..span as u32).step_by(span.div_ceil(SAMPLE_ROWS).max(1) as usize).collect();
+    let rows: Vec<u32> = (0..span as u32)
+        .step_by(span.div_ceil(SAMPLE_ROWS).max(1) as usize)
+        .collect();
     let sums = table.pick(&rows, |chunk, places| {
         let lengths = lengths(chunk)?;
         Ok(places.iter().map(|place| lengths[*place]).sum::<usize>())

@@ -25,13 +25,21 @@ impl Board {
     pub fn create(folder: &Path) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         for entry in fs::read_dir(folder)?.flatten() {
-            if entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX)) {
+            if entry
+                .file_name()
+                .to_str()
+                .is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
+            {
                 fs::remove_file(entry.path())?;
             }
         }
         let mut file = File::create(folder.join(format!("{PREFIX}{:.3}{SUFFIX}", now())))?;
         file.write_all(&record(0, &field(3, b"brain.Event:2")))?;
-        Ok(Self { file, updates: 0, checkpoints: 0 })
+        Ok(Self {
+            file,
+            updates: 0,
+            checkpoints: 0,
+        })
     }
 
     /// Writes what is new of both.
@@ -42,9 +50,22 @@ impl Board {
         checkpoints: impl Iterator<Item = (u64, Validation)>,
     ) -> io::Result<()> {
         let mut bytes = Vec::new();
-        for (update, Measured { loss, nll, grad_norm }) in (1..).zip(history).skip(self.updates) {
+        for (
+            update,
+            Measured {
+                loss,
+                nll,
+                grad_norm,
+            },
+        ) in (1..).zip(history).skip(self.updates)
+        {
             let rate = recipe.learning_rate(update);
-            let values = [("loss", *loss), ("nll", *nll), ("grad_norm", *grad_norm), ("learning_rate", rate)];
+            let values = [
+                ("loss", *loss),
+                ("nll", *nll),
+                ("grad_norm", *grad_norm),
+                ("learning_rate", rate),
+            ];
             bytes.extend(record(update, &scalars("train", values.into_iter())));
             self.updates += 1;
         }
@@ -60,7 +81,10 @@ impl Board {
 }
 
 fn now() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 fn varint(mut value: u64) -> Vec<u8> {
@@ -74,22 +98,42 @@ fn varint(mut value: u64) -> Vec<u8> {
 
 /// One that has a length: a string or a message.
 fn field(number: u8, content: &[u8]) -> Vec<u8> {
-    [&[number << 3 | 2], &varint(content.len() as u64)[..], content].concat()
+    [
+        &[number << 3 | 2],
+        &varint(content.len() as u64)[..],
+        content,
+    ]
+    .concat()
 }
 
 /// An event's `summary`, of values that each have a `tag` and a `simple_value`.
 fn scalars<'a>(group: &str, values: impl Iterator<Item = (&'a str, f64)>) -> Vec<u8> {
     let value = |(name, value): (&str, f64)| {
         let tag = field(1, format!("{group}/{name}").as_bytes());
-        field(1, &[&tag[..], &[2 << 3 | 5], &(value as f32).to_le_bytes()].concat())
+        field(
+            1,
+            &[&tag[..], &[2 << 3 | 5], &(value as f32).to_le_bytes()].concat(),
+        )
     };
     field(5, &values.flat_map(value).collect::<Vec<_>>())
 }
 
 /// An event with its `wall_time` and `step`, after its length. Each of the two has a checksum.
 fn record(step: u64, content: &[u8]) -> Vec<u8> {
-    let event = [&[1 << 3 | 1], &now().to_le_bytes()[..], &[2 << 3], &varint(step), content].concat();
-    let checksum = |bytes: &[u8]| crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes();
+    let event = [
+        &[1 << 3 | 1],
+        &now().to_le_bytes()[..],
+        &[2 << 3],
+        &varint(step),
+        content,
+    ]
+    .concat();
+    let checksum = |bytes: &[u8]| {
+        crc32c::crc32c(bytes)
+            .rotate_right(15)
+            .wrapping_add(0xa282_ead8)
+            .to_le_bytes()
+    };
     let length = (event.len() as u64).to_le_bytes();
     [&length[..], &checksum(&length), &event, &checksum(&event)].concat()
 }

@@ -23,19 +23,35 @@ impl Data {
         let parent = job.inputs.get("parent");
         let (batching, tokenizer) = (
             Batching::read(job.input("batching"))?,
-            &parent.map_or_else(|| job.input("tokenizer").to_owned(), |folder| folder.join(Subwords::FILE)),
+            &parent.map_or_else(
+                || job.input("tokenizer").to_owned(),
+                |folder| folder.join(Subwords::FILE),
+            ),
         );
         if batching.tokenizer_sha256 != Digest::of_file(tokenizer).reading(tokenizer)? {
             let (own, remedy) = match parent {
-                Some(_) => {
-                    ("its parent's", "set `bpe = false`, or name the parent in the `inputs.tokenizer` of the batches")
-                }
-                None => ("its input `tokenizer`", "give both steps the same `inputs.tokenizer`"),
+                Some(_) => (
+                    "its parent's",
+                    "set `bpe = false`, or name the parent in the `inputs.tokenizer` of the batches",
+                ),
+                None => (
+                    "its input `tokenizer`",
+                    "give both steps the same `inputs.tokenizer`",
+                ),
             };
-            return Err(Error::usage(format!("its batches were made with another tokenizer than {own}")).remedy(remedy));
+            return Err(Error::usage(format!(
+                "its batches were made with another tokenizer than {own}"
+            ))
+            .remedy(remedy));
         }
         let (dev, subwords) = (Pairs::read(job.input("dev"))?, Subwords::read(tokenizer)?);
-        Ok(Self { dev, tokenizer: tokenizer.clone(), vocabulary: subwords.vocabulary_digest(), subwords, batching })
+        Ok(Self {
+            dev,
+            tokenizer: tokenizer.clone(),
+            vocabulary: subwords.vocabulary_digest(),
+            subwords,
+            batching,
+        })
     }
 }
 
@@ -49,7 +65,10 @@ impl Pairs {
     pub const COLUMNS: &[&str] = &["source_ids", "target_ids"];
 
     pub fn new() -> Self {
-        Self { ids: Vec::new(), starts: vec![0] }
+        Self {
+            ids: Vec::new(),
+            starts: vec![0],
+        }
     }
 
     fn read(path: &Path) -> Result<Self> {
@@ -63,7 +82,11 @@ impl Pairs {
 
     pub fn add(&mut self, chunk: &Chunk, rows: &[usize]) -> Result<()> {
         let (sources, targets) = (chunk.ids("source_ids")?, chunk.ids("target_ids")?);
-        self.ids.reserve(rows.iter().map(|row| sources[*row].len() + targets[*row].len()).sum());
+        self.ids.reserve(
+            rows.iter()
+                .map(|row| sources[*row].len() + targets[*row].len())
+                .sum(),
+        );
         for side in rows.iter().flat_map(|row| [sources[*row], targets[*row]]) {
             self.ids.extend(side);
             self.starts.push(self.ids.len());
@@ -81,7 +104,10 @@ impl Pairs {
 
     pub fn get(&self, row: usize) -> Pair<'_> {
         let side = |index: usize| &self.ids[self.starts[index]..self.starts[index + 1]];
-        Pair { source: side(2 * row), target: side(2 * row + 1) }
+        Pair {
+            source: side(2 * row),
+            target: side(2 * row + 1),
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {

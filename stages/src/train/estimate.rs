@@ -7,7 +7,9 @@ use pipe_model::{Config, Decoding, Processor, Update};
 
 use super::settings::{Horizon, Train};
 use crate::batching::Batching;
-use crate::estimate::{BatchesSize, DISK_BYTES_PER_SECOND, Vocabulary, cost, measure_model, weights_bytes};
+use crate::estimate::{
+    BatchesSize, DISK_BYTES_PER_SECOND, Vocabulary, cost, measure_model, weights_bytes,
+};
 
 /// A training on the CPU that takes longer than this gets a warning.
 const DAY_SECONDS: f64 = 86_400.0;
@@ -16,17 +18,24 @@ const DAY_SECONDS: f64 = 86_400.0;
 const RANK_EFFICIENCY: f64 = 0.85;
 
 /// What is assumed of a corpus that a program has yet to write.
-const UNKNOWN_CORPUS: BatchesSize = BatchesSize { pairs: 1e6, sentence_length: 30.0 };
+const UNKNOWN_CORPUS: BatchesSize = BatchesSize {
+    pairs: 1e6,
+    sentence_length: 30.0,
+};
 
 pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
     let config = match train.parent {
         Some(_) => request.input("parent", measure_model),
-        None => request.input("tokenizer", Vocabulary::measure).map(|size| train.recipe.model.config(size.0)),
+        None => request
+            .input("tokenizer", Vocabulary::measure)
+            .map(|size| train.recipe.model.config(size.0)),
     };
     let (Some(config), Some(batching)) = (config, request.input("batching", Batching::read)) else {
         return Ok(Estimate::default());
     };
-    let corpus = request.input("train", BatchesSize::measure).unwrap_or(UNKNOWN_CORPUS);
+    let corpus = request
+        .input("train", BatchesSize::measure)
+        .unwrap_or(UNKNOWN_CORPUS);
     let tokens = batching.usual_real_tokens().min(corpus.tokens()).max(1.0);
     let ranks = request.assumptions.ranks as f64;
     let work = Work {
@@ -44,17 +53,35 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
 
     let processor = Processor::new(request.assumptions, train.recipe.precision())?;
     let seconds = work.seconds(&processor)?;
-    let mut memory = processor.training_memory(&config, &Update { tokens: tokens / ranks, ..work.update });
+    let mut memory = processor.training_memory(
+        &config,
+        &Update {
+            tokens: tokens / ranks,
+            ..work.update
+        },
+    );
     memory.host_bytes += feed_bytes(corpus, work.updates as f64 * tokens);
     let mut estimate = Estimate::new(cost(seconds, work.disk_bytes(), memory));
     estimate.basis = Some(work.describe(&processor));
     if !processor.is_gpu() && seconds > DAY_SECONDS {
-        let on_gpu = Processor::new(Assumptions { gpu: Some("h100"), ..request.assumptions }, None)?;
+        let on_gpu = Processor::new(
+            Assumptions {
+                gpu: Some("h100"),
+                ..request.assumptions
+            },
+            None,
+        )?;
         estimate.warning = Some(format!(
             "this training would take about {} on the CPU, and an estimated {} on an H100; \
              use a machine with a GPU and pipe's CUDA build, or try it first with --smoke",
             words::duration(seconds),
-            words::duration(Work { speed_up: 1.0, ..work }.seconds(&on_gpu)?),
+            words::duration(
+                Work {
+                    speed_up: 1.0,
+                    ..work
+                }
+                .seconds(&on_gpu)?
+            ),
         ));
     }
     for output in ["model", "best", "checkpoints"] {
@@ -86,13 +113,21 @@ impl Work<'_> {
         }
         let update = processor.update_seconds(self.config, &self.update)?;
         // A state is the weights and Adam's two moments. A GPU goes on while the files are written.
-        let saving_rate = if processor.is_gpu() { 5.0 * DISK_BYTES_PER_SECOND } else { DISK_BYTES_PER_SECOND };
+        let saving_rate = if processor.is_gpu() {
+            5.0 * DISK_BYTES_PER_SECOND
+        } else {
+            DISK_BYTES_PER_SECOND
+        };
         let mut checkpoint = 3.0 * weights_bytes(self.config) / saving_rate;
         if let Some(dev) = self.dev {
             // Validation is a forward pass, which has a third of an update's work.
             checkpoint += update / 3.0 * dev.tokens() / self.update.tokens;
             if self.horizon.dev_bleu {
-                let greedy = Decoding { sentences: dev.pairs, sentence_length: dev.sentence_length, beam: 1 };
+                let greedy = Decoding {
+                    sentences: dev.pairs,
+                    sentence_length: dev.sentence_length,
+                    beam: 1,
+                };
                 checkpoint += processor.decoding_seconds(self.config, &greedy)?;
             }
         }
@@ -107,7 +142,11 @@ impl Work<'_> {
     }
 
     fn describe(&self, processor: &Processor) -> String {
-        let at_most = if self.horizon.patience.is_some() { "at most " } else { "" };
+        let at_most = if self.horizon.patience.is_some() {
+            "at most "
+        } else {
+            ""
+        };
         format!(
             "{at_most}{} of {} and {}, {:.1e} FLOPs, on {}",
             words::count(self.updates, "update"),

@@ -38,8 +38,15 @@ struct Window {
 
 impl Feed {
     pub fn open(path: &Path, batching: &Batching, seed: u64) -> Result<Self> {
-        let (table, epochs) = (TableReader::open(path, Pairs::COLUMNS)?, Epochs::read(path, batching, seed)?);
-        Ok(Self { table, epochs, window_updates: (WINDOW_IDS / 2 / batching.tokens).clamp(1, WINDOW_UPDATES) })
+        let (table, epochs) = (
+            TableReader::open(path, Pairs::COLUMNS)?,
+            Epochs::read(path, batching, seed)?,
+        );
+        Ok(Self {
+            table,
+            epochs,
+            window_updates: (WINDOW_IDS / 2 / batching.tokens).clamp(1, WINDOW_UPDATES),
+        })
     }
 
     pub fn updates_per_epoch(&self) -> u64 {
@@ -53,19 +60,27 @@ impl Feed {
         prepare: impl Fn(&[Pair]) -> Batch + Send,
         train: impl FnOnce(mpsc::IntoIter<Result<(u64, Batch)>>) -> Result<()>,
     ) -> Result<()> {
-        let ((window_sender, windows), (batch_sender, batches)) = (mpsc::sync_channel(0), mpsc::sync_channel(1));
+        let ((window_sender, windows), (batch_sender, batches)) =
+            (mpsc::sync_channel(0), mpsc::sync_channel(1));
         let is_over = &AtomicBool::new(false);
         std::thread::scope(|threads| {
             threads.spawn(move || {
                 let (last, size) = (*updates.end(), self.window_updates);
-                let spans = updates.step_by(size).map(|first| first..=last.min(first + size as u64 - 1));
-                spans.map(|span| self.load(span, is_over)).all(|window| window_sender.send(window).is_ok())
+                let spans = updates
+                    .step_by(size)
+                    .map(|first| first..=last.min(first + size as u64 - 1));
+                spans
+                    .map(|span| self.load(span, is_over))
+                    .all(|window| window_sender.send(window).is_ok())
             });
             threads.spawn(move || {
                 windows.iter().all(|window: Result<Window>| match window {
                     Err(error) => batch_sender.send(Err(error)).is_ok(),
-                    Ok(window) => (window.updates.iter())
-                        .all(|(update, rows)| batch_sender.send(Ok((*update, prepare(&window.pairs(rows))))).is_ok()),
+                    Ok(window) => (window.updates.iter()).all(|(update, rows)| {
+                        batch_sender
+                            .send(Ok((*update, prepare(&window.pairs(rows)))))
+                            .is_ok()
+                    }),
                 })
             });
             let result = train(batches.into_iter());
@@ -75,7 +90,9 @@ impl Feed {
     }
 
     fn load(&mut self, updates: RangeInclusive<u64>, is_over: &AtomicBool) -> Result<Window> {
-        let updates: Vec<_> = updates.map(|update| (update, self.epochs.rows(update).to_vec())).collect();
+        let updates: Vec<_> = updates
+            .map(|update| (update, self.epochs.rows(update).to_vec()))
+            .collect();
         let mut rows: Vec<u32> = updates.iter().flat_map(|(_, rows)| rows).copied().collect();
         rows.sort_unstable();
         rows.dedup();
@@ -86,15 +103,28 @@ impl Feed {
                 false => piece.add(chunk, places).map(|()| piece),
             }
         })?;
-        let starts = pieces.iter().scan(0, |next, piece| Some(std::mem::replace(next, *next + piece.len()))).collect();
-        Ok(Window { updates, rows, pieces, starts })
+        let starts = pieces
+            .iter()
+            .scan(0, |next, piece| {
+                Some(std::mem::replace(next, *next + piece.len()))
+            })
+            .collect();
+        Ok(Window {
+            updates,
+            rows,
+            pieces,
+            starts,
+        })
     }
 }
 
 impl Window {
     fn pairs(&self, rows: &[u32]) -> Vec<Pair<'_>> {
         let pair = |row: &u32| {
-            let place = self.rows.binary_search(row).expect("the window has its updates' rows");
+            let place = self
+                .rows
+                .binary_search(row)
+                .expect("the window has its updates' rows");
             let piece = self.starts.partition_point(|start| *start <= place) - 1;
             self.pieces[piece].get(place - self.starts[piece])
         };
@@ -111,22 +141,50 @@ mod tests {
 
     #[test]
     fn small_windows_give_each_update_its_own_rows_from_all_over_the_table() {
-        let (folder, batching) = (tempfile::tempdir().unwrap(), Batching::new(2000, 10, Digest::of("")));
+        let (folder, batching) = (
+            tempfile::tempdir().unwrap(),
+            Batching::new(2000, 10, Digest::of("")),
+        );
         let path = folder.path().join("train.parquet");
         let mut table = TableWriter::create(&path, schemas::ENCODED_PAIRS).unwrap();
         for row in 0..300_000 {
             let target = vec![row; 1 + row as usize % 5];
             let bucket = Cell::Whole(batching.bucket(target.len() + 1) as u64);
-            table.push(&[Cell::Whole(row.into()), bucket, Cell::Ids(&[row]), Cell::Ids(&target)]).unwrap();
+            table
+                .push(&[
+                    Cell::Whole(row.into()),
+                    bucket,
+                    Cell::Ids(&[row]),
+                    Cell::Ids(&target),
+                ])
+                .unwrap();
         }
         table.finish().unwrap();
         let (mut epochs, mut seen) = (Epochs::read(&path, &batching, 7).unwrap(), Vec::new());
         let first = epochs.updates_per_epoch() - 4;
-        let feed = Feed { window_updates: 3, ..Feed::open(&path, &batching, 7).unwrap() };
-        let both_sides = |pairs: &[Pair]| pairs.iter().map(|pair| [pair.source[0], pair.target[0]]).collect::<Vec<_>>();
+        let feed = Feed {
+            window_updates: 3,
+            ..Feed::open(&path, &batching, 7).unwrap()
+        };
+        let both_sides = |pairs: &[Pair]| {
+            pairs
+                .iter()
+                .map(|pair| [pair.source[0], pair.target[0]])
+                .collect::<Vec<_>>()
+        };
         let check = |(update, found): (u64, Vec<[u32; 2]>)| {
-            assert_eq!(found, epochs.rows(update).iter().map(|row| [*row; 2]).collect::<Vec<_>>());
-            assert!(found.iter().any(|pair| pair[0] < 30_000) && found.iter().any(|pair| pair[0] > 270_000));
+            assert_eq!(
+                found,
+                epochs
+                    .rows(update)
+                    .iter()
+                    .map(|row| [*row; 2])
+                    .collect::<Vec<_>>()
+            );
+            assert!(
+                found.iter().any(|pair| pair[0] < 30_000)
+                    && found.iter().any(|pair| pair[0] > 270_000)
+            );
             seen.push(update);
         };
         let train = |batches: mpsc::IntoIter<_>| {

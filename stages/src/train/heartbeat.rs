@@ -11,13 +11,30 @@ use pipe_model::Batch;
 pub const INTERVAL: Duration = Duration::from_secs(2);
 
 /// Runs `work`, which trains on `batch`, and meanwhile reports how far it has come. `detail` is shown after that.
-pub fn during<R>(progress: &dyn Progress, update: u64, batch: &Batch, detail: &str, work: impl FnOnce() -> R) -> R {
+pub fn during<R>(
+    progress: &dyn Progress,
+    update: u64,
+    batch: &Batch,
+    detail: &str,
+    work: impl FnOnce() -> R,
+) -> R {
     thread::scope(|scope| {
         let (running, ended) = mpsc::channel::<()>();
         scope.spawn(move || {
             while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                let share = format!("update {} is {:.0}% done", words::number(update), 100.0 * batch.share_done());
-                progress.advance(update - 1, &if detail.is_empty() { share } else { format!("{share}, {detail}") });
+                let share = format!(
+                    "update {} is {:.0}% done",
+                    words::number(update),
+                    100.0 * batch.share_done()
+                );
+                progress.advance(
+                    update - 1,
+                    &if detail.is_empty() {
+                        share
+                    } else {
+                        format!("{share}, {detail}")
+                    },
+                );
             }
         });
         let result = work();

@@ -20,17 +20,35 @@ impl History {
         let mut rows = Vec::new();
         for chunk in TableReader::open(&folder.join(FILE), &["loss", "nll", "grad_norm"])? {
             let chunk = chunk?;
-            let columns = chunk.reals("loss")?.iter().zip(chunk.reals("nll")?).zip(chunk.reals("grad_norm")?);
-            rows.extend(columns.map(|((&loss, &nll), &grad_norm)| Measured { loss, nll, grad_norm }));
+            let columns = chunk
+                .reals("loss")?
+                .iter()
+                .zip(chunk.reals("nll")?)
+                .zip(chunk.reals("grad_norm")?);
+            rows.extend(columns.map(|((&loss, &nll), &grad_norm)| Measured {
+                loss,
+                nll,
+                grad_norm,
+            }));
         }
         Ok(Self(rows))
     }
 
-    pub fn write(&self, folder: &Path, recipe: &Recipe, validation: impl Fn(u64) -> Validation) -> Result<()> {
+    pub fn write(
+        &self,
+        folder: &Path,
+        recipe: &Recipe,
+        validation: impl Fn(u64) -> Validation,
+    ) -> Result<()> {
         let mut table = TableWriter::create(&folder.join(FILE), schemas::METRICS)?;
         for (update, row) in (1..).zip(&self.0) {
-            let [loss, nll, rate, norm] =
-                [row.loss, row.nll, recipe.learning_rate(update), row.grad_norm].map(Cell::Real);
+            let [loss, nll, rate, norm] = [
+                row.loss,
+                row.nll,
+                recipe.learning_rate(update),
+                row.grad_norm,
+            ]
+            .map(Cell::Real);
             let Validation { perplexity, bleu } = validation(update);
             table.push(&[
                 Cell::Whole(update),

@@ -21,8 +21,8 @@ mod updates;
 mod validation;
 
 use pipe_contract::{
-    Capacity, Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, SavedState, SavedStateKey, Settings,
-    Stage, StageKind,
+    Capacity, Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, SavedState,
+    SavedStateKey, Settings, Stage, StageKind,
 };
 use pipe_hash::keyed;
 use pipe_messages::{Result, SettingError};
@@ -33,7 +33,12 @@ use crate::kind;
 use route::Route;
 use settings::{Parent, Train};
 
-pub const KIND: StageKind = StageKind { name: "train", version: 1, configure, schema: Train::schema };
+pub const KIND: StageKind = StageKind {
+    name: "train",
+    version: 1,
+    configure,
+    schema: Train::schema,
+};
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     Ok(Box::new(Train::new(settings)?))
@@ -51,7 +56,10 @@ impl Stage for Train {
 
     fn smoke_settings(&self) -> Value {
         // Enough checkpoints for any average.
-        let updates = self.horizon.updates.min(self.horizon.keep + self.horizon.updates.isqrt() / 32);
+        let updates = self
+            .horizon
+            .updates
+            .min(self.horizon.keep + self.horizon.updates.isqrt() / 32);
         let model = match self.parent {
             Some(Parent { has_shape, .. }) => json!(has_shape.then_some(false)),
             None => self.recipe.model.smoke_settings(),
@@ -60,8 +68,10 @@ impl Stage for Train {
     }
 
     fn inputs(&self) -> Vec<Input> {
-        let batches =
-            |name| Input { slot: "batches".to_owned(), ..Input::new(name, kind::BATCHES, &["batch"]).output(name) };
+        let batches = |name| Input {
+            slot: "batches".to_owned(),
+            ..Input::new(name, kind::BATCHES, &["batch"]).output(name)
+        };
         let start = match &self.parent {
             Some(parent) => Input::named_by("from", &parent.step, "parent", kind::MODEL),
             None => Input::new("tokenizer", kind::TOKENIZER, &["bpe", "pretrained"]),
@@ -72,11 +82,20 @@ impl Stage for Train {
     fn outputs(&self) -> Vec<Output> {
         let horizon = &self.horizon;
         let drops_some = horizon.updates / horizon.checkpoint_every > horizon.keep;
-        let keeps = drops_some.then_some(Capacity { count: horizon.keep, setting: "keep" });
+        let keeps = drops_some.then_some(Capacity {
+            count: horizon.keep,
+            setting: "keep",
+        });
         vec![
-            Output { only: ModelFolder::FILES, ..Output::new("model", kind::MODEL, "") },
+            Output {
+                only: ModelFolder::FILES,
+                ..Output::new("model", kind::MODEL, "")
+            },
             Output::new("best", kind::MODEL, output::BEST),
-            Output { keeps, ..Output::new("checkpoints", kind::CHECKPOINTS, output::CHECKPOINTS) },
+            Output {
+                keeps,
+                ..Output::new("checkpoints", kind::CHECKPOINTS, output::CHECKPOINTS)
+            },
             crate::tokenizer_output(),
         ]
     }
@@ -99,12 +118,18 @@ impl Stage for Train {
 
     /// Without the horizon, so that trainings of any length share their checkpoints.
     fn saved_state_key(&self) -> Option<SavedStateKey> {
-        Some(SavedStateKey { settings: keyed(&self.recipe), inputs: &["train", "batching", "tokenizer", "parent"] })
+        Some(SavedStateKey {
+            settings: keyed(&self.recipe),
+            inputs: &["train", "batching", "tokenizer", "parent"],
+        })
     }
 
     fn forecast(&self, saved_state: &dyn SavedState, key_inputs: &Value) -> Result<Forecast> {
         let route = Route::choose(&self.horizon, dev_digest(key_inputs), saved_state)?;
-        let (left, preview) = (route.updates_left(&self.horizon), snapshot::newest(saved_state, self.horizon.updates)?);
+        let (left, preview) = (
+            route.updates_left(&self.horizon),
+            snapshot::newest(saved_state, self.horizon.updates)?,
+        );
         Ok(Forecast {
             resumes: route.describe(&self.horizon),
             restarts: route.describe_restart(&self.horizon),

@@ -17,7 +17,9 @@ pub const BEST: &str = "best";
 pub const CHECKPOINTS: &str = "checkpoints";
 
 pub fn link_model(from: &Path, to: &Path) -> Result<()> {
-    ModelFolder::FILES.iter().try_for_each(|file| link_or_copy(&from.join(file), &to.join(file)))
+    ModelFolder::FILES
+        .iter()
+        .try_for_each(|file| link_or_copy(&from.join(file), &to.join(file)))
 }
 
 /// Model folders of the run's own, by update. Nothing that happens to the shelf can take them away.
@@ -28,14 +30,24 @@ impl Held {
     pub fn release_unneeded(&mut self, chain: &Chain, horizon: &Horizon) -> Result<()> {
         let needed: Vec<_> = chain.needed(horizon).map(|mark| mark.update).collect();
         let unneeded = self.0.extract_if(.., |update, _| !needed.contains(update));
-        unneeded.into_iter().try_for_each(|(_, folder)| fs::remove_dir_all(&folder).writing(&folder))
+        unneeded
+            .into_iter()
+            .try_for_each(|(_, folder)| fs::remove_dir_all(&folder).writing(&folder))
     }
 
     pub fn assemble(&self, chain: &Chain, horizon: &Horizon, output: &Path) -> Result<()> {
-        let (last, best) = chain.marks.last().zip(chain.best()).expect("a finished training has a checkpoint");
+        let (last, best) = chain
+            .marks
+            .last()
+            .zip(chain.best())
+            .expect("a finished training has a checkpoint");
         link_model(&self.0[&last.update], output)?;
         link_model(&self.0[&best.update], &output.join(BEST))?;
-        for (place, mark) in chain.marks.iter().enumerate().filter(|(_, mark)| horizon.keeps(mark.update, last.update))
+        for (place, mark) in chain
+            .marks
+            .iter()
+            .enumerate()
+            .filter(|(_, mark)| horizon.keeps(mark.update, last.update))
         {
             let folder = output.join(CHECKPOINTS).join(format!("{:08}", mark.update));
             link_model(&self.0[&mark.update], &folder)?;

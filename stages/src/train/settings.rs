@@ -137,20 +137,33 @@ impl Default for Recipe {
 impl Default for Horizon {
     fn default() -> Self {
         let best_by = Criterion::Perplexity;
-        Self { updates: 100_000, checkpoint_every: 1500, keep: 20, patience: None, dev_bleu: false, best_by }
+        Self {
+            updates: 100_000,
+            checkpoint_every: 1500,
+            keep: 20,
+            patience: None,
+            dev_bleu: false,
+            best_by,
+        }
     }
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { micro_batch_tokens: None, snapshot_minutes: 10.0 }
+        Self {
+            micro_batch_tokens: None,
+            snapshot_minutes: 10.0,
+        }
     }
 }
 
 impl Train {
     pub fn new(mut settings: Settings) -> Result<Self, SettingError> {
         let has_shape = settings.has("model");
-        let parent = settings.take::<Start>()?.from.map(|step| Parent { step, has_shape });
+        let parent = settings
+            .take::<Start>()?
+            .from
+            .map(|step| Parent { step, has_shape });
         let (mut recipe, mut horizon): (Recipe, Horizon) = (settings.take()?, settings.take()?);
         let pace: Pace = settings.finish()?;
         recipe.model.resolve()?;
@@ -161,16 +174,27 @@ impl Train {
             ("checkpoint_every", horizon.checkpoint_every),
             ("keep", horizon.keep),
             ("patience", horizon.patience.unwrap_or(1)),
-            ("micro_batch_tokens", pace.micro_batch_tokens.unwrap_or(1) as u64),
+            (
+                "micro_batch_tokens",
+                pace.micro_batch_tokens.unwrap_or(1) as u64,
+            ),
         ];
-        counts.into_iter().try_for_each(|(setting, count)| at_least(1, count, setting))?;
+        counts
+            .into_iter()
+            .try_for_each(|(setting, count)| at_least(1, count, setting))?;
         at_least(0.0, pace.snapshot_minutes, "snapshot_minutes")?;
         recipe.freeze.sort();
         recipe.freeze.dedup();
         if parent.is_none() {
-            let unknown =
-                |error: Error| SettingError { remedy: error.remedy, ..SettingError::new("freeze", error.message) };
-            recipe.model.config(3).check_frozen(&recipe.freeze).map_err(unknown)?;
+            let unknown = |error: Error| SettingError {
+                remedy: error.remedy,
+                ..SettingError::new("freeze", error.message)
+            };
+            recipe
+                .model
+                .config(3)
+                .check_frozen(&recipe.freeze)
+                .map_err(unknown)?;
         }
         for (setting, share) in [
             ("dropout", recipe.dropout),
@@ -185,40 +209,87 @@ impl Train {
                 format!("must be at least 0 and below 1, not {share}"),
             )?;
         }
-        for (setting, size) in [("peak_learning_rate", recipe.peak_learning_rate), ("clip_norm", recipe.clip_norm)] {
-            SettingError::unless(size.is_none_or(|size| size > 0.0), setting, "must be above 0")?;
+        for (setting, size) in [
+            ("peak_learning_rate", recipe.peak_learning_rate),
+            ("clip_norm", recipe.clip_norm),
+        ] {
+            SettingError::unless(
+                size.is_none_or(|size| size > 0.0),
+                setting,
+                "must be above 0",
+            )?;
         }
-        Ok(Self { recipe, horizon, pace, parent })
+        Ok(Self {
+            recipe,
+            horizon,
+            pace,
+            parent,
+        })
     }
 
     /// With the shape of its parent.
     pub fn inheriting(&self, parent: &Config) -> Result<Self> {
         let model = Shape::of(parent);
-        if self.parent.as_ref().is_some_and(|parent| parent.has_shape) && model != self.recipe.model {
-            return Err(Error::usage(format!("its `model` differs from its parent's, which is {}", keyed(&model)))
-                .remedy("leave `model` out, or remove an inherited one with `model = false`"));
+        if self.parent.as_ref().is_some_and(|parent| parent.has_shape) && model != self.recipe.model
+        {
+            return Err(Error::usage(format!(
+                "its `model` differs from its parent's, which is {}",
+                keyed(&model)
+            ))
+            .remedy("leave `model` out, or remove an inherited one with `model = false`"));
         }
-        Ok(Self { recipe: Recipe { model, ..self.recipe.clone() }, ..self.clone() })
+        Ok(Self {
+            recipe: Recipe {
+                model,
+                ..self.recipe.clone()
+            },
+            ..self.clone()
+        })
     }
 
     pub fn schema() -> Value {
-        schema::joined([schema::of::<Recipe>(), schema::of::<Horizon>(), schema::of::<Pace>(), schema::of::<Start>()])
+        schema::joined([
+            schema::of::<Recipe>(),
+            schema::of::<Horizon>(),
+            schema::of::<Pace>(),
+            schema::of::<Start>(),
+        ])
     }
 }
 
 impl Recipe {
     /// Rises in a line for `warmup` updates, and then falls with the inverse square root.
     pub fn learning_rate(&self, update: u64) -> f64 {
-        let peak = self.peak_learning_rate.unwrap_or((self.model.d_model as f64 * self.warmup as f64).sqrt().recip());
+        let peak = self.peak_learning_rate.unwrap_or(
+            (self.model.d_model as f64 * self.warmup as f64)
+                .sqrt()
+                .recip(),
+        );
         let progress = update as f64 / self.warmup as f64;
         peak * progress.min(progress.sqrt().recip())
     }
 
     pub fn regularisation(&self, update: u64) -> Regularisation {
-        let [dropout, attention_dropout, activation_dropout, label_smoothing] =
-            [self.dropout, self.attention_dropout, self.activation_dropout, self.label_smoothing]
-                .map(|share| share as f32);
-        Regularisation { dropout, attention_dropout, activation_dropout, label_smoothing, seed: self.seed, update }
+        let [
+            dropout,
+            attention_dropout,
+            activation_dropout,
+            label_smoothing,
+        ] = [
+            self.dropout,
+            self.attention_dropout,
+            self.activation_dropout,
+            self.label_smoothing,
+        ]
+        .map(|share| share as f32);
+        Regularisation {
+            dropout,
+            attention_dropout,
+            activation_dropout,
+            label_smoothing,
+            seed: self.seed,
+            update,
+        }
     }
 
     pub fn step(&self, update: u64) -> Adam {
@@ -250,8 +321,8 @@ impl Horizon {
 
     /// The updates that have a checkpoint, up to `last`.
     pub fn checkpoints(&self, last: u64) -> impl Iterator<Item = u64> {
-        let grid =
-            (1..=last.min(self.updates) / self.checkpoint_every).map(|multiple| multiple * self.checkpoint_every);
+        let grid = (1..=last.min(self.updates) / self.checkpoint_every)
+            .map(|multiple| multiple * self.checkpoint_every);
         grid.chain((last >= self.updates && !self.is_on_grid(self.updates)).then_some(self.updates))
     }
 

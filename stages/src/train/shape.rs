@@ -51,17 +51,47 @@ impl Default for Shape {
 impl Shape {
     pub fn of(config: &Config) -> Self {
         let Config {
-            layers, decoder_layers, d_model, d_ff, heads, d_k, d_v, positions, scale_attention, pre_norm, ..
+            layers,
+            decoder_layers,
+            d_model,
+            d_ff,
+            heads,
+            d_k,
+            d_v,
+            positions,
+            scale_attention,
+            pre_norm,
+            ..
         } = *config;
-        let mut model =
-            Self { layers, decoder_layers, d_model, d_ff, heads, d_k, d_v, positions, scale_attention, pre_norm };
+        let mut model = Self {
+            layers,
+            decoder_layers,
+            d_model,
+            d_ff,
+            heads,
+            d_k,
+            d_v,
+            positions,
+            scale_attention,
+            pre_norm,
+        };
         model.unset_defaults();
         model
     }
 
     pub fn config(&self, vocab_size: usize) -> Config {
-        let Self { layers, decoder_layers, d_model, d_ff, heads, d_k, d_v, positions, scale_attention, pre_norm } =
-            *self;
+        let Self {
+            layers,
+            decoder_layers,
+            d_model,
+            d_ff,
+            heads,
+            d_k,
+            d_v,
+            positions,
+            scale_attention,
+            pre_norm,
+        } = *self;
         Config {
             vocab_size,
             layers,
@@ -82,13 +112,16 @@ impl Shape {
 
     /// An eighth of each width.
     pub fn smoke_settings(&self) -> Value {
-        let [d_k, d_v] = [self.d_k, self.d_v].map(|size| size.unwrap_or(self.d_model / self.heads).div_ceil(8));
+        let [d_k, d_v] =
+            [self.d_k, self.d_v].map(|size| size.unwrap_or(self.d_model / self.heads).div_ceil(8));
         json!({"d_model": self.d_model.div_ceil(8), "d_ff": self.d_ff.div_ceil(8), "d_k": d_k, "d_v": d_v})
     }
 
     pub fn resolve(&mut self) -> Result<(), SettingError> {
-        let within_model =
-            |error: SettingError| SettingError { path: [vec!["model".to_owned()], error.path].concat(), ..error };
+        let within_model = |error: SettingError| SettingError {
+            path: [vec!["model".to_owned()], error.path].concat(),
+            ..error
+        };
         self.config(3).check().map_err(within_model)?;
         self.unset_defaults();
         Ok(())
@@ -99,7 +132,8 @@ impl Shape {
         for size in [&mut self.d_k, &mut self.d_v] {
             size.take_if(|size| *size * self.heads == self.d_model);
         }
-        self.positions.take_if(|positions| *positions == Positions::Sinusoidal);
+        self.positions
+            .take_if(|positions| *positions == Positions::Sinusoidal);
         self.scale_attention.take_if(|scales| *scales);
         self.pre_norm.take_if(|is_before| !*is_before);
         self.decoder_layers.take_if(|layers| *layers == self.layers);

@@ -55,16 +55,27 @@ impl Snapshot {
     pub fn write(&self, draft: &Path, finished: bool) -> Result<String> {
         let text = serde_json::to_string_pretty(self).map_err(Error::failure)?;
         fs::write(draft.join(FILE), &text).writing(&draft.join(FILE))?;
-        Ok(format!("{}-{}-{}", if finished { "final" } else { "state" }, self.update, Digest::of(text).short()))
+        Ok(format!(
+            "{}-{}-{}",
+            if finished { "final" } else { "state" },
+            self.update,
+            Digest::of(text).short()
+        ))
     }
 
     /// Unset if the entry is damaged or gone.
     pub fn read(saved_state: &dyn SavedState, entry: &str) -> Result<Option<Self>> {
-        let Some(path) = saved_state.peek(entry).map(|folder| folder.join(FILE)) else { return Ok(None) };
-        let fields: Value =
-            fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+        let Some(path) = saved_state.peek(entry).map(|folder| folder.join(FILE)) else {
+            return Ok(None);
+        };
+        let fields: Value = fs::read(&path)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default();
         match fields["format_version"].as_u64() {
-            Some(newer) if newer > FORMAT_VERSION => Err(Error::newer_format(&path, newer, FORMAT_VERSION)),
+            Some(newer) if newer > FORMAT_VERSION => {
+                Err(Error::newer_format(&path, newer, FORMAT_VERSION))
+            }
             _ => Ok(serde_json::from_value(fields).ok()),
         }
     }
@@ -72,16 +83,30 @@ impl Snapshot {
 
 /// The entries with a full state and their updates, newest first.
 pub fn states(saved_state: &dyn SavedState) -> Result<Vec<(u64, String)>> {
-    let update =
-        |name: &str| name.strip_prefix("state-").or(name.strip_prefix("final-"))?.split('-').next()?.parse().ok();
-    let mut states: Vec<_> = saved_state.names()?.into_iter().filter_map(|name| Some((update(&name)?, name))).collect();
+    let update = |name: &str| {
+        name.strip_prefix("state-")
+            .or(name.strip_prefix("final-"))?
+            .split('-')
+            .next()?
+            .parse()
+            .ok()
+    };
+    let mut states: Vec<_> = saved_state
+        .names()?
+        .into_iter()
+        .filter_map(|name| Some((update(&name)?, name)))
+        .collect();
     states.sort_by_key(|(update, _)| Reverse(*update));
     Ok(states)
 }
 
 pub fn newest(saved_state: &dyn SavedState, last_update: u64) -> Result<Option<String>> {
-    let usable = |(update, name): &(u64, String)| *update <= last_update && saved_state.peek(name).is_some();
-    Ok(states(saved_state)?.into_iter().find(usable).map(|(_, name)| name))
+    let usable =
+        |(update, name): &(u64, String)| *update <= last_update && saved_state.peek(name).is_some();
+    Ok(states(saved_state)?
+        .into_iter()
+        .find(usable)
+        .map(|(_, name)| name))
 }
 
 /// Removes the unfinished states before `oldest_kept`, and then the weights that no state needs.
@@ -91,9 +116,18 @@ pub fn prune(saved_state: &dyn SavedState, oldest_kept: u64) -> Result<()> {
         if update < oldest_kept && entry.starts_with("state-") {
             saved_state.remove(&entry)?;
         } else {
-            needed.extend(Snapshot::read(saved_state, &entry)?.into_iter().flat_map(|snapshot| snapshot.retains));
+            needed.extend(
+                Snapshot::read(saved_state, &entry)?
+                    .into_iter()
+                    .flat_map(|snapshot| snapshot.retains),
+            );
         }
     }
-    let unused = saved_state.names()?.into_iter().filter(|name| name.starts_with("weights-") && !needed.contains(name));
-    unused.into_iter().try_for_each(|name| saved_state.remove(&name))
+    let unused = saved_state
+        .names()?
+        .into_iter()
+        .filter(|name| name.starts_with("weights-") && !needed.contains(name));
+    unused
+        .into_iter()
+        .try_for_each(|name| saved_state.remove(&name))
 }

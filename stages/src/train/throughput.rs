@@ -20,6 +20,10 @@ impl Throughput {
 
     pub fn tokens_per_second(&self) -> f64 {
         let timed = self.tokens - self.untimed_tokens;
-        if timed == 0 { 0.0 } else { timed as f64 / self.training.as_secs_f64() }
+        if timed == 0 {
+            0.0
+        } else {
+            timed as f64 / self.training.as_secs_f64()
+        }
     }
 }

@@ -27,14 +27,22 @@ impl Validation {
             .collect();
         let tokens: usize = pairs.iter().map(|pair| pair.target.len() + 1).sum();
         let perplexity = (-network.log_probs(&pairs)?.iter().sum::<f64>() / tokens as f64).exp();
-        let bleu = (with_bleu && perplexity.is_finite()).then(|| greedy_bleu(network, data, &pairs)).transpose()?;
-        Ok(Self { perplexity: Some(perplexity), bleu })
+        let bleu = (with_bleu && perplexity.is_finite())
+            .then(|| greedy_bleu(network, data, &pairs))
+            .transpose()?;
+        Ok(Self {
+            perplexity: Some(perplexity),
+            bleu,
+        })
     }
 
     /// As the horizon wants it, if it has all of that.
     pub fn for_horizon(self, horizon: &Horizon) -> Option<Self> {
         let complete = !horizon.dev_bleu || self.bleu.is_some() || self.perplexity.is_none();
-        complete.then_some(Self { bleu: self.bleu.filter(|_| horizon.dev_bleu), ..self })
+        complete.then_some(Self {
+            bleu: self.bleu.filter(|_| horizon.dev_bleu),
+            ..self
+        })
     }
 
     /// Without a dev set, later is better.
@@ -49,8 +57,24 @@ impl Validation {
 
 fn greedy_bleu(network: &dyn Network, data: &Data, pairs: &[Pair]) -> Result<f64> {
     let sources: Vec<_> = pairs.iter().map(|pair| pair.source).collect();
-    let found = network.search(&sources, &Search { beam: 1, ..Search::default() }, network.config().vocab_size)?;
-    let hypotheses: Vec<_> = found.iter().map(|found| data.subwords.decode(&found.ids)).collect::<Result<_>>()?;
-    let references = data.dev.iter().map(|pair| data.subwords.decode(pair.target)).collect::<Result<_>>()?;
-    Ok(Scorer::default().corpus(Metric::Bleu, &hypotheses, &[references])?.score)
+    let found = network.search(
+        &sources,
+        &Search {
+            beam: 1,
+            ..Search::default()
+        },
+        network.config().vocab_size,
+    )?;
+    let hypotheses: Vec<_> = found
+        .iter()
+        .map(|found| data.subwords.decode(&found.ids))
+        .collect::<Result<_>>()?;
+    let references = data
+        .dev
+        .iter()
+        .map(|pair| data.subwords.decode(pair.target))
+        .collect::<Result<_>>()?;
+    Ok(Scorer::default()
+        .corpus(Metric::Bleu, &hypotheses, &[references])?
+        .score)
 }

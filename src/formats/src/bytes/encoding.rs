@@ -46,11 +46,32 @@ pub struct Decoded {
 }
 
 impl Decoded {
-    pub fn new(input: Stream, head: &[u8], name: &Arc<str>, stated: Option<&'static Encoding>, damage: Damage) -> Self {
-        let (state, ready, name) = (State::Ascii { bytes: 0 }, Cursor::default(), Arc::clone(name));
+    pub fn new(
+        input: Stream,
+        head: &[u8],
+        name: &Arc<str>,
+        stated: Option<&'static Encoding>,
+        damage: Damage,
+    ) -> Self {
+        let (state, ready, name) = (
+            State::Ascii { bytes: 0 },
+            Cursor::default(),
+            Arc::clone(name),
+        );
         let stated = stated.or_else(|| declared(head));
-        let mut decoded = Self { input, name, state, stated, damage, ready, ended: false, chosen: Arc::default() };
-        let marked = Encoding::for_bom(head).map(|(encoding, _)| encoding).or_else(|| unmarked_utf16(head));
+        let mut decoded = Self {
+            input,
+            name,
+            state,
+            stated,
+            damage,
+            ready,
+            ended: false,
+            chosen: Arc::default(),
+        };
+        let marked = Encoding::for_bom(head)
+            .map(|(encoding, _)| encoding)
+            .or_else(|| unmarked_utf16(head));
         if let Some(encoding) = marked.or(stated.filter(|stated| !stated.is_ascii_compatible())) {
             decoded.choose(encoding);
         }
@@ -74,7 +95,9 @@ impl Decoded {
             } else {
                 let before = *bytes;
                 (&mut self.input).take(EVIDENCE).read_to_end(&mut chunk)?;
-                let encoding = self.judge(&chunk, before + chunk.len()).map_err(io::Error::other)?;
+                let encoding = self
+                    .judge(&chunk, before + chunk.len())
+                    .map_err(io::Error::other)?;
                 self.choose(encoding);
             }
         }
@@ -86,25 +109,47 @@ impl Decoded {
     }
 
     fn judge(&self, sample: &[u8], bytes_seen: usize) -> Result<&'static Encoding, Error> {
-        let valid = sample.utf8_chunks().flat_map(|run| run.valid().bytes()).filter(|byte| *byte >= 0xc0).count();
-        let invalid = sample.utf8_chunks().filter(|run| !run.invalid().is_empty()).count();
+        let valid = sample
+            .utf8_chunks()
+            .flat_map(|run| run.valid().bytes())
+            .filter(|byte| *byte >= 0xc0)
+            .count();
+        let invalid = sample
+            .utf8_chunks()
+            .filter(|run| !run.invalid().is_empty())
+            .count();
         let count = |wanted: fn(&u8) -> bool| sample.iter().filter(|byte| wanted(byte)).count();
         // Accents stand among ASCII letters. Other scripts fill whole words.
-        let in_runs = sample.windows(4).filter(|run| run.iter().all(|byte| !byte.is_ascii())).count();
+        let in_runs = sample
+            .windows(4)
+            .filter(|run| run.iter().all(|byte| !byte.is_ascii()))
+            .count();
         // Western text forms a valid sequence only by rare chance. Other scripts do so more often.
         let is_mostly_valid = valid >= invalid;
         match self.stated {
             _ if is_mostly_valid => Ok(UTF_8),
             Some(stated) => Ok(stated),
-            None if invalid > 20 && 4 * in_runs > count(|byte| !byte.is_ascii()) => {
-                Err(Error::usage(format!("{} is neither Unicode nor Windows-1252", self.name))
-                    .remedy("name its `encoding`, such as \"windows-1251\", \"shift_jis\" or \"gbk\""))
-            }
-            None if 10 * valid >= invalid || bytes_seen >= if invalid == 1 { LARGE } else { invalid * SPARSE } => {
+            None if invalid > 20 && 4 * in_runs > count(|byte| !byte.is_ascii()) => Err(
+                Error::usage(format!("{} is neither Unicode nor Windows-1252", self.name)).remedy(
+                    "name its `encoding`, such as \"windows-1251\", \"shift_jis\" or \"gbk\"",
+                ),
+            ),
+            None if 10 * valid >= invalid
+                || bytes_seen
+                    >= if invalid == 1 {
+                        LARGE
+                    } else {
+                        invalid * SPARSE
+                    } =>
+            {
                 Ok(UTF_8)
             }
             // Windows-1252 leaves five of these undefined, and Ã and ÿ are far rarer in text than in damage.
-            None if count(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d | 0xc3 | 0xff)) * 10 >= invalid => {
+            None if count(|byte| {
+                matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d | 0xc3 | 0xff)
+            }) * 10
+                >= invalid =>
+            {
                 Ok(UTF_8)
             }
             None => Ok(WINDOWS_1252),
@@ -124,7 +169,8 @@ impl Read for Decoded {
 fn decode(decoder: &mut Decoder, mut bytes: &[u8], last: bool, damage: Damage) -> Vec<u8> {
     let (mut text, mut piece) = (Vec::with_capacity(bytes.len()), [0; 4096]);
     loop {
-        let (result, read, written) = decoder.decode_to_utf8_without_replacement(bytes, &mut piece, last);
+        let (result, read, written) =
+            decoder.decode_to_utf8_without_replacement(bytes, &mut piece, last);
         text.extend_from_slice(&piece[..written]);
         bytes = &bytes[read..];
         match (result, damage) {
@@ -138,14 +184,29 @@ fn decode(decoder: &mut Decoder, mut bytes: &[u8], last: bool, damage: Damage) -
 
 /// Spaces, line ends and Latin letters all have a zero in their upper byte.
 fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
-    let zeros = |first: usize| head.iter().skip(first).step_by(2).filter(|byte| **byte == 0).count();
-    let stands_out = |first: usize| zeros(first) >= 2.max(head.len() / 20).max(8 * zeros(1 - first));
-    [(1, UTF_16LE), (0, UTF_16BE)].into_iter().find(|(first, _)| stands_out(*first)).map(|(_, encoding)| encoding)
+    let zeros = |first: usize| {
+        head.iter()
+            .skip(first)
+            .step_by(2)
+            .filter(|byte| **byte == 0)
+            .count()
+    };
+    let stands_out =
+        |first: usize| zeros(first) >= 2.max(head.len() / 20).max(8 * zeros(1 - first));
+    [(1, UTF_16LE), (0, UTF_16BE)]
+        .into_iter()
+        .find(|(first, _)| stands_out(*first))
+        .map(|(_, encoding)| encoding)
 }
 
 /// An XML declaration's encoding. Editors that save a file anew leave a claim of Unicode in place, so that is ignored.
 fn declared(head: &[u8]) -> Option<&'static Encoding> {
     let head = String::from_utf8_lossy(head);
-    let (_, rest) = head.strip_prefix("<?xml")?.split_once("?>")?.0.split_once("encoding")?;
-    Encoding::for_label(rest.split(['"', '\'']).nth(1)?.as_bytes()).filter(|found| found.output_encoding() != UTF_8)
+    let (_, rest) = head
+        .strip_prefix("<?xml")?
+        .split_once("?>")?
+        .0
+        .split_once("encoding")?;
+    Encoding::for_label(rest.split(['"', '\'']).nth(1)?.as_bytes())
+        .filter(|found| found.output_encoding() != UTF_8)
 }

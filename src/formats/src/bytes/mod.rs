@@ -42,7 +42,15 @@ pub struct Source {
 impl Source {
     pub fn new(path: &Path, name: &str, is_named: bool, origin: usize) -> Result<Self> {
         let allowance = Arc::new(allowance(fs::metadata(path).reading(path)?.len()).into());
-        Ok(Self { name: name.into(), is_named, origin, path: path.to_owned(), _copy: None, layers: 0, allowance })
+        Ok(Self {
+            name: name.into(),
+            is_named,
+            origin,
+            path: path.to_owned(),
+            _copy: None,
+            layers: 0,
+            allowance,
+        })
     }
 
     /// The first bytes of the content, the content, and the layers of compression that were around it.
@@ -57,11 +65,16 @@ impl Source {
             let (head, whole) = peek(stream, 1024).map_err(|cause| self.error(cause))?;
             let unpacked: Stream = match head[..] {
                 [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
-                [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [b'B', b'Z', b'h', _, 0x17, b'r', b'E', ..] => {
+                [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
+                | [b'B', b'Z', b'h', _, 0x17, b'r', b'E', ..] => {
                     Box::new(bzip2::read::MultiBzDecoder::new(whole))
                 }
                 [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-                    Box::new(lzma_rust2::XzReader::new_mem_limit(io::BufReader::new(whole), true, limits::XZ_MEMORY_KB))
+                    Box::new(lzma_rust2::XzReader::new_mem_limit(
+                        io::BufReader::new(whole),
+                        true,
+                        limits::XZ_MEMORY_KB,
+                    ))
                 }
                 // `pzstd` starts with a frame to skip.
                 [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
@@ -70,14 +83,24 @@ impl Source {
                 _ => return Ok((head, whole, layers)),
             };
             let (name, consumed) = (Arc::clone(&self.name), Arc::clone(consumed));
-            stream = Box::new(Bounded { unpacked, name, consumed, produced: 0, most: self.most_content() });
+            stream = Box::new(Bounded {
+                unpacked,
+                name,
+                consumed,
+                produced: 0,
+                most: self.most_content(),
+            });
         }
         Err(limits::nested_too_often(&self.name))
     }
 
     /// A member's compression multiplies with its archive's, so both draw on one allowance.
     fn most_content(&self) -> u64 {
-        if self.layers > 0 { self.allowance.load(Relaxed) } else { u64::MAX }
+        if self.layers > 0 {
+            self.allowance.load(Relaxed)
+        } else {
+            u64::MAX
+        }
     }
 
     pub(crate) fn head(&self) -> Result<Vec<u8>> {
@@ -97,7 +120,13 @@ impl Source {
     }
 
     /// The copy's path is random, so no member's name reaches the file system.
-    fn copy_out(&self, content: &mut dyn Read, name: &str, layers: usize, request: &Request) -> Result<Self> {
+    fn copy_out(
+        &self,
+        content: &mut dyn Read,
+        name: &str,
+        layers: usize,
+        request: &Request,
+    ) -> Result<Self> {
         if self.layers + layers > limits::NESTING {
             return Err(limits::nested_too_often(name));
         }
@@ -105,14 +134,27 @@ impl Source {
         self.drain(content, &mut copy, request)?;
         let copy = copy.into_temp_path();
         let (name, path, layers) = (name.into(), copy.to_path_buf(), self.layers + layers);
-        Ok(Self { name, path, layers, _copy: Some(Arc::new(copy)), ..self.clone() })
+        Ok(Self {
+            name,
+            path,
+            layers,
+            _copy: Some(Arc::new(copy)),
+            ..self.clone()
+        })
     }
 
-    fn drain(&self, content: &mut dyn Read, sink: &mut dyn io::Write, request: &Request) -> Result<()> {
+    fn drain(
+        &self,
+        content: &mut dyn Read,
+        sink: &mut dyn io::Write,
+        request: &Request,
+    ) -> Result<()> {
         let mut buffer = vec![0; 1 << 16];
         loop {
             request.stop_if_requested()?;
-            let read = content.read(&mut buffer).map_err(|cause| self.error(cause))?;
+            let read = content
+                .read(&mut buffer)
+                .map_err(|cause| self.error(cause))?;
             if read == 0 {
                 return Ok(());
             }
@@ -122,13 +164,19 @@ impl Source {
     }
 
     pub(crate) fn spend(&self, bytes: usize) -> Result<()> {
-        let left = self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes as u64));
-        left.map(drop).map_err(|_| limits::expands_too_far(&self.name))
+        let left = self
+            .allowance
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes as u64));
+        left.map(drop)
+            .map_err(|_| limits::expands_too_far(&self.name))
     }
 
     /// The same file with an allowance of its own, as large as what is left, for a reader that unpacks it each time.
     pub(crate) fn for_one_reading(&self) -> Self {
-        Self { allowance: Arc::new(self.allowance.load(Relaxed).into()), ..self.clone() }
+        Self {
+            allowance: Arc::new(self.allowance.load(Relaxed).into()),
+            ..self.clone()
+        }
     }
 
     fn error(&self, cause: io::Error) -> Error {
@@ -138,15 +186,22 @@ impl Source {
 
 /// Tells the system's failures and our own refusals from a decoder's complaints.
 pub fn read_error(file: &str, cause: io::Error) -> Error {
-    match cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+    match cause
+        .get_ref()
+        .and_then(|inner| inner.downcast_ref::<Error>())
+    {
         Some(refusal) => refusal.clone(),
-        None if cause.raw_os_error().is_some() => Err::<(), _>(cause).reading(Path::new(file)).unwrap_err(),
+        None if cause.raw_os_error().is_some() => {
+            Err::<(), _>(cause).reading(Path::new(file)).unwrap_err()
+        }
         None => panics::damaged(file, cause),
     }
 }
 
 fn allowance(packed: u64) -> u64 {
-    packed.saturating_mul(limits::EXPANSION).saturating_add(limits::EXPANSION_GRACE)
+    packed
+        .saturating_mul(limits::EXPANSION)
+        .saturating_add(limits::EXPANSION_GRACE)
 }
 
 /// The first bytes of a stream, and all of it.

@@ -32,8 +32,12 @@ impl Source {
             return Err(Error::usage(format!("{} is UTF-32", self.name)).remedy("save it as UTF-8"));
         }
         let decoded = Decoded::new(stream, &head, &self.name, stated, damage);
-        let origin = TextOrigin { name: Arc::clone(&self.name), encoding: Arc::clone(&decoded.chosen) };
-        let (mut head, mut stream) = peek(Box::new(decoded), HEAD).map_err(|cause| self.error(cause))?;
+        let origin = TextOrigin {
+            name: Arc::clone(&self.name),
+            encoding: Arc::clone(&decoded.chosen),
+        };
+        let (mut head, mut stream) =
+            peek(Box::new(decoded), HEAD).map_err(|cause| self.error(cause))?;
         if !head.contains(&b'\n') && head.iter().filter(|byte| **byte == b'\r').count() >= 2 {
             to_line_feeds(&mut head);
             stream = Box::new(ClassicMac(stream));
@@ -41,8 +45,14 @@ impl Source {
         if head.len() == HEAD {
             head.truncate(memchr::memrchr(b'\n', &head).map_or(HEAD, |last| last + 1));
         }
-        let head = String::from_utf8_lossy(&head).trim_start_matches('\u{feff}').to_owned();
-        Ok(Text { head, reader: BufReader::with_capacity(1 << 16, stream), origin })
+        let head = String::from_utf8_lossy(&head)
+            .trim_start_matches('\u{feff}')
+            .to_owned();
+        Ok(Text {
+            head,
+            reader: BufReader::with_capacity(1 << 16, stream),
+            origin,
+        })
     }
 }
 
@@ -57,7 +67,9 @@ impl TextOrigin {
     pub fn report_guess(&self, request: &Request) {
         if self.encoding.get() == Some(&WINDOWS_1252) && request.hints.encoding.is_none() {
             let name = &self.name;
-            request.progress.note(&format!("{name} was read as Windows-1252; if that is wrong, set `encoding`"));
+            request.progress.note(&format!(
+                "{name} was read as Windows-1252; if that is wrong, set `encoding`"
+            ));
         }
     }
 }
@@ -67,10 +79,15 @@ struct ClassicMac(Stream);
 
 impl Read for ClassicMac {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|read| to_line_feeds(&mut buffer[..*read]))
+        self.0
+            .read(buffer)
+            .inspect(|read| to_line_feeds(&mut buffer[..*read]))
     }
 }
 
 fn to_line_feeds(bytes: &mut [u8]) {
-    bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+    bytes
+        .iter_mut()
+        .filter(|byte| **byte == b'\r')
+        .for_each(|byte| *byte = b'\n');
 }

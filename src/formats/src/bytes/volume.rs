@@ -23,7 +23,11 @@ pub struct Volume {
 impl Volume {
     /// Returns the usual volume of a compressed file that cannot be looked into.
     pub fn of_compressed(file_bytes: u64) -> Self {
-        Self { bytes: 3.0 * file_bytes as f64, lines: None, has_markup: false }
+        Self {
+            bytes: 3.0 * file_bytes as f64,
+            lines: None,
+            has_markup: false,
+        }
     }
 }
 
@@ -36,22 +40,35 @@ impl Source {
             return Ok(Volume::of_compressed(file_bytes));
         }
         let mut sample = Vec::new();
-        content.take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(|cause| self.error(cause))?;
+        content
+            .take(SAMPLE_BYTES)
+            .read_to_end(&mut sample)
+            .map_err(|cause| self.error(cause))?;
         let scale = file_bytes as f64 / consumed.load(Ordering::Relaxed).max(1) as f64;
 
         let has_markup = head.trim_ascii_start().starts_with(b"<");
         let mut bytes = 0;
         let mut lines = 0;
         for line in sample.split(|byte| *byte == b'\n') {
-            let length = if has_markup { length_without_tags(line) } else { line.trim_ascii().len() };
+            let length = if has_markup {
+                length_without_tags(line)
+            } else {
+                line.trim_ascii().len()
+            };
             bytes += length;
             lines += usize::from(length > 0);
         }
-        Ok(Volume { bytes: scale * bytes as f64, lines: Some(scale * lines as f64), has_markup })
+        Ok(Volume {
+            bytes: scale * bytes as f64,
+            lines: Some(scale * lines as f64),
+            has_markup,
+        })
     }
 }
 
 fn length_without_tags(line: &[u8]) -> usize {
-    let before_each_tag = line.split(|byte| *byte == b'>').filter_map(|part| part.split(|byte| *byte == b'<').next());
+    let before_each_tag = line
+        .split(|byte| *byte == b'>')
+        .filter_map(|part| part.split(|byte| *byte == b'<').next());
     before_each_tag.map(|text| text.trim_ascii().len()).sum()
 }

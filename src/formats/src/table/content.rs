@@ -13,12 +13,24 @@ pub struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     pub fn of(rows: &'a [Record], column: usize) -> Self {
-        let filled = rows.iter().map(|record| record.cell(column).trim()).filter(|cell| !cell.is_empty()).collect();
-        Self { filled, rows: rows.len() }
+        let filled = rows
+            .iter()
+            .map(|record| record.cell(column).trim())
+            .filter(|cell| !cell.is_empty())
+            .collect();
+        Self {
+            filled,
+            rows: rows.len(),
+        }
     }
 
     pub fn have_letters(&self) -> bool {
-        2 * self.filled.iter().filter(|cell| cell.contains(char::is_alphabetic)).count() >= self.filled.len()
+        2 * self
+            .filled
+            .iter()
+            .filter(|cell| cell.contains(char::is_alphabetic))
+            .count()
+            >= self.filled.len()
     }
 
     /// As opposed to numbers, ids, rare notes, a few recurring labels, and links or credits that all start alike.
@@ -27,9 +39,14 @@ impl<'a> Cells<'a> {
             !cell.contains(char::is_alphabetic)
                 || cell.is_ascii() && !cell.contains(' ') && cell.contains(char::is_numeric)
         };
-        let starts: BTreeSet<String> = self.filled.iter().map(|cell| cell.chars().take(8).collect()).collect();
+        let starts: BTreeSet<String> = self
+            .filled
+            .iter()
+            .map(|cell| cell.chars().take(8).collect())
+            .collect();
         let distinct = BTreeSet::from_iter(&self.filled).len();
-        let are_alike = self.filled.len() >= 3 && starts.len() == 1 || 10 * distinct <= self.filled.len();
+        let are_alike =
+            self.filled.len() >= 3 && starts.len() == 1 || 10 * distinct <= self.filled.len();
         2 * self.filled.iter().filter(|cell| !is_id(cell)).count() > self.rows && !are_alike
     }
 

@@ -15,8 +15,14 @@ use crate::{Fault, Request, Source, limits};
 /// By the start of an object with a name in it, or of a list of lists.
 pub fn is_json(head: &str) -> bool {
     let head = after_remarks(head);
-    let start: String = head.chars().filter(|mark| !mark.is_whitespace()).take(4).collect();
-    ["{\"", "[{\"", "[[\"", "[{}", "{}"].iter().any(|known| start.starts_with(known))
+    let start: String = head
+        .chars()
+        .filter(|mark| !mark.is_whitespace())
+        .take(4)
+        .collect();
+    ["{\"", "[{\"", "[[\"", "[{}", "{}"]
+        .iter()
+        .any(|known| start.starts_with(known))
         || start == "[]"
         || is_list_a_line(head)
 }
@@ -28,18 +34,28 @@ fn is_remark(line: &[u8]) -> bool {
 
 fn after_remarks(mut text: &str) -> &str {
     while is_remark(text.trim_start().as_bytes()) {
-        text = text.trim_start().split_once('\n').map_or("", |(_, rest)| rest);
+        text = text
+            .trim_start()
+            .split_once('\n')
+            .map_or("", |(_, rest)| rest);
     }
     text
 }
 
 fn is_list_a_line(head: &str) -> bool {
-    serde_json::from_str::<[String; 2]>(head.trim_start().lines().next().unwrap_or_default()).is_ok()
+    serde_json::from_str::<[String; 2]>(head.trim_start().lines().next().unwrap_or_default())
+        .is_ok()
 }
 
 pub fn names_both_sides(head: &str, request: &Request) -> bool {
-    let sample: Vec<_> = Items::new(head.as_bytes(), head, "").map_while(Result::ok).take(SAMPLE).collect();
-    !matches!(Columns::find(&names(&sample), &|_| true, "", request), Ok(None))
+    let sample: Vec<_> = Items::new(head.as_bytes(), head, "")
+        .map_while(Result::ok)
+        .take(SAMPLE)
+        .collect();
+    !matches!(
+        Columns::find(&names(&sample), &|_| true, "", request),
+        Ok(None)
+    )
 }
 
 pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
@@ -47,17 +63,33 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
     let (mut items, name) = (Items::new(text.reader, &text.head, &file.name), &file.name);
     let (mut sample, mut bytes) = (Vec::new(), 0);
     while sample.len() < SAMPLE && bytes < limits::RECORD_BYTES {
-        let Some(item) = items.next().transpose()? else { break };
+        let Some(item) = items.next().transpose()? else {
+            break;
+        };
         bytes += item.bytes;
         sample.push(item);
     }
     let owned: Vec<String> = names(&sample).into_iter().map(str::to_owned).collect();
     let names: Vec<&str> = owned.iter().map(String::as_str).collect();
     let (is_empty, has_lists) = (sample.is_empty(), names.first() == Some(&"1"));
-    let is_one_table = sample.len() == 1 && names.iter().any(|name| name.split('.').any(|part| part == "1"));
-    let sample: Vec<_> = sample.into_iter().map(|item| item.into_record(&names)).collect();
-    let columns = Columns::require(&names, &|column| Cells::of(&sample, column).are_sentences(), name, request);
-    let records = sample.into_iter().map(Ok).chain(items.map(|item| Ok(item?.into_record(&names))));
+    let is_one_table = sample.len() == 1
+        && names
+            .iter()
+            .any(|name| name.split('.').any(|part| part == "1"));
+    let sample: Vec<_> = sample
+        .into_iter()
+        .map(|item| item.into_record(&names))
+        .collect();
+    let columns = Columns::require(
+        &names,
+        &|column| Cells::of(&sample, column).are_sentences(),
+        name,
+        request,
+    );
+    let records = sample
+        .into_iter()
+        .map(Ok)
+        .chain(items.map(|item| Ok(item?.into_record(&names))));
     if has_lists || is_empty {
         super::read_grid(records, name, false, request, take)?;
     } else {
@@ -66,7 +98,9 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
                 .remedy("save it as JSON Lines or an array, with an object for each pair: orient=\"records\" in pandas")
         };
         let columns = columns.map_err(|error| if is_one_table { one_object() } else { error })?;
-        records.into_iter().try_for_each(|record: Result<_>| take(columns.row(record?, name, request)))?;
+        records
+            .into_iter()
+            .try_for_each(|record: Result<_>| take(columns.row(record?, name, request)))?;
     }
     text.origin.report_guess(request);
     Ok(())
@@ -80,7 +114,9 @@ fn names(sample: &[Item]) -> Vec<&str> {
         .filter(|item| item.fault != Some(Fault::Malformed))
         .flat_map(|item| &item.fields)
         .map(|(name, _)| name.as_str());
-    all.filter(|name| seen.insert(*name)).take(limits::COLUMNS).collect()
+    all.filter(|name| seen.insert(*name))
+        .take(limits::COLUMNS)
+        .collect()
 }
 
 struct Item {
@@ -96,7 +132,8 @@ impl Item {
         let (text, mut fields) = (String::from_utf8_lossy(bytes), Vec::new());
         let value = serde_json::from_str::<Value>(&text).ok();
         // Python writes a missing number so.
-        let value = value.or_else(|| serde_json::from_str(&text.replace("\": NaN", "\": null")).ok());
+        let value =
+            value.or_else(|| serde_json::from_str(&text.replace("\": NaN", "\": null")).ok());
         let value = value.filter(|value| value.is_object() || value.is_array());
         let fault = match (&value, &text) {
             (None, _) => Some(Fault::Malformed),
@@ -108,30 +145,54 @@ impl Item {
             // The dropped row shows it as both sides.
             None => fields.push((String::new(), text.into_owned())),
         }
-        Self { line, bytes: bytes.len(), fields, fault }
+        Self {
+            line,
+            bytes: bytes.len(),
+            fields,
+            fault,
+        }
     }
 
     fn into_record(self, names: &[&str]) -> Record {
         let mut cells = vec![None; names.len()];
         for (name, text) in self.fields {
-            match names.iter().position(|known| known.eq_ignore_ascii_case(&name)) {
-                _ if self.fault == Some(Fault::Malformed) => cells.fill(Some(text.chars().take(1000).collect())),
+            match names
+                .iter()
+                .position(|known| known.eq_ignore_ascii_case(&name))
+            {
+                _ if self.fault == Some(Fault::Malformed) => {
+                    cells.fill(Some(text.chars().take(1000).collect()))
+                }
                 Some(column) => cells[column] = Some(text),
                 None => {}
             }
         }
-        Record { line: self.line, cells, fault: self.fault }
+        Record {
+            line: self.line,
+            cells,
+            fault: self.fault,
+        }
     }
 }
 
 fn flatten(name: String, value: Value, fields: &mut Vec<(String, String)>) {
-    let below = |inner: &str| if name.is_empty() { inner.to_owned() } else { format!("{name}.{inner}") };
+    let below = |inner: &str| {
+        if name.is_empty() {
+            inner.to_owned()
+        } else {
+            format!("{name}.{inner}")
+        }
+    };
     match value {
         _ if fields.len() >= limits::COLUMNS || name.len() > 1000 => {}
         Value::Null => {}
         Value::String(text) => fields.push((name, text)),
-        Value::Object(table) => table.into_iter().for_each(|(inner, value)| flatten(below(&inner), value, fields)),
-        Value::Array(items) => (1..).zip(items).for_each(|(n, value)| flatten(below(&n.to_string()), value, fields)),
+        Value::Object(table) => table
+            .into_iter()
+            .for_each(|(inner, value)| flatten(below(&inner), value, fields)),
+        Value::Array(items) => (1..)
+            .zip(items)
+            .for_each(|(n, value)| flatten(below(&n.to_string()), value, fields)),
         other => fields.push((name, other.to_string())),
     }
 }
@@ -152,15 +213,28 @@ impl<'a, R: BufRead> Items<'a, R> {
         let head = after_remarks(head);
         let lines = || head.lines().map(str::trim).filter(|line| !line.is_empty());
         let is_array = head.trim_start().starts_with('[') && !is_list_a_line(head);
-        let one_a_line =
-            !is_array && lines().take(2).any(|line| line.starts_with(['{', '[']) && line.ends_with(['}', ']']));
-        Self { bytes: reader.bytes(), file, line: 1, one_a_line, in_array: (is_array, false) }
+        let one_a_line = !is_array
+            && lines()
+                .take(2)
+                .any(|line| line.starts_with(['{', '[']) && line.ends_with(['}', ']']));
+        Self {
+            bytes: reader.bytes(),
+            file,
+            line: 1,
+            one_a_line,
+            in_array: (is_array, false),
+        }
     }
 
     fn read(&mut self) -> Result<Option<Item>> {
         let (mut record, mut first_line) = (Vec::new(), self.line);
         let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
-        while let Some(byte) = self.bytes.next().transpose().map_err(|cause| read_error(self.file, cause))? {
+        while let Some(byte) = self
+            .bytes
+            .next()
+            .transpose()
+            .map_err(|cause| read_error(self.file, cause))?
+        {
             self.line += u64::from(byte == b'\n');
             let (outside, is_remark) = (depth == 0 && !in_string, is_remark(&record));
             match byte {
@@ -168,7 +242,9 @@ impl<'a, R: BufRead> Items<'a, R> {
                 b'\n' if self.one_a_line && !record.is_empty() => break,
                 _ if is_remark => record.push(byte),
                 // Between records: space, commas, a BOM, and the array's own brackets.
-                b' ' | b'\t' | b'\r' | b'\n' | b',' | 0xef | 0xbb | 0xbf if record.is_empty() => continue,
+                b' ' | b'\t' | b'\r' | b'\n' | b',' | 0xef | 0xbb | 0xbf if record.is_empty() => {
+                    continue;
+                }
                 b'[' if outside && self.in_array == (true, false) => self.in_array.1 = true,
                 b']' if outside && self.in_array.1 => {
                     self.in_array.1 = false;
@@ -178,7 +254,11 @@ impl<'a, R: BufRead> Items<'a, R> {
                 }
                 b',' if outside && !self.one_a_line => break,
                 _ => {
-                    first_line = if record.is_empty() { self.line } else { first_line };
+                    first_line = if record.is_empty() {
+                        self.line
+                    } else {
+                        first_line
+                    };
                     record.push(byte);
                     match byte {
                         _ if escaped => escaped = false,
@@ -201,8 +281,11 @@ impl<'a, R: BufRead> Items<'a, R> {
             }
         }
         if !self.one_a_line && (depth > 0 || in_string || record.is_empty() && self.in_array.1) {
-            return Err(Error::usage(format!("{}:{first_line}: the JSON that starts here never ends", self.file))
-                .remedy("the file is cut short, or lacks a quote or a bracket; mend or replace it"));
+            return Err(Error::usage(format!(
+                "{}:{first_line}: the JSON that starts here never ends",
+                self.file
+            ))
+            .remedy("the file is cut short, or lacks a quote or a bracket; mend or replace it"));
         }
         Ok((!record.is_empty() && !is_remark(&record)).then(|| Item::parse(&record, first_line)))
     }

@@ -28,31 +28,46 @@ struct Record {
 
 impl Record {
     fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).and_then(Option::as_deref).unwrap_or_default()
+        self.cells
+            .get(column)
+            .and_then(Option::as_deref)
+            .unwrap_or_default()
     }
 
     fn texts(&self) -> Vec<&str> {
-        (0..self.cells.len()).map(|column| self.cell(column)).collect()
+        (0..self.cells.len())
+            .map(|column| self.cell(column))
+            .collect()
     }
 
     /// Without the empty cells at its end.
     fn width(&self) -> usize {
-        (0..self.cells.len()).rposition(|column| !self.cell(column).trim().is_empty()).map_or(0, |last| last + 1)
+        (0..self.cells.len())
+            .rposition(|column| !self.cell(column).trim().is_empty())
+            .map_or(0, |last| last + 1)
     }
 }
 
 fn sample(records: &mut impl Iterator<Item = Result<Record>>) -> Result<Vec<Record>> {
     let (mut sample, mut bytes) = (Vec::new(), 0);
     while sample.len() < SAMPLE && bytes < limits::RECORD_BYTES {
-        let Some(record) = records.next().transpose()? else { break };
-        bytes += record.texts().iter().map(|cell| cell.len() + size_of::<String>()).sum::<usize>();
+        let Some(record) = records.next().transpose()? else {
+            break;
+        };
+        bytes += record
+            .texts()
+            .iter()
+            .map(|cell| cell.len() + size_of::<String>())
+            .sum::<usize>();
         sample.push(record);
     }
     Ok(sample)
 }
 
 /// Blank rows are spacing, and no records.
-fn without_blanks(records: impl Iterator<Item = Result<Record>>) -> impl Iterator<Item = Result<Record>> {
+fn without_blanks(
+    records: impl Iterator<Item = Result<Record>>,
+) -> impl Iterator<Item = Result<Record>> {
     records.filter(|record| !record.as_ref().is_ok_and(|record| record.width() == 0))
 }
 
@@ -69,12 +84,19 @@ fn read_grid(
     if sample.is_empty() {
         return Ok(());
     }
-    let Layout { columns, header, first_row, width } = Layout::find(&sample, file, request)?;
+    let Layout {
+        columns,
+        header,
+        first_row,
+        width,
+    } = Layout::find(&sample, file, request)?;
     let header_record = header.map(|place| sample[place].clone());
     let (needed, mut too_wide) = (columns.used().max().unwrap_or(0) + 1, 0);
     for (place, record) in sample.into_iter().map(Ok).chain(records).enumerate() {
         let mut record = record?;
-        let is_header = header_record.as_ref().is_some_and(|header| header.texts() == record.texts());
+        let is_header = header_record
+            .as_ref()
+            .is_some_and(|header| header.texts() == record.texts());
         if place < first_row && (is_header || header.is_some() && !columns.are_filled(&record)) {
             continue;
         } else if place < first_row || is_header {
@@ -85,12 +107,20 @@ fn read_grid(
         }
         // Programs leave out empty cells.
         record.cells.resize(record.cells.len().max(needed), None);
-        record.cells.iter_mut().for_each(|cell| _ = cell.get_or_insert_default());
+        record
+            .cells
+            .iter_mut()
+            .for_each(|cell| _ = cell.get_or_insert_default());
         take(columns.row(record, file, request))?;
     }
     if too_wide > 0 {
-        let (rows, remedy) = (words::count(too_wide, "row"), "if those are only notes, set `columns`");
-        request.progress.warn(&format!("{file} has {rows} of over {width} cells, dropped as malformed; {remedy}"));
+        let (rows, remedy) = (
+            words::count(too_wide, "row"),
+            "if those are only notes, set `columns`",
+        );
+        request.progress.warn(&format!(
+            "{file} has {rows} of over {width} cells, dropped as malformed; {remedy}"
+        ));
     }
     Ok(())
 }

@@ -25,15 +25,28 @@ struct Trial {
 impl Trial {
     fn new() -> Self {
         let (hints, notes) = (Hints::default(), Mutex::default());
-        Self { languages: ["en", "de"], hints, for_scoring: false, are_named: true, notes }
+        Self {
+            languages: ["en", "de"],
+            hints,
+            for_scoring: false,
+            are_named: true,
+            notes,
+        }
     }
 
     fn hinted(hints: Hints) -> Self {
-        Self { hints, ..Self::new() }
+        Self {
+            hints,
+            ..Self::new()
+        }
     }
 
     fn read(&self, files: &[(&str, impl AsRef<[u8]>)]) -> Result<Vec<Row>> {
-        let (folder, scratch, mut rows) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap(), Vec::new());
+        let (folder, scratch, mut rows) = (
+            tempfile::tempdir().unwrap(),
+            tempfile::tempdir().unwrap(),
+            Vec::new(),
+        );
         let write = |(place, (name, bytes)): (usize, &(&str, _))| {
             let path = folder.path().join(place.to_string());
             std::fs::write(&path, bytes).unwrap();
@@ -47,13 +60,20 @@ impl Trial {
             progress: self,
             stop: &AtomicBool::new(false),
         };
-        for part in Part::find(&files.iter().enumerate().map(write).collect::<Vec<_>>(), &request)? {
+        for part in Part::find(
+            &files.iter().enumerate().map(write).collect::<Vec<_>>(),
+            &request,
+        )? {
             part.read(&request, &mut |row| {
                 rows.push(row);
                 Ok(())
             })?;
         }
-        assert_eq!(scratch.path().read_dir().unwrap().count(), 0, "copies are left");
+        assert_eq!(
+            scratch.path().read_dir().unwrap().count(),
+            0,
+            "copies are left"
+        );
         Ok(rows)
     }
 
@@ -90,8 +110,20 @@ impl Progress for Trial {
 }
 
 fn brief(rows: &[Row]) -> Vec<String> {
-    let texts = |row: &Row| [&[row.source.clone(), row.target.clone()], &row.more_references[..]].concat().join("|");
-    rows.iter().map(|row| row.fault.map_or_else(|| texts(row), |fault| fault.name().to_owned())).collect()
+    let texts = |row: &Row| {
+        [
+            &[row.source.clone(), row.target.clone()],
+            &row.more_references[..],
+        ]
+        .concat()
+        .join("|")
+    };
+    rows.iter()
+        .map(|row| {
+            row.fault
+                .map_or_else(|| texts(row), |fault| fault.name().to_owned())
+        })
+        .collect()
 }
 
 #[track_caller]

@@ -10,7 +10,9 @@ fn pairs(random: &mut Random, count: usize, marks: &[&str]) -> Vec<Pair> {
         let middle: String = (0..random.below(6)).map(|_| *random.pick(marks)).collect();
         format!("{start}{row}{middle}.")
     };
-    (0..count).map(|row| [text("Good ", row), text("Grüße ", row)]).collect()
+    (0..count)
+        .map(|row| [text("Good ", row), text("Grüße ", row)])
+        .collect()
 }
 
 fn expected(pairs: &[Pair]) -> Vec<String> {
@@ -18,42 +20,79 @@ fn expected(pairs: &[Pair]) -> Vec<String> {
 }
 
 fn sides(pairs: &[Pair], wrap: fn(&str) -> String) -> [(&'static str, Vec<u8>); 2] {
-    let side = |side: usize| pairs.iter().map(|pair| wrap(&pair[side])).collect::<String>().into_bytes();
+    let side = |side: usize| {
+        pairs
+            .iter()
+            .map(|pair| wrap(&pair[side]))
+            .collect::<String>()
+            .into_bytes()
+    };
     [("a", side(0)), ("b", side(1))]
 }
 
-const ALIGNED: [fn(&str) -> String; 2] = [|text| format!("{text}\n"), |text| format!("<seg id=\"1\">{text}</seg>\n")];
+const ALIGNED: [fn(&str) -> String; 2] = [
+    |text| format!("{text}\n"),
+    |text| format!("<seg id=\"1\">{text}</seg>\n"),
+];
 
 #[test]
 fn any_text_comes_back_from_every_format() {
     let marks = [
-        "a", " ", "\"", "\"\"", ",", ";", "\t", "|", "'", "<", "&", "&amp;", "\\", "}", "]", "\u{2028}", "\u{85}", "😀",
+        "a", " ", "\"", "\"\"", ",", ";", "\t", "|", "'", "<", "&", "&amp;", "\\", "}", "]",
+        "\u{2028}", "\u{85}", "😀",
     ];
     for seed in 0..60 {
         let pairs = pairs(&mut Random::keyed(&[seed]), 1 + seed as usize % 12, &marks);
         for (name, write) in TEXTS.iter().chain(BINARIES) {
-            assert_eq!(Trial::new().rows(write(&pairs)), expected(&pairs), "{name}, seed {seed}");
+            assert_eq!(
+                Trial::new().rows(write(&pairs)),
+                expected(&pairs),
+                "{name}, seed {seed}"
+            );
         }
         for wrap in ALIGNED {
-            assert_eq!(brief(&Trial::new().read(&sides(&pairs, wrap)).unwrap()), expected(&pairs), "seed {seed}");
+            assert_eq!(
+                brief(&Trial::new().read(&sides(&pairs, wrap)).unwrap()),
+                expected(&pairs),
+                "seed {seed}"
+            );
         }
     }
 }
 
 #[test]
 fn every_format_reads_the_same_in_every_container_and_encoding() {
-    let pairs = pairs(&mut Random::keyed(&[1]), 8, &["„", "é", "€", " ", ",", "\""]);
+    let pairs = pairs(
+        &mut Random::keyed(&[1]),
+        8,
+        &["„", "é", "€", " ", ",", "\""],
+    );
     let packed = |bytes: &[u8]| -> Vec<_> {
-        CONTAINERS.iter().flat_map(|pack| [pack(bytes), gzip(&pack(bytes)), pack(&gzip(bytes))]).collect()
+        CONTAINERS
+            .iter()
+            .flat_map(|pack| [pack(bytes), gzip(&pack(bytes)), pack(&gzip(bytes))])
+            .collect()
     };
     for (name, write) in TEXTS.iter().chain(BINARIES) {
-        let saved = if TEXTS.iter().any(|(text, _)| text == name) { resaved(&write(&pairs)) } else { Vec::new() };
+        let saved = if TEXTS.iter().any(|(text, _)| text == name) {
+            resaved(&write(&pairs))
+        } else {
+            Vec::new()
+        };
         for (number, bytes) in packed(&write(&pairs)).into_iter().chain(saved).enumerate() {
-            assert_eq!(Trial::new().rows(bytes), expected(&pairs), "{name}, form {number}");
+            assert_eq!(
+                Trial::new().rows(bytes),
+                expected(&pairs),
+                "{name}, form {number}"
+            );
         }
     }
     for [source, (name, target)] in ALIGNED.map(|wrap| sides(&pairs, wrap)) {
-        for (number, bytes) in packed(&target).into_iter().chain(resaved(&target)).enumerate() {
+        for (number, bytes) in packed(&target)
+            .into_iter()
+            .chain(resaved(&target))
+            .enumerate()
+        {
             assert_eq!(
                 brief(&Trial::new().read(&[source.clone(), (name, bytes)]).unwrap()),
                 expected(&pairs),
@@ -75,14 +114,22 @@ fn one_bad_byte_costs_its_row_in_every_text_format() {
         let mut wanted = expected(&pairs);
         wanted[row] = "invalid_utf8".to_owned();
         for (name, write) in TEXTS {
-            assert_eq!(Trial::new().rows(spoil(write(&pairs), row, bad)), wanted, "{name}");
+            assert_eq!(
+                Trial::new().rows(spoil(write(&pairs), row, bad)),
+                wanted,
+                "{name}"
+            );
         }
         // This side is otherwise pure ASCII.
         for [(name, source), target] in ALIGNED.map(|wrap| sides(&pairs, wrap)) {
             let files = [(name, spoil(source, row, bad)), target];
             assert_eq!(brief(&Trial::new().read(&files).unwrap()), wanted);
             assert_says(
-                &Trial { for_scoring: true, ..Trial::new() }.refusal(&files),
+                &Trial {
+                    for_scoring: true,
+                    ..Trial::new()
+                }
+                .refusal(&files),
                 &[&format!("a:{}", row + 1), "not UTF-8"],
             );
         }
@@ -100,8 +147,13 @@ fn damage_is_refused_or_costs_only_the_rows_that_it_touches() {
             let mut bytes = write(&pairs);
             let at = bytes.len() / 3 + random.below(bytes.len() / 2);
             bytes[at] = *random.pick(b"\"\"\n\t,;<>&{}[]\\\0\xff");
-            let Ok(rows) = Trial::new().read(&[("file", &bytes)]) else { continue };
-            let intact = brief(&rows).iter().filter(|row| clean.contains(row)).count();
+            let Ok(rows) = Trial::new().read(&[("file", &bytes)]) else {
+                continue;
+            };
+            let intact = brief(&rows)
+                .iter()
+                .filter(|row| clean.contains(row))
+                .count();
             assert!(
                 intact >= 28 && rows.len() >= 29,
                 "{name}: {intact} of {}\n{}",
@@ -118,25 +170,46 @@ fn damage_is_refused_or_costs_only_the_rows_that_it_touches() {
 fn no_damage_makes_a_reader_panic_and_a_cut_container_is_refused() {
     let mut random = Random::keyed(&[4]);
     let pairs = pairs(&mut random, 10, &["a", " ", "\"", "ß"]);
-    let packed: Vec<_> = CONTAINERS.iter().map(|pack| pack(&TEXTS[0].1(&pairs))).collect();
+    let packed: Vec<_> = CONTAINERS
+        .iter()
+        .map(|pack| pack(&TEXTS[0].1(&pairs)))
+        .collect();
     let plain = TEXTS.iter().chain(BINARIES).map(|(_, write)| write(&pairs));
-    for whole in plain.chain(packed.clone()).chain(ALIGNED.map(|wrap| sides(&pairs, wrap)[1].1.clone())) {
+    for whole in plain
+        .chain(packed.clone())
+        .chain(ALIGNED.map(|wrap| sides(&pairs, wrap)[1].1.clone()))
+    {
         for round in 0..120 {
             let mut bytes = whole.clone();
             for _ in 0..1 + round % 4 {
                 let at = random.below(bytes.len());
                 bytes[at] = random.bits() as u8;
             }
-            bytes.truncate(if round % 3 == 0 { random.below(bytes.len()) } else { bytes.len() });
+            bytes.truncate(if round % 3 == 0 {
+                random.below(bytes.len())
+            } else {
+                bytes.len()
+            });
             let errors = [
                 Trial::new().read(&[("file", &bytes)]).err(),
-                Trial::new().read(&[("file", &bytes), ("file", &whole)]).err(),
+                Trial::new()
+                    .read(&[("file", &bytes), ("file", &whole)])
+                    .err(),
             ];
-            assert!(errors.iter().flatten().all(|error| error.message.contains("file")), "{errors:?}");
+            assert!(
+                errors
+                    .iter()
+                    .flatten()
+                    .all(|error| error.message.contains("file")),
+                "{errors:?}"
+            );
         }
     }
     for whole in packed {
         let inside = memchr::memmem::find(&whole, b"Good 5").unwrap_or(whole.len() * 3 / 4);
-        assert_says(&Trial::new().refusal(&[("file", &whole[..inside])]), &["cannot read file", "cut short"]);
+        assert_says(
+            &Trial::new().refusal(&[("file", &whole[..inside])]),
+            &["cannot read file", "cut short"],
+        );
     }
 }

@@ -9,13 +9,28 @@ fn tmx_drops_codes_and_keeps_their_text() {
                 AT&T <![CDATA[<3]]>
                 ?</seg></tuv></tu>
         <tu><tuv xml:lang="en"><seg>alone</seg></tuv></tu></body></tmx>"#;
-    let rows =
-        Trial::new().read(&[("file", encoding_rs::ISO_8859_2.encode(&text.replace("?</", "Łódź</")).0)]).unwrap();
+    let rows = Trial::new()
+        .read(&[(
+            "file",
+            encoding_rs::ISO_8859_2
+                .encode(&text.replace("?</", "Łódź</"))
+                .0,
+        )])
+        .unwrap();
     assert_eq!(brief(&rows), ["Press OK!|AT&T <3 Łódź", "missing_side"]);
     assert_eq!([rows[0].line, rows[1].line], [2, 7]);
-    let other = Trial { languages: ["en", "es"], ..Trial::new() };
-    assert_says(&other.refusal(&[("file", text)]), &["no unit in both en and es", "`EN-US`, `de`, `en`, `fr`"]);
-    assert_says(&Trial::new().refusal(&[("file", &text[..text.len() - 13])]), &["file:1", "<body> is never closed"]);
+    let other = Trial {
+        languages: ["en", "es"],
+        ..Trial::new()
+    };
+    assert_says(
+        &other.refusal(&[("file", text)]),
+        &["no unit in both en and es", "`EN-US`, `de`, `en`, `fr`"],
+    );
+    assert_says(
+        &Trial::new().refusal(&[("file", &text[..text.len() - 13])]),
+        &["file:1", "<body> is never closed"],
+    );
 }
 
 #[test]
@@ -25,7 +40,15 @@ fn xliff_of_both_versions_and_directions() {
         <group translate="no"><trans-unit><source>x</source><target>x</target></trans-unit></group>
         <trans-unit><source>Nein</source></trans-unit></file>
         <file source-language="de" target-language="fr"><trans-unit><source>Ja</source><target>Oui</target></trans-unit></file></xliff>"#;
-    assert_eq!(Trial::new().rows(first), ["Yes|Ja", "not_to_translate", "missing_side", "other_language"]);
+    assert_eq!(
+        Trial::new().rows(first),
+        [
+            "Yes|Ja",
+            "not_to_translate",
+            "missing_side",
+            "other_language"
+        ]
+    );
     let second = r#"<x:xliff xmlns:x="urn:x" srcLang="en" trgLang="de"><x:file><x:unit>
         <x:segment><x:source>a <x:pc>b</x:pc></x:source><x:target>c</x:target></x:segment>
         <x:segment><x:source>d</x:source><x:target>e</x:target></x:segment></x:unit></x:file></x:xliff>"#;
@@ -46,18 +69,30 @@ fn wmt_xml_matches_references_by_id() {
         <ref lang="de"><seg id="2">B</seg><seg id="1">A</seg></ref><ref lang="fr"><seg id="3">non</seg></ref>
         <ref lang="de"><seg id="1">Ä</seg></ref><hyp lang="de"><seg id="3">no</seg></hyp></doc></dataset>"#;
     assert_eq!(Trial::new().rows(text), ["a|A|Ä", "b|B", "missing_side"]);
-    assert_eq!(Trial { languages: ["de", "en"], ..Trial::new() }.rows(text), ["A|a", "B|b", "missing_side"]);
+    assert_eq!(
+        Trial {
+            languages: ["de", "en"],
+            ..Trial::new()
+        }
+        .rows(text),
+        ["A|a", "B|b", "missing_side"]
+    );
 }
 
 #[test]
 fn no_entity_is_fetched_or_expanded() {
     let own = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&own, "outside").unwrap();
-    let entities =
-        format!("<!ENTITY a 'long'><!ENTITY b '&a;&a;'><!ENTITY c SYSTEM 'file://{}'>", own.path().display());
+    let entities = format!(
+        "<!ENTITY a 'long'><!ENTITY b '&a;&a;'><!ENTITY c SYSTEM 'file://{}'>",
+        own.path().display()
+    );
     let text = format!(
         "<!DOCTYPE tmx [{entities}]><tmx><tu><tuv lang='en'><seg>&b;</seg></tuv><tuv lang='de'><seg>&c;</seg></tuv></tu></tmx>"
     );
     let rows = Trial::new().read(&[("file", text)]).unwrap();
-    assert_eq!((&*rows[0].source, &*rows[0].target, rows[0].fault), ("&b;", "&c;", Some(Fault::Malformed)));
+    assert_eq!(
+        (&*rows[0].source, &*rows[0].target, rows[0].fault),
+        ("&b;", "&c;", Some(Fault::Malformed))
+    );
 }

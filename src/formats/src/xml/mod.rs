@@ -20,7 +20,9 @@ pub fn root_name(head: &str) -> Option<String> {
     let mut reader = quick_xml::Reader::from_reader(head.as_bytes());
     loop {
         match reader.read_event().ok()? {
-            Event::Start(tag) | Event::Empty(tag) => return Some(tag.local_name().as_ref().to_lowercase()),
+            Event::Start(tag) | Event::Empty(tag) => {
+                return Some(tag.local_name().as_ref().to_lowercase());
+            }
             Event::Text(text) if text.trim().is_empty() => {}
             Event::Decl(_) | Event::DocType(_) | Event::Comment(_) | Event::PI(_) => {}
             _ => return None,
@@ -35,9 +37,16 @@ fn units(
     request: &Request,
     visit: &mut dyn FnMut(&Element, &[Element]) -> Result<()>,
 ) -> Result<()> {
-    let (text, name) = (file.text(request.hints.encoding(), Damage::Character)?, &file.name);
-    let mut reader =
-        quick_xml::Reader::from_reader(Metered { inner: text.reader, name: name.clone(), line: 1, bytes: 0 });
+    let (text, name) = (
+        file.text(request.hints.encoding(), Damage::Character)?,
+        &file.name,
+    );
+    let mut reader = quick_xml::Reader::from_reader(Metered {
+        inner: text.reader,
+        name: name.clone(),
+        line: 1,
+        bytes: 0,
+    });
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;
     // `unit` is the place in `open` of the unit that is being read.
@@ -48,9 +57,13 @@ fn units(
             reader.get_mut().bytes = 0;
         }
         buffer.clear();
-        let event = reader.read_event_into(&mut buffer).map_err(|cause| unreadable(name, line, cause))?;
+        let event = reader
+            .read_event_into(&mut buffer)
+            .map_err(|cause| unreadable(name, line, cause))?;
         let node = match event {
-            Event::Start(_) if open.len() == limits::DEPTH => return Err(limits::too_deep(name, line)),
+            Event::Start(_) if open.len() == limits::DEPTH => {
+                return Err(limits::too_deep(name, line));
+            }
             Event::Start(tag) => {
                 let element = Element::new(&tag, line);
                 unit = unit.or(names.contains(&element.name.as_str()).then_some(open.len()));
@@ -58,7 +71,9 @@ fn units(
                 continue;
             }
             Event::End(_) => {
-                let element = open.pop().expect("the parser matches each end with a start");
+                let element = open
+                    .pop()
+                    .expect("the parser matches each end with a start");
                 if unit.take_if(|place| *place == open.len()).is_some() {
                     visit(&element, &open)?;
                 }
@@ -66,7 +81,10 @@ fn units(
             }
             Event::Text(text) => Node::Text(text.into_inner().into_owned()),
             Event::CData(text) => Node::Text(text.into_inner().into_owned()),
-            Event::GeneralRef(entity) => match (entity.resolve_char_ref(), resolve_predefined_entity(&entity)) {
+            Event::GeneralRef(entity) => match (
+                entity.resolve_char_ref(),
+                resolve_predefined_entity(&entity),
+            ) {
                 (Ok(Some(character)), _) => Node::Text(character.into()),
                 (_, Some(text)) => Node::Text(text.to_owned()),
                 _ => Node::UnknownEntity(entity.into_inner().into_owned()),
@@ -79,20 +97,27 @@ fn units(
         }
     }
     text.origin.report_guess(request);
-    open.last().map_or(Ok(()), |Element { name: tag, line, .. }| {
-        Err(Error::usage(format!("{name}:{line}: this <{tag}> is never closed"))
-            .remedy("the file is cut short; replace it"))
-    })
+    open.last().map_or(
+        Ok(()),
+        |Element {
+             name: tag, line, ..
+         }| {
+            Err(
+                Error::usage(format!("{name}:{line}: this <{tag}> is never closed"))
+                    .remedy("the file is cut short; replace it"),
+            )
+        },
+    )
 }
 
 fn unreadable(file: &str, line: u64, cause: quick_xml::Error) -> Error {
     match cause {
-        quick_xml::Error::Io(cause) => {
-            read_error(file, Arc::try_unwrap(cause).unwrap_or_else(|shared| shared.kind().into()))
-        }
-        other => {
-            Error::usage(format!("{file}:{line}: {other}")).remedy("mend the XML; a `<` in text is written `&lt;`")
-        }
+        quick_xml::Error::Io(cause) => read_error(
+            file,
+            Arc::try_unwrap(cause).unwrap_or_else(|shared| shared.kind().into()),
+        ),
+        other => Error::usage(format!("{file}:{line}: {other}"))
+            .remedy("mend the XML; a `<` in text is written `&lt;`"),
     }
 }
 
@@ -107,7 +132,9 @@ struct Metered {
 impl BufRead for Metered {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.bytes > limits::RECORD_BYTES {
-            return Err(io::Error::other(limits::record_too_large(&self.name, self.line)));
+            return Err(io::Error::other(limits::record_too_large(
+                &self.name, self.line,
+            )));
         }
         self.inner.fill_buf()
     }
@@ -121,6 +148,8 @@ impl BufRead for Metered {
 
 impl Read for Metered {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.fill_buf()?.read(buffer).inspect(|read| self.consume(*read))
+        self.fill_buf()?
+            .read(buffer)
+            .inspect(|read| self.consume(*read))
     }
 }

@@ -12,10 +12,21 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
     let (mut seen, mut has_pair) = (BTreeSet::new(), false);
     super::units(file, &["tu"], request, &mut |unit, _| {
         let label = |variant: &'_ Element| variant.attribute("lang").unwrap_or_default().to_owned();
-        let variants: Vec<_> =
-            unit.all("tuv").map(|variant| (Language::side_of(request.languages, &label(variant)), variant)).collect();
+        let variants: Vec<_> = unit
+            .all("tuv")
+            .map(|variant| {
+                (
+                    Language::side_of(request.languages, &label(variant)),
+                    variant,
+                )
+            })
+            .collect();
         let segments = |side: usize| {
-            let best = variants.iter().filter_map(|(found, _)| *found).filter(|found| found.0 == side).max();
+            let best = variants
+                .iter()
+                .filter_map(|(found, _)| *found)
+                .filter(|found| found.0 == side)
+                .max();
             variants
                 .iter()
                 .filter(move |(found, _)| best.is_some() && *found == best)
@@ -25,11 +36,23 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
         if !has_pair && seen.len() < 100 {
             seen.extend(unit.all("tuv").map(label));
         }
-        take(element::row(&file.name, unit.line, segments(0).next(), segments(1)))
+        take(element::row(
+            &file.name,
+            unit.line,
+            segments(0).next(),
+            segments(1),
+        ))
     })?;
     if has_pair || seen.is_empty() {
         return Ok(());
     }
-    Err(Error::usage(format!("{} has no unit in both {}", file.name, request.both_languages()))
-        .remedy(format!("its languages are `{}`", Vec::from_iter(seen).join("`, `"))))
+    Err(Error::usage(format!(
+        "{} has no unit in both {}",
+        file.name,
+        request.both_languages()
+    ))
+    .remedy(format!(
+        "its languages are `{}`",
+        Vec::from_iter(seen).join("`, `")
+    )))
 }

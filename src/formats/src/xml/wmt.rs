@@ -15,13 +15,16 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
                 let labels = [Some(source), reference].map(|side| side?.attribute("lang"));
                 Language::are_reversed(request.languages, labels)
             };
-            let references: Vec<_> =
-                document.all("ref").filter(|reference| direction(Some(reference)).is_some()).collect();
+            let references: Vec<_> = document
+                .all("ref")
+                .filter(|reference| direction(Some(reference)).is_some())
+                .collect();
             let reversed = direction(references.first().copied().or(document.all("ref").next()));
             let references: Vec<_> = references.into_iter().map(by_id).collect();
             source.find("seg").into_iter().try_for_each(|segment| {
-                let mut targets =
-                    references.iter().filter_map(|segments| segments.get(&segment.attribute("id")).copied());
+                let mut targets = references
+                    .iter()
+                    .filter_map(|segments| segments.get(&segment.attribute("id")).copied());
                 let row = match reversed {
                     Some(true) => element::row(&file.name, segment.line, targets.next(), [segment]),
                     _ => element::row(&file.name, segment.line, Some(segment), targets),
@@ -34,6 +37,9 @@ pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
 
 /// A segment without an id could belong to any other, and so belongs to none.
 fn by_id(side: &Element) -> BTreeMap<Option<&str>, &Element> {
-    let segments = side.find("seg").into_iter().map(|segment| (segment.attribute("id"), segment));
+    let segments = side
+        .find("seg")
+        .into_iter()
+        .map(|segment| (segment.attribute("id"), segment));
     segments.filter(|(id, _)| id.is_some()).collect()
 }

@@ -22,8 +22,20 @@ pub struct GpuModel {
     gibibytes: usize,
 }
 
-const fn model(name: &'static str, bf16: Option<f64>, f32: f64, bandwidth: f64, gibibytes: usize) -> GpuModel {
-    GpuModel { name, bf16_teraflops: bf16, f32_teraflops: f32, gigabytes_per_second: bandwidth, gibibytes }
+const fn model(
+    name: &'static str,
+    bf16: Option<f64>,
+    f32: f64,
+    bandwidth: f64,
+    gibibytes: usize,
+) -> GpuModel {
+    GpuModel {
+        name,
+        bf16_teraflops: bf16,
+        f32_teraflops: f32,
+        gigabytes_per_second: bandwidth,
+        gibibytes,
+    }
 }
 
 /// The H100, H200 and A100 are the SXM modules.
@@ -43,11 +55,17 @@ impl GpuModel {
     /// Finds a GPU by a name such as `h100` or `RTX 4090`.
     pub fn named(name: &str) -> Result<&'static Self> {
         let plain = name.to_lowercase().replace([' ', '-', '_'], "");
-        MODELS.iter().find(|model| model.name == plain).ok_or_else(|| {
-            let names: Vec<_> = MODELS.iter().map(|model| model.name).collect();
-            Error::usage(format!("no figures are known for a GPU named `{}`", words::printable(name)))
+        MODELS
+            .iter()
+            .find(|model| model.name == plain)
+            .ok_or_else(|| {
+                let names: Vec<_> = MODELS.iter().map(|model| model.name).collect();
+                Error::usage(format!(
+                    "no figures are known for a GPU named `{}`",
+                    words::printable(name)
+                ))
                 .remedy(format!("choose from {}", names.join(", ")))
-        })
+            })
     }
 
     pub(super) fn has_bf16(&self) -> bool {
@@ -59,7 +77,12 @@ impl GpuModel {
     }
 
     /// Matmuls are bound by arithmetic and the other kernels by memory, and they run one after another.
-    pub(super) fn update_seconds(&self, config: &Config, update: &Update, precision: Precision) -> f64 {
+    pub(super) fn update_seconds(
+        &self,
+        config: &Config,
+        update: &Update,
+        precision: Precision,
+    ) -> f64 {
         let (teraflops, value_bytes) = match self.bf16_teraflops {
             Some(teraflops) if precision == Precision::Bf16 => (teraflops, 2.0),
             _ => (self.f32_teraflops, 4.0),
@@ -90,7 +113,8 @@ fn bytes_outside_matmuls(config: &Config, tokens: f64, value_bytes: f64) -> f64 
     let feed_forward = (3.0 + bias_passes) * inner_width + bias_passes * width + norm;
 
     let [encoder_layers, decoder_layers] = config.depths().map(|depth| depth as f64);
-    let layers = encoder_layers * (attention + feed_forward) + decoder_layers * (2.0 * attention + feed_forward);
+    let layers = encoder_layers * (attention + feed_forward)
+        + decoder_layers * (2.0 * attention + feed_forward);
     // The loss reads the f32 logits twice, and writes their gradient.
     let logits = config.vocab_size as f64 * (8.0 + value_bytes);
     // Adam reads and writes four f32 vectors. The norm, the rounding and the embeddings add half as much again.
@@ -105,9 +129,16 @@ mod tests {
     /// The expected figures were counted from the kernels' source, launch by launch.
     #[test]
     fn an_update_of_base_has_the_counted_flops_and_bytes() {
-        let update = Update { tokens: 25_000.0, sentence_length: 30.0, micro_batch_tokens: None };
+        let update = Update {
+            tokens: 25_000.0,
+            sentence_length: 30.0,
+            micro_batch_tokens: None,
+        };
         assert!((update.flops(&Config::base()) / 9.45e12 - 1.0).abs() < 0.02);
-        assert!((bytes_outside_matmuls(&Config::base(), update.tokens, 2.0) / 41.5e9 - 1.0).abs() < 0.02);
+        assert!(
+            (bytes_outside_matmuls(&Config::base(), update.tokens, 2.0) / 41.5e9 - 1.0).abs()
+                < 0.02
+        );
     }
 
     #[test]

@@ -39,7 +39,9 @@ pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Res
         // Nothing trains in int8, whose matmuls are about twice as fast as f32's.
         return Ok(2.0 * training_rate(&runtime.in_precision(Precision::F32), config, update)?);
     }
-    let micro_batch_tokens = update.micro_batch_tokens.unwrap_or_else(|| runtime.micro_batch_tokens(config));
+    let micro_batch_tokens = update
+        .micro_batch_tokens
+        .unwrap_or_else(|| runtime.micro_batch_tokens(config));
     let tokens = tokens_to_time(runtime, config, update, micro_batch_tokens);
     let class = SpeedClass {
         engine: runtime.name(),
@@ -52,11 +54,24 @@ pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Res
         return Ok(*rate);
     }
 
-    let toy = Config { vocab_size: 64, layers: 1, d_model: 32, d_ff: 64, heads: 2, ..Config::base() };
+    let toy = Config {
+        vocab_size: 64,
+        layers: 1,
+        d_model: 32,
+        d_ff: 64,
+        heads: 2,
+        ..Config::base()
+    };
     let mut timing = time_updates(runtime, &toy, 64, 8, 64)?;
     if timing.update < SLOW_TOY_UPDATE {
         let length = (update.sentence_length.round() as usize).clamp(2, 256);
-        timing = time_updates(runtime, &smaller_model(config, runtime), tokens, length, micro_batch_tokens)?;
+        timing = time_updates(
+            runtime,
+            &smaller_model(config, runtime),
+            tokens,
+            length,
+            micro_batch_tokens,
+        )?;
     }
     let rate = timing.flops / timing.update.as_secs_f64();
     rates.insert(class, rate);
@@ -64,18 +79,29 @@ pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Res
 }
 
 /// A GPU gets one whole micro-batch. The CPU gets one for each thread that would work on its own, within a bound.
-fn tokens_to_time(runtime: &Runtime, config: &Config, update: &Update, micro_batch_tokens: usize) -> usize {
+fn tokens_to_time(
+    runtime: &Runtime,
+    config: &Config,
+    update: &Update,
+    micro_batch_tokens: usize,
+) -> usize {
     let tokens = (update.tokens as usize).max(1);
     if runtime.is_gpu() {
         return tokens.min(micro_batch_tokens).min(32_768);
     }
     let side_by_side = accumulators(config.parameters(), runtime.threads);
-    tokens.min(micro_batch_tokens.saturating_mul(side_by_side)).min(1024 * runtime.threads)
+    tokens
+        .min(micro_batch_tokens.saturating_mul(side_by_side))
+        .min(1024 * runtime.threads)
 }
 
 /// Returns a model with the same mix of work as `config`, and few enough parameters to start at once.
 fn smaller_model(config: &Config, runtime: &Runtime) -> Config {
-    let most_parameters = if runtime.is_gpu() { MOST_GPU_PARAMETERS } else { MOST_CPU_PARAMETERS };
+    let most_parameters = if runtime.is_gpu() {
+        MOST_GPU_PARAMETERS
+    } else {
+        MOST_CPU_PARAMETERS
+    };
     let divisor = config.parameters().div_ceil(most_parameters);
     let heads = config.attention_heads();
     let [encoder_layers, decoder_layers] = config.depths();
@@ -108,12 +134,35 @@ fn time_updates(
 ) -> Result<Timing> {
     let mut random = Random::keyed(&[1]);
     let count = (tokens / sentence_length).max(1);
-    let sentences: Vec<_> = (0..count).map(|_| config.random_sentence(sentence_length - 1, &mut random)).collect();
-    let pairs: Vec<_> = sentences.iter().map(|ids| Pair { source: ids, target: ids }).collect();
+    let sentences: Vec<_> = (0..count)
+        .map(|_| config.random_sentence(sentence_length - 1, &mut random))
+        .collect();
+    let pairs: Vec<_> = sentences
+        .iter()
+        .map(|ids| Pair {
+            source: ids,
+            target: ids,
+        })
+        .collect();
     let batch = Batch::new(&pairs, config, micro_batch_tokens);
-    let mut trainer = runtime.trainer(Origin::Fresh { config: config.clone(), seed: 1 }, &[])?;
-    let regularisation = Regularisation { dropout: 0.1, label_smoothing: 0.1, ..Regularisation::default() };
-    let step = Adam { learning_rate: 0.0, update: 1, clip_norm: None, weight_decay: 0.0 };
+    let mut trainer = runtime.trainer(
+        Origin::Fresh {
+            config: config.clone(),
+            seed: 1,
+        },
+        &[],
+    )?;
+    let regularisation = Regularisation {
+        dropout: 0.1,
+        label_smoothing: 0.1,
+        ..Regularisation::default()
+    };
+    let step = Adam {
+        learning_rate: 0.0,
+        update: 1,
+        clip_norm: None,
+        weight_decay: 0.0,
+    };
     let mut run_update = || {
         trainer.update(&batch, regularisation, step)?;
         trainer.measurements().map(drop)
@@ -128,5 +177,8 @@ fn time_updates(
         updates += 1;
     }
     let length = sentence_length as f64;
-    Ok(Timing { flops: count as f64 * config.training_flops(length, length), update: start.elapsed() / updates })
+    Ok(Timing {
+        flops: count as f64 * config.training_flops(length, length),
+        update: start.elapsed() / updates,
+    })
 }

@@ -11,7 +11,13 @@ fn write(parent: &Path, name: &str, values: &[f32], vocabulary: &str) -> PathBuf
     let (folder, tokenizer) = (parent.join(name), parent.join("tokenizer"));
     fs::create_dir(&folder).unwrap();
     fs::write(&tokenizer, "{}").unwrap();
-    ModelFolder::write(&folder, &config(1), values, (&tokenizer, Some(Digest::of(vocabulary)))).unwrap();
+    ModelFolder::write(
+        &folder,
+        &config(1),
+        values,
+        (&tokenizer, Some(Digest::of(vocabulary))),
+    )
+    .unwrap();
     folder
 }
 
@@ -27,11 +33,22 @@ fn averaging_takes_the_mean_and_refuses_another_vocabulary() {
     let (scratch, noisy) = (tempfile::tempdir().unwrap(), noisy_values(&config(1)));
     let (root, length) = (scratch.path(), noisy.len());
     let mean = |folders: &[PathBuf]| ModelFolder::average(folders, root).and_then(|()| read(root));
-    let (ones, threes) = (write(root, "1", &vec![1.0; length], "a"), write(root, "3", &vec![3.0; length], "a"));
+    let (ones, threes) = (
+        write(root, "1", &vec![1.0; length], "a"),
+        write(root, "3", &vec![3.0; length], "a"),
+    );
     assert_eq!(mean(&[ones.clone(), threes]).unwrap(), vec![2.0; length]);
     let other = write(root, "other", &noisy, "b");
-    assert_eq!(mean(&[other.clone(), other.clone(), other.clone()]).unwrap(), noisy);
-    assert!(mean(&[ones, other]).unwrap_err().message.contains("differ in shape or vocabulary"));
+    assert_eq!(
+        mean(&[other.clone(), other.clone(), other.clone()]).unwrap(),
+        noisy
+    );
+    assert!(
+        mean(&[ones, other])
+            .unwrap_err()
+            .message
+            .contains("differ in shape or vocabulary")
+    );
 }
 
 #[test]
@@ -46,12 +63,18 @@ fn damaged_weights_are_named_and_never_panic() {
     for damaged in cuts.into_iter().chain([nan, vec![0xff; 64]]) {
         fs::write(&path, damaged).unwrap();
         let error = read(&folder).unwrap_err();
-        assert!(error.message.contains("model.safetensors") && error.remedy.is_some(), "{error}");
+        assert!(
+            error.message.contains("model.safetensors") && error.remedy.is_some(),
+            "{error}"
+        );
     }
     for _ in 0..500 {
         let mut damaged = whole.clone();
         damaged[random.below(3000)] = *random.pick(b"0189\"[,\xff");
         fs::write(&path, damaged).unwrap();
-        assert!(read(&folder).map_or_else(|error| error.remedy.is_some(), |values| values == noisy_values(&config(1))));
+        assert!(read(&folder).map_or_else(
+            |error| error.remedy.is_some(),
+            |values| values == noisy_values(&config(1))
+        ));
     }
 }

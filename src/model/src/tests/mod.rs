@@ -44,8 +44,20 @@ fn config(layers: usize) -> Config {
 
 /// The paper's base model, and two that have every option which departs from it.
 fn configs() -> [Config; 3] {
-    let unusual = Config { positions: Some(Positions::Learned), scale_attention: Some(false), ..config(2) };
-    [config(2), unusual.clone(), Config { pre_norm: Some(true), decoder_layers: Some(1), ..unusual }]
+    let unusual = Config {
+        positions: Some(Positions::Learned),
+        scale_attention: Some(false),
+        ..config(2)
+    };
+    [
+        config(2),
+        unusual.clone(),
+        Config {
+            pre_norm: Some(true),
+            decoder_layers: Some(1),
+            ..unusual
+        },
+    ]
 }
 
 fn cpu(threads: usize) -> Cpu {
@@ -54,15 +66,25 @@ fn cpu(threads: usize) -> Cpu {
 
 /// A simulated GPU with this much free memory.
 fn cuda(precision: Precision, free_bytes: usize) -> Cuda {
-    Cuda::new(&Gpu::simulated(&simulator::LIBRARY, 1 << 30, free_bytes).unwrap(), precision).unwrap()
+    Cuda::new(
+        &Gpu::simulated(&simulator::LIBRARY, 1 << 30, free_bytes).unwrap(),
+        precision,
+    )
+    .unwrap()
 }
 
 #[track_caller]
 fn assert_close(found: &[f32], expected: &[f32], share_of_largest: f32) {
     assert_eq!(found.len(), expected.len());
-    let tolerance = share_of_largest * expected.iter().fold(0f32, |largest, value| largest.max(value.abs()));
+    let tolerance = share_of_largest
+        * expected
+            .iter()
+            .fold(0f32, |largest, value| largest.max(value.abs()));
     for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
-        assert!((found - expected).abs() <= tolerance, "value {index}: {found} against {expected}");
+        assert!(
+            (found - expected).abs() <= tolerance,
+            "value {index}: {found} against {expected}"
+        );
     }
 }
 
@@ -71,7 +93,10 @@ fn noisy_values(config: &Config) -> Vec<f32> {
     let (layout, mut random) = (crate::layout::Layout::new(config), Random::keyed(&[7]));
     let mut values = vec![0.0; layout.length];
     layout.initialise(1, &mut values);
-    values.iter().map(|value| value + 0.1 * random.normal() as f32).collect()
+    values
+        .iter()
+        .map(|value| value + 0.1 * random.normal() as f32)
+        .collect()
 }
 
 fn model<B: Backend>(backend: B, config: &Config, values: &[f32]) -> Transformer<B> {
@@ -84,9 +109,21 @@ fn model<B: Backend>(backend: B, config: &Config, values: &[f32]) -> Transformer
 
 fn sentences(count: usize, seed: u64) -> Vec<Vec<u32>> {
     let mut random = Random::keyed(&[seed]);
-    (0..count).map(|_| (0..1 + random.below(6)).map(|_| 3 + random.below(10) as u32).collect()).collect()
+    (0..count)
+        .map(|_| {
+            (0..1 + random.below(6))
+                .map(|_| 3 + random.below(10) as u32)
+                .collect()
+        })
+        .collect()
 }
 
 fn pairs(sentences: &[Vec<u32>]) -> Vec<Pair<'_>> {
-    sentences.chunks(2).map(|pair| Pair { source: &pair[0], target: &pair[1] }).collect()
+    sentences
+        .chunks(2)
+        .map(|pair| Pair {
+            source: &pair[0],
+            target: &pair[1],
+        })
+        .collect()
 }

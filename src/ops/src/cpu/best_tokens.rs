@@ -32,33 +32,75 @@ pub fn find(
     choice: Choice,
 ) -> Vec<Candidate> {
     let (rows, width) = (hidden.rows, 1 + choice.others);
-    let mut best = vec![Candidate { token: choice.end, log_prob: f32::NEG_INFINITY }; rows * width];
-    let mut denominators = vec![Denominator { largest: f32::NEG_INFINITY, sum: 0.0 }; rows];
+    let mut best = vec![
+        Candidate {
+            token: choice.end,
+            log_prob: f32::NEG_INFINITY
+        };
+        rows * width
+    ];
+    let mut denominators = vec![
+        Denominator {
+            largest: f32::NEG_INFINITY,
+            sum: 0.0
+        };
+        rows
+    ];
     let mut logits = cpu.pool.matrix(rows, STRETCH);
-    let product = Matmul::new(hidden.view(), weights.operand(table), Start::Zero, Finish::Keep);
+    let product = Matmul::new(
+        hidden.view(),
+        weights.operand(table),
+        Start::Zero,
+        Finish::Keep,
+    );
     for tokens in pieces(table.rows, STRETCH) {
-        product.starting_at(tokens.start).write(cpu, logits.view_mut().block(0..rows, 0..tokens.len()));
+        product
+            .starting_at(tokens.start)
+            .write(cpu, logits.view_mut().block(0..rows, 0..tokens.len()));
         let logits = logits.view().block(0..rows, 0..tokens.len());
         let split = |whole, first, middle| split_rows(whole, (middle - first) * TASK_ROWS, width);
         let whole: Rows = (&mut best, &mut denominators);
-        cpu.threads.divide(0..rows.div_ceil(TASK_ROWS), whole, &split, &|task, (best, denominators)| {
-            vectorised!(cpu.path, |simd| {
-                for ((best, denominator), row) in best.chunks_mut(width).zip(denominators).zip(task * TASK_ROWS..) {
-                    take_in(simd, logits.row(row), tokens.start, choice, best, denominator);
-                }
-            })
-        });
+        cpu.threads
+            .divide(0..rows.div_ceil(TASK_ROWS), whole, &split, &|task,
+                                                                  (
+                best,
+                denominators,
+            )| {
+                vectorised!(cpu.path, |simd| {
+                    for ((best, denominator), row) in best
+                        .chunks_mut(width)
+                        .zip(denominators)
+                        .zip(task * TASK_ROWS..)
+                    {
+                        take_in(
+                            simd,
+                            logits.row(row),
+                            tokens.start,
+                            choice,
+                            best,
+                            denominator,
+                        );
+                    }
+                })
+            });
     }
     for (best, Denominator { largest, sum }) in best.chunks_mut(width).zip(denominators) {
         let log_sum = sum.ln();
-        best.iter_mut().for_each(|candidate| candidate.log_prob = candidate.log_prob - largest - log_sum);
+        best.iter_mut()
+            .for_each(|candidate| candidate.log_prob = candidate.log_prob - largest - log_sum);
     }
     best
 }
 
 pub fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: ParameterRange, hidden: &Matrix) -> Matrix {
     let mut logits = cpu.pool.matrix(hidden.rows, table.rows);
-    Matmul::new(hidden.view(), weights.operand(table), Start::Zero, Finish::Keep).write(cpu, logits.view_mut());
+    Matmul::new(
+        hidden.view(),
+        weights.operand(table),
+        Start::Zero,
+        Finish::Keep,
+    )
+    .write(cpu, logits.view_mut());
     logits
 }
 
@@ -77,7 +119,10 @@ fn take_in(
     best: &mut [Candidate],
     denominator: &mut Denominator,
 ) {
-    if let Some(logit) = (choice.end as usize).checked_sub(first_token).and_then(|place| logits.get(place)) {
+    if let Some(logit) = (choice.end as usize)
+        .checked_sub(first_token)
+        .and_then(|place| logits.get(place))
+    {
         best[0].log_prob = *logit;
     }
     let peak = lanes::maximum(simd, logits);
@@ -87,13 +132,26 @@ fn take_in(
     }
     let largest = denominator.largest.max(peak);
     let sum = lanes::sum_of_exponentials(simd, logits, largest);
-    let shrink = if largest > denominator.largest { (denominator.largest - largest).exp() } else { 1.0 };
-    *denominator = Denominator { largest, sum: sum + denominator.sum * shrink };
+    let shrink = if largest > denominator.largest {
+        (denominator.largest - largest).exp()
+    } else {
+        1.0
+    };
+    *denominator = Denominator {
+        largest,
+        sum: sum + denominator.sum * shrink,
+    };
 }
 
 /// Keeps a short sorted list. Nearly every run of logits falls below its last entry, and is passed over whole.
 #[inline(always)]
-fn keep_best(simd: impl Simd, logits: &[f32], first_token: usize, choice: Choice, others: &mut [Candidate]) {
+fn keep_best(
+    simd: impl Simd,
+    logits: &[f32],
+    first_token: usize,
+    choice: Choice,
+    others: &mut [Candidate],
+) {
     let mut floor = others[choice.others - 1].log_prob;
     for (run, values) in logits.chunks(RUN).enumerate() {
         if lanes::maximum(simd, values) <= floor {
@@ -103,7 +161,10 @@ fn keep_best(simd: impl Simd, logits: &[f32], first_token: usize, choice: Choice
             if logit > floor && token != choice.end && !choice.banned.contains(&token) {
                 let place = others.partition_point(|kept| kept.log_prob >= logit);
                 others.copy_within(place..choice.others - 1, place + 1);
-                others[place] = Candidate { token, log_prob: logit };
+                others[place] = Candidate {
+                    token,
+                    log_prob: logit,
+                };
                 floor = others[choice.others - 1].log_prob;
             }
         }

@@ -80,12 +80,28 @@ pub fn reach<S: Simd>(simd: S, row: &[f32]) -> [f32; 2] {
 #[inline(always)]
 pub fn exp<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     // Fitted to 2ᵗ between -1/2 and 1/2, highest power first. It is exact at 0.
-    #[expect(clippy::approx_constant, reason = "the fit moves the last digits of ln 2")]
-    const SERIES: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
+    #[expect(
+        clippy::approx_constant,
+        reason = "the fit moves the last digits of ln 2"
+    )]
+    const SERIES: [f32; 6] = [
+        0.001_326_472_7,
+        0.009_671_513,
+        0.055_507_336,
+        0.240_222_42,
+        0.693_147,
+        1.0,
+    ];
     // 127 is the exponent's bias.
-    let (twos, rounder) = (simd.mul(simd.max(simd.splat(-40.0), x), simd.splat(LOG2_E)), simd.splat(ROUNDER + 127.0));
+    let (twos, rounder) = (
+        simd.mul(simd.max(simd.splat(-40.0), x), simd.splat(LOG2_E)),
+        simd.splat(ROUNDER + 127.0),
+    );
     let shifted = simd.add(twos, rounder);
-    let (rest, mut series) = (simd.sub(twos, simd.sub(shifted, rounder)), simd.splat(SERIES[0]));
+    let (rest, mut series) = (
+        simd.sub(twos, simd.sub(shifted, rounder)),
+        simd.splat(SERIES[0]),
+    );
     for coefficient in &SERIES[1..] {
         series = simd.mul_add(series, rest, simd.splat(*coefficient));
     }
@@ -96,15 +112,21 @@ pub fn exp<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
 #[inline(always)]
 pub fn sum_of_exponentials<S: Simd>(simd: S, row: &[f32], shift: f32) -> f32 {
     let shift = simd.splat(shift);
-    simd.total(fold!(simd, 0.0, add, f32::NEG_INFINITY, |total, value in row| {
-        simd.add(total, exp(simd, simd.sub(value, shift)))
-    }))
+    simd.total(
+        fold!(simd, 0.0, add, f32::NEG_INFINITY, |total, value in row| {
+            simd.add(total, exp(simd, simd.sub(value, shift)))
+        }),
+    )
 }
 
 /// [`sum_of_exponentials`] that also replaces each value by its term.
 #[inline(always)]
 pub fn exponentiate<S: Simd>(simd: S, row: &mut [f32], shift: f32) -> f32 {
-    let (mut total, shift, mut vectors) = (simd.splat(0.0), simd.splat(shift), row.chunks_exact_mut(S::LANES));
+    let (mut total, shift, mut vectors) = (
+        simd.splat(0.0),
+        simd.splat(shift),
+        row.chunks_exact_mut(S::LANES),
+    );
     for values in &mut vectors {
         let terms = exp(simd, simd.sub(simd.load(values), shift));
         simd.store(values, terms);
@@ -112,8 +134,13 @@ pub fn exponentiate<S: Simd>(simd: S, row: &mut [f32], shift: f32) -> f32 {
     }
     let rest = vectors.into_remainder();
     if !rest.is_empty() {
-        let (terms, mut whole) =
-            (exp(simd, simd.sub(load_padded(simd, rest, f32::NEG_INFINITY), shift)), [0.0; WIDEST]);
+        let (terms, mut whole) = (
+            exp(
+                simd,
+                simd.sub(load_padded(simd, rest, f32::NEG_INFINITY), shift),
+            ),
+            [0.0; WIDEST],
+        );
         simd.store(&mut whole, terms);
         rest.copy_from_slice(&whole[..rest.len()]);
         total = simd.add(total, terms);
@@ -123,7 +150,10 @@ pub fn exponentiate<S: Simd>(simd: S, row: &mut [f32], shift: f32) -> f32 {
 
 #[inline(always)]
 pub fn add(total: &mut [f32], row: &[f32]) {
-    total.iter_mut().zip(row).for_each(|(total, value)| *total += value);
+    total
+        .iter_mut()
+        .zip(row)
+        .for_each(|(total, value)| *total += value);
 }
 
 #[cfg(test)]
@@ -137,11 +167,20 @@ mod tests {
         let exponents: Vec<f32> = (0..40_003).map(|step| step as f32 * -0.000_999).collect();
         for path in CpuPath::available() {
             let (mut found, mut edges) = (exponents.clone(), [0.0, f32::NEG_INFINITY, f32::NAN]);
-            vectorised!(path, |simd| [exponentiate(simd, &mut found, 0.0), exponentiate(simd, &mut edges, 0.0)]);
+            vectorised!(path, |simd| [
+                exponentiate(simd, &mut found, 0.0),
+                exponentiate(simd, &mut edges, 0.0)
+            ]);
             for (x, found) in exponents.iter().map(|x| f64::from(*x)).zip(found) {
-                assert!((f64::from(found) / x.exp() - 1.0).abs() < 3e-7 * (1.0 - x / 4.0), "{path:?} at {x}");
+                assert!(
+                    (f64::from(found) / x.exp() - 1.0).abs() < 3e-7 * (1.0 - x / 4.0),
+                    "{path:?} at {x}"
+                );
             }
-            assert!(edges[0] == 1.0 && edges[1] < 1e-17 && edges[2].is_nan(), "{path:?}: {edges:?}");
+            assert!(
+                edges[0] == 1.0 && edges[1] < 1e-17 && edges[2].is_nan(),
+                "{path:?}: {edges:?}"
+            );
         }
     }
 }

@@ -16,11 +16,18 @@ impl Weights<Cpu> {
     }
 }
 
-pub fn forward(cpu: &Cpu, weights: &Weights<Cpu>, layer: Linear, input: &Matrix, relu: bool) -> Matrix {
+pub fn forward(
+    cpu: &Cpu,
+    weights: &Weights<Cpu>,
+    layer: Linear,
+    input: &Matrix,
+    relu: bool,
+) -> Matrix {
     let mut output = cpu.pool.matrix(input.rows, layer.weight.rows);
     let bias = Start::Bias(&weights.values[layer.bias.range()]);
     let finish = if relu { Finish::Relu } else { Finish::Keep };
-    Matmul::new(input.view(), weights.operand(layer.weight), bias, finish).write(cpu, output.view_mut());
+    Matmul::new(input.view(), weights.operand(layer.weight), bias, finish)
+        .write(cpu, output.view_mut());
     output
 }
 
@@ -35,8 +42,11 @@ pub fn backward(
     let (before_bias, from_bias) = gradients.split_at_mut(layer.bias.offset);
     let d_weight = ViewMut::new(&mut before_bias[layer.weight.range()], layer.weight.columns);
     let d_bias = &mut from_bias[..layer.bias.columns];
-    Matmul::transposed(d_output.view(), PackedRows::new(cpu, input.view()).operand())
-        .write_with_sums(cpu, d_weight, d_bias);
+    Matmul::transposed(
+        d_output.view(),
+        PackedRows::new(cpu, input.view()).operand(),
+    )
+    .write_with_sums(cpu, d_weight, d_bias);
 
     let fresh = || cpu.pool.matrix(input.rows, input.columns);
     let (mut d_input, start, finish) = match d_input {

@@ -23,20 +23,34 @@ impl Buffer {
     const HUGE_PAGE: usize = 2 << 20;
 
     pub fn zeros(length: usize) -> Self {
-        let alignment = if length * 4 >= Self::HUGE_PAGE { Self::HUGE_PAGE } else { Self::CACHE_LINE };
+        let alignment = if length * 4 >= Self::HUGE_PAGE {
+            Self::HUGE_PAGE
+        } else {
+            Self::CACHE_LINE
+        };
         let mut storage = vec![0f32; length + alignment / 4];
         let start = storage.as_ptr().addr().wrapping_neg() % alignment / 4;
         if alignment == Self::HUGE_PAGE {
             prefer_huge_pages(&mut storage[start..start + length]);
         }
-        Self { storage, start, length }
+        Self {
+            storage,
+            start,
+            length,
+        }
     }
 }
 
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages(values: &mut [f32]) {
     // SAFETY: the range is ours, and this advice changes no contents. If it is refused, small pages serve.
-    unsafe { libc::madvise(values.as_mut_ptr().cast(), size_of_val(values), libc::MADV_HUGEPAGE) };
+    unsafe {
+        libc::madvise(
+            values.as_mut_ptr().cast(),
+            size_of_val(values),
+            libc::MADV_HUGEPAGE,
+        )
+    };
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -84,12 +98,19 @@ impl Pool {
     pub fn matrix(&self, rows: usize, columns: usize) -> Matrix {
         let mut spares = self.spares();
         let spare = spares.by_width.get_mut(&columns).and_then(Vec::pop);
-        let buffer = spare.filter(|buffer| buffer.len() >= rows * columns).unwrap_or_else(|| {
-            spares.allocations += 1;
-            // Batches differ a little in size, and pages that are never touched cost nothing.
-            Buffer::zeros(rows.next_power_of_two() * columns)
-        });
-        Matrix { buffer, rows, columns, pool: self.clone() }
+        let buffer = spare
+            .filter(|buffer| buffer.len() >= rows * columns)
+            .unwrap_or_else(|| {
+                spares.allocations += 1;
+                // Batches differ a little in size, and pages that are never touched cost nothing.
+                Buffer::zeros(rows.next_power_of_two() * columns)
+            });
+        Matrix {
+            buffer,
+            rows,
+            columns,
+            pool: self.clone(),
+        }
     }
 
     pub fn allocations(&self) -> usize {
@@ -142,7 +163,12 @@ impl Matrix {
 
 impl Drop for Matrix {
     fn drop(&mut self) {
-        self.pool.spares().by_width.entry(self.columns).or_default().push(std::mem::take(&mut self.buffer));
+        self.pool
+            .spares()
+            .by_width
+            .entry(self.columns)
+            .or_default()
+            .push(std::mem::take(&mut self.buffer));
     }
 }
 

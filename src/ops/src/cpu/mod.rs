@@ -56,13 +56,27 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(path: CpuPath, precision: Precision, threads: usize) -> Result<Self> {
-        let (pool, worker_pools) = (Pool::default(), (0..threads.max(1)).map(|_| Pool::default()).collect());
-        Ok(Self { path, precision, threads: Threads::new(threads)?, pool, worker_pools, sinusoids: Arc::default() })
+        let (pool, worker_pools) = (
+            Pool::default(),
+            (0..threads.max(1)).map(|_| Pool::default()).collect(),
+        );
+        Ok(Self {
+            path,
+            precision,
+            threads: Threads::new(threads)?,
+            pool,
+            worker_pools,
+            sinusoids: Arc::default(),
+        })
     }
 
     /// How many buffers it has asked the system for.
     pub fn allocations(&self) -> usize {
-        self.worker_pools.iter().chain([&self.pool]).map(Pool::allocations).sum()
+        self.worker_pools
+            .iter()
+            .chain([&self.pool])
+            .map(Pool::allocations)
+            .sum()
     }
 }
 
@@ -83,9 +97,17 @@ impl Backend for Cpu {
     }
 
     fn worker(&self, number: usize) -> Self {
-        let (pool, sinusoids) =
-            (self.worker_pools[number % self.worker_pools.len()].clone(), Arc::clone(&self.sinusoids));
-        Self { threads: Threads::default(), worker_pools: Arc::clone(&self.worker_pools), pool, sinusoids, ..*self }
+        let (pool, sinusoids) = (
+            self.worker_pools[number % self.worker_pools.len()].clone(),
+            Arc::clone(&self.sinusoids),
+        );
+        Self {
+            threads: Threads::default(),
+            worker_pools: Arc::clone(&self.worker_pools),
+            pool,
+            sinusoids,
+            ..*self
+        }
     }
 
     fn flat(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Buffer> {
@@ -115,15 +137,31 @@ impl Backend for Cpu {
         Ok(*scalar)
     }
 
-    fn pack(&self, Weights { values, packed }: &mut Weights<Self>, matrices: &[ParameterRange]) -> Result<()> {
+    fn pack(
+        &self,
+        Weights { values, packed }: &mut Weights<Self>,
+        matrices: &[ParameterRange],
+    ) -> Result<()> {
         for slot in matrices {
-            packed.entry(slot.offset).or_insert_with(|| PackedWeight::empty(self, *slot));
+            packed
+                .entry(slot.offset)
+                .or_insert_with(|| PackedWeight::empty(self, *slot));
         }
-        self.scope(|| packed.par_iter_mut().for_each(|(_, weight)| weight.fill(self, values)));
+        self.scope(|| {
+            packed
+                .par_iter_mut()
+                .for_each(|(_, weight)| weight.fill(self, values))
+        });
         Ok(())
     }
 
-    fn embed(&self, weights: &Weights<Self>, tables: Embedding, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
+    fn embed(
+        &self,
+        weights: &Weights<Self>,
+        tables: Embedding,
+        text: &Sentences,
+        dropout: Dropout,
+    ) -> Result<Matrix> {
         Ok(embedding::forward(self, weights, tables, text, dropout))
     }
 
@@ -139,7 +177,13 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Matrix, relu: bool) -> Result<Matrix> {
+    fn linear(
+        &self,
+        weights: &Weights<Self>,
+        layer: Linear,
+        input: &Matrix,
+        relu: bool,
+    ) -> Result<Matrix> {
         Ok(linear::forward(self, weights, layer, input, relu))
     }
 
@@ -152,7 +196,14 @@ impl Backend for Cpu {
         d_output: &Matrix,
         d_input: InputGradient<Matrix>,
     ) -> Result<Matrix> {
-        Ok(linear::backward(self, weights, gradients, layer, (input, d_output), d_input))
+        Ok(linear::backward(
+            self,
+            weights,
+            gradients,
+            layer,
+            (input, d_output),
+            d_input,
+        ))
     }
 
     fn attention(
@@ -162,7 +213,14 @@ impl Backend for Cpu {
         keys_values: (&Matrix, &Sentences),
         masks: Masks,
     ) -> Result<Matrix> {
-        Ok(Attention { cpu: self, heads, queries, keys_values, masks }.forward())
+        Ok(Attention {
+            cpu: self,
+            heads,
+            queries,
+            keys_values,
+            masks,
+        }
+        .forward())
     }
 
     fn attention_backward(
@@ -173,18 +231,38 @@ impl Backend for Cpu {
         masks: Masks,
         d_output: &Matrix,
     ) -> Result<(Matrix, Matrix)> {
-        Ok(Attention { cpu: self, heads, queries, keys_values, masks }.backward(d_output))
+        Ok(Attention {
+            cpu: self,
+            heads,
+            queries,
+            keys_values,
+            masks,
+        }
+        .backward(d_output))
     }
 
-    fn cached_attention(&self, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Result<Matrix> {
-        Ok(cached_attention::forward(self, heads, queries, cache, visible))
+    fn cached_attention(
+        &self,
+        heads: Heads,
+        queries: &Matrix,
+        cache: &Matrix,
+        visible: &Visible,
+    ) -> Result<Matrix> {
+        Ok(cached_attention::forward(
+            self, heads, queries, cache, visible,
+        ))
     }
 
     fn append(&self, cache: Matrix, rows: &Matrix) -> Result<Matrix> {
         Ok(cache.append(rows))
     }
 
-    fn add_dropped(&self, residual: Option<&Matrix>, branch: &Matrix, dropout: Dropout) -> Result<Matrix> {
+    fn add_dropped(
+        &self,
+        residual: Option<&Matrix>,
+        branch: &Matrix,
+        dropout: Dropout,
+    ) -> Result<Matrix> {
         Ok(add_norm::add_dropped(self, residual, branch, dropout))
     }
 
@@ -196,7 +274,13 @@ impl Backend for Cpu {
         branch: Matrix,
         dropout: Dropout,
     ) -> Result<(Matrix, Normalised<Matrix>)> {
-        Ok(add_norm::forward(self, &weights.values, norm, (residual, branch), dropout))
+        Ok(add_norm::forward(
+            self,
+            &weights.values,
+            norm,
+            (residual, branch),
+            dropout,
+        ))
     }
 
     fn add_norm_backward(
@@ -208,7 +292,14 @@ impl Backend for Cpu {
         d_output: Matrix,
         dropout: Dropout,
     ) -> Result<(Matrix, Matrix)> {
-        Ok(add_norm::backward(self, (&weights.values, gradients), norm, normalised, d_output, dropout))
+        Ok(add_norm::backward(
+            self,
+            (&weights.values, gradients),
+            norm,
+            normalised,
+            d_output,
+            dropout,
+        ))
     }
 
     fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Matrix) -> Result<Vec<TokenLoss>> {
@@ -223,7 +314,9 @@ impl Backend for Cpu {
         hidden: &Matrix,
         scale: f32,
     ) -> Result<(Vec<TokenLoss>, Matrix)> {
-        Ok(output::loss_backward(self, weights, gradients, loss, hidden, scale))
+        Ok(output::loss_backward(
+            self, weights, gradients, loss, hidden, scale,
+        ))
     }
 
     fn best_tokens(
@@ -236,8 +329,15 @@ impl Backend for Cpu {
         Ok(best_tokens::find(self, weights, table, hidden, choice))
     }
 
-    fn logits(&self, weights: &Weights<Self>, table: ParameterRange, hidden: &Matrix) -> Result<Vec<f32>> {
-        Ok(best_tokens::logits(self, weights, table, hidden).values().to_vec())
+    fn logits(
+        &self,
+        weights: &Weights<Self>,
+        table: ParameterRange,
+        hidden: &Matrix,
+    ) -> Result<Vec<f32>> {
+        Ok(best_tokens::logits(self, weights, table, hidden)
+            .values()
+            .to_vec())
     }
 
     fn clear(&self, flat: &mut Buffer, part: Range<usize>) -> Result<()> {
@@ -263,7 +363,12 @@ impl Backend for Cpu {
         moments: &mut [Buffer; 2],
     ) -> Result<()> {
         let [means, squares] = moments;
-        optimiser::adam(self, step, *norm, [values, gradients, means, squares].map(|whole| &mut whole[part.clone()]));
+        optimiser::adam(
+            self,
+            step,
+            *norm,
+            [values, gradients, means, squares].map(|whole| &mut whole[part.clone()]),
+        );
         Ok(())
     }
 }

@@ -29,7 +29,11 @@ impl Layout {
     fn new(cpu: &Cpu, precision: Precision, depth: usize, columns: usize) -> Self {
         let words = depth.div_ceil(precision.per_word());
         // Integer sums are scaled once, so they take the whole depth in one go.
-        let blocks = if precision == Precision::Int8 { 1 } else { words.div_ceil(BLOCK_DEPTH) };
+        let blocks = if precision == Precision::Int8 {
+            1
+        } else {
+            words.div_ceil(BLOCK_DEPTH)
+        };
         Self {
             precision,
             kernel: Kernel::new(cpu.path, precision),
@@ -71,13 +75,28 @@ pub struct Operand<'a> {
 impl<'a> Operand<'a> {
     /// One block of the depth from `column` on, which starts a panel.
     pub fn block(self, block: usize, column: usize) -> Right<'a> {
-        let Layout { block_depth, kernel, .. } = self.layout;
-        let depth = block_depth.min(self.layout.depth.div_ceil(self.layout.precision.per_word()) - block * block_depth);
+        let Layout {
+            block_depth,
+            kernel,
+            ..
+        } = self.layout;
+        let depth = block_depth.min(
+            self.layout.depth.div_ceil(self.layout.precision.per_word()) - block * block_depth,
+        );
         let (start, depth_stride, panel_stride) = match self.row_stride {
             Some(stride) => (block * block_depth * stride + column, stride, kernel.panel),
-            None => (block * self.layout.block_words() + column * block_depth, kernel.panel, self.layout.panel_words()),
+            None => (
+                block * self.layout.block_words() + column * block_depth,
+                kernel.panel,
+                self.layout.panel_words(),
+            ),
         };
-        Right { words: &self.words[start..], depth, depth_stride, panel_stride }
+        Right {
+            words: &self.words[start..],
+            depth,
+            depth_stride,
+            panel_stride,
+        }
     }
 
     /// The words of some columns of a block, if there is such a block.
@@ -86,7 +105,9 @@ impl<'a> Operand<'a> {
             return &[];
         }
         let words = self.block(block, columns.start).words;
-        &words[..words.len().min(self.row_stride.unwrap_or(columns.len()) * self.layout.block_depth)]
+        &words[..words
+            .len()
+            .min(self.row_stride.unwrap_or(columns.len()) * self.layout.block_depth)]
     }
 }
 
@@ -102,7 +123,11 @@ impl PackedWeight {
     pub(super) fn empty(cpu: &Cpu, slot: ParameterRange) -> Self {
         let (outputs, inputs) = (slot.rows, slot.columns);
         let layout = Layout::new(cpu, cpu.precision, inputs, outputs);
-        let scaled = if cpu.precision == Precision::Int8 { outputs.next_multiple_of(layout.kernel.panel) } else { 0 };
+        let scaled = if cpu.precision == Precision::Int8 {
+            outputs.next_multiple_of(layout.kernel.panel)
+        } else {
+            0
+        };
         Self {
             slot,
             layout,
@@ -113,39 +138,77 @@ impl PackedWeight {
 
     pub(super) fn operand(&self) -> Operand<'_> {
         let steps_and_sums = self.steps_and_sums.each_ref().map(Vec::as_slice);
-        Operand { layout: self.layout, words: &self.words, row_stride: None, steps_and_sums }
+        Operand {
+            layout: self.layout,
+            words: &self.words,
+            row_stride: None,
+            steps_and_sums,
+        }
     }
 
     pub(super) fn fill(&mut self, cpu: &Cpu, parameters: &[f32]) {
-        let (layout, weight) = (self.layout, View::new(&parameters[self.slot.range()], self.slot.columns));
+        let (layout, weight) = (
+            self.layout,
+            View::new(&parameters[self.slot.range()], self.slot.columns),
+        );
         let width = layout.kernel.panel;
-        let outputs = |panel: usize| weight.rows(panel * width..weight.rows.min((panel + 1) * width));
+        let outputs =
+            |panel: usize| weight.rows(panel * width..weight.rows.min((panel + 1) * width));
         if layout.precision == Precision::Int8 {
-            let [steps, sums] = self.steps_and_sums.each_mut().map(|values| ViewMut::new(values, width));
-            let panels = [ViewMut::new(&mut self.words, layout.panel_words()), steps, sums];
-            return cpu.threads.by_rows(panels, 1, |panel, [mut words, mut steps, mut sums]| {
-                convert_and_transpose(cpu, layout, outputs(panel), words.row(0), |output, row, words| {
-                    [steps.row(0)[output], sums.row(0)[output]] = vectorised!(
-                        cpu.path,
-                        |simd| words::quantise_weights(simd, row, layout.kernel.weight_limit, words)
+            let [steps, sums] = self
+                .steps_and_sums
+                .each_mut()
+                .map(|values| ViewMut::new(values, width));
+            let panels = [
+                ViewMut::new(&mut self.words, layout.panel_words()),
+                steps,
+                sums,
+            ];
+            return cpu
+                .threads
+                .by_rows(panels, 1, |panel, [mut words, mut steps, mut sums]| {
+                    convert_and_transpose(
+                        cpu,
+                        layout,
+                        outputs(panel),
+                        words.row(0),
+                        |output, row, words| {
+                            [steps.row(0)[output], sums.row(0)[output]] =
+                                vectorised!(cpu.path, |simd| words::quantise_weights(
+                                    simd,
+                                    row,
+                                    layout.kernel.weight_limit,
+                                    words
+                                ));
+                        },
                     );
                 });
-            });
         }
         let blocks = ViewMut::new(&mut self.words, layout.block_words());
-        cpu.threads.by_columns(blocks, layout.panel_words(), |first_word, mut blocks| {
-            let outputs = outputs(first_word / layout.panel_words());
-            for (block, inputs) in layout.blocks().enumerate() {
-                let part = outputs.block(0..outputs.rows, inputs);
-                if layout.precision == Precision::F32 {
-                    transpose(cpu.path, part, ViewMut::new(&mut blocks.row(block)[..part.columns * width], width));
-                } else {
-                    convert_and_transpose(cpu, layout, part, blocks.row(block), |_, row, words| {
-                        vectorised!(cpu.path, |_| words::bf16_along(row, words));
-                    });
+        cpu.threads
+            .by_columns(blocks, layout.panel_words(), |first_word, mut blocks| {
+                let outputs = outputs(first_word / layout.panel_words());
+                for (block, inputs) in layout.blocks().enumerate() {
+                    let part = outputs.block(0..outputs.rows, inputs);
+                    if layout.precision == Precision::F32 {
+                        transpose(
+                            cpu.path,
+                            part,
+                            ViewMut::new(&mut blocks.row(block)[..part.columns * width], width),
+                        );
+                    } else {
+                        convert_and_transpose(
+                            cpu,
+                            layout,
+                            part,
+                            blocks.row(block),
+                            |_, row, words| {
+                                vectorised!(cpu.path, |_| words::bf16_along(row, words));
+                            },
+                        );
+                    }
                 }
-            }
-        });
+            });
     }
 }
 
@@ -158,8 +221,14 @@ fn convert_and_transpose(
 ) {
     let depth = from.columns.div_ceil(layout.precision.per_word());
     with_scratch(from.rows * depth, |scratch| {
-        scratch.chunks_mut(depth).enumerate().for_each(|(row, words)| convert(row, from.row(row), words));
-        let panel = ViewMut::new(&mut panel[..depth * layout.kernel.panel], layout.kernel.panel);
+        scratch
+            .chunks_mut(depth)
+            .enumerate()
+            .for_each(|(row, words)| convert(row, from.row(row), words));
+        let panel = ViewMut::new(
+            &mut panel[..depth * layout.kernel.panel],
+            layout.kernel.panel,
+        );
         transpose(cpu.path, View::new(scratch, depth), panel);
     });
 }
@@ -173,24 +242,54 @@ pub struct PackedRows<'a> {
 
 impl<'a> PackedRows<'a> {
     pub fn new(cpu: &Cpu, source: View<'a>) -> Self {
-        let precision = if cpu.precision == Precision::Bf16 { Precision::Bf16 } else { Precision::F32 };
+        let precision = if cpu.precision == Precision::Bf16 {
+            Precision::Bf16
+        } else {
+            Precision::F32
+        };
         let layout = Layout::new(cpu, precision, source.rows, source.columns);
         if precision == Precision::F32 && source.stride <= NARROW {
-            return Self { layout, source, copy: None };
+            return Self {
+                layout,
+                source,
+                copy: None,
+            };
         }
-        let (width, values) = (layout.kernel.panel, layout.block_depth * precision.per_word());
+        let (width, values) = (
+            layout.kernel.panel,
+            layout.block_depth * precision.per_word(),
+        );
         // Panels are at least 8 wide, so no other matrix competes for the pool's buffers of this width.
         let mut copy = cpu.pool.matrix(layout.words() / 2, 2);
-        cpu.threads.by_rows([ViewMut::new(copy.values_mut(), layout.block_words())], 1, |block, [words]| {
-            let rows = source.rows(block * values..source.rows.min((block + 1) * values));
-            let task_columns = NARROW.next_multiple_of(width);
-            cpu.threads.by_columns(words, task_columns * layout.block_depth, |first_word, mut words| {
-                let first = first_word / layout.block_depth;
-                let part = rows.block(0..rows.rows, first..rows.columns.min(first + task_columns));
-                vectorised!(cpu.path, |_| fill_panels(precision, part, width, layout.panel_words(), words.row(0)));
-            });
-        });
-        Self { layout, source, copy: Some(copy) }
+        cpu.threads.by_rows(
+            [ViewMut::new(copy.values_mut(), layout.block_words())],
+            1,
+            |block, [words]| {
+                let rows = source.rows(block * values..source.rows.min((block + 1) * values));
+                let task_columns = NARROW.next_multiple_of(width);
+                cpu.threads.by_columns(
+                    words,
+                    task_columns * layout.block_depth,
+                    |first_word, mut words| {
+                        let first = first_word / layout.block_depth;
+                        let part =
+                            rows.block(0..rows.rows, first..rows.columns.min(first + task_columns));
+                        vectorised!(cpu.path, |_| fill_panels(
+                            precision,
+                            part,
+                            width,
+                            layout.panel_words(),
+                            words.row(0)
+                        ));
+                    },
+                );
+            },
+        );
+        Self {
+            layout,
+            source,
+            copy: Some(copy),
+        }
     }
 
     pub fn operand(&self) -> Operand<'_> {
@@ -198,13 +297,24 @@ impl<'a> PackedRows<'a> {
             Some(copy) => (copy.values(), None),
             None => (self.source.values, Some(self.source.stride)),
         };
-        Operand { layout: self.layout, words, row_stride, steps_and_sums: [&[], &[]] }
+        Operand {
+            layout: self.layout,
+            words,
+            row_stride,
+            steps_and_sums: [&[], &[]],
+        }
     }
 }
 
 /// Cuts `from`, which is `[depth, columns]`, into panels of `width` columns that start `panel_words` apart.
 #[inline(always)]
-pub fn fill_panels(precision: Precision, from: View, width: usize, panel_words: usize, panels: &mut [f32]) {
+pub fn fill_panels(
+    precision: Precision,
+    from: View,
+    width: usize,
+    panel_words: usize,
+    panels: &mut [f32],
+) {
     for step in 0..from.rows.div_ceil(precision.per_word()) {
         for (panel, columns) in pieces(from.columns, width).enumerate() {
             let words = &mut panels[panel * panel_words + step * width..][..width];

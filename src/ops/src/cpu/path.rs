@@ -36,13 +36,33 @@ impl CpuPath {
             let steps = [
                 (Instructions::Avx2, has!("avx2") && has!("fma")),
                 (
-                    Instructions::Avx512 { vnni: false, bf16: false },
+                    Instructions::Avx512 {
+                        vnni: false,
+                        bf16: false,
+                    },
                     has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl"),
                 ),
-                (Instructions::Avx512 { vnni: true, bf16: false }, has!("avx512vnni")),
-                (Instructions::Avx512 { vnni: true, bf16: true }, has!("avx512bf16")),
+                (
+                    Instructions::Avx512 {
+                        vnni: true,
+                        bf16: false,
+                    },
+                    has!("avx512vnni"),
+                ),
+                (
+                    Instructions::Avx512 {
+                        vnni: true,
+                        bf16: true,
+                    },
+                    has!("avx512bf16"),
+                ),
             ];
-            found.extend(steps.into_iter().take_while(|(_, present)| *present).map(|(step, _)| step));
+            found.extend(
+                steps
+                    .into_iter()
+                    .take_while(|(_, present)| *present)
+                    .map(|(step, _)| step),
+            );
         }
         #[cfg(target_arch = "aarch64")]
         found.extend(std::arch::is_aarch64_feature_detected!("neon").then_some(Instructions::Neon));
@@ -52,13 +72,24 @@ impl CpuPath {
     /// The fastest, unless `PIPE_CPU_PATH` names another.
     pub fn chosen() -> Result<Self> {
         let available = Self::available();
-        match std::env::var(Self::VARIABLE).ok().filter(|name| !name.is_empty()) {
+        match std::env::var(Self::VARIABLE)
+            .ok()
+            .filter(|name| !name.is_empty())
+        {
             None => Ok(available[available.len() - 1]),
-            Some(name) => available.iter().copied().find(|path| path.name() == name).ok_or_else(|| {
-                let names: Vec<_> = available.iter().map(|path| path.name()).collect();
-                Error::usage(format!("{}: this CPU has no path `{}`", Self::VARIABLE, words::printable(&name)))
+            Some(name) => available
+                .iter()
+                .copied()
+                .find(|path| path.name() == name)
+                .ok_or_else(|| {
+                    let names: Vec<_> = available.iter().map(|path| path.name()).collect();
+                    Error::usage(format!(
+                        "{}: this CPU has no path `{}`",
+                        Self::VARIABLE,
+                        words::printable(&name)
+                    ))
                     .remedy(format!("choose from `{}`", names.join("`, `")))
-            }),
+                }),
         }
     }
 

@@ -97,7 +97,10 @@ pub mod x86 {
 
     macro_rules! join_eight {
         ($vector:expr, $join:ident) => {{
-            let four = $join(_mm256_castps256_ps128($vector), _mm256_extractf128_ps::<1>($vector));
+            let four = $join(
+                _mm256_castps256_ps128($vector),
+                _mm256_extractf128_ps::<1>($vector),
+            );
             let two = $join(four, _mm_movehl_ps(four, four));
             _mm_cvtss_f32($join(two, _mm_movehdup_ps(two)))
         }};

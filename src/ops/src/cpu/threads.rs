@@ -13,8 +13,12 @@ pub struct Threads(Option<Arc<rayon::ThreadPool>>);
 impl Threads {
     pub fn new(count: usize) -> Result<Self> {
         // A pool of one still keeps work that is split by batch off rayon's global pool.
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(count.max(1)).build();
-        Ok(Self(Some(Arc::new(pool.map_err(|cause| Error::failure(format!("cannot start threads: {cause}")))?))))
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(count.max(1))
+            .build();
+        Ok(Self(Some(Arc::new(pool.map_err(|cause| {
+            Error::failure(format!("cannot start threads: {cause}"))
+        })?))))
     }
 
     pub fn count(&self) -> usize {
@@ -37,7 +41,10 @@ impl Threads {
         work: &(impl Fn(usize, Part) + Sync),
     ) {
         if tasks.len() <= 1 {
-            return tasks.into_iter().zip([whole]).for_each(|(task, part)| work(task, part));
+            return tasks
+                .into_iter()
+                .zip([whole])
+                .for_each(|(task, part)| work(task, part));
         }
         let middle = tasks.start + tasks.len() / 2;
         let (before, after) = split(whole, tasks.start, middle);
@@ -50,10 +57,17 @@ impl Threads {
     }
 
     /// Gives `work` the same `step` rows of every view, and the number of the first of them.
-    pub fn by_rows<const N: usize>(&self, views: [ViewMut; N], step: usize, work: impl Fn(usize, [ViewMut; N]) + Sync) {
+    pub fn by_rows<const N: usize>(
+        &self,
+        views: [ViewMut; N],
+        step: usize,
+        work: impl Fn(usize, [ViewMut; N]) + Sync,
+    ) {
         let tasks = 0..views[0].rows().div_ceil(step);
         let split = |views, first, middle| split_rows(views, [(middle - first) * step; N]);
-        self.divide(tasks, views, &split, &|task, views| work(task * step, views));
+        self.divide(tasks, views, &split, &|task, views| {
+            work(task * step, views)
+        });
     }
 
     /// Gives `work` each `step` columns of the view, and the number of the first of them.
@@ -64,12 +78,21 @@ impl Threads {
     }
 }
 
-pub fn split_rows<const N: usize>(views: [ViewMut; N], at: [usize; N]) -> ([ViewMut; N], [ViewMut; N]) {
+pub fn split_rows<const N: usize>(
+    views: [ViewMut; N],
+    at: [usize; N],
+) -> ([ViewMut; N], [ViewMut; N]) {
     let mut halves = views.map(Some);
     let before = std::array::from_fn(|index| {
-        let (before, after) = halves[index].take().expect("each view is split once").split_rows(at[index]);
+        let (before, after) = halves[index]
+            .take()
+            .expect("each view is split once")
+            .split_rows(at[index]);
         halves[index] = Some(after);
         before
     });
-    (before, halves.map(|half| half.expect("each view was split")))
+    (
+        before,
+        halves.map(|half| half.expect("each view was split")),
+    )
 }

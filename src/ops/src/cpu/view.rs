@@ -15,7 +15,12 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     #[inline(always)]
     pub fn new(values: &'a [f32], columns: usize) -> Self {
-        Self { values, rows: values.len() / columns, columns, stride: columns }
+        Self {
+            values,
+            rows: values.len() / columns,
+            columns,
+            stride: columns,
+        }
     }
 
     #[inline(always)]
@@ -27,7 +32,12 @@ impl<'a> View<'a> {
     pub fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         assert!(rows.end <= self.rows && columns.end <= self.columns);
         let values = &self.values[rows.start * self.stride + columns.start..];
-        Self { values, rows: rows.len(), columns: columns.len(), stride: self.stride }
+        Self {
+            values,
+            rows: rows.len(),
+            columns: columns.len(),
+            stride: self.stride,
+        }
     }
 
     pub fn rows(self, rows: Range<usize>) -> Self {
@@ -53,7 +63,13 @@ impl<'a> ViewMut<'a> {
     #[inline(always)]
     pub fn new(values: &'a mut [f32], columns: usize) -> Self {
         let rows = values.len() / columns;
-        Self { start: values.as_mut_ptr(), rows, columns, stride: columns, borrowed: PhantomData }
+        Self {
+            start: values.as_mut_ptr(),
+            rows,
+            columns,
+            stride: columns,
+            borrowed: PhantomData,
+        }
     }
 
     #[inline(always)]
@@ -76,7 +92,9 @@ impl<'a> ViewMut<'a> {
     pub fn row(&mut self, row: usize) -> &mut [f32] {
         assert!(row < self.rows);
         // SAFETY: the row is one of those that the view has sole use of, and the view stays borrowed.
-        unsafe { std::slice::from_raw_parts_mut(self.start.wrapping_add(row * self.stride), self.columns) }
+        unsafe {
+            std::slice::from_raw_parts_mut(self.start.wrapping_add(row * self.stride), self.columns)
+        }
     }
 
     #[inline(always)]
@@ -85,24 +103,40 @@ impl<'a> ViewMut<'a> {
     }
 
     pub fn split_rows(self, at: usize) -> (Self, Self) {
-        (self.part(0..at, 0..self.columns), self.part(at..self.rows, 0..self.columns))
+        (
+            self.part(0..at, 0..self.columns),
+            self.part(at..self.rows, 0..self.columns),
+        )
     }
 
     pub fn split_columns(self, at: usize) -> (Self, Self) {
-        (self.part(0..self.rows, 0..at), self.part(0..self.rows, at..self.columns))
+        (
+            self.part(0..self.rows, 0..at),
+            self.part(0..self.rows, at..self.columns),
+        )
     }
 
     /// Callers see to it that the parts which live at one time do not overlap.
     #[inline(always)]
     fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
         assert!(rows.end <= self.rows && columns.end <= self.columns);
-        let start = self.start.wrapping_add(rows.start * self.stride + columns.start);
-        Self { start, rows: rows.len(), columns: columns.len(), stride: self.stride, borrowed: PhantomData }
+        let start = self
+            .start
+            .wrapping_add(rows.start * self.stride + columns.start);
+        Self {
+            start,
+            rows: rows.len(),
+            columns: columns.len(),
+            stride: self.stride,
+            borrowed: PhantomData,
+        }
     }
 }
 
 /// `0..total` in pieces of `step`.
 #[inline(always)]
 pub fn pieces(total: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..total).step_by(step).map(move |start| start..total.min(start + step))
+    (0..total)
+        .step_by(step)
+        .map(move |start| start..total.min(start + step))
 }

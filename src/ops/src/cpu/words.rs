@@ -19,7 +19,11 @@ impl Precision {
 /// Rounds both to the nearest bf16, ties to even. `low` comes first along the summed dimension.
 #[inline(always)]
 fn bf16_pair(low: f32, high: f32) -> f32 {
-    let rounded = |value: f32| value.to_bits().wrapping_add(0x7fff + (value.to_bits() >> 16 & 1));
+    let rounded = |value: f32| {
+        value
+            .to_bits()
+            .wrapping_add(0x7fff + (value.to_bits() >> 16 & 1))
+    };
     f32::from_bits(rounded(high) & 0xffff_0000 | rounded(low) >> 16)
 }
 
@@ -39,13 +43,23 @@ pub fn bf16_along(row: &[f32], words: &mut [f32]) {
 #[inline(always)]
 pub fn across(precision: Precision, from: View, step: usize, words: &mut [f32]) {
     if precision == Precision::F32 {
-        words.iter_mut().zip(from.row(step)).for_each(|(word, value)| *word = *value);
+        words
+            .iter_mut()
+            .zip(from.row(step))
+            .for_each(|(word, value)| *word = *value);
     } else if 2 * step + 1 < from.rows {
-        for ((word, low), high) in words.iter_mut().zip(from.row(2 * step)).zip(from.row(2 * step + 1)) {
+        for ((word, low), high) in words
+            .iter_mut()
+            .zip(from.row(2 * step))
+            .zip(from.row(2 * step + 1))
+        {
             *word = bf16_pair(*low, *high);
         }
     } else {
-        words.iter_mut().zip(from.row(2 * step)).for_each(|(word, low)| *word = bf16_pair(*low, 0.0));
+        words
+            .iter_mut()
+            .zip(from.row(2 * step))
+            .for_each(|(word, low)| *word = bf16_pair(*low, 0.0));
     }
 }
 
@@ -67,7 +81,10 @@ pub fn quantise_activations(simd: impl Simd, row: &[f32], words: &mut [f32]) -> 
 pub fn quantise_weights(simd: impl Simd, row: &[f32], limit: f32, words: &mut [f32]) -> [f32; 2] {
     let step = lanes::reach(simd, row).into_iter().fold(1e-30, f32::max) / limit;
     to_bytes(row, step, 0.0, words);
-    let sum: i32 = bytemuck::cast_slice::<f32, i8>(words).iter().map(|byte| i32::from(*byte)).sum();
+    let sum: i32 = bytemuck::cast_slice::<f32, i8>(words)
+        .iter()
+        .map(|byte| i32::from(*byte))
+        .sum();
     [step, sum as f32]
 }
 

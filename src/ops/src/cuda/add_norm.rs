@@ -8,13 +8,19 @@ use super::matrix::Matrix;
 use super::{Cuda, column_sums};
 use crate::{Dropout, Norm, Normalised};
 
-pub fn add_dropped(cuda: &Cuda, residual: Option<&Matrix>, branch: &Matrix, dropout: Dropout) -> Result<Matrix> {
+pub fn add_dropped(
+    cuda: &Cuda,
+    residual: Option<&Matrix>,
+    branch: &Matrix,
+    dropout: Dropout,
+) -> Result<Matrix> {
     let rows = branch.rows();
     let width = branch.columns();
     let output = cuda.activations(rows, width)?;
     let arguments = arguments![
         output.start(),
-        residual.map_or(Address::NULL, |residual| cuda.activations_at(residual, rows, width)),
+        residual.map_or(Address::NULL, |residual| cuda
+            .activations_at(residual, rows, width)),
         cuda.activations_at(branch, rows, width),
         rows,
         width,
@@ -53,7 +59,13 @@ pub fn forward(
     ];
     // SAFETY: the matrices are `[rows, width]`, the gain and bias have `width` values, and the rest one for each row.
     unsafe { cuda.launch("add_norm", Grid::warp_for_each(rows), arguments) }?;
-    Ok((output, Normalised { values: branch, inverse_deviations }))
+    Ok((
+        output,
+        Normalised {
+            values: branch,
+            inverse_deviations,
+        },
+    ))
 }
 
 /// Works in place: `d_output` becomes the residual's gradient, and the normalised values the branch's.
@@ -66,7 +78,10 @@ pub fn backward(
     d_output: Matrix,
     dropout: Dropout,
 ) -> Result<(Matrix, Matrix)> {
-    let Normalised { values, inverse_deviations } = normalised;
+    let Normalised {
+        values,
+        inverse_deviations,
+    } = normalised;
     column_sums::add(cuda, gradients, norm.gain, &d_output, Some(&values))?;
     column_sums::add(cuda, gradients, norm.bias, &d_output, None)?;
     let rows = values.rows();

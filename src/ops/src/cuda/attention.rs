@@ -26,14 +26,29 @@ pub struct Attention<'a> {
 
 impl Attention<'_> {
     pub fn forward(self) -> Result<Matrix> {
-        let output = self.cuda.activations(self.query_text.tokens(), self.heads.value_width())?;
+        let output = self
+            .cuda
+            .activations(self.query_text.tokens(), self.heads.value_width())?;
         // SAFETY: the output has a row of values for each query.
-        unsafe { self.launch("attention", self.query_text, self.heads.d_v, arguments![output.start()]) }?;
+        unsafe {
+            self.launch(
+                "attention",
+                self.query_text,
+                self.heads.d_v,
+                arguments![output.start()],
+            )
+        }?;
         Ok(output)
     }
 
     pub fn backward(self, d_output: &Matrix) -> Result<(Matrix, Matrix)> {
-        let Self { cuda, heads, queries, keys_values, .. } = self;
+        let Self {
+            cuda,
+            heads,
+            queries,
+            keys_values,
+            ..
+        } = self;
         let d_output = cuda.activations_at(d_output, queries.rows(), heads.value_width());
         let d_queries = cuda.activations(queries.rows(), queries.columns())?;
         let d_keys_values = cuda.activations(keys_values.rows(), keys_values.columns())?;
@@ -41,11 +56,25 @@ impl Attention<'_> {
 
         let arguments = arguments![d_queries.start(), statistics.start(), d_output];
         // SAFETY: the gradient has the queries' shape, and there are two statistics for each query and head.
-        unsafe { self.launch("attention_backward_queries", self.query_text, heads.d_k, arguments) }?;
+        unsafe {
+            self.launch(
+                "attention_backward_queries",
+                self.query_text,
+                heads.d_k,
+                arguments,
+            )
+        }?;
 
         let arguments = arguments![d_keys_values.start(), statistics.start(), d_output];
         // SAFETY: the gradient has the shape of the keys and values, and the rest is as above.
-        unsafe { self.launch("attention_backward_keys", self.key_text, heads.d_k.max(heads.d_v), arguments) }?;
+        unsafe {
+            self.launch(
+                "attention_backward_keys",
+                self.key_text,
+                heads.d_k.max(heads.d_v),
+                arguments,
+            )
+        }?;
         Ok((d_queries, d_keys_values))
     }
 
@@ -60,13 +89,27 @@ impl Attention<'_> {
         columns: usize,
         mut arguments: Vec<Argument>,
     ) -> Result<()> {
-        let Self { cuda, heads, query_text, key_text, masks, .. } = self;
+        let Self {
+            cuda,
+            heads,
+            query_text,
+            key_text,
+            masks,
+            ..
+        } = self;
         assert_eq!(query_text.count(), key_text.count());
-        let longest = (0..text.count()).map(|sentence| text.rows(sentence).len()).max().unwrap_or(0);
+        let longest = (0..text.count())
+            .map(|sentence| text.rows(sentence).len())
+            .max()
+            .unwrap_or(0);
         let tiles = longest.div_ceil(TILE);
         arguments.push(Argument::record(arguments![
             cuda.activations_at(self.queries, query_text.tokens(), heads.key_width()),
-            cuda.activations_at(self.keys_values, key_text.tokens(), heads.key_width() + heads.value_width()),
+            cuda.activations_at(
+                self.keys_values,
+                key_text.tokens(),
+                heads.key_width() + heads.value_width()
+            ),
             cuda.text(query_text)?.starts,
             cuda.text(key_text)?.starts,
             heads.count,
@@ -79,16 +122,41 @@ impl Attention<'_> {
         ]));
         let blocks = [text.count() * tiles, heads.count, columns.div_ceil(SLICE)];
         // SAFETY: both texts have as many sentences, and a row for each token. The caller vouches for the rest.
-        unsafe { cuda.launch(kernel, Grid { blocks, threads: TILE_THREADS }, arguments) }
+        unsafe {
+            cuda.launch(
+                kernel,
+                Grid {
+                    blocks,
+                    threads: TILE_THREADS,
+                },
+                arguments,
+            )
+        }
     }
 }
 
-pub fn cached(cuda: &Cuda, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Result<Matrix> {
+pub fn cached(
+    cuda: &Cuda,
+    heads: Heads,
+    queries: &Matrix,
+    cache: &Matrix,
+    visible: &Visible,
+) -> Result<Matrix> {
     let rows = visible.ends.len();
-    assert!(visible.rows.iter().max().is_none_or(|last| (*last as usize) < cache.rows()));
+    assert!(
+        visible
+            .rows
+            .iter()
+            .max()
+            .is_none_or(|last| (*last as usize) < cache.rows())
+    );
     let output = cuda.activations(rows, heads.value_width())?;
     let visible = cuda.visible(visible)?;
-    let grid = Grid::of([Grid::warp_for_each(rows).blocks[0], heads.count, heads.d_v.div_ceil(SLICE)]);
+    let grid = Grid::of([
+        Grid::warp_for_each(rows).blocks[0],
+        heads.count,
+        heads.d_v.div_ceil(SLICE),
+    ]);
     let arguments = arguments![
         output.start(),
         cuda.activations_at(queries, rows, heads.key_width()),

@@ -22,18 +22,35 @@ pub fn add(
     let rows = values.rows();
     let columns = sums.range().len();
     let values = cuda.activations_at(values, rows, columns);
-    let factors = factors.map_or(Address::NULL, |factors| cuda.activations_at(factors, rows, columns));
+    let factors = factors.map_or(Address::NULL, |factors| {
+        cuda.activations_at(factors, rows, columns)
+    });
     let blocks = rows.div_ceil(BLOCK_ROWS);
     let partial_sums = Matrix::new(&cuda.pool, Element::F32, blocks, columns)?;
 
     let grid = Grid::of([blocks, columns.div_ceil(THREADS), 1]);
-    let arguments = arguments![partial_sums.start(), values, factors, rows, columns, BLOCK_ROWS, false];
+    let arguments = arguments![
+        partial_sums.start(),
+        values,
+        factors,
+        rows,
+        columns,
+        BLOCK_ROWS,
+        false
+    ];
     // SAFETY: the inputs are `[rows, columns]`, and `partial_sums` has a row for each block.
     unsafe { cuda.launch("column_sums", grid, arguments) }?;
 
     let grid = Grid::of([1, columns.div_ceil(THREADS), 1]);
-    let arguments =
-        arguments![gradients.tensor(sums), partial_sums.start(), Address::NULL, blocks, columns, blocks, true];
+    let arguments = arguments![
+        gradients.tensor(sums),
+        partial_sums.start(),
+        Address::NULL,
+        blocks,
+        columns,
+        blocks,
+        true
+    ];
     // SAFETY: one row of blocks reads the f32 `[blocks, columns]`, and writes a tensor of `columns` values.
     unsafe { cuda.launch_for(Element::F32, "column_sums", grid, arguments) }
 }

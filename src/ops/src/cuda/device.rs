@@ -101,19 +101,31 @@ impl Argument {
     fn new(kind: u8, bytes: &[u8]) -> Self {
         let mut words = [0; 12];
         bytemuck::bytes_of_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-        Self { kind, size: bytes.len(), alignment: bytes.len(), words }
+        Self {
+            kind,
+            size: bytes.len(),
+            alignment: bytes.len(),
+            words,
+        }
     }
 
     /// A struct that is passed by value.
     pub fn record(fields: Vec<Self>) -> Self {
-        let mut record = Self { alignment: 1, ..Self::new(b'r', &[]) };
+        let mut record = Self {
+            alignment: 1,
+            ..Self::new(b'r', &[])
+        };
         for field in fields {
             let start = record.size.next_multiple_of(field.alignment);
-            (record.size, record.alignment) = (start + field.size, record.alignment.max(field.alignment));
+            (record.size, record.alignment) =
+                (start + field.size, record.alignment.max(field.alignment));
             let bytes = &bytemuck::bytes_of(&field.words)[..field.size];
             bytemuck::bytes_of_mut(&mut record.words)[start..record.size].copy_from_slice(bytes);
         }
-        Self { size: record.size.next_multiple_of(record.alignment), ..record }
+        Self {
+            size: record.size.next_multiple_of(record.alignment),
+            ..record
+        }
     }
 }
 
@@ -150,7 +162,8 @@ pub(super) use arguments;
 
 /// Kernels and cuBLAS count rows and columns in 32 bits.
 pub fn int(size: usize) -> Result<i32> {
-    i32::try_from(size).map_err(|_| Error::out_of_memory(format!("{size} rows or columns are too many for a GPU")))
+    i32::try_from(size)
+        .map_err(|_| Error::out_of_memory(format!("{size} rows or columns are too many for a GPU")))
 }
 
 /// A column-major matrix, as cuBLAS takes it.

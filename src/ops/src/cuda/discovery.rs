@@ -21,8 +21,16 @@ pub fn count(machine_has_one: impl Fn() -> bool) -> Result<usize> {
     let are_hidden = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some();
     match cause.0 {
         CUresult::CUDA_ERROR_NO_DEVICE if are_hidden => Ok(0),
-        CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY if !machine_has_one() => Ok(0),
-        _ => Err(cannot_open("CUDA does not start", describe(cause), remedy_for(cause))),
+        CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY
+            if !machine_has_one() =>
+        {
+            Ok(0)
+        }
+        _ => Err(cannot_open(
+            "CUDA does not start",
+            describe(cause),
+            remedy_for(cause),
+        )),
     }
 }
 
@@ -42,7 +50,10 @@ pub fn open(ordinal: usize) -> Result<Arc<Driver>> {
     // Within a major version, CUDA runs on older drivers too.
     if version / 1000 < CUDA_VERSION / 1000 {
         let built_with = version_name(CUDA_VERSION);
-        let cause = format!("pipe was built with {built_with}, and the driver runs up to {}", version_name(version));
+        let cause = format!(
+            "pipe was built with {built_with}, and the driver runs up to {}",
+            version_name(version)
+        );
         let remedy = "update the driver (525 for CUDA 12, 580 for CUDA 13), or build pipe with an older toolkit";
         return Err(cannot_open(&problem, cause, remedy));
     }
@@ -62,14 +73,21 @@ pub fn open(ordinal: usize) -> Result<Arc<Driver>> {
 }
 
 fn cannot_open(problem: &str, cause: impl Display, remedy: &str) -> Error {
-    Error::failure(format!("{problem}: {cause}")).remedy(format!("{remedy}; --device cpu computes without the GPU"))
+    Error::failure(format!("{problem}: {cause}"))
+        .remedy(format!("{remedy}; --device cpu computes without the GPU"))
 }
 
 fn remedy_for(cause: DriverError) -> &'static str {
     match cause.0 {
-        CUresult::CUDA_ERROR_NO_DEVICE => "`nvidia-smi` lists a GPU, so check that this process may open /dev/nvidia*",
-        CUresult::CUDA_ERROR_STUB_LIBRARY => "take the toolkit's `stubs` folder out of LD_LIBRARY_PATH",
-        CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => "the driver's library and kernel module differ, so reboot",
+        CUresult::CUDA_ERROR_NO_DEVICE => {
+            "`nvidia-smi` lists a GPU, so check that this process may open /dev/nvidia*"
+        }
+        CUresult::CUDA_ERROR_STUB_LIBRARY => {
+            "take the toolkit's `stubs` folder out of LD_LIBRARY_PATH"
+        }
+        CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => {
+            "the driver's library and kernel module differ, so reboot"
+        }
         CUresult::CUDA_ERROR_SYSTEM_NOT_READY => "start NVIDIA's fabric manager",
         CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE => {
             "stop the other programs that `nvidia-smi` lists, or choose another GPU with --device cuda:N"

@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use candle_core::CudaDevice;
 use candle_core::cuda::cudarc::cublas::result::{CublasError, gemm_ex};
 use candle_core::cuda::cudarc::cublas::{CudaBlas, sys as blas};
-use candle_core::cuda::cudarc::driver::{CudaEvent, CudaSlice, DevicePtr, DriverError, PinnedHostSlice, result, sys};
+use candle_core::cuda::cudarc::driver::{
+    CudaEvent, CudaSlice, DevicePtr, DriverError, PinnedHostSlice, result, sys,
+};
 use pipe_messages::{Error, Result};
 
 use super::device::{Address, Device, Element, Gemm, Launch, Operand};
@@ -61,10 +63,24 @@ impl Driver {
         // cuBLAS may otherwise add the parts of a split matmul in bf16.
         let mode = blas::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
         // SAFETY: the handle is live, and nothing else uses it yet.
-        unsafe { blas::cublasSetMathMode(*blas.handle(), mode) }.result().map_err(blas_failure)?;
-        let queue = Arc::new(Queue { stream: candle.cuda_stream(), failure: OnceLock::new() });
-        let state = State { allocations: BTreeMap::new(), kernels: Kernels::new()?, staging: VecDeque::new() };
-        Ok(Self { candle, queue, blas, state: Mutex::new(state) })
+        unsafe { blas::cublasSetMathMode(*blas.handle(), mode) }
+            .result()
+            .map_err(blas_failure)?;
+        let queue = Arc::new(Queue {
+            stream: candle.cuda_stream(),
+            failure: OnceLock::new(),
+        });
+        let state = State {
+            allocations: BTreeMap::new(),
+            kernels: Kernels::new()?,
+            staging: VecDeque::new(),
+        };
+        Ok(Self {
+            candle,
+            queue,
+            blas,
+            state: Mutex::new(state),
+        })
     }
 
     pub fn candle_device(&self) -> candle_core::Device {
@@ -74,7 +90,8 @@ impl Driver {
     pub fn properties(&self) -> Result<Properties> {
         // Memory that earlier steps freed counts as free only after a wait.
         self.wait()?;
-        self.read_properties().map_err(noticed_in("reading the GPU's properties"))
+        self.read_properties()
+            .map_err(noticed_in("reading the GPU's properties"))
     }
 
     fn read_properties(&self) -> Result<Properties, DriverError> {
@@ -91,7 +108,11 @@ impl Driver {
 
     /// Makes the GPU this thread's current one, and keeps other threads out until the guard is dropped.
     fn enter(&self) -> Result<MutexGuard<'_, State>> {
-        self.queue.stream.context().bind_to_thread().map_err(noticed_in("queued work"))?;
+        self.queue
+            .stream
+            .context()
+            .bind_to_thread()
+            .map_err(noticed_in("queued work"))?;
         Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -103,12 +124,20 @@ impl Driver {
     ///
     /// # Safety
     /// `to` is valid for `from.len()` bytes.
-    unsafe fn upload_part(&self, state: &mut State, to: Address, from: &[u8]) -> Result<(), DriverError> {
+    unsafe fn upload_part(
+        &self,
+        state: &mut State,
+        to: Address,
+        from: &[u8],
+    ) -> Result<(), DriverError> {
         if state.staging.len() < STAGING_BUFFERS {
             let context = self.queue.stream.context();
             // SAFETY: only what has been written to the buffer is ever read.
             let bytes = unsafe { context.alloc_pinned(STAGING_BYTES) }?;
-            state.staging.push_front(Staging { bytes, copied: context.new_event(None)? });
+            state.staging.push_front(Staging {
+                bytes,
+                copied: context.new_event(None)?,
+            });
         }
         let staging = &mut state.staging[0];
         staging.copied.synchronize()?;
@@ -132,13 +161,18 @@ impl Driver {
         }
         let is_nearly_full = memory.is_ok_and(|(free_bytes, _)| free_bytes < NEARLY_FULL_BYTES);
         match cause.0 {
-            blas::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => Error::out_of_memory("the GPU is out of memory"),
+            blas::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => {
+                Error::out_of_memory("the GPU is out of memory")
+            }
             blas::cublasStatus_t::CUBLAS_STATUS_NOT_INITIALIZED
             | blas::cublasStatus_t::CUBLAS_STATUS_EXECUTION_FAILED
             | blas::cublasStatus_t::CUBLAS_STATUS_INTERNAL_ERROR
                 if is_nearly_full =>
             {
-                Error::out_of_memory(format!("the GPU is out of memory: cuBLAS failed with {:?}", cause.0))
+                Error::out_of_memory(format!(
+                    "the GPU is out of memory: cuBLAS failed with {:?}",
+                    cause.0
+                ))
             }
             _ => blas_failure(cause),
         }
@@ -146,11 +180,16 @@ impl Driver {
 }
 
 fn blas_failure(cause: CublasError) -> Error {
-    Error::failure(format!("cuBLAS failed with {:?}", cause.0)).remedy("`pipe doctor` checks the GPU")
+    Error::failure(format!("cuBLAS failed with {:?}", cause.0))
+        .remedy("`pipe doctor` checks the GPU")
 }
 
 fn blas_operation(operand: Operand) -> blas::cublasOperation_t {
-    if operand.transposed { blas::cublasOperation_t::CUBLAS_OP_T } else { blas::cublasOperation_t::CUBLAS_OP_N }
+    if operand.transposed {
+        blas::cublasOperation_t::CUBLAS_OP_T
+    } else {
+        blas::cublasOperation_t::CUBLAS_OP_N
+    }
 }
 
 fn blas_type(operand: Operand) -> blas::cudaDataType_t {
@@ -164,7 +203,8 @@ impl Device for Driver {
     fn allocate(&self, bytes: usize) -> Result<Address> {
         let mut state = self.enter()?;
         // SAFETY: any bits are valid bytes.
-        let memory = unsafe { self.queue.stream.alloc::<u8>(bytes) }.map_err(noticed_in("an allocation"))?;
+        let memory =
+            unsafe { self.queue.stream.alloc::<u8>(bytes) }.map_err(noticed_in("an allocation"))?;
         let address = Address(memory.device_ptr(&self.queue.stream).0);
         state.allocations.insert(address, memory);
         Ok(address)
@@ -181,7 +221,8 @@ impl Device for Driver {
         let mut state = self.enter()?;
         for (index, part) in from.chunks(STAGING_BYTES).enumerate() {
             // SAFETY: the part lies within the range that the caller vouches for.
-            let queued = unsafe { self.upload_part(&mut state, to.after(index * STAGING_BYTES), part) };
+            let queued =
+                unsafe { self.upload_part(&mut state, to.after(index * STAGING_BYTES), part) };
             queued.map_err(noticed_in("an upload"))?;
         }
         Ok(())
@@ -190,36 +231,61 @@ impl Device for Driver {
     unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
         let _state = self.enter()?;
         // SAFETY: the caller vouches for `from`, and `to` stays borrowed until the queue is empty.
-        unsafe { result::memcpy_dtoh_async(to, from.0, self.raw_stream()) }.map_err(noticed_in("a download"))?;
+        unsafe { result::memcpy_dtoh_async(to, from.0, self.raw_stream()) }
+            .map_err(noticed_in("a download"))?;
         self.queue.wait(noticed_in("a download"))
     }
 
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
         let _state = self.enter()?;
         // SAFETY: the caller vouches for both ranges.
-        unsafe { result::memcpy_dtod_async(to.0, from.0, bytes, self.raw_stream()) }.map_err(noticed_in("a copy"))
+        unsafe { result::memcpy_dtod_async(to.0, from.0, bytes, self.raw_stream()) }
+            .map_err(noticed_in("a copy"))
     }
 
     unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()> {
         let _state = self.enter()?;
         // SAFETY: the caller vouches for the range.
-        unsafe { result::memset_d8_async(to.0, 0, bytes, self.raw_stream()) }.map_err(noticed_in("a fill"))
+        unsafe { result::memset_d8_async(to.0, 0, bytes, self.raw_stream()) }
+            .map_err(noticed_in("a fill"))
     }
 
     unsafe fn launch(&self, launch: &Launch) -> Result<()> {
         let mut state = self.enter()?;
-        let function = state.kernels.function(self.queue.stream.context(), launch.element, launch.kernel)?;
+        let function =
+            state
+                .kernels
+                .function(self.queue.stream.context(), launch.element, launch.kernel)?;
         let block = (launch.threads, 1, 1);
-        let mut values: Vec<*mut c_void> =
-            launch.arguments.iter().map(|argument| argument.words.as_ptr().cast_mut().cast()).collect();
+        let mut values: Vec<*mut c_void> = launch
+            .arguments
+            .iter()
+            .map(|argument| argument.words.as_ptr().cast_mut().cast())
+            .collect();
         // SAFETY: the caller vouches for the arguments, and the driver copies them before it returns.
-        let queued =
-            unsafe { result::launch_kernel(function, launch.grid.into(), block, 0, self.raw_stream(), &mut values) };
+        let queued = unsafe {
+            result::launch_kernel(
+                function,
+                launch.grid.into(),
+                block,
+                0,
+                self.raw_stream(),
+                &mut values,
+            )
+        };
         queued.map_err(noticed_in(launch.kernel))
     }
 
     unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
-        let Gemm { a, b, c, m, n, k, beta } = *gemm;
+        let Gemm {
+            a,
+            b,
+            c,
+            m,
+            n,
+            k,
+            beta,
+        } = *gemm;
         let _state = self.enter()?;
         let alpha = 1f32;
         // SAFETY: the caller vouches for the operands. With f32 sums, the two factors are f32 values on the host.

@@ -20,7 +20,9 @@ pub fn forward(
     let rows = text.tokens();
     let width = tables.words.columns;
     let output = cuda.activations(rows, width)?;
-    let sinusoids = cuda.sinusoids.table(text.longest(), width, |values| cuda.pool.upload(&values))?;
+    let sinusoids = cuda
+        .sinusoids
+        .table(text.longest(), width, |values| cuda.pool.upload(&values))?;
     let (positions, position_count) = match tables.positions {
         Some(learned) => {
             assert!(learned.columns == width && learned.rows > 0);
@@ -54,9 +56,16 @@ pub fn backward(
 ) -> Result<()> {
     for Lookup { table, rows, scale } in tables.lookups(text) {
         let groups = Groups::by_table_row(&rows);
-        assert!(groups.table_rows.last().is_none_or(|last| (*last as usize) < table.rows));
+        assert!(
+            groups
+                .table_rows
+                .last()
+                .is_none_or(|last| (*last as usize) < table.rows)
+        );
         let group_count = groups.table_rows.len();
-        let lists = cuda.pool.upload(&[groups.table_rows, groups.starts, groups.tokens].concat())?;
+        let lists = cuda
+            .pool
+            .upload(&[groups.table_rows, groups.starts, groups.tokens].concat())?;
         let list_at = |words: usize| lists.start().after(size_of::<u32>() * words);
         let arguments = arguments![
             gradients.tensor(table),
@@ -87,7 +96,11 @@ struct Groups {
 impl Groups {
     fn by_table_row(rows: &[u32]) -> Self {
         // The row and the token share one integer, which sorts faster than a pair.
-        let mut sorted: Vec<u64> = rows.iter().zip(0..).map(|(row, token)| u64::from(*row) << 32 | token).collect();
+        let mut sorted: Vec<u64> = rows
+            .iter()
+            .zip(0..)
+            .map(|(row, token)| u64::from(*row) << 32 | token)
+            .collect();
         sorted.sort_unstable();
         let mut table_rows = Vec::new();
         let mut starts = vec![0];
@@ -97,6 +110,10 @@ impl Groups {
             starts.push(end);
             table_rows.push((group[0] >> 32) as u32);
         }
-        Self { table_rows, starts, tokens: sorted.iter().map(|key| *key as u32).collect() }
+        Self {
+            table_rows,
+            starts,
+            tokens: sorted.iter().map(|key| *key as u32).collect(),
+        }
     }
 }

@@ -46,8 +46,10 @@ impl Gpu {
     fn require(ordinal: usize) -> Result<()> {
         match Self::count()? {
             count if ordinal < count => Ok(()),
-            count => Err(Error::usage(format!("there is no GPU {ordinal}: the driver lists {count}, numbered from 0"))
-                .remedy("see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu")),
+            count => Err(Error::usage(format!(
+                "there is no GPU {ordinal}: the driver lists {count}, numbered from 0"
+            ))
+            .remedy("see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu")),
         }
     }
 
@@ -66,7 +68,11 @@ impl Gpu {
     #[cfg(feature = "cuda")]
     fn open_real(ordinal: usize) -> Result<Self> {
         let driver = super::discovery::open(ordinal)?;
-        Ok(Self { properties: driver.properties()?, portable: Portable::on(driver.candle_device()), device: driver })
+        Ok(Self {
+            properties: driver.properties()?,
+            portable: Portable::on(driver.candle_device()),
+            device: driver,
+        })
     }
 
     #[cfg(not(feature = "cuda"))]
@@ -76,9 +82,15 @@ impl Gpu {
 
     /// Returns the name of the first GPU that NVIDIA's own tool lists. It works where CUDA does not.
     pub fn listed_by_nvidia_smi() -> Option<String> {
-        let output = Command::new("nvidia-smi").args(["--query-gpu=name", "--format=csv,noheader"]).output().ok()?;
+        let output = Command::new("nvidia-smi")
+            .args(["--query-gpu=name", "--format=csv,noheader"])
+            .output()
+            .ok()?;
         let names = String::from_utf8_lossy(&output.stdout);
-        let name = names.lines().next().filter(|name| output.status.success() && !name.is_empty())?;
+        let name = names
+            .lines()
+            .next()
+            .filter(|name| output.status.success() && !name.is_empty())?;
         Some(name.to_owned())
     }
 
@@ -100,8 +112,18 @@ impl Gpu {
     /// The host in a GPU's place. `library` is what `kernels/simulator/build` makes.
     pub fn simulated(library: &Path, total_bytes: usize, free_bytes: usize) -> Result<Self> {
         let (name, driver) = ("simulated card".to_owned(), "none".to_owned());
-        let properties = Properties { name, generation: (9, 0), driver, total_bytes, free_bytes };
-        Ok(Self { properties, device: Arc::new(Simulator::load(library, free_bytes)?), portable: Portable::on_cpu() })
+        let properties = Properties {
+            name,
+            generation: (9, 0),
+            driver,
+            total_bytes,
+            free_bytes,
+        };
+        Ok(Self {
+            properties,
+            device: Arc::new(Simulator::load(library, free_bytes)?),
+            portable: Portable::on_cpu(),
+        })
     }
 
     pub fn unsupported() -> Error {

@@ -25,8 +25,14 @@ pub struct Kernels {
 impl Kernels {
     pub fn new() -> Result<Self> {
         Ok(Self {
-            f32_image: image("f32.fatbin", include_bytes!(concat!(env!("OUT_DIR"), "/f32.fatbin")))?,
-            bf16_image: image("bf16.fatbin", include_bytes!(concat!(env!("OUT_DIR"), "/bf16.fatbin")))?,
+            f32_image: image(
+                "f32.fatbin",
+                include_bytes!(concat!(env!("OUT_DIR"), "/f32.fatbin")),
+            )?,
+            bf16_image: image(
+                "bf16.fatbin",
+                include_bytes!(concat!(env!("OUT_DIR"), "/bf16.fatbin")),
+            )?,
             modules: HashMap::new(),
             functions: HashMap::new(),
         })
@@ -44,13 +50,21 @@ impl Kernels {
         let module = match self.modules.entry(element) {
             Entry::Occupied(loaded) => loaded.into_mut(),
             Entry::Vacant(vacant) => {
-                let image = if element == Element::F32 { &self.f32_image } else { &self.bf16_image };
+                let image = if element == Element::F32 {
+                    &self.f32_image
+                } else {
+                    &self.bf16_image
+                };
                 let module = context.load_module(Ptx::from_binary(image.clone()));
                 vacant.insert(module.map_err(noticed_in("loading the kernels"))?)
             }
         };
         let function = module.load_function(kernel).map_err(noticed_in(kernel))?;
-        Ok(self.functions.entry((element, kernel)).or_insert(function).cu_function())
+        Ok(self
+            .functions
+            .entry((element, kernel))
+            .or_insert(function)
+            .cu_function())
     }
 }
 
@@ -59,5 +73,7 @@ fn image(file: &str, built_in: &[u8]) -> Result<Vec<u8>> {
         return Ok(built_in.to_vec());
     };
     let path = Path::new(&folder).join(file);
-    std::fs::read(&path).reading(&path).map_err(|error| error.within(FOLDER_VARIABLE))
+    std::fs::read(&path)
+        .reading(&path)
+        .map_err(|error| error.within(FOLDER_VARIABLE))
 }

@@ -16,7 +16,10 @@ pub struct Grid {
 
 impl Grid {
     pub fn of(blocks: [usize; 3]) -> Self {
-        Self { blocks, threads: THREADS }
+        Self {
+            blocks,
+            threads: THREADS,
+        }
     }
 
     pub fn block_for_each(rows: usize) -> Self {
@@ -35,7 +38,11 @@ impl Grid {
 impl Cuda {
     /// Returns the address of `matrix`, after checking that it holds activations of this shape.
     pub(super) fn activations_at(&self, matrix: &Matrix, rows: usize, columns: usize) -> Address {
-        assert_eq!([matrix.rows(), matrix.columns()], [rows, columns], "a matrix has the wrong shape");
+        assert_eq!(
+            [matrix.rows(), matrix.columns()],
+            [rows, columns],
+            "a matrix has the wrong shape"
+        );
         matrix.address_of(self.element, 0..rows * columns)
     }
 
@@ -43,7 +50,12 @@ impl Cuda {
     ///
     /// # Safety
     /// As for [`Device::launch`].
-    pub(super) unsafe fn launch(&self, kernel: &'static str, grid: Grid, arguments: Vec<Argument>) -> Result<()> {
+    pub(super) unsafe fn launch(
+        &self,
+        kernel: &'static str,
+        grid: Grid,
+        arguments: Vec<Argument>,
+    ) -> Result<()> {
         // SAFETY: the caller vouches for the arguments.
         unsafe { self.launch_for(self.element, kernel, grid, arguments) }
     }
@@ -62,12 +74,22 @@ impl Cuda {
         // The limits of a model's shape keep the second and third below 65,536.
         let [x, y, z] = grid.blocks.map(int);
         let blocks = [x?, y?, z?].map(|count| count as u32);
-        let launch = Launch { kernel, element, grid: blocks, threads: grid.threads as u32, arguments };
+        let launch = Launch {
+            kernel,
+            element,
+            grid: blocks,
+            threads: grid.threads as u32,
+            arguments,
+        };
         // SAFETY: the caller vouches for the arguments.
         self.enqueue(kernel, |device| unsafe { device.launch(&launch) })
     }
 
-    pub(super) fn enqueue(&self, name: &str, work: impl Fn(&dyn Device) -> Result<()>) -> Result<()> {
+    pub(super) fn enqueue(
+        &self,
+        name: &str,
+        work: impl Fn(&dyn Device) -> Result<()>,
+    ) -> Result<()> {
         self.pool.with_room(work)?;
         if self.waits_for_each {
             self.pool.device.wait_for(name)?;

@@ -31,12 +31,24 @@ impl Matrix {
     }
 
     pub(super) fn view_rows(&self, first: usize, rows: usize) -> View<'_> {
-        self.view_slot(ParameterRange { offset: first * self.columns(), rows, columns: self.columns() })
+        self.view_slot(ParameterRange {
+            offset: first * self.columns(),
+            rows,
+            columns: self.columns(),
+        })
     }
 
     pub(super) fn view_slot(&self, slot: ParameterRange) -> View<'_> {
-        assert!(slot.range().end <= self.length(), "a view passes the end of its matrix");
-        View { matrix: self, stored: slot, columns: slot.columns, transposed: false }
+        assert!(
+            slot.range().end <= self.length(),
+            "a view passes the end of its matrix"
+        );
+        View {
+            matrix: self,
+            stored: slot,
+            columns: slot.columns,
+            transposed: false,
+        }
     }
 }
 
@@ -54,12 +66,19 @@ impl View<'_> {
     }
 
     pub fn transposed(self) -> Self {
-        Self { transposed: !self.transposed, ..self }
+        Self {
+            transposed: !self.transposed,
+            ..self
+        }
     }
 
     /// Returns the rows and columns, after any transposition.
     fn shape(self) -> [usize; 2] {
-        if self.transposed { [self.columns, self.stored.rows] } else { [self.stored.rows, self.columns] }
+        if self.transposed {
+            [self.columns, self.stored.rows]
+        } else {
+            [self.stored.rows, self.columns]
+        }
     }
 
     /// cuBLAS is column-major, so it sees each of our matrices as its transpose.

@@ -20,13 +20,28 @@ pub struct Matrix {
 
 impl Matrix {
     /// Returns a matrix whose values are unspecified.
-    pub(super) fn new(pool: &Arc<Pool>, element: Element, rows: usize, columns: usize) -> Result<Self> {
+    pub(super) fn new(
+        pool: &Arc<Pool>,
+        element: Element,
+        rows: usize,
+        columns: usize,
+    ) -> Result<Self> {
         let buffer = pool.buffer(rows * columns * element.bytes())?;
-        Ok(Self { buffer, element, rows, columns })
+        Ok(Self {
+            buffer,
+            element,
+            rows,
+            columns,
+        })
     }
 
     pub(super) fn upload(pool: &Arc<Pool>, values: &[f32], columns: usize) -> Result<Self> {
-        Ok(Self { buffer: pool.upload(values)?, element: Element::F32, rows: values.len() / columns, columns })
+        Ok(Self {
+            buffer: pool.upload(values)?,
+            element: Element::F32,
+            rows: values.len() / columns,
+            columns,
+        })
     }
 
     pub(super) fn element(&self) -> Element {
@@ -62,7 +77,10 @@ impl Matrix {
     }
 
     fn byte_range(&self, values: Range<usize>) -> Range<usize> {
-        assert!(values.start <= values.end && values.end <= self.length(), "a range passes the end of a matrix");
+        assert!(
+            values.start <= values.end && values.end <= self.length(),
+            "a range passes the end of a matrix"
+        );
         values.start * self.element.bytes()..values.end * self.element.bytes()
     }
 
@@ -72,7 +90,10 @@ impl Matrix {
             return self.buffer.download(self.length());
         }
         let halves: Vec<u16> = self.buffer.download(self.length())?;
-        Ok(halves.into_iter().map(|bits| f32::from_bits(u32::from(bits) << 16)).collect())
+        Ok(halves
+            .into_iter()
+            .map(|bits| f32::from_bits(u32::from(bits) << 16))
+            .collect())
     }
 
     pub(super) fn clear(&mut self, part: Range<usize>) -> Result<()> {
@@ -98,7 +119,8 @@ impl Matrix {
             larger.copy_from(0, &self.buffer, own_bytes.clone())?;
             self.buffer = larger;
         }
-        self.buffer.copy_from(own_bytes.end, &more.buffer, new_bytes)?;
+        self.buffer
+            .copy_from(own_bytes.end, &more.buffer, new_bytes)?;
         self.rows += more.rows;
         Ok(self)
     }
@@ -108,7 +130,8 @@ impl Parts for Matrix {
     fn read_part(&self, start: usize, into: &mut [f32]) -> Result<()> {
         assert_eq!(self.element, Element::F32);
         let bytes = self.byte_range(start..start + into.len());
-        self.buffer.read(bytes.start, bytemuck::cast_slice_mut(into))
+        self.buffer
+            .read(bytes.start, bytemuck::cast_slice_mut(into))
     }
 
     fn write_part(&mut self, start: usize, values: &[f32]) -> Result<()> {

@@ -72,7 +72,11 @@ impl Pool {
             Some(spare) => spare,
             None => (rounded, self.allocate(rounded)?),
         };
-        Ok(Buffer { address, capacity, pool: Arc::clone(self) })
+        Ok(Buffer {
+            address,
+            capacity,
+            pool: Arc::clone(self),
+        })
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address> {
@@ -122,7 +126,10 @@ impl Buffer {
 
     /// Returns an address that is valid for `length` bytes.
     fn address_of(&self, offset: usize, length: usize) -> Address {
-        assert!(offset <= self.capacity && length <= self.capacity - offset, "a range passes the end of a buffer");
+        assert!(
+            offset <= self.capacity && length <= self.capacity - offset,
+            "a range passes the end of a buffer"
+        );
         self.address.after(offset)
     }
 
@@ -148,8 +155,16 @@ impl Buffer {
     }
 
     /// Copies the bytes `range` of `source` to `offset`.
-    pub(super) fn copy_from(&mut self, offset: usize, source: &Self, range: Range<usize>) -> Result<()> {
-        assert!(Arc::ptr_eq(&self.pool.device, &source.pool.device), "the buffers are on different GPUs");
+    pub(super) fn copy_from(
+        &mut self,
+        offset: usize,
+        source: &Self,
+        range: Range<usize>,
+    ) -> Result<()> {
+        assert!(
+            Arc::ptr_eq(&self.pool.device, &source.pool.device),
+            "the buffers are on different GPUs"
+        );
         let to = self.address_of(offset, range.len());
         let from = source.address_of(range.start, range.len());
         // SAFETY: both ranges have been checked, and a buffer that is borrowed mutably is not the source.

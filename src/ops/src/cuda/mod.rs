@@ -66,16 +66,34 @@ impl Cuda {
         let element = match precision {
             Precision::F32 => Element::F32,
             Precision::Bf16 if gpu.properties.has_bf16() => Element::Bf16,
-            _ => return Err(Error::usage(format!("{} cannot compute in {precision:?}", gpu.properties.name))),
+            _ => {
+                return Err(Error::usage(format!(
+                    "{} cannot compute in {precision:?}",
+                    gpu.properties.name
+                )));
+            }
         };
-        let Properties { total_bytes, free_bytes, .. } = gpu.properties;
+        let Properties {
+            total_bytes,
+            free_bytes,
+            ..
+        } = gpu.properties;
         let pool = Pool::new(Arc::clone(&gpu.device), free_bytes / 16 * 15);
-        Ok(Self { pool, element, total_bytes, waits_for_each: false, sinusoids: Arc::default() })
+        Ok(Self {
+            pool,
+            element,
+            total_bytes,
+            waits_for_each: false,
+            sinusoids: Arc::default(),
+        })
     }
 
     /// Waits for each kernel and product, so that an error names the one that crashed.
     pub fn step_by_step(self) -> Self {
-        Self { waits_for_each: true, ..self }
+        Self {
+            waits_for_each: true,
+            ..self
+        }
     }
 
     /// How often it has asked the GPU for memory, and how often it has waited for the GPU.
@@ -154,21 +172,39 @@ impl Backend for Cuda {
     }
 
     fn read_losses(&self, losses: Matrix) -> Result<Vec<TokenLoss>> {
-        Ok(losses.read()?.as_chunks().0.iter().map(|&[smoothed, nll]| TokenLoss { smoothed, nll }).collect())
+        Ok(losses
+            .read()?
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&[smoothed, nll]| TokenLoss { smoothed, nll })
+            .collect())
     }
 
     fn read_scalar(&self, scalar: &Matrix) -> Result<f64> {
         Ok(scalar.read()?[0].into())
     }
 
-    fn pack(&self, Weights { values, packed }: &mut Weights<Self>, _matrices: &[ParameterRange]) -> Result<()> {
+    fn pack(
+        &self,
+        Weights { values, packed }: &mut Weights<Self>,
+        _matrices: &[ParameterRange],
+    ) -> Result<()> {
         if self.element == Element::Bf16 && packed.is_none() {
             *packed = Some(self.activations(values.rows(), 1)?);
         }
-        packed.as_mut().map_or(Ok(()), |rounded| optimiser::round(self, rounded, values))
+        packed
+            .as_mut()
+            .map_or(Ok(()), |rounded| optimiser::round(self, rounded, values))
     }
 
-    fn embed(&self, weights: &Weights<Self>, tables: Embedding, text: &Sentences, dropout: Dropout) -> Result<Matrix> {
+    fn embed(
+        &self,
+        weights: &Weights<Self>,
+        tables: Embedding,
+        text: &Sentences,
+        dropout: Dropout,
+    ) -> Result<Matrix> {
         embedding::forward(self, &weights.values, tables, text, dropout)
     }
 
@@ -183,7 +219,13 @@ impl Backend for Cuda {
         embedding::backward(self, gradients, tables, text, dropout, d_output)
     }
 
-    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Matrix, relu: bool) -> Result<Matrix> {
+    fn linear(
+        &self,
+        weights: &Weights<Self>,
+        layer: Linear,
+        input: &Matrix,
+        relu: bool,
+    ) -> Result<Matrix> {
         linear::forward(self, weights, layer, input, relu)
     }
 
@@ -208,7 +250,16 @@ impl Backend for Cuda {
     ) -> Result<Matrix> {
         let (queries, query_text) = queries;
         let (keys_values, key_text) = keys_values;
-        Attention { cuda: self, heads, queries, query_text, keys_values, key_text, masks }.forward()
+        Attention {
+            cuda: self,
+            heads,
+            queries,
+            query_text,
+            keys_values,
+            key_text,
+            masks,
+        }
+        .forward()
     }
 
     fn attention_backward(
@@ -221,10 +272,25 @@ impl Backend for Cuda {
     ) -> Result<(Matrix, Matrix)> {
         let (queries, query_text) = queries;
         let (keys_values, key_text) = keys_values;
-        Attention { cuda: self, heads, queries, query_text, keys_values, key_text, masks }.backward(d_output)
+        Attention {
+            cuda: self,
+            heads,
+            queries,
+            query_text,
+            keys_values,
+            key_text,
+            masks,
+        }
+        .backward(d_output)
     }
 
-    fn cached_attention(&self, heads: Heads, queries: &Matrix, cache: &Matrix, visible: &Visible) -> Result<Matrix> {
+    fn cached_attention(
+        &self,
+        heads: Heads,
+        queries: &Matrix,
+        cache: &Matrix,
+        visible: &Visible,
+    ) -> Result<Matrix> {
         attention::cached(self, heads, queries, cache, visible)
     }
 
@@ -232,7 +298,12 @@ impl Backend for Cuda {
         cache.append(rows)
     }
 
-    fn add_dropped(&self, residual: Option<&Matrix>, branch: &Matrix, dropout: Dropout) -> Result<Matrix> {
+    fn add_dropped(
+        &self,
+        residual: Option<&Matrix>,
+        branch: &Matrix,
+        dropout: Dropout,
+    ) -> Result<Matrix> {
         add_norm::add_dropped(self, residual, branch, dropout)
     }
 
@@ -256,7 +327,15 @@ impl Backend for Cuda {
         d_output: Matrix,
         dropout: Dropout,
     ) -> Result<(Matrix, Matrix)> {
-        add_norm::backward(self, &weights.values, gradients, norm, normalised, d_output, dropout)
+        add_norm::backward(
+            self,
+            &weights.values,
+            gradients,
+            norm,
+            normalised,
+            d_output,
+            dropout,
+        )
     }
 
     fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Matrix) -> Result<Matrix> {
@@ -272,8 +351,15 @@ impl Backend for Cuda {
         scale: f32,
     ) -> Result<(Matrix, Matrix)> {
         let mut d_hidden = self.activations(hidden.rows(), hidden.columns())?;
-        let backward = output::Backward { gradients, d_hidden: &mut d_hidden, scale };
-        Ok((output::loss(self, weights, loss, hidden, Some(backward))?, d_hidden))
+        let backward = output::Backward {
+            gradients,
+            d_hidden: &mut d_hidden,
+            scale,
+        };
+        Ok((
+            output::loss(self, weights, loss, hidden, Some(backward))?,
+            d_hidden,
+        ))
     }
 
     fn best_tokens(
@@ -283,10 +369,22 @@ impl Backend for Cuda {
         hidden: &Matrix,
         choice: Choice,
     ) -> Result<Vec<Candidate>> {
-        next_tokens::best_tokens(self, &[DecoderOutput { weights, table, hidden }], choice)
+        next_tokens::best_tokens(
+            self,
+            &[DecoderOutput {
+                weights,
+                table,
+                hidden,
+            }],
+            choice,
+        )
     }
 
-    fn best_of_ensemble(&self, members: &[DecoderOutput<Self>], choice: Choice) -> Result<Vec<Candidate>> {
+    fn best_of_ensemble(
+        &self,
+        members: &[DecoderOutput<Self>],
+        choice: Choice,
+    ) -> Result<Vec<Candidate>> {
         next_tokens::best_tokens(self, members, choice)
     }
 
@@ -300,9 +398,19 @@ impl Backend for Cuda {
         next_tokens::draw_tokens(self, members, choice, temperature, draws)
     }
 
-    fn logits(&self, weights: &Weights<Self>, table: ParameterRange, hidden: &Matrix) -> Result<Vec<f32>> {
+    fn logits(
+        &self,
+        weights: &Weights<Self>,
+        table: ParameterRange,
+        hidden: &Matrix,
+    ) -> Result<Vec<f32>> {
         let logits = Matrix::new(&self.pool, Element::F32, hidden.rows(), table.rows)?;
-        self.matmul(logits.view(), hidden.view(), weights.view(table).transposed(), Output::Overwrite)?;
+        self.matmul(
+            logits.view(),
+            hidden.view(),
+            weights.view(table).transposed(),
+            Output::Overwrite,
+        )?;
         logits.read()
     }
 

@@ -50,7 +50,9 @@ fn refused(cause: result::NcclError) -> Error {
 /// Returns the id that rank 0 makes, on every rank.
 fn shared_id(ranks: &dyn Ranks) -> Result<sys::ncclUniqueId> {
     if ranks.rank() > 0 {
-        return Ok(sys::ncclUniqueId { internal: bytemuck::pod_read_unaligned(&ranks.receive()) });
+        return Ok(sys::ncclUniqueId {
+            internal: bytemuck::pod_read_unaligned(&ranks.receive()),
+        });
     }
     let id = result::get_uniqueid().map_err(refused)?;
     ranks.broadcast(bytemuck::cast_slice::<c_char, u8>(&id.internal).to_vec());
@@ -59,7 +61,12 @@ fn shared_id(ranks: &dyn Ranks) -> Result<sys::ncclUniqueId> {
 
 impl Nccl {
     /// Connects to the other ranks, to sum gradients of `length` values. Every rank calls it at once.
-    pub fn join(ranks: Arc<dyn Ranks>, queue: &Arc<Queue>, pool: &Arc<Pool>, length: usize) -> Result<Self> {
+    pub fn join(
+        ranks: Arc<dyn Ranks>,
+        queue: &Arc<Queue>,
+        pool: &Arc<Pool>,
+        length: usize,
+    ) -> Result<Self> {
         let id = shared_id(&*ranks)?;
         let copies = Matrix::new(pool, Element::F32, length, 1)?;
         let work = Arc::clone(&queue.stream);
@@ -71,10 +78,20 @@ impl Nccl {
         let count = ranks.count() as i32;
         let rank = ranks.rank() as i32;
         // SAFETY: it writes one pointer, and every rank passes the same id and count.
-        watchdog.during(|| unsafe { result::comm_init_rank(&mut communicator, count, id, rank) }).map_err(refused)?;
+        watchdog
+            .during(|| unsafe { result::comm_init_rank(&mut communicator, count, id, rank) })
+            .map_err(refused)?;
         // SAFETY: the communicator is live, and `drop` takes it from the watchdog before destroying it.
         unsafe { watchdog.watch_communicator(communicator) };
-        Ok(Self { ranks, communicator, watchdog, work, sums, copies, started: Vec::new() })
+        Ok(Self {
+            ranks,
+            communicator,
+            watchdog,
+            work,
+            sums,
+            copies,
+            started: Vec::new(),
+        })
     }
 
     fn queue_sum(&self, part: Range<usize>) -> Result<()> {
@@ -85,8 +102,18 @@ impl Nccl {
         // A call that waits for all GPUs, as an allocation may, would wait forever for a sum that only some have begun.
         self.ranks.local_barrier();
         // SAFETY: the part lies in `copies`, which nothing else touches until `finish` has waited for this stream.
-        unsafe { result::all_reduce(values, values, part.len(), data_type, add, self.communicator, stream) }
-            .map_err(refused)?;
+        unsafe {
+            result::all_reduce(
+                values,
+                values,
+                part.len(),
+                data_type,
+                add,
+                self.communicator,
+                stream,
+            )
+        }
+        .map_err(refused)?;
         self.ranks.local_barrier();
         Ok(())
     }
@@ -122,6 +149,8 @@ impl Drop for Nccl {
         let _ = self.sums.synchronize();
         self.watchdog.forget_communicator();
         // SAFETY: the communicator is live and idle, and neither this thread nor the watchdog uses it again.
-        let _ = self.watchdog.during(|| unsafe { result::comm_destroy(self.communicator) });
+        let _ = self
+            .watchdog
+            .during(|| unsafe { result::comm_destroy(self.communicator) });
     }
 }

@@ -10,15 +10,24 @@ use super::memory::Buffer;
 use super::output::{Chunk, Logits};
 use crate::{Candidate, Choice, DecoderOutput, Draw};
 
-pub fn best_tokens(cuda: &Cuda, members: &[DecoderOutput<Cuda>], choice: Choice) -> Result<Vec<Candidate>> {
+pub fn best_tokens(
+    cuda: &Cuda,
+    members: &[DecoderOutput<Cuda>],
+    choice: Choice,
+) -> Result<Vec<Candidate>> {
     let mut scores = Scores::new(cuda, members)?;
     let best = Candidates::new(cuda, scores.rows, 1 + choice.others)?;
     let banned = cuda.pool.upload(choice.banned)?;
     let choice = choice_argument(choice, &banned, scores.logits.size)?;
     for chunk in scores.logits.chunks(scores.rows) {
         let logits = scores.compute(chunk)?;
-        let arguments =
-            arguments![best.address_of(chunk), logits.address_of(chunk), logits.size, logits.stride(), choice.clone()];
+        let arguments = arguments![
+            best.address_of(chunk),
+            logits.address_of(chunk),
+            logits.size,
+            logits.stride(),
+            choice.clone()
+        ];
         // SAFETY: each row has `size` logits and room for its candidates, and the choice stays within `size`.
         unsafe { cuda.launch("best_tokens", Grid::block_for_each(chunk.rows), arguments) }?;
     }
@@ -58,7 +67,11 @@ pub fn draw_tokens(
 
 /// Lays a draw out as the kernel's `Draw`.
 fn draw_record(draw: &Draw) -> [u32; 3] {
-    [(draw.unit as f32).to_bits(), draw.may_end.into(), draw.may_continue.into()]
+    [
+        (draw.unit as f32).to_bits(),
+        draw.may_end.into(),
+        draw.may_continue.into(),
+    ]
 }
 
 /// Lays a choice out as the kernel's `Choice`. `banned` holds its banned tokens.
@@ -88,19 +101,47 @@ impl<'a> Scores<'a> {
         let rows = members[0].hidden.rows();
         let size = members[0].table.rows;
         let logits = Logits::new(cuda, rows, size)?;
-        let sums = if members.len() > 1 { Some(Logits::new(cuda, rows, size)?) } else { None };
-        Ok(Self { cuda, members, rows, logits, sums })
+        let sums = if members.len() > 1 {
+            Some(Logits::new(cuda, rows, size)?)
+        } else {
+            None
+        };
+        Ok(Self {
+            cuda,
+            members,
+            rows,
+            logits,
+            sums,
+        })
     }
 
     fn compute(&mut self, chunk: Chunk) -> Result<&Logits> {
         for (index, member) in self.members.iter().enumerate() {
-            self.logits.compute(self.cuda, member.weights, member.table, member.hidden, chunk)?;
+            self.logits.compute(
+                self.cuda,
+                member.weights,
+                member.table,
+                member.hidden,
+                chunk,
+            )?;
             if let Some(sums) = &self.sums {
                 let is_first = index == 0;
                 let logits = self.logits.address_of(chunk);
-                let arguments = arguments![sums.address_of(chunk), logits, sums.size, sums.stride(), is_first];
+                let arguments = arguments![
+                    sums.address_of(chunk),
+                    logits,
+                    sums.size,
+                    sums.stride(),
+                    is_first
+                ];
                 // SAFETY: both have the chunk's rows, with the same size and stride.
-                unsafe { self.cuda.launch("add_probabilities", Grid::block_for_each(chunk.rows), arguments) }?;
+                unsafe {
+                    self.cuda.launch(
+                        "add_probabilities",
+                        Grid::block_for_each(chunk.rows),
+                        arguments,
+                    )
+                }?;
             }
         }
         Ok(self.sums.as_ref().unwrap_or(&self.logits))
@@ -117,12 +158,21 @@ impl Candidates {
 
     fn address_of(&self, chunk: Chunk) -> Address {
         let columns = self.0.columns();
-        self.0.address_of(Element::F32, chunk.first * columns..(chunk.first + chunk.rows) * columns)
+        self.0.address_of(
+            Element::F32,
+            chunk.first * columns..(chunk.first + chunk.rows) * columns,
+        )
     }
 
     fn read(&self) -> Result<Vec<Candidate>> {
         let values = self.0.read()?;
         let (pairs, _) = values.as_chunks();
-        Ok(pairs.iter().map(|&[token, log_prob]: &[f32; 2]| Candidate { token: token.to_bits(), log_prob }).collect())
+        Ok(pairs
+            .iter()
+            .map(|&[token, log_prob]: &[f32; 2]| Candidate {
+                token: token.to_bits(),
+                log_prob,
+            })
+            .collect())
     }
 }

@@ -34,7 +34,10 @@ impl Logits {
         let stride = size.next_multiple_of(64);
         let most_rows = (cuda.total_bytes / 64 / (4 * stride)).clamp(1, MOST_CHUNK_ROWS);
         let chunk_rows = rows.div_ceil(rows.div_ceil(most_rows));
-        Ok(Self { size, matrix: Matrix::new(&cuda.pool, Element::F32, chunk_rows, stride)? })
+        Ok(Self {
+            size,
+            matrix: Matrix::new(&cuda.pool, Element::F32, chunk_rows, stride)?,
+        })
     }
 
     pub fn stride(&self) -> usize {
@@ -43,12 +46,16 @@ impl Logits {
 
     pub fn chunks(&self, rows: usize) -> impl Iterator<Item = Chunk> + use<> {
         let chunk_rows = self.matrix.rows();
-        (0..rows).step_by(chunk_rows).map(move |first| Chunk { first, rows: chunk_rows.min(rows - first) })
+        (0..rows).step_by(chunk_rows).map(move |first| Chunk {
+            first,
+            rows: chunk_rows.min(rows - first),
+        })
     }
 
     /// Returns an address that is valid for the chunk's rows of `stride` f32 values.
     pub fn address_of(&self, chunk: Chunk) -> Address {
-        self.matrix.address_of(Element::F32, 0..chunk.rows * self.stride())
+        self.matrix
+            .address_of(Element::F32, 0..chunk.rows * self.stride())
     }
 
     pub fn compute(
@@ -61,9 +68,17 @@ impl Logits {
     ) -> Result<()> {
         assert_eq!(table.rows, self.size);
         let table = padded(table, weights);
-        let output = self.matrix.view_rows(0, chunk.rows).first_columns(table.rows);
+        let output = self
+            .matrix
+            .view_rows(0, chunk.rows)
+            .first_columns(table.rows);
         let input = hidden.view_rows(chunk.first, chunk.rows);
-        cuda.matmul(output, input, weights.view(table).transposed(), Output::Overwrite)
+        cuda.matmul(
+            output,
+            input,
+            weights.view(table).transposed(),
+            Output::Overwrite,
+        )
     }
 }
 
@@ -72,8 +87,15 @@ impl Logits {
 /// The extra rows are whatever parameters follow the table. Their logits are never read, and the gradients of those
 /// logits are zero, so they add nothing to any other gradient.
 fn padded(table: ParameterRange, weights: &Weights<Cuda>) -> ParameterRange {
-    let padded = ParameterRange { rows: table.rows.next_multiple_of(8), ..table };
-    if padded.range().end <= weights.values.length() { padded } else { table }
+    let padded = ParameterRange {
+        rows: table.rows.next_multiple_of(8),
+        ..table
+    };
+    if padded.range().end <= weights.values.length() {
+        padded
+    } else {
+        table
+    }
 }
 
 /// Where the gradients of `scale` times the loss go.
@@ -92,15 +114,27 @@ pub fn loss(
     backward: Option<Backward>,
 ) -> Result<Matrix> {
     let tokens = hidden.rows();
-    assert!(loss.targets.len() == tokens && loss.targets.iter().all(|id| (*id as usize) < loss.table.rows));
+    assert!(
+        loss.targets.len() == tokens
+            && loss
+                .targets
+                .iter()
+                .all(|id| (*id as usize) < loss.table.rows)
+    );
     let losses = Matrix::new(&cuda.pool, Element::F32, tokens, 2)?;
     let targets = cuda.pool.upload(loss.targets)?;
     let mut logits = Logits::new(cuda, tokens, loss.table.rows)?;
     for chunk in logits.chunks(tokens) {
         logits.compute(cuda, weights, loss.table, hidden, chunk)?;
-        let d_logits = backward.as_ref().map(|_| cuda.activations(chunk.rows, logits.stride())).transpose()?;
+        let d_logits = backward
+            .as_ref()
+            .map(|_| cuda.activations(chunk.rows, logits.stride()))
+            .transpose()?;
         let arguments = arguments![
-            losses.address_of(Element::F32, 2 * chunk.first..2 * (chunk.first + chunk.rows)),
+            losses.address_of(
+                Element::F32,
+                2 * chunk.first..2 * (chunk.first + chunk.rows)
+            ),
             d_logits.as_ref().map_or(Address::NULL, Matrix::start),
             logits.address_of(chunk),
             targets.start().after(size_of::<u32>() * chunk.first),
@@ -119,7 +153,12 @@ pub fn loss(
             let d_hidden = backward.d_hidden.view_rows(chunk.first, chunk.rows);
             cuda.matmul(d_hidden, d_logits, weights.view(table), Output::Overwrite)?;
             let input = hidden.view_rows(chunk.first, chunk.rows);
-            cuda.matmul(backward.gradients.view_slot(table), d_logits.transposed(), input, Output::Accumulate)?;
+            cuda.matmul(
+                backward.gradients.view_slot(table),
+                d_logits.transposed(),
+                input,
+                Output::Accumulate,
+            )?;
         }
     }
     Ok(losses)

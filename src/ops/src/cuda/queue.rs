@@ -35,7 +35,8 @@ pub fn describe(cause: DriverError) -> String {
 pub fn noticed_in(work: &str) -> impl Fn(DriverError) -> Error {
     move |cause| {
         // With this variable, CUDA runs each kernel before its launch returns.
-        let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
+        let launches_block =
+            std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
         if launches_block || !is_crash(cause) {
             return caused_by(work)(cause);
         }

@@ -23,7 +23,10 @@ impl Resident {
     /// Uploads the start of each group and the end of the last, and then the columns.
     fn on(&self, cuda: &Cuda, ends: &[usize], columns: &[&[u32]]) -> Result<Arc<Buffer>> {
         let mut copy = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(buffer) = copy.as_ref().filter(|buffer| Arc::ptr_eq(buffer.pool(), &cuda.pool)) {
+        if let Some(buffer) = copy
+            .as_ref()
+            .filter(|buffer| Arc::ptr_eq(buffer.pool(), &cuda.pool))
+        {
             return Ok(Arc::clone(buffer));
         }
         int(ends.last().copied().unwrap_or(0))?;
@@ -52,22 +55,54 @@ pub struct VisibleRows {
 
 impl Cuda {
     pub(super) fn text(&self, text: &Sentences) -> Result<Text> {
-        let starts = text.resident.on(self, &text.ends, &[&text.ids, &text.places, &text.positions])?.start();
+        let starts = text
+            .resident
+            .on(
+                self,
+                &text.ends,
+                &[&text.ids, &text.places, &text.positions],
+            )?
+            .start();
         let [ids, places, positions] =
             [0, 1, 2].map(|column| starts.after(4 * (text.count() + 1 + column * text.tokens())));
-        Ok(Text { starts, ids, places, positions })
+        Ok(Text {
+            starts,
+            ids,
+            places,
+            positions,
+        })
     }
 
     pub(super) fn visible(&self, visible: &Visible) -> Result<VisibleRows> {
-        let starts = visible.resident.on(self, &visible.ends, &[&visible.rows])?.start();
-        Ok(VisibleRows { starts, rows: starts.after(4 * (visible.ends.len() + 1)) })
+        let starts = visible
+            .resident
+            .on(self, &visible.ends, &[&visible.rows])?
+            .start();
+        Ok(VisibleRows {
+            starts,
+            rows: starts.after(4 * (visible.ends.len() + 1)),
+        })
     }
 
     /// Lays `dropout` out as the kernels' `Dropout`, after checking that it has a mask for each of `rows` tokens.
     pub(super) fn dropout(&self, dropout: Dropout, rows: usize) -> Result<Argument> {
-        let Dropout { key, threshold, scale, sentences } = dropout;
+        let Dropout {
+            key,
+            threshold,
+            scale,
+            sentences,
+        } = dropout;
         assert!(rows <= sentences.tokens());
-        let Text { places, positions, .. } = self.text(sentences)?;
-        Ok(Argument::record(arguments![places, positions, key as u32, (key >> 32) as u32, threshold, scale]))
+        let Text {
+            places, positions, ..
+        } = self.text(sentences)?;
+        Ok(Argument::record(arguments![
+            places,
+            positions,
+            key as u32,
+            (key >> 32) as u32,
+            threshold,
+            scale
+        ]))
     }
 }

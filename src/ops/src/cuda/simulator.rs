@@ -26,7 +26,14 @@ pub struct Simulator {
     free: unsafe extern "C" fn(u64) -> usize,
     copy: unsafe extern "C" fn(u64, u64, usize, bool, bool) -> Violation,
     gemm: unsafe extern "C" fn(&RawGemm) -> Violation,
-    launch: unsafe extern "C" fn(*const c_char, bool, &[u32; 3], u32, *const RawArgument, usize) -> Violation,
+    launch: unsafe extern "C" fn(
+        *const c_char,
+        bool,
+        &[u32; 3],
+        u32,
+        *const RawArgument,
+        usize,
+    ) -> Violation,
     free_bytes: AtomicUsize,
 }
 
@@ -45,7 +52,10 @@ impl Simulator {
             })
         };
         load().map_err(|cause: libloading::Error| {
-            Error::usage(format!("cannot load the simulator {}: {cause}", path.display()))
+            Error::usage(format!(
+                "cannot load the simulator {}: {cause}",
+                path.display()
+            ))
         })
     }
 
@@ -55,7 +65,15 @@ impl Simulator {
     /// A side that is on the host has room for `bytes`.
     unsafe fn transfer(&self, to: Side, from: Side, bytes: usize) -> Result<()> {
         // SAFETY: the library checks the GPU's side, and the caller vouches for the host's.
-        let violation = unsafe { (self.copy)(to.address, from.address, bytes, to.is_on_gpu, from.is_on_gpu) };
+        let violation = unsafe {
+            (self.copy)(
+                to.address,
+                from.address,
+                bytes,
+                to.is_on_gpu,
+                from.is_on_gpu,
+            )
+        };
         into_result("a copy", violation)
     }
 }
@@ -68,11 +86,17 @@ struct Side {
 
 impl Side {
     fn gpu(address: Address) -> Self {
-        Self { address: address.0, is_on_gpu: true }
+        Self {
+            address: address.0,
+            is_on_gpu: true,
+        }
     }
 
     fn host(pointer: *const u8) -> Self {
-        Self { address: pointer as u64, is_on_gpu: false }
+        Self {
+            address: pointer as u64,
+            is_on_gpu: false,
+        }
     }
 }
 
@@ -82,17 +106,29 @@ fn into_result(work: &str, violation: Violation) -> Result<()> {
     }
     // SAFETY: a violation is one of the library's string constants.
     let rule = unsafe { CStr::from_ptr(violation) };
-    Err(Error::failure(format!("CUDA failed in {work}: {}", rule.to_string_lossy())))
+    Err(Error::failure(format!(
+        "CUDA failed in {work}: {}",
+        rule.to_string_lossy()
+    )))
 }
 
 fn raw_operand(operand: Operand) -> RawOperand {
     let is_bf16 = operand.element == Element::Bf16;
-    RawOperand(operand.address.0, operand.leading, is_bf16.into(), operand.transposed.into())
+    RawOperand(
+        operand.address.0,
+        operand.leading,
+        is_bf16.into(),
+        operand.transposed.into(),
+    )
 }
 
 impl Device for Simulator {
     fn allocate(&self, bytes: usize) -> Result<Address> {
-        let taken = self.free_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| free.checked_sub(bytes));
+        let taken = self
+            .free_bytes
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| {
+                free.checked_sub(bytes)
+            });
         taken.map_err(|_| Error::out_of_memory("the GPU is out of memory"))?;
         // SAFETY: the library takes any size.
         Ok(Address(unsafe { (self.allocate)(bytes) }))
@@ -127,17 +163,31 @@ impl Device for Simulator {
     unsafe fn launch(&self, launch: &Launch) -> Result<()> {
         let name = CString::new(launch.kernel).map_err(Error::failure)?;
         let is_bf16 = launch.element == Element::Bf16;
-        let arguments: Vec<_> =
-            launch.arguments.iter().map(|value| RawArgument(value.kind, value.size, value.words.as_ptr())).collect();
+        let arguments: Vec<_> = launch
+            .arguments
+            .iter()
+            .map(|value| RawArgument(value.kind, value.size, value.words.as_ptr()))
+            .collect();
         // SAFETY: the arguments outlive the call, and the caller vouches for the memory that the kernel touches.
         let violation = unsafe {
-            (self.launch)(name.as_ptr(), is_bf16, &launch.grid, launch.threads, arguments.as_ptr(), arguments.len())
+            (self.launch)(
+                name.as_ptr(),
+                is_bf16,
+                &launch.grid,
+                launch.threads,
+                arguments.as_ptr(),
+                arguments.len(),
+            )
         };
         into_result(launch.kernel, violation)
     }
 
     unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
-        let raw = RawGemm([gemm.a, gemm.b, gemm.c].map(raw_operand), [gemm.m, gemm.n, gemm.k], gemm.beta);
+        let raw = RawGemm(
+            [gemm.a, gemm.b, gemm.c].map(raw_operand),
+            [gemm.m, gemm.n, gemm.k],
+            gemm.beta,
+        );
         // SAFETY: the library checks each operand against its allocation.
         into_result("a matmul", unsafe { (self.gemm)(&raw) })
     }

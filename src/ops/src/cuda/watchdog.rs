@@ -85,8 +85,9 @@ fn watch(shared: &Weak<Mutex<Watched>>, timeout: Duration, ranks: &dyn Ranks, qu
     while let Some(shared) = shared.upgrade() {
         let mut watched = lock(&shared);
         if let Some(problem) = watched.poll(timeout) {
-            let error = Error::failure(problem)
-                .remedy("run the same command to go on from the last save; NCCL_DEBUG=WARN says more");
+            let error = Error::failure(problem).remedy(
+                "run the same command to go on from the last save; NCCL_DEBUG=WARN says more",
+            );
             // An aborted sum leaves garbage and lets the queue go on. None of that may reach a checkpoint.
             queue.failure.get_or_init(|| error.clone());
             // The lock stays held, so the training thread cannot reach `Nccl::drop` and destroy the communicator.
@@ -104,7 +105,9 @@ impl Watched {
     /// Returns what has gone wrong, if anything has.
     fn poll(&mut self, timeout: Duration) -> Option<String> {
         if let Some(status) = self.communicator.as_ref().and_then(Communicator::error) {
-            return Some(format!("NCCL failed with {status:?} while summing gradients"));
+            return Some(format!(
+                "NCCL failed with {status:?} while summing gradients"
+            ));
         }
         self.stalled += POLL_INTERVAL;
         while self.pending.front().is_some_and(CudaEvent::is_complete) {
@@ -129,7 +132,9 @@ impl Communicator {
         let mut status = ncclSuccess;
         // SAFETY: the communicator is live, and the call writes one status.
         let asked = unsafe { sys::ncclCommGetAsyncError(self.0, &mut status) };
-        [asked, status].into_iter().find(|status| !matches!(status, ncclSuccess | ncclInProgress))
+        [asked, status]
+            .into_iter()
+            .find(|status| !matches!(status, ncclSuccess | ncclInProgress))
     }
 
     /// Stops the communicator's kernels, which would otherwise keep the GPU busy and the process from ending.

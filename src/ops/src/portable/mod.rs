@@ -38,34 +38,60 @@ impl Portable {
     }
 
     /// The sum of the smoothed losses as a tensor, for autograd to differentiate.
-    pub fn total_loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Tensor) -> Result<Tensor> {
-        candle(|| output::losses(&output::log_probs(&weights.values, loss.table, hidden)?, loss)?.0.sum_all())
+    pub fn total_loss(
+        &self,
+        weights: &Weights<Self>,
+        loss: Loss,
+        hidden: &Tensor,
+    ) -> Result<Tensor> {
+        candle(|| {
+            output::losses(
+                &output::log_probs(&weights.values, loss.table, hidden)?,
+                loss,
+            )?
+            .0
+            .sum_all()
+        })
     }
 }
 
 fn candle<T>(work: impl FnOnce() -> CandleResult<T>) -> Result<T> {
     work().map_err(|cause| match cause.to_string() {
         // candle passes the driver's error on in a box.
-        cause if cause.contains("CUDA_ERROR_OUT_OF_MEMORY") => Error::out_of_memory("the GPU is out of memory"),
+        cause if cause.contains("CUDA_ERROR_OUT_OF_MEMORY") => {
+            Error::out_of_memory("the GPU is out of memory")
+        }
         cause => Error::failure(format!("candle failed: {cause}")),
     })
 }
 
 fn parameter(flat: &Tensor, slot: ParameterRange) -> CandleResult<Tensor> {
-    flat.narrow(0, slot.offset, slot.range().len())?.reshape((slot.rows, slot.columns))
+    flat.narrow(0, slot.offset, slot.range().len())?
+        .reshape((slot.rows, slot.columns))
 }
 
 fn accumulate(gradients: &Tensor, slot: ParameterRange, gradient: &Tensor) -> CandleResult<()> {
-    gradients.slice_set(&(parameter(gradients, slot)? + gradient)?.flatten_all()?, 0, slot.offset)
+    gradients.slice_set(
+        &(parameter(gradients, slot)? + gradient)?.flatten_all()?,
+        0,
+        slot.offset,
+    )
 }
 
 impl Parts for Tensor {
     fn read_part(&self, start: usize, into: &mut [f32]) -> Result<()> {
-        candle(|| self.narrow(0, start, into.len())?.to_vec1()).map(|values| into.copy_from_slice(&values))
+        candle(|| self.narrow(0, start, into.len())?.to_vec1())
+            .map(|values| into.copy_from_slice(&values))
     }
 
     fn write_part(&mut self, start: usize, values: &[f32]) -> Result<()> {
-        candle(|| self.slice_set(&Tensor::from_slice(values, values.len(), self.device())?, 0, start))
+        candle(|| {
+            self.slice_set(
+                &Tensor::from_slice(values, values.len(), self.device())?,
+                0,
+                start,
+            )
+        })
     }
 }
 
@@ -118,7 +144,13 @@ impl Backend for Portable {
         Ok(())
     }
 
-    fn embed(&self, weights: &Weights<Self>, tables: Embedding, text: &Sentences, dropout: Dropout) -> Result<Tensor> {
+    fn embed(
+        &self,
+        weights: &Weights<Self>,
+        tables: Embedding,
+        text: &Sentences,
+        dropout: Dropout,
+    ) -> Result<Tensor> {
         candle(|| layers::embed(&weights.values, tables, text, dropout))
     }
 
@@ -133,7 +165,13 @@ impl Backend for Portable {
         candle(|| layers::embed_backward(gradients, tables, text, dropout, d_output))
     }
 
-    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Tensor, relu: bool) -> Result<Tensor> {
+    fn linear(
+        &self,
+        weights: &Weights<Self>,
+        layer: Linear,
+        input: &Tensor,
+        relu: bool,
+    ) -> Result<Tensor> {
         candle(|| layers::linear(&weights.values, layer, input, relu))
     }
 
@@ -146,7 +184,9 @@ impl Backend for Portable {
         d_output: &Tensor,
         d_input: InputGradient<Tensor>,
     ) -> Result<Tensor> {
-        candle(|| layers::linear_backward(&weights.values, gradients, layer, input, d_output, d_input))
+        candle(|| {
+            layers::linear_backward(&weights.values, gradients, layer, input, d_output, d_input)
+        })
     }
 
     fn attention(
@@ -170,7 +210,13 @@ impl Backend for Portable {
         candle(|| Padded::sentences(heads, queries, keys_values, masks)?.backward(d_output))
     }
 
-    fn cached_attention(&self, heads: Heads, queries: &Tensor, cache: &Tensor, visible: &Visible) -> Result<Tensor> {
+    fn cached_attention(
+        &self,
+        heads: Heads,
+        queries: &Tensor,
+        cache: &Tensor,
+        visible: &Visible,
+    ) -> Result<Tensor> {
         candle(|| Padded::cached(heads, queries, cache, visible)?.forward())
     }
 
@@ -178,7 +224,12 @@ impl Backend for Portable {
         candle(|| Tensor::cat(&[&cache, rows], 0))
     }
 
-    fn add_dropped(&self, residual: Option<&Tensor>, branch: &Tensor, dropout: Dropout) -> Result<Tensor> {
+    fn add_dropped(
+        &self,
+        residual: Option<&Tensor>,
+        branch: &Tensor,
+        dropout: Dropout,
+    ) -> Result<Tensor> {
         candle(|| {
             layers::drop_out(branch, dropout)
                 .and_then(|dropped| residual.map_or(Ok(dropped.clone()), |sum| sum + dropped))
@@ -205,11 +256,25 @@ impl Backend for Portable {
         d_output: Tensor,
         dropout: Dropout,
     ) -> Result<(Tensor, Tensor)> {
-        candle(|| layers::add_norm_backward(&weights.values, gradients, norm, &normalised, &d_output, dropout))
+        candle(|| {
+            layers::add_norm_backward(
+                &weights.values,
+                gradients,
+                norm,
+                &normalised,
+                &d_output,
+                dropout,
+            )
+        })
     }
 
     fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Tensor) -> Result<Vec<TokenLoss>> {
-        candle(|| output::token_losses(&output::log_probs(&weights.values, loss.table, hidden)?, loss))
+        candle(|| {
+            output::token_losses(
+                &output::log_probs(&weights.values, loss.table, hidden)?,
+                loss,
+            )
+        })
     }
 
     fn loss_backward(
@@ -233,12 +298,28 @@ impl Backend for Portable {
         candle(|| output::best_tokens(&output::log_probs(&weights.values, table, hidden)?, choice))
     }
 
-    fn logits(&self, weights: &Weights<Self>, table: ParameterRange, hidden: &Tensor) -> Result<Vec<f32>> {
-        candle(|| hidden.matmul(&parameter(&weights.values, table)?.t()?)?.flatten_all()?.to_vec1())
+    fn logits(
+        &self,
+        weights: &Weights<Self>,
+        table: ParameterRange,
+        hidden: &Tensor,
+    ) -> Result<Vec<f32>> {
+        candle(|| {
+            hidden
+                .matmul(&parameter(&weights.values, table)?.t()?)?
+                .flatten_all()?
+                .to_vec1()
+        })
     }
 
     fn clear(&self, flat: &mut Tensor, part: Range<usize>) -> Result<()> {
-        candle(|| flat.slice_set(&Tensor::zeros(part.len(), flat.dtype(), &self.device)?, 0, part.start))
+        candle(|| {
+            flat.slice_set(
+                &Tensor::zeros(part.len(), flat.dtype(), &self.device)?,
+                0,
+                part.start,
+            )
+        })
     }
 
     fn absorb(&self, total: &mut Tensor, part: &mut Tensor) -> Result<()> {
@@ -247,7 +328,13 @@ impl Backend for Portable {
     }
 
     fn norm(&self, flat: &Tensor) -> Result<f64> {
-        candle(|| flat.to_dtype(candle_core::DType::F64)?.sqr()?.sum(D::Minus1)?.sqrt()?.to_scalar())
+        candle(|| {
+            flat.to_dtype(candle_core::DType::F64)?
+                .sqr()?
+                .sum(D::Minus1)?
+                .sqrt()?
+                .to_scalar()
+        })
     }
 
     fn adam(
@@ -258,17 +345,28 @@ impl Backend for Portable {
         (gradients, norm): (&mut Tensor, &f64),
         moments: &mut [Tensor; 2],
     ) -> Result<()> {
-        let blend = |old: Tensor, new: &Tensor, beta: f32| (old * f64::from(beta))? + new * f64::from(1.0 - beta);
+        let blend = |old: Tensor, new: &Tensor, beta: f32| {
+            (old * f64::from(beta))? + new * f64::from(1.0 - beta)
+        };
         let of = |whole: &Tensor| whole.narrow(0, part.start, part.len());
         candle(|| {
             let (rate, root_factor) = step.factors();
             let scaled = (of(gradients)? * f64::from(step.gradient_scale(*norm)))?;
             let means = blend(of(&moments[0])?, &scaled, Adam::BETA_1)?;
             let squares = blend(of(&moments[1])?, &scaled.sqr()?, Adam::BETA_2)?;
-            let root = squares.sqrt()?.affine(root_factor.into(), Adam::EPSILON.into())?;
-            let moved = ((of(values)? * f64::from(step.kept_share()))? - (&means * f64::from(rate))? / root)?;
-            let parts = [(&*values, moved), (&moments[0], means), (&moments[1], squares)];
-            parts.iter().try_for_each(|(whole, new)| whole.slice_set(new, 0, part.start))
+            let root = squares
+                .sqrt()?
+                .affine(root_factor.into(), Adam::EPSILON.into())?;
+            let moved = ((of(values)? * f64::from(step.kept_share()))?
+                - (&means * f64::from(rate))? / root)?;
+            let parts = [
+                (&*values, moved),
+                (&moments[0], means),
+                (&moments[1], squares),
+            ];
+            parts
+                .iter()
+                .try_for_each(|(whole, new)| whole.slice_set(new, 0, part.start))
         })?;
         self.clear(gradients, part)
     }

@@ -11,37 +11,92 @@ fn gpu() -> Gpu {
 
 fn failures(gpu: &Gpu, precision: Precision, extent: Extent) -> Vec<(&'static str, String)> {
     let verdicts = check(&Cuda::new(gpu, precision).unwrap(), precision, extent).unwrap();
-    verdicts.into_iter().filter_map(|verdict| Some((verdict.kernel, verdict.failure?))).collect()
+    verdicts
+        .into_iter()
+        .filter_map(|verdict| Some((verdict.kernel, verdict.failure?)))
+        .collect()
 }
 
 #[test]
 fn every_kernel_matches_candle_with_room_for_a_real_gpus_rounding() {
     for precision in [Precision::F32, Precision::Bf16] {
-        for verdict in check(&Cuda::new(&gpu(), precision).unwrap(), precision, Extent::Full).unwrap() {
-            assert!(verdict.error < 0.6, "{precision:?} {}: {} {:?}", verdict.kernel, verdict.error, verdict.failure);
+        for verdict in check(
+            &Cuda::new(&gpu(), precision).unwrap(),
+            precision,
+            Extent::Full,
+        )
+        .unwrap()
+        {
+            assert!(
+                verdict.error < 0.6,
+                "{precision:?} {}: {} {:?}",
+                verdict.kernel,
+                verdict.error,
+                verdict.failure
+            );
         }
     }
 }
 
 #[test]
 fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
-    let (table, cuda) =
-        (ParameterRange { offset: 0, rows: 70_000, columns: 1 }, Cuda::new(&gpu(), Precision::F32).unwrap());
-    let (bench, mut logits) = (Bench { backend: &cuda, coarse: false }, vec![0.0; table.rows]);
-    for (token, logit) in [(7, 9.0), (7 + 256, 5.0), (7 + 256 * 260, 8.0), (7 + 512, 5.0), (8, 5.0), (1, 10.0)] {
+    let (table, cuda) = (
+        ParameterRange {
+            offset: 0,
+            rows: 70_000,
+            columns: 1,
+        },
+        Cuda::new(&gpu(), Precision::F32).unwrap(),
+    );
+    let (bench, mut logits) = (
+        Bench {
+            backend: &cuda,
+            coarse: false,
+        },
+        vec![0.0; table.rows],
+    );
+    for (token, logit) in [
+        (7, 9.0),
+        (7 + 256, 5.0),
+        (7 + 256 * 260, 8.0),
+        (7 + 512, 5.0),
+        (8, 5.0),
+        (1, 10.0),
+    ] {
         logits[token] = logit;
     }
-    let (weights, hidden) = (bench.weights(&logits, &[table]).unwrap(), cuda.matrix(&[1.0], 1).unwrap());
-    let choice = Choice { end: 2, others: 7, limit: table.rows, banned: &[1] };
+    let (weights, hidden) = (
+        bench.weights(&logits, &[table]).unwrap(),
+        cuda.matrix(&[1.0], 1).unwrap(),
+    );
+    let choice = Choice {
+        end: 2,
+        others: 7,
+        limit: table.rows,
+        banned: &[1],
+    };
     let best = cuda.best_tokens(&weights, table, &hidden, choice).unwrap();
-    assert_eq!(Vec::from_iter(best.iter().map(|found| found.token)), [2, 7, 7 + 256 * 260, 8, 263, 519, 0, 3]);
+    assert_eq!(
+        Vec::from_iter(best.iter().map(|found| found.token)),
+        [2, 7, 7 + 256 * 260, 8, 263, 519, 0, 3]
+    );
 }
 
 #[test]
 fn a_small_gpu_makes_logits_in_chunks() {
-    let (mut small, case) = (gpu(), OutputCase { shape: [11, 131, 10] });
+    let (mut small, case) = (
+        gpu(),
+        OutputCase {
+            shape: [11, 131, 10],
+        },
+    );
     small.properties.total_bytes = 64 * 4 * 192 * 4;
-    let found = case.run(Bench { backend: &Cuda::new(&small, Precision::F32).unwrap(), coarse: false }).unwrap();
+    let found = case
+        .run(Bench {
+            backend: &Cuda::new(&small, Precision::F32).unwrap(),
+            coarse: false,
+        })
+        .unwrap();
     for (found, expected) in found.iter().zip(reference(&case, false)) {
         assert_close(&found.values, &expected.values, 5e-5, found.kernel);
     }
@@ -59,12 +114,21 @@ fn tampered(
     gemm: impl Fn(&mut Gemm) + Send + Sync + 'static,
 ) -> Gpu {
     let gpu = gpu();
-    Gpu { device: Arc::new(Tampered { device: gpu.device, launch, gemm }), ..gpu }
+    Gpu {
+        device: Arc::new(Tampered {
+            device: gpu.device,
+            launch,
+            gemm,
+        }),
+        ..gpu
+    }
 }
 
 // A changed call may break the rules of `Device`. The simulator refuses those that would leave a buffer.
 #[allow(unsafe_code)]
-impl<L: Fn(&mut Launch) -> bool + Send + Sync, G: Fn(&mut Gemm) + Send + Sync> Device for Tampered<L, G> {
+impl<L: Fn(&mut Launch) -> bool + Send + Sync, G: Fn(&mut Gemm) + Send + Sync> Device
+    for Tampered<L, G>
+{
     fn allocate(&self, bytes: usize) -> Result<Address> {
         self.device.allocate(bytes)
     }
@@ -119,11 +183,24 @@ impl<L: Fn(&mut Launch) -> bool + Send + Sync, G: Fn(&mut Gemm) + Send + Sync> D
 fn the_output_layer_pads_its_vocabulary_to_a_multiple_of_eight() {
     let sizes = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&sizes);
-    let gpu = tampered(|_| true, move |gemm| log.lock().unwrap().push([gemm.m, gemm.n, gemm.k]));
+    let gpu = tampered(
+        |_| true,
+        move |gemm| log.lock().unwrap().push([gemm.m, gemm.n, gemm.k]),
+    );
     let backend = &Cuda::new(&gpu, Precision::Bf16).unwrap();
-    OutputCase { shape: [16, 131, 24] }.run(Bench { backend, coarse: true }).unwrap();
+    OutputCase {
+        shape: [16, 131, 24],
+    }
+    .run(Bench {
+        backend,
+        coarse: true,
+    })
+    .unwrap();
     // These are the logits, the gradient of the input, and the gradient of the table.
-    assert_eq!(sizes.lock().unwrap()[..3], [[136, 16, 24], [24, 16, 136], [24, 136, 16]]);
+    assert_eq!(
+        sizes.lock().unwrap()[..3],
+        [[136, 16, 24], [24, 16, 136], [24, 136, 16]]
+    );
 }
 
 #[test]
@@ -139,8 +216,13 @@ fn a_matrix_of_the_wrong_shape_never_reaches_a_kernel() {
 
 fn kernels_in_the_source() -> BTreeSet<String> {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap();
-    let source: String = files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
-    source.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(',')?.0.to_owned())).collect()
+    let source: String = files
+        .filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok())
+        .collect();
+    source
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(',')?.0.to_owned()))
+        .collect()
 }
 
 #[test]
@@ -151,7 +233,10 @@ fn the_short_check_runs_every_kernel_and_names_one_that_lost_a_block() {
         log.lock().unwrap().insert(launch.kernel.to_owned());
         true
     };
-    assert_eq!(failures(&tampered(watch, |_| ()), Precision::Bf16, Extent::Short), []);
+    assert_eq!(
+        failures(&tampered(watch, |_| ()), Precision::Bf16, Extent::Short),
+        []
+    );
     assert_eq!(*launched.lock().unwrap(), kernels_in_the_source());
     for kernel in kernels_in_the_source() {
         let name = kernel.clone();
@@ -160,7 +245,10 @@ fn the_short_check_runs_every_kernel_and_names_one_that_lost_a_block() {
             launch.grid[0] > 0
         };
         let failed = failures(&tampered(shorten, |_| ()), Precision::Bf16, Extent::Short);
-        assert!(failed.iter().any(|(name, _)| *name == kernel), "{kernel}: {failed:?}");
+        assert!(
+            failed.iter().any(|(name, _)| *name == kernel),
+            "{kernel}: {failed:?}"
+        );
     }
 }
 
@@ -174,7 +262,10 @@ fn a_wrong_stride_transposition_or_beta_fails_the_check() {
         |gemm| gemm.beta = 0.0,
     ];
     for fault in faults {
-        assert_ne!(failures(&tampered(|_| true, fault), Precision::F32, Extent::Short), []);
+        assert_ne!(
+            failures(&tampered(|_| true, fault), Precision::F32, Extent::Short),
+            []
+        );
     }
 }
 
@@ -193,6 +284,9 @@ fn the_simulator_refuses_a_launch_that_does_not_fit_its_kernel() {
             true
         };
         let failed = failures(&tampered(change, |_| ()), Precision::F32, Extent::Short);
-        assert!(failed.len() == 1 && failed[0].0 == "add_bias" && failed[0].1.contains(words), "{failed:?}");
+        assert!(
+            failed.len() == 1 && failed[0].0 == "add_bias" && failed[0].1.contains(words),
+            "{failed:?}"
+        );
     }
 }

@@ -61,24 +61,46 @@ struct Courier<'a> {
 }
 
 pub fn run(desk: Desk) {
-    let Some((universe, _)) = mpi::initialize_with_threading(Threading::Funneled) else { return };
+    let Some((universe, _)) = mpi::initialize_with_threading(Threading::Funneled) else {
+        return;
+    };
     let world = &universe.world();
     drop(desk.seats.send(seat(world)));
     let pulse = Pulse::new(world, &desk.stop, desk.patience, desk.show);
-    Courier { world, desk: &desk, pulse, queue: VecDeque::new(), awaited: 0 }.serve();
+    Courier {
+        world,
+        desk: &desk,
+        pulse,
+        queue: VecDeque::new(),
+        awaited: 0,
+    }
+    .serve();
 }
 
 fn seat(world: &SimpleCommunicator) -> Seat {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let cores = status.lines().find(|line| line.starts_with("Cpus_allowed_list")).unwrap_or_default();
+    let cores = status
+        .lines()
+        .find(|line| line.starts_with("Cpus_allowed_list"))
+        .unwrap_or_default();
     let host = mpi::environment::processor_name().unwrap_or_default();
-    let own = [Digest::of(&host), Digest::of(host + cores)].map(|digest| digest.short()).concat().into_bytes();
+    let own = [Digest::of(&host), Digest::of(host + cores)]
+        .map(|digest| digest.short())
+        .concat()
+        .into_bytes();
     let (rank, count) = (world.rank() as usize, world.size() as usize);
     let mut all = vec![0; own.len() * count];
     world.all_gather_into(&own[..], &mut all[..]);
-    let (others, same_host) = (all.chunks(own.len()), |other: &&[u8]| other.starts_with(&own[..own.len() / 2]));
+    let (others, same_host) = (all.chunks(own.len()), |other: &&[u8]| {
+        other.starts_with(&own[..own.len() / 2])
+    });
     let local_rank = others.clone().take(rank).filter(same_host).count();
-    Seat { rank, count, local_rank, sharers: others.filter(|other| *other == own).count() }
+    Seat {
+        rank,
+        count,
+        local_rank,
+        sharers: others.filter(|other| *other == own).count(),
+    }
 }
 
 impl Courier<'_> {
@@ -91,7 +113,15 @@ impl Courier<'_> {
                     spare.resize(values.len(), 0.0);
                     scope(|scope| {
                         let add = SystemOperation::sum();
-                        self.complete(world.immediate_all_reduce_into(scope, &values[..], &mut spare[..], add), false);
+                        self.complete(
+                            world.immediate_all_reduce_into(
+                                scope,
+                                &values[..],
+                                &mut spare[..],
+                                add,
+                            ),
+                            false,
+                        );
                     });
                     self.awaited -= 1;
                     drop(self.desk.sums.send(std::mem::replace(&mut spare, values)));
@@ -106,17 +136,30 @@ impl Courier<'_> {
     }
 
     fn broadcast(&mut self, mut message: Vec<u8>) {
-        let (root, listens, mut length) = (self.world.process_at_rank(0), self.world.rank() > 0, message.len());
+        let (root, listens, mut length) = (
+            self.world.process_at_rank(0),
+            self.world.rank() > 0,
+            message.len(),
+        );
         scope(|scope| self.complete(root.immediate_broadcast_into(scope, &mut length), listens));
         message.resize(length, 0);
-        scope(|scope| self.complete(root.immediate_broadcast_into(scope, &mut message[..]), listens));
+        scope(|scope| {
+            self.complete(
+                root.immediate_broadcast_into(scope, &mut message[..]),
+                listens,
+            )
+        });
         if listens {
             drop(self.desk.messages.send(message));
         }
     }
 
     /// A rank that `listens` may have to for hours, so its pauses grow with the wait.
-    fn complete<'r, D: ?Sized, S: Scope<'r>>(&mut self, mut request: Request<'r, D, S>, listens: bool) {
+    fn complete<'r, D: ?Sized, S: Scope<'r>>(
+        &mut self,
+        mut request: Request<'r, D, S>,
+        listens: bool,
+    ) {
         let mut since = Instant::now();
         loop {
             request = match request.test() {

@@ -40,35 +40,78 @@ pub struct Leave {
 impl Drop for Leave {
     fn drop(&mut self) {
         // A rank that is lost this late must not hold up the rest.
-        drop(self.errands.send(Errand::Leave).map(|()| self.gone.recv_timeout(self.patience + ABORT_TIME)));
+        drop(
+            self.errands
+                .send(Errand::Leave)
+                .map(|()| self.gone.recv_timeout(self.patience + ABORT_TIME)),
+        );
     }
 }
 
 pub fn join(launcher: &Launcher, stop: Arc<AtomicBool>, show: Show) -> Result<Joined> {
     let unconnected = || {
-        Error::usage(format!("{} processes were started, but not as one MPI job", launcher.count))
-            .remedy("use `srun --mpi=pmix`, or the mpirun of the MPI that pipe was built with")
+        Error::usage(format!(
+            "{} processes were started, but not as one MPI job",
+            launcher.count
+        ))
+        .remedy("use `srun --mpi=pmix`, or the mpirun of the MPI that pipe was built with")
     };
-    if ["PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"].iter().all(|name| std::env::var_os(name).is_none()) {
+    if ["PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"]
+        .iter()
+        .all(|name| std::env::var_os(name).is_none())
+    {
         return Err(unconnected());
     }
-    let (patience, (errands, to_do), (seats, gone)) = (pulse::patience()?, mpsc::channel(), mpsc::channel());
+    let (patience, (errands, to_do), (seats, gone)) =
+        (pulse::patience()?, mpsc::channel(), mpsc::channel());
     let ((message_box, messages), (sum_box, sums)) = (mpsc::channel(), mpsc::channel());
-    let desk = courier::Desk { to_do, messages: message_box, sums: sum_box, seats, stop, patience, show };
+    let desk = courier::Desk {
+        to_do,
+        messages: message_box,
+        sums: sum_box,
+        seats,
+        stop,
+        patience,
+        show,
+    };
     thread::spawn(move || courier::run(desk));
-    let courier::Seat { rank, count, local_rank, sharers } =
-        gone.recv().map_err(|_| Error::failure("cannot start MPI"))?;
-    let _courier = Leave { errands: errands.clone(), gone, patience };
+    let courier::Seat {
+        rank,
+        count,
+        local_rank,
+        sharers,
+    } = gone
+        .recv()
+        .map_err(|_| Error::failure("cannot start MPI"))?;
+    let _courier = Leave {
+        errands: errands.clone(),
+        gone,
+        patience,
+    };
     if count != launcher.count {
         return Err(unconnected());
     }
-    let ranks = Arc::new(Process { rank, count, errands, messages: messages.into(), sums: sums.into(), show });
-    Ok(Joined { ranks, local_rank, sharers, _courier })
+    let ranks = Arc::new(Process {
+        rank,
+        count,
+        errands,
+        messages: messages.into(),
+        sums: sums.into(),
+        show,
+    });
+    Ok(Joined {
+        ranks,
+        local_rank,
+        sharers,
+        _courier,
+    })
 }
 
 impl Process {
     fn send(&self, errand: Errand) {
-        self.errands.send(errand).unwrap_or_else(|_| self.abort(Error::own_fault()));
+        self.errands
+            .send(errand)
+            .unwrap_or_else(|_| self.abort(Error::own_fault()));
     }
 
     fn receive<T>(&self, from: &Mutex<Receiver<T>>) -> T {

@@ -23,8 +23,14 @@ const LEAVING: u8 = 2;
 /// How long a rank may be silent.
 pub fn patience() -> Result<Duration> {
     let given = std::env::var(PATIENCE).ok().filter(|text| !text.is_empty());
-    let seconds = given.map_or(Some(30), |text| text.parse::<u32>().ok().filter(|seconds| *seconds > 0));
-    let seconds = seconds.ok_or_else(|| Error::usage(format!("{PATIENCE} is not a whole number of seconds above 0")));
+    let seconds = given.map_or(Some(30), |text| {
+        text.parse::<u32>().ok().filter(|seconds| *seconds > 0)
+    });
+    let seconds = seconds.ok_or_else(|| {
+        Error::usage(format!(
+            "{PATIENCE} is not a whole number of seconds above 0"
+        ))
+    });
     seconds.map(|seconds| Duration::from_secs(seconds.into()))
 }
 
@@ -41,13 +47,30 @@ pub struct Pulse<'a> {
 }
 
 impl<'a> Pulse<'a> {
-    pub fn new(world: &'a SimpleCommunicator, stop: &'a AtomicBool, patience: Duration, show: Show) -> Self {
+    pub fn new(
+        world: &'a SimpleCommunicator,
+        stop: &'a AtomicBool,
+        patience: Duration,
+        show: Show,
+    ) -> Self {
         let silences = Self::peers(world).map(|rank| (rank, 0)).collect();
-        Self { world, stop, patience, show, silences, last_beat: Instant::now(), is_leaving: false }
+        Self {
+            world,
+            stop,
+            patience,
+            show,
+            silences,
+            last_beat: Instant::now(),
+            is_leaving: false,
+        }
     }
 
     fn peers(world: &SimpleCommunicator) -> std::ops::Range<i32> {
-        if world.rank() == 0 { 1..world.size() } else { 0..1 }
+        if world.rank() == 0 {
+            1..world.size()
+        } else {
+            0..1
+        }
     }
 
     /// To be called often.
@@ -58,11 +81,19 @@ impl<'a> Pulse<'a> {
         self.last_beat = Instant::now();
         self.silences.iter_mut().for_each(|(_, beats)| *beats += 1);
         self.hear();
-        if let Some((lost, _)) = self.silences.iter().find(|(_, beats)| INTERVAL * *beats > self.patience) {
+        if let Some((lost, _)) = self
+            .silences
+            .iter()
+            .find(|(_, beats)| INTERVAL * *beats > self.patience)
+        {
             self.give_up(*lost);
         }
         if !self.is_leaving {
-            self.send(if self.stop.load(Ordering::Relaxed) { WANTS_TO_STOP } else { ALIVE });
+            self.send(if self.stop.load(Ordering::Relaxed) {
+                WANTS_TO_STOP
+            } else {
+                ALIVE
+            });
         }
     }
 
@@ -85,16 +116,24 @@ impl<'a> Pulse<'a> {
         let probe = || self.world.any_process().immediate_matched_probe();
         while let Some((message, _)) = probe().or_else(probe) {
             let (sign, status) = message.matched_receive::<u8>();
-            self.silences.retain(|(rank, _)| *rank != status.source_rank() || sign != LEAVING);
-            self.silences.iter_mut().filter(|(rank, _)| *rank == status.source_rank()).for_each(|own| own.1 = 0);
+            self.silences
+                .retain(|(rank, _)| *rank != status.source_rank() || sign != LEAVING);
+            self.silences
+                .iter_mut()
+                .filter(|(rank, _)| *rank == status.source_rank())
+                .for_each(|own| own.1 = 0);
             self.stop.fetch_or(sign == WANTS_TO_STOP, Ordering::Relaxed);
         }
     }
 
     fn give_up(&self, lost: i32) -> ! {
         let (rank, seconds) = (self.world.rank(), self.patience.as_secs());
-        let error = Error::failure(format!("rank {rank} has not heard from rank {lost} for {seconds} s"))
-            .remedy(format!("run again to go on from the last snapshot; {PATIENCE} allows a longer silence"));
+        let error = Error::failure(format!(
+            "rank {rank} has not heard from rank {lost} for {seconds} s"
+        ))
+        .remedy(format!(
+            "run again to go on from the last snapshot; {PATIENCE} allows a longer silence"
+        ));
         (self.show)(&error);
         thread::spawn(move || {
             thread::sleep(ABORT_TIME);

@@ -90,7 +90,10 @@ pub struct Jobs(pub BTreeMap<Digest, Job>);
 
 impl Job {
     pub fn id(&self) -> Option<&str> {
-        self.entry.as_ref().map(|entry| entry.id.as_str()).or(self.spec.id.as_deref())
+        self.entry
+            .as_ref()
+            .map(|entry| entry.id.as_str())
+            .or(self.spec.id.as_deref())
     }
 
     /// Slurm makes the log when it first starts the job.
@@ -99,7 +102,10 @@ impl Job {
     }
 
     pub fn has_reported_its_end(&self) -> bool {
-        matches!(self.report, Some(Report::Done { .. } | Report::Failed { .. }))
+        matches!(
+            self.report,
+            Some(Report::Done { .. } | Report::Failed { .. })
+        )
     }
 
     pub fn is_live(&self) -> bool {
@@ -121,7 +127,9 @@ impl Job {
         match &self.entry {
             // The log may be hidden too.
             Some(entry) => entry.state == "COMPLETED" && log.age.is_none_or(is_recent),
-            None => log.age.is_some_and(is_recent) && log.failure("").is_none() && !log.is_cancelled(),
+            None => {
+                log.age.is_some_and(is_recent) && log.failure("").is_none() && !log.is_cancelled()
+            }
         }
     }
 
@@ -135,31 +143,65 @@ impl Job {
         if state == "CANCELLED" || log.is_cancelled() || state.is_empty() && !self.has_begun() {
             return (JobState::Cancelled, "by scancel or by Slurm".to_owned());
         }
-        let last = log.last_line().map(|line| format!("; its log ends with: {line}")).unwrap_or_default();
-        (JobState::Failed, format!("it ended without a report, as a killed job does{last}"))
+        let last = log
+            .last_line()
+            .map(|line| format!("; its log ends with: {line}"))
+            .unwrap_or_default();
+        (
+            JobState::Failed,
+            format!("it ended without a report, as a killed job does{last}"),
+        )
     }
 }
 
 impl Jobs {
     /// Without asking Slurm.
-    pub fn stored(store: &Store, definition_hashes: impl IntoIterator<Item = Digest>) -> Result<Self> {
+    pub fn stored(
+        store: &Store,
+        definition_hashes: impl IntoIterator<Item = Digest>,
+    ) -> Result<Self> {
         let mut jobs = Self::default();
         for recipe in BTreeSet::from_iter(definition_hashes) {
-            let Some(spec) = store.job_file(recipe, TICKET)? else { continue };
-            let (report, log) = (store.job_file(recipe, REPORT)?, store.job_folder(recipe).join(LOG));
-            jobs.0.insert(recipe, Job { spec, report, entry: None, log });
+            let Some(spec) = store.job_file(recipe, TICKET)? else {
+                continue;
+            };
+            let (report, log) = (
+                store.job_file(recipe, REPORT)?,
+                store.job_folder(recipe).join(LOG),
+            );
+            jobs.0.insert(
+                recipe,
+                Job {
+                    spec,
+                    report,
+                    entry: None,
+                    log,
+                },
+            );
         }
         Ok(jobs)
     }
 
-    pub fn read(store: &Store, definition_hashes: impl IntoIterator<Item = Digest>) -> Result<Self> {
+    pub fn read(
+        store: &Store,
+        definition_hashes: impl IntoIterator<Item = Digest>,
+    ) -> Result<Self> {
         let mut jobs = Self::stored(store, definition_hashes)?;
         let open = jobs.0.values().filter(|job| !job.has_reported_its_end());
         let entries = slurm::queue(&open.map(|job| job.spec.name.as_str()).collect::<Vec<_>>())?;
-        for (recipe, job) in jobs.0.iter_mut().filter(|(_, job)| !job.has_reported_its_end()) {
+        for (recipe, job) in jobs
+            .0
+            .iter_mut()
+            .filter(|(_, job)| !job.has_reported_its_end())
+        {
             let JobSpec { name, id, .. } = &job.spec;
-            let is_own = |entry: &&Entry| id.as_ref().map_or(!entry.has_ended(), |id| *id == entry.id);
-            job.entry = entries.iter().filter(|entry| entry.name == *name).find(is_own).cloned();
+            let is_own =
+                |entry: &&Entry| id.as_ref().map_or(!entry.has_ended(), |id| *id == entry.id);
+            job.entry = entries
+                .iter()
+                .filter(|entry| entry.name == *name)
+                .find(is_own)
+                .cloned();
             // A job reports before it ends, so one that has just left the queue has a report by now. Opening its
             // folder makes most NFS clients notice the change there, and forget that the report was missing.
             drop(fs::read_dir(store.job_folder(*recipe)));
@@ -170,12 +212,20 @@ impl Jobs {
 
     /// The job that keeps this one from ever starting, even if Slurm has yet to notice.
     pub fn obstacle<'a>(&'a self, job: &'a Job) -> Option<&'a Job> {
-        job.spec.after.iter().find_map(|(recipe, id)| match self.0.get(recipe)? {
-            Job { report: Some(Report::Done { .. }), .. } => None,
-            earlier if earlier.id() == Some(id) && earlier.report_may_be_hidden() => None,
-            earlier if !earlier.is_live() || earlier.id() != Some(id) => self.obstacle(earlier).or(Some(earlier)),
-            earlier => self.obstacle(earlier),
-        })
+        job.spec
+            .after
+            .iter()
+            .find_map(|(recipe, id)| match self.0.get(recipe)? {
+                Job {
+                    report: Some(Report::Done { .. }),
+                    ..
+                } => None,
+                earlier if earlier.id() == Some(id) && earlier.report_may_be_hidden() => None,
+                earlier if !earlier.is_live() || earlier.id() != Some(id) => {
+                    self.obstacle(earlier).or(Some(earlier))
+                }
+                earlier => self.obstacle(earlier),
+            })
     }
 
     /// Of the jobs that it was told to wait for, those that have yet to end.
@@ -192,22 +242,30 @@ impl Jobs {
             (Some(Report::Failed { reason }), ..) => (JobState::Failed, reason.clone()),
             _ if job.spec.cancelled => (JobState::Cancelled, "by `pipe cancel`".to_owned()),
             (_, None, _) if job.spec.id.is_none() => return (JobState::Unsubmitted, None),
-            _ if job.report_may_be_hidden() => {
-                (JobState::Running, "it has ended, and its report has yet to show on this host".to_owned())
-            }
-            (_, _, Some(earlier)) if !job.has_begun() => {
-                (JobState::Cancelled, format!("it needs {}, which did not finish", earlier.spec.step))
-            }
+            _ if job.report_may_be_hidden() => (
+                JobState::Running,
+                "it has ended, and its report has yet to show on this host".to_owned(),
+            ),
+            (_, _, Some(earlier)) if !job.has_begun() => (
+                JobState::Cancelled,
+                format!("it needs {}, which did not finish", earlier.spec.step),
+            ),
             (_, None, _) => job.silent_end(),
             (_, Some(entry), _) => match (entry.state.as_str(), entry.reason.as_str()) {
                 ("RUNNING", _) => return (JobState::Running, None),
                 // Slurm gives a reason only once it has tried to place the job.
                 ("PENDING", _) if !self.awaited(job).is_empty() => return (JobState::Waits, None),
-                ("PENDING", "BeginTime") if job.has_begun() => (JobState::Queued, "requeued".to_owned()),
-                ("PENDING", "None" | "Dependency") => return (JobState::Queued, None),
-                ("PENDING", limit @ ("PartitionConfig" | "PartitionNodeLimit" | "PartitionTimeLimit")) => {
-                    (JobState::Queued, format!("{limit}: it asks for more than its partition gives"))
+                ("PENDING", "BeginTime") if job.has_begun() => {
+                    (JobState::Queued, "requeued".to_owned())
                 }
+                ("PENDING", "None" | "Dependency") => return (JobState::Queued, None),
+                (
+                    "PENDING",
+                    limit @ ("PartitionConfig" | "PartitionNodeLimit" | "PartitionTimeLimit"),
+                ) => (
+                    JobState::Queued,
+                    format!("{limit}: it asks for more than its partition gives"),
+                ),
                 ("PENDING", reason) => (JobState::Queued, reason.to_owned()),
                 (other, _) => (JobState::Running, other.to_lowercase()),
             },

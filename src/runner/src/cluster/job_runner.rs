@@ -56,35 +56,62 @@ impl SavedWork {
     fn read(store: &Store, planned: &Planned) -> Option<Self> {
         let keyed = planned.keyed.as_ref()?;
         let saved_state = store.saved_state(keyed.trace.saved_state);
-        let forecast = planned.step.stage.forecast(&saved_state, &keyed.document["inputs"]).ok()?;
-        Some(Self { entries: saved_state.names().ok()?.len(), work_left: forecast.work })
+        let forecast = planned
+            .step
+            .stage
+            .forecast(&saved_state, &keyed.document["inputs"])
+            .ok()?;
+        Some(Self {
+            entries: saved_state.names().ok()?.len(),
+            work_left: forecast.work,
+        })
     }
 
     fn gain_since(&self, before: &Self) -> Gain {
         let (Some(left), Some(left_before)) = (self.work_left, before.work_left) else {
-            return if self.entries > before.entries { Gain::Enough } else { Gain::Nothing };
+            return if self.entries > before.entries {
+                Gain::Enough
+            } else {
+                Gain::Nothing
+            };
         };
         if left >= left_before {
             return Gain::Nothing;
         }
         let attempts_ahead = left.div_ceil(left_before - left);
-        if attempts_ahead > MOST_ATTEMPTS_AHEAD { Gain::TooLittle { attempts_ahead } } else { Gain::Enough }
+        if attempts_ahead > MOST_ATTEMPTS_AHEAD {
+            Gain::TooLittle { attempts_ahead }
+        } else {
+            Gain::Enough
+        }
     }
 }
 
 impl<'a> JobRunner<'a> {
     pub fn open(store: &'a Store, recipe: Digest) -> Result<Self> {
-        let id = std::env::var("SLURM_JOB_ID")
-            .map_err(|_| Error::usage("only Slurm runs this command").remedy("use `pipe run --executor slurm`"))?;
-        let spec = store.job_file(recipe, TICKET)?.ok_or_else(|| {
-            Error::failure(format!("{} has no readable {TICKET}", store.job_folder(recipe).display()))
-                .remedy("the store must lie on a file system that every node has")
+        let id = std::env::var("SLURM_JOB_ID").map_err(|_| {
+            Error::usage("only Slurm runs this command").remedy("use `pipe run --executor slurm`")
         })?;
-        Ok(Self { store, recipe, spec, id, gain: Gain::Nothing })
+        let spec = store.job_file(recipe, TICKET)?.ok_or_else(|| {
+            Error::failure(format!(
+                "{} has no readable {TICKET}",
+                store.job_folder(recipe).display()
+            ))
+            .remedy("the store must lie on a file system that every node has")
+        })?;
+        Ok(Self {
+            store,
+            recipe,
+            spec,
+            id,
+            gain: Gain::Nothing,
+        })
     }
 
     pub fn opening(&self) -> String {
-        let attempt = std::env::var("SLURM_RESTART_COUNT").ok().and_then(|count| count.parse::<u64>().ok());
+        let attempt = std::env::var("SLURM_RESTART_COUNT")
+            .ok()
+            .and_then(|count| count.parse::<u64>().ok());
         format!("{OPENING}{}, attempt {}", self.id, attempt.unwrap_or(0) + 1)
     }
 
@@ -102,16 +129,41 @@ impl<'a> JobRunner<'a> {
         observer: &dyn Observer,
         progress: &dyn Progress,
     ) -> Result<Digest> {
-        let (store, JobSpec { step, forced, until, .. }) = (self.store, &self.spec);
+        let (
+            store,
+            JobSpec {
+                step,
+                forced,
+                until,
+                ..
+            },
+        ) = (self.store, &self.spec);
         let force = forced.then(|| step.clone()).into_iter().collect();
-        let selection = Selection { until: vec![step.clone()], force, ..Selection::default() };
+        let selection = Selection {
+            until: vec![step.clone()],
+            force,
+            ..Selection::default()
+        };
         let planner = Planner::new(pipeline, store, &selection, None)?;
         let plan = self.plan_with_inputs(&planner, &selection, stop, progress)?;
         let saved_work = || SavedWork::read(store, plan.last()?);
         let saved_before = saved_work();
-        let part_of = Some(Selection { until: until.clone(), ..Selection::default() });
-        let run =
-            Execution { pipeline, store, selection, part_of, only: true, machine, jobs: 1, stop, observer }.run()?;
+        let part_of = Some(Selection {
+            until: until.clone(),
+            ..Selection::default()
+        });
+        let run = Execution {
+            pipeline,
+            store,
+            selection,
+            part_of,
+            only: true,
+            machine,
+            jobs: 1,
+            stop,
+            observer,
+        }
+        .run()?;
         if let (Some(before), Some(now)) = (saved_before, saved_work()) {
             self.gain = now.gain_since(&before);
         }
@@ -135,15 +187,21 @@ impl<'a> JobRunner<'a> {
         let mut has_warned = false;
         loop {
             let plan = planner.plan()?;
-            let Err(missing) = selection.require_inputs(&plan) else { return Ok(plan) };
+            let Err(missing) = selection.require_inputs(&plan) else {
+                return Ok(plan);
+            };
             if start.elapsed() > LOOKUP_CACHE_TIME || self.awaited_results_are_visible()? {
                 // They may have appeared since the plan was made.
                 let plan = planner.plan()?;
-                selection.require_inputs(&plan).map_err(|error| error.remedy("submit the pipeline again"))?;
+                selection
+                    .require_inputs(&plan)
+                    .map_err(|error| error.remedy("submit the pipeline again"))?;
                 return Ok(plan);
             }
             if !has_warned {
-                progress.warn(&format!("{missing}; waiting up to a minute for it to show on this node"));
+                progress.warn(&format!(
+                    "{missing}; waiting up to a minute for it to show on this node"
+                ));
                 has_warned = true;
             }
             if stop.load(Ordering::Relaxed) {
@@ -156,7 +214,9 @@ impl<'a> JobRunner<'a> {
     /// Says whether this node can read the record of each job that this one waited for.
     fn awaited_results_are_visible(&self) -> Result<bool> {
         for recipe in self.spec.after.keys() {
-            let Some(Report::Done { key }) = self.store.job_file(*recipe, REPORT)? else { return Ok(false) };
+            let Some(Report::Done { key }) = self.store.job_file(*recipe, REPORT)? else {
+                return Ok(false);
+            };
             if self.store.record(key)?.is_none() {
                 return Ok(false);
             }
@@ -167,30 +227,48 @@ impl<'a> JobRunner<'a> {
     pub fn conclude(&self, result: Result<Digest>) -> Result<()> {
         let error = match result {
             Ok(key) => return self.report(&Report::Done { key }),
-            Err(error) if error.kind == ErrorKind::Interrupted => match self.requeue() {
-                Ok(()) => {
-                    let message = "the job goes on when Slurm starts it again, or when it is submitted again".into();
-                    return Err(Error { message, remedy: None, ..error });
+            Err(error) if error.kind == ErrorKind::Interrupted => {
+                match self.requeue() {
+                    Ok(()) => {
+                        let message = "the job goes on when Slurm starts it again, or when it is submitted again".into();
+                        return Err(Error {
+                            message,
+                            remedy: None,
+                            ..error
+                        });
+                    }
+                    Err(refusal) => refusal,
                 }
-                Err(refusal) => refusal,
-            },
+            }
             Err(error) => error,
         };
-        let cause = error.message.strip_prefix(&format!("{}: ", self.spec.step)).unwrap_or(&error.message);
-        let reason = [cause].into_iter().chain(error.remedy.as_deref()).collect::<Vec<_>>().join("; ");
+        let cause = error
+            .message
+            .strip_prefix(&format!("{}: ", self.spec.step))
+            .unwrap_or(&error.message);
+        let reason = [cause]
+            .into_iter()
+            .chain(error.remedy.as_deref())
+            .collect::<Vec<_>>()
+            .join("; ");
         // The log has the cause too, which matters more than a full disk.
         drop(self.report(&Report::Failed { reason }));
         Err(error)
     }
 
     fn report(&self, report: &Report) -> Result<()> {
-        self.store.lease()?.save_job_file(self.recipe, REPORT, report)
+        self.store
+            .lease()?
+            .save_job_file(self.recipe, REPORT, report)
     }
 
     fn requeue(&self) -> Result<()> {
         // Otherwise Slurm is ending or requeuing the job itself.
         let is_running = |entry: &slurm::Entry| entry.id == self.id && entry.state == "RUNNING";
-        let is_cancelled = self.store.job_file::<JobSpec>(self.recipe, TICKET)?.is_some_and(|now| now.cancelled);
+        let is_cancelled = self
+            .store
+            .job_file::<JobSpec>(self.recipe, TICKET)?
+            .is_some_and(|now| now.cancelled);
         if is_cancelled || !slurm::queue(&[&self.spec.name])?.iter().any(is_running) {
             return Ok(());
         }
@@ -203,13 +281,15 @@ impl<'a> JobRunner<'a> {
             return Err(self.fruitless_error(fruitless));
         }
         self.report(&Report::Stopped { fruitless })?;
-        slurm::requeue(&self.id).map_err(|error| error.remedy("its work is saved, so submit it again"))
+        slurm::requeue(&self.id)
+            .map_err(|error| error.remedy("its work is saved, so submit it again"))
     }
 
     fn fruitless_error(&self, attempts: u32) -> Error {
         let stopped = format!("it was stopped {} in a row", words::count(attempts, "time"));
         let Gain::TooLittle { attempts_ahead } = self.gain else {
-            return Error::failure(format!("{stopped} without saving any work")).remedy("raise resources.time");
+            return Error::failure(format!("{stopped} without saving any work"))
+                .remedy("raise resources.time");
         };
         let ahead = words::number(attempts_ahead);
         Error::failure(format!("{stopped} with little done, and at this rate would be requeued {ahead} times more"))

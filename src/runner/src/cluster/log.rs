@@ -30,7 +30,11 @@ const KILLS: [Kill; 4] = [
         phrases: &["TIME LIMIT"],
         explanation: "it reached its time limit before it could save; submit it again",
     },
-    Kill { state: "NODE_FAIL", phrases: &["NODE FAILURE"], explanation: "its node failed; submit it again" },
+    Kill {
+        state: "NODE_FAIL",
+        phrases: &["NODE FAILURE"],
+        explanation: "its node failed; submit it again",
+    },
     Kill {
         state: "PREEMPTED",
         phrases: &["PREEMPTION"],
@@ -49,8 +53,13 @@ pub struct LogTail {
 
 impl LogTail {
     pub fn read(path: &Path) -> Self {
-        let Ok(mut file) = File::open(path) else { return Self::default() };
-        let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
+        let Ok(mut file) = File::open(path) else {
+            return Self::default();
+        };
+        let modified = file
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok();
         // The file server's clock may be ahead of this host's.
         let age = modified.map(|time| time.elapsed().unwrap_or_default());
         let mut bytes = Vec::new();
@@ -59,23 +68,37 @@ impl LogTail {
         drop(file.read_to_end(&mut bytes));
         let text = String::from_utf8_lossy(&bytes);
         let lines = text.lines().rev().filter(|line| !line.trim().is_empty());
-        Self { lines: lines.map(str::to_owned).collect(), age }
+        Self {
+            lines: lines.map(str::to_owned).collect(),
+            age,
+        }
     }
 
     /// Returns the last thing that the step said.
     pub fn progress(&self, step: &str) -> Option<String> {
         let prefixes = [format!("{step}  "), format!("stopped: {step}: ")];
-        let own = self.lines.iter().filter_map(|line| prefixes.iter().find_map(|prefix| line.strip_prefix(prefix)));
-        own.map(str::trim).find(|text| *text != "running").map(str::to_owned)
+        let own = self
+            .lines
+            .iter()
+            .filter_map(|line| prefixes.iter().find_map(|prefix| line.strip_prefix(prefix)));
+        own.map(str::trim)
+            .find(|text| *text != "running")
+            .map(str::to_owned)
     }
 
     /// Returns why the last attempt failed, if the log or `state`, the job's state in `squeue`, says so.
     pub fn failure(&self, state: &str) -> Option<&str> {
         let is_logged = |kill: &Kill| kill.phrases.iter().any(|phrase| self.slurm_said(phrase));
-        if let Some(kill) = KILLS.iter().find(|kill| kill.state == state || is_logged(kill)) {
+        if let Some(kill) = KILLS
+            .iter()
+            .find(|kill| kill.state == state || is_logged(kill))
+        {
             return Some(kill.explanation);
         }
-        self.last_attempt().iter().rev().find_map(|line| line.strip_prefix("error: "))
+        self.last_attempt()
+            .iter()
+            .rev()
+            .find_map(|line| line.strip_prefix("error: "))
     }
 
     /// Says whether Slurm logged that it cancelled the last attempt, for whatever reason.
@@ -94,12 +117,17 @@ impl LogTail {
     }
 
     fn slurm_said(&self, phrase: &str) -> bool {
-        self.last_attempt().iter().any(|line| is_from_slurm(line) && line.contains(phrase))
+        self.last_attempt()
+            .iter()
+            .any(|line| is_from_slurm(line) && line.contains(phrase))
     }
 }
 
 /// Slurm's lines start with `slurmstepd: error: ` or `slurmstepd-HOST: error: `, and since 25.05 with `[TIME] error: `.
 fn is_from_slurm(line: &str) -> bool {
-    let after_time = line.strip_prefix('[').and_then(|rest| rest.split_once("] "));
-    line.starts_with("slurmstepd") || after_time.is_some_and(|(_, message)| message.starts_with("error: "))
+    let after_time = line
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once("] "));
+    line.starts_with("slurmstepd")
+        || after_time.is_some_and(|(_, message)| message.starts_with("error: "))
 }

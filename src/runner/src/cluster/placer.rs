@@ -44,25 +44,52 @@ impl Placer<'_> {
         // A submission of fewer steps must not lose sight of the others' jobs.
         if let Some(earlier) = earlier {
             let live = earlier.live_recipes(&self.jobs);
-            let is_left_out = |step: &&SubmittedStep| plan.iter().all(|planned| planned.step.name != step.name);
-            steps.extend(earlier.steps.iter().filter(is_left_out).filter(|step| live.contains(&step.recipe)).cloned());
+            let is_left_out =
+                |step: &&SubmittedStep| plan.iter().all(|planned| planned.step.name != step.name);
+            steps.extend(
+                earlier
+                    .steps
+                    .iter()
+                    .filter(is_left_out)
+                    .filter(|step| live.contains(&step.recipe))
+                    .cloned(),
+            );
             steps.sort_by_key(|step| pipeline.position(&step.name).ok());
         }
         let mut journal = Journal::new(pipeline, self.submitter.store, self.lease, planner)?;
         journal.note(plan)?;
         let is_cached = steps.iter().all(|step| step.cached.is_some());
-        journal.save(if is_cached { journal.end_of(&self.submitter.selection) } else { "submitted" })?;
+        journal.save(if is_cached {
+            journal.end_of(&self.submitter.selection)
+        } else {
+            "submitted"
+        })?;
         let is_whole = steps.len() == pipeline.steps.len();
-        let submission = Submission { run: journal.run, time: self.time, steps, is_whole, cancelled: false };
+        let submission = Submission {
+            run: journal.run,
+            time: self.time,
+            steps,
+            is_whole,
+            cancelled: false,
+        };
         submission.save(self.lease).map(|()| submission)
     }
 
     /// Notes that the first of the `rest` failed to get a job, and that the others get none.
     pub fn refuse(&self, submission: &mut Submission, rest: &[Planned], error: Error) -> Error {
         let (refused, live) = (&rest[0].step.name, submission.live_recipes(&self.jobs));
-        let is_among_rest = |step: &SubmittedStep| rest.iter().any(|planned| planned.step.name == step.name);
-        for step in submission.steps.iter_mut().filter(|step| is_among_rest(step) && !live.contains(&step.recipe)) {
-            let why = if step.name == *refused { error.message.clone() } else { format!("{refused} got no job") };
+        let is_among_rest =
+            |step: &SubmittedStep| rest.iter().any(|planned| planned.step.name == step.name);
+        for step in submission
+            .steps
+            .iter_mut()
+            .filter(|step| is_among_rest(step) && !live.contains(&step.recipe))
+        {
+            let why = if step.name == *refused {
+                error.message.clone()
+            } else {
+                format!("{refused} got no job")
+            };
             step.refusal = step.cached.is_none().then_some(why);
         }
         // The refusal matters more than a failure to note it.
@@ -82,16 +109,29 @@ impl Placer<'_> {
             return Ok(true);
         };
         let id = job.id().unwrap_or_default();
-        if job.spec.time < self.time && job.spec.flags != step.resources.flags() && self.warned.insert(recipe) {
-            let warning = format!("{}: job {id} keeps its resources; cancel it first to change them", step.name);
+        if job.spec.time < self.time
+            && job.spec.flags != step.resources.flags()
+            && self.warned.insert(recipe)
+        {
+            let warning = format!(
+                "{}: job {id} keeps its resources; cancel it first to change them",
+                step.name
+            );
             self.submitter.progress.warn(&warning);
         }
         // An input is made again. Replacing the job would cancel other runs' jobs that wait for it.
-        if !job.has_begun() && after.iter().any(|(recipe, id)| job.spec.after.get(recipe) != Some(id)) {
+        if !job.has_begun()
+            && after
+                .iter()
+                .any(|(recipe, id)| job.spec.after.get(recipe) != Some(id))
+        {
             let after: After = self.jobs.awaited(job).into_iter().chain(after).collect();
             let delayed = slurm::wait_for(id, &Vec::from_iter(after.values().map(String::as_str)));
             delayed.or_else(|error| if job.has_begun() { Ok(()) } else { Err(error) })?;
-            let spec = JobSpec { after, ..job.spec.clone() };
+            let spec = JobSpec {
+                after,
+                ..job.spec.clone()
+            };
             self.lease.save_job_file(recipe, TICKET, &spec)?;
             self.jobs.0.entry(recipe).and_modify(|job| job.spec = spec);
         }
@@ -99,10 +139,21 @@ impl Placer<'_> {
     }
 
     fn spec(&self, run: &Run, step: &Step, recipe: Digest, after: After) -> JobSpec {
-        let (Submitter { store, selection, options, .. }, (gpus, ranks)) = (self.submitter, step.gpus_and_ranks());
+        let (
+            Submitter {
+                store,
+                selection,
+                options,
+                ..
+            },
+            (gpus, ranks),
+        ) = (self.submitter, step.gpus_and_ranks());
         let root = store.root().as_os_str().as_encoded_bytes();
         let tag = Digest::of([root, recipe.to_string().as_bytes()].concat()).short();
-        let name = [Some(&step.name), run.variant.as_ref(), Some(&tag)].into_iter().flatten().cloned();
+        let name = [Some(&step.name), run.variant.as_ref(), Some(&tag)]
+            .into_iter()
+            .flatten()
+            .cloned();
         JobSpec {
             run: run.clone(),
             until: selection.until.clone(),
@@ -121,30 +172,71 @@ impl Placer<'_> {
     }
 
     fn submit(&self, recipe: Digest, mut spec: JobSpec, step: &Step) -> Result<Job> {
-        let (Submitter { store, program, gpu_program, .. }, lease) = (self.submitter, self.lease);
+        let (
+            Submitter {
+                store,
+                program,
+                gpu_program,
+                ..
+            },
+            lease,
+        ) = (self.submitter, self.lease);
         lease.clear_job(recipe)?;
         lease.save_job_file(recipe, TICKET, &spec)?;
         let (folder, resources) = (store.job_folder(recipe), &step.resources);
-        let (script, log, recipe_text) = (lease.draft()?.join("job.sh"), folder.join(LOG), recipe.to_string());
+        let (script, log, recipe_text) = (
+            lease.draft()?.join("job.sh"),
+            folder.join(LOG),
+            recipe.to_string(),
+        );
         fs::write(&script, slurm::SCRIPT).writing(&script)?;
         let mut launcher = Vec::new();
         if spec.ranks > 1 {
-            launcher
-                .extend(["srun", "--kill-on-bad-exit=1"].map(String::from).into_iter().chain(resources.cpus_flag()));
-            launcher.extend(std::env::var_os("SLURM_MPI_TYPE").is_none().then(|| "--mpi=pmix".to_owned()));
+            launcher.extend(
+                ["srun", "--kill-on-bad-exit=1"]
+                    .map(String::from)
+                    .into_iter()
+                    .chain(resources.cpus_flag()),
+            );
+            launcher.extend(
+                std::env::var_os("SLURM_MPI_TYPE")
+                    .is_none()
+                    .then(|| "--mpi=pmix".to_owned()),
+            );
         }
-        let program = gpu_program.as_ref().filter(|_| spec.gpus > 0).unwrap_or(program);
-        let own = [program.as_ref(), "job".as_ref(), recipe_text.as_ref(), "--store".as_ref(), store.root().as_ref()];
-        let command: Vec<&OsStr> =
-            [script.as_ref()].into_iter().chain(launcher.iter().map(OsStr::new)).chain(own).collect();
+        let program = gpu_program
+            .as_ref()
+            .filter(|_| spec.gpus > 0)
+            .unwrap_or(program);
+        let own = [
+            program.as_ref(),
+            "job".as_ref(),
+            recipe_text.as_ref(),
+            "--store".as_ref(),
+            store.root().as_ref(),
+        ];
+        let command: Vec<&OsStr> = [script.as_ref()]
+            .into_iter()
+            .chain(launcher.iter().map(OsStr::new))
+            .chain(own)
+            .collect();
         let after: Vec<_> = spec.after.values().map(String::as_str).collect();
         let id = slurm::submit(&spec.name, spec.flags.clone(), &after, &log, &command).map_err(|error| {
             error.remedy("check its `resources`, and submit again; `pipe cancel` ends the jobs that were accepted")
         })?;
-        let entry =
-            slurm::Entry { id: id.clone(), name: spec.name.clone(), state: "PENDING".into(), reason: "".into() };
+        let entry = slurm::Entry {
+            id: id.clone(),
+            name: spec.name.clone(),
+            state: "PENDING".into(),
+            reason: "".into(),
+        };
         spec.id = Some(id);
         lease.save_job_file(recipe, TICKET, &spec)?;
-        Ok(Job { spec, report: None, entry: Some(entry), log })
+        Ok(Job {
+            spec,
+            report: None,
+            entry: Some(entry),
+            log,
+        })
     }
 }

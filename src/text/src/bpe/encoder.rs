@@ -37,28 +37,49 @@ impl Encoder {
         let is_this = |scheme: &Scheme| parts.iter().all(|part| file[part] == scheme.file()[part]);
         let scheme = Scheme::ALL.into_iter().find(is_this)?;
         let cutter = Cutter::of(tokenizer, scheme, merges.unwrap_or_default())?;
-        Some(Self { scheme, cutter, cache: AHashMap::new() })
+        Some(Self {
+            scheme,
+            cutter,
+            cache: AHashMap::new(),
+        })
     }
 
     /// None for a line that has a very long word.
     pub fn encode(&mut self, lines: &[&str]) -> Vec<Option<Vec<u32>>> {
-        let share = lines.len().div_ceil(4 * rayon::current_num_threads()).max(1);
+        let share = lines
+            .len()
+            .div_ceil(4 * rayon::current_num_threads())
+            .max(1);
         let of_share = |lines: &[&str]| {
             let mut new = AHashMap::new();
-            (lines.iter().map(|line| self.line(line, &mut new)).collect::<Vec<_>>(), new)
+            (
+                lines
+                    .iter()
+                    .map(|line| self.line(line, &mut new))
+                    .collect::<Vec<_>>(),
+                new,
+            )
         };
         let (encoded, new): (Vec<_>, Vec<_>) = lines.par_chunks(share).map(of_share).unzip();
         // Frequent words come back at once.
         if self.cache.len() > CACHED_WORDS {
             self.cache.clear();
         }
-        let repeated = new.into_iter().flatten().filter(|(_, (_, repeats))| *repeats);
-        self.cache.extend(repeated.map(|(word, (ids, _))| (word, ids)));
+        let repeated = new
+            .into_iter()
+            .flatten()
+            .filter(|(_, (_, repeats))| *repeats);
+        self.cache
+            .extend(repeated.map(|(word, (ids, _))| (word, ids)));
         encoded.into_iter().flatten().collect()
     }
 
     /// `new` has the words that the cache lacks, each with whether it came again.
-    fn line(&self, line: &str, new: &mut AHashMap<CompactString, (FewIds, bool)>) -> Option<Vec<u32>> {
+    fn line(
+        &self,
+        line: &str,
+        new: &mut AHashMap<CompactString, (FewIds, bool)>,
+    ) -> Option<Vec<u32>> {
         let mut ids = Vec::with_capacity(line.len() / 3);
         for word in words(line).filter(|_| !line.is_empty()) {
             let again = || {
@@ -73,8 +94,12 @@ impl Encoder {
                 return None;
             }
             let start = ids.len();
-            self.scheme.pieces(word, |piece| self.cutter.cut(piece, &mut ids));
-            let mut few = FewIds { count: (ids.len() - start) as u32, ids: [0; 5] };
+            self.scheme
+                .pieces(word, |piece| self.cutter.cut(piece, &mut ids));
+            let mut few = FewIds {
+                count: (ids.len() - start) as u32,
+                ids: [0; 5],
+            };
             if let Some(room) = few.ids.get_mut(..ids.len() - start) {
                 room.copy_from_slice(&ids[start..]);
                 new.insert(word.into(), (few, false));

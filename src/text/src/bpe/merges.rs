@@ -44,7 +44,9 @@ impl Neighbours {
     }
 
     fn drain(&mut self) -> impl Iterator<Item = (u32, Occurrences)> {
-        self.seen.drain(..).map(|token| (token, std::mem::take(&mut self.by_token[token as usize])))
+        self.seen
+            .drain(..)
+            .map(|token| (token, std::mem::take(&mut self.by_token[token as usize])))
     }
 }
 
@@ -61,18 +63,33 @@ pub struct Merger {
 impl Merger {
     /// False if there is no room for it.
     pub fn add(&mut self, tokens: &[u32], count: u64) -> bool {
-        let Ok(end) = u32::try_from(self.pieces.len() + HEADER + tokens.len()) else { return false };
+        let Ok(end) = u32::try_from(self.pieces.len() + HEADER + tokens.len()) else {
+            return false;
+        };
         let start = end - (HEADER + tokens.len()) as u32;
-        self.pieces.extend([(count >> 32) as u32, count as u32, tokens.len() as u32]);
+        self.pieces
+            .extend([(count >> 32) as u32, count as u32, tokens.len() as u32]);
         self.pieces.extend(tokens);
-        tokens.windows(2).for_each(|pair| self.pairs.entry([pair[0], pair[1]]).or_default().add(start, count));
+        tokens.windows(2).for_each(|pair| {
+            self.pairs
+                .entry([pair[0], pair[1]])
+                .or_default()
+                .add(start, count)
+        });
         true
     }
 
     /// The merges in their order. They make the tokens from `first_token` on.
     pub fn merges(mut self, first_token: u32) -> impl Iterator<Item = Pair> {
-        self.queue = self.pairs.iter().map(|(pair, found)| (found.count, Reverse(*pair))).collect();
-        (first_token..).map_while(move |token| self.most_frequent().inspect(|pair| self.merge(*pair, token)))
+        self.queue = self
+            .pairs
+            .iter()
+            .map(|(pair, found)| (found.count, Reverse(*pair)))
+            .collect();
+        (first_token..).map_while(move |token| {
+            self.most_frequent()
+                .inspect(|pair| self.merge(*pair, token))
+        })
     }
 
     fn most_frequent(&mut self) -> Option<Pair> {
@@ -87,14 +104,21 @@ impl Merger {
     }
 
     fn merge(&mut self, pair: Pair, token: u32) {
-        self.neighbours.iter_mut().for_each(|side| side.by_token.resize(token as usize + 1, Occurrences::default()));
+        self.neighbours.iter_mut().for_each(|side| {
+            side.by_token
+                .resize(token as usize + 1, Occurrences::default())
+        });
         for piece in self.pairs.remove(&pair).unwrap_or_default().pieces {
             self.merge_in(piece, pair, token);
         }
         // In `a b a b`, the first merge makes `ab a` and the second unmakes it. So gains come before losses.
         let [before, after] = &mut self.neighbours;
-        let before = before.drain().map(|(left, found)| ([left, pair[0]], [left, token], found));
-        let after = after.drain().map(|(right, found)| ([pair[1], right], [token, right], found));
+        let before = before
+            .drain()
+            .map(|(left, found)| ([left, pair[0]], [left, token], found));
+        let after = after
+            .drain()
+            .map(|(right, found)| ([pair[1], right], [token, right], found));
         let mut losses = Vec::new();
         for (lost, gained, found) in before.chain(after) {
             losses.push((lost, found.count));
@@ -113,12 +137,19 @@ impl Merger {
 
     fn merge_in(&mut self, piece: u32, pair: Pair, token: u32) {
         let (header, rest) = self.pieces[piece as usize..].split_at_mut(HEADER);
-        let (count, tokens) = (u64::from(header[0]) << 32 | u64::from(header[1]), &mut rest[..header[2] as usize]);
+        let (count, tokens) = (
+            u64::from(header[0]) << 32 | u64::from(header[1]),
+            &mut rest[..header[2] as usize],
+        );
         let (mut read, mut written) = (0, 0);
         while read < tokens.len() {
             if tokens[read..].starts_with(&pair) {
-                tokens[..written].last().inspect(|left| self.neighbours[0].add(**left, piece, count));
-                tokens.get(read + 2).inspect(|right| self.neighbours[1].add(**right, piece, count));
+                tokens[..written]
+                    .last()
+                    .inspect(|left| self.neighbours[0].add(**left, piece, count));
+                tokens
+                    .get(read + 2)
+                    .inspect(|right| self.neighbours[1].add(**right, piece, count));
                 (tokens[written], read) = (token, read + 2);
             } else {
                 (tokens[written], read) = (tokens[read], read + 1);

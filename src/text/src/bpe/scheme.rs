@@ -66,9 +66,11 @@ impl Scheme {
             },
         ];
         let (mut decoders, model) = if self.is_word_piece() {
-            let bytes =
-                json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false});
-            cuts.extend([bytes.clone(), isolate(json!({"Regex": format!(".{{1,{LONGEST_RUN}}}")}))]);
+            let bytes = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false});
+            cuts.extend([
+                bytes.clone(),
+                isolate(json!({"Regex": format!(".{{1,{LONGEST_RUN}}}")})),
+            ]);
             // Every byte has a token, so the unknown one is never given.
             let model = json!({
                 "type": "WordPiece", "unk_token": "<pad>", "continuing_subword_prefix": "",
@@ -80,7 +82,10 @@ impl Scheme {
                 "type": "BPE", "byte_fallback": true, "fuse_unk": false, "ignore_merges": self == Self::Trees,
                 "dropout": null, "unk_token": null, "continuing_subword_prefix": null, "end_of_word_suffix": null,
             });
-            (vec![json!({"type": "ByteFallback"}), json!({"type": "Fuse"})], model)
+            (
+                vec![json!({"type": "ByteFallback"}), json!({"type": "Fuse"})],
+                model,
+            )
         };
         decoders.push(json!({"type": "Strip", "content": " ", "start": 1, "stop": 0}));
         json!({
@@ -94,7 +99,11 @@ impl Scheme {
     }
 
     pub(super) fn byte_token(self, byte: u8) -> String {
-        if self.is_word_piece() { visible_byte(byte).into() } else { format!("<0x{byte:02X}>") }
+        if self.is_word_piece() {
+            visible_byte(byte).into()
+        } else {
+            format!("<0x{byte:02X}>")
+        }
     }
 
     /// The runs of a word within which subwords lie, as [`Self::file`] cuts them.
@@ -118,6 +127,11 @@ impl Scheme {
 /// GPT-2's spelling of a byte: itself if that prints, and else the next character from U+0100 on.
 pub fn visible_byte(byte: u8) -> char {
     let prints = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..=0xff);
-    let stand_in = || char::from_u32(256 + (0..byte).filter(|earlier| !prints(earlier)).count() as u32);
-    if prints(&byte) { byte.into() } else { stand_in().expect("it lies below the surrogates") }
+    let stand_in =
+        || char::from_u32(256 + (0..byte).filter(|earlier| !prints(earlier)).count() as u32);
+    if prints(&byte) {
+        byte.into()
+    } else {
+        stand_in().expect("it lies below the surrogates")
+    }
 }

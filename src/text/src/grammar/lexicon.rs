@@ -47,10 +47,21 @@ pub const VERBS: [[&str; 6]; 8] = [
     ["paint", "paints", "painted", "malen", "malt", "gemalt"],
     ["lose", "loses", "lost", "verlieren", "verliert", "verloren"],
     ["take", "takes", "taken", "nehmen", "nimmt", "genommen"],
-    ["forget", "forgets", "forgotten", "vergessen", "vergisst", "vergessen"],
+    [
+        "forget",
+        "forgets",
+        "forgotten",
+        "vergessen",
+        "vergisst",
+        "vergessen",
+    ],
 ];
 
-pub const MODALS: [[&str; 3]; 3] = [["can", "kann", "können"], ["must", "muss", "müssen"], ["will", "wird", "werden"]];
+pub const MODALS: [[&str; 3]; 3] = [
+    ["can", "kann", "können"],
+    ["must", "muss", "müssen"],
+    ["will", "wird", "werden"],
+];
 
 pub const ADJECTIVES: [[&str; 2]; 6] = [
     ["small", "klein"],
@@ -61,7 +72,8 @@ pub const ADJECTIVES: [[&str; 2]; 6] = [
     ["famous", "berühmt"],
 ];
 
-pub const CONJUNCTIONS: [[&str; 2]; 3] = [["because", "weil"], ["although", "obwohl"], ["if", "wenn"]];
+pub const CONJUNCTIONS: [[&str; 2]; 3] =
+    [["because", "weil"], ["although", "obwohl"], ["if", "wenn"]];
 
 pub const WEEKDAYS: [[&str; 2]; 7] = [
     ["Monday", "Montag"],

@@ -8,7 +8,9 @@ mod numbers;
 
 use pipe_hash::{Digest, Random};
 
-use lexicon::{ADJECTIVES, CONJUNCTIONS, Gender, MODALS, MONTHS, Noun, PEOPLE, THINGS, VERBS, WEEKDAYS};
+use lexicon::{
+    ADJECTIVES, CONJUNCTIONS, Gender, MODALS, MONTHS, Noun, PEOPLE, THINGS, VERBS, WEEKDAYS,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Split {
@@ -51,7 +53,8 @@ fn sentence(random: &mut Random) -> Phrase {
     let order = *random.pick(&[Order::AfterSubject, Order::AfterSubject, Order::AfterTime]);
     let [mut english, mut german] = clause(random, order);
     if random.below(3) == 0 {
-        let (conjunction, [second, zweiter]) = (random.pick(&CONJUNCTIONS), clause(random, Order::Last));
+        let (conjunction, [second, zweiter]) =
+            (random.pick(&CONJUNCTIONS), clause(random, Order::Last));
         english = format!("{english} {} {second}", conjunction[0]);
         german = format!("{german}, {} {zweiter}", conjunction[1]);
     }
@@ -64,7 +67,11 @@ fn clause(random: &mut Random, order: Order) -> Phrase {
     let many = random.below(2) == 0;
     let object = noun_phrase(random, &THINGS, Case::Accusative, many);
     let timed = order == Order::AfterTime || (order == Order::AfterSubject && random.below(2) == 0);
-    let time = if timed { time(random) } else { Phrase::default() };
+    let time = if timed {
+        time(random)
+    } else {
+        Phrase::default()
+    };
     let [english_verb, finite, non_finite] = verb_group(random, plural);
     let english = match order {
         Order::AfterTime => [&time[0], &subject[0], &english_verb, &object[0]],
@@ -83,11 +90,23 @@ fn verb_group(random: &mut Random, plural: bool) -> [String; 3] {
     let [base, third, participle, infinitiv, dritte, partizip] = *random.pick(&VERBS);
     let by_number = |one: &str, several: &str| if plural { several } else { one }.to_owned();
     match random.below(3) {
-        0 => [by_number(third, base), by_number(dritte, infinitiv), String::new()],
-        1 => [format!("{} {participle}", by_number("has", "have")), by_number("hat", "haben"), partizip.to_owned()],
+        0 => [
+            by_number(third, base),
+            by_number(dritte, infinitiv),
+            String::new(),
+        ],
+        1 => [
+            format!("{} {participle}", by_number("has", "have")),
+            by_number("hat", "haben"),
+            partizip.to_owned(),
+        ],
         _ => {
             let [modal, one, several] = random.pick(&MODALS);
-            [format!("{modal} {base}"), by_number(one, several), infinitiv.to_owned()]
+            [
+                format!("{modal} {base}"),
+                by_number(one, several),
+                infinitiv.to_owned(),
+            ]
         }
     }
 }
@@ -108,8 +127,16 @@ fn noun_phrase(random: &mut Random, nouns: &[Noun], case: Case, plural: bool) ->
         (_, false, Gender::Feminine, _) => (pair("a", "eine"), "e"),
         (_, false, Gender::Neuter, _) => (pair("a", "ein"), "es"),
     };
-    let adjective = adjective.map_or_else(Phrase::default, |[english, stem]| pair(english, &format!("{stem}{ending}")));
-    [0, 1].map(|side| join(&[&determiner[side], &adjective[side], &forms[2 * side + usize::from(plural)].to_owned()]))
+    let adjective = adjective.map_or_else(Phrase::default, |[english, stem]| {
+        pair(english, &format!("{stem}{ending}"))
+    });
+    [0, 1].map(|side| {
+        join(&[
+            &determiner[side],
+            &adjective[side],
+            &forms[2 * side + usize::from(plural)].to_owned(),
+        ])
+    })
 }
 
 fn time(random: &mut Random) -> Phrase {
@@ -122,7 +149,12 @@ fn time(random: &mut Random) -> Phrase {
 }
 
 fn join(words: &[&String]) -> String {
-    words.iter().filter(|word| !word.is_empty()).map(|word| word.as_str()).collect::<Vec<_>>().join(" ")
+    words
+        .iter()
+        .filter(|word| !word.is_empty())
+        .map(|word| word.as_str())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[cfg(test)]
@@ -135,6 +167,10 @@ mod tests {
     fn no_test_sentence_is_trained_on() {
         let train: HashSet<_> = sentences(Split::Train).take(20_000).collect();
         assert!(train.len() > 19_000);
-        assert!(sentences(Split::Test).take(500).all(|pair| !train.contains(&pair)));
+        assert!(
+            sentences(Split::Test)
+                .take(500)
+                .all(|pair| !train.contains(&pair))
+        );
     }
 }

@@ -6,13 +6,18 @@ const GERMAN: &str = "null ein zwei drei vier fünf sechs sieben acht neun zehn 
 
 /// A number below 100, in English and in German.
 pub fn spelled(number: usize) -> [String; 2] {
-    let word = |index| [ENGLISH, GERMAN].map(|words| words.split(' ').nth(index).unwrap_or_default().to_owned());
+    let word = |index| {
+        [ENGLISH, GERMAN].map(|words| words.split(' ').nth(index).unwrap_or_default().to_owned())
+    };
     match (number / 10, number % 10) {
         (..2, _) => word(number),
         (tens, 0) => word(18 + tens),
         (tens, units) => {
             let (tens, units) = (word(18 + tens), word(units));
-            [format!("{}-{}", tens[0], units[0]), format!("{}und{}", units[1], tens[1])]
+            [
+                format!("{}-{}", tens[0], units[0]),
+                format!("{}und{}", units[1], tens[1]),
+            ]
         }
     }
 }
@@ -21,7 +26,11 @@ pub fn spelled(number: usize) -> [String; 2] {
 mod tests {
     #[test]
     fn german_puts_the_units_first() {
-        let expected = [["seventeen", "siebzehn"], ["thirty", "dreißig"], ["ninety-one", "einundneunzig"]];
+        let expected = [
+            ["seventeen", "siebzehn"],
+            ["thirty", "dreißig"],
+            ["ninety-one", "einundneunzig"],
+        ];
         assert_eq!([17, 30, 91].map(super::spelled), expected);
     }
 }

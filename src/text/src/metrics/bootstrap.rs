@@ -18,15 +18,24 @@ impl Resampled {
             let mut random = Random::keyed(&[number]);
             metric.of_sums((0..counts.len()).map(|_| &counts[random.below(counts.len())]))
         };
-        Self { score: metric.of_sums(counts.iter()), samples: (0..samples).into_par_iter().map(sample).collect() }
+        Self {
+            score: metric.of_sums(counts.iter()),
+            samples: (0..samples).into_par_iter().map(sample).collect(),
+        }
     }
 
     /// Over several trainings, sample by sample.
     pub fn mean(seeds: &[&Self]) -> Self {
-        let mean =
-            |value: &dyn Fn(&Self) -> f64| seeds.iter().map(|seed| value(seed)).sum::<f64>() / seeds.len() as f64;
-        let samples = (0..seeds[0].samples.len()).map(|number| mean(&|seed| seed.samples[number])).collect();
-        Self { score: mean(&|seed| seed.score), samples }
+        let mean = |value: &dyn Fn(&Self) -> f64| {
+            seeds.iter().map(|seed| value(seed)).sum::<f64>() / seeds.len() as f64
+        };
+        let samples = (0..seeds[0].samples.len())
+            .map(|number| mean(&|seed| seed.samples[number]))
+            .collect();
+        Self {
+            score: mean(&|seed| seed.score),
+            samples,
+        }
     }
 
     /// Half the width of the middle 95% of the samples.
@@ -38,9 +47,16 @@ impl Resampled {
 
     /// How often the choice of sentences alone moves the difference by as much as it is.
     pub fn p_value(&self, baseline: &Self) -> f64 {
-        let gaps: Vec<f64> =
-            self.samples.iter().zip(&baseline.samples).map(|(own, other)| (own - other).abs()).collect();
-        let (mean, real) = (gaps.iter().sum::<f64>() / gaps.len() as f64, (self.score - baseline.score).abs());
+        let gaps: Vec<f64> = self
+            .samples
+            .iter()
+            .zip(&baseline.samples)
+            .map(|(own, other)| (own - other).abs())
+            .collect();
+        let (mean, real) = (
+            gaps.iter().sum::<f64>() / gaps.len() as f64,
+            (self.score - baseline.score).abs(),
+        );
         // sacreBLEU counts only larger ones, and so finds two equal systems significantly different.
         (1 + gaps.iter().filter(|gap| *gap - mean >= real).count()) as f64 / (1 + gaps.len()) as f64
     }

@@ -4,28 +4,44 @@
 fn abbreviations(language: &str) -> &'static [&'static str] {
     match language {
         "de" => &[
-            "Abs", "Art", "Bd", "Co", "Dr", "Fr", "Hr", "Inc", "Jh", "Mio", "Mrd", "Nr", "Prof", "St", "Str", "Tel",
-            "bzw", "ca", "etc", "evtl", "ggf", "inkl", "sog", "usw", "vgl", "vs", "zzgl",
+            "Abs", "Art", "Bd", "Co", "Dr", "Fr", "Hr", "Inc", "Jh", "Mio", "Mrd", "Nr", "Prof",
+            "St", "Str", "Tel", "bzw", "ca", "etc", "evtl", "ggf", "inkl", "sog", "usw", "vgl",
+            "vs", "zzgl",
         ],
         "en" => &[
-            "Capt", "Col", "Corp", "Dr", "Gen", "Gov", "Lt", "Mr", "Mrs", "Ms", "Prof", "Rep", "Rev", "Sen", "Sgt",
-            "St", "vs",
+            "Capt", "Col", "Corp", "Dr", "Gen", "Gov", "Lt", "Mr", "Mrs", "Ms", "Prof", "Rep",
+            "Rev", "Sen", "Sgt", "St", "vs",
         ],
-        "fr" => &["MM", "Mgr", "Mlle", "Mme", "apr", "av", "cf", "env", "etc", "ex"],
+        "fr" => &[
+            "MM", "Mgr", "Mlle", "Mme", "apr", "av", "cf", "env", "etc", "ex",
+        ],
         _ => &[],
     }
 }
 
 /// Separated by single spaces. `language` is a code without a region.
 pub fn tokenize(line: &str, language: &str) -> String {
-    let line = line.replace(['„', '“', '”'], "\"").replace('’', "'").replace('…', "...");
-    let spaced =
-        split_marks(&line.chars().filter(|mark| *mark >= ' ' || mark.is_whitespace()).collect::<Vec<_>>(), language);
+    let line = line
+        .replace(['„', '“', '”'], "\"")
+        .replace('’', "'")
+        .replace('…', "...");
+    let spaced = split_marks(
+        &line
+            .chars()
+            .filter(|mark| *mark >= ' ' || mark.is_whitespace())
+            .collect::<Vec<_>>(),
+        language,
+    );
     let words: Vec<&str> = spaced.split_whitespace().collect();
-    let tokens = words.iter().enumerate().map(|(place, word)| match word.strip_suffix('.') {
-        Some(stem) if ends_sentence(stem, words.get(place + 1), language) => split_hyphens(stem) + " .",
-        _ => split_hyphens(word),
-    });
+    let tokens = words
+        .iter()
+        .enumerate()
+        .map(|(place, word)| match word.strip_suffix('.') {
+            Some(stem) if ends_sentence(stem, words.get(place + 1), language) => {
+                split_hyphens(stem) + " ."
+            }
+            _ => split_hyphens(word),
+        });
     tokens.collect::<Vec<_>>().join(" ")
 }
 
@@ -33,25 +49,37 @@ pub fn tokenize(line: &str, language: &str) -> String {
 fn split_marks(marks: &[char], language: &str) -> String {
     let mut text = String::new();
     for (place, &mark) in marks.iter().enumerate() {
-        let [before, after] = [place.wrapping_sub(1), place + 1].map(|at| marks.get(at).copied().unwrap_or(' '));
+        let [before, after] =
+            [place.wrapping_sub(1), place + 1].map(|at| marks.get(at).copied().unwrap_or(' '));
         let joins_words = before.is_alphabetic() && after.is_alphabetic();
         let [space_before, space_after] = match mark {
             '.' => [before != '.' && after == '.', before == '.' && after != '.'],
             ',' => [!(before.is_numeric() && after.is_numeric()); 2],
-            '\'' if language == "en" && (joins_words || before.is_numeric() && after == 's') => [true, false],
+            '\'' if language == "en" && (joins_words || before.is_numeric() && after == 's') => {
+                [true, false]
+            }
             '\'' if ["fr", "it"].contains(&language) && joins_words => [false, true],
             '-' | '`' => [false; 2],
             _ => [!mark.is_alphanumeric(); 2],
         };
-        text.extend(space_before.then_some(' ').into_iter().chain([mark]).chain(space_after.then_some(' ')));
+        text.extend(
+            space_before
+                .then_some(' ')
+                .into_iter()
+                .chain([mark])
+                .chain(space_after.then_some(' ')),
+        );
     }
     text
 }
 
 fn ends_sentence(stem: &str, next: Option<&&str>, language: &str) -> bool {
-    let is_letter = |mark: char| mark.is_ascii_uppercase() || language != "en" && mark.is_ascii_lowercase();
+    let is_letter =
+        |mark: char| mark.is_ascii_uppercase() || language != "en" && mark.is_ascii_lowercase();
     let is_initial = stem.len() == 1 && stem.chars().all(is_letter);
-    let is_ordinal = stem.parse::<u8>().is_ok_and(|number| (1..100).contains(&number) && !stem.starts_with('0'))
+    let is_ordinal = stem
+        .parse::<u8>()
+        .is_ok_and(|number| (1..100).contains(&number) && !stem.starts_with('0'))
         || stem.chars().all(|mark| "IVX".contains(mark));
     let stays = stem.chars().all(|mark| mark == '.')
         || stem.contains('.') && stem.contains(char::is_alphabetic)
@@ -87,8 +115,16 @@ mod tests {
                 "„Am 3. Mai 2014.“ Dr. Weiß zahlt 1,5 Mio. €…",
                 "\" Am 3. Mai 2014 . \" Dr. Weiß zahlt 1,5 Mio. € ...",
             ),
-            ("de", "US-Dollar, z.B. a-b-c - geht’s?", "US @-@ Dollar , z.B. a @-@ b-c - geht ' s ?"),
-            ("en", "Mr. Li's 1990's plan 3. It isn't.", "Mr. Li 's 1990 's plan 3 . It isn 't ."),
+            (
+                "de",
+                "US-Dollar, z.B. a-b-c - geht’s?",
+                "US @-@ Dollar , z.B. a @-@ b-c - geht ' s ?",
+            ),
+            (
+                "en",
+                "Mr. Li's 1990's plan 3. It isn't.",
+                "Mr. Li 's 1990 's plan 3 . It isn 't .",
+            ),
             ("fr", "L'an dernier, M. Roy.", "L' an dernier , M. Roy ."),
         ];
         for (language, line, tokens) in cases {

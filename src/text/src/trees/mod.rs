@@ -25,18 +25,29 @@ pub struct Tree<'a>(pub(crate) Vec<Item<'a>>);
 
 /// Without function tags and indices: `NP-SBJ=2` is `NP`.
 pub(crate) fn category(label: &str) -> &str {
-    label.match_indices(['-', '=']).find(|(place, _)| *place > 0).map_or(label, |(place, _)| &label[..place])
+    label
+        .match_indices(['-', '='])
+        .find(|(place, _)| *place > 0)
+        .map_or(label, |(place, _)| &label[..place])
 }
 
 /// A sentence's words as a treebank spells them.
 pub fn treebank_words(sentence: &str) -> Vec<String> {
-    sentence.split_ascii_whitespace().map(|word| word.replace('(', "-LRB-").replace(')', "-RRB-")).collect()
+    sentence
+        .split_ascii_whitespace()
+        .map(|word| word.replace('(', "-LRB-").replace(')', "-RRB-"))
+        .collect()
 }
 
 fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    let pieces = text.split_ascii_whitespace().flat_map(|run| run.split_inclusive(['(', ')']));
-    let apart = pieces.map(|piece| piece.split_at(piece.len() - usize::from(piece.ends_with(['(', ')']))));
-    apart.flat_map(<[_; 2]>::from).filter(|token| !token.is_empty())
+    let pieces = text
+        .split_ascii_whitespace()
+        .flat_map(|run| run.split_inclusive(['(', ')']));
+    let apart =
+        pieces.map(|piece| piece.split_at(piece.len() - usize::from(piece.ends_with(['(', ')']))));
+    apart
+        .flat_map(<[_; 2]>::from)
+        .filter(|token| !token.is_empty())
 }
 
 impl<'a> Tree<'a> {
@@ -46,8 +57,13 @@ impl<'a> Tree<'a> {
         let is_name = |token: &&str| !["(", ")"].contains(token);
         while let Some(token) = tokens.next() {
             items.push(match token {
-                "(" => match (tokens.next_if(is_name).unwrap_or(TOP), tokens.next_if(is_name)) {
-                    (tag, Some(text)) => tokens.next_if_eq(&")").map(|_| Item::Word { tag, text })?,
+                "(" => match (
+                    tokens.next_if(is_name).unwrap_or(TOP),
+                    tokens.next_if(is_name),
+                ) {
+                    (tag, Some(text)) => {
+                        tokens.next_if_eq(&")").map(|_| Item::Word { tag, text })?
+                    }
                     (label, None) => Item::Open(open.push_mut(label)),
                 },
                 ")" => Item::Close(open.pop()?),
@@ -84,7 +100,10 @@ impl<'a> Tree<'a> {
     }
 
     pub fn sentence(&self) -> String {
-        self.words().map(|(_, text)| text).collect::<Vec<_>>().join(" ")
+        self.words()
+            .map(|(_, text)| text)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub fn linearised(&self) -> String {
@@ -98,14 +117,21 @@ impl<'a> Tree<'a> {
 
     /// Each with its tag before it.
     pub(crate) fn words(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.0.iter().filter_map(|item| if let Item::Word { tag, text } = *item { Some((tag, text)) } else { None })
+        self.0.iter().filter_map(|item| {
+            if let Item::Word { tag, text } = *item {
+                Some((tag, text))
+            } else {
+                None
+            }
+        })
     }
 }
 
 fn has_one_root(items: &[Item]) -> bool {
     let mut depth = 0;
     let ends_a_root = |item: &Item| {
-        depth += i64::from(matches!(item, Item::Open(_))) - i64::from(matches!(item, Item::Close(_)));
+        depth +=
+            i64::from(matches!(item, Item::Open(_))) - i64::from(matches!(item, Item::Close(_)));
         depth == 0
     };
     items.len() > 1 && items.iter().position(ends_a_root) == Some(items.len() - 1)
@@ -116,7 +142,11 @@ impl Display for Tree<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let has_top = self.0.first() == Some(&Item::Open(TOP));
         write!(formatter, "({TOP}")?;
-        for item in if has_top { &self.0[1..self.0.len() - 1] } else { &self.0 } {
+        for item in if has_top {
+            &self.0[1..self.0.len() - 1]
+        } else {
+            &self.0
+        } {
             match item {
                 Item::Open(label) => write!(formatter, " ({label}")?,
                 Item::Word { tag, text } => write!(formatter, " ({tag} {text})")?,
@@ -132,32 +162,68 @@ mod tests {
     use super::*;
 
     fn clean(text: &str) -> Option<[String; 3]> {
-        Tree::parse(text)?.cleaned().map(|tree| [tree.sentence(), tree.linearised(), tree.to_string()])
+        Tree::parse(text)?
+            .cleaned()
+            .map(|tree| [tree.sentence(), tree.linearised(), tree.to_string()])
     }
 
     #[test]
     fn traces_function_tags_and_the_outer_bracket_go() {
-        let inner = "(S(NP-SBJ=2 (PRP It))\n\t(VP (VBD ran) (S (NP-1 (-NONE- *T*-1)))) (-LRB- -LRB-))";
+        let inner =
+            "(S(NP-SBJ=2 (PRP It))\n\t(VP (VBD ran) (S (NP-1 (-NONE- *T*-1)))) (-LRB- -LRB-))";
         let tree = "(TOP (S (NP (PRP It)) (VP (VBD ran)) (-LRB- -LRB-)))";
-        for text in [inner, &format!("( {inner} )"), &format!("(ROOT {inner})"), tree] {
-            assert_eq!(clean(text).unwrap(), ["It ran -LRB-", "(S (NP XX )NP (VP XX )VP XX )S", tree]);
+        for text in [
+            inner,
+            &format!("( {inner} )"),
+            &format!("(ROOT {inner})"),
+            tree,
+        ] {
+            assert_eq!(
+                clean(text).unwrap(),
+                ["It ran -LRB-", "(S (NP XX )NP (VP XX )VP XX )S", tree]
+            );
         }
     }
 
     #[test]
     fn a_forest_or_a_bare_word_gets_one_root() {
-        assert_eq!(clean("( (A (X a)) (A (X b)) )").unwrap()[1], "(TOP (A XX )A (A XX )A )TOP");
-        assert_eq!(clean("(TOP (X a)) (TOP (X b))").unwrap()[1], "(TOP (TOP XX )TOP (TOP XX )TOP )TOP");
-        assert_eq!(clean("((X ü))").unwrap()[1..], ["(TOP XX )TOP", "(TOP (X ü))"]);
+        assert_eq!(
+            clean("( (A (X a)) (A (X b)) )").unwrap()[1],
+            "(TOP (A XX )A (A XX )A )TOP"
+        );
+        assert_eq!(
+            clean("(TOP (X a)) (TOP (X b))").unwrap()[1],
+            "(TOP (TOP XX )TOP (TOP XX )TOP )TOP"
+        );
+        assert_eq!(
+            clean("((X ü))").unwrap()[1..],
+            ["(TOP XX )TOP", "(TOP (X ü))"]
+        );
     }
 
     #[test]
     fn what_is_no_tree_is_refused_and_depth_is_no_limit() {
-        for text in
-            ["", "(())", "(S (X a)", "(X a))", "(X a b)", "a (X b)", "(S (X a) b)", "( (-NONE- *))", "(<s> (X a))"]
-        {
+        for text in [
+            "",
+            "(())",
+            "(S (X a)",
+            "(X a))",
+            "(X a b)",
+            "a (X b)",
+            "(S (X a) b)",
+            "( (-NONE- *))",
+            "(<s> (X a))",
+        ] {
             assert_eq!(clean(text), None, "{text}");
         }
-        assert_eq!(clean(&format!("{}(X a){}", "(A ".repeat(100_000), ")".repeat(100_000))).unwrap()[0], "a");
+        assert_eq!(
+            clean(&format!(
+                "{}(X a){}",
+                "(A ".repeat(100_000),
+                ")".repeat(100_000)
+            ))
+            .unwrap()[0],
+            "a"
+        );
     }
 }

@@ -20,12 +20,16 @@ pub struct TreeSymbols {
 
 impl TreeSymbols {
     pub fn new(labels: BTreeSet<String>) -> Self {
-        Self { labels: labels.into_iter().collect() }
+        Self {
+            labels: labels.into_iter().collect(),
+        }
     }
 
     /// The labels in a linearised tree.
     pub fn labels_in(sequence: &str) -> impl Iterator<Item = &str> {
-        sequence.split(' ').filter_map(|symbol| symbol.strip_prefix('('))
+        sequence
+            .split(' ')
+            .filter_map(|symbol| symbol.strip_prefix('('))
     }
 
     /// None for a vocabulary that is not a parser's.
@@ -40,7 +44,10 @@ impl TreeSymbols {
 
     /// In the order of their ids.
     pub fn spellings(&self) -> Vec<String> {
-        let brackets = self.labels.iter().flat_map(|label| [format!("({label}"), format!("){label}")]);
+        let brackets = self
+            .labels
+            .iter()
+            .flat_map(|label| [format!("({label}"), format!("){label}")]);
         [ANY_TAG.to_owned()].into_iter().chain(brackets).collect()
     }
 

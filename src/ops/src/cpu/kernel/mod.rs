@@ -31,17 +31,28 @@ pub struct Left<'a> {
 impl<'a> Left<'a> {
     #[inline(always)]
     pub fn rows_of(view: View<'a>) -> Self {
-        Self { words: view.values, row_stride: view.stride, depth_stride: 1 }
+        Self {
+            words: view.values,
+            row_stride: view.stride,
+            depth_stride: 1,
+        }
     }
 
     #[inline(always)]
     pub fn columns_of(view: View<'a>) -> Self {
-        Self { words: view.values, row_stride: 1, depth_stride: view.stride }
+        Self {
+            words: view.values,
+            row_stride: 1,
+            depth_stride: view.stride,
+        }
     }
 
     #[inline(always)]
     pub fn below(self, rows: usize) -> Self {
-        Self { words: &self.words[rows * self.row_stride..], ..self }
+        Self {
+            words: &self.words[rows * self.row_stride..],
+            ..self
+        }
     }
 }
 
@@ -89,7 +100,12 @@ impl Kernel {
     /// A row-major matrix as it lies.
     #[inline(always)]
     pub fn unpacked<'a>(self, view: View<'a>) -> Right<'a> {
-        Right { words: view.values, depth: view.rows, depth_stride: view.stride, panel_stride: self.panel }
+        Right {
+            words: view.values,
+            depth: view.rows,
+            depth_stride: view.stride,
+            panel_stride: self.panel,
+        }
     }
 
     /// `output = start + left · right`, for at most [`STRIP`] rows. Meanwhile it draws `ahead` into the cache.
@@ -98,21 +114,48 @@ impl Kernel {
     #[inline(always)]
     pub fn strip(self, left: Left, right: Right, start: Start, mut output: ViewMut, ahead: &[f32]) {
         let (rows, columns, depth) = (output.rows(), output.columns(), right.depth);
-        assert!((1..=STRIP).contains(&rows) && columns > 0 && depth > 0 && right.panel_stride >= self.panel);
+        assert!(
+            (1..=STRIP).contains(&rows)
+                && columns > 0
+                && depth > 0
+                && right.panel_stride >= self.panel
+        );
         assert!((rows - 1) * left.row_stride + (depth - 1) * left.depth_stride < left.words.len());
-        let (last_panel, last_column) =
-            ((columns - 1) >> self.panel.trailing_zeros(), (columns - 1) & (self.panel - 1));
-        assert!(last_panel * right.panel_stride + (depth - 1) * right.depth_stride + last_column < right.words.len());
+        let (last_panel, last_column) = (
+            (columns - 1) >> self.panel.trailing_zeros(),
+            (columns - 1) & (self.panel - 1),
+        );
+        assert!(
+            last_panel * right.panel_stride + (depth - 1) * right.depth_stride + last_column
+                < right.words.len()
+        );
         let (output, output_stride) = output.raw();
         let start = match start {
             Start::Zero => None,
             Start::Bias(bias) => Some((bias[..columns].as_ptr(), 0)),
             Start::Output => Some((output.cast_const(), output_stride)),
         };
-        let ahead_step =
-            if ahead.is_empty() { 0 } else { size_of_val(ahead).div_ceil((last_panel + 1) * depth).min(64) };
-        let ahead = if ahead.is_empty() { left.words } else { ahead }.as_ptr().cast();
-        let strip = Strip { left, right, rows, columns, start, output, output_stride, ahead, ahead_step };
+        let ahead_step = if ahead.is_empty() {
+            0
+        } else {
+            size_of_val(ahead)
+                .div_ceil((last_panel + 1) * depth)
+                .min(64)
+        };
+        let ahead = if ahead.is_empty() { left.words } else { ahead }
+            .as_ptr()
+            .cast();
+        let strip = Strip {
+            left,
+            right,
+            rows,
+            columns,
+            start,
+            output,
+            output_stride,
+            ahead,
+            ahead_step,
+        };
         // SAFETY: the assertions cover the last word that is read of each operand, the output is the view's own,
         // and `run` was chosen for a path that this machine has.
         unsafe { (self.run)(&strip) }
@@ -136,13 +179,23 @@ pub fn transpose(path: CpuPath, from: View, mut to: ViewMut) {
     let (rows_done, columns_done) = match path.0 {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: both paths have AVX2.
-        Instructions::Avx2 | Instructions::Avx512 { .. } => unsafe { x86::transpose_blocks(from, &mut to) },
+        Instructions::Avx2 | Instructions::Avx512 { .. } => unsafe {
+            x86::transpose_blocks(from, &mut to)
+        },
         _ => (0, 0),
     };
-    let first_column = if rows_done >= from.rows { columns_done } else { 0 };
+    let first_column = if rows_done >= from.rows {
+        columns_done
+    } else {
+        0
+    };
     for column in first_column..from.columns {
         let first_row = if column < columns_done { rows_done } else { 0 };
-        for (row, target) in to.row(column)[..from.rows].iter_mut().enumerate().skip(first_row) {
+        for (row, target) in to.row(column)[..from.rows]
+            .iter_mut()
+            .enumerate()
+            .skip(first_row)
+        {
             *target = from.values[row * from.stride + column];
         }
     }

@@ -12,7 +12,11 @@ pub fn kernel(precision: Precision) -> Kernel {
             Precision::Int8 => |strip| tile::run::<f32, 8>(strip, int8_step, int8_step),
         }
     };
-    Kernel { run, panel: 8, weight_limit: 127.0 }
+    Kernel {
+        run,
+        panel: 8,
+        weight_limit: 127.0,
+    }
 }
 
 #[inline(always)]
@@ -31,7 +35,9 @@ pub fn bf16_step(sum: f32, left: f32, right: f32) -> f32 {
 #[inline(always)]
 pub fn int8_step(sum: f32, left: f32, right: f32) -> f32 {
     let bytes = left.to_le_bytes().into_iter().zip(right.to_le_bytes());
-    let products: i32 = bytes.map(|(left, right)| i32::from(left) * i32::from(right as i8)).sum();
+    let products: i32 = bytes
+        .map(|(left, right)| i32::from(left) * i32::from(right as i8))
+        .sum();
     f32::from_bits(sum.to_bits().wrapping_add_signed(products))
 }
 

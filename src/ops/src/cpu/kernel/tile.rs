@@ -58,8 +58,13 @@ unsafe fn panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
     scalar: impl Fn(f32, f32, f32) -> f32 + Copy,
 ) {
     // Hidden from the compiler, the rows share one offset. Else it walks from row to row, at five additions a step.
-    let left: [_; ROWS] =
-        black_box(std::array::from_fn(|row| strip.left.words.as_ptr().wrapping_add(row * strip.left.row_stride)));
+    let left: [_; ROWS] = black_box(std::array::from_fn(|row| {
+        strip
+            .left
+            .words
+            .as_ptr()
+            .wrapping_add(row * strip.left.row_stride)
+    }));
     let (mut column, mut right, mut ahead) = (0, strip.right.words.as_ptr(), strip.ahead);
     // SAFETY: each tile ends at or before `strip.columns`, and `right` is its first word within its panel.
     unsafe {
@@ -85,7 +90,10 @@ unsafe fn panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
 
 /// Keeps `ROWS × VECTORS` sums in registers through the whole depth. Returns the number of columns done.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant index loops unroll into named registers")]
+#[expect(
+    clippy::needless_range_loop,
+    reason = "constant index loops unroll into named registers"
+)]
 unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
     strip: &Strip,
     (left, mut right): ([*const f32; ROWS], *const f32),
@@ -98,7 +106,12 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
     unsafe {
         for row in 0..ROWS {
             for line in 0..(VECTORS * V::LANES).div_ceil(16) {
-                prefetch(strip.output.wrapping_add(row * strip.output_stride + column + line * 16).cast());
+                prefetch(
+                    strip
+                        .output
+                        .wrapping_add(row * strip.output_stride + column + line * 16)
+                        .cast(),
+                );
             }
         }
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
@@ -128,7 +141,11 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
         }
         for row in 0..ROWS {
             for vector in 0..VECTORS {
-                sums[row][vector].store(strip.output.add(row * strip.output_stride + column + vector * V::LANES));
+                sums[row][vector].store(
+                    strip
+                        .output
+                        .add(row * strip.output_stride + column + vector * V::LANES),
+                );
             }
         }
     }

@@ -13,11 +13,17 @@ pub fn kernel(precision: Precision) -> Kernel {
         Precision::Bf16 => |strip: &Strip| run(strip, bf16_step),
         Precision::Int8 => |strip: &Strip| run(strip, int8_step),
     };
-    Kernel { run, panel: 64, weight_limit: 127.0 }
+    Kernel {
+        run,
+        panel: 64,
+        weight_limit: 127.0,
+    }
 }
 
 fn run(strip: &Strip, scalar: fn(f32, f32, f32) -> f32) {
-    let step = |sum: Sixteen, left: Sixteen, right: Sixteen| from_fn(|lane| scalar(sum[lane], left[lane], right[lane]));
+    let step = |sum: Sixteen, left: Sixteen, right: Sixteen| {
+        from_fn(|lane| scalar(sum[lane], left[lane], right[lane]))
+    };
     // SAFETY: plain code needs no feature, and this is only called as a kernel, on a strip that was checked.
     unsafe { tile::run::<Sixteen, 4>(strip, step, scalar) }
 }
