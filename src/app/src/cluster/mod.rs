@@ -1,0 +1,1 @@
+//! Submits pipelines as cluster jobs, and reports on those jobs.

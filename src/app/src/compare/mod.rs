@@ -1,0 +1,1 @@
+//! Compares systems on one test set.

@@ -1,0 +1,1 @@
+//! Examines the machine and checks its kernels.

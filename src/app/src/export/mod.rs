@@ -1,0 +1,1 @@
+//! Writes a model and its model card to a folder.

@@ -1,0 +1,1 @@
+//! Lists, pins and cleans what the store holds.

@@ -1,0 +1,1 @@
+//! Writes a pipeline for the user's own corpus.

@@ -1,0 +1,1 @@
+//! Summarises and queries the tables of a step.

@@ -1,0 +1,1 @@
+//! Says which steps would run, why, and at what cost.

@@ -1,0 +1,1 @@
+//! Builds the HTML report of a run.

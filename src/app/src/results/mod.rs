@@ -1,0 +1,1 @@
+//! Finds what the steps of a pipeline have produced.

@@ -1,0 +1,1 @@
+//! Runs pipelines in this process.
