@@ -12,6 +12,7 @@ mod download;
 mod epochs;
 mod estimate;
 pub mod insight;
+pub mod metrics;
 mod pretrained;
 mod score;
 pub mod stage;
