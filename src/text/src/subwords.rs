@@ -1,3 +1,5 @@
+//! Turns text into subword ids and back, with any Hugging Face tokenizer.
+
 use std::fs;
 use std::path::Path;
 
@@ -12,15 +14,25 @@ use crate::bpe::Encoder;
 /// A `tokenizer.json`, ours or another tool's.
 pub struct Subwords {
     tokenizer: Tokenizer,
-    /// Made when a corpus is first encoded. The inner one is unset for another tool's tokenizer.
-    encoder: Option<Option<Encoder>>,
+    fast_encoder: FastEncoder,
+}
+
+/// Our own encoder is built when a corpus is first encoded, since single sentences do not repay it.
+enum FastEncoder {
+    NotBuilt,
+    Built(Box<Encoder>),
+    /// Another tool made the tokenizer, so only the library can apply it.
+    Unsupported,
 }
 
 impl Subwords {
+    /// The tokenizer's file name in a step's folder or a model folder.
     pub const FILE: &str = "tokenizer.json";
 
+    /// Reads a `tokenizer.json`.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&fs::read(path).reading(path)?).map_err(|cause| {
+        let json = fs::read(path).reading(path)?;
+        Self::parse(&json).map_err(|cause| {
             Error::usage(format!("{} is not a tokenizer: {cause}", path.display()))
                 .remedy("the file is damaged or cut short; copy it again")
         })
@@ -32,27 +44,24 @@ impl Subwords {
         let mut tokenizer = Tokenizer::from_bytes(json)?;
         // A literal `</s>` in a sentence is text.
         tokenizer.set_encode_special_tokens(true);
-        tokenizer.with_padding(None).with_truncation(None)?;
+        tokenizer.with_padding(None);
+        tokenizer.with_truncation(None)?;
         Ok(Self {
             tokenizer,
-            encoder: None,
+            fast_encoder: FastEncoder::NotBuilt,
         })
     }
 
-    /// One more than the largest id.
+    /// Returns one more than the largest id.
     pub fn size(&self) -> usize {
-        self.tokenizer
-            .get_vocab(true)
-            .into_values()
-            .max()
-            .map_or(0, |largest| largest as usize + 1)
+        let largest = self.tokenizer.get_vocab(true).into_values().max();
+        largest.map_or(0, |id| id as usize + 1)
     }
 
-    /// Identifies the tokens and their order, however the file is laid out.
+    /// Returns a digest of the tokens and their order, which does not depend on the file's layout.
     pub fn vocabulary_digest(&self) -> Digest {
-        let mut tokens: Vec<_> = self
-            .tokenizer
-            .get_vocab(true)
+        let vocabulary = self.tokenizer.get_vocab(true);
+        let mut tokens: Vec<_> = vocabulary
             .into_iter()
             .map(|(token, id)| (id, token))
             .collect();
@@ -60,58 +69,63 @@ impl Subwords {
         Digest::of(serde_json::to_vec(&tokens).expect("numbers and strings are JSON"))
     }
 
-    /// Set for a parser's.
+    /// Returns the symbols of trees, if this is a parser's vocabulary.
     pub fn tree_symbols(&self) -> Option<TreeSymbols> {
         TreeSymbols::find(|id| self.token(id))
     }
 
-    /// As the vocabulary spells it.
+    /// Returns a token as the vocabulary spells it.
     pub fn token(&self, id: u32) -> Option<String> {
         self.tokenizer.id_to_token(id)
     }
 
-    /// For a person to read. A part of a character is spelled as the vocabulary has it.
+    /// Returns a token for a person to read. A part of a character is spelled as in the vocabulary.
     pub fn show(&self, id: u32) -> String {
-        // A decoder drops the space before its first token, so each is decoded after itself.
-        let [once, twice] = [1, 2].map(|times| self.decode(&vec![id; times]).unwrap_or_default());
-        let own = twice
-            .strip_prefix(&once)
-            .filter(|own| !own.is_empty() && !own.contains('\u{fffd}'));
-        own.map(str::to_owned)
-            .or_else(|| self.token(id))
-            .unwrap_or_default()
+        // A decoder drops the space before its first token, so the token is decoded after itself.
+        let once = self.decode(&[id]).unwrap_or_default();
+        let twice = self.decode(&[id, id]).unwrap_or_default();
+        let second = twice.strip_prefix(&once).unwrap_or_default();
+        if second.is_empty() || second.contains(char::REPLACEMENT_CHARACTER) {
+            return self.token(id).unwrap_or_default();
+        }
+        second.to_owned()
     }
 
-    /// Ids without BOS or EOS.
+    /// Returns the ids of a sentence, without BOS or EOS.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let encoding = self.tokenizer.encode_fast(text, false);
-        Ok(encoding
-            .map_err(|cause| Error::usage(format!("the tokenizer failed: {cause}")))?
-            .get_ids()
-            .to_vec())
+        let encoding = self.tokenizer.encode_fast(text, false).map_err(failed)?;
+        Ok(encoding.get_ids().to_vec())
     }
 
-    /// [`Self::encode`] for many lines.
+    /// Does [`Self::encode`] for many lines, on all threads.
     pub fn encode_all(&mut self, lines: &[&str]) -> Result<Vec<Vec<u32>>> {
-        let encoder = self
-            .encoder
-            .get_or_insert_with(|| Encoder::of(&self.tokenizer));
-        let quick = encoder
-            .as_mut()
-            .map_or_else(|| vec![None; lines.len()], |encoder| encoder.encode(lines));
-        quick
-            .into_par_iter()
-            .zip(lines)
-            .map(|(ids, line)| ids.map_or_else(|| self.encode(line), Ok))
-            .collect()
+        if matches!(self.fast_encoder, FastEncoder::NotBuilt) {
+            self.fast_encoder = match Encoder::of(&self.tokenizer) {
+                Some(encoder) => FastEncoder::Built(Box::new(encoder)),
+                None => FastEncoder::Unsupported,
+            };
+        }
+        let encoded = match &mut self.fast_encoder {
+            FastEncoder::Built(encoder) => encoder.encode(lines),
+            _ => vec![None; lines.len()],
+        };
+        // The library takes the lines that our encoder left.
+        let complete = |(ids, line): (Option<Vec<u32>>, &&str)| match ids {
+            Some(ids) => Ok(ids),
+            None => self.encode(line),
+        };
+        encoded.into_par_iter().zip(lines).map(complete).collect()
     }
 
+    /// Returns the text of some ids.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
         if ids.is_empty() {
             return Ok(String::new());
         }
-        self.tokenizer
-            .decode(ids, true)
-            .map_err(|cause| Error::usage(format!("the tokenizer failed: {cause}")))
+        self.tokenizer.decode(ids, true).map_err(failed)
     }
+}
+
+fn failed(cause: tokenizers::Error) -> Error {
+    Error::usage(format!("the tokenizer failed: {cause}"))
 }

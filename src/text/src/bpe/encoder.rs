@@ -1,108 +1,138 @@
-//! Encodes a corpus with a tokenizer of ours. It gives the ids of Hugging Face's, several times as fast.
+//! Encodes a corpus with a tokenizer of ours. It gives the ids of Hugging Face's library, several
+//! times as fast.
 
 use ahash::AHashMap;
 use compact_str::CompactString;
 use rayon::prelude::*;
 use tokenizers::Tokenizer;
 
-use super::cutter::Cutter;
-use super::{Scheme, words};
+use super::scheme::{LONGEST_PRE_TOKEN, Scheme};
+use super::segmenter::Segmenter;
+use super::word_counts::words;
 
-/// About what the caches of a CPU hold. Splitting a rare word anew is as quick as fetching it from memory.
+/// This many words about fill a CPU's caches. Splitting a rare word anew is as quick as fetching it
+/// from memory.
 const CACHED_WORDS: usize = 1 << 17;
-/// Merging takes time that is quadratic in a word's length, so the library's heap takes over from here.
-const LONGEST_WORD: usize = 100;
-const _: () = assert!(LONGEST_WORD < super::scheme::LONGEST_RUN);
 
+/// Merging takes time that is quadratic in a word's length, so longer words are left to the
+/// library.
+const LONGEST_WORD: usize = 100;
+const _: () = assert!(LONGEST_WORD < LONGEST_PRE_TOKEN);
+
+/// Splits words into subwords, and remembers the frequent ones.
 pub struct Encoder {
     scheme: Scheme,
-    cutter: Cutter,
-    cache: AHashMap<CompactString, FewIds>,
+    segmenter: Segmenter,
+    cache: AHashMap<CompactString, InlineIds>,
 }
 
-/// Held in place, which saves a second fetch.
+/// The ids of a word. They lie in the map's own entry, which saves a second fetch from memory.
 #[derive(Clone, Copy)]
-struct FewIds {
+struct InlineIds {
     count: u32,
     ids: [u32; 5],
 }
 
+impl InlineIds {
+    /// Returns `None` if there are too many.
+    fn new(word_ids: &[u32]) -> Option<Self> {
+        let mut ids = [0; 5];
+        ids.get_mut(..word_ids.len())?.copy_from_slice(word_ids);
+        Some(Self {
+            count: word_ids.len() as u32,
+            ids,
+        })
+    }
+
+    fn as_slice(&self) -> &[u32] {
+        &self.ids[..self.count as usize]
+    }
+}
+
+/// A word that one thread has met and that the shared cache lacks.
+struct NewWord {
+    ids: InlineIds,
+    was_repeated: bool,
+}
+
+type NewWords = AHashMap<CompactString, NewWord>;
+
 impl Encoder {
-    /// None for a tokenizer that handles text in any other way.
+    /// Returns `None` for a tokenizer that handles text in any other way than our schemes do.
     pub fn of(tokenizer: &Tokenizer) -> Option<Self> {
         let mut file = serde_json::to_value(tokenizer).ok()?;
         let model = file["model"].as_object_mut()?;
-        let (_, merges) = (model.remove("vocab"), model.remove("merges"));
-        let parts = ["normalizer", "pre_tokenizer", "added_tokens", "model"];
-        let is_this = |scheme: &Scheme| parts.iter().all(|part| file[part] == scheme.file()[part]);
-        let scheme = Scheme::ALL.into_iter().find(is_this)?;
-        let cutter = Cutter::of(tokenizer, scheme, merges.unwrap_or_default())?;
+        model.remove("vocab");
+        let merges = model.remove("merges").unwrap_or_default();
+        let scheme = Scheme::of_file(&file)?;
+        let segmenter = Segmenter::of(tokenizer, scheme, &merges)?;
         Some(Self {
             scheme,
-            cutter,
+            segmenter,
             cache: AHashMap::new(),
         })
     }
 
-    /// None for a line that has a very long word.
+    /// Returns the ids of each line, or `None` for a line that has a very long word.
     pub fn encode(&mut self, lines: &[&str]) -> Vec<Option<Vec<u32>>> {
-        let share = lines
-            .len()
-            .div_ceil(4 * rayon::current_num_threads())
-            .max(1);
-        let of_share = |lines: &[&str]| {
-            let mut new = AHashMap::new();
-            (
-                lines
-                    .iter()
-                    .map(|line| self.line(line, &mut new))
-                    .collect::<Vec<_>>(),
-                new,
-            )
-        };
-        let (encoded, new): (Vec<_>, Vec<_>) = lines.par_chunks(share).map(of_share).unzip();
-        // Frequent words come back at once.
+        let chunk_count = 4 * rayon::current_num_threads();
+        let chunks = lines.par_chunks(lines.len().div_ceil(chunk_count).max(1));
+        let results: Vec<_> = chunks.map(|chunk| self.encode_chunk(chunk)).collect();
+        // Emptying the cache costs little, since the frequent words come back at once.
         if self.cache.len() > CACHED_WORDS {
             self.cache.clear();
         }
-        let repeated = new
-            .into_iter()
-            .flatten()
-            .filter(|(_, (_, repeats))| *repeats);
-        self.cache
-            .extend(repeated.map(|(word, (ids, _))| (word, ids)));
-        encoded.into_iter().flatten().collect()
+        let mut encoded = Vec::with_capacity(lines.len());
+        for (chunk_ids, new_words) in results {
+            encoded.extend(chunk_ids);
+            for (word, new_word) in new_words {
+                if new_word.was_repeated {
+                    self.cache.insert(word, new_word.ids);
+                }
+            }
+        }
+        encoded
     }
 
-    /// `new` has the words that the cache lacks, each with whether it came again.
-    fn line(
-        &self,
-        line: &str,
-        new: &mut AHashMap<CompactString, (FewIds, bool)>,
-    ) -> Option<Vec<u32>> {
+    fn encode_chunk(&self, lines: &[&str]) -> (Vec<Option<Vec<u32>>>, NewWords) {
+        let mut new_words = NewWords::new();
+        let encoded = lines
+            .iter()
+            .map(|line| self.encode_line(line, &mut new_words))
+            .collect();
+        (encoded, new_words)
+    }
+
+    fn encode_line(&self, line: &str, new_words: &mut NewWords) -> Option<Vec<u32>> {
+        if line.is_empty() {
+            return Some(Vec::new());
+        }
         let mut ids = Vec::with_capacity(line.len() / 3);
-        for word in words(line).filter(|_| !line.is_empty()) {
-            let again = || {
-                let (ids, repeats) = new.get_mut(word)?;
-                *repeats = true;
-                Some(*ids)
-            };
-            if let Some(known) = self.cache.get(word).copied().or_else(again) {
-                ids.extend(&known.ids[..known.count as usize]);
+        for word in words(line) {
+            if let Some(cached) = self.cache.get(word) {
+                ids.extend(cached.as_slice());
                 continue;
-            } else if word.len() > LONGEST_WORD {
+            }
+            if let Some(new_word) = new_words.get_mut(word) {
+                new_word.was_repeated = true;
+                ids.extend(new_word.ids.as_slice());
+                continue;
+            }
+            if word.len() > LONGEST_WORD {
                 return None;
             }
             let start = ids.len();
-            self.scheme
-                .pieces(word, |piece| self.cutter.cut(piece, &mut ids));
-            let mut few = FewIds {
-                count: (ids.len() - start) as u32,
-                ids: [0; 5],
-            };
-            if let Some(room) = few.ids.get_mut(..ids.len() - start) {
-                room.copy_from_slice(&ids[start..]);
-                new.insert(word.into(), (few, false));
+            self.scheme.for_each_pre_token(word, |pre_token| {
+                self.segmenter.segment(pre_token, &mut ids)
+            });
+            if let Some(word_ids) = InlineIds::new(&ids[start..]) {
+                new_words.insert(
+                    word.into(),
+                    NewWord {
+                        ids: word_ids,
+                        was_repeated: false,
+                    },
+                );
             }
         }
         Some(ids)

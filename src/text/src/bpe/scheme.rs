@@ -1,4 +1,4 @@
-//! The ways of cutting text that `tokenizer.json` can hold, each as that file states it and as we apply it.
+//! Our ways of splitting text, each as `tokenizer.json` states it and as we apply it.
 
 use compact_str::format_compact;
 use schemars::JsonSchema;
@@ -6,33 +6,39 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use unicode_categories::UnicodeCategories;
 
-/// Hugging Face's longest match takes time that is cubic in a run's length, so longer runs are cut.
-pub const LONGEST_RUN: usize = 128;
+/// Hugging Face's longest match takes time that is cubic in a pre-token's length, so longer ones
+/// are split.
+pub const LONGEST_PRE_TOKEN: usize = 128;
 
+/// How a word is split into subwords.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Algorithm {
-    /// Applies the merges in their order.
+    /// Byte-pair encoding applies its merges in the order in which they were learnt.
     #[default]
     Bpe,
-    /// Takes the longest token that fits, from the left. It works on bytes, since it has no other fallback.
+    /// WordPiece takes the longest token that fits, from the left. It works on bytes, so it can
+    /// spell any text.
     WordPiece,
 }
 
-/// What no subword reaches across.
+/// The characters that no subword reaches across.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Boundary {
+    /// Subwords end at spaces, and each punctuation mark is a subword of its own.
     #[default]
     Punctuation,
-    /// And `<`, which starts the control and byte tokens, so that no text becomes one.
+    /// Subwords end at spaces. `<` also stands alone, so that no text becomes a control token.
     Spaces,
 }
 
+/// All that decides how a tokenizer of ours splits text, but for its vocabulary.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scheme {
+    /// The scheme of a translation model.
     Text(Algorithm, Boundary),
-    /// Byte pairs between spaces, where a tree's symbols stay whole.
+    /// The scheme of a parser: byte pairs between spaces, where a tree's symbols stay whole.
     Trees,
 }
 
@@ -53,51 +59,84 @@ impl Scheme {
         matches!(self, Self::Text(_, Boundary::Punctuation))
     }
 
-    /// All of the file but its vocabulary and merges.
+    /// Returns the scheme of a tokenizer's file from which the vocabulary and the merges have been
+    /// removed.
+    pub(super) fn of_file(file: &Value) -> Option<Self> {
+        let parts = ["normalizer", "pre_tokenizer", "added_tokens", "model"];
+        Self::ALL.into_iter().find(|scheme| {
+            let expected = scheme.file();
+            parts.iter().all(|part| file[part] == expected[part])
+        })
+    }
+
+    /// Returns all of `tokenizer.json` but its vocabulary and merges.
     ///
-    /// A word starts with a real space, not the usual `▁`, so that a literal `▁` comes back as itself.
+    /// A word starts with a real space, not the usual `▁`, so that a literal `▁` comes back as
+    /// itself.
     pub(super) fn file(self) -> Value {
-        let isolate = |pattern| json!({"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": false});
-        let mut cuts = vec![
-            json!({"type": "Metaspace", "replacement": " ", "prepend_scheme": "never", "split": true}),
-            match self.splits_punctuation() {
-                true => json!({"type": "Punctuation", "behavior": "Isolated"}),
-                false => isolate(json!({"String": "<"})),
-            },
-        ];
-        let (mut decoders, model) = if self.is_word_piece() {
-            let bytes = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false});
-            cuts.extend([
-                bytes.clone(),
-                isolate(json!({"Regex": format!(".{{1,{LONGEST_RUN}}}")})),
-            ]);
-            // Every byte has a token, so the unknown one is never given.
-            let model = json!({
-                "type": "WordPiece", "unk_token": "<pad>", "continuing_subword_prefix": "",
-                "max_input_chars_per_word": LONGEST_RUN,
-            });
-            (vec![bytes], model)
-        } else {
-            let model = json!({
-                "type": "BPE", "byte_fallback": true, "fuse_unk": false, "ignore_merges": self == Self::Trees,
-                "dropout": null, "unk_token": null, "continuing_subword_prefix": null, "end_of_word_suffix": null,
-            });
-            (
-                vec![json!({"type": "ByteFallback"}), json!({"type": "Fuse"})],
-                model,
-            )
-        };
-        decoders.push(json!({"type": "Strip", "content": " ", "start": 1, "stop": 0}));
         json!({
             "version": "1.0",
             "added_tokens": [],
             "normalizer": {"type": "Prepend", "prepend": " "},
-            "pre_tokenizer": {"type": "Sequence", "pretokenizers": cuts},
-            "decoder": {"type": "Sequence", "decoders": decoders},
-            "model": model,
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": self.pre_tokenizers()},
+            "decoder": {"type": "Sequence", "decoders": self.decoders()},
+            "model": self.model(),
         })
     }
 
+    fn pre_tokenizers(self) -> Vec<Value> {
+        let mut steps = vec![json!({
+            "type": "Metaspace",
+            "replacement": " ",
+            "prepend_scheme": "never",
+            "split": true,
+        })];
+        if self.splits_punctuation() {
+            steps.push(json!({"type": "Punctuation", "behavior": "Isolated"}));
+        } else {
+            steps.push(isolate(json!({"String": "<"})));
+        }
+        if self.is_word_piece() {
+            let short_enough = format!(".{{1,{LONGEST_PRE_TOKEN}}}");
+            steps.push(byte_level());
+            steps.push(isolate(json!({"Regex": short_enough})));
+        }
+        steps
+    }
+
+    fn decoders(self) -> Vec<Value> {
+        let mut steps = if self.is_word_piece() {
+            vec![byte_level()]
+        } else {
+            vec![json!({"type": "ByteFallback"}), json!({"type": "Fuse"})]
+        };
+        steps.push(json!({"type": "Strip", "content": " ", "start": 1, "stop": 0}));
+        steps
+    }
+
+    fn model(self) -> Value {
+        if self.is_word_piece() {
+            // Every byte has a token, so the unknown one is never given.
+            return json!({
+                "type": "WordPiece",
+                "unk_token": "<pad>",
+                "continuing_subword_prefix": "",
+                "max_input_chars_per_word": LONGEST_PRE_TOKEN,
+            });
+        }
+        json!({
+            "type": "BPE",
+            "byte_fallback": true,
+            "fuse_unk": false,
+            "ignore_merges": self == Self::Trees,
+            "dropout": null,
+            "unk_token": null,
+            "continuing_subword_prefix": null,
+            "end_of_word_suffix": null,
+        })
+    }
+
+    /// Returns how the vocabulary spells a byte.
     pub(super) fn byte_token(self, byte: u8) -> String {
         if self.is_word_piece() {
             visible_byte(byte).into()
@@ -106,32 +145,52 @@ impl Scheme {
         }
     }
 
-    /// The runs of a word within which subwords lie, as [`Self::file`] cuts them.
-    pub(super) fn pieces(self, word: &str, mut take: impl FnMut(&str)) {
-        let splits_punctuation = self.splits_punctuation();
-        let stands_alone = |mark: char| match mark {
-            _ if !splits_punctuation => mark == '<',
-            _ if mark.is_ascii() => mark.is_ascii_punctuation(),
-            _ => mark.is_punctuation(),
-        };
-        let (marked, mut start) = (format_compact!(" {word}"), 0);
-        for (place, mark) in marked.match_indices(stands_alone) {
-            take(&marked[start..place]);
-            take(mark);
-            start = place + mark.len();
+    /// Splits a word as the pre-tokenizers of [`Self::file`] do. Some of the pre-tokens may be
+    /// empty.
+    pub(super) fn for_each_pre_token(self, word: &str, mut visit: impl FnMut(&str)) {
+        let word = format_compact!(" {word}");
+        let mut start = 0;
+        for (index, separator) in word.match_indices(|character| self.stands_alone(character)) {
+            visit(&word[start..index]);
+            visit(separator);
+            start = index + separator.len();
         }
-        take(&marked[start..]);
+        visit(&word[start..]);
+    }
+
+    fn stands_alone(self, character: char) -> bool {
+        if !self.splits_punctuation() {
+            character == '<'
+        } else if character.is_ascii() {
+            character.is_ascii_punctuation()
+        } else {
+            character.is_punctuation()
+        }
     }
 }
 
-/// GPT-2's spelling of a byte: itself if that prints, and else the next character from U+0100 on.
+/// Returns the pre-tokenizer that makes each match of `pattern` a pre-token of its own.
+fn isolate(pattern: Value) -> Value {
+    json!({"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": false})
+}
+
+/// Returns the pre-tokenizer, and decoder, that spells bytes as [`visible_byte`] does.
+fn byte_level() -> Value {
+    json!({
+        "type": "ByteLevel",
+        "add_prefix_space": false,
+        "trim_offsets": false,
+        "use_regex": false,
+    })
+}
+
+/// Returns GPT-2's spelling of a byte: itself if it is printable, and else the next character from
+/// U+0100 on.
 pub fn visible_byte(byte: u8) -> char {
-    let prints = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..=0xff);
-    let stand_in =
-        || char::from_u32(256 + (0..byte).filter(|earlier| !prints(earlier)).count() as u32);
-    if prints(&byte) {
-        byte.into()
-    } else {
-        stand_in().expect("it lies below the surrogates")
+    let is_printable = |byte: u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..=0xff);
+    if is_printable(byte) {
+        return byte.into();
     }
+    let unprintable_before = (0..byte).filter(|earlier| !is_printable(*earlier)).count();
+    char::from_u32(256 + unprintable_before as u32).expect("it lies below the surrogates")
 }

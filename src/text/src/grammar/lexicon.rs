@@ -1,14 +1,16 @@
-//! The grammar's words. No English noun or adjective starts with a vowel, so the article is always `a`.
+//! The grammar's words. No English noun or adjective starts with a vowel, so the article is always
+//! `a`.
 
-use Gender::*;
+use Gender::{Feminine, Masculine, Neuter};
 
+/// The grammatical gender of a German noun.
 pub enum Gender {
     Masculine,
     Feminine,
     Neuter,
 }
 
-/// Singular and plural, in English and then in German.
+/// A noun has its gender, and its singular and plural in English and then in German.
 pub type Noun = (Gender, [&'static str; 4]);
 
 pub const PEOPLE: [Noun; 9] = [
@@ -38,7 +40,7 @@ pub const THINGS: [Noun; 12] = [
     (Neuter, ["picture", "pictures", "Bild", "Bilder"]),
 ];
 
-/// Base form, third person and participle, in English and then in German.
+/// A verb has its base form, third person and participle, in English and then in German.
 pub const VERBS: [[&str; 6]; 8] = [
     ["buy", "buys", "bought", "kaufen", "kauft", "gekauft"],
     ["sell", "sells", "sold", "verkaufen", "verkauft", "verkauft"],
@@ -57,12 +59,14 @@ pub const VERBS: [[&str; 6]; 8] = [
     ],
 ];
 
+/// A modal verb has its English form, and its German singular and plural.
 pub const MODALS: [[&str; 3]; 3] = [
     ["can", "kann", "können"],
     ["must", "muss", "müssen"],
     ["will", "wird", "werden"],
 ];
 
+/// An adjective has its English form, and its German stem.
 pub const ADJECTIVES: [[&str; 2]; 6] = [
     ["small", "klein"],
     ["big", "groß"],

@@ -1,7 +1,8 @@
 //! A small English-German grammar, which makes the demo's synthetic corpus.
 //!
-//! German differs in ways that a model has to learn: case and gender endings, units before tens, the day before the
-//! month, time before the object, the verb second in a main clause and last in a subordinate one.
+//! German differs in ways that a model has to learn: case and gender endings, units before tens,
+//! the day before the month, time before the object, the verb second in a main clause and last in a
+//! subordinate one.
 
 mod lexicon;
 mod numbers;
@@ -12,6 +13,7 @@ use lexicon::{
     ADJECTIVES, CONJUNCTIONS, Gender, MODALS, MONTHS, Noun, PEOPLE, THINGS, VERBS, WEEKDAYS,
 };
 
+/// The part of a corpus that sentences are for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Split {
     Train,
@@ -19,21 +21,47 @@ pub enum Split {
     Test,
 }
 
-/// Endless English and German sentences. A sentence's hash decides its split, so none is in two of them.
-pub fn sentences(split: Split) -> impl Iterator<Item = [String; 2]> {
-    let mut random = Random::keyed(&[split as u64]);
-    std::iter::repeat_with(move || sentence(&mut random)).filter(move |[english, _]| {
-        split
-            == match Digest::of(english).to_string().as_bytes()[0] {
-                b'0' => Split::Dev,
-                b'1' => Split::Test,
-                _ => Split::Train,
-            }
-    })
+impl Split {
+    /// A sentence's digest decides its split, so that none is in two of them.
+    fn of(english: &str) -> Self {
+        match Digest::of(english).to_string().as_bytes()[0] {
+            b'0' => Self::Dev,
+            b'1' => Self::Test,
+            _ => Self::Train,
+        }
+    }
 }
 
-/// English, then German.
-type Phrase = [String; 2];
+/// Returns an endless stream of English sentences, each with its German translation.
+pub fn sentences(split: Split) -> impl Iterator<Item = [String; 2]> {
+    let mut random = Random::keyed(&[split as u64]);
+    std::iter::repeat_with(move || sentence(&mut random))
+        .filter(move |sentence| Split::of(&sentence.english) == split)
+        .map(|sentence| [sentence.english, sentence.german])
+}
+
+#[derive(Default)]
+struct Phrase {
+    english: String,
+    german: String,
+}
+
+impl Phrase {
+    fn new(english: &str, german: &str) -> Self {
+        Self {
+            english: english.to_owned(),
+            german: german.to_owned(),
+        }
+    }
+}
+
+/// The verbs of a clause. German splits them around the object.
+struct Verbs {
+    english: String,
+    german_finite: &'static str,
+    /// It is a participle, an infinitive, or empty.
+    german_non_finite: &'static str,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Case {
@@ -49,112 +77,170 @@ enum Order {
     Last,
 }
 
+/// Returns true once in `times` draws.
+fn one_in(random: &mut Random, times: usize) -> bool {
+    random.below(times) == 0
+}
+
 fn sentence(random: &mut Random) -> Phrase {
     let order = *random.pick(&[Order::AfterSubject, Order::AfterSubject, Order::AfterTime]);
-    let [mut english, mut german] = clause(random, order);
-    if random.below(3) == 0 {
-        let (conjunction, [second, zweiter]) =
-            (random.pick(&CONJUNCTIONS), clause(random, Order::Last));
-        english = format!("{english} {} {second}", conjunction[0]);
-        german = format!("{german}, {} {zweiter}", conjunction[1]);
+    let Phrase {
+        mut english,
+        mut german,
+    } = clause(random, order);
+    if one_in(random, 3) {
+        let [english_conjunction, german_conjunction] = random.pick(&CONJUNCTIONS);
+        let subordinate = clause(random, Order::Last);
+        english = format!("{english} {english_conjunction} {}", subordinate.english);
+        german = format!("{german}, {german_conjunction} {}", subordinate.german);
     }
-    [english, german].map(|text| format!("{}{}.", text[..1].to_uppercase(), &text[1..]))
+    Phrase {
+        english: as_sentence(&english),
+        german: as_sentence(&german),
+    }
+}
+
+fn as_sentence(text: &str) -> String {
+    let (first_letter, rest) = text.split_at(1);
+    format!("{}{rest}.", first_letter.to_uppercase())
 }
 
 fn clause(random: &mut Random, order: Order) -> Phrase {
-    let plural = random.below(3) == 0;
-    let subject = noun_phrase(random, &PEOPLE, Case::Nominative, plural);
-    let many = random.below(2) == 0;
-    let object = noun_phrase(random, &THINGS, Case::Accusative, many);
-    let timed = order == Order::AfterTime || (order == Order::AfterSubject && random.below(2) == 0);
-    let time = if timed {
+    let subject_is_plural = one_in(random, 3);
+    let subject = noun_phrase(random, &PEOPLE, Case::Nominative, subject_is_plural);
+    let object_is_plural = one_in(random, 2);
+    let object = noun_phrase(random, &THINGS, Case::Accusative, object_is_plural);
+    let has_time = match order {
+        Order::AfterSubject => one_in(random, 2),
+        Order::AfterTime => true,
+        Order::Last => false,
+    };
+    let time = if has_time {
         time(random)
     } else {
         Phrase::default()
     };
-    let [english_verb, finite, non_finite] = verb_group(random, plural);
-    let english = match order {
-        Order::AfterTime => [&time[0], &subject[0], &english_verb, &object[0]],
-        _ => [&subject[0], &english_verb, &object[0], &time[0]],
+    let verbs = verbs(random, subject_is_plural);
+
+    let english = if order == Order::AfterTime {
+        join(&[
+            &time.english,
+            &subject.english,
+            &verbs.english,
+            &object.english,
+        ])
+    } else {
+        join(&[
+            &subject.english,
+            &verbs.english,
+            &object.english,
+            &time.english,
+        ])
     };
+    let subject = &subject.german;
+    let object = &object.german;
+    let time = &time.german;
+    let finite = verbs.german_finite;
+    let non_finite = verbs.german_non_finite;
     let german = match order {
-        Order::AfterSubject => [&subject[1], &finite, &time[1], &object[1], &non_finite],
-        Order::AfterTime => [&time[1], &finite, &subject[1], &object[1], &non_finite],
-        Order::Last => [&subject[1], &time[1], &object[1], &non_finite, &finite],
+        Order::AfterSubject => join(&[subject, finite, time, object, non_finite]),
+        Order::AfterTime => join(&[time, finite, subject, object, non_finite]),
+        Order::Last => join(&[subject, time, object, non_finite, finite]),
     };
-    [join(&english), join(&german)]
+    Phrase { english, german }
 }
 
-/// The English verbs, the finite German verb, and the German participle or infinitive.
-fn verb_group(random: &mut Random, plural: bool) -> [String; 3] {
-    let [base, third, participle, infinitiv, dritte, partizip] = *random.pick(&VERBS);
-    let by_number = |one: &str, several: &str| if plural { several } else { one }.to_owned();
+/// Draws a verb in the present, in the perfect, or after a modal verb.
+fn verbs(random: &mut Random, is_plural: bool) -> Verbs {
+    let [base, third_person, participle, german @ ..] = *random.pick(&VERBS);
+    let [german_base, german_third_person, german_participle] = german;
+    let agree =
+        |singular: &'static str, plural: &'static str| if is_plural { plural } else { singular };
     match random.below(3) {
-        0 => [
-            by_number(third, base),
-            by_number(dritte, infinitiv),
-            String::new(),
-        ],
-        1 => [
-            format!("{} {participle}", by_number("has", "have")),
-            by_number("hat", "haben"),
-            partizip.to_owned(),
-        ],
+        0 => Verbs {
+            english: agree(third_person, base).to_owned(),
+            german_finite: agree(german_third_person, german_base),
+            german_non_finite: "",
+        },
+        1 => Verbs {
+            english: format!("{} {participle}", agree("has", "have")),
+            german_finite: agree("hat", "haben"),
+            german_non_finite: german_participle,
+        },
         _ => {
-            let [modal, one, several] = random.pick(&MODALS);
-            [
-                format!("{modal} {base}"),
-                by_number(one, several),
-                infinitiv.to_owned(),
-            ]
+            let [modal, german_singular, german_plural] = *random.pick(&MODALS);
+            Verbs {
+                english: format!("{modal} {base}"),
+                german_finite: agree(german_singular, german_plural),
+                german_non_finite: german_base,
+            }
         }
     }
 }
 
-fn noun_phrase(random: &mut Random, nouns: &[Noun], case: Case, plural: bool) -> Phrase {
-    let (gender, forms) = random.pick(nouns);
-    let adjective = (random.below(2) == 0).then(|| random.pick(&ADJECTIVES));
-    let pair = |english: &str, german: &str| [english.to_owned(), german.to_owned()];
-    let (determiner, ending) = match (plural, random.below(2) == 0, gender, case) {
-        (true, true, ..) => (pair("the", "die"), "en"),
-        (true, false, ..) => (numbers::spelled(2 + random.below(98)), "e"),
-        (_, true, Gender::Masculine, Case::Nominative) => (pair("the", "der"), "e"),
-        (_, true, Gender::Masculine, Case::Accusative) => (pair("the", "den"), "en"),
-        (_, true, Gender::Feminine, _) => (pair("the", "die"), "e"),
-        (_, true, Gender::Neuter, _) => (pair("the", "das"), "e"),
-        (_, false, Gender::Masculine, Case::Nominative) => (pair("a", "ein"), "er"),
-        (_, false, Gender::Masculine, Case::Accusative) => (pair("a", "einen"), "en"),
-        (_, false, Gender::Feminine, _) => (pair("a", "eine"), "e"),
-        (_, false, Gender::Neuter, _) => (pair("a", "ein"), "es"),
+fn noun_phrase(random: &mut Random, nouns: &[Noun], case: Case, is_plural: bool) -> Phrase {
+    let (gender, [singular, plural, german_singular, german_plural]) = random.pick(nouns);
+    let adjective = one_in(random, 2).then(|| random.pick(&ADJECTIVES));
+    let is_definite = one_in(random, 2);
+    let (determiner, adjective_ending) = if !is_plural {
+        singular_determiner(is_definite, gender, case)
+    } else if is_definite {
+        (Phrase::new("the", "die"), "en")
+    } else {
+        let [english, german] = numbers::spelled(2 + random.below(98));
+        (Phrase { english, german }, "e")
     };
-    let adjective = adjective.map_or_else(Phrase::default, |[english, stem]| {
-        pair(english, &format!("{stem}{ending}"))
-    });
-    [0, 1].map(|side| {
-        join(&[
-            &determiner[side],
-            &adjective[side],
-            &forms[2 * side + usize::from(plural)].to_owned(),
-        ])
-    })
-}
-
-fn time(random: &mut Random) -> Phrase {
-    if random.below(3) == 0 {
-        let [english, german] = random.pick(&WEEKDAYS);
-        return [format!("on {english}"), format!("am {german}")];
+    let adjective = match adjective {
+        Some([english, stem]) => Phrase::new(english, &format!("{stem}{adjective_ending}")),
+        None => Phrase::default(),
+    };
+    let noun = if is_plural {
+        Phrase::new(plural, german_plural)
+    } else {
+        Phrase::new(singular, german_singular)
+    };
+    Phrase {
+        english: join(&[&determiner.english, &adjective.english, &noun.english]),
+        german: join(&[&determiner.german, &adjective.german, &noun.german]),
     }
-    let ([english, german], day) = (random.pick(&MONTHS), 1 + random.below(28));
-    [format!("on {english} {day}"), format!("am {day}. {german}")]
 }
 
-fn join(words: &[&String]) -> String {
-    words
-        .iter()
-        .filter(|word| !word.is_empty())
-        .map(|word| word.as_str())
-        .collect::<Vec<_>>()
-        .join(" ")
+/// Returns the article, and the ending of a German adjective that follows it.
+fn singular_determiner(is_definite: bool, gender: &Gender, case: Case) -> (Phrase, &'static str) {
+    match (is_definite, gender, case) {
+        (true, Gender::Masculine, Case::Nominative) => (Phrase::new("the", "der"), "e"),
+        (true, Gender::Masculine, Case::Accusative) => (Phrase::new("the", "den"), "en"),
+        (true, Gender::Feminine, _) => (Phrase::new("the", "die"), "e"),
+        (true, Gender::Neuter, _) => (Phrase::new("the", "das"), "e"),
+        (false, Gender::Masculine, Case::Nominative) => (Phrase::new("a", "ein"), "er"),
+        (false, Gender::Masculine, Case::Accusative) => (Phrase::new("a", "einen"), "en"),
+        (false, Gender::Feminine, _) => (Phrase::new("a", "eine"), "e"),
+        (false, Gender::Neuter, _) => (Phrase::new("a", "ein"), "es"),
+    }
+}
+
+/// Draws a weekday or a date.
+fn time(random: &mut Random) -> Phrase {
+    if one_in(random, 3) {
+        let [english, german] = random.pick(&WEEKDAYS);
+        return Phrase {
+            english: format!("on {english}"),
+            german: format!("am {german}"),
+        };
+    }
+    let [english, german] = random.pick(&MONTHS);
+    let day = 1 + random.below(28);
+    Phrase {
+        english: format!("on {english} {day}"),
+        german: format!("am {day}. {german}"),
+    }
+}
+
+/// Joins the parts that are not empty with spaces.
+fn join(parts: &[&str]) -> String {
+    let mut parts = parts.to_vec();
+    parts.retain(|part| !part.is_empty());
+    parts.join(" ")
 }
 
 #[cfg(test)]

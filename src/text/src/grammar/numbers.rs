@@ -1,25 +1,71 @@
-const ENGLISH: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
-                       sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety";
-const GERMAN: &str = "null ein zwei drei vier fünf sechs sieben acht neun zehn elf zwölf dreizehn vierzehn fünfzehn \
-                      sechzehn siebzehn achtzehn neunzehn zwanzig dreißig vierzig fünfzig sechzig siebzig achtzig \
-                      neunzig";
+//! Spells out numbers in English and in German.
 
-/// A number below 100, in English and in German.
+const ENGLISH_BELOW_TWENTY: [&str; 20] = [
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+    "thirteen",
+    "fourteen",
+    "fifteen",
+    "sixteen",
+    "seventeen",
+    "eighteen",
+    "nineteen",
+];
+const GERMAN_BELOW_TWENTY: [&str; 20] = [
+    "null",
+    "ein",
+    "zwei",
+    "drei",
+    "vier",
+    "fünf",
+    "sechs",
+    "sieben",
+    "acht",
+    "neun",
+    "zehn",
+    "elf",
+    "zwölf",
+    "dreizehn",
+    "vierzehn",
+    "fünfzehn",
+    "sechzehn",
+    "siebzehn",
+    "achtzehn",
+    "neunzehn",
+];
+const ENGLISH_TENS: [&str; 8] = [
+    "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety",
+];
+const GERMAN_TENS: [&str; 8] = [
+    "zwanzig", "dreißig", "vierzig", "fünfzig", "sechzig", "siebzig", "achtzig", "neunzig",
+];
+
+/// Returns a number below 100 in English and in German.
 pub fn spelled(number: usize) -> [String; 2] {
-    let word = |index| {
-        [ENGLISH, GERMAN].map(|words| words.split(' ').nth(index).unwrap_or_default().to_owned())
-    };
-    match (number / 10, number % 10) {
-        (..2, _) => word(number),
-        (tens, 0) => word(18 + tens),
-        (tens, units) => {
-            let (tens, units) = (word(18 + tens), word(units));
-            [
-                format!("{}-{}", tens[0], units[0]),
-                format!("{}und{}", units[1], tens[1]),
-            ]
-        }
+    if number < 20 {
+        return [ENGLISH_BELOW_TWENTY[number], GERMAN_BELOW_TWENTY[number]].map(str::to_owned);
     }
+    let english_tens = ENGLISH_TENS[number / 10 - 2];
+    let german_tens = GERMAN_TENS[number / 10 - 2];
+    let units = number % 10;
+    if units == 0 {
+        return [english_tens, german_tens].map(str::to_owned);
+    }
+    [
+        format!("{english_tens}-{}", ENGLISH_BELOW_TWENTY[units]),
+        format!("{}und{german_tens}", GERMAN_BELOW_TWENTY[units]),
+    ]
 }
 
 #[cfg(test)]

@@ -3,61 +3,72 @@
 use pipe_hash::Random;
 use rayon::prelude::*;
 
-use super::{Counts, Metric};
+use super::counts::Counts;
+use super::metric::Metric;
 
 /// A system's scores on the test set and on samples of it. Every system gets the same samples.
 pub struct Resampled {
+    /// The score on the test set itself.
     pub score: f64,
     samples: Vec<f64>,
 }
 
 impl Resampled {
-    /// `counts` holds one training's counts for every sentence.
-    pub fn new(metric: Metric, counts: &[Counts], samples: u64) -> Self {
-        let sample = |number| {
-            let mut random = Random::keyed(&[number]);
-            metric.of_sums((0..counts.len()).map(|_| &counts[random.below(counts.len())]))
+    /// Scores `sample_count` samples. `counts` holds one training's counts for every sentence.
+    pub fn new(metric: Metric, counts: &[Counts], sample_count: u64) -> Self {
+        let score_sample = |sample: u64| {
+            let mut random = Random::keyed(&[sample]);
+            let drawn = (0..counts.len()).map(|_| random.pick(counts));
+            metric.of_sums(drawn)
         };
-        Self {
-            score: metric.of_sums(counts.iter()),
-            samples: (0..samples).into_par_iter().map(sample).collect(),
-        }
-    }
-
-    /// Over several trainings, sample by sample.
-    pub fn mean(seeds: &[&Self]) -> Self {
-        let mean = |value: &dyn Fn(&Self) -> f64| {
-            seeds.iter().map(|seed| value(seed)).sum::<f64>() / seeds.len() as f64
-        };
-        let samples = (0..seeds[0].samples.len())
-            .map(|number| mean(&|seed| seed.samples[number]))
+        let samples = (0..sample_count)
+            .into_par_iter()
+            .map(score_sample)
             .collect();
         Self {
-            score: mean(&|seed| seed.score),
+            score: metric.of_sums(counts.iter()),
             samples,
         }
     }
 
-    /// Half the width of the middle 95% of the samples.
-    pub fn margin(&self) -> f64 {
-        let (mut sorted, tail) = (self.samples.clone(), self.samples.len() / 40);
-        sorted.sort_by(f64::total_cmp);
-        (sorted[sorted.len() - 1 - tail] - sorted[tail]) / 2.0
+    /// Returns the mean over several trainings, sample by sample.
+    pub fn mean(seeds: &[&Self]) -> Self {
+        let mut samples = Vec::new();
+        for sample in 0..seeds[0].samples.len() {
+            samples.push(mean(seeds.iter().map(|seed| seed.samples[sample])));
+        }
+        let score = mean(seeds.iter().map(|seed| seed.score));
+        Self { score, samples }
     }
 
-    /// How often the choice of sentences alone moves the difference by as much as it is.
-    pub fn p_value(&self, baseline: &Self) -> f64 {
-        let gaps: Vec<f64> = self
-            .samples
-            .iter()
-            .zip(&baseline.samples)
-            .map(|(own, other)| (own - other).abs())
-            .collect();
-        let (mean, real) = (
-            gaps.iter().sum::<f64>() / gaps.len() as f64,
-            (self.score - baseline.score).abs(),
-        );
-        // sacreBLEU counts only larger ones, and so finds two equal systems significantly different.
-        (1 + gaps.iter().filter(|gap| *gap - mean >= real).count()) as f64 / (1 + gaps.len()) as f64
+    /// Returns half the width of the middle 95% of the samples.
+    pub fn margin(&self) -> f64 {
+        let mut sorted = self.samples.clone();
+        sorted.sort_by(f64::total_cmp);
+        let tail = sorted.len() / 40;
+        let lowest = sorted[tail];
+        let highest = sorted[sorted.len() - 1 - tail];
+        (highest - lowest) / 2.0
     }
+
+    /// Returns how often the choice of sentences alone moves the difference from the baseline by as
+    /// much as it is.
+    pub fn p_value(&self, baseline: &Self) -> f64 {
+        let real_gap = (self.score - baseline.score).abs();
+        let paired = self.samples.iter().zip(&baseline.samples);
+        let gaps: Vec<f64> = paired.map(|(ours, theirs)| (ours - theirs).abs()).collect();
+        let mean_gap = mean(gaps.iter().copied());
+        // sacreBLEU counts only larger ones, and so finds two equal systems significantly
+        // different.
+        let as_large = gaps
+            .iter()
+            .filter(|gap| *gap - mean_gap >= real_gap)
+            .count();
+        (1 + as_large) as f64 / (1 + gaps.len()) as f64
+    }
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len();
+    values.sum::<f64>() / count as f64
 }

@@ -1,198 +1,270 @@
-//! Labelled precision and recall of constituents, by the rules of Sekine and Collins's EVALB.
+//! Counts the matching constituents of two trees, by the rules of Sekine and Collins's EVALB.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 use pipe_hash::Digest;
 use pipe_messages::{Error, Result};
 
-use super::Counts;
+use super::counts::Counts;
 use crate::trees::{ANY_TAG, Item, TOP, TRACE, Tree, category};
 
-/// What an EVALB parameter file says of the scores.
+/// The rules in an EVALB parameter file.
 #[derive(Clone, PartialEq)]
 pub struct Evalb {
+    /// Whether two brackets must have the same label to match.
     labelled: bool,
-    /// A word with such a tag goes, and of a constituent with such a label only the bracket.
+    /// A word with such a tag is ignored. Of a constituent with such a label, only the bracket is.
     deleted: BTreeSet<String>,
     equal_labels: BTreeSet<[String; 2]>,
     equal_words: BTreeSet<[String; 2]>,
 }
 
-/// `COLLINS.prm`
+/// The default rules are those of EVALB's `COLLINS.prm`.
 impl Default for Evalb {
     fn default() -> Self {
+        let deleted = [TOP, TRACE, ",", ":", "``", "''", "."];
         Self {
             labelled: true,
-            deleted: [TOP, TRACE, ",", ":", "``", "''", "."]
-                .map(str::to_owned)
-                .into(),
-            equal_labels: [ordered("ADVP", "PRT")].into(),
+            deleted: deleted.map(str::to_owned).into(),
+            equal_labels: [sorted_pair("ADVP", "PRT")].into(),
             equal_words: BTreeSet::new(),
         }
     }
 }
 
-fn ordered(one: &str, other: &str) -> [String; 2] {
+/// The brackets of one or more sentences. All are 0 for a sentence that EVALB skips or calls an
+/// error.
+#[derive(Default)]
+pub(super) struct BracketCounts {
+    matching: i64,
+    gold: i64,
+    predicted: i64,
+    /// How many sentences were scored.
+    pub sentences: i64,
+}
+
+impl BracketCounts {
+    pub fn f1(&self) -> f64 {
+        percent(2 * self.matching, self.gold + self.predicted)
+    }
+
+    pub fn recall(&self) -> f64 {
+        percent(self.matching, self.gold)
+    }
+
+    pub fn precision(&self) -> f64 {
+        percent(self.matching, self.predicted)
+    }
+}
+
+fn percent(part: i64, whole: i64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+impl From<&Counts> for BracketCounts {
+    fn from(counts: &Counts) -> Self {
+        let [matching, gold, predicted, sentences, ..] = *counts;
+        Self {
+            matching,
+            gold,
+            predicted,
+            sentences,
+        }
+    }
+}
+
+impl From<BracketCounts> for Counts {
+    fn from(brackets: BracketCounts) -> Self {
+        let values = [
+            brackets.matching,
+            brackets.gold,
+            brackets.predicted,
+            brackets.sentences,
+        ];
+        let mut counts = Self::default();
+        counts[..values.len()].copy_from_slice(&values);
+        counts
+    }
+}
+
+fn sorted_pair(one: &str, other: &str) -> [String; 2] {
     [one.min(other), one.max(other)].map(str::to_owned)
 }
 
-fn are_equal(pairs: &BTreeSet<[String; 2]>, one: &str, other: &str) -> bool {
-    one == other || pairs.contains(&ordered(one, other))
+fn are_equal(equal_pairs: &BTreeSet<[String; 2]>, one: &str, other: &str) -> bool {
+    one == other || equal_pairs.contains(&sorted_pair(one, other))
 }
 
-/// A tree after the deletions.
-struct Scored<'a> {
+/// What is left of a tree after the deletions.
+struct Constituents<'a> {
     words: Vec<&'a str>,
-    /// Each with its first word, and the one after its last.
-    brackets: Vec<([usize; 2], &'a str)>,
+    brackets: Vec<Bracket<'a>>,
+}
+
+struct Bracket<'a> {
+    /// The indices of its words.
+    span: Range<usize>,
+    label: &'a str,
 }
 
 impl Evalb {
+    /// Reads the lines of a parameter file. `file` names it in errors.
     pub fn parse(lines: &[String], file: &str) -> Result<Self> {
-        let (deleted, equal_labels, equal_words) = Default::default();
-        let mut own = Self {
+        if lines.iter().all(|line| line.trim().is_empty()) {
+            return Err(Error::usage(format!("{file} is empty"))
+                .remedy("leave out --evalb-params for Collins's"));
+        }
+        let mut rules = Self {
             labelled: true,
-            deleted,
-            equal_labels,
-            equal_words,
+            deleted: BTreeSet::new(),
+            equal_labels: BTreeSet::new(),
+            equal_words: BTreeSet::new(),
         };
-        for (number, line) in (1..)
-            .zip(lines)
-            .filter(|(_, line)| !line.trim_start().starts_with('#'))
-        {
-            match line.split_ascii_whitespace().collect::<Vec<_>>()[..] {
-                []
-                | [
-                    "DEBUG" | "MAX_ERROR" | "CUTOFF_LEN" | "DELETE_LABEL_FOR_LENGTH",
-                    _,
-                ] => {}
-                ["LABELED", flag @ ("0" | "1")] => own.labelled = flag == "1",
-                ["DELETE_LABEL", label] => drop(own.deleted.insert(label.to_owned())),
-                ["EQ_LABEL", one, other] => drop(own.equal_labels.insert(ordered(one, other))),
-                ["EQ_WORD", one, other] => drop(own.equal_words.insert(ordered(one, other))),
+        for (number, line) in (1..).zip(lines) {
+            if line.trim_start().starts_with('#') {
+                continue;
+            }
+            let fields: Vec<_> = line.split_ascii_whitespace().collect();
+            match fields[..] {
+                [] => {}
+                // These change EVALB's printout, but not the scores of all sentences.
+                ["DEBUG" | "MAX_ERROR", _] | ["CUTOFF_LEN" | "DELETE_LABEL_FOR_LENGTH", _] => {}
+                ["LABELED", flag @ ("0" | "1")] => rules.labelled = flag == "1",
+                ["DELETE_LABEL", label] => {
+                    rules.deleted.insert(label.to_owned());
+                }
+                ["EQ_LABEL", one, other] => {
+                    rules.equal_labels.insert(sorted_pair(one, other));
+                }
+                ["EQ_WORD", one, other] => {
+                    rules.equal_words.insert(sorted_pair(one, other));
+                }
                 _ => {
-                    return Err(Error::usage(format!(
-                        "{file}:{number}: this is no EVALB parameter that pipe knows"
-                    ))
-                    .remedy("write LABELED 0 or 1, DELETE_LABEL A, EQ_LABEL A B or EQ_WORD a b"));
+                    let message =
+                        format!("{file}:{number}: this is no EVALB parameter that pipe knows");
+                    let remedy =
+                        "write LABELED 0 or 1, DELETE_LABEL A, EQ_LABEL A B or EQ_WORD a b";
+                    return Err(Error::usage(message).remedy(remedy));
                 }
             }
         }
-        match lines.iter().all(|line| line.trim().is_empty()) {
-            true => Err(Error::usage(format!("{file} is empty"))
-                .remedy("leave out --evalb-params for Collins's")),
-            false => Ok(own),
-        }
+        Ok(rules)
     }
 
     pub(super) fn signature(&self) -> String {
+        if *self == Self::default() {
+            return "evalb|params:collins".to_owned();
+        }
         let rules = serde_json::json!([
             self.labelled,
             self.deleted,
             self.equal_labels,
             self.equal_words
         ]);
-        let name = if *self == Self::default() {
-            "collins".into()
-        } else {
-            Digest::of(rules.to_string()).short()
-        };
-        format!("evalb|params:{name}")
+        format!("evalb|params:{}", Digest::of(rules.to_string()).short())
     }
 
-    /// The matching, gold and found brackets, and 1. All are 0 for what EVALB skips or calls an error.
-    pub(super) fn counts(&self, hypothesis: &str, references: &[String]) -> Result<Counts> {
+    /// Counts the brackets of one sentence.
+    pub(super) fn counts(&self, hypothesis: &str, references: &[String]) -> Result<BracketCounts> {
         let [reference] = references else {
             return Err(Error::usage("`brackets` takes one reference"));
         };
-        let gold = Tree::parse(reference).ok_or_else(|| {
+        let Some(gold) = Tree::parse(reference) else {
             let start: String = reference.chars().take(60).collect();
-            Error::usage(format!("the reference {start:?} is no tree"))
-                .remedy("`brackets` scores Penn-style trees")
-        })?;
-        let mut counts = Counts::default();
-        let Some(found) = Tree::parse(hypothesis).map(|found| with_gold_tags(found, &gold)) else {
-            return Ok(counts);
+            return Err(Error::usage(format!("the reference {start:?} is no tree"))
+                .remedy("`brackets` scores Penn-style trees"));
         };
-        let (gold, found) = (self.scored(&gold), self.scored(&found));
-        let is_same_word = |(one, other): (&&str, &&str)| are_equal(&self.equal_words, one, other);
-        let is_same_length = gold.words.len() == found.words.len() && !found.words.is_empty();
-        if is_same_length && gold.words.iter().zip(&found.words).all(is_same_word) {
-            let values = [
-                self.matches(&gold, &found),
-                gold.brackets.len(),
-                found.brackets.len(),
-                1,
-            ];
-            counts[..4].copy_from_slice(&values.map(|count| count as i64));
+        let Some(mut predicted) = Tree::parse(hypothesis) else {
+            return Ok(BracketCounts::default());
+        };
+        borrow_gold_tags(&mut predicted, &gold);
+        let gold = self.constituents(&gold);
+        let predicted = self.constituents(&predicted);
+        if predicted.words.is_empty() || !self.are_same_words(&gold.words, &predicted.words) {
+            return Ok(BracketCounts::default());
         }
-        Ok(counts)
+        Ok(BracketCounts {
+            matching: self.count_matches(&gold.brackets, &predicted.brackets),
+            gold: gold.brackets.len() as i64,
+            predicted: predicted.brackets.len() as i64,
+            sentences: 1,
+        })
     }
 
-    fn scored<'a>(&self, tree: &Tree<'a>) -> Scored<'a> {
-        let (mut words, mut brackets, mut starts) = (Vec::new(), Vec::new(), Vec::new());
-        for item in &tree.0 {
+    fn are_same_words(&self, gold: &[&str], predicted: &[&str]) -> bool {
+        let mut pairs = gold.iter().zip(predicted);
+        gold.len() == predicted.len()
+            && pairs.all(|(one, other)| are_equal(&self.equal_words, one, other))
+    }
+
+    fn constituents<'a>(&self, tree: &Tree<'a>) -> Constituents<'a> {
+        let mut words = Vec::new();
+        let mut brackets = Vec::new();
+        let mut open_starts = Vec::new();
+        for item in &tree.items {
             match *item {
-                Item::Open(_) => starts.push(words.len()),
-                Item::Word { tag, text } => {
-                    words.extend((!self.deleted.contains(tag)).then_some(text))
-                }
+                Item::Open(_) => open_starts.push(words.len()),
+                Item::Word { tag, .. } if self.deleted.contains(tag) => {}
+                Item::Word { text, .. } => words.push(text),
                 Item::Close(label) => {
-                    let (span, label) = (
-                        [starts.pop().unwrap_or_default(), words.len()],
-                        category(label),
-                    );
-                    let is_deleted = self
-                        .deleted
-                        .iter()
-                        .any(|deleted| are_equal(&self.equal_labels, deleted, label));
-                    brackets.extend((span[0] < span[1] && !is_deleted).then_some((span, label)));
+                    let span = open_starts.pop().unwrap_or_default()..words.len();
+                    let label = category(label);
+                    if !span.is_empty() && !self.is_deleted_label(label) {
+                        brackets.push(Bracket { span, label });
+                    }
                 }
             }
         }
-        Scored { words, brackets }
+        Constituents { words, brackets }
     }
 
-    fn matches(&self, gold: &Scored, found: &Scored) -> usize {
-        let mut unmatched = HashMap::<_, Vec<&str>>::new();
-        found
-            .brackets
+    fn is_deleted_label(&self, label: &str) -> bool {
+        self.deleted
             .iter()
-            .for_each(|(span, label)| unmatched.entry(span).or_default().push(label));
-        let mut take = |span, wanted: &str| {
-            let labels = unmatched.get_mut(span)?;
-            let fits =
-                |label: &&str| !self.labelled || are_equal(&self.equal_labels, label, wanted);
-            Some(labels.swap_remove(labels.iter().position(fits)?))
-        };
-        gold.brackets
-            .iter()
-            .filter_map(|(span, label)| take(span, label))
-            .count()
+            .any(|deleted| are_equal(&self.equal_labels, deleted, label))
     }
-}
 
-/// Punctuation is deleted by its tag, which a parser that writes only `XX` does not give.
-fn with_gold_tags<'a>(mut found: Tree<'a>, gold: &Tree<'a>) -> Tree<'a> {
-    if found.words().all(|(tag, _)| tag == ANY_TAG) {
-        let mut tags = gold.words().map(|(tag, _)| tag).filter(|tag| *tag != TRACE);
-        for item in &mut found.0 {
-            if let Item::Word { tag, .. } = item {
-                *tag = tags.next().unwrap_or(ANY_TAG);
+    /// Pairs gold brackets with predicted ones, each of which may be used once.
+    fn count_matches(&self, gold: &[Bracket], predicted: &[Bracket]) -> i64 {
+        let mut unmatched_labels = HashMap::<&Range<usize>, Vec<&str>>::new();
+        for bracket in predicted {
+            unmatched_labels
+                .entry(&bracket.span)
+                .or_default()
+                .push(bracket.label);
+        }
+        let mut matches = 0;
+        for bracket in gold {
+            let Some(labels) = unmatched_labels.get_mut(&bracket.span) else {
+                continue;
+            };
+            let fits = |label: &&str| {
+                !self.labelled || are_equal(&self.equal_labels, label, bracket.label)
+            };
+            if let Some(index) = labels.iter().position(fits) {
+                labels.swap_remove(index);
+                matches += 1;
             }
         }
+        matches
     }
-    found
 }
 
-/// F1, recall and precision.
-pub(super) fn scores(&[matching, gold, found, ..]: &Counts) -> [f64; 3] {
-    [
-        (2 * matching, gold + found),
-        (matching, gold),
-        (matching, found),
-    ]
-    .map(|(part, whole)| 100.0 * part as f64 / whole.max(1) as f64)
+/// Gives the gold tags to a tree that has only `XX`, since punctuation is deleted by its tag.
+fn borrow_gold_tags<'a>(predicted: &mut Tree<'a>, gold: &Tree<'a>) {
+    if predicted.tagged_words().any(|(tag, _)| tag != ANY_TAG) {
+        return;
+    }
+    let mut gold_tags = gold
+        .tagged_words()
+        .map(|(tag, _)| tag)
+        .filter(|tag| *tag != TRACE);
+    for item in &mut predicted.items {
+        if let Item::Word { tag, .. } = item {
+            *tag = gold_tags.next().unwrap_or(ANY_TAG);
+        }
+    }
 }
 
 #[cfg(test)]
@@ -220,37 +292,25 @@ mod tests {
             ("(S (XX go)", [0; 4]),
             ("", [0; 4]),
         ] {
-            assert_eq!(
-                Evalb::default().counts(found, &gold).unwrap()[..4],
-                expected,
-                "{found}"
-            );
+            let counts = Counts::from(Evalb::default().counts(found, &gold).unwrap());
+            assert_eq!(counts[..4], expected, "{found}");
         }
+    }
+
+    fn parse(text: &str) -> Result<Evalb> {
+        let lines: Vec<_> = text.lines().map(str::to_owned).collect();
+        Evalb::parse(&lines, "x.prm")
     }
 
     #[test]
     fn a_parameter_file_replaces_them() {
-        let parse = |text: &str| {
-            Evalb::parse(
-                &text.lines().map(str::to_owned).collect::<Vec<_>>(),
-                "x.prm",
-            )
-        };
         let unlabelled = parse("## note\n\nLABELED 0\nDEBUG 1\nEQ_WORD b a").unwrap();
-        assert_eq!(
-            unlabelled
-                .counts("(TOP (B (X b)))", &["(A (X a))".to_owned()])
-                .unwrap()[..4],
-            [1, 1, 2, 1]
-        );
+        let gold = ["(A (X a))".to_owned()];
+        let counts = Counts::from(unlabelled.counts("(TOP (B (X b)))", &gold).unwrap());
+        assert_eq!(counts[..4], [1, 1, 2, 1]);
         assert_ne!(unlabelled.signature(), Evalb::default().signature());
         assert!(parse("\n").is_err());
-        assert!(
-            parse("LABELED 1\nEQ_LABEL A")
-                .err()
-                .unwrap()
-                .message
-                .starts_with("x.prm:2: ")
-        );
+        let error = parse("LABELED 1\nEQ_LABEL A").err().unwrap();
+        assert!(error.message.starts_with("x.prm:2: "));
     }
 }

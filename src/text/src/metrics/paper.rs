@@ -1,6 +1,7 @@
-//! The words that the paper's BLEU counts: Moses' tokens, with compounds split at their hyphens.
+//! Splits text into the words that the paper's BLEU counts: Moses' tokens, with compounds split at
+//! their hyphens.
 
-/// Words whose full stop ends no sentence, besides single letters.
+/// Returns the words whose full stop ends no sentence, besides single letters.
 fn abbreviations(language: &str) -> &'static [&'static str] {
     match language {
         "de" => &[
@@ -19,87 +20,118 @@ fn abbreviations(language: &str) -> &'static [&'static str] {
     }
 }
 
-/// Separated by single spaces. `language` is a code without a region.
+/// Returns the line's tokens with single spaces between them. `language` is a code without a
+/// region.
 pub fn tokenize(line: &str, language: &str) -> String {
     let line = line
         .replace(['„', '“', '”'], "\"")
         .replace('’', "'")
         .replace('…', "...");
-    let spaced = split_marks(
-        &line
-            .chars()
-            .filter(|mark| *mark >= ' ' || mark.is_whitespace())
-            .collect::<Vec<_>>(),
-        language,
-    );
+    let is_kept = |character: &char| *character >= ' ' || character.is_whitespace();
+    let characters: Vec<char> = line.chars().filter(is_kept).collect();
+    let spaced = split_punctuation(&characters, language);
     let words: Vec<&str> = spaced.split_whitespace().collect();
-    let tokens = words
-        .iter()
-        .enumerate()
-        .map(|(place, word)| match word.strip_suffix('.') {
-            Some(stem) if ends_sentence(stem, words.get(place + 1), language) => {
-                split_hyphens(stem) + " ."
+    let mut tokens = Vec::new();
+    for (index, word) in words.iter().enumerate() {
+        let next_word = words.get(index + 1).copied();
+        match word.strip_suffix('.') {
+            Some(stem) if !keeps_full_stop(stem, next_word, language) => {
+                tokens.push(split_hyphens(stem));
+                tokens.push(".".to_owned());
             }
-            _ => split_hyphens(word),
-        });
-    tokens.collect::<Vec<_>>().join(" ")
+            _ => tokens.push(split_hyphens(word)),
+        }
+    }
+    tokens.join(" ")
 }
 
-/// Sets apart every mark but hyphens, single full stops, commas within numbers, and apostrophes that join words.
-fn split_marks(marks: &[char], language: &str) -> String {
+/// Sets apart all punctuation but hyphens, single full stops, commas within numbers, and
+/// apostrophes that join words.
+fn split_punctuation(characters: &[char], language: &str) -> String {
     let mut text = String::new();
-    for (place, &mark) in marks.iter().enumerate() {
-        let [before, after] =
-            [place.wrapping_sub(1), place + 1].map(|at| marks.get(at).copied().unwrap_or(' '));
-        let joins_words = before.is_alphabetic() && after.is_alphabetic();
-        let [space_before, space_after] = match mark {
-            '.' => [before != '.' && after == '.', before == '.' && after != '.'],
-            ',' => [!(before.is_numeric() && after.is_numeric()); 2],
-            '\'' if language == "en" && (joins_words || before.is_numeric() && after == 's') => {
-                [true, false]
-            }
-            '\'' if ["fr", "it"].contains(&language) && joins_words => [false, true],
-            '-' | '`' => [false; 2],
-            _ => [!mark.is_alphanumeric(); 2],
-        };
-        text.extend(
-            space_before
-                .then_some(' ')
-                .into_iter()
-                .chain([mark])
-                .chain(space_after.then_some(' ')),
-        );
+    let mut before = ' ';
+    for (index, &character) in characters.iter().enumerate() {
+        let after = characters.get(index + 1).copied().unwrap_or(' ');
+        let spaces = spaces_around(before, character, after, language);
+        if matches!(spaces, Spaces::Before | Spaces::Both) {
+            text.push(' ');
+        }
+        text.push(character);
+        if matches!(spaces, Spaces::After | Spaces::Both) {
+            text.push(' ');
+        }
+        before = character;
     }
     text
 }
 
-fn ends_sentence(stem: &str, next: Option<&&str>, language: &str) -> bool {
-    let is_letter =
-        |mark: char| mark.is_ascii_uppercase() || language != "en" && mark.is_ascii_lowercase();
-    let is_initial = stem.len() == 1 && stem.chars().all(is_letter);
-    let is_ordinal = stem
-        .parse::<u8>()
-        .is_ok_and(|number| (1..100).contains(&number) && !stem.starts_with('0'))
-        || stem.chars().all(|mark| "IVX".contains(mark));
-    let stays = stem.chars().all(|mark| mark == '.')
-        || stem.contains('.') && stem.contains(char::is_alphabetic)
-        || is_initial
-        || language == "de" && is_ordinal
-        || abbreviations(language).contains(&stem)
-        || next.is_some_and(|next| next.starts_with(char::is_lowercase));
-    !stays
+/// The sides of a character on which a space is added.
+enum Spaces {
+    Neither,
+    Before,
+    After,
+    Both,
 }
 
-/// A character that follows one hyphen cannot also precede the next, so `a-b-c` keeps `b-c`.
+fn spaces_around(before: char, character: char, after: char, language: &str) -> Spaces {
+    let joins_words = before.is_alphabetic() && after.is_alphabetic();
+    let ends_a_decade = before.is_numeric() && after == 's';
+    match character {
+        // Several full stops in a row are one token.
+        '.' if before != '.' && after == '.' => Spaces::Before,
+        '.' if before == '.' && after != '.' => Spaces::After,
+        '.' | '-' | '`' => Spaces::Neither,
+        ',' if before.is_numeric() && after.is_numeric() => Spaces::Neither,
+        '\'' if language == "en" && (joins_words || ends_a_decade) => Spaces::Before,
+        '\'' if ["fr", "it"].contains(&language) && joins_words => Spaces::After,
+        _ if character.is_alphanumeric() => Spaces::Neither,
+        _ => Spaces::Both,
+    }
+}
+
+/// Returns whether the full stop after `stem` belongs to the word, and does not end a sentence.
+fn keeps_full_stop(stem: &str, next_word: Option<&str>, language: &str) -> bool {
+    let is_ellipsis = stem.chars().all(|character| character == '.');
+    let is_dotted_abbreviation = stem.contains('.') && stem.contains(char::is_alphabetic);
+    let continues_in_lowercase = next_word.is_some_and(|word| word.starts_with(char::is_lowercase));
+    is_ellipsis
+        || is_dotted_abbreviation
+        || is_initial(stem, language)
+        || (language == "de" && is_ordinal(stem))
+        || abbreviations(language).contains(&stem)
+        || continues_in_lowercase
+}
+
+fn is_initial(stem: &str, language: &str) -> bool {
+    match stem.as_bytes() {
+        [letter] if language == "en" => letter.is_ascii_uppercase(),
+        [letter] => letter.is_ascii_alphabetic(),
+        _ => false,
+    }
+}
+
+/// German writes an ordinal as a number and a full stop, as in `3. Mai` and `Karl IV.`.
+fn is_ordinal(stem: &str) -> bool {
+    let is_arabic = matches!(stem.parse::<u8>(), Ok(1..100)) && !stem.starts_with('0');
+    let is_roman = stem.chars().all(|character| "IVX".contains(character));
+    is_arabic || is_roman
+}
+
+/// Splits a compound. A character that follows one hyphen cannot also precede the next, so `a-b-c`
+/// keeps `b-c`.
 fn split_hyphens(word: &str) -> String {
-    let (marks, mut text, mut place) = (word.chars().collect::<Vec<_>>(), String::new(), 0);
-    while place < marks.len() {
-        if let [before, '-', after, ..] = marks[place..] {
-            text.extend([before, ' ', '@', '-', '@', ' ', after]);
-            place += 3;
+    let characters: Vec<char> = word.chars().collect();
+    let mut text = String::new();
+    let mut index = 0;
+    while index < characters.len() {
+        if let [before, '-', after, ..] = characters[index..] {
+            text.push(before);
+            text.push_str(" @-@ ");
+            text.push(after);
+            index += 3;
         } else {
-            text.push(marks[place]);
-            place += 1;
+            text.push(characters[index]);
+            index += 1;
         }
     }
     text
