@@ -1,29 +1,26 @@
-//! The output layer in decoding. Logits are made a stretch of the vocabulary at a time, and never leave the cache.
+//! The output layer in decoding, which finds the likeliest next tokens of each hypothesis.
+//!
+//! Logits are computed for a chunk of the vocabulary at a time, so they never leave the cache.
 
 use super::Cpu;
-use super::kernel::Start;
 use super::lanes;
 use super::memory::Matrix;
+use super::output::logits_matmul;
 use super::path::vectorised;
-use super::product::{Finish, Matmul};
 use super::simd::{Simd, WIDEST};
-use super::view::pieces;
+use super::view::{View, pieces};
 use crate::{Candidate, Choice, ParameterRange, Weights};
 
-/// Whole panels on every path, and no power of two, whose rows would compete for the same cache sets.
-const STRETCH: usize = 15 * 64;
-const RUN: usize = 2 * WIDEST;
+/// The tokens in a chunk of the vocabulary. It is a whole number of panels on every CPU path, and
+/// not a power of two, since rows of such a length would compete for the same cache sets.
+const CHUNK_TOKENS: usize = 15 * 64;
+/// The neighbouring logits that one comparison can rule out.
+const RUN_TOKENS: usize = 2 * WIDEST;
 const TASK_ROWS: usize = 8;
 
-/// A softmax's denominator so far: the sum of `exp(logit - largest)`.
-#[derive(Clone, Copy)]
-struct Denominator {
-    largest: f32,
-    sum: f32,
-}
-
-type Rows<'a> = (&'a mut [Candidate], &'a mut [Denominator]);
-
+/// Returns the end token and then the best other tokens of each row: `[rows, 1 + choice.others]`.
+///
+/// `table` is `[vocabulary, width]`, and `hidden` is `[rows, width]`.
 pub fn find(
     cpu: &Cpu,
     weights: &Weights<Cpu>,
@@ -31,87 +28,122 @@ pub fn find(
     hidden: &Matrix,
     choice: Choice,
 ) -> Vec<Candidate> {
-    let (rows, width) = (hidden.rows, 1 + choice.others);
-    let mut best = vec![
-        Candidate {
-            token: choice.end,
-            log_prob: f32::NEG_INFINITY
-        };
-        rows * width
-    ];
-    let mut denominators = vec![
-        Denominator {
-            largest: f32::NEG_INFINITY,
-            sum: 0.0
-        };
-        rows
-    ];
-    let mut logits = cpu.pool.matrix(rows, STRETCH);
-    let product = Matmul::new(
-        hidden.view(),
-        weights.operand(table),
-        Start::Zero,
-        Finish::Keep,
-    );
-    for tokens in pieces(table.rows, STRETCH) {
-        product
-            .starting_at(tokens.start)
-            .write(cpu, logits.view_mut().block(0..rows, 0..tokens.len()));
+    let rows = hidden.rows;
+    let per_row = 1 + choice.others;
+    let placeholder = Candidate {
+        token: choice.end,
+        log_prob: f32::NEG_INFINITY,
+    };
+    let mut best = vec![placeholder; rows * per_row];
+    let mut denominators = vec![Denominator::EMPTY; rows];
+
+    let mut logits = cpu.pool.matrix(rows, CHUNK_TOKENS);
+    let matmul = logits_matmul(weights, table, hidden.view());
+    for tokens in pieces(table.rows, CHUNK_TOKENS) {
+        let mut room = logits.view_mut();
+        let output = room.block(0..rows, 0..tokens.len());
+        matmul.starting_at(tokens.start).write(cpu, output);
+
         let logits = logits.view().block(0..rows, 0..tokens.len());
-        let split = |whole, first, middle| split_rows(whole, (middle - first) * TASK_ROWS, width);
-        let whole: Rows = (&mut best, &mut denominators);
-        cpu.threads
-            .divide(0..rows.div_ceil(TASK_ROWS), whole, &split, &|task,
-                                                                  (
-                best,
-                denominators,
-            )| {
-                vectorised!(cpu.path, |simd| {
-                    for ((best, denominator), row) in best
-                        .chunks_mut(width)
-                        .zip(denominators)
-                        .zip(task * TASK_ROWS..)
-                    {
-                        take_in(
-                            simd,
-                            logits.row(row),
-                            tokens.start,
-                            choice,
-                            best,
-                            denominator,
-                        );
-                    }
-                })
-            });
+        let results = Results {
+            best: &mut best,
+            denominators: &mut denominators,
+        };
+        scan_chunk(cpu, logits, tokens.start, choice, results);
     }
-    for (best, Denominator { largest, sum }) in best.chunks_mut(width).zip(denominators) {
-        let log_sum = sum.ln();
-        best.iter_mut()
-            .for_each(|candidate| candidate.log_prob = candidate.log_prob - largest - log_sum);
+
+    for (best, denominator) in best.chunks_mut(per_row).zip(denominators) {
+        let log_sum = denominator.sum.ln();
+        for candidate in best {
+            candidate.log_prob = candidate.log_prob - denominator.largest - log_sum;
+        }
     }
     best
 }
 
+/// Returns all the logits: `[rows, vocabulary]`.
 pub fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: ParameterRange, hidden: &Matrix) -> Matrix {
     let mut logits = cpu.pool.matrix(hidden.rows, table.rows);
-    Matmul::new(
-        hidden.view(),
-        weights.operand(table),
-        Start::Zero,
-        Finish::Keep,
-    )
-    .write(cpu, logits.view_mut());
+    logits_matmul(weights, table, hidden.view()).write(cpu, logits.view_mut());
     logits
 }
 
-fn split_rows((best, denominators): Rows, at: usize, width: usize) -> (Rows, Rows) {
-    let (best, denominators) = (best.split_at_mut(at * width), denominators.split_at_mut(at));
-    ((best.0, denominators.0), (best.1, denominators.1))
+/// A softmax's denominator over the logits seen so far.
+#[derive(Clone, Copy)]
+struct Denominator {
+    largest: f32,
+    /// The sum of `exp(logit - largest)`.
+    sum: f32,
 }
 
-/// Until the end, a candidate's `log_prob` is its logit.
+impl Denominator {
+    const EMPTY: Self = Self {
+        largest: f32::NEG_INFINITY,
+        sum: 0.0,
+    };
+
+    /// Adds the terms of `logits`, the largest of which is `chunk_largest`.
+    #[inline(always)]
+    fn add(&mut self, simd: impl Simd, logits: &[f32], chunk_largest: f32) {
+        let largest = self.largest.max(chunk_largest);
+        let chunk_sum = lanes::sum_of_exponentials(simd, logits, largest);
+        // The earlier terms were relative to the earlier maximum.
+        let rescale = if largest > self.largest {
+            (self.largest - largest).exp()
+        } else {
+            1.0
+        };
+        self.sum = chunk_sum + self.sum * rescale;
+        self.largest = largest;
+    }
+}
+
+/// What has been found so far, for some rows.
+struct Results<'a> {
+    /// `[rows, 1 + others]`. Until all chunks are scanned, each `log_prob` holds a logit.
+    best: &'a mut [Candidate],
+    /// `[rows]`
+    denominators: &'a mut [Denominator],
+}
+
+impl Results<'_> {
+    fn split_rows(self, at: usize, per_row: usize) -> (Self, Self) {
+        let (best_before, best_after) = self.best.split_at_mut(at * per_row);
+        let (denominators_before, denominators_after) = self.denominators.split_at_mut(at);
+        let before = Self {
+            best: best_before,
+            denominators: denominators_before,
+        };
+        let after = Self {
+            best: best_after,
+            denominators: denominators_after,
+        };
+        (before, after)
+    }
+}
+
+/// Updates the `results` with `logits`, which is `[rows, tokens from first_token on]`.
+fn scan_chunk(cpu: &Cpu, logits: View, first_token: usize, choice: Choice, results: Results) {
+    let per_row = 1 + choice.others;
+    let split = |results, first, middle| {
+        Results::split_rows(results, (middle - first) * TASK_ROWS, per_row)
+    };
+    let work = |task: usize, results: Results| {
+        vectorised!(cpu.path, |simd| {
+            let rows = results.best.chunks_mut(per_row).zip(results.denominators);
+            for (row, (best, denominator)) in rows.enumerate() {
+                let logits = logits.row(task * TASK_ROWS + row);
+                scan_row(simd, logits, first_token, choice, best, denominator);
+            }
+        })
+    };
+    let tasks = 0..logits.rows.div_ceil(TASK_ROWS);
+    cpu.threads.divide(tasks, results, &split, &work);
+}
+
+/// Updates one row's candidates and denominator with the logits from `first_token` on.
 #[inline(always)]
-fn take_in(
+fn scan_row(
     simd: impl Simd,
     logits: &[f32],
     first_token: usize,
@@ -119,31 +151,22 @@ fn take_in(
     best: &mut [Candidate],
     denominator: &mut Denominator,
 ) {
-    if let Some(logit) = (choice.end as usize)
-        .checked_sub(first_token)
-        .and_then(|place| logits.get(place))
-    {
-        best[0].log_prob = *logit;
+    let end = choice.end as usize;
+    if (first_token..first_token + logits.len()).contains(&end) {
+        best[0].log_prob = logits[end - first_token];
     }
-    let peak = lanes::maximum(simd, logits);
-    if peak > best[choice.others].log_prob {
-        let offered = &logits[..logits.len().min(choice.limit.saturating_sub(first_token))];
+    let chunk_largest = lanes::maximum(simd, logits);
+    if chunk_largest > best[choice.others].log_prob {
+        let below_limit = choice.limit.saturating_sub(first_token);
+        let offered = &logits[..logits.len().min(below_limit)];
         keep_best(simd, offered, first_token, choice, &mut best[1..]);
     }
-    let largest = denominator.largest.max(peak);
-    let sum = lanes::sum_of_exponentials(simd, logits, largest);
-    let shrink = if largest > denominator.largest {
-        (denominator.largest - largest).exp()
-    } else {
-        1.0
-    };
-    *denominator = Denominator {
-        largest,
-        sum: sum + denominator.sum * shrink,
-    };
+    denominator.add(simd, logits, chunk_largest);
 }
 
-/// Keeps a short sorted list. Nearly every run of logits falls below its last entry, and is passed over whole.
+/// Inserts each token that beats the last of `others` into that list, which stays sorted.
+///
+/// Nearly every run of logits falls below the last entry, and is skipped whole.
 #[inline(always)]
 fn keep_best(
     simd: impl Simd,
@@ -152,20 +175,23 @@ fn keep_best(
     choice: Choice,
     others: &mut [Candidate],
 ) {
-    let mut floor = others[choice.others - 1].log_prob;
-    for (run, values) in logits.chunks(RUN).enumerate() {
-        if lanes::maximum(simd, values) <= floor {
+    let last = choice.others - 1;
+    let mut threshold = others[last].log_prob;
+    for (run, run_logits) in logits.chunks(RUN_TOKENS).enumerate() {
+        if lanes::maximum(simd, run_logits) <= threshold {
             continue;
         }
-        for (token, &logit) in ((first_token + run * RUN) as u32..).zip(values) {
-            if logit > floor && token != choice.end && !choice.banned.contains(&token) {
-                let place = others.partition_point(|kept| kept.log_prob >= logit);
-                others.copy_within(place..choice.others - 1, place + 1);
-                others[place] = Candidate {
+        let run_start = (first_token + run * RUN_TOKENS) as u32;
+        for (token, &logit) in (run_start..).zip(run_logits) {
+            if logit > threshold && token != choice.end && !choice.banned.contains(&token) {
+                // It goes after equal logits, so that the lower token wins a tie.
+                let index = others.partition_point(|kept| kept.log_prob >= logit);
+                others.copy_within(index..last, index + 1);
+                others[index] = Candidate {
                     token,
                     log_prob: logit,
                 };
-                floor = others[choice.others - 1].log_prob;
+                threshold = others[last].log_prob;
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Attention for one new token of each hypothesis.
+//! Attention in decoding: one new query for each hypothesis, over cached keys and values.
 
 use super::memory::{Matrix, with_scratch};
 use super::path::vectorised;
@@ -7,6 +7,11 @@ use super::view::View;
 use super::{Cpu, lanes};
 use crate::{Heads, Visible};
 
+const TASK_ROWS: usize = 8;
+
+/// Returns the context of each query: `[queries, value width]`.
+///
+/// `queries` is `[queries, key width]`, and `cache` is `[tokens, key width + value width]`.
 pub fn forward(
     cpu: &Cpu,
     heads: Heads,
@@ -15,101 +20,128 @@ pub fn forward(
     visible: &Visible,
 ) -> Matrix {
     let mut output = cpu.pool.matrix(queries.rows, heads.value_width());
-    let (queries, cache, scale) = (queries.view(), cache.view(), heads.scale());
+    let queries = queries.view();
+    let cache = cache.view();
+    let scale = heads.scale();
+    let views = [output.view_mut()];
     cpu.threads
-        .by_rows([output.view_mut()], 8, |first, [mut output]| {
+        .by_rows(views, TASK_ROWS, |first, [mut output]| {
             for row in 0..output.rows() {
-                let (query, seen, output) = (
-                    queries.row(first + row),
-                    visible.rows(first + row),
-                    output.row(row),
-                );
-                with_scratch(
-                    heads.count * seen.len().next_multiple_of(WIDEST),
-                    |scores| {
-                        vectorised!(cpu.path, |simd| {
-                            // The usual sizes get loops of a known length.
-                            match heads.d_k {
-                                32 => score(simd, (32, scale), query, cache, seen, scores),
-                                64 => score(simd, (64, scale), query, cache, seen, scores),
-                                d_k => score(simd, (d_k, scale), query, cache, seen, scores),
-                            }
-                            attend(simd, heads, cache, seen, scores, output);
-                        })
-                    },
-                );
+                let query = Query {
+                    heads,
+                    scale,
+                    values: queries.row(first + row),
+                    cache,
+                    visible: visible.rows(first + row),
+                };
+                query.attend(cpu, output.row(row));
             }
         });
     output
 }
 
-/// Reads each cached key from end to end, for all heads at once. `scores` is `[heads, seen]`, padded to whole vectors.
-#[inline(always)]
-fn score<S: Simd>(
-    simd: S,
-    (d_k, scale): (usize, f32),
-    query: &[f32],
-    cache: View,
-    seen: &[u32],
-    scores: &mut [f32],
-) {
-    let padded = seen.len().next_multiple_of(WIDEST);
-    scores.fill(f32::NEG_INFINITY);
-    for (index, row) in seen.iter().enumerate() {
-        let keys = cache.row(*row as usize).chunks_exact(d_k);
-        for (head, (query, key)) in query.chunks_exact(d_k).zip(keys).enumerate() {
-            let (mut sum, whole) = (simd.splat(0.0), d_k / S::LANES * S::LANES);
-            for column in (0..whole).step_by(S::LANES) {
-                sum = simd.mul_add(simd.load(&query[column..]), simd.load(&key[column..]), sum);
+/// One hypothesis's query, and what it attends to.
+#[derive(Clone, Copy)]
+struct Query<'a> {
+    heads: Heads,
+    /// The factor on every score.
+    scale: f32,
+    /// `[key width]`
+    values: &'a [f32],
+    /// `[tokens, key width + value width]`
+    cache: View<'a>,
+    /// The rows of the cache that the query sees.
+    visible: &'a [u32],
+}
+
+impl Query<'_> {
+    /// Writes the context of every head to `output`, which is `[value width]`.
+    #[inline(always)]
+    fn attend(self, cpu: &Cpu, output: &mut [f32]) {
+        with_scratch(self.heads.count * self.padded_keys(), |scores| {
+            vectorised!(cpu.path, |simd| {
+                // The usual sizes are passed as constants, so that their loops are unrolled.
+                match self.heads.d_k {
+                    32 => self.score(simd, 32, scores),
+                    64 => self.score(simd, 64, scores),
+                    d_k => self.score(simd, d_k, scores),
+                }
+                self.sum_values(simd, scores, output);
+            })
+        });
+    }
+
+    /// Returns the number of visible keys, rounded up to whole vectors.
+    #[inline(always)]
+    fn padded_keys(self) -> usize {
+        self.visible.len().next_multiple_of(WIDEST)
+    }
+
+    /// Fills `scores`, which is `[heads, padded keys]`. The padding gets -∞.
+    ///
+    /// The heads are the inner loop, so that each cached key is read from end to end.
+    #[inline(always)]
+    fn score<S: Simd>(self, simd: S, d_k: usize, scores: &mut [f32]) {
+        let padded_keys = self.padded_keys();
+        let vector_columns = d_k / S::LANES * S::LANES;
+        scores.fill(f32::NEG_INFINITY);
+        for (index, row) in self.visible.iter().enumerate() {
+            let queries = self.values.chunks_exact(d_k);
+            let keys = self.cache.row(*row as usize).chunks_exact(d_k);
+            for (head, (query, key)) in queries.zip(keys).enumerate() {
+                let mut sums = simd.splat(0.0);
+                for column in (0..vector_columns).step_by(S::LANES) {
+                    let query = simd.load(&query[column..]);
+                    let key = simd.load(&key[column..]);
+                    sums = simd.mul_add(query, key, sums);
+                }
+                let mut dot_product = simd.total(sums);
+                for column in vector_columns..d_k {
+                    dot_product += query[column] * key[column];
+                }
+                scores[head * padded_keys + index] = dot_product * self.scale;
             }
-            let product = (whole..d_k).fold(simd.total(sum), |sum, column| {
-                sum + query[column] * key[column]
-            });
-            scores[head * padded + index] = product * scale;
+        }
+    }
+
+    /// Sums each head's visible values into `output`, weighted by the softmax of its `scores`.
+    #[inline(always)]
+    fn sum_values<S: Simd>(self, simd: S, scores: &mut [f32], output: &mut [f32]) {
+        let Self { heads, cache, .. } = self;
+        let scores_by_head = scores.chunks_exact_mut(self.padded_keys());
+        let output_by_head = output.chunks_exact_mut(heads.d_v);
+        for (head, (scores, output)) in scores_by_head.zip(output_by_head).enumerate() {
+            let largest = lanes::maximum(simd, scores);
+            let denominator = lanes::exponentiate(simd, scores, largest);
+            let sum = WeightedSum {
+                values: cache.block(0..cache.rows, heads.value_columns(head)),
+                visible: self.visible,
+                weights: scores,
+                factor: denominator.recip(),
+            };
+            // Wide steps keep more sums in flight. Narrower ones finish what they leave.
+            let done = sum.write::<S, 4>(simd, 0, output);
+            let done = sum.write::<S, 2>(simd, done, output);
+            let done = sum.write::<S, 1>(simd, done, output);
+            sum.write::<Plain, 1>(Plain, done, output);
         }
     }
 }
 
-#[inline(always)]
-fn attend<S: Simd>(
-    simd: S,
-    heads: Heads,
-    cache: View,
-    seen: &[u32],
-    scores: &mut [f32],
-    output: &mut [f32],
-) {
-    let by_head = scores
-        .chunks_exact_mut(seen.len().next_multiple_of(WIDEST))
-        .zip(output.chunks_exact_mut(heads.d_v));
-    for (head, (scores, output)) in by_head.enumerate() {
-        let largest = lanes::maximum(simd, scores);
-        let share = lanes::exponentiate(simd, scores, largest).recip();
-        let mix = Mix {
-            values: cache.block(0..cache.rows, heads.value_columns(head)),
-            seen,
-            weights: scores,
-            share,
-        };
-        let done = mix.columns::<S, 4>(simd, 0, output);
-        let done = mix.columns::<S, 2>(simd, done, output);
-        let done = mix.columns::<S, 1>(simd, done, output);
-        mix.columns::<Plain, 1>(Plain, done, output);
-    }
-}
-
-/// The sum of one head's `seen` values by their `weights`, times `share`.
-struct Mix<'a> {
+/// `factor · Σ weights[i] · values[visible[i]]`, for one head.
+struct WeightedSum<'a> {
+    /// `[tokens, d_v]`
     values: View<'a>,
-    seen: &'a [u32],
+    visible: &'a [u32],
     weights: &'a [f32],
-    share: f32,
+    factor: f32,
 }
 
-impl Mix<'_> {
-    /// Fills the output from `column` on, `VECTORS` at a time, and returns where those no longer fit.
+impl WeightedSum<'_> {
+    /// Fills `output` from `column` on, `VECTORS` vectors at a time, for as long as that many fit.
+    /// Returns the first column that is left.
     #[inline(always)]
-    fn columns<S: Simd, const VECTORS: usize>(
+    fn write<S: Simd, const VECTORS: usize>(
         &self,
         simd: S,
         mut column: usize,
@@ -117,19 +149,18 @@ impl Mix<'_> {
     ) -> usize {
         while column + VECTORS * S::LANES <= output.len() {
             let mut sums = [simd.splat(0.0); VECTORS];
-            for (row, weight) in self.seen.iter().zip(self.weights) {
-                let values = &self.values.values[*row as usize * self.values.stride + column..]
-                    [..VECTORS * S::LANES];
+            for (row, weight) in self.visible.iter().zip(self.weights) {
+                let start = *row as usize * self.values.stride + column;
+                let values = &self.values.values[start..][..VECTORS * S::LANES];
+                let weight = simd.splat(*weight);
                 for (vector, sum) in sums.iter_mut().enumerate() {
-                    *sum = simd.mul_add(
-                        simd.splat(*weight),
-                        simd.load(&values[vector * S::LANES..]),
-                        *sum,
-                    );
+                    let value = simd.load(&values[vector * S::LANES..]);
+                    *sum = simd.mul_add(weight, value, *sum);
                 }
             }
             for sum in sums {
-                simd.store(&mut output[column..], simd.mul(sum, simd.splat(self.share)));
+                let context = simd.mul(sum, simd.splat(self.factor));
+                simd.store(&mut output[column..], context);
                 column += S::LANES;
             }
         }

@@ -1,3 +1,5 @@
+//! Embeddings of words and positions, with their dropout.
+
 use std::convert::Infallible;
 
 use super::Cpu;
@@ -7,6 +9,11 @@ use super::view::{View, ViewMut};
 use crate::shapes::Lookup;
 use crate::{Dropout, Embedding, Sentences, Weights};
 
+const TASK_TOKENS: usize = 64;
+/// A few words make up most of a text, so the backward pass needs spare tasks to balance its load.
+const TASKS_PER_THREAD: usize = 8;
+
+/// Returns `dropout(words[id] · scale + positions[position])`: `[tokens, width]`.
 pub fn forward(
     cpu: &Cpu,
     weights: &Weights<Cpu>,
@@ -14,42 +21,39 @@ pub fn forward(
     text: &Sentences,
     dropout: Dropout,
 ) -> Matrix {
-    let (table, width, scale) = (
-        weights.view(tables.words),
-        tables.words.columns,
-        tables.scale(),
-    );
-    let Ok(sinusoids) = cpu
-        .sinusoids
-        .table(text.longest(), width, Ok::<_, Infallible>);
-    let positions = tables
-        .positions
-        .map_or(View::new(&sinusoids, width), |learned| {
-            weights.view(learned)
-        });
+    let words = weights.view(tables.words);
+    let width = tables.words.columns;
+    let scale = tables.scale();
+    let keep_on_host = Ok::<_, Infallible>;
+    let Ok(sinusoids) = cpu.sinusoids.table(text.longest(), width, keep_on_host);
+    let positions = match tables.positions {
+        Some(learned) => weights.view(learned),
+        None => View::new(&sinusoids, width),
+    };
+
     let mut output = cpu.pool.matrix(text.tokens(), width);
-    cpu.threads
-        .by_rows([output.view_mut()], 64, |first, [mut output]| {
-            vectorised!(cpu.path, |_| {
-                for (row, token) in (0..output.rows()).zip(first..) {
-                    let (word, mask) = (table.row(text.ids[token] as usize), dropout.row(token));
-                    let position =
-                        positions.row((text.positions[token] as usize).min(positions.rows - 1));
-                    for (column, ((output, word), position)) in output
-                        .row(row)
-                        .iter_mut()
-                        .zip(word)
-                        .zip(position)
-                        .enumerate()
-                    {
-                        *output = (word * scale + position) * mask.factor(column);
-                    }
+    let embed_rows = |first_token: usize, [mut output]: [ViewMut; 1]| {
+        vectorised!(cpu.path, |_| {
+            for row in 0..output.rows() {
+                let token = first_token + row;
+                let word = words.row(text.ids[token] as usize);
+                // The last row of a learned table also serves all later positions.
+                let position = (text.positions[token] as usize).min(positions.rows - 1);
+                let position = positions.row(position);
+                let mask = dropout.row(token);
+                let columns = output.row(row).iter_mut().zip(word).zip(position);
+                for (column, ((output, word), position)) in columns.enumerate() {
+                    *output = (word * scale + position) * mask.factor(column);
                 }
-            })
-        });
+            }
+        })
+    };
+    cpu.threads
+        .by_rows([output.view_mut()], TASK_TOKENS, embed_rows);
     output
 }
 
+/// Adds to the gradient of each learned table. `d_output` is `[tokens, width]`.
 pub fn backward(
     cpu: &Cpu,
     gradients: &mut [f32],
@@ -58,43 +62,35 @@ pub fn backward(
     dropout: Dropout,
     d_output: View,
 ) {
-    tables
-        .lookups(text)
-        .for_each(|lookup| scatter(cpu, gradients, lookup, dropout, d_output));
+    for lookup in tables.lookups(text) {
+        scatter_add(cpu, gradients, lookup, dropout, d_output);
+    }
 }
 
-/// Each task owns some rows of the table and takes its tokens in order, so sums do not depend on the threads.
-fn scatter(
-    cpu: &Cpu,
-    gradients: &mut [f32],
-    Lookup { table, rows, scale }: Lookup,
-    dropout: Dropout,
-    d_output: View,
-) {
-    let d_table = ViewMut::new(&mut gradients[table.range()], table.columns);
-    cpu.threads.by_rows(
-        [d_table],
-        table.rows.div_ceil(8 * cpu.threads.count()),
-        |first, [mut d_table]| {
-            vectorised!(cpu.path, |_| {
-                for (token, id) in rows.iter().enumerate() {
-                    let Some(row) = (*id as usize)
-                        .checked_sub(first)
-                        .filter(|row| *row < d_table.rows())
-                    else {
-                        continue;
-                    };
-                    let mask = dropout.row(token);
-                    for (column, (total, gradient)) in d_table
-                        .row(row)
-                        .iter_mut()
-                        .zip(d_output.row(token))
-                        .enumerate()
-                    {
-                        *total += gradient * scale * mask.factor(column);
-                    }
+/// Adds each token's gradient to the row of the table that the token looked up.
+///
+/// Each task owns some rows of the table, and takes their tokens in order. So the sums do not
+/// depend on the number of threads.
+fn scatter_add(cpu: &Cpu, gradients: &mut [f32], lookup: Lookup, dropout: Dropout, d_output: View) {
+    let Lookup { table, rows, scale } = lookup;
+    let add_to_rows = |first_row: usize, [mut d_table]: [ViewMut; 1]| {
+        let own_rows = first_row..first_row + d_table.rows();
+        vectorised!(cpu.path, |_| {
+            for (token, &row) in rows.iter().enumerate() {
+                let row = row as usize;
+                if !own_rows.contains(&row) {
+                    continue;
                 }
-            })
-        },
-    );
+                let mask = dropout.row(token);
+                let totals = d_table.row(row - first_row);
+                let columns = totals.iter_mut().zip(d_output.row(token));
+                for (column, (total, gradient)) in columns.enumerate() {
+                    *total += gradient * scale * mask.factor(column);
+                }
+            }
+        })
+    };
+    let d_table = ViewMut::new(&mut gradients[table.range()], table.columns);
+    let task_rows = table.rows.div_ceil(TASKS_PER_THREAD * cpu.threads.count());
+    cpu.threads.by_rows([d_table], task_rows, add_to_rows);
 }

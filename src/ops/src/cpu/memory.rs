@@ -1,4 +1,6 @@
-//! Aligned buffers, and their reuse. Fresh pages would cost more than the products that fill them.
+//! Aligned buffers, the matrices that live in them, and the pool that reuses them.
+//!
+//! Buffers are reused because fresh pages would cost more than the matmuls that fill them.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -10,27 +12,32 @@ use pipe_messages::Result;
 use super::view::{View, ViewMut};
 use crate::collective::Parts;
 
-/// Zeroed values that start at a cache line.
+const CACHE_LINE_BYTES: usize = 64;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+const VALUE_BYTES: usize = size_of::<f32>();
+
+/// Values that start at a cache line, or at a huge page if they can fill one.
 #[derive(Default)]
 pub struct Buffer {
     storage: Vec<f32>,
+    /// The index of the first aligned value in `storage`.
     start: usize,
     length: usize,
 }
 
 impl Buffer {
-    const CACHE_LINE: usize = 64;
-    const HUGE_PAGE: usize = 2 << 20;
-
+    /// Allocates `length` zeros.
     pub fn zeros(length: usize) -> Self {
-        let alignment = if length * 4 >= Self::HUGE_PAGE {
-            Self::HUGE_PAGE
+        let fills_huge_page = length * VALUE_BYTES >= HUGE_PAGE_BYTES;
+        let alignment = if fills_huge_page {
+            HUGE_PAGE_BYTES
         } else {
-            Self::CACHE_LINE
+            CACHE_LINE_BYTES
         };
-        let mut storage = vec![0f32; length + alignment / 4];
-        let start = storage.as_ptr().addr().wrapping_neg() % alignment / 4;
-        if alignment == Self::HUGE_PAGE {
+        let mut storage = vec![0f32; length + alignment / VALUE_BYTES];
+        let address = storage.as_ptr().addr();
+        let start = (address.next_multiple_of(alignment) - address) / VALUE_BYTES;
+        if fills_huge_page {
             prefer_huge_pages(&mut storage[start..start + length]);
         }
         Self {
@@ -41,16 +48,12 @@ impl Buffer {
     }
 }
 
+/// Asks the system to back `values` with huge pages. If it refuses, small pages serve as well.
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages(values: &mut [f32]) {
-    // SAFETY: the range is ours, and this advice changes no contents. If it is refused, small pages serve.
-    unsafe {
-        libc::madvise(
-            values.as_mut_ptr().cast(),
-            size_of_val(values),
-            libc::MADV_HUGEPAGE,
-        )
-    };
+    let bytes = size_of_val(values);
+    // SAFETY: the range is that of a borrowed slice, and this advice changes no contents.
+    unsafe { libc::madvise(values.as_mut_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -82,29 +85,33 @@ impl Parts for Buffer {
     }
 }
 
-/// Buffers that matrices gave back.
+/// The buffers of dropped matrices, kept for new ones. Clones of a pool share its buffers.
 #[derive(Clone, Default)]
 pub struct Pool(Arc<Mutex<Spares>>);
 
 #[derive(Default)]
 struct Spares {
-    /// A network has few widths. The last buffer in is the first out, since it is still in the cache.
+    /// Buffers are sorted by their last matrix's width, since a network has few widths. The last
+    /// buffer in is the first out, since it is still in the cache.
     by_width: BTreeMap<usize, Vec<Buffer>>,
     allocations: usize,
 }
 
 impl Pool {
-    /// A matrix whose values are left over from earlier work.
+    /// Returns a matrix whose values are left over from earlier work.
     pub fn matrix(&self, rows: usize, columns: usize) -> Matrix {
         let mut spares = self.spares();
-        let spare = spares.by_width.get_mut(&columns).and_then(Vec::pop);
-        let buffer = spare
-            .filter(|buffer| buffer.len() >= rows * columns)
-            .unwrap_or_else(|| {
+        let latest = spares.by_width.get_mut(&columns).and_then(Vec::pop);
+        // A buffer that is too small is freed, and a larger one takes its place.
+        let fitting = latest.filter(|buffer| buffer.len() >= rows * columns);
+        let buffer = match fitting {
+            Some(buffer) => buffer,
+            None => {
                 spares.allocations += 1;
                 // Batches differ a little in size, and pages that are never touched cost nothing.
                 Buffer::zeros(rows.next_power_of_two() * columns)
-            });
+            }
+        };
         Matrix {
             buffer,
             rows,
@@ -113,6 +120,7 @@ impl Pool {
         }
     }
 
+    /// Returns how many buffers the pool has asked the system for.
     pub fn allocations(&self) -> usize {
         self.spares().allocations
     }
@@ -122,6 +130,7 @@ impl Pool {
     }
 }
 
+/// A row-major matrix with no gaps between its rows. Dropping it returns its buffer to the pool.
 pub struct Matrix {
     buffer: Buffer,
     pub(super) rows: usize,
@@ -147,32 +156,34 @@ impl Matrix {
         ViewMut::new(self.values_mut(), columns)
     }
 
-    /// Moves to a larger buffer only when its own is full.
+    /// Puts the rows of `below` under its own. When its buffer is full, it takes twice the room.
     pub(super) fn append(mut self, below: &Self) -> Self {
-        let (kept, rows) = (self.values().len(), self.rows + below.rows);
+        let own_length = self.values().len();
+        let rows = self.rows + below.rows;
         if rows * self.columns > self.buffer.len() {
             let mut larger = self.pool.matrix(2 * rows, self.columns);
-            larger.buffer[..kept].copy_from_slice(self.values());
+            larger.buffer[..own_length].copy_from_slice(self.values());
             self = larger;
         }
         self.rows = rows;
-        self.values_mut()[kept..].copy_from_slice(below.values());
+        self.values_mut()[own_length..].copy_from_slice(below.values());
         self
     }
 }
 
 impl Drop for Matrix {
     fn drop(&mut self) {
-        self.pool
-            .spares()
-            .by_width
-            .entry(self.columns)
-            .or_default()
-            .push(std::mem::take(&mut self.buffer));
+        let buffer = std::mem::take(&mut self.buffer);
+        let mut spares = self.pool.spares();
+        let same_width = spares.by_width.entry(self.columns).or_default();
+        same_width.push(buffer);
     }
 }
 
-/// Lends this thread's scratch space, with left-over values. `work` must not start parallel work.
+/// Lends `work` this thread's scratch space: `length` values that are left over from earlier work.
+///
+/// `work` must not start parallel work, since a thread that waits may take up another task, which
+/// would borrow the space a second time.
 pub fn with_scratch<R>(length: usize, work: impl FnOnce(&mut [f32]) -> R) -> R {
     thread_local!(static SCRATCH: RefCell<Buffer> = RefCell::default());
     SCRATCH.with_borrow_mut(|scratch| {

@@ -1,4 +1,6 @@
-//! The output layer's loss. Logits are made, used and dropped a chunk of rows at a time, so they never fill the memory.
+//! The output layer in training: cross-entropy with label smoothing, and its gradients.
+//!
+//! Logits are computed, used and dropped a chunk of rows at a time, so they never fill the memory.
 
 use std::ops::Range;
 
@@ -10,52 +12,28 @@ use super::packing::PackedRows;
 use super::path::vectorised;
 use super::product::{Finish, Matmul};
 use super::simd::Simd;
-use super::view::{ViewMut, pieces};
+use super::view::{View, ViewMut, pieces};
 use crate::{Loss, ParameterRange, TokenLoss, Weights};
 
-/// Enough rows to pay for a pass over the table and its gradient.
+/// The most rows in a chunk. This many pay for a pass over the table and its gradient.
 const CHUNK_ROWS: usize = 384;
+const TASK_ROWS: usize = 4;
 
-fn chunks(rows: usize) -> impl Iterator<Item = Range<usize>> {
-    pieces(rows, rows.div_ceil(rows.div_ceil(CHUNK_ROWS)))
-}
-
-fn logits(
-    cpu: &Cpu,
-    weights: &Weights<Cpu>,
-    table: ParameterRange,
-    hidden: &Matrix,
-    rows: Range<usize>,
-) -> Matrix {
-    let mut logits = cpu.pool.matrix(rows.len(), table.rows);
-    Matmul::new(
-        hidden.view().rows(rows),
-        weights.operand(table),
-        Start::Zero,
-        Finish::Keep,
-    )
-    .write(cpu, logits.view_mut());
-    logits
-}
-
+/// Returns the loss of each row of `hidden`, which is `[tokens, width]`.
 pub fn loss(cpu: &Cpu, weights: &Weights<Cpu>, loss: Loss, hidden: &Matrix) -> Vec<TokenLoss> {
     let mut losses = Vec::with_capacity(hidden.rows);
-    for rows in chunks(hidden.rows) {
-        let mut logits = logits(cpu, weights, loss.table, hidden, rows.clone());
-        cross_entropy(
-            cpu,
-            Loss {
-                targets: &loss.targets[rows],
-                ..loss
-            },
-            1.0,
-            &mut logits,
-            &mut losses,
-        );
+    for rows in even_chunks(hidden.rows) {
+        let input = hidden.view().rows(rows.clone());
+        let mut logits = chunk_logits(cpu, weights, loss.table, input);
+        let targets = &loss.targets[rows];
+        cross_entropy(cpu, &mut logits, targets, loss.smoothing, 1.0, &mut losses);
     }
     losses
 }
 
+/// Returns the loss of each row, and the gradient of `hidden`. It adds to the table's gradient.
+///
+/// The gradients are those of `scale` times the sum of the smoothed losses.
 pub fn loss_backward(
     cpu: &Cpu,
     weights: &Weights<Cpu>,
@@ -64,97 +42,115 @@ pub fn loss_backward(
     hidden: &Matrix,
     scale: f32,
 ) -> (Vec<TokenLoss>, Matrix) {
-    let (mut losses, mut d_hidden) = (
-        Vec::with_capacity(hidden.rows),
-        cpu.pool.matrix(hidden.rows, hidden.columns),
-    );
+    let width = hidden.columns;
+    let mut losses = Vec::with_capacity(hidden.rows);
+    let mut d_hidden = cpu.pool.matrix(hidden.rows, width);
     let table = PackedRows::new(cpu, weights.view(loss.table));
-    for rows in chunks(hidden.rows) {
-        let mut d_logits = logits(cpu, weights, loss.table, hidden, rows.clone());
+    for rows in even_chunks(hidden.rows) {
+        let input = hidden.view().rows(rows.clone());
+        let mut logits = chunk_logits(cpu, weights, loss.table, input);
+        let targets = &loss.targets[rows.clone()];
         cross_entropy(
             cpu,
-            Loss {
-                targets: &loss.targets[rows.clone()],
-                ..loss
-            },
+            &mut logits,
+            targets,
+            loss.smoothing,
             scale,
-            &mut d_logits,
             &mut losses,
         );
-        Matmul::new(d_logits.view(), table.operand(), Start::Zero, Finish::Keep).write(
-            cpu,
-            d_hidden.view_mut().block(rows.clone(), 0..hidden.columns),
-        );
-        Matmul::transposed(
-            d_logits.view(),
-            PackedRows::new(cpu, hidden.view().rows(rows)).operand(),
-        )
-        .write(
-            cpu,
-            ViewMut::new(&mut gradients[loss.table.range()], hidden.columns),
-        );
+        let d_logits = logits.view();
+
+        // d_hidden = d_logits · table
+        let matmul = Matmul::new(d_logits, table.operand(), Start::Zero, Finish::Keep);
+        matmul.write(cpu, d_hidden.view_mut().block(rows, 0..width));
+
+        // d_table += d_logitsᵀ · hidden
+        let input = PackedRows::new(cpu, input);
+        let d_table = ViewMut::new(&mut gradients[loss.table.range()], width);
+        Matmul::transposed(d_logits, input.operand()).write(cpu, d_table);
     }
     (losses, d_hidden)
 }
 
-/// Adds each row's loss to `losses`, and turns the logits into `scale` times their gradient.
-fn cross_entropy(
-    cpu: &Cpu,
-    loss: Loss,
-    scale: f32,
-    logits: &mut Matrix,
-    losses: &mut Vec<TokenLoss>,
-) {
-    let mut results = [(); 2].map(|()| cpu.pool.matrix(logits.rows, 1));
-    let [smoothed, nll] = results.each_mut().map(Matrix::view_mut);
-    cpu.threads.by_rows(
-        [logits.view_mut(), smoothed, nll],
-        4,
-        |first, [mut logits, mut smoothed, mut nll]| {
-            for (row, target) in (0..logits.rows()).zip(&loss.targets[first..]) {
-                let token = vectorised!(cpu.path, |simd| row_loss(
-                    simd,
-                    logits.row(row),
-                    *target as usize,
-                    loss.smoothing,
-                    scale
-                ));
-                (smoothed.row(row)[0], nll.row(row)[0]) = (token.smoothed, token.nll);
-            }
-        },
-    );
-    let [smoothed, nll] = results.each_ref().map(Matrix::values);
-    losses.extend(
-        smoothed
-            .iter()
-            .zip(nll)
-            .map(|(&smoothed, &nll)| TokenLoss { smoothed, nll }),
-    );
+/// Describes `hidden · tableᵀ`, which maps `[rows, width]` to logits `[rows, vocabulary]`.
+pub fn logits_matmul<'a>(
+    weights: &'a Weights<Cpu>,
+    table: ParameterRange,
+    hidden: View<'a>,
+) -> Matmul<'a> {
+    Matmul::new(hidden, weights.operand(table), Start::Zero, Finish::Keep)
 }
 
+/// Cuts `0..rows` into the fewest chunks of at most [`CHUNK_ROWS`], all of about the same size.
+fn even_chunks(rows: usize) -> impl Iterator<Item = Range<usize>> {
+    let count = rows.div_ceil(CHUNK_ROWS);
+    pieces(rows, rows.div_ceil(count))
+}
+
+fn chunk_logits(cpu: &Cpu, weights: &Weights<Cpu>, table: ParameterRange, hidden: View) -> Matrix {
+    let mut logits = cpu.pool.matrix(hidden.rows, table.rows);
+    logits_matmul(weights, table, hidden).write(cpu, logits.view_mut());
+    logits
+}
+
+/// Appends each row's loss to `losses`, and turns the `logits` into `scale` times their gradient.
+fn cross_entropy(
+    cpu: &Cpu,
+    logits: &mut Matrix,
+    targets: &[u32],
+    smoothing: f32,
+    scale: f32,
+    losses: &mut Vec<TokenLoss>,
+) {
+    let mut smoothed = cpu.pool.matrix(logits.rows, 1);
+    let mut nll = cpu.pool.matrix(logits.rows, 1);
+    let views = [logits.view_mut(), smoothed.view_mut(), nll.view_mut()];
+    cpu.threads.by_rows(views, TASK_ROWS, |first, views| {
+        let [mut logits, mut smoothed, mut nll] = views;
+        for row in 0..logits.rows() {
+            let target = targets[first + row] as usize;
+            let loss = vectorised!(cpu.path, |simd| {
+                cross_entropy_of_row(simd, logits.row(row), target, smoothing, scale)
+            });
+            smoothed.row(row)[0] = loss.smoothed;
+            nll.row(row)[0] = loss.nll;
+        }
+    });
+    for (&smoothed, &nll) in smoothed.values().iter().zip(nll.values()) {
+        losses.push(TokenLoss { smoothed, nll });
+    }
+}
+
+/// Returns one token's loss, and turns its `logits` into `scale` times their gradient.
+///
+/// The wanted distribution gives `1 - smoothing` to the target, and spreads `smoothing` over the
+/// whole vocabulary. The gradient is the softmax minus that distribution.
 #[inline(always)]
-fn row_loss(
+fn cross_entropy_of_row(
     simd: impl Simd,
     logits: &mut [f32],
     target: usize,
     smoothing: f32,
     scale: f32,
 ) -> TokenLoss {
-    let size = logits.len() as f32;
-    let (largest, mean, wanted) = (
-        lanes::maximum(simd, logits),
-        lanes::sum(simd, logits) / size,
-        logits[target],
-    );
-    let total = lanes::exponentiate(simd, logits, largest);
-    let (share, spread) = (scale / total, scale * smoothing / size);
-    logits
-        .iter_mut()
-        .for_each(|value| *value = *value * share - spread);
+    let vocabulary = logits.len() as f32;
+    let largest = lanes::maximum(simd, logits);
+    let mean_logit = lanes::sum(simd, logits) / vocabulary;
+    let target_logit = logits[target];
+
+    let denominator = lanes::exponentiate(simd, logits, largest);
+    let softmax_factor = scale / denominator;
+    let uniform_share = scale * smoothing / vocabulary;
+    for term in logits.iter_mut() {
+        *term = *term * softmax_factor - uniform_share;
+    }
     logits[target] -= scale * (1.0 - smoothing);
-    let nll = largest - wanted + total.ln();
+
+    let log_sum = denominator.ln();
+    let nll = largest - target_logit + log_sum;
+    let mean_nll = largest - mean_logit + log_sum;
     TokenLoss {
-        smoothed: (1.0 - smoothing) * nll + smoothing * (largest - mean + total.ln()),
+        smoothed: (1.0 - smoothing) * nll + smoothing * mean_nll,
         nll,
     }
 }

@@ -1,12 +1,18 @@
-//! Turns f32 values into the words that the kernel multiplies.
+//! Converts f32 values to the words that the matmul kernel multiplies.
+//!
+//! A word has 32 bits, and holds one f32, two bf16 or four bytes. Whatever it holds, its Rust type
+//! is `f32`.
 
 use super::Precision;
 use super::lanes::{self, ROUNDER};
 use super::simd::Simd;
 use super::view::View;
 
+/// The least range that is quantised, so that a row of zeros does not get a step of zero.
+const SMALLEST_RANGE: f32 = 1e-30;
+
 impl Precision {
-    /// How many values a word holds.
+    /// Returns how many values a word holds.
     pub(super) fn per_word(self) -> usize {
         match self {
             Self::F32 => 1,
@@ -16,84 +22,113 @@ impl Precision {
     }
 }
 
-/// Rounds both to the nearest bf16, ties to even. `low` comes first along the summed dimension.
+/// Returns bits whose high half is the bf16 nearest to `value`, with ties going to the even one.
 #[inline(always)]
-fn bf16_pair(low: f32, high: f32) -> f32 {
-    let rounded = |value: f32| {
-        value
-            .to_bits()
-            .wrapping_add(0x7fff + (value.to_bits() >> 16 & 1))
-    };
-    f32::from_bits(rounded(high) & 0xffff_0000 | rounded(low) >> 16)
+fn round_to_bf16(value: f32) -> u32 {
+    let bits = value.to_bits();
+    let is_odd = (bits >> 16) & 1;
+    bits.wrapping_add(0x7fff + is_odd)
 }
 
-/// Pairs a row's neighbours.
+/// Rounds two values into one word. `low` comes first along the summed dimension.
+#[inline(always)]
+fn bf16_pair(low: f32, high: f32) -> f32 {
+    let high_half = round_to_bf16(high) & 0xffff_0000;
+    let low_half = round_to_bf16(low) >> 16;
+    f32::from_bits(high_half | low_half)
+}
+
+/// Converts a row that is summed along its length to bf16, with two neighbours in each word.
 #[inline(always)]
 pub fn bf16_along(row: &[f32], words: &mut [f32]) {
-    let (pairs, rest) = row.as_chunks::<2>();
+    let (pairs, remainder) = row.as_chunks::<2>();
     for (word, [low, high]) in words.iter_mut().zip(pairs) {
         *word = bf16_pair(*low, *high);
     }
-    if let [last] = rest {
+    if let [last] = remainder {
         words[pairs.len()] = bf16_pair(*last, 0.0);
     }
 }
 
-/// One row of words from a matrix that is summed down its columns. Int8 weights never come this way.
+/// Writes row number `word_row` of the words of a matrix that is summed down its columns.
+///
+/// In bf16 each word takes its values from two neighbouring rows. `precision` is never int8.
 #[inline(always)]
-pub fn across(precision: Precision, from: View, step: usize, words: &mut [f32]) {
+pub fn across_rows(precision: Precision, from: View, word_row: usize, words: &mut [f32]) {
     if precision == Precision::F32 {
-        words
-            .iter_mut()
-            .zip(from.row(step))
-            .for_each(|(word, value)| *word = *value);
-    } else if 2 * step + 1 < from.rows {
-        for ((word, low), high) in words
-            .iter_mut()
-            .zip(from.row(2 * step))
-            .zip(from.row(2 * step + 1))
-        {
+        for (word, value) in words.iter_mut().zip(from.row(word_row)) {
+            *word = *value;
+        }
+        return;
+    }
+    let lows = from.row(2 * word_row);
+    if 2 * word_row + 1 < from.rows {
+        let highs = from.row(2 * word_row + 1);
+        for ((word, low), high) in words.iter_mut().zip(lows).zip(highs) {
             *word = bf16_pair(*low, *high);
         }
     } else {
-        words
-            .iter_mut()
-            .zip(from.row(2 * step))
-            .for_each(|(word, low)| *word = bf16_pair(*low, 0.0));
+        for (word, low) in words.iter_mut().zip(lows) {
+            *word = bf16_pair(*low, 0.0);
+        }
     }
 }
 
-/// Unsigned bytes over the row's own range, which doubles the resolution after a ReLU.
+/// Quantises a row to unsigned bytes. Returns the size of a step, and the byte that means zero.
 ///
-/// Returns the size of a step, and the byte that stands for zero.
+/// The bytes span the row's own range, which doubles the resolution after a ReLU.
 #[inline(always)]
 pub fn quantise_activations(simd: impl Simd, row: &[f32], words: &mut [f32]) -> [f32; 2] {
-    let [below, above] = lanes::reach(simd, row);
-    // One level is spare, since zero is rounded up to a whole one.
-    let step = (above + below).max(1e-30) / 254.0;
-    let zero = (below / step).ceil();
-    to_bytes(row, step, zero, words);
-    [step, zero]
+    let magnitudes = lanes::largest_magnitudes(simd, row);
+    let range = magnitudes.above_zero + magnitudes.below_zero;
+    // One of the 255 steps is spare, since the zero point is rounded up to a whole step.
+    let step = range.max(SMALLEST_RANGE) / 254.0;
+    let zero_point = (magnitudes.below_zero / step).ceil();
+    to_bytes(row, step, zero_point, words);
+    [step, zero_point]
 }
 
-/// Signed bytes up to `limit`. Returns the size of a step, and the sum of the bytes.
+/// What is needed to turn the integer sums of one row of weights back into f32.
+pub struct WeightScale {
+    /// The weight that the byte 1 stands for.
+    pub step: f32,
+    /// The sum of the row's bytes, with which the activations' zero point is taken out again.
+    pub byte_sum: f32,
+}
+
+/// Quantises a row of weights to signed bytes between `-limit` and `limit`.
 #[inline(always)]
-pub fn quantise_weights(simd: impl Simd, row: &[f32], limit: f32, words: &mut [f32]) -> [f32; 2] {
-    let step = lanes::reach(simd, row).into_iter().fold(1e-30, f32::max) / limit;
+pub fn quantise_weights(
+    simd: impl Simd,
+    row: &[f32],
+    limit: f32,
+    words: &mut [f32],
+) -> WeightScale {
+    let magnitudes = lanes::largest_magnitudes(simd, row);
+    let largest = SMALLEST_RANGE
+        .max(magnitudes.below_zero)
+        .max(magnitudes.above_zero);
+    let step = largest / limit;
     to_bytes(row, step, 0.0, words);
-    let sum: i32 = bytemuck::cast_slice::<f32, i8>(words)
-        .iter()
-        .map(|byte| i32::from(*byte))
-        .sum();
-    [step, sum as f32]
+
+    let bytes: &[i8] = bytemuck::cast_slice(words);
+    let byte_sum: i32 = bytes.iter().map(|byte| i32::from(*byte)).sum();
+    WeightScale {
+        step,
+        byte_sum: byte_sum as f32,
+    }
 }
 
+/// Writes `round(value / step + zero_point)` for each value, and zeros in any bytes that are left.
 #[inline(always)]
-fn to_bytes(row: &[f32], step: f32, zero: f32, words: &mut [f32]) {
-    let (bytes, padding) = bytemuck::cast_slice_mut::<f32, u8>(words).split_at_mut(row.len());
+fn to_bytes(row: &[f32], step: f32, zero_point: f32, words: &mut [f32]) {
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(words);
+    let (bytes, padding) = bytes.split_at_mut(row.len());
     let scale = step.recip();
+    let offset = zero_point + ROUNDER;
     for (byte, value) in bytes.iter_mut().zip(row) {
-        *byte = (value * scale + (zero + ROUNDER)).to_bits() as u8;
+        let integer_in_low_bits = value * scale + offset;
+        *byte = integer_in_low_bits.to_bits() as u8;
     }
     padding.fill(0);
 }

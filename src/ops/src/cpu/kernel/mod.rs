@@ -1,12 +1,19 @@
-//! The innermost matrix product.
+//! The matmul kernel: the innermost loop of `output = start + left · right`.
 //!
-//! Operands are 32-bit words that hold one f32, two bf16 or four bytes, neighbours along the summed dimension. So one
-//! loop serves every precision, and only the instruction that multiplies two words differs.
+//! `left` is `[rows, depth]`, and `right` is `[depth, columns]`. One call computes a *strip* of up
+//! to six rows. It does so a *panel* of columns at a time, and keeps the sums of that *tile* in
+//! registers through the whole depth.
+//!
+//! Operands are 32-bit *words* that hold one f32, two bf16 or four bytes, which are neighbours
+//! along the depth. So the loop in [`tile`] serves every precision, and only the instruction that
+//! multiplies two words differs.
 
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod operands;
 mod plain;
 mod tile;
+mod transpose;
 #[cfg(test)]
 mod wide;
 #[cfg(target_arch = "x86_64")]
@@ -15,74 +22,34 @@ mod x86;
 use super::Precision;
 use super::path::{CpuPath, Instructions};
 use super::view::{View, ViewMut};
-use tile::Strip;
+pub use operands::{Left, Right, Start};
+use tile::{Addend, Strip};
+pub use transpose::{TRANSPOSE_BLOCK, transpose};
 
 /// The most rows that one call multiplies.
 pub const STRIP: usize = 6;
 
-/// `[rows, depth]`, in either order.
-#[derive(Clone, Copy)]
-pub struct Left<'a> {
-    pub words: &'a [f32],
-    pub row_stride: usize,
-    pub depth_stride: usize,
-}
+/// The most that a prefetch advances in one step of the depth, which is one cache line.
+const MOST_PREFETCH_BYTES: usize = 64;
 
-impl<'a> Left<'a> {
-    #[inline(always)]
-    pub fn rows_of(view: View<'a>) -> Self {
-        Self {
-            words: view.values,
-            row_stride: view.stride,
-            depth_stride: 1,
-        }
-    }
+/// The largest int8 weight, where products of bytes are summed in 32 bits.
+const EIGHT_BIT_LIMIT: f32 = 127.0;
+/// The largest int8 weight, where two products are first summed in 16 bits and must not overflow.
+const SEVEN_BIT_LIMIT: f32 = 63.0;
 
-    #[inline(always)]
-    pub fn columns_of(view: View<'a>) -> Self {
-        Self {
-            words: view.values,
-            row_stride: 1,
-            depth_stride: view.stride,
-        }
-    }
-
-    #[inline(always)]
-    pub fn below(self, rows: usize) -> Self {
-        Self {
-            words: &self.words[rows * self.row_stride..],
-            ..self
-        }
-    }
-}
-
-/// `[depth, columns]`, as panels of [`Kernel::panel`] columns.
-#[derive(Clone, Copy)]
-pub struct Right<'a> {
-    pub words: &'a [f32],
-    pub depth: usize,
-    pub depth_stride: usize,
-    pub panel_stride: usize,
-}
-
-/// What the products are added to.
-#[derive(Clone, Copy)]
-pub enum Start<'a> {
-    Zero,
-    Bias(&'a [f32]),
-    Output,
-}
-
+/// The kernel for one CPU path and one precision.
 #[derive(Clone, Copy)]
 pub struct Kernel {
+    /// It needs the instructions of the path that the kernel was made for.
     run: unsafe fn(&Strip),
-    /// The columns whose sums fit in the registers.
+    /// The number of columns in a panel, which is a power of two.
     pub panel: usize,
-    /// The largest int8 weight. Most paths add two byte products in 16 bits, which leaves weights 7.
+    /// The largest magnitude that an int8 weight may have.
     pub weight_limit: f32,
 }
 
 impl Kernel {
+    /// Chooses the kernel for a path and a precision.
     pub fn new(path: CpuPath, precision: Precision) -> Self {
         match path.0 {
             Instructions::Plain => plain::kernel(precision),
@@ -97,106 +64,91 @@ impl Kernel {
         }
     }
 
-    /// A row-major matrix as it lies.
+    /// Computes `output = start + left · right` for any number of rows.
+    ///
+    /// It neither packs nor prefetches, so it suits operands that are already in the cache.
     #[inline(always)]
-    pub fn unpacked<'a>(self, view: View<'a>) -> Right<'a> {
-        Right {
-            words: view.values,
-            depth: view.rows,
-            depth_stride: view.stride,
+    pub fn multiply(self, left: Left, right: View, start: Start, mut output: ViewMut) {
+        let right = Right {
+            words: right.values,
+            depth: right.rows,
+            depth_stride: right.stride,
             panel_stride: self.panel,
+        };
+        let mut row = 0;
+        while row < output.rows() {
+            let end = output.rows().min(row + STRIP);
+            let strip = output.block(row..end, 0..output.columns());
+            self.strip(left.below(row), right, start, strip, &[]);
+            row += STRIP;
         }
     }
 
-    /// `output = start + left · right`, for at most [`STRIP`] rows. Meanwhile it draws `ahead` into the cache.
+    /// Computes `output = start + left · right` for at most [`STRIP`] rows, and meanwhile draws
+    /// `prefetch` into the cache.
     ///
-    /// With int8 the output is the bits of an i32, and `start` must be zero.
+    /// In int8 each output holds the bits of an i32, and `start` must be [`Start::Zero`].
     #[inline(always)]
-    pub fn strip(self, left: Left, right: Right, start: Start, mut output: ViewMut, ahead: &[f32]) {
-        let (rows, columns, depth) = (output.rows(), output.columns(), right.depth);
-        assert!(
-            (1..=STRIP).contains(&rows)
-                && columns > 0
-                && depth > 0
-                && right.panel_stride >= self.panel
-        );
-        assert!((rows - 1) * left.row_stride + (depth - 1) * left.depth_stride < left.words.len());
-        let (last_panel, last_column) = (
-            (columns - 1) >> self.panel.trailing_zeros(),
-            (columns - 1) & (self.panel - 1),
-        );
-        assert!(
-            last_panel * right.panel_stride + (depth - 1) * right.depth_stride + last_column
-                < right.words.len()
-        );
+    pub fn strip(
+        self,
+        left: Left,
+        right: Right,
+        start: Start,
+        mut output: ViewMut,
+        prefetch: &[f32],
+    ) {
+        let rows = output.rows();
+        let columns = output.columns();
+        let depth = right.depth;
+        assert!((1..=STRIP).contains(&rows) && columns > 0 && depth > 0);
+        assert!(right.panel_stride >= self.panel);
+
+        let last_left_word = (rows - 1) * left.row_stride + (depth - 1) * left.depth_stride;
+        assert!(last_left_word < left.words.len());
+
+        // The panel is a power of two, so a shift and a mask can replace a slow division.
+        let last_panel = (columns - 1) >> self.panel.trailing_zeros();
+        let last_column = (columns - 1) & (self.panel - 1);
+        let last_right_word =
+            last_panel * right.panel_stride + (depth - 1) * right.depth_stride + last_column;
+        assert!(last_right_word < right.words.len());
+
         let (output, output_stride) = output.raw();
-        let start = match start {
+        let addend = match start {
             Start::Zero => None,
-            Start::Bias(bias) => Some((bias[..columns].as_ptr(), 0)),
-            Start::Output => Some((output.cast_const(), output_stride)),
+            Start::Bias(bias) => Some(Addend {
+                first: bias[..columns].as_ptr(),
+                row_stride: 0,
+            }),
+            Start::Output => Some(Addend {
+                first: output.cast_const(),
+                row_stride: output_stride,
+            }),
         };
-        let ahead_step = if ahead.is_empty() {
-            0
+
+        // The loop prefetches at every step, to save a branch. With nothing to fetch, it is given
+        // an address that is in the cache anyway.
+        let (prefetch, prefetch_step) = if prefetch.is_empty() {
+            (left.words, 0)
         } else {
-            size_of_val(ahead)
-                .div_ceil((last_panel + 1) * depth)
-                .min(64)
+            let steps = (last_panel + 1) * depth;
+            let bytes_per_step = size_of_val(prefetch).div_ceil(steps);
+            (prefetch, bytes_per_step.min(MOST_PREFETCH_BYTES))
         };
-        let ahead = if ahead.is_empty() { left.words } else { ahead }
-            .as_ptr()
-            .cast();
+
         let strip = Strip {
             left,
             right,
             rows,
             columns,
-            start,
+            addend,
             output,
             output_stride,
-            ahead,
-            ahead_step,
+            prefetch: prefetch.as_ptr().cast(),
+            prefetch_step,
         };
-        // SAFETY: the assertions cover the last word that is read of each operand, the output is the view's own,
-        // and `run` was chosen for a path that this machine has.
+        // SAFETY: the assertions cover the last word that is read of each operand, the view has
+        // sole use of the output, and `run` was chosen for a `CpuPath`, which this CPU has.
         unsafe { (self.run)(&strip) }
-    }
-
-    /// [`Self::strip`] for any number of rows of operands that are in the cache.
-    #[inline(always)]
-    pub fn multiply(self, left: Left, right: View, start: Start, mut output: ViewMut) {
-        let mut row = 0;
-        while row < output.rows() {
-            let strip = output.block(row..output.rows().min(row + STRIP), 0..output.columns());
-            self.strip(left.below(row), self.unpacked(right), start, strip, &[]);
-            row += STRIP;
-        }
-    }
-}
-
-/// `to[column][row] = from[row][column]`. Where `to` is wider than that needs, the rest of it is unspecified.
-pub fn transpose(path: CpuPath, from: View, mut to: ViewMut) {
-    assert!(to.rows() == from.columns && to.columns() >= from.rows);
-    let (rows_done, columns_done) = match path.0 {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: both paths have AVX2.
-        Instructions::Avx2 | Instructions::Avx512 { .. } => unsafe {
-            x86::transpose_blocks(from, &mut to)
-        },
-        _ => (0, 0),
-    };
-    let first_column = if rows_done >= from.rows {
-        columns_done
-    } else {
-        0
-    };
-    for column in first_column..from.columns {
-        let first_row = if column < columns_done { rows_done } else { 0 };
-        for (row, target) in to.row(column)[..from.rows]
-            .iter_mut()
-            .enumerate()
-            .skip(first_row)
-        {
-            *target = from.values[row * from.stride + column];
-        }
     }
 }

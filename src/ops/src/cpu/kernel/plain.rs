@@ -1,29 +1,38 @@
-//! One word at a time: the path for any CPU, and the last few columns of every other.
+//! The matmul kernel that takes one word at a time.
+//!
+//! It runs on any CPU. The other kernels also use its steps, for their last few columns.
 
-use super::tile::{self, Strip, Vector};
-use super::{Kernel, Precision};
+use super::tile::{Strip, Vector, multiply_strip};
+use super::{EIGHT_BIT_LIMIT, Kernel};
+use crate::cpu::Precision;
 
+const PANEL: usize = 8;
+
+/// Returns the scalar kernel for a precision.
 pub fn kernel(precision: Precision) -> Kernel {
-    // SAFETY: plain code needs no feature, and the strip is the caller's to vouch for.
+    // SAFETY: scalar code needs no CPU feature. The closures are only called as `unsafe fn`, whose
+    // caller vouches for the strip.
     let run: unsafe fn(&Strip) = unsafe {
         match precision {
-            Precision::F32 => |strip| tile::run::<f32, 8>(strip, f32_step, f32_step),
-            Precision::Bf16 => |strip| tile::run::<f32, 8>(strip, bf16_step, bf16_step),
-            Precision::Int8 => |strip| tile::run::<f32, 8>(strip, int8_step, int8_step),
+            Precision::F32 => |strip| multiply_strip::<f32, PANEL>(strip, f32_step, f32_step),
+            Precision::Bf16 => |strip| multiply_strip::<f32, PANEL>(strip, bf16_step, bf16_step),
+            Precision::Int8 => |strip| multiply_strip::<f32, PANEL>(strip, int8_step, int8_step),
         }
     };
     Kernel {
         run,
-        panel: 8,
-        weight_limit: 127.0,
+        panel: PANEL,
+        weight_limit: EIGHT_BIT_LIMIT,
     }
 }
 
+/// Returns `sum + left · right`.
 #[inline(always)]
 pub fn f32_step(sum: f32, left: f32, right: f32) -> f32 {
     sum + left * right
 }
 
+/// Adds the dot product of two words of two bf16 values to `sum`.
 #[inline(always)]
 pub fn bf16_step(sum: f32, left: f32, right: f32) -> f32 {
     let high = |word: f32| f32::from_bits(word.to_bits() & 0xffff_0000);
@@ -31,14 +40,16 @@ pub fn bf16_step(sum: f32, left: f32, right: f32) -> f32 {
     sum + high(left) * high(right) + low(left) * low(right)
 }
 
+/// Adds the dot product of two words of four bytes to `sum`, which holds the bits of an i32.
+///
 /// The left bytes are unsigned, and the right ones signed.
 #[inline(always)]
 pub fn int8_step(sum: f32, left: f32, right: f32) -> f32 {
     let bytes = left.to_le_bytes().into_iter().zip(right.to_le_bytes());
-    let products: i32 = bytes
+    let dot_product: i32 = bytes
         .map(|(left, right)| i32::from(left) * i32::from(right as i8))
         .sum();
-    f32::from_bits(sum.to_bits().wrapping_add_signed(products))
+    f32::from_bits(sum.to_bits().wrapping_add_signed(dot_product))
 }
 
 impl Vector for f32 {

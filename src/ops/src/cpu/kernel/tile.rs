@@ -1,170 +1,227 @@
-//! The product's loop, generic over the vector type and the multiplying instruction.
+//! The matmul kernel's loops, generic over the register type and the instruction that multiplies.
 
 use std::hint::black_box;
 
-use super::{Left, Right};
+use super::operands::{Left, Right};
 
-/// One call's operands. [`super::Kernel::strip`] has checked that they cover `rows`, `columns` and the depth.
+const CACHE_LINE_WORDS: usize = 16;
+
+/// The operands of one call.
+///
+/// Its invariant, which [`super::Kernel::strip`] checks, is that they all cover `rows`, `columns`
+/// and `right.depth`, and that `rows` is between 1 and 6.
 pub struct Strip<'a> {
     pub left: Left<'a>,
     pub right: Right<'a>,
     pub rows: usize,
     pub columns: usize,
-    /// The first value to add, and the distance between its rows.
-    pub start: Option<(*const f32, usize)>,
+    pub addend: Option<Addend>,
     pub output: *mut f32,
     pub output_stride: usize,
-    /// Only ever prefetched, `ahead_step` bytes further at each step of the depth.
-    pub ahead: *const u8,
-    pub ahead_step: usize,
+    /// The first address to prefetch. It is never read, so any address will do.
+    pub prefetch: *const u8,
+    /// The bytes by which the prefetched address advances at each step of the depth.
+    pub prefetch_step: usize,
 }
 
-/// A register of 32-bit words. Callers must run on a CPU that has it, and pass addresses of `LANES` words.
+/// The values `[rows, columns]` that are added to the finished sums.
+#[derive(Clone, Copy)]
+pub struct Addend {
+    pub first: *const f32,
+    /// It is zero for a bias, which every row shares.
+    pub row_stride: usize,
+}
+
+/// A register of 32-bit words.
+///
+/// Each method may only be called on a CPU that has the register, and each address must be valid
+/// for `LANES` words. It needs no more alignment than one word does.
 pub trait Vector: Copy {
     const LANES: usize;
     unsafe fn splat(word: f32) -> Self;
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn store(self, to: *mut f32);
+    /// Adds the lanes as f32.
     unsafe fn add(self, other: Self) -> Self;
 }
 
-/// Multiplies a strip, in panels of `VECTORS` registers. `step` is `sum + left · right`, and `scalar` its plain twin.
+/// Multiplies a strip, in panels that are `VECTORS` registers wide.
+///
+/// `step(sum, left, right)` returns `sum + left · right`, and `scalar_step` does that for one word.
 ///
 /// # Safety
-/// The CPU has `V` and the instructions of `step`, and the strip's operands are as [`Strip`] says.
+/// The CPU has `V` and the instructions of `step`, and the invariant of [`Strip`] holds.
 #[inline(always)]
-pub unsafe fn run<V: Vector, const VECTORS: usize>(
+pub unsafe fn multiply_strip<V: Vector, const VECTORS: usize>(
     strip: &Strip,
     step: impl Fn(V, V, V) -> V + Copy,
-    scalar: impl Fn(f32, f32, f32) -> f32 + Copy,
+    scalar_step: impl Fn(f32, f32, f32) -> f32 + Copy,
 ) {
-    // SAFETY: the caller's promise is passed on, with the strip's own number of rows.
+    // SAFETY: the caller's promise is passed on, and `ROWS` is the strip's own number of rows.
     unsafe {
         match strip.rows {
-            1 => panels::<V, 1, VECTORS>(strip, step, scalar),
-            2 => panels::<V, 2, VECTORS>(strip, step, scalar),
-            3 => panels::<V, 3, VECTORS>(strip, step, scalar),
-            4 => panels::<V, 4, VECTORS>(strip, step, scalar),
-            5 => panels::<V, 5, VECTORS>(strip, step, scalar),
-            _ => panels::<V, 6, VECTORS>(strip, step, scalar),
+            1 => multiply_panels::<V, 1, VECTORS>(strip, step, scalar_step),
+            2 => multiply_panels::<V, 2, VECTORS>(strip, step, scalar_step),
+            3 => multiply_panels::<V, 3, VECTORS>(strip, step, scalar_step),
+            4 => multiply_panels::<V, 4, VECTORS>(strip, step, scalar_step),
+            5 => multiply_panels::<V, 5, VECTORS>(strip, step, scalar_step),
+            _ => multiply_panels::<V, 6, VECTORS>(strip, step, scalar_step),
         }
     }
 }
 
+/// Where the next tile of a strip begins.
+#[derive(Clone, Copy)]
+struct Cursor<const ROWS: usize> {
+    /// The first word of each row of the left operand.
+    left_rows: [*const f32; ROWS],
+    /// The right operand's first word in this column.
+    right: *const f32,
+    column: usize,
+    prefetch: *const u8,
+}
+
+/// # Safety
+/// As for [`multiply_strip`], and the strip has `ROWS` rows.
 #[inline(always)]
-unsafe fn panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
+unsafe fn multiply_panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
     strip: &Strip,
     step: impl Fn(V, V, V) -> V + Copy,
-    scalar: impl Fn(f32, f32, f32) -> f32 + Copy,
+    scalar_step: impl Fn(f32, f32, f32) -> f32 + Copy,
 ) {
-    // Hidden from the compiler, the rows share one offset. Else it walks from row to row, at five additions a step.
-    let left: [_; ROWS] = black_box(std::array::from_fn(|row| {
-        strip
-            .left
-            .words
-            .as_ptr()
-            .wrapping_add(row * strip.left.row_stride)
-    }));
-    let (mut column, mut right, mut ahead) = (0, strip.right.words.as_ptr(), strip.ahead);
-    // SAFETY: each tile ends at or before `strip.columns`, and `right` is its first word within its panel.
-    unsafe {
-        while strip.columns - column >= VECTORS * V::LANES {
-            tile::<V, ROWS, VECTORS>(strip, (left, right), column, ahead, step);
-            column += VECTORS * V::LANES;
-            right = right.wrapping_add(strip.right.panel_stride);
-            ahead = ahead.wrapping_add(strip.ahead_step * strip.right.depth);
-        }
-        while column < strip.columns {
-            let done = if VECTORS > 2 && strip.columns - column >= 2 * V::LANES {
-                tile::<V, ROWS, 2>(strip, (left, right), column, ahead, step)
-            } else if strip.columns - column >= V::LANES {
-                tile::<V, ROWS, 1>(strip, (left, right), column, ahead, step)
+    let left = strip.left.words.as_ptr();
+    let left_rows = std::array::from_fn(|row| left.wrapping_add(row * strip.left.row_stride));
+    let mut at = Cursor::<ROWS> {
+        // If the compiler cannot see how the rows are related, it indexes them all with one offset.
+        // Otherwise it walks from row to row, which costs five additions at each step.
+        left_rows: black_box(left_rows),
+        right: strip.right.words.as_ptr(),
+        column: 0,
+        prefetch: strip.prefetch,
+    };
+
+    while strip.columns - at.column >= VECTORS * V::LANES {
+        // SAFETY: a whole panel of columns is left, and the cursor is at its first word.
+        at.column += unsafe { multiply_tile::<V, ROWS, VECTORS>(strip, at, step) };
+        at.right = at.right.wrapping_add(strip.right.panel_stride);
+        let prefetched_bytes = strip.prefetch_step * strip.right.depth;
+        at.prefetch = at.prefetch.wrapping_add(prefetched_bytes);
+    }
+
+    // A last, partial panel is done in ever narrower tiles.
+    while at.column < strip.columns {
+        let remaining = strip.columns - at.column;
+        // SAFETY: each tile is at most as wide as the remaining columns, which lie in one panel.
+        let done = unsafe {
+            if VECTORS > 2 && remaining >= 2 * V::LANES {
+                multiply_tile::<V, ROWS, 2>(strip, at, step)
+            } else if remaining >= V::LANES {
+                multiply_tile::<V, ROWS, 1>(strip, at, step)
             } else {
-                tile::<f32, ROWS, 1>(strip, (left, right), column, ahead, scalar)
-            };
-            column += done;
-            right = right.wrapping_add(done);
-        }
+                multiply_tile::<f32, ROWS, 1>(strip, at, scalar_step)
+            }
+        };
+        at.column += done;
+        at.right = at.right.wrapping_add(done);
     }
 }
 
-/// Keeps `ROWS × VECTORS` sums in registers through the whole depth. Returns the number of columns done.
+/// Computes one tile, whose `ROWS × VECTORS` sums stay in registers through the whole depth.
+/// Returns its number of columns.
+///
+/// # Safety
+/// As for [`multiply_panels`], and the tile's columns lie within the strip and within one panel.
 #[inline(always)]
 #[expect(
     clippy::needless_range_loop,
     reason = "constant index loops unroll into named registers"
 )]
-unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
+unsafe fn multiply_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
     strip: &Strip,
-    (left, mut right): ([*const f32; ROWS], *const f32),
-    column: usize,
-    mut ahead: *const u8,
+    at: Cursor<ROWS>,
     step: impl Fn(V, V, V) -> V,
 ) -> usize {
-    let mut offset = 0;
-    // SAFETY: rows stay below `ROWS`, steps below the depth and columns within the tile, which the caller covers.
+    let Cursor {
+        left_rows,
+        mut right,
+        column,
+        mut prefetch,
+    } = at;
+
+    // The output then arrives in the cache while the sums are computed.
+    for row in 0..ROWS {
+        for line in 0..(VECTORS * V::LANES).div_ceil(CACHE_LINE_WORDS) {
+            let offset = row * strip.output_stride + column + line * CACHE_LINE_WORDS;
+            prefetch_line(strip.output.wrapping_add(offset).cast());
+        }
+    }
+
+    // SAFETY: the CPU has `V`. Rows stay below `ROWS`, steps below the depth, and columns within
+    // the tile, all of which the strip's operands cover.
     unsafe {
-        for row in 0..ROWS {
-            for line in 0..(VECTORS * V::LANES).div_ceil(16) {
-                prefetch(
-                    strip
-                        .output
-                        .wrapping_add(row * strip.output_stride + column + line * 16)
-                        .cast(),
-                );
-            }
-        }
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
+        let mut left_offset = 0;
         for _ in 0..strip.right.depth {
-            prefetch(ahead);
-            let mut columns = [V::splat(0.0); VECTORS];
+            prefetch_line(prefetch);
+            let mut right_words = [V::splat(0.0); VECTORS];
             for vector in 0..VECTORS {
-                columns[vector] = V::load(right.add(vector * V::LANES));
+                right_words[vector] = V::load(right.add(vector * V::LANES));
             }
             for row in 0..ROWS {
-                let word = V::splat(*left[row].add(offset));
+                let left_word = V::splat(*left_rows[row].add(left_offset));
                 for vector in 0..VECTORS {
-                    sums[row][vector] = step(sums[row][vector], word, columns[vector]);
+                    sums[row][vector] = step(sums[row][vector], left_word, right_words[vector]);
                 }
             }
-            offset += strip.left.depth_stride;
+            left_offset += strip.left.depth_stride;
             right = right.wrapping_add(strip.right.depth_stride);
-            ahead = ahead.wrapping_add(strip.ahead_step);
+            prefetch = prefetch.wrapping_add(strip.prefetch_step);
         }
-        if let Some((start, stride)) = strip.start {
+
+        if let Some(addend) = strip.addend {
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
-                    let earlier = V::load(start.add(row * stride + column + vector * V::LANES));
-                    sums[row][vector] = sums[row][vector].add(earlier);
+                    let offset = row * addend.row_stride + column + vector * V::LANES;
+                    sums[row][vector] = sums[row][vector].add(V::load(addend.first.add(offset)));
                 }
             }
         }
+
         for row in 0..ROWS {
             for vector in 0..VECTORS {
-                sums[row][vector].store(
-                    strip
-                        .output
-                        .add(row * strip.output_stride + column + vector * V::LANES),
-                );
+                let offset = row * strip.output_stride + column + vector * V::LANES;
+                sums[row][vector].store(strip.output.add(offset));
             }
         }
     }
     VECTORS * V::LANES
 }
 
-/// Asks for a line in the second-level cache.
+/// Asks for the line at `address` to be loaded into the L2 cache.
+#[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
-    }
+fn prefetch_line(address: *const u8) {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+
+    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 CPU has it.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
 }
 
-/// Implements [`Vector`] from a register's four instructions.
-macro_rules! vector {
-    ($register:ty, $lanes:literal, $features:literal, $splat:ident, $load:ident, $store:ident, $add:ident) => {
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn prefetch_line(_address: *const u8) {}
+
+/// Implements [`Vector`] for a register, from its four instructions.
+macro_rules! implement_vector {
+    (
+        register: $register:ty,
+        lanes: $lanes:literal,
+        features: $features:literal,
+        splat: $splat:ident,
+        load: $load:ident,
+        store: $store:ident,
+        add: $add:ident,
+    ) => {
         impl super::tile::Vector for $register {
             const LANES: usize = $lanes;
 
@@ -177,14 +234,14 @@ macro_rules! vector {
             #[inline]
             #[target_feature(enable = $features)]
             unsafe fn load(from: *const f32) -> Self {
-                // SAFETY: the caller passes the address of `LANES` words, which need no alignment.
+                // SAFETY: the caller passes the address of `LANES` words, at any alignment.
                 unsafe { $load(from) }
             }
 
             #[inline]
             #[target_feature(enable = $features)]
             unsafe fn store(self, to: *mut f32) {
-                // SAFETY: as for `load`.
+                // SAFETY: the caller passes the address of `LANES` words, at any alignment.
                 unsafe { $store(to, self) }
             }
 
@@ -197,15 +254,25 @@ macro_rules! vector {
     };
 }
 
-/// Defines [`run`] for one register type and multiplying instruction, compiled with the features that they need.
-macro_rules! kernel {
-    ($name:ident, $features:literal, [$register:ty; $vectors:literal], $scalar:ident, $step:expr) => {
+/// Defines a function that is [`multiply_strip`] for one register type and one `step`, compiled
+/// with the CPU features that they need. `panel` gives the registers in one row of a tile.
+///
+/// The function may only be called on a CPU with those features, and with a valid [`Strip`].
+macro_rules! define_kernel {
+    (
+        name: $name:ident,
+        features: $features:literal,
+        panel: [$register:ty; $vectors:literal],
+        scalar_step: $scalar_step:ident,
+        step: $step:expr,
+    ) => {
         #[target_feature(enable = $features)]
         unsafe fn $name(strip: &super::tile::Strip) {
             let step = $step;
-            // SAFETY: this function's features cover the register and the step; the caller vouches for the strip.
-            unsafe { super::tile::run::<$register, $vectors>(strip, step, $scalar) }
+            // SAFETY: this function's features cover the register and the step, and the caller
+            // vouches for the strip.
+            unsafe { super::tile::multiply_strip::<$register, $vectors>(strip, step, $scalar_step) }
         }
     };
 }
-pub(super) use {kernel, vector};
+pub(super) use {define_kernel, implement_vector};

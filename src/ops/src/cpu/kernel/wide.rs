@@ -1,12 +1,14 @@
-//! AVX-512's tiles in plain code, so that they are tested on every machine.
+//! The matmul kernel with AVX-512's tiles in scalar code, so that they are tested on every machine.
 
 use std::array::from_fn;
 
 use super::plain::{bf16_step, f32_step, int8_step};
-use super::tile::{self, Strip, Vector};
-use super::{Kernel, Precision};
-use crate::cpu::simd::wide::Sixteen;
+use super::tile::{Strip, Vector, multiply_strip};
+use super::{EIGHT_BIT_LIMIT, Kernel};
+use crate::cpu::Precision;
+use crate::cpu::simd::wide::F32x16;
 
+/// Returns the kernel of the `wide` path for a precision.
 pub fn kernel(precision: Precision) -> Kernel {
     let run = match precision {
         Precision::F32 => |strip: &Strip| run(strip, f32_step),
@@ -16,19 +18,20 @@ pub fn kernel(precision: Precision) -> Kernel {
     Kernel {
         run,
         panel: 64,
-        weight_limit: 127.0,
+        weight_limit: EIGHT_BIT_LIMIT,
     }
 }
 
-fn run(strip: &Strip, scalar: fn(f32, f32, f32) -> f32) {
-    let step = |sum: Sixteen, left: Sixteen, right: Sixteen| {
-        from_fn(|lane| scalar(sum[lane], left[lane], right[lane]))
+fn run(strip: &Strip, scalar_step: fn(f32, f32, f32) -> f32) {
+    let step = |sum: F32x16, left: F32x16, right: F32x16| {
+        from_fn(|lane| scalar_step(sum[lane], left[lane], right[lane]))
     };
-    // SAFETY: plain code needs no feature, and this is only called as a kernel, on a strip that was checked.
-    unsafe { tile::run::<Sixteen, 4>(strip, step, scalar) }
+    // SAFETY: scalar code needs no CPU feature, and this is only called through `Kernel::run`, with
+    // a strip that has been checked.
+    unsafe { multiply_strip::<F32x16, 4>(strip, step, scalar_step) }
 }
 
-impl Vector for Sixteen {
+impl Vector for F32x16 {
     const LANES: usize = 16;
 
     unsafe fn splat(word: f32) -> Self {
@@ -41,7 +44,7 @@ impl Vector for Sixteen {
     }
 
     unsafe fn store(self, to: *mut f32) {
-        // SAFETY: as for `load`.
+        // SAFETY: the caller passes the address of 16 words.
         unsafe { *to.cast() = self }
     }
 
