@@ -20,4 +20,8 @@
 #include "linear.cuh"
 #include "optimiser.cuh"
 #include "output.cuh"
+
+// These build on the softmax of `output.cuh`.
+#include "best_tokens.cuh"
+#include "ensemble.cuh"
 #include "sampling.cuh"

@@ -1,164 +1,301 @@
-// Attention within packed sentences. The grid is (sentences × tiles, heads, slices of a head's columns).
+// Attention within packed sentences, forward and backward.
 //
-// Weights are never stored. The backward pass recomputes them twice, once for the owners of the queries and once for
-// the owners of the keys, which is the price of having no atomics.
+// The grid is (sentences × tiles, heads, slices of a head's columns). A block owns one tile of
+// tokens, and loops over the tiles on the other side of the attention.
+//
+// As in FlashAttention, the weights are never stored. The backward pass recomputes them twice, once
+// in the blocks that own queries and once in those that own keys. That is the price of having no
+// atomics.
 #include "attention_tiles.cuh"
 
+// The inputs of an attention, which all three kernels share.
+//
+// Its methods speak of this block's sentence, and of its head, which is `blockIdx.y`. A `query` or
+// a `key` is the position in that sentence at which a tile begins.
 struct Attention {
-    Element *queries, *keys_values;
-    // The first row of each sentence, and the end of the last.
-    const int *query_starts, *key_starts;
-    int heads, d_k, d_v, causal, tiles;
+    // [query tokens, heads · d_k]
+    Element* queries;
+    // [key tokens, heads · (d_k + d_v)]: the keys of all heads, and then their values.
+    Element* keys_values;
+    // Both are [sentences + 1]: the first row of each sentence, and the end of the last.
+    const int* query_starts;
+    const int* key_starts;
+    int heads;
+    int d_k;
+    int d_v;
+    // Whether a query sees only the keys up to its own position.
+    int causal;
+    // The tiles in the longest sentence. The spare blocks of a shorter one return at once.
+    int tiles;
+    // The factor on every score.
     float scale;
+    // The dropout of the weights.
     Dropout dropout;
 
     DEVICE int sentence() const { return blockIdx.x / tiles; }
-    // The position of the block's first token.
-    DEVICE int first() const { return blockIdx.x % tiles * TILE; }
 
-    DEVICE Rows head_of(Element* matrix, const int* starts, int stride, int offset, int columns) const {
-        int start = starts[sentence()];
-        return {matrix + Long(start) * stride + offset + blockIdx.y * columns, starts[sentence() + 1] - start, columns,
-                stride};
-    }
-    DEVICE Rows by_query(Element* matrix, int columns) const {
-        return head_of(matrix, query_starts, heads * columns, 0, columns);
-    }
-    DEVICE Rows keys_in(Element* matrix) const { return head_of(matrix, key_starts, heads * (d_k + d_v), 0, d_k); }
-    DEVICE Rows values_in(Element* matrix) const {
-        return head_of(matrix, key_starts, heads * (d_k + d_v), heads * d_k, d_v);
+    // Returns the position of the first token that this block owns.
+    DEVICE int tile_start() const { return blockIdx.x % tiles * TILE; }
+
+    DEVICE int query_count() const {
+        return query_starts[sentence() + 1] - query_starts[sentence()];
     }
 
-    DEVICE int query_count() const { return query_starts[sentence() + 1] - query_starts[sentence()]; }
     DEVICE int key_count() const { return key_starts[sentence() + 1] - key_starts[sentence()]; }
-    DEVICE int keys_seen() const { return causal ? min(key_count(), first() + TILE) : key_count(); }
 
-    // Where a query's two statistics lie.
-    DEVICE Long statistics_of(int query) const {
-        return 2 * (Long(query_starts[sentence()] + query) * heads + blockIdx.y);
+    // Returns how many keys the last query of this block sees.
+    DEVICE int visible_keys() const {
+        return causal ? min(key_count(), tile_start() + TILE) : key_count();
     }
 
-    // For the tile at `query` and `key`. What a query cannot see is -∞.
+    // Views this head in a matrix whose heads are `columns` wide, and begin at the column `offset`.
+    DEVICE HeadView view(Element* matrix, const int* starts, int stride, int offset,
+                         int columns) const {
+        int first_row = starts[sentence()];
+        Element* first = matrix + Long(first_row) * stride + offset + blockIdx.y * columns;
+        int rows = starts[sentence() + 1] - first_row;
+        return {first, rows, columns, stride};
+    }
+
+    // Views this head in the queries or in their gradient.
+    DEVICE HeadView queries_in(Element* matrix) const {
+        return view(matrix, query_starts, heads * d_k, 0, d_k);
+    }
+
+    // Views this head in the attention's output or in its gradient.
+    DEVICE HeadView context_in(Element* matrix) const {
+        return view(matrix, query_starts, heads * d_v, 0, d_v);
+    }
+
+    // Views this head's keys in `keys_values` or in their gradient.
+    DEVICE HeadView keys_in(Element* matrix) const {
+        return view(matrix, key_starts, heads * (d_k + d_v), 0, d_k);
+    }
+
+    // Views this head's values in `keys_values` or in their gradient.
+    DEVICE HeadView values_in(Element* matrix) const {
+        return view(matrix, key_starts, heads * (d_k + d_v), heads * d_k, d_v);
+    }
+
+    // Returns the offset of one query's statistics in [query tokens, heads, 2].
+    DEVICE Long statistics_offset(int position) const {
+        Long row = query_starts[sentence()] + position;
+        return 2 * (row * heads + blockIdx.y);
+    }
+
+    // Returns this thread's scaled scores of a tile. A key that the query cannot see gets -∞, which
+    // becomes a weight of zero.
     DEVICE Eight scores(Shared& shared, int query, int key) const {
-        Eight scores = dot_products(shared, by_query(queries, d_k).from(query), keys_in(keys_values).from(key));
-        int seen = causal ? min(key_count(), query + own_row() + 1) : key_count();
-        EACH(i) scores.at[i] = key + own_column() + i < seen ? scores.at[i] * scale : -INFINITY;
+        HeadView tile_queries = queries_in(queries).from(query);
+        HeadView tile_keys = keys_in(keys_values).from(key);
+        Eight scores = dot_products(shared, tile_queries, tile_keys);
+        int visible = causal ? min(key_count(), query + own_row() + 1) : key_count();
+        EACH(i) {
+            bool is_visible = key + own_column() + i < visible;
+            scores.at[i] = is_visible ? scores.at[i] * scale : -INFINITY;
+        }
         return scores;
     }
 
-    // Of a tile's weights, or of their gradients.
-    DEVICE Eight dropped(Eight values, int query, int key) const {
-        if (dropout.threshold == 0 || query + own_row() >= query_count()) return values;
+    // Applies dropout to this thread's weights of a tile, or to their gradients.
+    DEVICE Eight with_dropout(Eight values, int query, int key) const {
+        if (dropout.threshold == 0 || query + own_row() >= query_count()) {
+            return values;
+        }
         Long row = query_starts[sentence()] + query + own_row();
+        // The head and the key make up the mask's column, as in `dropout.rs`.
         Eight factors = mask(dropout, row, blockIdx.y << 16 | (key + own_column()));
-        EACH(i) values.at[i] *= factors.at[i];
+        EACH(i) {
+            values.at[i] *= factors.at[i];
+        }
         return values;
     }
 
+    // Returns this thread's gradients of a tile's weights: `dropout(d_output · valuesᵀ)`.
     DEVICE Eight d_weights(Shared& shared, Element* d_output, int query, int key) const {
-        Rows d_context = by_query(d_output, d_v).from(query);
-        return dropped(dot_products(shared, d_context, values_in(keys_values).from(key)), query, key);
+        HeadView d_context = context_in(d_output).from(query);
+        HeadView values = values_in(keys_values).from(key);
+        Eight d_dropped = dot_products(shared, d_context, values);
+        return with_dropout(d_dropped, query, key);
     }
 
-    DEVICE Eight d_scores(const Eight& weights, Eight d_weights, float mean) const {
-        EACH(i) d_weights.at[i] = weights.at[i] * (d_weights.at[i] - mean) * scale;
-        return d_weights;
-    }
-};
-
-// A row's softmax so far, and the mean of some values under it.
-struct Softmax {
-    float largest = -INFINITY, sum = 0.0f, weighted = 0.0f;
-
-    DEVICE void take(const Eight& scores, const Eight& values) {
-        float peak = largest, terms = 0.0f, products = 0.0f;
-        EACH(i) peak = fmaxf(peak, scores.at[i]);
-        peak = across_lanes<4>(peak, Max());
+    // Turns the `gradients` of the weights into those of the unscaled scores. `mean` is
+    // `Σ weight · d_weight` over all keys of the query.
+    DEVICE Eight d_scores(const Eight& weights, Eight gradients, float mean) const {
         EACH(i) {
-            float term = __expf(scores.at[i] - peak);
-            terms += term;
-            products += term * values.at[i];
+            gradients.at[i] = weights.at[i] * (gradients.at[i] - mean) * scale;
         }
-        float shrink = __expf(largest - peak);
-        sum = sum * shrink + across_lanes<4>(terms, Add());
-        weighted = weighted * shrink + across_lanes<4>(products, Add());
-        largest = peak;
+        return gradients;
     }
-
-    DEVICE float log_sum() const { return largest + logf(sum); }
-    DEVICE float mean() const { return weighted / sum; }
 };
 
-DEVICE Eight weights_of(Eight scores, float log_sum) {
-    EACH(i) scores.at[i] = __expf(scores.at[i] - log_sum);
+// One query's softmax over the keys so far, and the mean of some values under its weights.
+//
+// The sums are relative to the largest score so far, so that no exponential can overflow. They are
+// rescaled whenever that score grows.
+struct OnlineSoftmax {
+    float largest = -INFINITY;
+    // The sum of `exp(score - largest)`.
+    float sum = 0.0f;
+    // The sum of `exp(score - largest) · value`.
+    float weighted_sum = 0.0f;
+
+    // Takes in one tile of keys. The whole warp must call it.
+    DEVICE void add(const Eight& scores, const Eight& values) {
+        float own_largest = largest;
+        EACH(i) {
+            own_largest = fmaxf(own_largest, scores.at[i]);
+        }
+        float new_largest = across_lanes<THREADS_PER_ROW>(own_largest, Max());
+
+        float own_sum = 0.0f;
+        float own_weighted_sum = 0.0f;
+        EACH(i) {
+            float term = __expf(scores.at[i] - new_largest);
+            own_sum += term;
+            own_weighted_sum += term * values.at[i];
+        }
+
+        float rescale = __expf(largest - new_largest);
+        sum = sum * rescale + across_lanes<THREADS_PER_ROW>(own_sum, Add());
+        weighted_sum =
+            weighted_sum * rescale + across_lanes<THREADS_PER_ROW>(own_weighted_sum, Add());
+        largest = new_largest;
+    }
+
+    // Returns the logarithm of the sum of `exp(score)`.
+    DEVICE float log_sum_exp() const { return largest + logf(sum); }
+
+    DEVICE float mean() const { return weighted_sum / sum; }
+};
+
+// Turns some scores of one query into the softmax's weights.
+DEVICE Eight softmax_weights(Eight scores, float log_sum_exp) {
+    EACH(i) {
+        scores.at[i] = __expf(scores.at[i] - log_sum_exp);
+    }
     return scores;
 }
 
-// Tensor cores' sums cannot be rescaled by row, so the denominators come first. Most sentences are one tile, and
-// keep their scores from that pass.
-KERNEL(attention, TILE_THREADS, Element* output, Attention job) {
+// Writes `dropout(softmax(queries · keysᵀ · scale)) · values` to `output`, which is
+// [query tokens, heads · d_v]. A block owns a tile of queries.
+//
+// The sums in a tensor core cannot be rescaled row by row. So a first pass over the keys finds the
+// softmax's denominators, and a second one adds up the values.
+KERNEL(attention, TILE_THREADS, Element* output, Attention inputs) {
     __shared__ Shared shared;
-    int query = job.first(), seen = job.keys_seen();
-    if (query >= job.query_count()) return;
-    Softmax softmax;
+    int query = inputs.tile_start();
+    int visible_keys = inputs.visible_keys();
+    if (query >= inputs.query_count()) {
+        return;
+    }
+
+    OnlineSoftmax softmax;
     Eight scores = {};
-    for (int key = 0; key < seen; key += TILE) softmax.take(scores = job.scores(shared, query, key), Eight{});
-    Blend context;
-    for (int key = 0; key < seen; key += TILE) {
-        if (seen > TILE) scores = job.scores(shared, query, key);
-        Eight weights = job.dropped(weights_of(scores, softmax.log_sum()), query, key);
-        context.add<false>(shared, weights, job.values_in(job.keys_values).from(key));
+    for (int key = 0; key < visible_keys; key += TILE) {
+        scores = inputs.scores(shared, query, key);
+        softmax.add(scores, Eight{});
     }
-    context.write(shared, job.by_query(output, job.d_v).from(query));
+
+    WeightedSums context;
+    for (int key = 0; key < visible_keys; key += TILE) {
+        // Most sentences are a single tile, whose scores are still there from the first pass.
+        if (visible_keys > TILE) {
+            scores = inputs.scores(shared, query, key);
+        }
+        Eight weights = softmax_weights(scores, softmax.log_sum_exp());
+        Eight dropped = inputs.with_dropout(weights, query, key);
+        HeadView values = inputs.values_in(inputs.keys_values).from(key);
+        context.add<false>(shared, dropped, values);
+    }
+    context.write(shared, inputs.context_in(output).from(query));
 }
 
-// Also leaves, for each query and head, the softmax's log-denominator and its mean of the weights' gradients.
-KERNEL(attention_backward_queries, TILE_THREADS, Element* d_queries, float* statistics, Element* d_output,
-       Attention job) {
+// Writes `d_queries = d_scores · keys`. A block owns a tile of queries.
+//
+// It also writes the statistics that `attention_backward_keys` needs, whose blocks never see all
+// keys of a query.
+//
+//   d_queries   [query tokens, heads · d_k]
+//   statistics  [query tokens, heads, 2]: `log Σ exp(score)`, and `Σ weight · d_weight`
+//   d_output    [query tokens, heads · d_v]
+KERNEL(attention_backward_queries, TILE_THREADS, Element* d_queries, float* statistics,
+       Element* d_output, Attention inputs) {
     __shared__ Shared shared;
-    int query = job.first(), seen = job.keys_seen();
-    if (query >= job.query_count()) return;
-    Softmax softmax;
-    Eight scores = {}, d_weights = {};
-    for (int key = 0; key < seen; key += TILE) {
-        scores = job.scores(shared, query, key);
-        d_weights = job.d_weights(shared, d_output, query, key);
-        softmax.take(scores, d_weights);
+    int query = inputs.tile_start();
+    int visible_keys = inputs.visible_keys();
+    if (query >= inputs.query_count()) {
+        return;
     }
-    if (blockIdx.z == 0 && own_column() == 0 && query + own_row() < job.query_count()) {
-        float* own = statistics + job.statistics_of(query + own_row());
-        own[0] = softmax.log_sum(), own[1] = softmax.mean();
+
+    OnlineSoftmax softmax;
+    Eight scores = {};
+    Eight d_weights = {};
+    for (int key = 0; key < visible_keys; key += TILE) {
+        scores = inputs.scores(shared, query, key);
+        d_weights = inputs.d_weights(shared, d_output, query, key);
+        softmax.add(scores, d_weights);
     }
-    Blend gradient;
-    for (int key = 0; key < seen; key += TILE) {
-        if (seen > TILE) {
-            scores = job.scores(shared, query, key);
-            d_weights = job.d_weights(shared, d_output, query, key);
+
+    // Every slice and every thread of a row has the same statistics, so only the first writes them.
+    if (blockIdx.z == 0 && own_column() == 0 && query + own_row() < inputs.query_count()) {
+        float* own_statistics = statistics + inputs.statistics_offset(query + own_row());
+        own_statistics[0] = softmax.log_sum_exp();
+        own_statistics[1] = softmax.mean();
+    }
+
+    WeightedSums gradient;
+    for (int key = 0; key < visible_keys; key += TILE) {
+        if (visible_keys > TILE) {
+            scores = inputs.scores(shared, query, key);
+            d_weights = inputs.d_weights(shared, d_output, query, key);
         }
-        Eight d_scores = job.d_scores(weights_of(scores, softmax.log_sum()), d_weights, softmax.mean());
-        gradient.add<false>(shared, d_scores, job.keys_in(job.keys_values).from(key));
+        Eight weights = softmax_weights(scores, softmax.log_sum_exp());
+        Eight d_scores = inputs.d_scores(weights, d_weights, softmax.mean());
+        HeadView keys = inputs.keys_in(inputs.keys_values).from(key);
+        gradient.add<false>(shared, d_scores, keys);
     }
-    gradient.write(shared, job.by_query(d_queries, job.d_k).from(query));
+    gradient.write(shared, inputs.queries_in(d_queries).from(query));
 }
 
-KERNEL(attention_backward_keys, TILE_THREADS, Element* d_keys_values, const float* statistics, Element* d_output,
-       Attention job) {
+// Writes `d_keys = d_scoresᵀ · queries` and `d_values = dropout(weights)ᵀ · d_output`. A block owns
+// a tile of keys.
+//
+//   d_keys_values  [key tokens, heads · (d_k + d_v)]
+//   statistics     [query tokens, heads, 2], from `attention_backward_queries`
+//   d_output       [query tokens, heads · d_v]
+KERNEL(attention_backward_keys, TILE_THREADS, Element* d_keys_values, const float* statistics,
+       Element* d_output, Attention inputs) {
     __shared__ Shared shared;
-    int key = job.first();
-    if (key >= job.key_count()) return;
-    Blend d_keys, d_values;
-    for (int query = job.causal ? key : 0; query < job.query_count(); query += TILE) {
-        // Rows beyond the sentence get weights of zero.
-        float log_sum = INFINITY, mean = 0.0f;
-        if (query + own_row() < job.query_count()) {
-            const float* own = statistics + job.statistics_of(query + own_row());
-            log_sum = own[0], mean = own[1];
-        }
-        Eight weights = weights_of(job.scores(shared, query, key), log_sum);
-        d_values.add<true>(shared, job.dropped(weights, query, key), job.by_query(d_output, job.d_v).from(query));
-        Eight d_scores = job.d_scores(weights, job.d_weights(shared, d_output, query, key), mean);
-        d_keys.add<true>(shared, d_scores, job.by_query(job.queries, job.d_k).from(query));
+    int key = inputs.tile_start();
+    if (key >= inputs.key_count()) {
+        return;
     }
-    d_keys.write(shared, job.keys_in(d_keys_values).from(key));
-    d_values.write(shared, job.values_in(d_keys_values).from(key));
+
+    WeightedSums d_keys;
+    WeightedSums d_values;
+    int first_query = inputs.causal ? key : 0;
+    for (int query = first_query; query < inputs.query_count(); query += TILE) {
+        // Rows beyond the sentence keep an infinite denominator, and so get weights of zero.
+        float log_sum_exp = INFINITY;
+        float mean = 0.0f;
+        if (query + own_row() < inputs.query_count()) {
+            const float* own_statistics = statistics + inputs.statistics_offset(query + own_row());
+            log_sum_exp = own_statistics[0];
+            mean = own_statistics[1];
+        }
+        Eight scores = inputs.scores(shared, query, key);
+        Eight weights = softmax_weights(scores, log_sum_exp);
+
+        Eight dropped = inputs.with_dropout(weights, query, key);
+        HeadView d_context = inputs.context_in(d_output).from(query);
+        d_values.add<true>(shared, dropped, d_context);
+
+        Eight d_weights = inputs.d_weights(shared, d_output, query, key);
+        Eight d_scores = inputs.d_scores(weights, d_weights, mean);
+        HeadView queries = inputs.queries_in(inputs.queries).from(query);
+        d_keys.add<true>(shared, d_scores, queries);
+    }
+    d_keys.write(shared, inputs.keys_in(d_keys_values).from(key));
+    d_values.write(shared, inputs.values_in(d_keys_values).from(key));
 }

@@ -1,36 +1,83 @@
-// Attention for one new token of each hypothesis. The grid is (hypotheses / WARPS, heads, slices of the values).
-//
-// A warp takes 32 keys at a time, one a lane, and then blends their values, two columns a lane.
-KERNEL(cached_attention, THREADS, Element* output, const Element* queries, const Element* cache, const int* starts,
-       const unsigned* visible, int rows, int heads, int d_k, int d_v, float scale) {
-    Long row = thread_in_grid() / 32, stride = heads * (d_k + d_v);
-    if (row >= rows) return;
-    int head = blockIdx.y, column = blockIdx.z * SLICE + lane(), end = starts[row + 1];
-    const Element* query = queries + (row * heads + head) * d_k;
+// Attention in decoding: one new query for each hypothesis, over cached keys and values.
 
-    float largest = -INFINITY, sum = 0.0f, low = 0.0f, high = 0.0f;
-    for (int first = starts[row]; first < end; first += 32) {
-        float score = -INFINITY;
-        if (first + lane() < end) {
-            const Element* key = cache + visible[first + lane()] * stride + head * d_k;
-            score = 0.0f;
-            for (int step = 0; step < d_k; step += 8) {
-                Eight left = load(query + step, d_k - step), right = load(key + step, d_k - step);
-                EACH(i) score += left.at[i] * right.at[i];
-            }
-            score *= scale;
-        }
-        float peak = fmaxf(largest, across_lanes(score, Max()));
-        float shrink = __expf(largest - peak), term = __expf(score - peak);
-        largest = peak, sum = sum * shrink + across_lanes(term, Add()), low *= shrink, high *= shrink;
-        for (int key = 0; key < 32 && first + key < end; key++) {
-            float weight = __shfl_sync(WHOLE_WARP, term, key);
-            const Element* value = cache + visible[first + key] * stride + heads * d_k + head * d_v;
-            if (column < d_v) low += weight * float(value[column]);
-            if (column + 32 < d_v) high += weight * float(value[column + 32]);
+// Returns the dot product of two rows of `width` values. One thread computes it alone.
+DEVICE float dot_product(const Element* left, const Element* right, int width) {
+    float sum = 0.0f;
+    for (int column = 0; column < width; column += 8) {
+        Eight left_values = load(left + column, width - column);
+        Eight right_values = load(right + column, width - column);
+        EACH(i) {
+            sum += left_values.at[i] * right_values.at[i];
         }
     }
+    return sum;
+}
+
+// Writes the context of each query. A warp takes one hypothesis, one head and a slice of 64 columns
+// of the values, so the grid is (hypotheses / WARPS, heads, slices).
+//
+// The warp takes 32 keys at a time. Each lane scores one of them, and then adds up two columns of
+// all their values.
+//
+//   output   [rows, heads · d_v]
+//   queries  [rows, heads · d_k]
+//   cache    [tokens, heads · (d_k + d_v)]: the keys of all heads, and then their values
+//   starts   [rows + 1]: where each query's list begins in `visible`, and where the last one ends
+//   visible  the rows of the cache that the queries see, one list after another
+KERNEL(cached_attention, THREADS, Element* output, const Element* queries, const Element* cache,
+       const int* starts, const unsigned* visible, int rows, int heads, int d_k, int d_v,
+       float scale) {
+    Long row = thread_in_grid() / WARP_SIZE;
+    Long cache_stride = heads * (d_k + d_v);
+    if (row >= rows) {
+        return;
+    }
+    int head = blockIdx.y;
+    int low_column = slice_start() + lane();
+    int high_column = low_column + WARP_SIZE;
+    int end = starts[row + 1];
+    const Element* query = queries + (row * heads + head) * d_k;
+
+    // This is an online softmax. The three sums are relative to the largest score so far, so that
+    // no exponential can overflow.
+    float largest = -INFINITY;
+    float denominator = 0.0f;
+    float low_sum = 0.0f;
+    float high_sum = 0.0f;
+    for (int first = starts[row]; first < end; first += WARP_SIZE) {
+        // A lane beyond the list keeps -∞, which becomes a weight of zero.
+        float score = -INFINITY;
+        if (first + lane() < end) {
+            const Element* key = cache + visible[first + lane()] * cache_stride + head * d_k;
+            score = dot_product(query, key, d_k) * scale;
+        }
+
+        float new_largest = fmaxf(largest, across_lanes(score, Max()));
+        float rescale = __expf(largest - new_largest);
+        float own_weight = __expf(score - new_largest);
+        largest = new_largest;
+        denominator = denominator * rescale + across_lanes(own_weight, Add());
+        low_sum *= rescale;
+        high_sum *= rescale;
+
+        for (int key = 0; key < WARP_SIZE && first + key < end; key++) {
+            float weight = __shfl_sync(WHOLE_WARP, own_weight, key);
+            const Element* cache_row = cache + visible[first + key] * cache_stride;
+            const Element* value = cache_row + heads * d_k + head * d_v;
+            if (low_column < d_v) {
+                low_sum += weight * float(value[low_column]);
+            }
+            if (high_column < d_v) {
+                high_sum += weight * float(value[high_column]);
+            }
+        }
+    }
+
     output += (row * heads + head) * d_v;
-    if (column < d_v) output[column] = Element(low / sum);
-    if (column + 32 < d_v) output[column + 32] = Element(high / sum);
+    if (low_column < d_v) {
+        output[low_column] = Element(low_sum / denominator);
+    }
+    if (high_column < d_v) {
+        output[high_column] = Element(high_sum / denominator);
+    }
 }

@@ -1,20 +1,40 @@
-// The twin of `dropout.rs`: the same bits give the same masks on every device.
+// Dropout masks, which are hashes and so are never stored.
+//
+// This is the same integer arithmetic as in `dropout.rs`, so every device drops the same values.
+
+// Dropout at one site of the network, in one update.
 struct Dropout {
-    const unsigned *places, *positions;
-    unsigned key_low, key_high, threshold;
+    // [tokens]: the index of each token's sentence in the whole update.
+    const unsigned* sentence_indices;
+    // [tokens]: each token's position in its sentence.
+    const unsigned* positions;
+    // The two halves of a hash of the seed, the update and the site.
+    unsigned key_low;
+    unsigned key_high;
+    // A value is dropped if its hash is below this, which is `rate · 2^32`.
+    unsigned threshold;
+    // The factor on the values that are kept. It is `1 / (1 - rate)`, which preserves the mean.
     float scale;
 };
 
+// 2^32 divided by the golden ratio. Its multiples spread neighbouring columns far apart.
+constexpr unsigned GOLDEN_RATIO = 0x9e3779b9u;
+
+// Scrambles 32 bits with the finaliser of MurmurHash3.
 DEVICE unsigned mix(unsigned bits) {
     bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
     bits = (bits ^ (bits >> 13)) * 0xc2b2ae35u;
     return bits ^ (bits >> 16);
 }
 
-// For the eight columns from `column` on: zero where one is dropped, else the scale that keeps the mean.
+// Returns the factors of the eight columns from `column` on: zero if dropped, and else the scale.
 DEVICE Eight mask(const Dropout& dropout, Long row, int column) {
-    unsigned key = mix(mix(dropout.key_low ^ dropout.positions[row]) ^ dropout.key_high ^ mix(dropout.places[row]));
+    unsigned position_hash = mix(dropout.key_low ^ dropout.positions[row]);
+    unsigned row_key = mix(position_hash ^ dropout.key_high ^ mix(dropout.sentence_indices[row]));
     Eight factors;
-    EACH(i) factors.at[i] = mix(key + unsigned(column + i) * 0x9e3779b9u) >= dropout.threshold ? dropout.scale : 0.0f;
+    EACH(i) {
+        unsigned hash = mix(row_key + unsigned(column + i) * GOLDEN_RATIO);
+        factors.at[i] = hash >= dropout.threshold ? dropout.scale : 0.0f;
+    }
     return factors;
 }

@@ -1,29 +1,65 @@
-// A warp takes a token. `output` is [rows, width].
-KERNEL(embed, THREADS, Element* output, const float* table, const unsigned* ids, const float* positions,
-       int position_count, int rows, int width, float scale, Dropout dropout) {
-    Long row = thread_in_grid() / 32;
-    if (row >= rows) return;
-    positions += Long(min(int(dropout.positions[row]), position_count - 1)) * width;
+// Embeddings of words and positions, with their dropout.
+
+// Writes `dropout(words[id] · scale + positions[position])`. A warp takes a token.
+//
+//   output     [rows, width]
+//   words      [vocabulary, width]
+//   ids        [rows]
+//   positions  [position_count, width], whose last row also serves all later positions
+KERNEL(embed, THREADS, Element* output, const float* words, const unsigned* ids,
+       const float* positions, int position_count, int rows, int width, float scale,
+       Dropout dropout) {
+    Long row = thread_in_grid() / WARP_SIZE;
+    if (row >= rows) {
+        return;
+    }
+    int position_row = min(int(dropout.positions[row]), position_count - 1);
+    positions += Long(position_row) * width;
+
     EACH_EIGHT_OF_ROW(column, width) {
-        Eight word = load(table + Long(ids[row]) * width + column, width - column);
-        Eight position = load(positions + column, width - column);
+        int count = width - column;
+        Eight word = load(words + Long(ids[row]) * width + column, count);
+        Eight position = load(positions + column, count);
         Eight factors = mask(dropout, row, column);
-        EACH(i) word.at[i] = (word.at[i] * scale + position.at[i]) * factors.at[i];
-        store(output + row * width + column, width - column, word);
+        Eight embedding;
+        EACH(i) {
+            embedding.at[i] = (word.at[i] * scale + position.at[i]) * factors.at[i];
+        }
+        store(output + row * width + column, count, embedding);
     }
 }
 
-// A block owns 256 columns of one row of the table. `order` lists the tokens by row, in groups that begin at `starts`.
-KERNEL(embed_backward, THREADS, float* d_table, const Element* d_output, const unsigned* owned, const int* starts,
-       const unsigned* order, int width, float scale, Dropout dropout) {
-    int first = blockIdx.y * THREADS, column = first + 8 * lane();
+// Adds each token's gradient to the row of the table that the token looked up.
+//
+// The host groups the tokens by that row, and a block takes 256 columns of one group. So each sum
+// has one owner, and needs no atomics. The grid is (groups, width / 256).
+//
+//   d_table     [rows of the table, width]
+//   d_output    [tokens, width]
+//   table_rows  [groups]: the row that each group looked up
+//   starts      [groups + 1]: where each group begins in `tokens`, and where the last one ends
+//   tokens      [tokens]: the rows of `d_output`, group by group
+KERNEL(embed_backward, THREADS, float* d_table, const Element* d_output, const unsigned* table_rows,
+       const int* starts, const unsigned* tokens, int width, float scale, Dropout dropout) {
+    unsigned group = blockIdx.x;
+    int first_column = blockIdx.y * THREADS;
+    int column = first_column + 8 * lane();
+
+    // The warps take the group's tokens in turn.
     Eight sums = {};
-    for (int at = starts[blockIdx.x] + warp(); at < starts[blockIdx.x + 1]; at += WARPS) {
-        Long row = order[at];
-        Eight change = load(d_output + row * width + column, width - column), factors = mask(dropout, row, column);
-        EACH(i) sums.at[i] += change.at[i] * factors.at[i];
+    for (int index = starts[group] + warp(); index < starts[group + 1]; index += WARPS) {
+        Long token = tokens[index];
+        Eight gradient = load(d_output + token * width + column, width - column);
+        Eight factors = mask(dropout, token, column);
+        EACH(i) {
+            sums.at[i] += gradient.at[i] * factors.at[i];
+        }
     }
+
+    // From here on a thread has one column, and not eight.
     float total = across_warps(sums);
-    Long word = owned[blockIdx.x];
-    if (first + int(threadIdx.x) < width) d_table[word * width + first + threadIdx.x] += total * scale;
+    Long table_row = table_rows[group];
+    if (first_column + int(threadIdx.x) < width) {
+        d_table[table_row * width + first_column + threadIdx.x] += total * scale;
+    }
 }

@@ -1,50 +1,87 @@
-// Work on the flat vectors of all parameters. A thread takes eight values, unless a kernel says otherwise.
+// Work on whole buffers of parameters or gradients, which have `length` values.
+//
+// A thread takes eight values, unless a kernel says otherwise.
 
+// Copies f32 values to the type of activations, which is what matmuls read.
 KERNEL(round_weights, THREADS, Element* rounded, const float* values, Long length) {
-    Long at = 8 * thread_in_grid();
-    store(rounded + at, length - at, load(values + at, length - at));
+    Long start = 8 * thread_in_grid();
+    Long count = length - start;
+    store(rounded + start, count, load(values + start, count));
 }
 
-KERNEL(absorb, THREADS, float* total, float* part, Long length) {
-    Long at = 8 * thread_in_grid();
-    Eight sum = load(total + at, length - at), more = load(part + at, length - at);
-    EACH(i) sum.at[i] += more.at[i];
-    store(total + at, length - at, sum);
-    store(part + at, length - at, Eight{});
-}
-
-// The Euclidean norm of each `block_length` values. The norm of those norms is the whole vector's.
-KERNEL(norms, THREADS, float* results, const float* values, Long length, Long block_length) {
-    Long start = blockIdx.x * block_length, end = min(length, start + block_length);
-    float squares = 0.0f;
-    for (Long at = start + 8 * threadIdx.x; at < end; at += 8 * THREADS) {
-        Eight value = load(values + at, end - at);
-        EACH(i) squares += value.at[i] * value.at[i];
+// Adds `addend` to `total`, and clears `addend`.
+KERNEL(absorb, THREADS, float* total, float* addend, Long length) {
+    Long start = 8 * thread_in_grid();
+    Long count = length - start;
+    Eight sum = load(total + start, count);
+    Eight term = load(addend + start, count);
+    EACH(i) {
+        sum.at[i] += term.at[i];
     }
-    squares = across_block(squares, Add());
-    if (threadIdx.x == 0) results[blockIdx.x] = sqrtf(squares);
+    store(total + start, count, sum);
+    store(addend + start, count, Eight{});
 }
 
+// Writes the Euclidean norm of each `block_length` values to `results`, which is [blocks].
+//
+// The norm of those norms is that of the whole buffer, so a second launch finishes the job.
+KERNEL(norms, THREADS, float* results, const float* values, Long length, Long block_length) {
+    Long block_start = blockIdx.x * block_length;
+    Long block_end = min(length, block_start + block_length);
+    float own_squares = 0.0f;
+    for (Long start = block_start + 8 * threadIdx.x; start < block_end; start += 8 * THREADS) {
+        Eight value = load(values + start, block_end - start);
+        EACH(i) {
+            own_squares += value.at[i] * value.at[i];
+        }
+    }
+    float squares = across_block(own_squares, Add());
+    if (threadIdx.x == 0) {
+        results[blockIdx.x] = sqrtf(squares);
+    }
+}
+
+// The constants of one step of AdamW.
 struct Adam {
-    float rate, root_factor, beta_1, beta_2, epsilon, clip_norm, kept_share;
+    // The learning rate, with the bias correction of the first moment.
+    float rate;
+    // The bias correction of the second moment's root.
+    float root_factor;
+    float beta_1;
+    float beta_2;
+    float epsilon;
+    // A gradient with a larger norm is scaled down to this. It is ∞ if nothing is clipped.
+    float clip_norm;
+    // The share of each value that weight decay leaves.
+    float kept_share;
 };
 
-// It clips by the norm where that lies, so the host never waits for it.
-KERNEL(adam, THREADS, float* values, float* gradients, float* means, float* squares, const float* norm, Long length,
-       Adam step) {
-    Long at = 8 * thread_in_grid(), count = length - at;
-    Eight value = load(values + at, count), gradient = load(gradients + at, count);
-    Eight mean = load(means + at, count), square = load(squares + at, count);
-    float clip = fminf(1.0f, step.clip_norm / *norm);
+// Takes one step of AdamW, and clears the gradients.
+//
+// `means` and `squares` are the running means of the gradients and of their squares. `norm` points
+// to the whole gradient's norm, which is read here so that the host never waits for it.
+KERNEL(adam, THREADS, float* values, float* gradients, float* means, float* squares,
+       const float* norm, Long length, Adam step) {
+    Long start = 8 * thread_in_grid();
+    Long count = length - start;
+    Eight value = load(values + start, count);
+    Eight gradient = load(gradients + start, count);
+    Eight mean = load(means + start, count);
+    Eight square = load(squares + start, count);
+
+    float clip_factor = fminf(1.0f, step.clip_norm / *norm);
     EACH(i) {
-        float scaled = gradient.at[i] * clip;
-        mean.at[i] = step.beta_1 * mean.at[i] + (1.0f - step.beta_1) * scaled;
-        square.at[i] = step.beta_2 * square.at[i] + (1.0f - step.beta_2) * scaled * scaled;
+        float clipped = gradient.at[i] * clip_factor;
+        mean.at[i] = step.beta_1 * mean.at[i] + (1.0f - step.beta_1) * clipped;
+        square.at[i] = step.beta_2 * square.at[i] + (1.0f - step.beta_2) * clipped * clipped;
         value.at[i] *= step.kept_share;
-        value.at[i] -= step.rate * mean.at[i] / (sqrtf(square.at[i]) * step.root_factor + step.epsilon);
+        float numerator = step.rate * mean.at[i];
+        float denominator = sqrtf(square.at[i]) * step.root_factor + step.epsilon;
+        value.at[i] -= numerator / denominator;
     }
-    store(values + at, count, value);
-    store(gradients + at, count, Eight{});
-    store(means + at, count, mean);
-    store(squares + at, count, square);
+
+    store(values + start, count, value);
+    store(gradients + start, count, Eight{});
+    store(means + start, count, mean);
+    store(squares + start, count, square);
 }

@@ -1,94 +1,95 @@
-// What follows the output layer's product. A block takes a row of f32 logits, which start `stride` apart.
+// The softmax of the output layer, and its cross-entropy.
+//
+// A block takes one row of `vocabulary` f32 logits. Rows start `stride` apart.
 
-struct Denominator {
-    // `log_sum` is of `exp(logit - largest)`.
-    float largest, log_sum, mean_logit;
+// What a softmax needs to know of a whole row of logits.
+struct RowStatistics {
+    float largest;
+    // The logarithm of the sum of `exp(logit - largest)`.
+    float log_sum;
+    // The mean of the logits, which label smoothing needs.
+    float mean_logit;
+
+    // The largest logit goes first. It cancels most of a likely token's logit exactly, whereas
+    // `largest + log_sum` would be rounded at the size of the logits.
+    DEVICE float log_prob(float logit) const { return logit - largest - log_sum; }
 };
 
-// In one pass, since a row is too long for shared memory.
-DEVICE Denominator denominator_of(const float* logits, int size) {
-    float largest = -INFINITY, sum = 0.0f, total = 0.0f;
-    for (int column = 8 * threadIdx.x; column < size; column += 8 * THREADS) {
-        Eight logit = load(logits + column, size - column);
-        float peak = largest;
-        EACH(i) if (column + i < size) peak = fmaxf(peak, logit.at[i]), total += logit.at[i];
-        sum *= __expf(largest - peak);
-        EACH(i) if (column + i < size) sum += __expf(logit.at[i] - peak);
-        largest = peak;
+// Returns a row's statistics to every thread. The whole block must call it.
+//
+// A row is too long for shared memory, so this is an online softmax, which reads it only once: the
+// sum is kept relative to the largest logit so far, and is rescaled whenever that grows.
+DEVICE RowStatistics row_statistics(const float* logits, int vocabulary) {
+    float largest = -INFINITY;
+    float exp_sum = 0.0f;
+    float logit_sum = 0.0f;
+    for (int column = 8 * threadIdx.x; column < vocabulary; column += 8 * THREADS) {
+        Eight logit = load(logits + column, vocabulary - column);
+        float new_largest = largest;
+        EACH(i) {
+            if (column + i < vocabulary) {
+                new_largest = fmaxf(new_largest, logit.at[i]);
+                logit_sum += logit.at[i];
+            }
+        }
+        exp_sum *= __expf(largest - new_largest);
+        EACH(i) {
+            if (column + i < vocabulary) {
+                exp_sum += __expf(logit.at[i] - new_largest);
+            }
+        }
+        largest = new_largest;
     }
-    float peak = across_block(largest, Max());
-    sum = across_block(sum * __expf(largest - peak), Add());
-    return {peak, logf(sum), across_block(total, Add()) / size};
+
+    RowStatistics statistics;
+    statistics.largest = across_block(largest, Max());
+    float rescaled_sum = exp_sum * __expf(largest - statistics.largest);
+    statistics.log_sum = logf(across_block(rescaled_sum, Add()));
+    statistics.mean_logit = across_block(logit_sum, Add()) / vocabulary;
+    return statistics;
 }
 
-// `losses` gets each row's smoothed and plain loss, and `d_logits`, if there is one, `scale` times the gradient.
-KERNEL(cross_entropy, THREADS, float* losses, Element* d_logits, const float* logits, const unsigned* targets, int size,
-       int stride, float smoothing, float scale) {
+// Computes the cross-entropy with label smoothing, and `scale` times its gradient.
+//
+// The wanted distribution gives `1 - smoothing` to the target, and spreads `smoothing` over the
+// whole vocabulary. The gradient is the softmax minus that distribution.
+//
+//   losses    [rows, 2]: the smoothed loss, and the target's negative log-probability
+//   d_logits  [rows, stride], or null if no gradient is wanted
+//   logits    [rows, stride]
+//   targets   [rows]
+KERNEL(cross_entropy, THREADS, float* losses, Element* d_logits, const float* logits,
+       const unsigned* targets, int vocabulary, int stride, float smoothing, float scale) {
     Long row = blockIdx.x;
     logits += row * stride;
-    Denominator all = denominator_of(logits, size);
+    RowStatistics statistics = row_statistics(logits, vocabulary);
     int target = targets[row];
+
     if (threadIdx.x == 0) {
-        float nll = all.largest - logits[target] + all.log_sum;
-        losses[2 * row] = (1.0f - smoothing) * nll + smoothing * (all.largest - all.mean_logit + all.log_sum);
+        float nll = statistics.largest - logits[target] + statistics.log_sum;
+        float mean_nll = statistics.largest - statistics.mean_logit + statistics.log_sum;
+        losses[2 * row] = (1.0f - smoothing) * nll + smoothing * mean_nll;
         losses[2 * row + 1] = nll;
     }
-    if (!d_logits) return;
-    for (int column = 8 * threadIdx.x; column < size; column += 8 * THREADS) {
-        Eight value = load(logits + column, size - column);
+    if (!d_logits) {
+        return;
+    }
+
+    for (int column = 8 * threadIdx.x; column < vocabulary; column += 8 * THREADS) {
+        Eight logit = load(logits + column, vocabulary - column);
+        Eight gradient;
         EACH(i) {
-            float wanted = smoothing / size + (column + i == target ? 1.0f - smoothing : 0.0f);
-            value.at[i] = scale * (__expf(value.at[i] - all.largest - all.log_sum) - wanted);
-            // The matmuls round the vocabulary up to a multiple of eight, and the padding must add nothing.
-            if (column + i >= size) value.at[i] = 0.0f;
+            float uniform_share = smoothing / vocabulary;
+            float target_share = column + i == target ? 1.0f - smoothing : 0.0f;
+            float wanted = uniform_share + target_share;
+            float probability = __expf(statistics.log_prob(logit.at[i]));
+            gradient.at[i] = scale * (probability - wanted);
+            // The matmuls round the vocabulary up to a multiple of eight, and that padding must add
+            // nothing to their sums.
+            if (column + i >= vocabulary) {
+                gradient.at[i] = 0.0f;
+            }
         }
-        store(d_logits + row * stride + column, 8, value);
-    }
-}
-
-struct Candidate {
-    unsigned token;
-    float log_prob;
-};
-
-struct Choice {
-    const unsigned* banned;
-    int banned_count, end, others, limit;
-};
-
-// Among every `step`th token from `first` on, the best that ranks below `last`. Of equal logits the lower token wins.
-DEVICE Candidate best_below(const float* logits, const Choice& choice, unsigned first, unsigned step, Candidate last) {
-    Candidate best = {unsigned(choice.end), -INFINITY};
-    for (unsigned token = first; token < unsigned(choice.limit); token += step) {
-        float logit = logits[token];
-        if (logit > best.log_prob && (logit < last.log_prob || (logit == last.log_prob && token > last.token))) {
-            bool offered = token != unsigned(choice.end);
-            for (int at = 0; at < choice.banned_count; at++) offered &= token != choice.banned[at];
-            if (offered) best = {token, logit};
-        }
-    }
-    return best;
-}
-
-DEVICE Candidate best_of_block(Candidate own) {
-    float top = across_block(own.log_prob, Max());
-    // A vocabulary has at most 2^24 tokens, which f32 holds exactly.
-    return {unsigned(-across_block(own.log_prob == top ? -float(own.token) : -INFINITY, Max())), top};
-}
-
-// The end token, and then the best others. Each thread offers the best of its tokens; when that is taken, the whole
-// block finds the thread's next one.
-KERNEL(best_tokens, THREADS, Candidate* best, const float* logits, int size, int stride, Choice choice) {
-    logits += Long(blockIdx.x) * stride, best += Long(blockIdx.x) * (1 + choice.others);
-    Denominator all = denominator_of(logits, size);
-    if (threadIdx.x == 0) best[0] = {unsigned(choice.end), logits[choice.end] - all.largest - all.log_sum};
-    Candidate own = best_below(logits, choice, threadIdx.x, THREADS, {0, INFINITY});
-    for (int place = 1; place <= choice.others; place++) {
-        Candidate taken = best_of_block(own);
-        if (threadIdx.x == 0) best[place] = {taken.token, taken.log_prob - all.largest - all.log_sum};
-        unsigned owner = taken.token % THREADS;
-        Candidate next =
-            best_of_block(best_below(logits, choice, owner + THREADS * threadIdx.x, THREADS * THREADS, taken));
-        if (threadIdx.x == owner) own = next;
+        store(d_logits + row * stride + column, 8, gradient);
     }
 }

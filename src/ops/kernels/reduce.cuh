@@ -1,4 +1,8 @@
-// Sums and maxima across threads. Every thread that takes part gets the same bits.
+// Sums and maxima across threads.
+//
+// Each has a fixed order, so a run repeats to the bit, and all threads that take part agree.
+
+// The mask of a shuffle in which all lanes take part.
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
 struct Add {
@@ -9,32 +13,47 @@ struct Max {
     DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
-// Over each group of `LANES` neighbours. The whole warp must call it.
-template <int LANES = 32, class Join> DEVICE float across_lanes(float value, Join join) {
+// Joins the values of each group of `LANES` neighbouring lanes. The whole warp must call it.
+template <int LANES = WARP_SIZE, class Join> DEVICE float across_lanes(float value, Join join) {
+    // Partners swap their values and join the same two, so every lane ends with the result.
 #pragma unroll
     for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        value = join(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+        float partners_value = __shfl_xor_sync(WHOLE_WARP, value, distance);
+        value = join(value, partners_value);
     }
     return value;
 }
 
+// Joins the values of all threads of a block. The whole block must call it.
 template <class Join> DEVICE float across_block(float value, Join join) {
     __shared__ float by_warp[WARPS];
-    value = across_lanes(value, join);
+    float warp_result = across_lanes(value, join);
+
+    // A slow warp may still be reading what the previous call wrote.
     __syncthreads();
-    if (lane() == 0) by_warp[warp()] = value;
+    if (lane() == 0) {
+        by_warp[warp()] = warp_result;
+    }
     __syncthreads();
-    value = by_warp[0];
-    for (int other = 1; other < WARPS; other++) value = join(value, by_warp[other]);
-    return value;
+
+    float result = by_warp[0];
+    for (int other = 1; other < WARPS; other++) {
+        result = join(result, by_warp[other]);
+    }
+    return result;
 }
 
-// Each warp brings sums for the same 256 columns. Thread `t` gets the total of column `t`.
+// Adds up the warps' sums of the same 256 columns, of which each lane brings eight.
+//
+// Thread `t` gets the total of column `t`. The whole block must call it, and only once.
 DEVICE float across_warps(const Eight& sums) {
     __shared__ __align__(16) float by_warp[WARPS][THREADS];
     store(&by_warp[warp()][8 * lane()], 8, sums);
     __syncthreads();
+
     float total = 0.0f;
-    for (int other = 0; other < WARPS; other++) total += by_warp[other][threadIdx.x];
+    for (int other = 0; other < WARPS; other++) {
+        total += by_warp[other][threadIdx.x];
+    }
     return total;
 }

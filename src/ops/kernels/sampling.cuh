@@ -1,93 +1,118 @@
-// Ensembles and sampling. As in `output.cuh`, a block takes a row of f32 logits, and rows start `stride` apart.
+// Samples next tokens.
+//
+// As in `output.cuh`, a block takes one row of f32 logits, and rows start `stride` apart.
 
-// Adds the softmax of `logits` to the probabilities whose logarithms `sums` holds. In logarithms nothing underflows.
-KERNEL(add_probabilities, THREADS, float* sums, const float* logits, int size, int stride, int is_first) {
-    sums += Long(blockIdx.x) * stride;
-    logits += Long(blockIdx.x) * stride;
-    Denominator all = denominator_of(logits, size);
-    for (int column = 8 * threadIdx.x; column < size; column += 8 * THREADS) {
-        Eight log_probs = load(logits + column, size - column);
-        EACH(i) log_probs.at[i] = log_probs.at[i] - all.largest - all.log_sum;
-        if (!is_first) {
-            Eight earlier = load(sums + column, size - column);
-            EACH(i) {
-                float distance = fabsf(earlier.at[i] - log_probs.at[i]);
-                log_probs.at[i] = fmaxf(earlier.at[i], log_probs.at[i]) + log1pf(__expf(-distance));
-            }
-        }
-        store(sums + column, size - column, log_probs);
-    }
-}
-
-// The twin of `Draw` in `next_tokens.rs`.
+// What one hypothesis needs to draw a token, as `Draw` in `next_tokens.rs`.
 struct Draw {
+    // A random number that is uniform between 0 and 1.
     float unit;
-    int may_end, may_continue;
+    int may_end;
+    int may_continue;
 };
 
-// The tokens that a row may draw, in the order in which the host lays them out: the end token comes last.
+// The tokens that a row draws from: those below `choice.limit`, and then the end token.
+//
+// The CPU lists them in the same order, so that the same random number draws the same token.
 struct Options {
     const float* logits;
     Choice choice;
     Draw draw;
 
-    DEVICE int token(int place) const { return place < choice.limit ? place : choice.end; }
+    DEVICE int count() const { return choice.limit + 1; }
 
-    // Returns -∞ for a token that may not be drawn.
-    DEVICE float logit(int place) const {
+    DEVICE int token(int option) const { return option < choice.limit ? option : choice.end; }
+
+    // Returns the option's logit, or -∞ if it may not be drawn.
+    DEVICE float logit(int option) const {
         bool is_offered = draw.may_end;
-        if (place < choice.limit) {
-            is_offered = draw.may_continue && place != choice.end;
-            for (int at = 0; at < choice.banned_count; at++) is_offered &= unsigned(place) != choice.banned[at];
+        if (option < choice.limit) {
+            is_offered = draw.may_continue && option != choice.end;
+            for (int index = 0; index < choice.banned_count; index++) {
+                is_offered &= unsigned(option) != choice.banned[index];
+            }
         }
-        return is_offered ? logits[token(place)] : -INFINITY;
+        return is_offered ? logits[token(option)] : -INFINITY;
+    }
+
+    // Returns the option's unnormalised probability. It is relative to the best option's, so that
+    // a low temperature cannot make all weights zero.
+    DEVICE float weight(int option, float best_logit, float temperature) const {
+        return __expf((logit(option) - best_logit) / temperature);
     }
 };
 
-// Draws one token for each row. Each thread sums the weights of a run of tokens, and then thread 0 finds the run and
-// the token at which the running sum passes the draw.
-KERNEL(draw_token, THREADS, Candidate* drawn, const float* logits, const Draw* draws, int size, int stride,
-       float temperature, Choice choice) {
-    __shared__ float run_weights[THREADS];
-    logits += Long(blockIdx.x) * stride;
-    Denominator all = denominator_of(logits, size);
-    Options options = {logits, choice, draws[blockIdx.x]};
-    int places = choice.limit + 1;
-    int run_length = (places + THREADS - 1) / THREADS;
+// The run of options in which a draw falls.
+struct DrawnRun {
+    int index;
+    // What is left of the draw after the weights of the earlier runs.
+    float remaining;
+};
 
-    // Weights are relative to the best option, so that a low temperature cannot make them all zero.
-    float best = -INFINITY;
-    for (int place = threadIdx.x; place < places; place += THREADS) best = fmaxf(best, options.logit(place));
-    best = across_block(best, Max());
+// Finds the run at which the running sum of `run_weights`, which is [THREADS], passes the draw.
+//
+// If rounding leaves some of the draw over, that is the last run with any weight.
+DEVICE DrawnRun find_run(const float* run_weights, float unit) {
+    float total = 0.0f;
+    for (int run = 0; run < THREADS; run++) {
+        total += run_weights[run];
+    }
+
+    float remaining = unit * total;
+    DrawnRun drawn = {0, remaining};
+    for (int run = 0; run < THREADS && remaining >= 0.0f; run++) {
+        if (run_weights[run] > 0.0f) {
+            drawn = {run, remaining};
+        }
+        remaining -= run_weights[run];
+    }
+    return drawn;
+}
+
+// Draws one token for each row.
+//
+// Each thread sums the weights of a run of neighbouring options. Thread 0 then finds the run, and
+// within it the token, at which the running sum passes the draw.
+//
+//   drawn   [rows]: the token, with its log-probability at a temperature of 1
+//   logits  [rows, stride]
+//   draws   [rows]
+KERNEL(draw_token, THREADS, Candidate* drawn, const float* logits, const Draw* draws,
+       int vocabulary, int stride, float temperature, Choice choice) {
+    __shared__ float run_weights[THREADS];
+    Long row = blockIdx.x;
+    logits += row * stride;
+    RowStatistics statistics = row_statistics(logits, vocabulary);
+    Options options = {logits, choice, draws[row]};
+    int option_count = options.count();
+    int run_length = (option_count + THREADS - 1) / THREADS;
+
+    float own_best = -INFINITY;
+    for (int option = threadIdx.x; option < option_count; option += THREADS) {
+        own_best = fmaxf(own_best, options.logit(option));
+    }
+    float best_logit = across_block(own_best, Max());
 
     float own_weight = 0.0f;
-    int own_end = min(places, int(threadIdx.x + 1) * run_length);
-    for (int place = threadIdx.x * run_length; place < own_end; place++) {
-        own_weight += __expf((options.logit(place) - best) / temperature);
+    int own_end = min(option_count, int(threadIdx.x + 1) * run_length);
+    for (int option = threadIdx.x * run_length; option < own_end; option++) {
+        own_weight += options.weight(option, best_logit, temperature);
     }
     run_weights[threadIdx.x] = own_weight;
     __syncthreads();
-    if (threadIdx.x != 0) return;
+    if (threadIdx.x != 0) {
+        return;
+    }
 
-    float total = 0.0f;
-    for (int run = 0; run < THREADS; run++) total += run_weights[run];
-    // If rounding leaves some of the draw unspent, the last option with any weight is taken.
-    float left = options.draw.unit * total;
-    int hit_run = 0;
-    float left_in_run = left;
-    for (int run = 0; run < THREADS && left >= 0.0f; run++) {
-        if (run_weights[run] > 0.0f) {
-            hit_run = run;
-            left_in_run = left;
-        }
-        left -= run_weights[run];
-    }
+    DrawnRun run = find_run(run_weights, options.draw.unit);
+    float remaining = run.remaining;
     int token = choice.end;
-    int run_end = min(places, (hit_run + 1) * run_length);
-    for (int place = hit_run * run_length; place < run_end && left_in_run >= 0.0f; place++) {
-        float weight = __expf((options.logit(place) - best) / temperature);
-        if (weight > 0.0f) token = options.token(place);
-        left_in_run -= weight;
+    int run_end = min(option_count, (run.index + 1) * run_length);
+    for (int option = run.index * run_length; option < run_end && remaining >= 0.0f; option++) {
+        float weight = options.weight(option, best_logit, temperature);
+        if (weight > 0.0f) {
+            token = options.token(option);
+        }
+        remaining -= weight;
     }
-    drawn[blockIdx.x] = {unsigned(token), logits[token] - all.largest - all.log_sum};
+    drawn[row] = {unsigned(token), statistics.log_prob(logits[token])};
 }

@@ -1,28 +1,15 @@
-// bf16, and the warp-wide 16 × 16 × 16 products of `mma.h`, with their rules for addresses and strides.
+// The warp-wide 16 × 16 × 16 matmuls of `mma.h`, with their rules for addresses and strides.
+//
+// CUDA leaves open which lane holds which value. Here a lane holds eight neighbouring sums of one
+// row, and all that it needs of the operands to compute them.
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 
+#include "bf16.h"
+#include "rules.h"
 #include "threads.h"
-
-struct __nv_bfloat16 {
-    unsigned short bits;
-
-    __nv_bfloat16() = default;
-
-    explicit __nv_bfloat16(float value) {
-        unsigned word;
-        memcpy(&word, &value, 4);
-        bits = value != value ? 0x7fff : (word + 0x7fff + (word >> 16 & 1)) >> 16;
-    }
-
-    explicit operator float() const {
-        unsigned word = unsigned(bits) << 16;
-        float value;
-        memcpy(&value, &word, 4);
-        return value;
-    }
-};
 
 namespace nvcuda::wmma {
 struct matrix_a;
@@ -32,50 +19,68 @@ struct row_major;
 struct col_major;
 enum layout_t { mem_row_major };
 
-// A lane has eight sums of one row, and of each operand what those need.
-template <class Use, int M, int N, int K, class T, class Layout = void> struct fragment {
-    static_assert(M == 16 && N == 16 && K == 16);
-    float values[std::is_same_v<Use, matrix_b> ? 128 : 16];
+constexpr unsigned SIDE = 16;
+constexpr unsigned SUMS_PER_LANE = 8;
+
+template <class Role, int M, int N, int K, class T, class Layout = void> struct fragment {
+    static_assert(M == SIDE && N == SIDE && K == SIDE);
+    // Of the right operand a lane holds its eight columns, and of the left one its row.
+    float values[std::is_same_v<Role, matrix_b> ? SIDE * SUMS_PER_LANE : SIDE];
 };
 
-static unsigned own_row() { return threadIdx.x % 32 / 2; }
-static unsigned own_column() { return threadIdx.x % 2 * 8; }
+using Sums = fragment<accumulator, SIDE, SIDE, SIDE, float>;
 
+// Return the row of this lane's sums, and the first of their columns.
+static unsigned own_row() { return threadIdx.x % WARP_LANES / 2; }
+static unsigned own_column() { return threadIdx.x % 2 * SUMS_PER_LANE; }
+
+// Checks the rules for a tile that is loaded or stored. The whole warp must call it.
 template <class T> void check_tile(const T* address, unsigned stride) {
     require(size_t(address) % 32 == 0, "a tile's address is no multiple of 32 bytes");
     require(stride % 8 == 0, "a tile's stride is no multiple of eight values");
-    require(exchange(address, 0) == address, "the lanes of a warp name different tiles");
+    const T* first_lanes_address = exchange(address, 0);
+    require(address == first_lanes_address, "the lanes of a warp name different tiles");
 }
 
-using Sums = fragment<accumulator, 16, 16, 16, float>;
+template <class Layout>
+float value_at(const __nv_bfloat16* tile, unsigned stride, unsigned row, unsigned column) {
+    bool is_row_major = std::is_same_v<Layout, row_major>;
+    return float(tile[is_row_major ? row * stride + column : column * stride + row]);
+}
 
-static void fill_fragment(Sums& sums, float value) { std::fill_n(sums.values, 8, value); }
+static void fill_fragment(Sums& sums, float value) {
+    std::fill_n(sums.values, SUMS_PER_LANE, value);
+}
 
-template <class Use, class Layout>
-void load_matrix_sync(fragment<Use, 16, 16, 16, __nv_bfloat16, Layout>& tile, const __nv_bfloat16* from,
-                      unsigned stride) {
-    check_tile(from, stride);
-    auto at = [&](unsigned row, unsigned column) {
-        return float(from[std::is_same_v<Layout, row_major> ? row * stride + column : column * stride + row]);
-    };
-    for (unsigned step = 0; step < 16; step++) {
-        if constexpr (std::is_same_v<Use, matrix_a>) {
-            tile.values[step] = at(own_row(), step);
+template <class Role, class Layout>
+void load_matrix_sync(fragment<Role, SIDE, SIDE, SIDE, __nv_bfloat16, Layout>& operand,
+                      const __nv_bfloat16* tile, unsigned stride) {
+    check_tile(tile, stride);
+    for (unsigned depth = 0; depth < SIDE; depth++) {
+        if constexpr (std::is_same_v<Role, matrix_a>) {
+            operand.values[depth] = value_at<Layout>(tile, stride, own_row(), depth);
         } else {
-            for (unsigned i = 0; i < 8; i++) tile.values[8 * step + i] = at(step, own_column() + i);
+            for (unsigned i = 0; i < SUMS_PER_LANE; i++) {
+                float value = value_at<Layout>(tile, stride, depth, own_column() + i);
+                operand.values[SUMS_PER_LANE * depth + i] = value;
+            }
         }
     }
 }
 
-template <class A, class B> void mma_sync(Sums& result, const A& left, const B& right, const Sums& earlier) {
-    result = earlier;
-    for (unsigned step = 0; step < 16; step++) {
-        for (unsigned i = 0; i < 8; i++) result.values[i] += left.values[step] * right.values[8 * step + i];
+// Computes `result = left · right + addend`.
+template <class Left, class Right>
+void mma_sync(Sums& result, const Left& left, const Right& right, const Sums& addend) {
+    result = addend;
+    for (unsigned depth = 0; depth < SIDE; depth++) {
+        for (unsigned i = 0; i < SUMS_PER_LANE; i++) {
+            result.values[i] += left.values[depth] * right.values[SUMS_PER_LANE * depth + i];
+        }
     }
 }
 
-static void store_matrix_sync(float* to, const Sums& sums, unsigned stride, layout_t) {
-    check_tile(to, stride);
-    std::copy_n(sums.values, 8, to + own_row() * stride + own_column());
+static void store_matrix_sync(float* tile, const Sums& sums, unsigned stride, layout_t) {
+    check_tile(tile, stride);
+    std::copy_n(sums.values, SUMS_PER_LANE, tile + own_row() * stride + own_column());
 }
 }  // namespace nvcuda::wmma
