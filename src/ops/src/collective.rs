@@ -1,4 +1,4 @@
-//! Sums of gradients over the ranks of a training.
+//! The all-reduce of gradients, which sums them over the ranks of a data-parallel training.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,8 +6,11 @@ use std::sync::Arc;
 use pipe_machine::Ranks;
 use pipe_messages::Result;
 
-/// Every rank starts the same parts in the same order.
+/// Sums parts of a gradient over all ranks, while the backward pass goes on.
+///
+/// Every rank must start the same parts in the same order.
 pub trait Collective<ParameterBuffer>: Send {
+    /// Returns the name of the transport, which the training reports.
     fn name(&self) -> &'static str;
 
     /// Begins to sum a copy of `part`, so that the backward pass may go on, or even start again.
@@ -17,21 +20,26 @@ pub trait Collective<ParameterBuffer>: Send {
     fn finish(&mut self, gradients: &mut ParameterBuffer) -> Result<()>;
 }
 
-/// A vector that the host can read and write in parts.
+/// A parameter buffer that the host can read and write in parts.
 pub trait Parts {
+    /// Fills `into` with the values from the index `start` on.
     fn read_part(&self, start: usize, into: &mut [f32]) -> Result<()>;
+
+    /// Overwrites the values from the index `start` on.
     fn write_part(&mut self, start: usize, values: &[f32]) -> Result<()>;
 }
 
-/// Sums in the host's memory, which suits any back end.
+/// An all-reduce in the host's memory, which works with any back end.
 pub struct ThroughHost {
     ranks: Arc<dyn Ranks>,
+    /// Where each part that is being summed begins, oldest first.
     starts: Vec<usize>,
-    /// Reused, since fresh pages cost more than the sums.
+    /// The buffers of finished sums. They are reused, since fresh pages cost more than the sums.
     spare: Vec<Vec<f32>>,
 }
 
 impl ThroughHost {
+    /// Returns an all-reduce over `ranks`.
     pub fn boxed<ParameterBuffer: Parts>(
         ranks: Arc<dyn Ranks>,
     ) -> Box<dyn Collective<ParameterBuffer>> {

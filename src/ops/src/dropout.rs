@@ -1,30 +1,45 @@
+//! Dropout masks, which are hashes and so are never stored.
+//!
+//! `kernels/dropout.cuh` has the same integer arithmetic, so every device drops the same values.
+
 use pipe_hash::Random;
 
 use crate::Sentences;
 
+/// 2³² divided by the golden ratio. Its multiples spread neighbouring columns far apart.
+const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+
 /// Dropout at one site of the network, in one update.
 ///
-/// A mask is a function of the seed, the update, the site, the sentence's place in the update, the position and the
-/// column. So it is never stored, there is no generator to resume, and splitting an update changes none of it.
+/// Whether a value is dropped depends only on the seed, the update, the site, the sentence's index
+/// in the update, the token's position and the column. So the backward pass can recompute the mask,
+/// there is no generator to resume, and splitting an update into micro-batches changes nothing.
 #[derive(Clone, Copy)]
 pub struct Dropout<'a> {
+    /// A hash of the seed, the update and the site.
     pub(crate) key: u64,
+    /// A value is dropped if its hash is below this, which is `rate · 2³²`.
     pub(crate) threshold: u32,
+    /// The factor on the values that are kept. It is `1 / (1 - rate)`, which preserves the mean.
     pub(crate) scale: f32,
+    /// The tokens that the rows stand for.
     pub(crate) sentences: &'a Sentences,
 }
 
 impl<'a> Dropout<'a> {
+    /// Returns the dropout that drops the share `rate` of the values.
+    ///
+    /// Each use of dropout in the network needs a `site` of its own, so that the masks differ.
     pub fn new(rate: f32, seed: u64, update: u64, site: u64, sentences: &'a Sentences) -> Self {
-        let threshold = (f64::from(rate) * 2f64.powi(32)) as u32;
         Self {
             key: Random::keyed(&[seed, update, site]).bits(),
-            threshold,
+            threshold: (f64::from(rate) * 2f64.powi(32)) as u32,
             scale: 1.0 / (1.0 - rate),
             sentences,
         }
     }
 
+    /// Returns the dropout that keeps every value as it is.
     pub fn none(sentences: &'a Sentences) -> Self {
         Self {
             key: 0,
@@ -44,34 +59,36 @@ impl<'a> Dropout<'a> {
         }
     }
 
+    /// Returns whether any value can be dropped.
     pub fn drops_any(&self) -> bool {
         self.threshold > 0
     }
 
+    /// Returns the mask of one token's row.
     #[inline(always)]
     pub(crate) fn row(&self, row: usize) -> RowMask {
-        let token =
-            u64::from(self.sentences.places[row]) << 32 | u64::from(self.sentences.positions[row]);
-        let key = mix(mix(self.key as u32 ^ token as u32)
-            ^ (self.key >> 32) as u32
-            ^ mix((token >> 32) as u32));
+        let key_low = self.key as u32;
+        let key_high = (self.key >> 32) as u32;
+        let sentence_hash = mix(self.sentences.places[row]);
+        let position_hash = mix(key_low ^ self.sentences.positions[row]);
         RowMask {
-            key,
+            key: mix(position_hash ^ key_high ^ sentence_hash),
             threshold: self.threshold,
             scale: self.scale,
         }
     }
 }
 
-/// What an attention's queries do not see.
+/// What is hidden from the queries of an attention.
 #[derive(Clone, Copy)]
 pub struct Masks<'a> {
-    /// Whether a query sees only up to its own position.
+    /// Whether a query sees only the keys up to its own position.
     pub causal: bool,
-    /// Of the weights, with a row for each query.
+    /// The dropout of the attention weights, which has a row for each query.
     pub dropout: Dropout<'a>,
 }
 
+/// The dropout mask of one token.
 #[derive(Clone, Copy)]
 pub(crate) struct RowMask {
     key: u32,
@@ -80,27 +97,28 @@ pub(crate) struct RowMask {
 }
 
 impl RowMask {
-    /// Zero for a dropped column; else the scale that keeps the mean.
+    /// Returns what a column is multiplied by: zero if it is dropped, and else the scale.
     #[inline(always)]
     pub fn factor(self, column: usize) -> f32 {
-        let draw = mix(self
-            .key
-            .wrapping_add((column as u32).wrapping_mul(0x9e37_79b9)));
-        if draw >= self.threshold {
+        let offset = (column as u32).wrapping_mul(GOLDEN_RATIO);
+        let hash = mix(self.key.wrapping_add(offset));
+        if hash >= self.threshold {
             self.scale
         } else {
             0.0
         }
     }
 
-    /// For an attention's weight.
+    /// Returns the factor of the attention weight that one head gives to the key at a position.
     #[inline(always)]
     pub fn of_key(self, head: usize, key: usize) -> f32 {
         self.factor(head << 16 | key)
     }
 }
 
-/// MurmurHash3's finaliser. It works in 32 bits, so that it runs in vector lanes and on a GPU.
+/// Scrambles bits with the finaliser of MurmurHash3.
+///
+/// It works in 32 bits, so that it is fast in SIMD lanes and on a GPU.
 #[inline(always)]
 fn mix(bits: u32) -> u32 {
     let bits = (bits ^ (bits >> 16)).wrapping_mul(0x85eb_ca6b);
@@ -112,15 +130,25 @@ fn mix(bits: u32) -> u32 {
 mod tests {
     use super::*;
 
-    fn dropped(seed: u64, update: u64, site: u64, first_place: u32) -> Vec<bool> {
+    const RATE: f32 = 0.3;
+    const COLUMNS: usize = 128;
+
+    /// Returns whether each value of `[400 tokens, COLUMNS]` is dropped.
+    fn dropped(seed: u64, update: u64, site: u64, first_sentence: u32) -> Vec<bool> {
         let mut sentences = Sentences::default();
-        (0..20).for_each(|place| sentences.push([0; 20], first_place + place, 0));
-        let dropout = Dropout::new(0.3, seed, update, site, &sentences);
-        (0..400 * 128)
-            .map(|index| dropout.row(index / 128).factor(index % 128) == 0.0)
-            .collect()
+        for sentence in 0..20 {
+            sentences.push([0; 20], first_sentence + sentence, 0);
+        }
+        let dropout = Dropout::new(RATE, seed, update, site, &sentences);
+        let mut flags = Vec::new();
+        for row in 0..sentences.tokens() {
+            let mask = dropout.row(row);
+            flags.extend((0..COLUMNS).map(|column| mask.factor(column) == 0.0));
+        }
+        flags
     }
 
+    /// Returns the share of the flags that are set.
     fn share(flags: impl ExactSizeIterator<Item = bool>) -> f64 {
         let count = flags.len();
         flags.filter(|flag| *flag).count() as f64 / count as f64
@@ -128,17 +156,21 @@ mod tests {
 
     #[test]
     fn drops_at_the_rate_and_independently_along_every_coordinate() {
+        let rate = f64::from(RATE);
         let base = dropped(1, 1, 1, 0);
-        assert!((share(base.iter().copied()) - 0.3).abs() < 0.01);
-        let shifted = [base[1..].to_vec(), base[128..].to_vec()];
-        let changed = [
-            dropped(2, 1, 1, 0),
-            dropped(1, 2, 1, 0),
-            dropped(1, 1, 2, 0),
-            dropped(1, 1, 1, 1),
+        assert!((share(base.iter().copied()) - rate).abs() < 0.01);
+
+        let others = [
+            ("column", base[1..].to_vec()),
+            ("position", base[COLUMNS..].to_vec()),
+            ("seed", dropped(2, 1, 1, 0)),
+            ("update", dropped(1, 2, 1, 0)),
+            ("site", dropped(1, 1, 2, 0)),
+            ("sentence", dropped(1, 1, 1, 1)),
         ];
-        for other in shifted.iter().chain(&changed) {
-            assert!((share(base.iter().zip(other).map(|(a, b)| a & b)) - 0.09).abs() < 0.006);
+        for (coordinate, other) in others {
+            let in_both = share(base.iter().zip(other).map(|(a, b)| a & b));
+            assert!((in_both - rate * rate).abs() < 0.006, "{coordinate}");
         }
     }
 }

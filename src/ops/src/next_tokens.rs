@@ -1,4 +1,7 @@
 //! Chooses next tokens from an ensemble, or by sampling, in the host's memory.
+//!
+//! The back ends that have no kernels for this use it. A token is paired with its probability here,
+//! and not with the logarithm of that.
 
 use std::cmp::Ordering;
 
@@ -6,46 +9,49 @@ use pipe_messages::Result;
 
 use crate::{Backend, Candidate, Choice, ParameterRange, Weights};
 
-/// What one model's output layer needs to score the next token. An ensemble has one for each member.
+/// What one model's output layer needs to score the next token. An ensemble has one per member.
 pub struct DecoderOutput<'a, B: Backend> {
     pub weights: &'a Weights<B>,
-    /// `[vocabulary, width]`
+    /// The output layer's weight, `[vocabulary, width]`.
     pub table: ParameterRange,
-    /// `[hypotheses, width]`
+    /// The decoder's output, `[hypotheses, width]`.
     pub hidden: &'a B::Matrix,
 }
 
-/// One hypothesis's turn to draw a token.
+/// What one hypothesis needs to draw a token.
 #[derive(Clone, Copy)]
 pub struct Draw {
     /// A random number that is uniform in [0, 1).
     pub unit: f64,
+    /// Whether the end token may be drawn.
     pub may_end: bool,
+    /// Whether any other token may be drawn.
     pub may_continue: bool,
 }
 
 impl Draw {
-    /// Picks one of the `options`, each with its probability to the power `1 / temperature`.
+    /// Picks one of the tokens in `options`, which are weighted by `probability^(1 / temperature)`.
     ///
     /// Returns nothing if there are no options, or if their probabilities are NaN.
     pub fn pick(&self, options: &[(u32, f32)], temperature: f64) -> Option<u32> {
-        let largest = options
-            .iter()
-            .map(|(_, probability)| *probability)
-            .fold(0.0, f32::max);
-        let mut weights: Vec<f64> = options
-            .iter()
-            .map(|(_, probability)| f64::from(probability / largest))
-            .collect();
+        // Weights are relative to the best option's, so a low temperature cannot make all zero.
+        let probabilities = options.iter().map(|(_, probability)| *probability);
+        let largest = probabilities.clone().fold(0.0, f32::max);
+        let mut weights = Vec::with_capacity(options.len());
+        for probability in probabilities {
+            weights.push(f64::from(probability / largest));
+        }
         if temperature != 1.0 {
             for weight in &mut weights {
                 *weight = weight.powf(temperature.recip());
             }
         }
-        let mut left = self.unit * weights.iter().sum::<f64>();
+
+        let total: f64 = weights.iter().sum();
+        let mut remaining = self.unit * total;
         for ((token, _), weight) in options.iter().zip(weights) {
-            left -= weight;
-            if left <= 0.0 {
+            remaining -= weight;
+            if remaining <= 0.0 {
                 return Some(*token);
             }
         }
@@ -55,35 +61,45 @@ impl Draw {
 
 /// Orders tokens by falling probability. Of two equally likely tokens, the lower comes first.
 pub fn likelier_first(one: &(u32, f32), other: &(u32, f32)) -> Ordering {
-    other.1.total_cmp(&one.1).then(one.0.cmp(&other.0))
+    let (token, probability) = one;
+    let (other_token, other_probability) = other;
+    let by_probability = other_probability.total_cmp(probability);
+    by_probability.then(token.cmp(other_token))
 }
 
+/// Returns `[hypotheses, 1 + choice.others]`: the end token, and then the best other tokens.
 pub(crate) fn best_of_ensemble<B: Backend>(
     backend: &B,
     members: &[DecoderOutput<B>],
     choice: Choice,
 ) -> Result<Vec<Candidate>> {
+    let vocabulary = members[0].table.rows;
+    let probabilities = mean_probabilities(backend, members)?;
     let mut candidates = Vec::new();
-    for row in mean_probabilities(backend, members)?.chunks(members[0].table.rows) {
-        let mut best = offered(row, choice);
-        if choice.others < best.len() {
-            best.select_nth_unstable_by(choice.others, likelier_first);
-            best.truncate(choice.others);
+    for row in probabilities.chunks(vocabulary) {
+        candidates.push(candidate(choice.end, row[choice.end as usize]));
+        for (token, probability) in best_others(row, choice) {
+            candidates.push(candidate(token, probability));
         }
-        best.sort_by(likelier_first);
-        best.resize(choice.others, (choice.end, 0.0));
-        candidates.push(Candidate {
-            token: choice.end,
-            log_prob: row[choice.end as usize].ln(),
-        });
-        candidates.extend(best.into_iter().map(|(token, probability)| Candidate {
-            token,
-            log_prob: probability.ln(),
-        }));
     }
     Ok(candidates)
 }
 
+/// Returns the `choice.others` likeliest tokens that are offered, best first.
+///
+/// If there are too few, the end token fills the list, with a probability of zero.
+fn best_others(probabilities: &[f32], choice: Choice) -> Vec<(u32, f32)> {
+    let mut best = offered(probabilities, choice);
+    if choice.others < best.len() {
+        best.select_nth_unstable_by(choice.others, likelier_first);
+        best.truncate(choice.others);
+    }
+    best.sort_by(likelier_first);
+    best.resize(choice.others, (choice.end, 0.0));
+    best
+}
+
+/// Samples one token for each hypothesis, with that hypothesis's entry of `draws`.
 pub(crate) fn draw_tokens<B: Backend>(
     backend: &B,
     members: &[DecoderOutput<B>],
@@ -91,11 +107,10 @@ pub(crate) fn draw_tokens<B: Backend>(
     temperature: f64,
     draws: &[Draw],
 ) -> Result<Vec<Candidate>> {
+    let vocabulary = members[0].table.rows;
+    let probabilities = mean_probabilities(backend, members)?;
     let mut drawn = Vec::new();
-    for (row, draw) in mean_probabilities(backend, members)?
-        .chunks(members[0].table.rows)
-        .zip(draws)
-    {
+    for (row, draw) in probabilities.chunks(vocabulary).zip(draws) {
         let mut options = if draw.may_continue {
             offered(row, choice)
         } else {
@@ -105,40 +120,59 @@ pub(crate) fn draw_tokens<B: Backend>(
             options.push((choice.end, row[choice.end as usize]));
         }
         let token = draw.pick(&options, temperature).unwrap_or(choice.end);
-        drawn.push(Candidate {
-            token,
-            log_prob: row[token as usize].ln(),
-        });
+        drawn.push(candidate(token, row[token as usize]));
     }
     Ok(drawn)
 }
 
+fn candidate(token: u32, probability: f32) -> Candidate {
+    Candidate {
+        token,
+        log_prob: probability.ln(),
+    }
+}
+
 /// Returns `[hypotheses, vocabulary]`: the mean of the members' softmaxes.
 fn mean_probabilities<B: Backend>(backend: &B, members: &[DecoderOutput<B>]) -> Result<Vec<f32>> {
-    let size = members[0].table.rows;
+    let vocabulary = members[0].table.rows;
     let mut means = Vec::new();
     for member in members {
         let mut logits = backend.logits(member.weights, member.table, member.hidden)?;
-        // A probability is never 0, so that a search can always end.
+        // The sums start just above zero, so the end token's logarithm is finite and a search can
+        // always end.
         means.resize(logits.len(), f32::MIN_POSITIVE);
-        for (row, means) in logits.chunks_mut(size).zip(means.chunks_mut(size)) {
-            let largest = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-            for logit in row.iter_mut() {
-                *logit = (*logit - largest).exp();
-            }
-            let share = (members.len() as f32 * row.iter().sum::<f32>()).recip();
-            for (mean, term) in means.iter_mut().zip(row) {
-                *mean += share * *term;
-            }
+        let mean_rows = means.chunks_mut(vocabulary);
+        for (mean_row, logit_row) in mean_rows.zip(logits.chunks_mut(vocabulary)) {
+            add_softmax(mean_row, logit_row, members.len());
         }
     }
     Ok(means)
 }
 
+/// Adds the softmax of one row of `logits`, divided by `member_count`, to `means`.
+///
+/// It overwrites the logits.
+fn add_softmax(means: &mut [f32], logits: &mut [f32], member_count: usize) {
+    // With the largest logit subtracted, no exponential can overflow.
+    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    for logit in logits.iter_mut() {
+        *logit = (*logit - largest).exp();
+    }
+    let terms = &*logits;
+    let denominator: f32 = terms.iter().sum();
+    let factor = (member_count as f32 * denominator).recip();
+    for (mean, term) in means.iter_mut().zip(terms) {
+        *mean += factor * term;
+    }
+}
+
 /// Returns the tokens other than the end that may be written, in order, with their probabilities.
 fn offered(probabilities: &[f32], choice: Choice) -> Vec<(u32, f32)> {
-    let tokens = (0..).zip(probabilities.iter().copied()).take(choice.limit);
+    let mut tokens = Vec::new();
+    for (token, &probability) in (0..).zip(probabilities).take(choice.limit) {
+        if token != choice.end && !choice.banned.contains(&token) {
+            tokens.push((token, probability));
+        }
+    }
     tokens
-        .filter(|(token, _)| *token != choice.end && !choice.banned.contains(token))
-        .collect()
 }

@@ -1,24 +1,36 @@
-//! The fixed table of positions. The host makes it, so it has the same bits on every back end.
+//! The fixed position embeddings. The host computes them, so every back end gets the same bits.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// Section 3.5 of the paper, as `[positions, width]`: the sine in even columns, the cosine in odd ones.
+/// Returns the table of section 3.5 of the paper, as `[positions, width]`.
+///
+/// Each pair of columns holds the sine and then the cosine of one frequency.
 pub fn sinusoids(positions: usize, width: usize) -> Vec<f32> {
-    let value = |position: usize, column: usize| {
-        let angle = position as f64 * 10_000f64.powf(-((column / 2 * 2) as f64) / width as f64);
-        (if column.is_multiple_of(2) {
-            angle.sin()
-        } else {
-            angle.cos()
-        }) as f32
-    };
-    (0..positions * width)
-        .map(|at| value(at / width, at % width))
-        .collect()
+    let mut table = Vec::with_capacity(positions * width);
+    for position in 0..positions {
+        for column in 0..width {
+            let even_column = column / 2 * 2;
+            let frequency = 10_000f64.powf(-(even_column as f64) / width as f64);
+            let angle = position as f64 * frequency;
+            let value = if column == even_column {
+                angle.sin()
+            } else {
+                angle.cos()
+            };
+            table.push(value as f32);
+        }
+    }
+    table
 }
 
-/// The table with its shape, made as far as it has been needed.
-pub struct Sinusoids<T>(Mutex<Option<([usize; 2], Arc<T>)>>);
+/// A cache of the table in a back end's memory `T`. It grows when more positions are needed.
+pub struct Sinusoids<T>(Mutex<Option<Table<T>>>);
+
+struct Table<T> {
+    positions: usize,
+    width: usize,
+    values: Arc<T>,
+}
 
 impl<T> Default for Sinusoids<T> {
     fn default() -> Self {
@@ -27,25 +39,31 @@ impl<T> Default for Sinusoids<T> {
 }
 
 impl<T> Sinusoids<T> {
-    /// `keep` puts a new table's values where the back end computes.
+    /// Returns a table with at least `positions` rows of `width` values.
+    ///
+    /// If a new one must be computed, `store` moves it to the back end's memory.
     pub fn table<E>(
         &self,
         positions: usize,
         width: usize,
-        keep: impl FnOnce(Vec<f32>) -> Result<T, E>,
+        store: impl FnOnce(Vec<f32>) -> Result<T, E>,
     ) -> Result<Arc<T>, E> {
-        let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, table)) = made
-            .as_ref()
-            .filter(|([rows, columns], _)| *rows >= positions && *columns == width)
+        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(table) = &*cached
+            && table.positions >= positions
+            && table.width == width
         {
-            return Ok(Arc::clone(table));
+            return Ok(Arc::clone(&table.values));
         }
-        let rows = positions.next_power_of_two();
-        Ok(Arc::clone(
-            &made
-                .insert(([rows, width], Arc::new(keep(sinusoids(rows, width))?)))
-                .1,
-        ))
+
+        // Decoding asks for one more position at each step, so the table grows by doubling.
+        let positions = positions.next_power_of_two();
+        let values = Arc::new(store(sinusoids(positions, width))?);
+        *cached = Some(Table {
+            positions,
+            width,
+            values: Arc::clone(&values),
+        });
+        Ok(values)
     }
 }

@@ -8,10 +8,16 @@ use super::launch::{Grid, THREADS};
 use super::matrix::Matrix;
 use crate::ParameterRange;
 
-/// The rows that one block sums before the blocks' sums are added.
+/// The rows that one block sums.
 const BLOCK_ROWS: usize = 128;
 
-/// Adds each column's sum of `values`, times `factors` if there are any, to the tensor `sums` of the gradients.
+/// Adds the sum of each column of `values` to the tensor `sums` among the `gradients`.
+///
+/// If there are `factors`, it sums `values · factors`, value by value. Both are `[tokens, width]`,
+/// and `sums` is `[1, width]`.
+///
+/// Blocks first sum some rows each, and a second launch adds up their results. So the order of the
+/// sum is fixed, which it would not be with atomics.
 pub fn add(
     cuda: &Cuda,
     gradients: &mut Matrix,
@@ -19,38 +25,65 @@ pub fn add(
     values: &Matrix,
     factors: Option<&Matrix>,
 ) -> Result<()> {
-    let rows = values.rows();
-    let columns = sums.range().len();
-    let values = cuda.activations_at(values, rows, columns);
-    let factors = factors.map_or(Address::NULL, |factors| {
-        cuda.activations_at(factors, rows, columns)
-    });
-    let blocks = rows.div_ceil(BLOCK_ROWS);
-    let partial_sums = Matrix::new(&cuda.pool, Element::F32, blocks, columns)?;
+    let width = sums.range().len();
+    let partial_sums = sum_by_block(cuda, values, factors, width)?;
+    add_rows(cuda, gradients, sums, &partial_sums)
+}
 
-    let grid = Grid::of([blocks, columns.div_ceil(THREADS), 1]);
+/// Returns the f32 `[blocks, width]`, each row of which sums [`BLOCK_ROWS`] rows.
+fn sum_by_block(
+    cuda: &Cuda,
+    values: &Matrix,
+    factors: Option<&Matrix>,
+    width: usize,
+) -> Result<Matrix> {
+    let rows = values.rows();
+    let values = cuda.activations_at(values, rows, width);
+    let factors = match factors {
+        Some(factors) => cuda.activations_at(factors, rows, width),
+        None => Address::NULL,
+    };
+    let blocks = rows.div_ceil(BLOCK_ROWS);
+    let partial_sums = Matrix::new(&cuda.pool, Element::F32, blocks, width)?;
+
+    let grid = Grid::of([blocks, width.div_ceil(THREADS), 1]);
+    let accumulate = false;
     let arguments = arguments![
         partial_sums.start(),
         values,
         factors,
         rows,
-        columns,
+        width,
         BLOCK_ROWS,
-        false
+        accumulate,
     ];
-    // SAFETY: the inputs are `[rows, columns]`, and `partial_sums` has a row for each block.
+    // SAFETY: the inputs are `[rows, width]`, and `partial_sums` has a row for each block.
     unsafe { cuda.launch("column_sums", grid, arguments) }?;
+    Ok(partial_sums)
+}
 
-    let grid = Grid::of([1, columns.div_ceil(THREADS), 1]);
+/// Adds all rows of the f32 `partial_sums` to the tensor `sums`, which is as wide as they are.
+fn add_rows(
+    cuda: &Cuda,
+    gradients: &mut Matrix,
+    sums: ParameterRange,
+    partial_sums: &Matrix,
+) -> Result<()> {
+    let rows = partial_sums.rows();
+    let width = partial_sums.columns();
+    let grid = Grid::of([1, width.div_ceil(THREADS), 1]);
+    let factors = Address::NULL;
+    let block_rows = rows;
+    let accumulate = true;
     let arguments = arguments![
         gradients.tensor(sums),
         partial_sums.start(),
-        Address::NULL,
-        blocks,
-        columns,
-        blocks,
-        true
+        factors,
+        rows,
+        width,
+        block_rows,
+        accumulate,
     ];
-    // SAFETY: one row of blocks reads the f32 `[blocks, columns]`, and writes a tensor of `columns` values.
+    // SAFETY: one row of blocks reads the f32 `[rows, width]`, and writes `width` values.
     unsafe { cuda.launch_for(Element::F32, "column_sums", grid, arguments) }
 }

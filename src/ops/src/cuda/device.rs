@@ -1,4 +1,4 @@
-//! All that the back end asks of a GPU. The driver and the simulator each implement it.
+//! The interface between the back end and a GPU. The driver and the simulator each implement it.
 
 use pipe_messages::{Error, Result};
 
@@ -9,6 +9,7 @@ pub struct Address(pub u64);
 impl Address {
     pub const NULL: Self = Self(0);
 
+    /// Returns the address that lies `bytes` further on.
     pub fn after(self, bytes: usize) -> Self {
         Self(self.0 + bytes as u64)
     }
@@ -22,48 +23,70 @@ pub enum Element {
 }
 
 impl Element {
+    /// Returns the size of one value.
     pub fn bytes(self) -> usize {
-        if self == Self::F32 { 4 } else { 2 }
+        match self {
+            Self::F32 => 4,
+            Self::Bf16 => 2,
+        }
     }
 }
 
-/// One queue of work on a GPU. Only [`Self::download`] and the two waits block until the queued work is done.
+/// One queue of work on a GPU, which CUDA calls a stream.
 ///
-/// An address is *valid* for some bytes if they all lie in one allocation of this device that has not been freed.
-/// Freeing is queued too, so an allocation may be freed as soon as the last work on it has been queued.
+/// Only [`Self::download`] and the two waits block until the queued work is done.
+///
+/// An address is *valid* for some bytes if they all lie in one allocation of this device that has
+/// not been freed. Freeing is queued too, so an allocation may be freed as soon as the last work on
+/// it has been queued.
 pub trait Device: Send + Sync {
-    /// Returns an address that is a multiple of 256 bytes.
+    /// Allocates memory, at an address that is a multiple of 256.
     fn allocate(&self, bytes: usize) -> Result<Address>;
 
+    /// Frees an allocation.
+    ///
     /// # Safety
     /// `address` came from [`Self::allocate`], and is not used again.
     unsafe fn free(&self, address: Address);
 
+    /// Copies from the host to the GPU.
+    ///
     /// # Safety
     /// `to` is valid for `from.len()` bytes.
     unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()>;
 
+    /// Waits for all queued work, and copies from the GPU to the host.
+    ///
     /// # Safety
     /// `from` is valid for `to.len()` bytes.
     unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()>;
 
+    /// Copies within the GPU.
+    ///
     /// # Safety
     /// Both addresses are valid for `bytes`, and the two ranges do not overlap.
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()>;
 
+    /// Fills memory with zeros.
+    ///
     /// # Safety
     /// `to` is valid for `bytes`.
     unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()>;
 
+    /// Runs one of our kernels.
+    ///
     /// # Safety
-    /// The arguments match the kernel's parameters, and each address is valid for all that the grid touches through it.
+    /// The arguments match the kernel's parameters, and each address is valid for all that the
+    /// grid touches through it.
     unsafe fn launch(&self, launch: &Launch) -> Result<()>;
 
+    /// Runs a matmul in cuBLAS.
+    ///
     /// # Safety
     /// Each operand's address is valid for a matrix of its shape and leading dimension.
     unsafe fn gemm(&self, gemm: &Gemm) -> Result<()>;
 
-    /// Waits for all queued work. A crash shows only now, and may be that of any kernel in the queue.
+    /// Waits for all queued work. A crash shows only here, and may be that of any queued kernel.
     fn wait(&self) -> Result<()>;
 
     /// Waits for `kernel`, which is the only work in the queue, so that an error can name it.
@@ -78,28 +101,50 @@ pub trait Device: Send + Sync {
     }
 }
 
+/// One call of a kernel.
 #[derive(Clone)]
 pub struct Launch {
+    /// The kernel's name in its `.cuh` file.
     pub kernel: &'static str,
+    /// Which of the kernel's two compiled versions runs.
     pub element: Element,
+    /// The number of blocks along x, y and z.
     pub grid: [u32; 3],
+    /// The threads in each block.
     pub threads: u32,
     pub arguments: Vec<Argument>,
 }
 
-/// A kernel's parameter, laid out as C does it.
+/// What sort of value an argument is. The simulator checks it against the kernel's parameter, and
+/// knows it by this letter.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum ArgumentKind {
+    Address = b'a',
+    Integer = b'i',
+    Float = b'f',
+    /// A struct that is passed by value.
+    Record = b'r',
+}
+
+/// The room in an argument, in 64-bit words. It holds the largest struct that a kernel takes.
+const ARGUMENT_WORDS: usize = 12;
+
+/// An argument of a kernel, laid out as C does it.
 #[derive(Clone)]
 pub struct Argument {
-    /// 'a' for an address, 'i' for an integer, 'f' for a float, 'r' for a record.
-    pub kind: u8,
+    pub kind: ArgumentKind,
+    /// The size of the value, in bytes.
     pub size: usize,
     alignment: usize,
-    pub words: [u64; 12],
+    /// The value's bytes. They are kept in words, so that they are aligned for any field.
+    pub words: [u64; ARGUMENT_WORDS],
 }
 
 impl Argument {
-    fn new(kind: u8, bytes: &[u8]) -> Self {
-        let mut words = [0; 12];
+    /// Returns a number or an address, which C aligns to its own size.
+    fn scalar(kind: ArgumentKind, bytes: &[u8]) -> Self {
+        let mut words = [0; ARGUMENT_WORDS];
         bytemuck::bytes_of_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         Self {
             kind,
@@ -109,58 +154,92 @@ impl Argument {
         }
     }
 
-    /// A struct that is passed by value.
+    /// Returns a struct with these fields, padded as C would pad them.
     pub fn record(fields: Vec<Self>) -> Self {
-        let mut record = Self {
-            alignment: 1,
-            ..Self::new(b'r', &[])
-        };
+        let mut words = [0; ARGUMENT_WORDS];
+        let mut end: usize = 0;
+        let mut alignment = 1;
         for field in fields {
-            let start = record.size.next_multiple_of(field.alignment);
-            (record.size, record.alignment) =
-                (start + field.size, record.alignment.max(field.alignment));
-            let bytes = &bytemuck::bytes_of(&field.words)[..field.size];
-            bytemuck::bytes_of_mut(&mut record.words)[start..record.size].copy_from_slice(bytes);
+            let start = end.next_multiple_of(field.alignment);
+            end = start + field.size;
+            bytemuck::bytes_of_mut(&mut words)[start..end].copy_from_slice(field.bytes());
+            alignment = alignment.max(field.alignment);
         }
         Self {
-            size: record.size.next_multiple_of(record.alignment),
-            ..record
+            kind: ArgumentKind::Record,
+            size: end.next_multiple_of(alignment),
+            alignment,
+            words,
         }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &bytemuck::bytes_of(&self.words)[..self.size]
     }
 }
 
+/// A value that can be passed to a kernel.
 pub trait ToArgument {
+    /// Lays the value out. It fails if the kernel's type cannot hold it.
     fn argument(self) -> Result<Argument>;
 }
 
-macro_rules! to_argument {
-    ($($type:ty: |$value:ident| $argument:expr;)*) => {$(
-        impl ToArgument for $type {
-            fn argument(self) -> Result<Argument> {
-                let $value = self;
-                Ok($argument)
-            }
-        }
-    )*};
+impl ToArgument for Argument {
+    fn argument(self) -> Result<Argument> {
+        Ok(self)
+    }
 }
 
-to_argument! {
-    Argument: |argument| argument;
-    Address: |address| Argument::new(b'a', &address.0.to_ne_bytes());
-    usize: |size| Argument::new(b'i', &int(size)?.to_ne_bytes());
-    bool: |flag| Argument::new(b'i', &i32::from(flag).to_ne_bytes());
-    u32: |bits| Argument::new(b'i', &bits.to_ne_bytes());
-    u64: |length| Argument::new(b'i', &length.to_ne_bytes());
-    f32: |value| Argument::new(b'f', &value.to_ne_bytes());
+impl ToArgument for Address {
+    fn argument(self) -> Result<Argument> {
+        let bytes = self.0.to_ne_bytes();
+        Ok(Argument::scalar(ArgumentKind::Address, &bytes))
+    }
 }
 
+impl ToArgument for usize {
+    fn argument(self) -> Result<Argument> {
+        let bytes = int(self)?.to_ne_bytes();
+        Ok(Argument::scalar(ArgumentKind::Integer, &bytes))
+    }
+}
+
+impl ToArgument for bool {
+    fn argument(self) -> Result<Argument> {
+        let bytes = i32::from(self).to_ne_bytes();
+        Ok(Argument::scalar(ArgumentKind::Integer, &bytes))
+    }
+}
+
+impl ToArgument for u32 {
+    fn argument(self) -> Result<Argument> {
+        Ok(Argument::scalar(ArgumentKind::Integer, &self.to_ne_bytes()))
+    }
+}
+
+impl ToArgument for u64 {
+    fn argument(self) -> Result<Argument> {
+        Ok(Argument::scalar(ArgumentKind::Integer, &self.to_ne_bytes()))
+    }
+}
+
+impl ToArgument for f32 {
+    fn argument(self) -> Result<Argument> {
+        Ok(Argument::scalar(ArgumentKind::Float, &self.to_ne_bytes()))
+    }
+}
+
+/// Lists the arguments of a kernel, or returns from the calling function with an error.
+///
 /// A `usize` or a `bool` becomes an `int`, a `u32` an `unsigned`, and a `u64` a `Long`.
 macro_rules! arguments {
-    ($($value:expr),* $(,)?) => { vec![$($crate::cuda::device::ToArgument::argument($value)?),*] };
+    ($($value:expr),* $(,)?) => {
+        vec![$($crate::cuda::device::ToArgument::argument($value)?),*]
+    };
 }
 pub(super) use arguments;
 
-/// Kernels and cuBLAS count rows and columns in 32 bits.
+/// Converts a size to an `int`, which is what kernels and cuBLAS count rows and columns in.
 pub fn int(size: usize) -> Result<i32> {
     i32::try_from(size)
         .map_err(|_| Error::out_of_memory(format!("{size} rows or columns are too many for a GPU")))
@@ -171,12 +250,14 @@ pub fn int(size: usize) -> Result<i32> {
 pub struct Operand {
     pub address: Address,
     pub element: Element,
-    /// The distance between columns.
+    /// The leading dimension, which is the distance between the starts of two columns.
     pub leading: i32,
     pub transposed: bool,
 }
 
-/// `c = a · b + beta · c` with f32 sums, where `c` is `[m, n]` and the depth is `k`.
+/// The matmul `c = a · b + beta · c` with f32 sums, under the names that cuBLAS uses.
+///
+/// After any transposition, `a` is `[m, k]`, `b` is `[k, n]` and `c` is `[m, n]`.
 #[derive(Clone, Copy)]
 pub struct Gemm {
     pub a: Operand,

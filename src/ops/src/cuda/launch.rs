@@ -6,15 +6,20 @@ use super::Cuda;
 use super::device::{Address, Argument, Device, Element, Launch, int};
 use super::matrix::Matrix;
 
-/// The threads of a block, as `THREADS` in `eight.cuh`.
+/// The threads in a block of most kernels. It must equal `THREADS` in `eight.cuh`.
 pub const THREADS: usize = 256;
+const WARP_SIZE: usize = 32;
 
+/// How many threads a launch starts.
 pub struct Grid {
+    /// The number of blocks along x, y and z.
     pub blocks: [usize; 3],
+    /// The threads in each block.
     pub threads: usize,
 }
 
 impl Grid {
+    /// Returns a grid of blocks of [`THREADS`] threads.
     pub fn of(blocks: [usize; 3]) -> Self {
         Self {
             blocks,
@@ -22,14 +27,18 @@ impl Grid {
         }
     }
 
+    /// Returns a grid with a block for each row.
     pub fn block_for_each(rows: usize) -> Self {
         Self::of([rows, 1, 1])
     }
 
+    /// Returns a grid with a warp for each row. The last block may have spare warps.
     pub fn warp_for_each(rows: usize) -> Self {
-        Self::of([rows.div_ceil(THREADS / 32), 1, 1])
+        let warps_per_block = THREADS / WARP_SIZE;
+        Self::of([rows.div_ceil(warps_per_block), 1, 1])
     }
 
+    /// Returns a grid with a thread for every eight values. The last block may have spare threads.
     pub fn thread_for_each_eight(values: usize) -> Self {
         Self::of([values.div_ceil(8 * THREADS), 1, 1])
     }
@@ -46,7 +55,7 @@ impl Cuda {
         matrix.address_of(self.element, 0..rows * columns)
     }
 
-    /// Queues the build of `kernel` whose `Element` is this back end's type of activations.
+    /// Queues `kernel`, in the version that was compiled for this back end's type of activations.
     ///
     /// # Safety
     /// As for [`Device::launch`].
@@ -60,7 +69,7 @@ impl Cuda {
         unsafe { self.launch_for(self.element, kernel, grid, arguments) }
     }
 
-    /// Queues the build of `kernel` whose `Element` is `element`.
+    /// Queues `kernel`, in the version that was compiled for activations of the type `element`.
     ///
     /// # Safety
     /// As for [`Device::launch`].
@@ -71,9 +80,9 @@ impl Cuda {
         grid: Grid,
         arguments: Vec<Argument>,
     ) -> Result<()> {
-        // The limits of a model's shape keep the second and third below 65,536.
-        let [x, y, z] = grid.blocks.map(int);
-        let blocks = [x?, y?, z?].map(|count| count as u32);
+        // CUDA also wants y and z below 65,536, which the limits on a model's shape ensure.
+        let [x, y, z] = grid.blocks;
+        let blocks = [int(x)? as u32, int(y)? as u32, int(z)? as u32];
         let launch = Launch {
             kernel,
             element,
@@ -85,6 +94,9 @@ impl Cuda {
         self.enqueue(kernel, |device| unsafe { device.launch(&launch) })
     }
 
+    /// Queues `work`, and tries again with more free memory if the GPU is full.
+    ///
+    /// If the back end waits for each kernel, a crash is reported under `name`.
     pub(super) fn enqueue(
         &self,
         name: &str,

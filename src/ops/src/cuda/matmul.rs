@@ -1,4 +1,4 @@
-//! Matrix multiplication by cuBLAS, on views whose type proves their bounds.
+//! Matmuls by cuBLAS. Their operands are views, whose bounds are checked when they are made.
 
 use pipe_messages::Result;
 
@@ -7,11 +7,13 @@ use super::device::{Gemm, Operand, int};
 use super::matrix::Matrix;
 use crate::{ParameterRange, Weights};
 
-/// A row-major part of a matrix, or its transpose. Every value of it lies in that matrix.
+/// A row-major block of a matrix, or that block's transpose.
+///
+/// Its invariant is that all its values lie within the matrix.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     matrix: &'a Matrix,
-    /// The rows as they are stored. Their length is the stride.
+    /// The whole rows that the block lies in. Their length is the stride.
     stored: ParameterRange,
     /// How many values of each stored row belong to the view.
     columns: usize,
@@ -26,10 +28,12 @@ pub enum Output {
 }
 
 impl Matrix {
+    /// Views the whole matrix.
     pub(super) fn view(&self) -> View<'_> {
         self.view_rows(0, self.rows())
     }
 
+    /// Views `rows` whole rows, from the row `first` on.
     pub(super) fn view_rows(&self, first: usize, rows: usize) -> View<'_> {
         self.view_slot(ParameterRange {
             offset: first * self.columns(),
@@ -38,33 +42,37 @@ impl Matrix {
         })
     }
 
-    pub(super) fn view_slot(&self, slot: ParameterRange) -> View<'_> {
+    /// Views one tensor in a buffer of parameters or gradients.
+    pub(super) fn view_slot(&self, tensor: ParameterRange) -> View<'_> {
         assert!(
-            slot.range().end <= self.length(),
+            tensor.range().end <= self.length(),
             "a view passes the end of its matrix"
         );
         View {
             matrix: self,
-            stored: slot,
-            columns: slot.columns,
+            stored: tensor,
+            columns: tensor.columns,
             transposed: false,
         }
     }
 }
 
 impl Weights<Cuda> {
-    /// Returns a weight in the precision that matmuls read.
-    pub(super) fn view(&self, slot: ParameterRange) -> View<'_> {
-        self.packed.as_ref().unwrap_or(&self.values).view_slot(slot)
+    /// Views a weight matrix in the precision that matmuls read.
+    pub(super) fn view(&self, tensor: ParameterRange) -> View<'_> {
+        let values = self.packed.as_ref().unwrap_or(&self.values);
+        values.view_slot(tensor)
     }
 }
 
 impl View<'_> {
+    /// Narrows the view to its first `columns` columns. It must not be transposed.
     pub fn first_columns(self, columns: usize) -> Self {
         assert!(!self.transposed && columns <= self.columns);
         Self { columns, ..self }
     }
 
+    /// Returns the transpose, without moving any values.
     pub fn transposed(self) -> Self {
         Self {
             transposed: !self.transposed,
@@ -81,7 +89,7 @@ impl View<'_> {
         }
     }
 
-    /// cuBLAS is column-major, so it sees each of our matrices as its transpose.
+    /// Describes the view to cuBLAS, which is column-major and so sees its transpose.
     fn operand(self) -> Result<Operand> {
         let element = self.matrix.element();
         Ok(Operand {
@@ -94,11 +102,20 @@ impl View<'_> {
 }
 
 impl Cuda {
-    /// Computes `left · right` into `output`. To cuBLAS that is `outputᵀ = rightᵀ · leftᵀ`.
+    /// Multiplies `left`, which is `[rows, depth]`, by `right`, which is `[depth, columns]`.
+    ///
+    /// cuBLAS sees each matrix as its transpose, so it is asked for `outputᵀ = rightᵀ · leftᵀ`.
     pub(super) fn matmul(&self, output: View, left: View, right: View, mode: Output) -> Result<()> {
         let [rows, columns] = output.shape();
-        let depth = left.shape()[1];
-        assert!(!output.transposed && left.shape()[0] == rows && right.shape() == [depth, columns]);
+        let [left_rows, depth] = left.shape();
+        assert!(!output.transposed);
+        assert_eq!(left_rows, rows);
+        assert_eq!(right.shape(), [depth, columns]);
+
+        let beta = match mode {
+            Output::Overwrite => 0.0,
+            Output::Accumulate => 1.0,
+        };
         let gemm = Gemm {
             a: right.operand()?,
             b: left.operand()?,
@@ -106,7 +123,7 @@ impl Cuda {
             m: int(columns)?,
             n: int(rows)?,
             k: int(depth)?,
-            beta: if mode == Output::Accumulate { 1.0 } else { 0.0 },
+            beta,
         };
         // SAFETY: each view lies in a live matrix, and the shapes agree.
         self.enqueue("product", |device| unsafe { device.gemm(&gemm) })

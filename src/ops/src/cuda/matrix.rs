@@ -1,4 +1,7 @@
-//! Matrices on a GPU. An address for a kernel comes from a method that first checks the type and the shape.
+//! Matrices on a GPU.
+//!
+//! Kernels take bare addresses. The methods that give those out first check the type and the
+//! bounds, and the `unsafe` launches rely on that.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +13,9 @@ use super::memory::{Buffer, Pool};
 use crate::ParameterRange;
 use crate::collective::Parts;
 
-/// A row-major matrix with no gaps between its rows. Its buffer always has room for all of them.
+/// A row-major matrix with no gaps between its rows. A parameter buffer is one with one column.
+///
+/// Its invariant is that its buffer has room for all the rows.
 pub struct Matrix {
     buffer: Buffer,
     element: Element,
@@ -35,6 +40,7 @@ impl Matrix {
         })
     }
 
+    /// Returns an f32 matrix that holds the row-major `values`.
     pub(super) fn upload(pool: &Arc<Pool>, values: &[f32], columns: usize) -> Result<Self> {
         Ok(Self {
             buffer: pool.upload(values)?,
@@ -56,6 +62,7 @@ impl Matrix {
         self.columns
     }
 
+    /// Returns the number of values.
     pub(super) fn length(&self) -> usize {
         self.rows * self.columns
     }
@@ -65,39 +72,43 @@ impl Matrix {
         self.buffer.start()
     }
 
-    /// Returns an address that is valid for the values in `range`, after checking that they are of type `element`.
+    /// Returns an address that is valid for the values in `range`, after checking their type.
     pub(super) fn address_of(&self, element: Element, range: Range<usize>) -> Address {
         assert_eq!(self.element, element, "a matrix has the wrong type");
-        self.start().after(self.byte_range(range).start)
+        let bytes = self.byte_range(range);
+        self.start().after(bytes.start)
     }
 
-    /// Returns an address that is valid for one f32 tensor of a vector of parameters or gradients.
-    pub(super) fn tensor(&self, slot: ParameterRange) -> Address {
-        self.address_of(Element::F32, slot.range())
+    /// Returns an address that is valid for one f32 tensor in a buffer of parameters or gradients.
+    pub(super) fn tensor(&self, tensor: ParameterRange) -> Address {
+        self.address_of(Element::F32, tensor.range())
     }
 
+    /// Returns the bytes that some values take, after checking that they lie within the matrix.
     fn byte_range(&self, values: Range<usize>) -> Range<usize> {
         assert!(
             values.start <= values.end && values.end <= self.length(),
             "a range passes the end of a matrix"
         );
-        values.start * self.element.bytes()..values.end * self.element.bytes()
+        let value_bytes = self.element.bytes();
+        values.start * value_bytes..values.end * value_bytes
     }
 
     /// Waits for all queued work, and returns the values as f32.
     pub(super) fn read(&self) -> Result<Vec<f32>> {
-        if self.element == Element::F32 {
-            return self.buffer.download(self.length());
+        match self.element {
+            Element::F32 => self.buffer.download(self.length()),
+            Element::Bf16 => {
+                let stored: Vec<u16> = self.buffer.download(self.length())?;
+                Ok(stored.into_iter().map(widen_bf16).collect())
+            }
         }
-        let halves: Vec<u16> = self.buffer.download(self.length())?;
-        Ok(halves
-            .into_iter()
-            .map(|bits| f32::from_bits(u32::from(bits) << 16))
-            .collect())
     }
 
+    /// Sets the values in `part` to zero.
     pub(super) fn clear(&mut self, part: Range<usize>) -> Result<()> {
-        self.buffer.zero(self.byte_range(part))
+        let bytes = self.byte_range(part);
+        self.buffer.zero(bytes)
     }
 
     /// Copies `part` of `source` to the same place in this matrix.
@@ -108,7 +119,7 @@ impl Matrix {
         self.buffer.copy_from(bytes.start, &source.buffer, bytes)
     }
 
-    /// Puts the rows of `more` below its own. When it must move, it takes twice the room.
+    /// Puts the rows of `more` below its own. When its buffer is full, it takes twice the room.
     pub(super) fn append(mut self, more: &Self) -> Result<Self> {
         assert!(self.element == more.element && self.columns == more.columns);
         let own_bytes = self.byte_range(0..self.length());
@@ -126,12 +137,17 @@ impl Matrix {
     }
 }
 
+/// Returns the f32 with the same value. A bf16 is the upper half of it.
+fn widen_bf16(bits: u16) -> f32 {
+    f32::from_bits(u32::from(bits) << 16)
+}
+
 impl Parts for Matrix {
     fn read_part(&self, start: usize, into: &mut [f32]) -> Result<()> {
         assert_eq!(self.element, Element::F32);
         let bytes = self.byte_range(start..start + into.len());
-        self.buffer
-            .read(bytes.start, bytemuck::cast_slice_mut(into))
+        let into = bytemuck::cast_slice_mut(into);
+        self.buffer.read(bytes.start, into)
     }
 
     fn write_part(&mut self, start: usize, values: &[f32]) -> Result<()> {

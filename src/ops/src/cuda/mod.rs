@@ -18,6 +18,7 @@ mod gpu;
 mod kernels;
 mod launch;
 mod linear;
+mod logits;
 mod matmul;
 mod matrix;
 mod memory;

@@ -3,37 +3,42 @@
 use pipe_messages::Result;
 
 use super::Cuda;
-use super::device::{Address, Argument, Element, arguments};
+use super::device::{Argument, Element, arguments};
 use super::launch::Grid;
+use super::logits::{Chunk, Logits};
 use super::matrix::Matrix;
 use super::memory::Buffer;
-use super::output::{Chunk, Logits};
 use crate::{Candidate, Choice, DecoderOutput, Draw};
 
+/// Returns the end token and then the best other tokens: `[hypotheses, 1 + choice.others]`.
 pub fn best_tokens(
     cuda: &Cuda,
     members: &[DecoderOutput<Cuda>],
     choice: Choice,
 ) -> Result<Vec<Candidate>> {
-    let mut scores = Scores::new(cuda, members)?;
-    let best = Candidates::new(cuda, scores.rows, 1 + choice.others)?;
+    let mut ensemble = Ensemble::new(cuda, members)?;
+    let best = candidate_matrix(cuda, ensemble.rows, 1 + choice.others)?;
     let banned = cuda.pool.upload(choice.banned)?;
-    let choice = choice_argument(choice, &banned, scores.logits.size)?;
-    for chunk in scores.logits.chunks(scores.rows) {
-        let logits = scores.compute(chunk)?;
+    let choice = choice_argument(choice, &banned, ensemble.vocabulary())?;
+
+    for chunk in ensemble.chunks() {
+        let logits = ensemble.logits(chunk)?;
+        let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
-            best.address_of(chunk),
+            chunk.address_in(&best),
             logits.address_of(chunk),
-            logits.size,
+            logits.vocabulary,
             logits.stride(),
-            choice.clone()
+            choice.clone(),
         ];
-        // SAFETY: each row has `size` logits and room for its candidates, and the choice stays within `size`.
-        unsafe { cuda.launch("best_tokens", Grid::block_for_each(chunk.rows), arguments) }?;
+        // SAFETY: each row has its logits and room for its candidates, and the choice stays within
+        // the vocabulary.
+        unsafe { cuda.launch("best_tokens", grid, arguments) }?;
     }
-    best.read()
+    read_candidates(&best)
 }
 
+/// Samples one token for each hypothesis, with that hypothesis's entry of `draws`.
 pub fn draw_tokens(
     cuda: &Cuda,
     members: &[DecoderOutput<Cuda>],
@@ -41,68 +46,92 @@ pub fn draw_tokens(
     temperature: f64,
     draws: &[Draw],
 ) -> Result<Vec<Candidate>> {
-    let mut scores = Scores::new(cuda, members)?;
-    assert_eq!(draws.len(), scores.rows);
-    let drawn = Candidates::new(cuda, scores.rows, 1)?;
+    let mut ensemble = Ensemble::new(cuda, members)?;
+    assert_eq!(draws.len(), ensemble.rows);
+    let drawn = candidate_matrix(cuda, ensemble.rows, 1)?;
     let banned = cuda.pool.upload(choice.banned)?;
-    let choice = choice_argument(choice, &banned, scores.logits.size)?;
-    let draws: Vec<_> = draws.iter().map(draw_record).collect();
-    let draws = cuda.pool.upload(&draws)?;
-    for chunk in scores.logits.chunks(scores.rows) {
-        let logits = scores.compute(chunk)?;
+    let choice = choice_argument(choice, &banned, ensemble.vocabulary())?;
+    let records: Vec<DrawRecord> = draws.iter().map(draw_record).collect();
+    let draws = cuda.pool.upload(&records)?;
+
+    for chunk in ensemble.chunks() {
+        let logits = ensemble.logits(chunk)?;
+        let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
-            drawn.address_of(chunk),
+            chunk.address_in(&drawn),
             logits.address_of(chunk),
-            draws.start().after(size_of::<[u32; 3]>() * chunk.first),
-            logits.size,
+            draws.start().after(size_of::<DrawRecord>() * chunk.first),
+            logits.vocabulary,
             logits.stride(),
             temperature as f32,
             choice.clone(),
         ];
-        // SAFETY: each row has `size` logits, a draw and room for one candidate, and the choice stays within `size`.
-        unsafe { cuda.launch("draw_token", Grid::block_for_each(chunk.rows), arguments) }?;
+        // SAFETY: each row has its logits, a draw and room for one candidate, and the choice stays
+        // within the vocabulary.
+        unsafe { cuda.launch("draw_token", grid, arguments) }?;
     }
-    drawn.read()
+    read_candidates(&drawn)
 }
 
-/// Lays a draw out as the kernel's `Draw`.
-fn draw_record(draw: &Draw) -> [u32; 3] {
+/// The three 32-bit fields of `Draw` in `sampling.cuh`.
+type DrawRecord = [u32; 3];
+
+fn draw_record(draw: &Draw) -> DrawRecord {
+    let unit = draw.unit as f32;
     [
-        (draw.unit as f32).to_bits(),
+        unit.to_bits(),
         draw.may_end.into(),
         draw.may_continue.into(),
     ]
 }
 
-/// Lays a choice out as the kernel's `Choice`. `banned` holds its banned tokens.
-fn choice_argument(choice: Choice, banned: &Buffer, size: usize) -> Result<Argument> {
-    assert!((choice.end as usize) < size);
+/// Lays a choice out as `Choice` in `best_tokens.cuh`. `banned` holds its banned tokens on the GPU.
+fn choice_argument(choice: Choice, banned: &Buffer, vocabulary: usize) -> Result<Argument> {
+    assert!((choice.end as usize) < vocabulary);
     Ok(Argument::record(arguments![
         banned.start(),
         choice.banned.len(),
         choice.end,
         choice.others,
-        choice.limit.min(size),
+        choice.limit.min(vocabulary),
     ]))
 }
 
-/// The logits of one model, or the logarithm of the summed probabilities of several. Softmax serves both alike.
-struct Scores<'a> {
-    cuda: &'a Cuda,
-    members: &'a [DecoderOutput<'a, Cuda>],
-    rows: usize,
-    logits: Logits,
-    /// An ensemble adds up its members here.
-    sums: Option<Logits>,
+/// Makes room for `[rows, per_row]` of the kernels' `Candidate`, which is two 32-bit values.
+fn candidate_matrix(cuda: &Cuda, rows: usize, per_row: usize) -> Result<Matrix> {
+    Matrix::new(&cuda.pool, Element::F32, rows, 2 * per_row)
 }
 
-impl<'a> Scores<'a> {
+/// Waits for the kernels, and returns what they wrote to a [`candidate_matrix`].
+fn read_candidates(matrix: &Matrix) -> Result<Vec<Candidate>> {
+    let values = matrix.read()?;
+    let (pairs, _) = values.as_chunks::<2>();
+    let candidates = pairs.iter().map(|&[token, log_prob]| Candidate {
+        token: token.to_bits(),
+        log_prob,
+    });
+    Ok(candidates.collect())
+}
+
+/// The output layers of one or more models, which give one row of logits for each hypothesis.
+struct Ensemble<'a> {
+    cuda: &'a Cuda,
+    members: &'a [DecoderOutput<'a, Cuda>],
+    /// The number of hypotheses.
+    rows: usize,
+    /// Each member in turn writes its logits here.
+    member_logits: Logits,
+    /// The logarithms of the members' summed probabilities, if there is more than one member.
+    log_sums: Option<Logits>,
+}
+
+impl<'a> Ensemble<'a> {
     fn new(cuda: &'a Cuda, members: &'a [DecoderOutput<'a, Cuda>]) -> Result<Self> {
         let rows = members[0].hidden.rows();
-        let size = members[0].table.rows;
-        let logits = Logits::new(cuda, rows, size)?;
-        let sums = if members.len() > 1 {
-            Some(Logits::new(cuda, rows, size)?)
+        let vocabulary = members[0].table.rows;
+        let member_logits = Logits::new(cuda, rows, vocabulary)?;
+        let log_sums = if members.len() > 1 {
+            Some(Logits::new(cuda, rows, vocabulary)?)
         } else {
             None
         };
@@ -110,69 +139,40 @@ impl<'a> Scores<'a> {
             cuda,
             members,
             rows,
-            logits,
-            sums,
+            member_logits,
+            log_sums,
         })
     }
 
-    fn compute(&mut self, chunk: Chunk) -> Result<&Logits> {
+    fn vocabulary(&self) -> usize {
+        self.member_logits.vocabulary
+    }
+
+    fn chunks(&self) -> impl Iterator<Item = Chunk> + use<> {
+        self.member_logits.chunks(self.rows)
+    }
+
+    /// Computes logits for one chunk, whose softmax is the mean of the members' probabilities.
+    fn logits(&mut self, chunk: Chunk) -> Result<&Logits> {
+        let cuda = self.cuda;
+        let logits = &mut self.member_logits;
         for (index, member) in self.members.iter().enumerate() {
-            self.logits.compute(
-                self.cuda,
-                member.weights,
-                member.table,
-                member.hidden,
-                chunk,
-            )?;
-            if let Some(sums) = &self.sums {
-                let is_first = index == 0;
-                let logits = self.logits.address_of(chunk);
-                let arguments = arguments![
-                    sums.address_of(chunk),
-                    logits,
-                    sums.size,
-                    sums.stride(),
-                    is_first
-                ];
-                // SAFETY: both have the chunk's rows, with the same size and stride.
-                unsafe {
-                    self.cuda.launch(
-                        "add_probabilities",
-                        Grid::block_for_each(chunk.rows),
-                        arguments,
-                    )
-                }?;
-            }
+            logits.compute(cuda, member.weights, member.table, member.hidden, chunk)?;
+            let Some(log_sums) = &self.log_sums else {
+                continue;
+            };
+            let grid = Grid::block_for_each(chunk.rows);
+            let is_first = index == 0;
+            let arguments = arguments![
+                log_sums.address_of(chunk),
+                logits.address_of(chunk),
+                logits.vocabulary,
+                logits.stride(),
+                is_first,
+            ];
+            // SAFETY: both have the chunk's rows, with the same vocabulary and stride.
+            unsafe { cuda.launch("add_probabilities", grid, arguments) }?;
         }
-        Ok(self.sums.as_ref().unwrap_or(&self.logits))
-    }
-}
-
-/// Room for some of the kernels' `Candidate`s in each row. One takes two 32-bit values.
-struct Candidates(Matrix);
-
-impl Candidates {
-    fn new(cuda: &Cuda, rows: usize, per_row: usize) -> Result<Self> {
-        Matrix::new(&cuda.pool, Element::F32, rows, 2 * per_row).map(Self)
-    }
-
-    fn address_of(&self, chunk: Chunk) -> Address {
-        let columns = self.0.columns();
-        self.0.address_of(
-            Element::F32,
-            chunk.first * columns..(chunk.first + chunk.rows) * columns,
-        )
-    }
-
-    fn read(&self) -> Result<Vec<Candidate>> {
-        let values = self.0.read()?;
-        let (pairs, _) = values.as_chunks();
-        Ok(pairs
-            .iter()
-            .map(|&[token, log_prob]: &[f32; 2]| Candidate {
-                token: token.to_bits(),
-                log_prob,
-            })
-            .collect())
+        Ok(self.log_sums.as_ref().unwrap_or(logits))
     }
 }

@@ -1,4 +1,4 @@
-//! Work on the vectors of all parameters: rounding, sums, the norm and Adam.
+//! Work on whole parameter buffers: rounding, sums of gradients, the gradient's norm, and Adam.
 
 use std::ops::Range;
 
@@ -13,66 +13,86 @@ use crate::Adam;
 /// The values whose norm one block computes.
 const BLOCK_VALUES: usize = 1 << 15;
 
-/// Writes f32 `values` in the type of activations.
+/// Writes the f32 `values` to `rounded`, in the type of activations.
 pub fn round(cuda: &Cuda, rounded: &mut Matrix, values: &Matrix) -> Result<()> {
     let length = values.length();
+    let grid = Grid::thread_for_each_eight(length);
     let arguments = arguments![
         rounded.address_of(cuda.element, 0..length),
         values.address_of(Element::F32, 0..length),
         length as u64,
     ];
     // SAFETY: both have `length` values of the kernel's types.
-    unsafe {
-        cuda.launch(
-            "round_weights",
-            Grid::thread_for_each_eight(length),
-            arguments,
-        )
-    }
+    unsafe { cuda.launch("round_weights", grid, arguments) }
 }
 
-pub fn absorb(cuda: &Cuda, total: &mut Matrix, part: &mut Matrix) -> Result<()> {
+/// Adds `addend` to `total`, and clears `addend`.
+pub fn absorb(cuda: &Cuda, total: &mut Matrix, addend: &mut Matrix) -> Result<()> {
     let length = total.length();
+    let grid = Grid::thread_for_each_eight(length);
     let arguments = arguments![
         total.address_of(Element::F32, 0..length),
-        part.address_of(Element::F32, 0..length),
-        length as u64
+        addend.address_of(Element::F32, 0..length),
+        length as u64,
     ];
     // SAFETY: both have `length` f32 values.
-    unsafe { cuda.launch("absorb", Grid::thread_for_each_eight(length), arguments) }
+    unsafe { cuda.launch("absorb", grid, arguments) }
 }
 
+/// Returns the Euclidean norm of `values`, as a matrix `[1, 1]` that stays on the GPU.
 pub fn norm(cuda: &Cuda, values: &Matrix) -> Result<Matrix> {
-    let of_blocks = block_norms(cuda, values, BLOCK_VALUES)?;
-    block_norms(cuda, &of_blocks, of_blocks.length())
+    // The norm of the blocks' norms is that of all the values.
+    let partial_norms = block_norms(cuda, values, BLOCK_VALUES)?;
+    block_norms(cuda, &partial_norms, partial_norms.length())
 }
 
-/// Returns the norm of each run of `block_values` values.
+/// Returns `[blocks, 1]`: the norm of each run of `block_values` values.
 fn block_norms(cuda: &Cuda, values: &Matrix, block_values: usize) -> Result<Matrix> {
     let length = values.length();
-    let norms = Matrix::new(&cuda.pool, Element::F32, length.div_ceil(block_values), 1)?;
+    let blocks = length.div_ceil(block_values);
+    let norms = Matrix::new(&cuda.pool, Element::F32, blocks, 1)?;
     let arguments = arguments![
         norms.start(),
         values.address_of(Element::F32, 0..length),
         length as u64,
-        block_values as u64
+        block_values as u64,
     ];
     // SAFETY: the input has `length` f32 values, and the output one for each block.
-    unsafe { cuda.launch("norms", Grid::block_for_each(norms.rows()), arguments) }?;
+    unsafe { cuda.launch("norms", Grid::block_for_each(blocks), arguments) }?;
     Ok(norms)
 }
 
-/// `vectors` are the values, the gradients and the two moments.
+/// Takes one step of AdamW for the values in `part`, and clears their gradients.
+///
+/// `norm` is that of the whole gradient. The `buffers` are the values, their gradients, and the
+/// running means of the gradients and of their squares.
 pub fn adam(
     cuda: &Cuda,
     step: Adam,
     part: Range<usize>,
     norm: &Matrix,
-    vectors: [&mut Matrix; 4],
+    buffers: [&mut Matrix; 4],
 ) -> Result<()> {
+    let [values, gradients, means, squares] = buffers;
+    let grid = Grid::thread_for_each_eight(part.len());
+    let arguments = arguments![
+        values.address_of(Element::F32, part.clone()),
+        gradients.address_of(Element::F32, part.clone()),
+        means.address_of(Element::F32, part.clone()),
+        squares.address_of(Element::F32, part.clone()),
+        norm.address_of(Element::F32, 0..1),
+        part.len() as u64,
+        adam_argument(step)?,
+    ];
+    // SAFETY: the part lies in all four f32 buffers, and the norm is one f32 value.
+    unsafe { cuda.launch("adam", grid, arguments) }
+}
+
+/// Lays a step out as `Adam` in `optimiser.cuh`.
+fn adam_argument(step: Adam) -> Result<Argument> {
     let (rate, root_factor) = step.factors();
-    let clip_norm = step.clip_norm.map_or(f32::INFINITY, |most| most as f32);
-    let step = Argument::record(arguments![
+    let clip_norm = step.clip_norm.map_or(f32::INFINITY, |limit| limit as f32);
+    Ok(Argument::record(arguments![
         rate,
         root_factor,
         Adam::BETA_1,
@@ -80,19 +100,5 @@ pub fn adam(
         Adam::EPSILON,
         clip_norm,
         step.kept_share(),
-    ]);
-    let [values, gradients, means, squares] =
-        vectors.map(|vector| vector.address_of(Element::F32, part.clone()));
-    let norm = norm.address_of(Element::F32, 0..1);
-    let arguments = arguments![
-        values,
-        gradients,
-        means,
-        squares,
-        norm,
-        part.len() as u64,
-        step
-    ];
-    // SAFETY: the part lies in all four f32 vectors, and the norm is one f32 value.
-    unsafe { cuda.launch("adam", Grid::thread_for_each_eight(part.len()), arguments) }
+    ]))
 }

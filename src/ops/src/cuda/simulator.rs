@@ -1,4 +1,6 @@
-//! The host in a GPU's place, through the library in `kernels/simulator`.
+//! A simulated GPU, which runs the kernels on the host through the library in `kernels/simulator`.
+//!
+//! The `repr(C)` structs and the function types here mirror `simulator.h`.
 
 use std::ffi::{CStr, CString, c_char};
 use std::path::Path;
@@ -7,40 +9,95 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use libloading::Library;
 use pipe_messages::{Error, Result};
 
-use super::device::{Address, Device, Element, Gemm, Launch, Operand};
+use super::device::{Address, Argument, Device, Element, Gemm, Launch, Operand};
 
 /// The rule that a call broke, or null.
 type Violation = *const c_char;
 
 #[repr(C)]
-struct RawArgument(u8, usize, *const u64);
+struct RawArgument {
+    kind: u8,
+    size: usize,
+    value: *const u64,
+}
+
+impl RawArgument {
+    /// The result points into `argument`.
+    fn new(argument: &Argument) -> Self {
+        Self {
+            kind: argument.kind as u8,
+            size: argument.size,
+            value: argument.words.as_ptr(),
+        }
+    }
+}
 
 #[repr(C)]
-struct RawOperand(u64, i32, i32, i32);
+struct RawOperand {
+    address: u64,
+    leading: i32,
+    bf16: i32,
+    transposed: i32,
+}
+
+impl RawOperand {
+    fn new(operand: Operand) -> Self {
+        Self {
+            address: operand.address.0,
+            leading: operand.leading,
+            bf16: i32::from(operand.element == Element::Bf16),
+            transposed: i32::from(operand.transposed),
+        }
+    }
+}
 
 #[repr(C)]
-struct RawGemm([RawOperand; 3], [i32; 3], f32);
+struct RawGemm {
+    a: RawOperand,
+    b: RawOperand,
+    c: RawOperand,
+    m: i32,
+    n: i32,
+    k: i32,
+    beta: f32,
+}
 
+/// The functions of the loaded library, and the memory that the simulated GPU has left.
 pub struct Simulator {
-    allocate: unsafe extern "C" fn(usize) -> u64,
-    free: unsafe extern "C" fn(u64) -> usize,
-    copy: unsafe extern "C" fn(u64, u64, usize, bool, bool) -> Violation,
-    gemm: unsafe extern "C" fn(&RawGemm) -> Violation,
+    allocate: unsafe extern "C" fn(bytes: usize) -> u64,
+    free: unsafe extern "C" fn(address: u64) -> usize,
+    copy: unsafe extern "C" fn(
+        to: u64,
+        from: u64,
+        bytes: usize,
+        to_gpu: bool,
+        from_gpu: bool,
+    ) -> Violation,
+    gemm: unsafe extern "C" fn(gemm: &RawGemm) -> Violation,
     launch: unsafe extern "C" fn(
-        *const c_char,
-        bool,
-        &[u32; 3],
-        u32,
-        *const RawArgument,
-        usize,
+        name: *const c_char,
+        bf16: bool,
+        grid: &[u32; 3],
+        threads: u32,
+        arguments: *const RawArgument,
+        count: usize,
     ) -> Violation,
     free_bytes: AtomicUsize,
 }
 
 impl Simulator {
+    /// Loads the library at `path`, as a GPU with `free_bytes` of memory.
     pub fn load(path: &Path, free_bytes: usize) -> Result<Self> {
-        // SAFETY: the library is ours, with functions of these types, and it is never unloaded.
-        let load = || unsafe {
+        Self::find_functions(path, free_bytes).map_err(|cause| {
+            let path = path.display();
+            Error::usage(format!("cannot load the simulator {path}: {cause}"))
+        })
+    }
+
+    fn find_functions(path: &Path, free_bytes: usize) -> Result<Self, libloading::Error> {
+        // SAFETY: the library is ours, with functions of these types. It is leaked, so it is never
+        // unloaded and their addresses stay valid.
+        unsafe {
             let library = Box::leak(Box::new(Library::new(path)?));
             Ok(Self {
                 allocate: *library.get("simulated_allocate")?,
@@ -48,15 +105,9 @@ impl Simulator {
                 copy: *library.get("simulated_copy")?,
                 gemm: *library.get("simulated_gemm")?,
                 launch: *library.get("simulated_launch")?,
-                free_bytes: free_bytes.into(),
+                free_bytes: AtomicUsize::new(free_bytes),
             })
-        };
-        load().map_err(|cause: libloading::Error| {
-            Error::usage(format!(
-                "cannot load the simulator {}: {cause}",
-                path.display()
-            ))
-        })
+        }
     }
 
     /// Copies `bytes`, or writes zeros if `from` is the host's null address.
@@ -100,36 +151,25 @@ impl Side {
     }
 }
 
+/// Turns a broken rule into the error that a real GPU would give for `work`.
 fn into_result(work: &str, violation: Violation) -> Result<()> {
     if violation.is_null() {
         return Ok(());
     }
     // SAFETY: a violation is one of the library's string constants.
     let rule = unsafe { CStr::from_ptr(violation) };
-    Err(Error::failure(format!(
-        "CUDA failed in {work}: {}",
-        rule.to_string_lossy()
-    )))
-}
-
-fn raw_operand(operand: Operand) -> RawOperand {
-    let is_bf16 = operand.element == Element::Bf16;
-    RawOperand(
-        operand.address.0,
-        operand.leading,
-        is_bf16.into(),
-        operand.transposed.into(),
-    )
+    let rule = rule.to_string_lossy();
+    Err(Error::failure(format!("CUDA failed in {work}: {rule}")))
 }
 
 impl Device for Simulator {
     fn allocate(&self, bytes: usize) -> Result<Address> {
-        let taken = self
-            .free_bytes
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| {
-                free.checked_sub(bytes)
-            });
-        taken.map_err(|_| Error::out_of_memory("the GPU is out of memory"))?;
+        let order = Ordering::Relaxed;
+        let subtract = |free_bytes: usize| free_bytes.checked_sub(bytes);
+        let reservation = self.free_bytes.fetch_update(order, order, subtract);
+        if reservation.is_err() {
+            return Err(Error::out_of_memory("the GPU is out of memory"));
+        }
         // SAFETY: the library takes any size.
         Ok(Address(unsafe { (self.allocate)(bytes) }))
     }
@@ -163,12 +203,9 @@ impl Device for Simulator {
     unsafe fn launch(&self, launch: &Launch) -> Result<()> {
         let name = CString::new(launch.kernel).map_err(Error::failure)?;
         let is_bf16 = launch.element == Element::Bf16;
-        let arguments: Vec<_> = launch
-            .arguments
-            .iter()
-            .map(|value| RawArgument(value.kind, value.size, value.words.as_ptr()))
-            .collect();
-        // SAFETY: the arguments outlive the call, and the caller vouches for the memory that the kernel touches.
+        let arguments: Vec<_> = launch.arguments.iter().map(RawArgument::new).collect();
+        // SAFETY: the arguments outlive the call, and the caller vouches for the memory that the
+        // kernel touches.
         let violation = unsafe {
             (self.launch)(
                 name.as_ptr(),
@@ -183,16 +220,21 @@ impl Device for Simulator {
     }
 
     unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
-        let raw = RawGemm(
-            [gemm.a, gemm.b, gemm.c].map(raw_operand),
-            [gemm.m, gemm.n, gemm.k],
-            gemm.beta,
-        );
+        let raw = RawGemm {
+            a: RawOperand::new(gemm.a),
+            b: RawOperand::new(gemm.b),
+            c: RawOperand::new(gemm.c),
+            m: gemm.m,
+            n: gemm.n,
+            k: gemm.k,
+            beta: gemm.beta,
+        };
         // SAFETY: the library checks each operand against its allocation.
-        into_result("a matmul", unsafe { (self.gemm)(&raw) })
+        let violation = unsafe { (self.gemm)(&raw) };
+        into_result("a matmul", violation)
     }
 
-    /// The simulator runs all work at once.
+    /// There is nothing to wait for, since the simulator finishes each call before it returns.
     fn wait(&self) -> Result<()> {
         Ok(())
     }

@@ -1,0 +1,112 @@
+//! The output layer's logits. To save memory, they are computed a chunk of rows at a time.
+
+use pipe_messages::Result;
+
+use super::Cuda;
+use super::device::{Address, Element};
+use super::matmul::Output;
+use super::matrix::Matrix;
+use crate::{ParameterRange, Weights};
+
+/// The most rows in a chunk. This many fill any GPU with one matmul.
+const MOST_CHUNK_ROWS: usize = 4096;
+/// A chunk's logits take at most the GPU's memory divided by this.
+const MEMORY_DIVISOR: usize = 64;
+/// The stride is a multiple of this. Rows then start at multiples of 128 bytes in both f32 and
+/// bf16, whatever the size of the vocabulary, so cuBLAS may use its kernels for aligned matrices.
+const STRIDE_MULTIPLE: usize = 64;
+
+/// Some neighbouring rows of the output layer's input.
+#[derive(Clone, Copy)]
+pub struct Chunk {
+    pub first: usize,
+    pub rows: usize,
+}
+
+impl Chunk {
+    /// Returns an address that is valid for these rows of an f32 matrix that has all the rows.
+    pub fn address_in(self, matrix: &Matrix) -> Address {
+        let start = self.first * matrix.columns();
+        let end = start + self.rows * matrix.columns();
+        matrix.address_of(Element::F32, start..end)
+    }
+}
+
+/// Room for the f32 logits of one chunk.
+pub struct Logits {
+    /// The size of the vocabulary.
+    pub vocabulary: usize,
+    /// `[chunk rows, stride]`. In each row, the values beyond the vocabulary mean nothing.
+    matrix: Matrix,
+}
+
+impl Logits {
+    /// Makes room for one of the fewest chunks, all of about the same size, that cover `rows` rows.
+    pub fn new(cuda: &Cuda, rows: usize, vocabulary: usize) -> Result<Self> {
+        let stride = vocabulary.next_multiple_of(STRIDE_MULTIPLE);
+        let row_bytes = stride * size_of::<f32>();
+        let most_bytes = cuda.total_bytes / MEMORY_DIVISOR;
+        let most_rows = (most_bytes / row_bytes).clamp(1, MOST_CHUNK_ROWS);
+        let chunk_count = rows.div_ceil(most_rows);
+        let chunk_rows = rows.div_ceil(chunk_count);
+        let matrix = Matrix::new(&cuda.pool, Element::F32, chunk_rows, stride)?;
+        Ok(Self { vocabulary, matrix })
+    }
+
+    /// Returns the distance between the starts of two rows.
+    pub fn stride(&self) -> usize {
+        self.matrix.columns()
+    }
+
+    /// Cuts `rows` rows into chunks that fit.
+    pub fn chunks(&self, rows: usize) -> impl Iterator<Item = Chunk> + use<> {
+        let chunk_rows = self.matrix.rows();
+        (0..rows).step_by(chunk_rows).map(move |first| Chunk {
+            first,
+            rows: chunk_rows.min(rows - first),
+        })
+    }
+
+    /// Returns an address that is valid for the chunk's rows of `stride` f32 values.
+    pub fn address_of(&self, chunk: Chunk) -> Address {
+        let length = chunk.rows * self.stride();
+        self.matrix.address_of(Element::F32, 0..length)
+    }
+
+    /// Computes `hidden · tableᵀ` for one chunk of `hidden`, which is `[rows, width]`.
+    ///
+    /// `table` is `[vocabulary, width]`.
+    pub fn compute(
+        &mut self,
+        cuda: &Cuda,
+        weights: &Weights<Cuda>,
+        table: ParameterRange,
+        hidden: &Matrix,
+        chunk: Chunk,
+    ) -> Result<()> {
+        assert_eq!(table.rows, self.vocabulary);
+        let table = padded_table(table, weights);
+        let input = hidden.view_rows(chunk.first, chunk.rows);
+        let transposed_table = weights.view(table).transposed();
+        let whole_rows = self.matrix.view_rows(0, chunk.rows);
+        let output = whole_rows.first_columns(table.rows);
+        cuda.matmul(output, input, transposed_table, Output::Overwrite)
+    }
+}
+
+/// Extends the table to a multiple of eight rows, which cuBLAS's fastest kernels need.
+///
+/// The extra rows are whatever parameters follow the table; if there are too few, it stays as it
+/// is. Their logits are never read, and the gradients of those logits are zero, so they add nothing
+/// to any other gradient.
+pub fn padded_table(table: ParameterRange, weights: &Weights<Cuda>) -> ParameterRange {
+    let padded = ParameterRange {
+        rows: table.rows.next_multiple_of(8),
+        ..table
+    };
+    if padded.range().end <= weights.values.length() {
+        padded
+    } else {
+        table
+    }
+}
