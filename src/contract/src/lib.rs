@@ -1,14 +1,23 @@
-//! What a stage is: its settings, inputs, outputs and estimates. The runner and the stages meet only here.
+//! The interface between the runner and the stages, which meet nowhere else.
+//!
+//! A *stage* is a kind of work, such as `train` or `decode`. A *step* is one table of a pipeline
+//! file: a stage with particular settings. To add a stage, read [`Stage`] and then [`Job`].
 
 mod estimate;
+mod inputs;
 mod job;
+mod outcome;
+mod outputs;
 mod saved_state;
 pub mod schema;
 mod settings;
 mod stage;
 
 pub use estimate::{Cost, Estimate, EstimateRequest, KnownInput};
-pub use job::{Job, Metrics, Outcome};
-pub use saved_state::{SavedState, link_or_copy};
+pub use inputs::{Input, LocalFile};
+pub use job::Job;
+pub use outcome::{Metrics, Outcome};
+pub use outputs::{Capacity, Output};
+pub use saved_state::{Forecast, SavedState, SavedStateKey, link_or_copy};
 pub use settings::{OrOff, Settings};
-pub use stage::{Capacity, Forecast, Input, LocalFile, Output, SavedStateKey, Stage, StageKind};
+pub use stage::{Stage, StageKind};

@@ -1,209 +1,147 @@
+//! The trait that every stage implements, and the entry by which the runner finds it.
+
 use pipe_messages::{Result, SettingError};
 use serde_json::Value;
 
-use crate::{Estimate, EstimateRequest, Job, Outcome, SavedState, Settings};
+use crate::{
+    Estimate, EstimateRequest, Forecast, Input, Job, LocalFile, Outcome, Output, SavedState,
+    SavedStateKey, Settings,
+};
 
-/// A kind of work, as the runner finds it by name.
+/// A stage as the runner finds it by name. Each stage's module defines one, as a constant.
 pub struct StageKind {
+    /// The name by which a pipeline file asks for the stage: either as a step's own name, or in
+    /// the step's `stage` setting.
     pub name: &'static str,
-    /// Rises only when the stage's result was wrong, never for rounding or speed.
+    /// The version of the stage's results, which is part of every key. Raising it reruns every
+    /// cached step of this stage, so raise it only when results were wrong, and never for a change
+    /// in rounding or speed.
     pub version: u32,
-    /// Checks a step's settings and fills in their defaults.
+    /// Checks one step's settings, fills in their defaults, and returns the configured stage.
+    ///
+    /// It runs whenever a pipeline is loaded, so it should find every mistake that can be found
+    /// without data, and it reads no file.
     pub configure: fn(Settings) -> Result<Box<dyn Stage>, SettingError>,
-    /// Of its settings.
+    /// Returns the JSON Schema of the stage's settings, from which the manual is generated. It is
+    /// usually [`schema::of`](crate::schema::of) for the struct that holds them.
     pub schema: fn() -> Value,
 }
 
-/// A stage with one step's settings.
+/// A stage that has been configured with one step's settings.
+///
+/// A stage acts as a pure function from its settings and inputs to a folder of files. The runner
+/// does the rest: it orders the steps, caches their folders, and checks them for damage.
+///
+/// # What the runner calls, and when
+///
+/// 1. When a pipeline is loaded, [`StageKind::configure`] makes the stage, and the runner connects
+///    its [`inputs`](Self::inputs) to other steps' [`outputs`](Self::outputs).
+/// 2. Once those steps have results, the runner computes this step's *key*: a digest of the
+///    stage's name and version, its [`keyed_settings`](Self::keyed_settings), and the contents of
+///    its inputs and [`local_files`](Self::local_files).
+/// 3. If the store has a result for that key, the step is cached. Otherwise the runner calls
+///    [`run`](Self::run), and publishes the folder that it filled.
+///
+/// # Writing one
+///
+/// Only the first four methods are required; `stages/src/average.rs` is a short example. The cache
+/// is right only if the stage keeps these rules:
+///
+/// - Whatever decides the output is in the key. Read nothing but declared inputs and local files,
+///   and take randomness from a seed among the settings.
+/// - The output holds no time, host name or absolute path. Such facts go in the [`Outcome`].
+/// - Write only into [`Job::output`] and [`Job::saved_state`], and report only through
+///   [`Job::progress`].
 pub trait Stage: Send + Sync {
-    /// The resolved settings that decide the output.
+    /// Returns the settings that decide the output, with their defaults filled in. A change in any
+    /// of them reruns the step.
+    ///
+    /// This is usually `pipe_hash::keyed(self)`. Leave out settings that change only speed or
+    /// memory use, and any that name another step: the key already holds what that step made. A
+    /// setting that is added later should default to unset, so that existing keys stay valid.
     fn keyed_settings(&self) -> Value;
 
+    /// Returns what the step reads from other steps. [`Job::input`] later gives each one's path.
     fn inputs(&self) -> Vec<Input>;
 
+    /// Returns the parts of the step's folder that other steps can read. An input that names no
+    /// output gets the first one of its kind.
     fn outputs(&self) -> Vec<Output>;
 
-    /// The user's own files that the step reads.
+    /// Does the work, and writes its result into the empty folder [`Job::output`].
+    ///
+    /// If this fails, the folder is discarded and only [`Job::saved_state`] remains. Long work
+    /// should check [`Job::stop_requested`] often, and then save what it can and return
+    /// [`Error::interrupted`](pipe_messages::Error::interrupted).
+    fn run(&self, job: &Job) -> Result<Outcome>;
+
+    /// Returns the user's own files that the step reads. Their contents become part of the key,
+    /// and [`Job::local_files`] later gives their paths.
     fn local_files(&self) -> Vec<LocalFile> {
         Vec::new()
     }
 
-    /// Whether the result is a trained model, which is never cleaned away unasked.
+    /// Returns whether the output is a trained model, which `pipe gc` removes only when the user
+    /// names it.
     fn makes_model(&self) -> bool {
         false
     }
 
-    /// Whether it hands its inputs to a program that could change them.
-    fn runs_programs(&self) -> bool {
-        false
-    }
-
-    /// Whether several ranks can share its work.
-    fn uses_ranks(&self) -> bool {
-        false
-    }
-
-    /// Whether it computes on a GPU if the machine has one.
-    fn uses_gpu(&self) -> bool {
-        false
-    }
-
-    /// Whether it needs the network, which a cluster's nodes often lack.
-    fn uses_network(&self) -> bool {
-        false
-    }
-
-    /// Whether it has a setting `seed`, which `--seeds` varies.
-    fn is_seeded(&self) -> bool {
-        false
-    }
-
-    /// The settings that make it a trial of seconds. Sizes are scaled, not replaced, so that variants still differ.
-    fn smoke_settings(&self) -> Value {
-        Value::Null
-    }
-
-    /// Whether its metrics are the scores that a run ends with.
+    /// Returns whether the step's metrics are the scores that a run reports at its end.
     fn makes_scores(&self) -> bool {
         false
     }
 
-    /// What the work on the shelf depends on. Steps that agree on it share a shelf; the default is the whole key.
+    /// Returns whether the step hands its inputs to another program, which could change them. If
+    /// so, the runner checks the inputs again after the step.
+    fn runs_programs(&self) -> bool {
+        false
+    }
+
+    /// Returns whether several processes (MPI ranks) can share the step's work.
+    fn uses_ranks(&self) -> bool {
+        false
+    }
+
+    /// Returns whether the step computes on a GPU if the machine has one.
+    fn uses_gpu(&self) -> bool {
+        false
+    }
+
+    /// Returns whether the step needs the network, which a cluster's compute nodes often lack.
+    fn uses_network(&self) -> bool {
+        false
+    }
+
+    /// Returns whether the step has a setting named `seed`, which `--seeds` varies.
+    fn is_seeded(&self) -> bool {
+        false
+    }
+
+    /// Returns the settings that `--smoke` overrides so that the step takes only seconds, or null
+    /// if there are none. Scale sizes down rather than replace them, so that variants still differ.
+    fn smoke_settings(&self) -> Value {
+        Value::Null
+    }
+
+    /// Returns the part of the key that the step's saved state depends on.
+    ///
+    /// By default the saved state belongs to this very key, and is removed once the step succeeds.
+    /// If a part is given, the saved state is kept, and all steps that agree on that part share
+    /// it. That is how a longer training resumes from the end of a shorter one.
     fn saved_state_key(&self) -> Option<SavedStateKey> {
         None
     }
 
-    /// What `run` would do, given the shelf. `key_inputs` holds the digests of the inputs, by name.
+    /// Returns what [`run`](Self::run) would make of the saved state, for `pipe plan`. The saved
+    /// state is read-only here, and `key_inputs` is the same as [`Job::key_inputs`].
     fn forecast(&self, _saved_state: &dyn SavedState, _key_inputs: &Value) -> Result<Forecast> {
         Ok(Forecast::default())
     }
 
-    /// Estimates the step's cost and describes its outputs, without running it. The default knows nothing.
+    /// Estimates the step's cost and describes its outputs to later steps, without running it. If
+    /// it gives no time, the runner shows the time of the step's last run.
     fn estimate(&self, _request: &EstimateRequest) -> Result<Estimate> {
         Ok(Estimate::default())
     }
-
-    fn run(&self, job: &Job) -> Result<Outcome>;
-}
-
-pub struct SavedStateKey {
-    pub settings: Value,
-    /// Names of inputs.
-    pub inputs: &'static [&'static str],
-}
-
-/// Another step's output that a step reads.
-pub struct Input {
-    /// Its name in the key, and for [`Job::input`].
-    pub name: String,
-    /// Its name in the step's `inputs` table. Several inputs may come from the step that one slot names.
-    pub slot: String,
-    pub kind: &'static str,
-    /// The first of these steps that the pipeline has is read, unless `inputs` says otherwise.
-    pub default_steps: Vec<String>,
-    /// The setting that named that step, if one did.
-    pub setting: Option<String>,
-    /// The output that is read when `inputs` names none. Unset, it is the step's first of this kind.
-    pub default_output: Option<String>,
-    /// How many of the output's items are wanted, and the setting that says so.
-    pub wants: Option<Capacity>,
-}
-
-impl Input {
-    /// The kind of an input that reads any output, or else the folder of a step that has none.
-    pub const ANY: &str = "output";
-
-    pub fn new(name: &str, kind: &'static str, default_steps: &[&str]) -> Self {
-        let (name, default_steps) = (
-            name.to_owned(),
-            default_steps
-                .iter()
-                .map(|step| (*step).to_owned())
-                .collect(),
-        );
-        Self {
-            slot: name.clone(),
-            name,
-            kind,
-            default_steps,
-            setting: None,
-            default_output: None,
-            wants: None,
-        }
-    }
-
-    /// For a `setting` that says `STEP` or `STEP:OUTPUT`. Such a setting stays out of the key, which holds no names.
-    pub fn named_by(setting: &str, reference: &str, name: &str, kind: &'static str) -> Self {
-        let (step, output) = reference
-            .split_once(':')
-            .map_or((reference, None), |(step, output)| (step, Some(output)));
-        Self {
-            setting: Some(setting.to_owned()),
-            default_output: output.map(str::to_owned),
-            ..Self::new(name, kind, &[step])
-        }
-    }
-
-    pub fn output(self, name: &str) -> Self {
-        Self {
-            default_output: Some(name.to_owned()),
-            ..self
-        }
-    }
-}
-
-/// A part of a step's folder that another step can read.
-#[derive(Clone)]
-pub struct Output {
-    pub name: String,
-    pub kind: &'static str,
-    /// A file or folder below the step's folder; empty for that folder itself.
-    pub path: String,
-    /// If any are given, only these files of the folder at `path` belong to the output.
-    pub only: &'static [&'static str],
-    /// Set when the step makes more items than it keeps.
-    pub keeps: Option<Capacity>,
-    /// Whether only an input that names it reads it, since the step has others like it in no order.
-    pub needs_naming: bool,
-}
-
-impl Output {
-    pub fn new(name: &str, kind: &'static str, path: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            kind,
-            path: path.to_owned(),
-            only: &[],
-            keeps: None,
-            needs_naming: false,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Capacity {
-    pub count: u64,
-    pub setting: &'static str,
-}
-
-#[derive(Clone)]
-pub struct LocalFile {
-    /// The dotted path of the setting that names it, which decides the folder that it is relative to.
-    pub setting: String,
-    /// A file, a folder or a pattern, as the pipeline writes it.
-    pub written: String,
-    /// What to tell a user who does not have it.
-    pub if_missing: Option<String>,
-}
-
-#[derive(Default)]
-pub struct Forecast {
-    /// Set if saved work would be used; says which.
-    pub resumes: Option<String>,
-    /// Set if there is saved work that cannot be used; says why.
-    pub restarts: Option<String>,
-    /// The work left, in the unit of [`Outcome::work`].
-    pub work: Option<u64>,
-    /// The shelf entry that shows an unfinished step's newest state.
-    pub preview: Option<String>,
 }

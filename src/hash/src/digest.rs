@@ -1,3 +1,5 @@
+//! SHA-256 digests of bytes, files and JSON documents.
+
 use std::fmt::{self, Debug, Display};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
@@ -7,18 +9,26 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-/// The SHA-256 of some bytes. A key is the digest of a document.
+use crate::keyed::keyed;
+
+const READ_BUFFER_BYTES: usize = 256 * 1024;
+const SHORT_DIGITS: usize = 12;
+
+/// A SHA-256 digest, which is written as 64 hexadecimal digits. A step's key is the digest of a
+/// document that describes the step.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest([u8; 32]);
 
 impl Digest {
+    /// Returns the digest of some bytes.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Returns the digest of a file's contents.
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
+        let mut file = BufReader::with_capacity(READ_BUFFER_BYTES, File::open(path)?);
         let mut hasher = Sha256::new();
         loop {
             let chunk = file.fill_buf()?;
@@ -31,24 +41,26 @@ impl Digest {
         }
     }
 
-    /// Hashes the canonical form: compact JSON with sorted names.
+    /// Returns the digest of a document's canonical form, which is compact JSON with sorted names
+    /// and without unset values.
     pub fn of_document(document: &impl Serialize) -> Self {
-        let mut value = crate::keyed(document);
+        let mut value = keyed(document);
         value.sort_all_objects();
         Self::of(value.to_string())
     }
 
-    /// Enough digits for a person to tell digests apart.
+    /// Returns the first 12 digits, which are enough for a person to tell digests apart.
     pub fn short(&self) -> String {
-        self.to_string()[..12].to_owned()
+        self.to_string()[..SHORT_DIGITS].to_owned()
     }
 }
 
 impl Display for Digest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .try_for_each(|byte| write!(formatter, "{byte:02x}"))
+        for byte in self.0 {
+            write!(formatter, "{byte:02x}")?;
+        }
+        Ok(())
     }
 }
 
@@ -63,12 +75,11 @@ impl FromStr for Digest {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let digits: Option<Vec<u32>> = text.chars().map(|digit| digit.to_digit(16)).collect();
-        match digits {
-            Some(digits) if digits.len() == 64 => Ok(Self(std::array::from_fn(|index| {
-                (digits[2 * index] * 16 + digits[2 * index + 1]) as u8
-            }))),
-            _ => Err(format!("a sha256 is 64 hexadecimal digits, not {text:?}")),
-        }
+        let Some(digits) = digits.filter(|digits| digits.len() == 64) else {
+            return Err(format!("a sha256 is 64 hexadecimal digits, not {text:?}"));
+        };
+        let byte_at = |index: usize| (digits[2 * index] * 16 + digits[2 * index + 1]) as u8;
+        Ok(Self(std::array::from_fn(byte_at)))
     }
 }
 

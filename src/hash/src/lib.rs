@@ -1,4 +1,4 @@
-//! The functions whose every bit stored results depend on: content digests and seeded random numbers.
+//! Content digests and seeded random numbers. Stored results depend on every bit that these give.
 
 mod digest;
 mod keyed;

@@ -1,14 +1,22 @@
-/// SplitMix64. Cached results depend on its every bit, which is more than a library's generator promises.
+//! Seeded random numbers that are the same in every release.
+
+use std::f64::consts::TAU;
+
+/// The SplitMix64 generator. It is written out here because cached results depend on its every
+/// bit, and a library's generator may change between versions.
 pub struct Random(u64);
 
 impl Random {
-    /// A stream that is a function of `parts` alone, such as a seed and an epoch.
+    /// Returns a stream that is a function of `parts` alone, such as a seed and an epoch.
     pub fn keyed(parts: &[u64]) -> Self {
-        parts
-            .iter()
-            .fold(Self(0), |mut stream, part| Self(stream.bits() ^ part))
+        let mut stream = Self(0);
+        for part in parts {
+            stream = Self(stream.bits() ^ part);
+        }
+        stream
     }
 
+    /// Returns the next 64 random bits.
     pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -16,24 +24,30 @@ impl Random {
         mixed ^ (mixed >> 31)
     }
 
+    /// Returns a whole number in `0..bound`.
     pub fn below(&mut self, bound: usize) -> usize {
         ((u128::from(self.bits()) * bound as u128) >> 64) as usize
     }
 
-    /// Uniform in [0, 1).
+    /// Returns a number that is uniform in `[0, 1)`.
     pub fn unit(&mut self) -> f64 {
+        // An f64 holds 53 bits exactly.
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    /// Standard normal, by Box and Muller's method.
+    /// Returns a number from the standard normal distribution, by the Box-Muller transform.
     pub fn normal(&mut self) -> f64 {
-        (-2.0 * (1.0 - self.unit()).ln()).sqrt() * (std::f64::consts::TAU * self.unit()).cos()
+        let radius = (-2.0 * (1.0 - self.unit()).ln()).sqrt();
+        let angle = TAU * self.unit();
+        radius * angle.cos()
     }
 
+    /// Returns one of the `items`, of which there must be at least one.
     pub fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {
         &items[self.below(items.len())]
     }
 
+    /// Puts the `items` in a random order, by the Fisher-Yates shuffle.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
             items.swap(last, self.below(last + 1));

@@ -1,82 +1,101 @@
-//! Pieces of messages.
+//! The wording of numbers, sizes, durations and suggestions in messages.
 
 use std::fmt::Display;
 
-/// The remedy for a name that is not among the `known` ones.
+/// The Jaro-Winkler similarity above which a wrong name counts as a misspelling of a known one.
+const MISSPELLING_SIMILARITY: f64 = 0.8;
+
+/// Returns the remedy for a name that is not among the `known` ones: the nearest name if `wrong`
+/// looks like a misspelling of it, and otherwise a list of them all.
 pub fn suggest<T: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = T>) -> String {
     let known: Vec<String> = known
         .into_iter()
         .map(|name| name.as_ref().to_owned())
         .collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), name);
-    match known
+    let wrong = wrong.to_lowercase();
+    let similarity = |name: &str| strsim::jaro_winkler(&wrong, name);
+    let nearest = known
         .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-    {
+        .max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+    match nearest {
         None => "there are none to choose from".to_owned(),
-        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
+        Some(name) if similarity(name) > MISSPELLING_SIMILARITY => {
+            format!("did you mean `{name}`?")
+        }
         Some(_) => format!("choose from `{}`", known.join("`, `")),
     }
 }
 
-/// Whether it is fit to name a step, a set or a variant, and so to be part of a path.
+/// Returns whether `name` may name a step, a data set or a variant, and so become part of a path.
 pub fn is_name(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .chars()
-            .all(|mark| mark.is_alphanumeric() || "_-".contains(mark))
+    let is_allowed = |character: char| character.is_alphanumeric() || "_-".contains(character);
+    !name.is_empty() && name.chars().all(is_allowed)
 }
 
-/// `29,000`
+/// Formats a whole number with its digits in groups of three, as in `29,000`.
 pub fn number(value: impl Display) -> String {
     let mut text = value.to_string();
-    for place in (1..text.len()).rev().skip(2).step_by(3) {
-        text.insert(place, ',');
+    // Inserting from the right keeps the remaining indices valid.
+    for index in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(index, ',');
     }
     text
 }
 
-/// `1 pair`, `29,000 pairs`
+/// Formats a count with its noun, as in `1 pair` and `29,000 pairs`.
 pub fn count(value: impl Display, noun: &str) -> String {
     let value = number(value);
-    format!("{value} {noun}{}", if value == "1" { "" } else { "s" })
+    let plural = if value == "1" { "" } else { "s" };
+    format!("{value} {noun}{plural}")
 }
 
-/// `9.4 MB`
+/// Formats a number of bytes in decimal units, as in `9.4 MB`.
 pub fn size(bytes: u64) -> String {
-    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
-    match units.iter().find(|(scale, _)| bytes as f64 >= *scale) {
-        Some((scale, unit)) => format!("{:.1} {unit}", bytes as f64 / scale),
-        None => format!("{bytes} B"),
+    for (scale, unit) in [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")] {
+        if bytes as f64 >= scale {
+            return format!("{:.1} {unit}", bytes as f64 / scale);
+        }
     }
+    format!("{bytes} B")
 }
 
-/// `2.5 s`, `17 min`, `3 h 20 min`, `41 days`
+/// Formats a duration in a unit that suits its length, as in `2.5 s`, `17 min`, `3 h 20 min` and
+/// `41 days`.
 pub fn duration(seconds: f64) -> String {
-    let minutes = (seconds / 60.0).round() as u64;
-    match seconds {
-        ..10.0 => format!("{seconds:.1} s"),
-        ..120.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{minutes} min"),
-        ..172_800.0 => format!("{} h {} min", minutes / 60, minutes % 60),
-        ..864_000.0 => format!("{:.1} days", seconds / 86_400.0),
-        _ => format!("{} days", number((seconds / 86_400.0).round())),
+    const MINUTE: f64 = 60.0;
+    const HOUR: f64 = 60.0 * MINUTE;
+    const DAY: f64 = 24.0 * HOUR;
+
+    let minutes = (seconds / MINUTE).round() as u64;
+    let days = seconds / DAY;
+    if seconds < 10.0 {
+        format!("{seconds:.1} s")
+    } else if seconds < 2.0 * MINUTE {
+        format!("{seconds:.0} s")
+    } else if seconds < 2.0 * HOUR {
+        format!("{minutes} min")
+    } else if seconds < 2.0 * DAY {
+        format!("{} h {} min", minutes / 60, minutes % 60)
+    } else if seconds < 10.0 * DAY {
+        format!("{days:.1} days")
+    } else {
+        format!("{} days", number(days.round()))
     }
 }
 
-/// Spells out control characters, so that users' text cannot drive a terminal.
+/// Escapes control characters, so that text from a user's files cannot drive a terminal.
 pub fn printable(text: &str) -> String {
-    // The two beyond them reverse the rest of a line.
-    let is_obeyed = |c: char| c.is_control() || matches!(c, '\u{202d}' | '\u{202e}');
-    text.chars()
-        .map(|c| {
-            if is_obeyed(c) {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        // These two are no control characters, but they can reverse the rest of a line.
+        let overrides_direction = matches!(character, '\u{202d}' | '\u{202e}');
+        if character.is_control() || overrides_direction {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]
