@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use pipe_hash::Digest;
 use pipe_machine::Machine;
 use pipe_messages::{Error, ErrorKind, Progress, Result};
-use pipe_store::{Lease, Record, Store};
+use pipe_store::{Lease, Record, RunStatus, Store};
 
 use crate::journal::Journal;
 use crate::step_run::{Ending, StepRun};
@@ -105,7 +105,7 @@ impl<'a> Execution<'a> {
             Some((_, kind)) => {
                 let names: Vec<_> = failures.iter().map(|(name, _)| *name).collect();
                 (
-                    "failed",
+                    RunStatus::Failed,
                     Some(Error {
                         kind: *kind,
                         ..Error::failure(format!("{} failed", names.join(" and ")))
@@ -113,7 +113,7 @@ impl<'a> Execution<'a> {
                 )
             }
             None if !complete => (
-                "interrupted",
+                RunStatus::Interrupted,
                 Some(Error::interrupted("interrupted; the work so far is saved")),
             ),
             None => (
@@ -162,7 +162,7 @@ impl<'a> Execution<'a> {
 
                 let ready = self.ready(&plan, board);
                 if !ready.is_empty() && self.part_of.is_none() {
-                    journal.save("running")?;
+                    journal.save(RunStatus::Running)?;
                 }
                 // A step keeps its threads to its end, so it shares them only with steps that take about as long.
                 let busy: Vec<_> = board

@@ -1,7 +1,7 @@
 //! Keeps a run's entry in the history, and its pipeline's latest state, up to date while it goes on.
 
 use pipe_messages::Result;
-use pipe_store::{Latest, Lease, Run, Store};
+use pipe_store::{Latest, Lease, Run, RunStatus, Store};
 
 use crate::{Pipeline, Planned, Planner, Selection};
 
@@ -68,7 +68,7 @@ impl<'a> Journal<'a> {
     }
 
     /// The status of a run in which every selected step has a result.
-    pub fn end_of(&self, selection: &Selection) -> &'static str {
+    pub fn end_of(&self, selection: &Selection) -> RunStatus {
         let is_all_cached = || {
             let planner = Planner::new(
                 self.pipeline,
@@ -81,25 +81,26 @@ impl<'a> Journal<'a> {
                 .is_ok_and(|plan| plan.iter().all(|planned| planned.record.is_some()))
         };
         if selection.until.is_empty() || is_all_cached() {
-            "done"
+            RunStatus::Done
         } else {
-            "partial"
+            RunStatus::Partial
         }
     }
 
     /// For one of a run's jobs, with the `whole` run's plan. The status changes only if this job fails or is the last.
-    pub fn save_piece(&mut self, status: &str, whole: &[Planned]) -> Result<()> {
+    pub fn save_piece(&mut self, status: RunStatus, whole: &[Planned]) -> Result<()> {
         self.note(whole)?;
-        let decides = status == "failed" || whole.iter().all(|planned| planned.record.is_some());
+        let decides =
+            status == RunStatus::Failed || whole.iter().all(|planned| planned.record.is_some());
         let Some(stored) = self.store.run(&self.run.id)? else {
-            return self.save(if decides { status } else { "partial" });
+            return self.save(if decides { status } else { RunStatus::Partial });
         };
         self.run.started = stored.started;
-        self.save(if decides { status } else { &stored.status })
+        self.save(if decides { status } else { stored.status })
     }
 
-    pub fn save(&mut self, status: &str) -> Result<()> {
-        self.run.status = status.to_owned();
+    pub fn save(&mut self, status: RunStatus) -> Result<()> {
+        self.run.status = status;
         self.lease.save_run(&self.run)
     }
 }

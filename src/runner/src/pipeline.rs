@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pipe_contract::{Settings, StageKind};
 use pipe_hash::Digest;
 use pipe_messages::{Error, Result, SettingError, words};
-use pipe_store::{Run, Store};
+use pipe_store::{Run, RunStatus, Store};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -264,7 +264,7 @@ impl Pipeline {
             seed: *seed,
             smoke: *smoke,
             started: Store::now(),
-            status: "running".to_owned(),
+            status: RunStatus::Running,
             steps: BTreeMap::new(),
             outputs: BTreeMap::new(),
             scores: BTreeMap::new(),

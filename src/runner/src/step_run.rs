@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use pipe_contract::{Job, Outcome};
 use pipe_machine::Machine;
 use pipe_messages::{Error, Progress, Result};
-use pipe_store::{Attempt, Lease, Presence, Record, UserFile};
+use pipe_store::{Attempt, IfRecorded, Lease, Presence, Record, UserFile};
 
 use crate::key::Keyed;
 use crate::{Execution, FoundFile, Step};
@@ -56,7 +56,12 @@ impl StepRun<'_> {
         let outcome = self
             .run_stage(&draft)
             .inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
-        let record = lease.publish(&draft, self.forced, |output, files| Record {
+        let if_recorded = if self.forced {
+            IfRecorded::Replace
+        } else {
+            IfRecorded::Keep
+        };
+        let record = lease.publish(&draft, if_recorded, |output, files| Record {
             document: self.keyed.document.clone(),
             step: self.step.name.clone(),
             output,

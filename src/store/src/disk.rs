@@ -1,38 +1,37 @@
-//! File operations that survive a crash.
+//! File operations whose effects survive a crash, and that tolerate missing files.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use pipe_messages::{OnPath, Result};
 use serde::de::DeserializeOwned;
 
+/// Writes a file, and waits until its contents are on the disk.
 pub fn write_synced(path: &Path, contents: &[u8]) -> Result<()> {
-    File::create(path)
-        .and_then(|mut file| file.write_all(contents).and_then(|()| file.sync_all()))
-        .writing(path)
+    let mut file = File::create(path).writing(path)?;
+    file.write_all(contents).writing(path)?;
+    file.sync_all().writing(path)
 }
 
-/// Syncs a file, or the names in a folder.
+/// Waits until a file's contents, or the names in a folder, are on the disk.
 pub fn sync(path: &Path) -> Result<()> {
-    match File::open(path).and_then(|file| file.sync_all()) {
+    let Err(cause) = File::open(path).and_then(|file| file.sync_all()) else {
+        return Ok(());
+    };
+    match cause.kind() {
         // Some network file systems cannot sync a folder.
-        Err(cause)
-            if matches!(
-                cause.kind(),
-                io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
-            ) =>
-        {
-            Ok(())
-        }
-        other => other.writing(path),
+        ErrorKind::InvalidInput | ErrorKind::Unsupported => Ok(()),
+        _ => Err(cause).writing(path),
     }
 }
 
+/// Returns the folder that holds a path in the store.
 pub fn parent(path: &Path) -> &Path {
     path.parent().expect("a path in the store lies in a folder")
 }
 
+/// Makes a folder and those above it, unless it exists.
 pub fn make_folder(folder: &Path) -> Result<()> {
     if folder.is_dir() {
         return Ok(());
@@ -41,78 +40,89 @@ pub fn make_folder(folder: &Path) -> Result<()> {
     sync(parent(folder))
 }
 
+/// Renames a file, and replaces any that is already at `to`.
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
     make_folder(parent(to))?;
     fs::rename(from, to).writing(to)?;
     sync(parent(to))
 }
 
-/// Renames a folder, unless another has taken the name. Says whether it did.
-pub fn claim(from: &Path, to: &Path) -> Result<bool> {
+/// Renames a folder, unless another folder already has the new name. Returns whether it did.
+pub fn rename_if_free(from: &Path, to: &Path) -> Result<bool> {
     make_folder(parent(to))?;
-    match fs::rename(from, to) {
-        Ok(()) => sync(parent(to)).map(|()| true),
-        Err(cause)
-            if matches!(
-                cause.kind(),
-                io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::AlreadyExists
-            ) =>
-        {
-            Ok(false)
-        }
-        Err(cause) => Err(cause).writing(to),
+    if let Err(cause) = fs::rename(from, to) {
+        return match cause.kind() {
+            ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists => Ok(false),
+            _ => Err(cause).writing(to),
+        };
     }
+    sync(parent(to))?;
+    Ok(true)
 }
 
-/// Removes a file or a folder, if it is there.
+/// Removes a file or a folder, if it exists.
 pub fn remove(path: &Path) -> Result<()> {
-    unless_missing(if path.is_dir() {
+    let removed = if path.is_dir() {
         fs::remove_dir_all(path)
     } else {
         fs::remove_file(path)
-    })
-    .writing(path)
-    .map(drop)
+    };
+    unless_missing(removed).writing(path)?;
+    Ok(())
 }
 
+/// Opens a file that is to be locked. It is created if need be, and keeps its contents.
+pub fn open_for_locking(path: &Path) -> Result<File> {
+    make_folder(parent(path))?;
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
+        .writing(path)
+}
+
+/// Turns the error for a missing file into `None`.
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
+        Ok(value) => Ok(Some(value)),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(cause),
     }
 }
 
-/// Sorted. A missing folder is empty.
+/// Returns the paths in a folder, sorted. A missing folder counts as empty.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = unless_missing(fs::read_dir(folder))
-        .reading(folder)?
-        .into_iter()
-        .flatten();
-    let mut paths: Vec<_> = entries
-        .map(|entry| Ok(entry?.path()))
-        .collect::<io::Result<_>>()
-        .reading(folder)?;
+    let mut paths = Vec::new();
+    if let Some(entries) = unless_missing(fs::read_dir(folder)).reading(folder)? {
+        for entry in entries {
+            paths.push(entry.reading(folder)?.path());
+        }
+    }
     paths.sort();
     Ok(paths)
 }
 
+/// Returns the last component of a path.
 pub fn name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    let name = path.file_name().unwrap_or_default();
+    name.to_string_lossy().into_owned()
 }
 
-/// A file that does not parse counts as missing. `verify` reports it.
+/// Reads a JSON file. One that does not parse counts as missing, and `verify` reports it.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    Ok(unless_missing(fs::read(path))
-        .reading(path)?
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    let contents = unless_missing(fs::read(path)).reading(path)?;
+    Ok(contents.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
 }
 
+/// Reads every file of a folder that parses as a `T`, in the order of their names.
 pub fn read_every_json<T: DeserializeOwned>(folder: &Path) -> Result<Vec<T>> {
-    list(folder)?
-        .iter()
-        .filter_map(|path| read_json(path).transpose())
-        .collect()
+    let mut values = Vec::new();
+    for path in list(folder)? {
+        if let Some(value) = read_json(&path)? {
+            values.push(value);
+        }
+    }
+    Ok(values)
 }

@@ -1,8 +1,7 @@
-//! A process's own folder in the store, which holds its drafts and says what it uses.
+//! A process's own folder in the store, which holds its drafts and lists what it uses.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
-use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,186 +10,189 @@ use std::time::Duration;
 
 use pipe_hash::Digest;
 use pipe_messages::{OnPath, Result};
-use rustix::process::{Pid, test_kill_process};
 use serde::Serialize;
 
-use crate::store::Area;
-use crate::{Store, disk, lock};
+use crate::store::{Area, Store};
+use crate::{disk, process};
 
-/// Without locks, another host's lease counts as dead when it has been still for this long.
-const LONGEST_SILENCE: Duration = Duration::from_secs(7 * 24 * 3600);
+/// The file in a lease's folder that lists the protected keys, one on each line. It is locked for
+/// as long as the lease lives.
+const USES: &str = "uses";
 
+/// Without locks, another host's lease counts as dead once it has not changed for this long.
+const LONGEST_IDLE_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The right to write to a store.
+///
+/// A lease owns a folder below `tmp`, in which everything is written before it gets its final
+/// name. That folder is removed when the lease is dropped or, after a crash, by the next process.
 pub struct Lease<'a> {
     pub(crate) store: &'a Store,
     folder: PathBuf,
-    drafts: AtomicU64,
-    used: Mutex<(File, BTreeSet<Digest>)>,
+    /// The number that names the next draft.
+    next_draft: AtomicU64,
+    protected: Mutex<ProtectedKeys>,
+}
+
+/// The open file [`USES`], and the keys that have been written to it.
+struct ProtectedKeys {
+    file: File,
+    keys: BTreeSet<Digest>,
 }
 
 impl Store {
-    /// Makes the store if need be, and clears away what dead processes left.
+    /// Takes a lease. This creates the store if need be, and removes what dead processes left.
     pub fn lease(&self) -> Result<Lease<'_>> {
         self.create()?;
         self.clear_dead_leases()?;
-        let folder = self.area(Area::Temporary).join(unique_name());
-        // The file gets its name only once it is locked, so that nobody takes the new lease for a dead one.
-        let uses = lock::open(&folder.join("new"))?;
-        drop(uses.try_lock());
-        fs::rename(folder.join("new"), folder.join("uses")).writing(&folder)?;
+        let folder = self.area(Area::Temporary).join(process::unique_name());
+
+        // The file gets its name only once it is locked, so that no other process takes the new
+        // lease for a dead one.
+        let new_path = folder.join("new");
+        let file = disk::open_for_locking(&new_path)?;
+        // This fails only where there are no locks.
+        let _ = file.try_lock();
+        fs::rename(new_path, folder.join(USES)).writing(&folder)?;
+
         Ok(Lease {
             store: self,
             folder,
-            drafts: AtomicU64::new(0),
-            used: Mutex::new((uses, BTreeSet::new())),
+            next_draft: AtomicU64::new(0),
+            protected: Mutex::new(ProtectedKeys {
+                file,
+                keys: BTreeSet::new(),
+            }),
         })
     }
 
+    /// Removes the folders of leases whose processes have died.
     pub(crate) fn clear_dead_leases(&self) -> Result<()> {
-        for folder in disk::list(&self.area(Area::Temporary))?
-            .iter()
-            .filter(|folder| !is_live(folder))
-        {
-            // Another process may be at the same task, or the folder may be another user's.
-            drop(disk::remove(folder));
+        for folder in disk::list(&self.area(Area::Temporary))? {
+            if !is_live(&folder) {
+                // Another process may be removing it too, or it may belong to another user.
+                let _ = disk::remove(&folder);
+            }
         }
         Ok(())
     }
 
-    /// The keys and shelves that running processes rely on.
+    /// Returns every key that a live lease [protects](Lease::protect).
     pub(crate) fn in_use(&self) -> Result<BTreeSet<Digest>> {
-        let mut used = BTreeSet::new();
-        for folder in disk::list(&self.area(Area::Temporary))?
-            .iter()
-            .filter(|folder| folder.is_dir() && is_live(folder))
-        {
-            let listed =
-                disk::unless_missing(fs::read_to_string(folder.join("uses"))).reading(folder)?;
-            used.extend(
-                listed
-                    .unwrap_or_default()
-                    .lines()
-                    .filter_map(|line| line.parse::<Digest>().ok()),
-            );
+        let mut keys = BTreeSet::new();
+        for folder in disk::list(&self.area(Area::Temporary))? {
+            if folder.is_dir() && is_live(&folder) {
+                let read = fs::read_to_string(folder.join(USES));
+                let text = disk::unless_missing(read).reading(&folder)?;
+                let text = text.unwrap_or_default();
+                keys.extend(text.lines().filter_map(|line| line.parse::<Digest>().ok()));
+            }
         }
-        Ok(used)
+        Ok(keys)
     }
 }
 
 impl Lease<'_> {
-    /// Keeps `gc` away from these keys and shelves until the process ends.
+    /// Keeps `gc` from removing the outputs and saved states of these keys while the lease lives.
     pub fn protect(&self, keys: impl IntoIterator<Item = Digest>) -> Result<()> {
-        let (file, used) = &mut *self.used.lock().unwrap_or_else(PoisonError::into_inner);
-        let new: String = keys
-            .into_iter()
-            .filter(|key| used.insert(*key))
-            .map(|key| format!("{key}\n"))
-            .collect();
-        file.write_all(new.as_bytes()).writing(&self.folder)
+        let mut protected = self
+            .protected
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let mut new_lines = String::new();
+        for key in keys {
+            if protected.keys.insert(key) {
+                new_lines += &format!("{key}\n");
+            }
+        }
+        let written = protected.file.write_all(new_lines.as_bytes());
+        written.writing(&self.folder)
     }
 
-    /// An empty folder on the store's file system.
+    /// Returns a new, empty folder on the store's file system.
     pub fn draft(&self) -> Result<PathBuf> {
-        let folder = self.fresh_path();
-        fs::create_dir(&folder).writing(&folder).map(|()| folder)
+        let folder = self.unused_path();
+        fs::create_dir(&folder).writing(&folder)?;
+        Ok(folder)
     }
 
-    /// Gives a sealed draft its name. A folder that is already there wins, unless it is damaged.
+    /// Moves a damaged or superseded file or folder out of use. It stays until the next `gc`.
+    pub fn set_aside(&self, path: &Path) -> Result<()> {
+        let aside = self.store.area(Area::Aside);
+        let to = aside.join(format!("{}-{}", process::unique_name(), disk::name(path)));
+        disk::make_folder(&aside)?;
+        disk::unless_missing(fs::rename(path, &to)).writing(&to)?;
+        Ok(())
+    }
+
+    /// Renames a sealed draft to `to`. A folder that is already there stays, unless it
+    /// `is_damaged`. Either way the draft is gone afterwards.
     pub(crate) fn install(
         &self,
         draft: &Path,
         to: &Path,
         is_damaged: impl FnOnce() -> bool,
     ) -> Result<()> {
-        if !disk::claim(draft, to)? && is_damaged() {
+        let was_renamed = disk::rename_if_free(draft, to)?;
+        if !was_renamed && is_damaged() {
             self.set_aside(to)?;
-            disk::claim(draft, to)?;
+            disk::rename_if_free(draft, to)?;
         }
         disk::remove(draft)
     }
 
-    /// Moves something damaged or superseded out of use. It stays until the next `gc`.
-    pub fn set_aside(&self, path: &Path) -> Result<()> {
-        let to =
-            self.store
-                .area(Area::Aside)
-                .join(format!("{}-{}", unique_name(), disk::name(path)));
-        disk::make_folder(disk::parent(&to))?;
-        disk::unless_missing(fs::rename(path, &to))
-            .writing(&to)
-            .map(drop)
-    }
-
-    /// Takes a folder's name away at once, and returns where its files now wait to be removed.
+    /// Moves a folder into the lease, if it exists, and returns its new path. Removing it from
+    /// there means that no other process ever sees it half removed.
     pub(crate) fn withdraw(&self, path: &Path) -> Result<PathBuf> {
-        let to = self.fresh_path();
-        disk::unless_missing(fs::rename(path, &to))
-            .writing(path)
-            .map(|_| to)
+        let to = self.unused_path();
+        disk::unless_missing(fs::rename(path, &to)).writing(path)?;
+        Ok(to)
     }
 
+    /// Writes a synced JSON file in the lease's folder, and returns its path.
     pub(crate) fn draft_json(&self, value: &impl Serialize) -> Result<PathBuf> {
-        let path = self.fresh_path();
-        disk::write_synced(
-            &path,
-            &serde_json::to_vec_pretty(value).expect("the store's files are plain data"),
-        )?;
+        let path = self.unused_path();
+        let contents = serde_json::to_vec_pretty(value).expect("the store's files are plain data");
+        disk::write_synced(&path, &contents)?;
         Ok(path)
     }
 
+    /// Writes or replaces a JSON file atomically.
     pub(crate) fn write_json(&self, path: &Path, value: &impl Serialize) -> Result<()> {
         disk::rename(&self.draft_json(value)?, path)
     }
 
-    fn fresh_path(&self) -> PathBuf {
-        self.folder
-            .join(self.drafts.fetch_add(1, Ordering::Relaxed).to_string())
+    fn unused_path(&self) -> PathBuf {
+        let number = self.next_draft.fetch_add(1, Ordering::Relaxed);
+        self.folder.join(number.to_string())
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        // What stays is cleared by the next process.
-        drop(disk::remove(&self.folder));
+        // If this fails, the next process removes the folder.
+        let _ = disk::remove(&self.folder);
     }
 }
 
-pub fn host() -> String {
-    rustix::system::uname()
-        .nodename()
-        .to_string_lossy()
-        .replace('/', "_")
-}
-
-/// `PID-RANDOM-HOST`
-pub fn unique_name() -> String {
-    format!(
-        "{}-{:016x}-{}",
-        std::process::id(),
-        RandomState::new().hash_one(0),
-        host()
-    )
-}
-
+/// Returns whether the process that owns a lease's folder may still be running.
 fn is_live(folder: &Path) -> bool {
-    let name = disk::name(folder);
-    let own_process = match name.splitn(3, '-').collect::<Vec<_>>()[..] {
-        [pid, _, owner] if owner == host() => pid
-            .parse()
-            .ok()
-            .filter(|pid| *pid > 0)
-            .and_then(Pid::from_raw),
-        _ => None,
-    };
-    let locked = File::open(folder.join("uses")).map(|file| file.try_lock_shared());
-    match (locked, own_process) {
-        (Ok(Err(TryLockError::WouldBlock)), _) => true,
-        (_, Some(pid)) => test_kill_process(pid) != Err(rustix::io::Errno::SRCH),
-        (Ok(Ok(())), None) => false,
-        _ => !fs::metadata(folder)
-            .and_then(|found| found.modified())
-            .is_ok_and(|time| {
-                time.elapsed()
-                    .is_ok_and(|silence| silence > LONGEST_SILENCE)
-            }),
+    let lock_attempt = File::open(folder.join(USES)).map(|file| file.try_lock_shared());
+    if let Ok(Err(TryLockError::WouldBlock)) = lock_attempt {
+        return true;
     }
+    if let Some(pid) = process::local_owner(&disk::name(folder)) {
+        return process::exists(pid);
+    }
+    // The owner is on another host. If locks work here, it would have held this one.
+    if let Ok(Ok(())) = lock_attempt {
+        return false;
+    }
+    idle_time(folder).is_none_or(|idle| idle <= LONGEST_IDLE_TIME)
+}
+
+/// Returns how long ago the names in a folder last changed.
+fn idle_time(folder: &Path) -> Option<Duration> {
+    let modified = fs::metadata(folder).ok()?.modified().ok()?;
+    modified.elapsed().ok()
 }

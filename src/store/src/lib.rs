@@ -1,6 +1,13 @@
-//! The store: outputs by digest, records by key, saved work, history and cleaning. It knows no stage.
+//! The store: a folder that holds every step's result, and the history of runs. It knows no stage.
 //!
-//! Whatever has its final name is whole. Everything is written under a [`Lease`], synced, and then renamed.
+//! - An *output* is the folder that a step made, filed under the digest of its files.
+//! - A [`Record`] leads from a step's key to its output.
+//! - *Saved state* is the work of an unfinished step, such as checkpoints.
+//! - The history holds each [`Run`], each pipeline's [`Latest`] state, and the user's [`Pin`]s.
+//!
+//! A [`Store`] reads, and a [`Lease`] on it writes. Whatever has its final name is whole: it is
+//! written in the lease's own folder, synced, and then renamed. Files are changed through
+//! `std::fs` alone, so that `tests/faults.c` can make each of those calls fail.
 
 mod disk;
 mod gc;
@@ -9,19 +16,23 @@ mod jobs;
 mod lease;
 mod lock;
 mod manifest;
+mod process;
 mod record;
 mod saved_state;
 mod store;
+mod survey;
+#[cfg(test)]
+mod tests;
 mod user_files;
 mod verify;
 
-pub use gc::{Garbage, Sweep};
-pub use history::{Latest, Pin, Run, StepTrace};
+pub use history::{Latest, Pin, Run, RunStatus, StepTrace};
 pub use lease::Lease;
 pub use lock::Attempt;
-pub use manifest::{Damage, Manifest};
-pub use record::{Presence, Record};
+pub use manifest::{Check, Damage, Manifest};
+pub use record::{IfRecorded, Presence, Record};
 pub use saved_state::StoredSavedState;
 pub use store::Store;
+pub use survey::{Garbage, Sweep};
 pub use user_files::UserFile;
 pub use verify::Verification;

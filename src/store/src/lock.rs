@@ -1,66 +1,62 @@
-//! Locks of the operating system, which end with their process. They only save repeated work.
+//! File locks, which the operating system releases when their process ends.
+//!
+//! Locks only save repeated work. Results are right on a file system that has none.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
-use std::path::Path;
 
 use pipe_hash::Digest;
 use pipe_messages::{OnPath, Result};
 
-use crate::store::Area;
-use crate::{Lease, Store, disk, lease};
+use crate::lease::Lease;
+use crate::store::{Area, Store};
+use crate::{disk, process};
 
+/// The result of trying to take a lock.
 pub enum Attempt {
-    /// Held until it is dropped. Where the file system has no locks, everyone gets one.
+    /// The lock is held until this file is dropped. Where the file system has no locks, every
+    /// attempt succeeds.
     Taken(File),
-    /// Says by whom.
+    /// Another process holds the lock, and this text describes it.
     Held(String),
 }
 
-pub fn open(path: &Path) -> Result<File> {
-    disk::make_folder(disk::parent(path))?;
-    File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)
-        .writing(path)
-}
-
 impl Lease<'_> {
+    /// Tries to take the lock for `work`, without waiting. The `purpose` is shown to other
+    /// processes that find the lock held.
     pub fn try_lock(&self, work: Digest, purpose: &str) -> Result<Attempt> {
         let path = self.store.area(Area::Locks).join(work.to_string());
-        let mut file = open(&path)?;
+        let mut file = disk::open_for_locking(&path)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            let holder = fs::read_to_string(&path)
-                .ok()
-                .filter(|holder| !holder.is_empty());
-            return Ok(Attempt::Held(
-                holder.unwrap_or_else(|| "another process".to_owned()),
-            ));
+            let holder = match fs::read_to_string(&path) {
+                Ok(holder) if !holder.is_empty() => holder,
+                _ => "another process".to_owned(),
+            };
+            return Ok(Attempt::Held(holder));
         }
         let holder = format!(
             "process {} on {} ({purpose})",
             std::process::id(),
-            lease::host()
+            process::host()
         );
-        file.set_len(0)
-            .and_then(|()| file.write_all(holder.as_bytes()))
-            .writing(&path)?;
+        file.set_len(0).writing(&path)?;
+        file.write_all(holder.as_bytes()).writing(&path)?;
         Ok(Attempt::Taken(file))
     }
 
-    /// While this is held, `gc` does not decide what is garbage. It is held for moments only.
+    /// Keeps `gc` from deciding what is garbage, until the returned file is dropped. Hold it for
+    /// moments only.
     pub fn pause_cleaning(&self) -> Result<File> {
-        self.store
-            .cleaning_lock()
-            .inspect(|file| drop(file.lock_shared()))
+        let file = self.store.open_gc_lock()?;
+        // This fails only where there are no locks.
+        let _ = file.lock_shared();
+        Ok(file)
     }
 }
 
 impl Store {
-    pub(crate) fn cleaning_lock(&self) -> Result<File> {
-        open(&self.area(Area::Locks).join("gc"))
+    /// Opens the file that `gc` locks exclusively, and that runs lock shared to pause it.
+    pub(crate) fn open_gc_lock(&self) -> Result<File> {
+        disk::open_for_locking(&self.area(Area::Locks).join("gc"))
     }
 }

@@ -1,3 +1,5 @@
+//! The list of a folder's files with their sizes and digests, and the checks for damage.
+
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::fs;
@@ -11,21 +13,33 @@ use walkdir::WalkDir;
 
 use crate::disk;
 
-/// The files of a folder, by their paths below it.
+/// The size and digest of each file in a folder, by its path below the folder.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(try_from = "BTreeMap<String, Stamp>")]
-pub struct Manifest(BTreeMap<String, Stamp>);
+#[serde(try_from = "BTreeMap<String, Checksum>")]
+pub struct Manifest(BTreeMap<String, Checksum>);
 
+/// The size and digest of one file.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct Checksum {
     size: u64,
     sha256: Digest,
 }
 
-/// A stored file that is not what was published.
+/// How thoroughly to check files against their manifest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Check {
+    /// Checks that each file exists and has its size, which is quick.
+    Sizes,
+    /// Also reads each file, and compares its digest.
+    Contents,
+}
+
+/// A stored file that differs from what was published.
 #[derive(Clone, Debug)]
 pub struct Damage {
+    /// The path of the file.
     pub path: PathBuf,
+    /// The rest of a sentence that starts with the path, such as "is missing".
     pub(crate) problem: &'static str,
 }
 
@@ -35,45 +49,36 @@ impl Display for Damage {
     }
 }
 
-impl TryFrom<BTreeMap<String, Stamp>> for Manifest {
+impl TryFrom<BTreeMap<String, Checksum>> for Manifest {
     type Error = &'static str;
 
-    /// Damaged files are moved by these names, so none may lead out of its folder.
-    fn try_from(files: BTreeMap<String, Stamp>) -> Result<Self, Self::Error> {
-        let inside = |name: &String| {
-            Path::new(name)
-                .components()
-                .all(|part| matches!(part, Component::Normal(_)))
-        };
-        files
-            .keys()
-            .all(inside)
-            .then_some(Self(files))
-            .ok_or("a file lies outside its folder")
+    /// Refuses a name that leads out of the folder, because damaged files are moved by these names.
+    fn try_from(files: BTreeMap<String, Checksum>) -> Result<Self, Self::Error> {
+        let mut components = files.keys().flat_map(|name| Path::new(name).components());
+        if components.all(|component| matches!(component, Component::Normal(_))) {
+            Ok(Self(files))
+        } else {
+            Err("a file lies outside its folder")
+        }
     }
 }
 
 impl Manifest {
-    pub(crate) fn scan(folder: &Path) -> Result<Self> {
+    /// Hashes every file below a folder.
+    fn scan(folder: &Path) -> Result<Self> {
         let mut files = BTreeMap::new();
         for entry in WalkDir::new(folder) {
             let entry = entry.map_err(io::Error::from).reading(folder)?;
-            if !entry.file_type().is_dir() {
-                let path = entry.path();
-                let name = path
-                    .strip_prefix(folder)
-                    .unwrap_or(path)
-                    .to_string_lossy()
-                    .into_owned();
-                let size = fs::metadata(path).reading(path)?.len();
-                files.insert(
-                    name,
-                    Stamp {
-                        size,
-                        sha256: Digest::of_file(path).reading(path)?,
-                    },
-                );
+            if entry.file_type().is_dir() {
+                continue;
             }
+            let path = entry.path();
+            let checksum = Checksum {
+                size: fs::metadata(path).reading(path)?.len(),
+                sha256: Digest::of_file(path).reading(path)?,
+            };
+            let name = path.strip_prefix(folder).unwrap_or(path);
+            files.insert(name.to_string_lossy().into_owned(), checksum);
         }
         Ok(Self(files))
     }
@@ -83,89 +88,104 @@ impl Manifest {
         let manifest = Self::scan(folder)?;
         for entry in WalkDir::new(folder).contents_first(true) {
             let entry = entry.map_err(io::Error::from).reading(folder)?;
-            let mut permissions = entry
-                .metadata()
-                .map_err(io::Error::from)
-                .reading(entry.path())?
-                .permissions();
+            let path = entry.path();
+            let metadata = entry.metadata().map_err(io::Error::from).reading(path)?;
+            let mut permissions = metadata.permissions();
             if entry.file_type().is_file() && !permissions.readonly() {
                 permissions.set_readonly(true);
                 // A file system without permissions is still a good store.
-                drop(fs::set_permissions(entry.path(), permissions));
+                let _ = fs::set_permissions(path, permissions);
             }
-            disk::sync(entry.path())?;
+            disk::sync(path)?;
         }
         Ok(manifest)
     }
 
+    /// Returns the digest of the whole folder, which depends on its files' names and contents.
     pub(crate) fn digest(&self) -> Digest {
         Digest::of_document(self)
     }
 
+    /// Returns the files' paths below the folder, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
 
+    /// Returns the total size of the files.
     pub fn bytes(&self) -> u64 {
-        self.0
-            .values()
-            .fold(0, |total, stamp| total.saturating_add(stamp.size))
+        let sizes = self.0.values().map(|checksum| checksum.size);
+        sizes.fold(0, u64::saturating_add)
     }
 
+    /// Returns the manifest of those files whose names are `wanted`.
     pub fn filter(&self, wanted: impl Fn(&str) -> bool) -> Self {
-        Self(
-            self.0
-                .iter()
-                .filter(|(name, _)| wanted(name))
-                .map(|(name, stamp)| (name.clone(), *stamp))
-                .collect(),
-        )
+        let mut files = self.0.clone();
+        files.retain(|name, _| wanted(name));
+        Self(files)
     }
 
-    /// The file at `path`, or the files below it; of those `only` the named ones, if any are named.
+    /// Returns the manifest of the file at `path`, or of the files below the folder at `path`. If
+    /// `only` is not empty, it lists the files of that folder to include.
     pub fn part(&self, path: &str, only: &[&str]) -> Self {
-        self.filter(|name| {
-            Path::new(name)
-                .strip_prefix(path)
-                .is_ok_and(|rest| only.is_empty() || only.iter().any(|name| rest == *name))
+        self.filter(|name| match Path::new(name).strip_prefix(path) {
+            Ok(below) => only.is_empty() || only.iter().any(|wanted| below == *wanted),
+            Err(_) => false,
         })
     }
 
-    /// The digest of the file at `path`, or of the folder there, wherever it lies.
+    /// Returns the digest of the file or folder at `path`. It does not depend on `path` itself, so
+    /// the same contents have the same digest wherever they lie.
     pub fn digest_at(&self, path: &str) -> Digest {
-        let below = |(name, stamp): (&String, &Stamp)| {
-            Some((
-                Path::new(name)
-                    .strip_prefix(path)
-                    .ok()?
-                    .to_string_lossy()
-                    .into_owned(),
-                *stamp,
-            ))
-        };
-        self.0.get(path).map_or_else(
-            || Self(self.0.iter().filter_map(below).collect()).digest(),
-            |stamp| stamp.sha256,
-        )
+        if let Some(file) = self.0.get(path) {
+            return file.sha256;
+        }
+        let mut files = BTreeMap::new();
+        for (name, checksum) in &self.0 {
+            if let Ok(below) = Path::new(name).strip_prefix(path) {
+                files.insert(below.to_string_lossy().into_owned(), *checksum);
+            }
+        }
+        Self(files).digest()
     }
 
-    /// The files that are missing or have another size, and with `rehash` those that have other bytes.
+    /// Returns the files in `folder` that differ from the manifest. Each file is checked only when
+    /// the iterator reaches it.
+    pub fn find_damage<'a>(
+        &'a self,
+        folder: &'a Path,
+        check: Check,
+    ) -> impl Iterator<Item = Damage> + 'a {
+        self.0
+            .iter()
+            .filter_map(move |(name, checksum)| checksum.find_damage(folder.join(name), check))
+    }
+
+    /// Calls [`Self::find_damage`], which checks the contents if `rehash` is set.
     pub fn damage<'a>(
         &'a self,
         folder: &'a Path,
         rehash: bool,
     ) -> impl Iterator<Item = Damage> + 'a {
-        self.0.iter().filter_map(move |(name, stamp)| {
-            let path = folder.join(name);
-            let problem = match fs::metadata(&path) {
-                Err(_) => "is missing",
-                Ok(found) if found.len() != stamp.size => "is damaged: its size has changed",
-                Ok(_) if rehash && Digest::of_file(&path).ok() != Some(stamp.sha256) => {
-                    "is damaged: its bytes have changed"
-                }
-                Ok(_) => return None,
-            };
-            Some(Damage { path, problem })
-        })
+        let check = if rehash {
+            Check::Contents
+        } else {
+            Check::Sizes
+        };
+        self.find_damage(folder, check)
+    }
+}
+
+impl Checksum {
+    fn find_damage(&self, path: PathBuf, check: Check) -> Option<Damage> {
+        let has_other_bytes = || Digest::of_file(&path).ok() != Some(self.sha256);
+        let problem = match fs::metadata(&path) {
+            Err(_) => "is missing",
+            Ok(metadata) if metadata.len() != self.size => "is damaged: its size has changed",
+            Ok(_) if check == Check::Contents && has_other_bytes() => {
+                "is damaged: its bytes have changed"
+            }
+            Ok(_) => return None,
+        };
+        Some(Damage { path, problem })
     }
 }

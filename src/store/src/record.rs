@@ -1,4 +1,4 @@
-//! Records, which map keys to outputs, and the publishing of both.
+//! Records, which lead from keys to outputs, and the publishing of a step's result.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,132 +9,186 @@ use pipe_messages::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::store::Area;
-use crate::{Damage, Lease, Manifest, Run, Store, disk};
+use crate::disk;
+use crate::history::Run;
+use crate::lease::Lease;
+use crate::manifest::{Check, Damage, Manifest};
+use crate::store::{Area, Store};
 
+/// What the store knows about one finished step.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
-    /// What the step was asked to do. Its digest is the key.
+    /// What the step was asked to do: its stage, settings and inputs. Its digest is the key.
     pub document: Value,
-    /// The name of the step that first ran it.
+    /// The name of the step that first ran with this key.
     pub step: String,
+    /// The digest of `files`, under which the output is filed.
     pub output: Digest,
+    /// The output's files.
     pub files: Manifest,
+    /// The key of the saved state that the step used.
     #[serde(rename = "shelf")]
     pub saved_state: Digest,
-    /// A trained model is removed only by name.
+    /// Whether the output is a trained model, which `gc` removes only when the user names it.
     pub is_model: bool,
+    /// What the stage reported.
     pub outcome: Outcome,
+    /// How long the step ran.
     pub seconds: f64,
 }
 
 impl Record {
+    /// Returns the key under which the record is filed.
     pub fn key(&self) -> Digest {
         Digest::of_document(&self.document)
     }
 }
 
+/// Whether a record's output is still in the store.
 pub enum Presence {
+    /// Every file is there, at its recorded size.
     Whole,
     /// `gc` removed the files. The record still gives later steps their keys.
     Collected,
+    /// A file is missing or has changed.
     Damaged(Damage),
 }
 
+/// What [`Lease::publish`] does if the key already has a record whose output is whole.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfRecorded {
+    /// Keeps that record, so that all processes agree on the first writer's result.
+    Keep,
+    /// Replaces that record, as a forced run does.
+    Replace,
+}
+
+/// A record, with the digest that names its file: its key, or its output's digest if it has been
+/// replaced.
+pub(crate) struct FiledRecord {
+    pub filed_under: Digest,
+    pub record: Record,
+}
+
 impl Store {
-    /// A record that does not fit its own digests counts as missing.
+    /// Returns the record for a key. One that does not match its own digests counts as missing.
     pub fn record(&self, key: Digest) -> Result<Option<Record>> {
         let record: Option<Record> = disk::read_json(&self.json_path(Area::Records, key))?;
         Ok(record.filter(|record| record.key() == key && record.files.digest() == record.output))
     }
 
-    /// The record of what a step of a run made, even if another has since taken its key.
+    /// Returns the record of what a step made in a given run, even if a forced run has since
+    /// replaced it.
     pub fn result(&self, run: &Run, step: &str) -> Result<Option<Record>> {
-        let Some((trace, output)) = run.steps.get(step).zip(run.outputs.get(step)) else {
+        let (Some(trace), Some(output)) = (run.steps.get(step), run.outputs.get(step)) else {
             return Ok(None);
         };
-        match self
-            .record(trace.key)?
-            .filter(|record| record.output == *output)
-        {
-            None => disk::read_json(&self.json_path(Area::Replaced, output)),
-            current => Ok(current),
+        match self.record(trace.key)? {
+            Some(current) if current.output == *output => Ok(Some(current)),
+            _ => disk::read_json(&self.json_path(Area::Replaced, output)),
         }
     }
 
-    /// Each record under its key, and each replaced one under its output's digest.
-    pub(crate) fn records(&self) -> Result<Vec<(Digest, Record)>> {
-        let replaced = disk::read_every_json::<Record>(&self.area(Area::Replaced))?;
-        let mut records: Vec<_> = replaced
-            .into_iter()
-            .map(|record| (record.output, record))
-            .collect();
-        let key = |path: &PathBuf| path.file_stem()?.to_str()?.parse().ok();
-        for key in disk::list(&self.area(Area::Records))?
-            .iter()
-            .filter_map(key)
-        {
-            records.extend(self.record(key)?.map(|record| (key, record)));
+    /// Returns whether a record's output is still there. It checks only the files' sizes, so it is
+    /// quick for any output.
+    pub fn presence(&self, record: &Record) -> Presence {
+        let folder = self.object_path(record.output);
+        let Some(damage) = record.files.find_damage(&folder, Check::Sizes).next() else {
+            return Presence::Whole;
+        };
+        if !folder.exists() && self.collected_marker(record.output).exists() {
+            Presence::Collected
+        } else {
+            Presence::Damaged(damage)
+        }
+    }
+
+    /// Returns the record for a key, if its output is whole.
+    pub fn whole_record(&self, key: Digest) -> Result<Option<Record>> {
+        let record = self.record(key)?;
+        Ok(record.filter(|record| matches!(self.presence(record), Presence::Whole)))
+    }
+
+    /// Returns every readable record: first the replaced ones, and then the current ones.
+    pub(crate) fn records(&self) -> Result<Vec<FiledRecord>> {
+        let mut records = Vec::new();
+        for record in disk::read_every_json::<Record>(&self.area(Area::Replaced))? {
+            records.push(FiledRecord {
+                filed_under: record.output,
+                record,
+            });
+        }
+        for path in disk::list(&self.area(Area::Records))? {
+            if let Some(key) = key_of_file(&path)
+                && let Some(record) = self.record(key)?
+            {
+                records.push(FiledRecord {
+                    filed_under: key,
+                    record,
+                });
+            }
         }
         Ok(records)
     }
 
-    /// Looks at sizes only, so it is quick for any output.
-    pub fn presence(&self, record: &Record) -> Presence {
-        let folder = self.object_path(record.output);
-        match record.files.damage(&folder, false).next() {
-            None => Presence::Whole,
-            Some(_) if !folder.exists() && self.collected_marker(record.output).exists() => {
-                Presence::Collected
-            }
-            Some(damage) => Presence::Damaged(damage),
-        }
-    }
-
+    /// Returns the path of the empty file that tells an output that `gc` removed from a lost one.
     pub(crate) fn collected_marker(&self, output: Digest) -> PathBuf {
         self.object_path(output).with_extension("collected")
     }
 }
 
+/// Returns the key that a record's file is named after.
+pub(crate) fn key_of_file(path: &Path) -> Option<Digest> {
+    path.file_stem()?.to_str()?.parse().ok()
+}
+
 impl Lease<'_> {
-    /// Files a finished folder under its digest, and then the record that `describe` makes for it.
+    /// Files a finished draft as an output, and then its record. The record comes last, so that it
+    /// never leads to an incomplete output.
     ///
-    /// Returns the record that holds: an earlier writer's, unless that has lost its files or `replace` is set.
+    /// `describe` makes the record from the output's digest and files. Returns the record that the
+    /// key has afterwards, which may be an earlier writer's.
     pub fn publish(
         &self,
         draft: &Path,
-        replace: bool,
+        if_recorded: IfRecorded,
         describe: impl FnOnce(Digest, Manifest) -> Record,
     ) -> Result<Record> {
-        let (store, files) = (self.store, Manifest::seal(draft)?);
+        let files = Manifest::seal(draft)?;
         let record = describe(files.digest(), files);
-        let _no_cleaning = self.pause_cleaning()?;
-        let folder = store.object_path(record.output);
-        self.install(draft, &folder, || {
-            record.files.damage(&folder, true).next().is_some()
-        })?;
-        disk::remove(&store.collected_marker(record.output))?;
 
-        let (written, path) = (
-            self.draft_json(&record)?,
-            store.json_path(Area::Records, record.key()),
-        );
+        // Until it has a record, the output looks like garbage.
+        let _no_cleaning = self.pause_cleaning()?;
+        let folder = self.store.object_path(record.output);
+        self.install(draft, &folder, || {
+            let mut damage = record.files.find_damage(&folder, Check::Contents);
+            damage.next().is_some()
+        })?;
+        disk::remove(&self.store.collected_marker(record.output))?;
+        self.write_record(record, if_recorded)
+    }
+
+    fn write_record(&self, record: Record, if_recorded: IfRecorded) -> Result<Record> {
+        let draft = self.draft_json(&record)?;
+        let path = self.store.json_path(Area::Records, record.key());
         disk::make_folder(disk::parent(&path))?;
+
         // A link, unlike a rename, fails if another writer came first.
-        if !replace && fs::hard_link(&written, &path).is_ok() {
-            return disk::sync(disk::parent(&path)).map(|()| record);
+        if if_recorded == IfRecorded::Keep && fs::hard_link(&draft, &path).is_ok() {
+            disk::sync(disk::parent(&path))?;
+            return Ok(record);
         }
-        match store
-            .record(record.key())?
-            .filter(|first| matches!(store.presence(first), Presence::Whole))
-        {
-            Some(first) if !replace => return Ok(first),
-            // It may be pinned, or a trained model.
-            Some(first) if first.output != record.output => {
-                self.write_json(&store.json_path(Area::Replaced, first.output), &first)?;
+        if let Some(earlier) = self.store.whole_record(record.key())? {
+            if if_recorded == IfRecorded::Keep {
+                return Ok(earlier);
             }
-            _ => {}
+            // The earlier output may be pinned, or a trained model, so its record must stay.
+            if earlier.output != record.output {
+                let replaced = self.store.json_path(Area::Replaced, earlier.output);
+                self.write_json(&replaced, &earlier)?;
+            }
         }
-        disk::rename(&written, &path).map(|()| record)
+        disk::rename(&draft, &path)?;
+        Ok(record)
     }
 }

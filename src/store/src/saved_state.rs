@@ -1,3 +1,8 @@
+//! The store's implementation of [`SavedState`], and what a forced run does to it.
+//!
+//! One saved state is a folder `shelves/KEY`. It holds a [`Label`], and a subfolder for each
+//! entry. Each entry holds its own manifest.
+
 use std::path::{Path, PathBuf};
 
 use pipe_contract::{SavedState, link_or_copy};
@@ -5,21 +10,29 @@ use pipe_hash::Digest;
 use pipe_messages::{Error, Progress, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::store::Area;
-use crate::{Damage, Lease, Manifest, Store, disk};
+use crate::disk;
+use crate::lease::Lease;
+use crate::manifest::{Check, Damage, Manifest};
+use crate::store::{Area, Store};
 
+/// The name of the manifest in each entry.
 pub const MANIFEST: &str = "manifest.json";
-pub const LABEL: &str = "shelf.json";
 
-/// What `gc` needs to know of a shelf whose step never finished.
+const LABEL: &str = "shelf.json";
+
+/// What `gc` needs to know about saved state whose step never finished, and so has no record.
 #[derive(Serialize, Deserialize)]
 pub struct Label {
+    /// The name of the step that first saved an entry.
     pub step: String,
+    /// Whether that step makes a model.
     pub is_model: bool,
 }
 
+/// The saved state of one step, in the store.
 pub struct StoredSavedState<'a> {
     folder: PathBuf,
+    /// Unset if the saved state is open for reading only.
     writer: Option<Writer<'a>>,
 }
 
@@ -30,7 +43,7 @@ struct Writer<'a> {
 }
 
 impl Store {
-    /// A shelf to look at.
+    /// Opens saved state for reading only, as a plan does.
     pub fn saved_state(&self, key: Digest) -> StoredSavedState<'static> {
         StoredSavedState {
             folder: self.saved_state_path(key),
@@ -38,13 +51,19 @@ impl Store {
         }
     }
 
-    pub(crate) fn saved_state_path(&self, key: Digest) -> PathBuf {
-        self.area(Area::Shelves).join(key.to_string())
+    /// Returns whether a forced run of `key` has begun and not yet finished.
+    pub fn is_being_forced(&self, key: Digest) -> bool {
+        self.json_path(Area::Forced, key).exists()
+    }
+
+    fn saved_state_path(&self, key: Digest) -> PathBuf {
+        self.area(Area::SavedStates).join(key.to_string())
     }
 }
 
 impl Lease<'_> {
-    /// A shelf for a running step.
+    /// Opens saved state for the running step named `step`. Damaged entries are reported to
+    /// `progress`.
     pub fn saved_state<'a>(
         &'a self,
         key: Digest,
@@ -52,25 +71,28 @@ impl Lease<'_> {
         is_model: bool,
         progress: &'a dyn Progress,
     ) -> StoredSavedState<'a> {
-        let writer = Writer {
-            lease: self,
-            label: Label {
-                step: step.to_owned(),
-                is_model,
-            },
-            progress,
+        let label = Label {
+            step: step.to_owned(),
+            is_model,
         };
         StoredSavedState {
             folder: self.store.saved_state_path(key),
-            writer: Some(writer),
+            writer: Some(Writer {
+                lease: self,
+                label,
+                progress,
+            }),
         }
     }
 
+    /// Removes saved state with all its entries.
     pub fn clear_saved_state(&self, key: Digest) -> Result<()> {
-        disk::remove(&self.withdraw(&self.store.saved_state_path(key))?)
+        let withdrawn = self.withdraw(&self.store.saved_state_path(key))?;
+        disk::remove(&withdrawn)
     }
 
-    /// Sets the shelf aside, unless a forced run of `key` has already done so and was interrupted.
+    /// Begins a forced run of `key`, by setting its saved state aside. If an earlier forced run
+    /// was interrupted, the saved state is that run's own, and stays so that it can be resumed.
     pub fn begin_forced(&self, key: Digest, saved_state: Digest) -> Result<()> {
         if self.store.is_being_forced(key) {
             return Ok(());
@@ -79,29 +101,31 @@ impl Lease<'_> {
         self.write_json(&self.store.json_path(Area::Forced, key), &saved_state)
     }
 
+    /// Notes that `key` has run to its end, so that the next forced run starts from nothing.
     pub fn end_forced(&self, key: Digest) -> Result<()> {
         disk::remove(&self.store.json_path(Area::Forced, key))
     }
 }
 
-impl Store {
-    pub fn is_being_forced(&self, key: Digest) -> bool {
-        self.json_path(Area::Forced, key).exists()
-    }
+/// Reads the label in a saved state's folder.
+pub fn read_label(folder: &Path) -> Result<Option<Label>> {
+    disk::read_json(&folder.join(LABEL))
 }
 
-pub fn entries(saved_state: &Path) -> Result<Vec<PathBuf>> {
-    Ok(disk::list(saved_state)?
-        .into_iter()
-        .filter(|path| path.is_dir())
-        .collect())
+/// Returns the entries in a saved state's folder, sorted.
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = disk::list(folder)?;
+    paths.retain(|path| path.is_dir());
+    Ok(paths)
 }
 
-pub fn damage(entry: &Path, rehash: bool) -> Option<Damage> {
-    match disk::read_json::<Manifest>(&entry.join(MANIFEST)) {
-        Ok(Some(manifest)) => manifest.damage(entry, rehash).next(),
+/// Returns the first damaged file of an entry, which may be its manifest.
+pub fn first_damage(entry: &Path, check: Check) -> Option<Damage> {
+    let path = entry.join(MANIFEST);
+    match disk::read_json::<Manifest>(&path) {
+        Ok(Some(manifest)) => manifest.find_damage(entry, check).next(),
         _ => Some(Damage {
-            path: entry.join(MANIFEST),
+            path,
             problem: "is missing or damaged",
         }),
     }
@@ -117,42 +141,41 @@ impl StoredSavedState<'_> {
 
 impl SavedState for StoredSavedState<'_> {
     fn names(&self) -> Result<Vec<String>> {
-        Ok(entries(&self.folder)?
-            .iter()
-            .map(|entry| disk::name(entry))
-            .collect())
+        let entries = entries(&self.folder)?;
+        Ok(entries.iter().map(|entry| disk::name(entry)).collect())
     }
 
     fn peek(&self, name: &str) -> Option<PathBuf> {
-        Some(self.folder.join(name)).filter(|entry| damage(entry, false).is_none())
+        let entry = self.folder.join(name);
+        let is_whole = first_damage(&entry, Check::Sizes).is_none();
+        is_whole.then_some(entry)
     }
 
     fn open(&self, name: &str) -> Result<Option<PathBuf>> {
-        let (
-            Writer {
-                lease, progress, ..
-            },
-            entry,
-        ) = (self.writer()?, self.folder.join(name));
-        let found = damage(&entry, true);
-        if let (None, Some(manifest)) =
-            (&found, disk::read_json::<Manifest>(&entry.join(MANIFEST))?)
-        {
-            let own = lease.draft()?;
-            return match manifest
-                .names()
-                .try_for_each(|file| link_or_copy(&entry.join(file), &own.join(file)))
-            {
-                // Where there are no locks, another process may just have removed it.
-                Err(_) if !entry.exists() => Ok(None),
-                linked => linked.map(|()| Some(own)),
-            };
+        let writer = self.writer()?;
+        let entry = self.folder.join(name);
+        let damage = first_damage(&entry, Check::Contents);
+        let manifest = disk::read_json::<Manifest>(&entry.join(MANIFEST))?;
+        if let Some(damage) = damage {
+            if entry.exists() {
+                let warning = format!("{damage}; that work is done again");
+                writer.progress.warn(&warning);
+                writer.lease.set_aside(&entry)?;
+            }
+            return Ok(None);
         }
-        if let Some(found) = found.filter(|_| entry.exists()) {
-            progress.warn(&format!("{found}; that work is done again"));
-            lease.set_aside(&entry)?;
+
+        // Where there are no locks, another process may remove the entry at any moment.
+        let Some(manifest) = manifest else {
+            return Ok(None);
+        };
+        let copy = writer.lease.draft()?;
+        for file in manifest.names() {
+            if let Err(error) = link_or_copy(&entry.join(file), &copy.join(file)) {
+                return if entry.exists() { Err(error) } else { Ok(None) };
+            }
         }
-        Ok(None)
+        Ok(Some(copy))
     }
 
     fn draft(&self) -> Result<PathBuf> {
@@ -160,15 +183,22 @@ impl SavedState for StoredSavedState<'_> {
     }
 
     fn publish(&self, draft: &Path, name: &str) -> Result<()> {
-        let (Writer { lease, label, .. }, entry) = (self.writer()?, self.folder.join(name));
-        lease.write_json(&draft.join(MANIFEST), &Manifest::seal(draft)?)?;
-        if !self.folder.join(LABEL).exists() {
-            lease.write_json(&self.folder.join(LABEL), label)?;
+        let Writer { lease, label, .. } = self.writer()?;
+        let manifest = Manifest::seal(draft)?;
+        lease.write_json(&draft.join(MANIFEST), &manifest)?;
+
+        let label_path = self.folder.join(LABEL);
+        if !label_path.exists() {
+            lease.write_json(&label_path, label)?;
         }
-        lease.install(draft, &entry, || damage(&entry, true).is_some())
+        let entry = self.folder.join(name);
+        lease.install(draft, &entry, || {
+            first_damage(&entry, Check::Contents).is_some()
+        })
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        disk::remove(&self.writer()?.lease.withdraw(&self.folder.join(name))?)
+        let withdrawn = self.writer()?.lease.withdraw(&self.folder.join(name))?;
+        disk::remove(&withdrawn)
     }
 }

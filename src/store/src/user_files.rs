@@ -1,94 +1,105 @@
-//! Digests of the user's own files, remembered so that a cached run reads none of them.
+//! Digests of the user's own files, remembered so that a cached run need not read them again.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::store::Area;
-use crate::{Lease, Store, disk};
+use crate::disk;
+use crate::lease::Lease;
+use crate::store::{Area, Store};
 
-/// Clocks of file systems are coarse: a file changed this lately may change again under the same times.
+/// File systems have coarse clocks. A file that changed less than this long ago may change again
+/// and keep the same timestamps, so its digest is not remembered.
 const SETTLING_SECONDS: f64 = 2.0;
 
+/// What the file system says about a file. It changes whenever the file's contents do.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Identity {
+struct FileIdentity {
     device: u64,
     inode: u64,
     size: u64,
+    /// The modification time (mtime), as seconds and nanoseconds.
     modified: (i64, i64),
+    /// The change time (ctime), which a program cannot set back, as seconds and nanoseconds.
     changed: (i64, i64),
 }
 
-impl Identity {
+impl FileIdentity {
     fn of(path: &Path) -> Result<Self> {
-        let file = fs::metadata(path).reading(path)?;
-        if file.is_dir() {
-            return Err(Error::usage(format!(
-                "the folder {} has no files",
-                path.display()
-            )));
-        } else if !file.is_file() {
-            return Err(Error::usage(format!(
-                "{} is not a regular file",
-                path.display()
-            )));
+        let metadata = fs::metadata(path).reading(path)?;
+        // The runner expands a folder into its files, so only an empty one arrives here.
+        if metadata.is_dir() {
+            let message = format!("the folder {} has no files", path.display());
+            return Err(Error::usage(message));
         }
-        let (modified, changed) = (
-            (file.mtime(), file.mtime_nsec()),
-            (file.ctime(), file.ctime_nsec()),
-        );
+        if !metadata.is_file() {
+            let message = format!("{} is not a regular file", path.display());
+            return Err(Error::usage(message));
+        }
         Ok(Self {
-            device: file.dev(),
-            inode: file.ino(),
-            size: file.size(),
-            modified,
-            changed,
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.size(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
         })
     }
 
-    fn memo_path(&self, store: &Store) -> PathBuf {
-        store.json_path(Area::Digests, format!("{}-{}", self.device, self.inode))
+    /// Returns the change time, in seconds since 1970.
+    fn changed_at(&self) -> f64 {
+        let (seconds, nanoseconds) = self.changed;
+        seconds as f64 + nanoseconds as f64 / 1e9
     }
 }
 
+/// One of the user's files, as it was when it was hashed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UserFile {
-    identity: Identity,
+    identity: FileIdentity,
+    /// The digest of the file's contents.
     pub digest: Digest,
-    /// Whether the identity alone vouches for the digest.
+    /// Whether an unchanged identity proves that the contents are unchanged.
     settled: bool,
 }
 
 impl UserFile {
+    /// Returns whether the file at `path` still has the contents that were hashed.
     pub fn is_unchanged(&self, path: &Path) -> Result<bool> {
-        Ok((self.settled && Identity::of(path)? == self.identity)
-            || Digest::of_file(path).reading(path)? == self.digest)
+        if self.settled && FileIdentity::of(path)? == self.identity {
+            return Ok(true);
+        }
+        Ok(Digest::of_file(path).reading(path)? == self.digest)
     }
 }
 
 impl Store {
-    /// With a lease, a newly computed digest is remembered.
+    /// Hashes one of the user's files, unless its digest is remembered. With a lease, a newly
+    /// computed digest is remembered for next time.
     pub fn user_file(&self, path: &Path, lease: Option<&Lease>) -> Result<UserFile> {
-        let (identity, start) = (Identity::of(path)?, Self::now());
-        let memo = identity.memo_path(self);
-        if let Some(known) =
-            disk::read_json::<UserFile>(&memo)?.filter(|known| known.identity == identity)
+        let identity = FileIdentity::of(path)?;
+        let age = Self::now() - identity.changed_at();
+        let cache_name = format!("{}-{}", identity.device, identity.inode);
+        let cache_path = self.json_path(Area::Digests, cache_name);
+        if let Some(remembered) = disk::read_json::<UserFile>(&cache_path)?
+            && remembered.identity == identity
         {
-            return Ok(known);
+            return Ok(remembered);
         }
+
         let digest = Digest::of_file(path).reading(path)?;
-        let age = start - (identity.changed.0 as f64 + identity.changed.1 as f64 / 1e9);
+        // The file may also have changed while it was being hashed.
+        let settled = age > SETTLING_SECONDS && FileIdentity::of(path)? == identity;
         let file = UserFile {
             identity,
             digest,
-            settled: age > SETTLING_SECONDS && Identity::of(path)? == identity,
+            settled,
         };
-        if let Some(lease) = lease.filter(|_| file.settled) {
-            lease.write_json(&memo, &file)?;
+        if settled && let Some(lease) = lease {
+            lease.write_json(&cache_path, &file)?;
         }
         Ok(file)
     }

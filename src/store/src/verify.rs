@@ -1,3 +1,5 @@
+//! Checks every file of the store, and sets the damaged ones aside.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -5,100 +7,112 @@ use pipe_hash::Digest;
 use pipe_messages::Result;
 use serde::de::DeserializeOwned;
 
-use crate::store::Area;
-use crate::{Damage, Latest, Lease, Pin, Presence, Record, Run, Store, disk, saved_state};
+use crate::history::{Latest, Pin, Run};
+use crate::lease::Lease;
+use crate::manifest::{Check, Damage};
+use crate::record::{Presence, Record, key_of_file};
+use crate::store::{Area, Store};
+use crate::{disk, saved_state};
 
+/// What [`Lease::verify`] checked and found.
 #[derive(Default)]
 pub struct Verification {
+    /// The number of outputs that were checked.
     pub outputs: usize,
+    /// The total size of those outputs.
     pub bytes: u64,
-    /// Each with the step that it belongs to, where that is known.
+    /// Each damaged file, after the name of its step if that is known.
     pub damage: Vec<(Option<String>, Damage)>,
 }
 
-impl Store {
-    fn unreadable<T: DeserializeOwned>(&self, area: Area) -> Result<Vec<PathBuf>> {
-        let paths = disk::list(&self.area(area))?.into_iter();
-        Ok(paths
-            .filter(|path| matches!(disk::read_json::<T>(path), Ok(None)) && path.exists())
-            .collect())
+impl Verification {
+    fn add_unreadable(&mut self, path: PathBuf) {
+        let problem = "is damaged";
+        self.damage.push((None, Damage { path, problem }));
+    }
+
+    /// Finds the records that do not parse, or do not match their own digests.
+    fn check_records(&mut self, store: &Store) -> Result<()> {
+        for path in disk::list(&store.area(Area::Records))? {
+            if let Some(key) = key_of_file(&path)
+                && store.record(key)?.is_none()
+            {
+                self.add_unreadable(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_output(&mut self, store: &Store, record: &Record) {
+        let folder = store.object_path(record.output);
+        let found: Vec<_> = record.files.find_damage(&folder, Check::Contents).collect();
+        // This is asked after hashing, because `gc` may have removed the output in the meantime.
+        if matches!(store.presence(record), Presence::Collected) {
+            return;
+        }
+        self.outputs += 1;
+        self.bytes += record.files.bytes();
+        for damage in found {
+            self.damage.push((Some(record.step.clone()), damage));
+        }
+    }
+
+    /// Finds the files of an area that do not parse as a `T`.
+    fn check_json<T: DeserializeOwned>(&mut self, store: &Store, area: Area) -> Result<()> {
+        for path in disk::list(&store.area(area))? {
+            if matches!(disk::read_json::<T>(&path), Ok(None)) && path.exists() {
+                self.add_unreadable(path);
+            }
+        }
+        Ok(())
     }
 }
 
 impl Lease<'_> {
-    /// Rehashes everything. What is damaged is set aside, so that the next run that wants it rebuilds it.
+    /// Hashes everything in the store again. Whatever is damaged is set aside, so that the next
+    /// run that needs it rebuilds it.
     pub fn verify(&self) -> Result<Verification> {
-        let (store, mut found) = (self.store, Verification::default());
-        let unreadable = |path| {
-            (
-                None,
-                Damage {
-                    path,
-                    problem: "is damaged",
-                },
-            )
-        };
-        let outputs: BTreeMap<Digest, Record> = store
-            .records()?
-            .into_iter()
-            .map(|(_, record)| (record.output, record))
-            .collect();
-        for path in disk::list(&store.area(Area::Records))? {
-            let Some(key) = path
-                .file_stem()
-                .and_then(|stem| stem.to_str()?.parse().ok())
-            else {
-                continue;
-            };
-            if store.record(key)?.is_none() {
-                found.damage.push(unreadable(path));
-            }
+        let store = self.store;
+        // Several keys can lead to one output, which is then hashed only once.
+        let mut by_output = BTreeMap::<Digest, Record>::new();
+        for filed in store.records()? {
+            by_output.insert(filed.record.output, filed.record);
         }
-        for record in outputs.into_values() {
-            let collected = || matches!(store.presence(&record), Presence::Collected);
-            let damage: Vec<_> = record
-                .files
-                .damage(&store.object_path(record.output), true)
-                .collect();
-            // Asked last, since `gc` may be at work beside this.
-            if !collected() {
-                (found.outputs, found.bytes) =
-                    (found.outputs + 1, found.bytes + record.files.bytes());
-                found.damage.extend(
-                    damage
-                        .into_iter()
-                        .map(|damage| (Some(record.step.clone()), damage)),
-                );
-            }
-        }
-        let history = [
-            store.unreadable::<Record>(Area::Replaced)?,
-            store.unreadable::<Run>(Area::Runs)?,
-            store.unreadable::<Latest>(Area::Latest)?,
-            store.unreadable::<Pin>(Area::Pins)?,
-        ];
-        found
-            .damage
-            .extend(history.into_iter().flatten().map(unreadable));
-        found
-            .damage
-            .iter()
-            .try_for_each(|(_, damage)| self.set_aside(&damage.path))?;
 
-        for folder in disk::list(&store.area(Area::Shelves))?
-            .iter()
-            .filter(|folder| folder.is_dir())
-        {
-            let step = disk::read_json::<saved_state::Label>(&folder.join(saved_state::LABEL))?
-                .map(|label| label.step);
-            for entry in saved_state::entries(folder)? {
-                // A live training removes its old snapshots.
-                if let Some(damage) = saved_state::damage(&entry, true).filter(|_| entry.exists()) {
+        let mut verification = Verification::default();
+        verification.check_records(store)?;
+        for record in by_output.values() {
+            verification.check_output(store, record);
+        }
+        verification.check_json::<Record>(store, Area::Replaced)?;
+        verification.check_json::<Run>(store, Area::Runs)?;
+        verification.check_json::<Latest>(store, Area::Latest)?;
+        verification.check_json::<Pin>(store, Area::Pins)?;
+        for (_, damage) in &verification.damage {
+            self.set_aside(&damage.path)?;
+        }
+
+        self.verify_saved_states(&mut verification)?;
+        Ok(verification)
+    }
+
+    /// Sets aside each entry of saved state that has a damaged file, as a whole.
+    fn verify_saved_states(&self, verification: &mut Verification) -> Result<()> {
+        for folder in disk::list(&self.store.area(Area::SavedStates))? {
+            if !folder.is_dir() {
+                continue;
+            }
+            let step = saved_state::read_label(&folder)?.map(|label| label.step);
+            for entry in saved_state::entries(&folder)? {
+                // An entry that has vanished is no damage: a live training removes old snapshots.
+                if let Some(damage) = saved_state::first_damage(&entry, Check::Contents)
+                    && entry.exists()
+                {
                     self.set_aside(&entry)?;
-                    found.damage.push((step.clone(), damage));
+                    verification.damage.push((step.clone(), damage));
                 }
             }
         }
-        Ok(found)
+        Ok(())
     }
 }

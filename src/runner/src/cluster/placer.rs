@@ -62,7 +62,7 @@ impl Placer<'_> {
         journal.save(if is_cached {
             journal.end_of(&self.submitter.selection)
         } else {
-            "submitted"
+            pipe_store::RunStatus::Submitted
         })?;
         let is_whole = steps.len() == pipeline.steps.len();
         let submission = Submission {

@@ -258,7 +258,7 @@ impl<'a> Submissions<'a> {
                 .run(&submission.run.id)?
                 .unwrap_or_else(|| submission.run.clone());
             lease.save_run(&Run {
-                status: "cancelled".to_owned(),
+                status: pipe_store::RunStatus::Cancelled,
                 ..run
             })?;
         }
