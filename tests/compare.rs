@@ -149,7 +149,7 @@ fn other_test_sets_and_signatures_are_refused() {
         .exits(2, &["case:mixed", "case:lc"]);
     project
         .pipe("compare tiny.toml --step train")
-        .exits(2, &["no `score` step"]);
+        .exits(2, &["not a `score` step"]);
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn an_export_translates_without_the_store_and_its_card_says_how_it_was_made() {
         .ok();
     project
         .pipe("export tiny.toml out")
-        .exits(2, &["no empty folder"]);
+        .exits(2, &["not an empty folder"]);
     project
         .pipe("export tiny.toml other --step bpe")
         .exits(2, &["bpe makes no model"]);

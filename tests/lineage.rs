@@ -1,4 +1,5 @@
-//! `inspect` from an update or a row back to the user's files, and what it works out for `batch` and `bpe`.
+//! `inspect` from an update or a row back to the user's files, and what it works out for `batch`
+//! and `bpe`.
 
 use serde_json::{Value, json};
 

@@ -23,7 +23,6 @@ mod run;
 mod runs;
 mod score;
 mod status;
-mod step_results;
 mod submit;
 mod translate;
 mod verify;

@@ -1,6 +1,6 @@
 //! Arguments that several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
@@ -156,18 +156,6 @@ impl Scoring {
             language: self.language.clone(),
             evalb,
         })
-    }
-
-    pub fn read(&self, path: &Path) -> Result<Vec<String>> {
-        self.sentences(pipe_formats::read_all(path)?, &path.display().to_string())
-    }
-
-    pub fn sentences(&self, lines: Vec<String>, file: &str) -> Result<Vec<String>> {
-        if self.metrics.contains(&Metric::Brackets) {
-            pipe_formats::join_trees(lines, file)
-        } else {
-            Ok(lines)
-        }
     }
 }
 

@@ -1,22 +1,24 @@
+//! `pipe score` scores a file of translations against references.
+
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use pipe_formats::Lines;
+use pipe_app::score::{Content, MetricScore, References};
 use pipe_messages::Result;
-use pipe_text::{Metric, Scorer};
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::options::Scoring;
 use crate::screen;
 
-/// Score translations against references, as sacreBLEU does, or trees as EVALB does
+/// Score a file of translations against references as sacreBLEU does, or parse trees as EVALB does
 #[derive(Args)]
 pub struct Score {
-    /// A reference: plain text or WMT's SGML, perhaps compressed; repeat it for several
+    /// The reference translations, as plain text or WMT's SGML, which may be compressed. Repeat it
+    /// for several references
     #[arg(long = "ref", value_name = "FILE", required = true)]
     references: Vec<PathBuf>,
-    /// The translations [default: stdin]
+    /// The file of translations to score, with one sentence on each line [default: stdin]
     hypothesis: Option<PathBuf>,
     #[command(flatten)]
     scoring: Scoring,
@@ -27,66 +29,38 @@ pub struct Score {
 
 impl Score {
     pub fn run(self) -> Result<()> {
-        let references: Vec<_> = self
-            .references
-            .iter()
-            .map(|path| self.scoring.read(path))
-            .collect::<Result<_>>()?;
-        let hypotheses = match self
-            .hypothesis
-            .as_ref()
-            .filter(|path| path.as_os_str() != "-")
-        {
-            Some(path) => self.scoring.read(path)?,
-            None => {
-                let lines =
-                    Lines::new(io::stdin().lock(), "stdin").map(|line| line?.into_intact("stdin"));
-                self.scoring
-                    .sentences(lines.collect::<Result<_>>()?, "stdin")?
-            }
+        let metrics = &self.scoring.metrics;
+        let content = Content::scored_by(metrics);
+        let references = References::read(&self.references, content)?;
+        let hypotheses = match &self.hypothesis {
+            Some(path) if path != Path::new("-") => content.read_file(path)?,
+            _ => content.read_stream(io::stdin().lock(), "stdin")?,
         };
-        for (path, lines) in self.references.iter().zip(&references) {
-            Scorer::check_counts(&hypotheses, lines)
-                .map_err(|error| error.within(path.display()))?;
-        }
-        let (scorer, wanted) = (self.scoring.scorer()?, &self.scoring.metrics[..]);
-        let metrics = if wanted.is_empty() {
-            &[Metric::Bleu]
-        } else {
-            wanted
-        };
-        scorer
-            .caution(metrics, references.iter().flatten())
-            .inspect(|caution| screen::warning(caution));
-        let score =
-            |metric: &Metric| Ok((*metric, scorer.corpus(*metric, &hypotheses, &references)?));
-        let scores: Vec<_> = metrics.iter().map(score).collect::<Result<_>>()?;
-        scores
-            .iter()
-            .filter_map(|(_, score)| score.caution())
-            .for_each(screen::warning);
+        let scorer = self.scoring.scorer()?;
+        let scores = references.score(&hypotheses, &scorer, metrics, &screen::Warnings)?;
+
         if self.json {
-            return screen::json(
-                &scores
-                    .iter()
-                    .map(|(metric, score)| (metric.name(), json!(score)))
-                    .collect(),
-            );
+            let mut document = Map::new();
+            for MetricScore { metric, score } in &scores {
+                document.insert(metric.name().to_owned(), json!(score));
+            }
+            return screen::json(&document.into());
         }
-        scores.iter().try_for_each(|(metric, found)| {
-            let parts = found.brackets.as_ref().map(|own| {
-                format!(
-                    " (recall {:.2}, precision {:.2})",
-                    own.recall, own.precision
-                )
-            });
-            screen::data(format_args!(
-                "{} {:.2}{}  {}",
-                metric.title(),
-                found.score,
-                parts.unwrap_or_default(),
-                found.signature
-            ))
-        })
+        for score in &scores {
+            screen::data(score_line(score))?;
+        }
+        Ok(())
     }
+}
+
+/// Returns a line such as `BLEU 38.05  nrefs:1|case:mixed|…`.
+fn score_line(MetricScore { metric, score }: &MetricScore) -> String {
+    let mut line = format!("{} {:.2}", metric.title(), score.score);
+    if let Some(brackets) = &score.brackets {
+        line += &format!(
+            " (recall {:.2}, precision {:.2})",
+            brackets.recall, brackets.precision
+        );
+    }
+    format!("{line}  {}", score.signature)
 }

@@ -11,7 +11,6 @@ use console::style;
 use pipe_messages::{Error, Progress, Result, words};
 
 pub use budget::{budget_table, budget_warnings};
-pub use pipe_app::markdown::{markdown_table, markdown_text};
 pub use progress::Steps;
 pub use table::{csv, table};
 

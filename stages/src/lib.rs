@@ -23,7 +23,7 @@ use pipe_contract::Output;
 use pipe_messages::{Error, Result, SettingError};
 
 pub use decode::first_translations;
-pub use score::scoring_of;
+pub use score::{Scoring, scoring_of};
 pub use translated::Translated;
 
 /// The kinds of output. An input reads only its own kind.

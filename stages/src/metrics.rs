@@ -1,7 +1,7 @@
 //! Typed views of the figures that a finished step records in its [`Outcome`].
 //!
-//! The store keeps those figures as JSON, which may come from another release. A view therefore leaves out what is
-//! missing or of an unexpected type, and never fails.
+//! The store keeps those figures as JSON, which may come from another release. A view therefore
+//! leaves out what is missing or of an unexpected type, and never fails.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};

@@ -1,67 +1,79 @@
+//! Reads the table of translations that a `decode` step writes.
+
 use std::path::Path;
 
 use pipe_messages::Result;
 use pipe_tables::TableReader;
 
-/// A test set with its translations.
+const COLUMNS: [&str; 6] = [
+    "id",
+    "set",
+    "source",
+    "hypothesis",
+    "reference",
+    "more_references",
+];
+
+/// A test set with its translations. Each field has an entry for each sentence.
 #[derive(Default)]
 pub struct Translated {
-    /// Empty where they are not known.
+    /// The source sentences. The list is empty if they are not known, as for a plain file of
+    /// translations.
     pub sources: Vec<String>,
+    /// The system's translations.
     pub hypotheses: Vec<String>,
-    /// For each hypothesis, at least one.
+    /// Each sentence's references, of which there is at least one.
     pub references: Vec<Vec<String>>,
 }
 
 impl Translated {
-    /// From `decode`'s table.
+    /// Reads the table of a `decode` step.
     pub fn read(table: &Path) -> Result<Self> {
-        Ok(Self::read_with_labels(table)?.0)
+        let (text, _labels) = Self::read_with_labels(table)?;
+        Ok(text)
     }
 
-    /// With each row's id and set.
+    /// Reads the table of a `decode` step, and also returns each row's id and the name of its set.
     pub(crate) fn read_with_labels(table: &Path) -> Result<(Self, Vec<(u64, String)>)> {
-        let (mut text, mut labels) = (Self::default(), Vec::new());
-        for chunk in TableReader::open(
-            table,
-            &[
-                "id",
-                "set",
-                "source",
-                "hypothesis",
-                "reference",
-                "more_references",
-            ],
-        )? {
+        let mut text = Self::default();
+        let mut labels = Vec::new();
+        for chunk in TableReader::open(table, &COLUMNS)? {
             let chunk = chunk?;
-            let owned = |name| {
-                chunk
-                    .texts(name)
-                    .map(|texts| texts.into_iter().map(str::to_owned))
-            };
-            labels.extend(chunk.wholes("id")?.into_iter().zip(owned("set")?));
-            text.sources.extend(owned("source")?);
-            text.hypotheses.extend(owned("hypothesis")?);
-            let references = owned("reference")?.zip(chunk.text_lists("more_references")?);
-            text.references
-                .extend(references.map(|(first, more)| [first].into_iter().chain(more).collect()));
+            let ids = chunk.wholes("id")?;
+            let sets = chunk.texts("set")?;
+            let sources = chunk.texts("source")?;
+            let hypotheses = chunk.texts("hypothesis")?;
+            let first_references = chunk.texts("reference")?;
+            let more_references = chunk.text_lists("more_references")?;
+            for (row, more) in more_references.into_iter().enumerate() {
+                let mut references = vec![first_references[row].to_owned()];
+                references.extend(more);
+                labels.push((ids[row], sets[row].to_owned()));
+                text.sources.push(sources[row].to_owned());
+                text.hypotheses.push(hypotheses[row].to_owned());
+                text.references.push(references);
+            }
         }
         Ok((text, labels))
     }
 
-    /// The most that a row has.
+    /// Returns the largest number of references that any sentence has.
     pub fn reference_count(&self) -> usize {
         self.references.iter().map(Vec::len).max().unwrap_or(0)
     }
 
-    /// A list for each place among the references. A row with fewer repeats its last, which changes no score.
+    /// Returns the references as `[reference][sentence]`, which is how sacreBLEU takes them.
+    ///
+    /// A sentence with fewer references than the others repeats its last one, which changes no
+    /// score.
     pub(crate) fn reference_streams(&self) -> Vec<Vec<String>> {
-        let stream = |place: usize| {
-            self.references
-                .iter()
-                .map(|own| own[place.min(own.len() - 1)].clone())
-                .collect()
-        };
-        (0..self.reference_count()).map(stream).collect()
+        let mut streams = vec![Vec::new(); self.reference_count()];
+        for references in &self.references {
+            let last = references.len() - 1;
+            for (index, stream) in streams.iter_mut().enumerate() {
+                stream.push(references[index.min(last)].clone());
+            }
+        }
+        streams
     }
 }

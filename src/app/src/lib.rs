@@ -12,8 +12,11 @@ pub mod markdown;
 mod pipeline_model;
 pub mod plan;
 pub mod report;
+pub mod rescore;
 pub mod results;
 pub mod run;
+pub mod score;
+pub mod translate;
 
 pub use catalogue::CATALOGUE;
 pub use pipeline_model::{ModelOutput, pipeline_model};

@@ -1,24 +1,19 @@
-mod lineage;
-mod statistics;
+//! `pipe inspect` shows a step's files and tables, and queries them.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+mod render;
+
+use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use pipe_contract::Outcome;
-use pipe_messages::{Error, OnPath, Result, words};
-use pipe_query::Rows;
-use serde_json::{Value, json};
+use pipe_app::inspect::{Contents, InspectedStep, Rows, Statistics};
+use pipe_messages::Result;
 
 use super::options::{Member, Places, Which};
+use super::path::announce_snapshot;
 use crate::screen;
-use lineage::Trail;
-use statistics::Statistics;
 
-const WIDEST_CELL: usize = 60;
-
-/// Show a step's files and tables, or one Parquet file; query them with SQL; trace rows to your files
+/// Show the files and tables that a step made, or one Parquet file. You can query the tables with
+/// SQL, and trace a row back to its line in your files
 #[derive(Args)]
 #[command(
     override_usage = "pipe inspect [OPTIONS] <PIPELINE> <STEP>\n       pipe inspect [OPTIONS] <FILE.parquet>"
@@ -26,29 +21,34 @@ const WIDEST_CELL: usize = 60;
 pub struct Inspect {
     #[command(flatten)]
     which: Which,
-    /// The step whose files to show; a Parquet file in place of PIPELINE needs none
+    /// The name of the step to inspect, such as `corpus`. Leave it out if you give a Parquet file
+    /// in place of PIPELINE
     step: Option<String>,
     #[command(flatten)]
     member: Member,
-    /// A query; each table is named by its file's stem
+    /// Run an SQL query and print its rows. Each table is named after its file, so `train.parquet`
+    /// is `train`
     #[arg(long, value_name = "QUERY")]
     sql: Option<String>,
-    /// List the rows that this update of a training learns from, with their files and lines
+    /// List the sentence pairs that update N of a `train` step learns from, with their files and
+    /// lines
     #[arg(long, value_name = "N", requires = "step", conflicts_with_all = ["sql", "row"])]
     update: Option<u64>,
-    /// Show the row with this id, with its file and line
+    /// Show the row that has this id, with the file and line that it came from
     #[arg(long, value_name = "ID", requires = "step", conflicts_with = "sql")]
     row: Option<u32>,
-    /// The table that --row and CSV take rows from [default: train, or else the first]
+    /// The table that --row and --format csv take their rows from [default: train, or else the
+    /// first table]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["sql", "update"])]
     table: Option<String>,
-    /// CSV holds rows only: the query's, or the first of one table
+    /// The output's format. CSV holds only rows: those of the query, or else the first rows of one
+    /// table
     #[arg(long, default_value = "table")]
     format: Format,
-    /// Short for --format json
+    /// Print one JSON document; short for --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// How many first rows to show without --sql
+    /// How many of each table's first rows to show. It does not limit a query
     #[arg(long, value_name = "N", default_value = "5")]
     rows: u32,
 }
@@ -60,210 +60,75 @@ enum Format {
     Json,
 }
 
-/// What is being looked at.
-struct Subject {
-    folder: PathBuf,
-    /// Paths below the folder.
-    files: Vec<String>,
-    outcome: Option<Outcome>,
-    tables: BTreeMap<String, PathBuf>,
-}
-
 impl Inspect {
     pub fn run(self, places: &Places) -> Result<()> {
-        let Some(step) = &self.step else {
-            return self.show(&Subject::of_file(Path::new(&self.which.pipeline))?, None);
+        let Some(name) = &self.step else {
+            let contents = Contents::of_file(Path::new(&self.which.pipeline))?;
+            return self.show(&contents, None);
         };
         let store = places.store()?;
-        let pipeline = self.member.of(&self.which.load(&store)?)?;
-        let trail = Trail {
-            pipeline: &pipeline,
-            store: &store,
-            step: &pipeline.steps[pipeline.position(step)?],
-        };
-        // A row of a training's metrics is an update.
-        if let Some(update) = self.update.or(self
-            .row
-            .filter(|_| trail.step.kind.name == "train")
-            .map(u64::from))
-        {
-            return self.print(&trail.rows_of_update(update)?);
+        let family = self.which.load(&store)?;
+        let pipeline = self.member.of(&family)?;
+        let step = InspectedStep::new(&pipeline, &store, name)?;
+        if let Some(update) = self.wanted_update(step) {
+            return self.print_rows(&step.rows_of_update(update)?);
         }
-        self.show(&Subject::of_step(trail)?, Some(trail))
+
+        let located = step.locate()?;
+        if located.is_snapshot() {
+            announce_snapshot(name);
+        }
+        let contents = Contents::of_step(located)?;
+        match self.row {
+            Some(id) => {
+                self.print_rows(&step.rows_with_id(&contents, self.table.as_deref(), id)?)
+            }
+            None => self.show(&contents, Some(step)),
+        }
+    }
+
+    /// Returns the update whose rows the user asks for. A row of a training's table is an update
+    /// too.
+    fn wanted_update(&self, step: InspectedStep) -> Option<u64> {
+        match self.row {
+            Some(row) if step.is_training() => Some(row.into()),
+            _ => self.update,
+        }
     }
 
     fn format(&self) -> Format {
         if self.json { Format::Json } else { self.format }
     }
 
-    fn show(&self, subject: &Subject, trail: Option<Trail>) -> Result<()> {
-        let wants_rows = self.sql.is_some() || self.row.is_some() || self.format() == Format::Csv;
-        if wants_rows && subject.tables.is_empty() {
-            return Err(Error::usage("this step has no tables")
-                .remedy("without --sql and CSV, it lists its files"));
+    /// Prints the rows of the query, or else an overview of `contents`.
+    fn show(&self, contents: &Contents, step: Option<InspectedStep>) -> Result<()> {
+        if let Some(sql) = &self.sql {
+            return self.print_rows(&contents.query(sql)?);
         }
-        let statistics = || trail.map_or(Ok(None), Statistics::of);
-        match (&self.sql, trail.zip(self.row), self.format()) {
-            (Some(sql), ..) => self.print(&pipe_query::query(&subject.tables, sql)?),
-            (_, Some((trail, id)), _) => {
-                self.print(&trail.row(subject, self.table(subject)?, id)?)
-            }
-            (.., Format::Csv) => self.print(
-                &pipe_query::summarise(&subject.tables[self.table(subject)?], self.rows)?.head,
-            ),
-            (.., Format::Json) => screen::json(&subject.to_json(self.rows, statistics()?)?),
-            (.., Format::Table) => subject.show(self.rows, statistics()?),
+        if self.format() == Format::Csv {
+            return self.print_rows(&contents.first_rows(self.table.as_deref(), self.rows)?);
+        }
+        let statistics = match step {
+            Some(step) => Statistics::of(step)?,
+            None => None,
+        };
+        let overview = render::Overview {
+            contents,
+            statistics,
+            tables: contents.summaries(self.rows)?,
+        };
+        if self.format() == Format::Json {
+            screen::json(&overview.to_json())
+        } else {
+            screen::data(overview.to_text())
         }
     }
 
-    fn table<'a>(&self, subject: &'a Subject) -> Result<&'a str> {
-        let wanted = self.table.as_deref().unwrap_or("train");
-        let mut names = subject.tables.keys();
-        let found = names
-            .clone()
-            .find(|name| *name == wanted)
-            .or(names.next().filter(|_| self.table.is_none()));
-        found.map(String::as_str).ok_or_else(|| {
-            Error::usage(format!("there is no table `{wanted}`"))
-                .remedy(words::suggest(wanted, subject.tables.keys()))
-        })
-    }
-
-    fn print(&self, rows: &Rows) -> Result<()> {
+    fn print_rows(&self, rows: &Rows) -> Result<()> {
         match self.format() {
-            Format::Table => {
-                screen::data(screen::table(&rows.columns, &rows.values, 10 * WIDEST_CELL))
-            }
+            Format::Table => screen::data(render::wide_table(rows)),
             Format::Csv => screen::data(screen::csv(&rows.columns, &rows.values)),
-            Format::Json => screen::json(&objects(rows)),
+            Format::Json => screen::json(&rows.to_json()),
         }
     }
-}
-
-impl Subject {
-    fn of_step(trail: Trail) -> Result<Self> {
-        let (folder, record) = super::path::locate(trail.pipeline, trail.store, &trail.step.name)?;
-        let files: Vec<String> = match &record {
-            Some(record) => record.files.names().map(str::to_owned).collect(),
-            None => fs::read_dir(&folder)
-                .reading(&folder)?
-                .flatten()
-                .map(|entry| entry.file_name().to_string_lossy().into())
-                .collect(),
-        };
-        let tables = record
-            .as_ref()
-            .map(|record| record.files.filter(|name| name.ends_with(".parquet")));
-        if let Some(damage) = tables.and_then(|tables| tables.damage(&folder, true).next()) {
-            return Err(Error::usage(damage).remedy("`pipe verify` and then `pipe run` rebuild it"));
-        }
-        let tables = files
-            .iter()
-            .filter_map(|name| Some((name.strip_suffix(".parquet")?.to_owned(), folder.join(name))))
-            .collect();
-        Ok(Self {
-            folder,
-            files,
-            outcome: record.map(|record| record.outcome),
-            tables,
-        })
-    }
-
-    fn of_file(path: &Path) -> Result<Self> {
-        if !path.is_file()
-            && path
-                .extension()
-                .is_none_or(|extension| extension != "parquet")
-        {
-            return Err(
-                Error::usage("name a step after the pipeline, or give a Parquet file")
-                    .remedy("pipe inspect demo corpus"),
-            );
-        }
-        let whole = fs::canonicalize(path).reading(path)?;
-        let tables = [(
-            path.file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
-            whole.clone(),
-        )]
-        .into();
-        Ok(Self {
-            folder: whole,
-            files: Vec::new(),
-            outcome: None,
-            tables,
-        })
-    }
-
-    fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.files.iter().map(|name| {
-            (
-                name.as_str(),
-                fs::metadata(self.folder.join(name)).map_or(0, |file| file.len()),
-            )
-        })
-    }
-
-    fn to_json(&self, head: u32, statistics: Option<Statistics>) -> Result<Value> {
-        let table = |(name, path): (&String, &PathBuf)| {
-            let summary = pipe_query::summarise(path, head)?;
-            Ok((
-                name.clone(),
-                json!({"rows": summary.count, "columns": objects(&summary.schema), "head": objects(&summary.head)}),
-            ))
-        };
-        Ok(json!({
-            "path": self.folder.display().to_string(),
-            "metrics": self.outcome.as_ref().map(|outcome| &outcome.metrics),
-            "files": self.sizes().collect::<Value>(),
-            "statistics": statistics.map(|statistics| statistics.json),
-            "tables": self.tables.iter().map(table).collect::<Result<Value>>()?,
-        }))
-    }
-
-    fn show(&self, head: u32, statistics: Option<Statistics>) -> Result<()> {
-        let mut parts = vec![self.folder.display().to_string()];
-        if let Some(outcome) = &self.outcome {
-            parts[0] += &format!("\n{}", words::printable(&outcome.summary));
-        }
-        let files: Vec<_> = self
-            .sizes()
-            .map(|(name, bytes)| vec![name.into(), words::size(bytes).into()])
-            .collect();
-        parts.extend(
-            (!files.is_empty()).then(|| screen::table(&["file", "size"], &files, WIDEST_CELL)),
-        );
-        parts.extend(statistics.map(|statistics| statistics.text));
-        for (name, path) in &self.tables {
-            let summary = pipe_query::summarise(path, head)?;
-            let schema =
-                screen::table(&summary.schema.columns, &summary.schema.values, WIDEST_CELL);
-            parts.push(format!(
-                "{}: {} (texts and lists by length)\n{schema}",
-                words::printable(name),
-                words::count(summary.count, "row")
-            ));
-            parts.extend(
-                (summary.count > 0).then(|| {
-                    screen::table(&summary.head.columns, &summary.head.values, WIDEST_CELL)
-                }),
-            );
-        }
-        screen::data(parts.join("\n\n"))
-    }
-}
-
-fn objects(rows: &Rows) -> Value {
-    rows.values
-        .iter()
-        .map(|row| {
-            rows.columns
-                .iter()
-                .cloned()
-                .zip(row.iter().cloned())
-                .collect::<Value>()
-        })
-        .collect()
 }

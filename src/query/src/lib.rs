@@ -1,4 +1,5 @@
-//! SQL over Parquet files, for `inspect`. No other crate uses polars, and none of its types leave this one.
+//! SQL over Parquet files, for `inspect`. No other crate uses polars, and none of its types leave
+//! this one.
 
 mod summary;
 
@@ -16,6 +17,20 @@ pub use summary::{Summary, summarise};
 pub struct Rows {
     pub columns: Vec<String>,
     pub values: Vec<Vec<Value>>,
+}
+
+impl Rows {
+    /// Returns a JSON array with an object for each row.
+    pub fn to_json(&self) -> Value {
+        let object = |row: &Vec<Value>| -> Value {
+            self.columns
+                .iter()
+                .cloned()
+                .zip(row.iter().cloned())
+                .collect()
+        };
+        self.values.iter().map(object).collect()
+    }
 }
 
 /// Runs a query over `tables`, which it knows by their names.
@@ -70,7 +85,8 @@ fn damaged(path: &Path, cause: &str) -> Error {
 
 /// Polars panics on some damaged files and some queries. Here that is an error like any other.
 fn guarded<T>(work: impl FnOnce() -> PolarsResult<T>) -> Result<T, String> {
-    // Its threads may still be failing after the first has returned, so the hook stays quiet from here on.
+    // Its threads may still be failing after the first has returned, so the hook stays quiet from
+    // here on.
     panic::set_hook(Box::new(|_| {}));
     match panic::catch_unwind(AssertUnwindSafe(work)) {
         Ok(result) => result.map_err(|cause| cause.to_string()),

@@ -1,0 +1,149 @@
+//! Lists the files and tables of a step's output or of one Parquet file, and queries the tables.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pipe_contract::Outcome;
+use pipe_messages::{Error, OnPath, Result, words};
+use pipe_query::{Rows, Summary};
+use pipe_store::Record;
+
+use crate::results::Located;
+
+/// The ending of the files that are tables.
+const PARQUET: &str = ".parquet";
+/// The table that is meant if the user names none.
+const DEFAULT_TABLE: &str = "train";
+
+/// What a step's folder or a Parquet file holds.
+pub struct Contents {
+    /// The step's folder, or the Parquet file.
+    pub path: PathBuf,
+    /// The files in a step's folder.
+    pub files: Vec<FileEntry>,
+    /// What the step recorded, if it has finished.
+    pub outcome: Option<Outcome>,
+    /// The path of each table, by its name, which is its file's name without the extension.
+    tables: BTreeMap<String, PathBuf>,
+}
+
+/// One file of a step's output.
+pub struct FileEntry {
+    /// Its path in the step's folder.
+    pub name: String,
+    pub bytes: u64,
+}
+
+impl Contents {
+    /// Lists a step's output, after checking that its tables are as they were stored.
+    pub fn of_step(located: Located) -> Result<Self> {
+        let folder = located.path;
+        let names = match &located.record {
+            Some(record) => {
+                require_intact_tables(record, &folder)?;
+                record.files.names().map(str::to_owned).collect()
+            }
+            None => file_names(&folder)?,
+        };
+        let mut files = Vec::new();
+        let mut tables = BTreeMap::new();
+        for name in names {
+            let path = folder.join(&name);
+            let bytes = fs::metadata(&path).map_or(0, |metadata| metadata.len());
+            if let Some(table) = name.strip_suffix(PARQUET) {
+                tables.insert(table.to_owned(), path);
+            }
+            files.push(FileEntry { name, bytes });
+        }
+        Ok(Self {
+            path: folder,
+            files,
+            outcome: located.record.map(|record| record.outcome),
+            tables,
+        })
+    }
+
+    /// Takes one Parquet file as the only table.
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let has_parquet_name = path.extension().is_some_and(|ending| ending == "parquet");
+        if !path.is_file() && !has_parquet_name {
+            return Err(
+                Error::usage("name a step after the pipeline, or give a Parquet file")
+                    .remedy("pipe inspect demo corpus"),
+            );
+        }
+        let absolute = fs::canonicalize(path).reading(path)?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        Ok(Self {
+            path: absolute.clone(),
+            files: Vec::new(),
+            outcome: None,
+            tables: BTreeMap::from([(name.into_owned(), absolute)]),
+        })
+    }
+
+    /// Runs an SQL query over the tables.
+    pub fn query(&self, sql: &str) -> Result<Rows> {
+        self.require_tables()?;
+        pipe_query::query(&self.tables, sql)
+    }
+
+    /// Returns the name of the table `wanted`. By default that is `train`, or else the first table.
+    pub fn table_name(&self, wanted: Option<&str>) -> Result<&str> {
+        self.require_tables()?;
+        let name = wanted.unwrap_or(DEFAULT_TABLE);
+        let mut found = self.tables.get_key_value(name);
+        if wanted.is_none() {
+            found = found.or(self.tables.first_key_value());
+        }
+        match found {
+            Some((name, _)) => Ok(name),
+            None => Err(Error::usage(format!("there is no table `{name}`"))
+                .remedy(words::suggest(name, self.tables.keys()))),
+        }
+    }
+
+    /// Returns the first `count` rows of the table that [`Self::table_name`] chooses.
+    pub fn first_rows(&self, table: Option<&str>, count: u32) -> Result<Rows> {
+        let path = &self.tables[self.table_name(table)?];
+        Ok(pipe_query::summarise(path, count)?.head)
+    }
+
+    /// Returns a summary of each table, with its first `head_rows` rows, by the table's name.
+    pub fn summaries(&self, head_rows: u32) -> Result<BTreeMap<&str, Summary>> {
+        let mut summaries = BTreeMap::new();
+        for (name, path) in &self.tables {
+            summaries.insert(name.as_str(), pipe_query::summarise(path, head_rows)?);
+        }
+        Ok(summaries)
+    }
+
+    fn require_tables(&self) -> Result<()> {
+        if self.tables.is_empty() {
+            return Err(Error::usage("this step has no tables")
+                .remedy("without --sql and CSV, it lists its files"));
+        }
+        Ok(())
+    }
+}
+
+/// Compares the digest of each table with the one in the step's record.
+fn require_intact_tables(record: &Record, folder: &Path) -> Result<()> {
+    let tables = record.files.filter(|name| name.ends_with(PARQUET));
+    let first_damage = tables.damage(folder, true).next();
+    match first_damage {
+        Some(damage) => {
+            Err(Error::usage(damage).remedy("`pipe verify` and then `pipe run` rebuild it"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn file_names(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(folder).reading(folder)?.flatten() {
+        names.push(entry.file_name().to_string_lossy().into_owned());
+    }
+    Ok(names)
+}

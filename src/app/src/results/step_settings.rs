@@ -1,0 +1,36 @@
+//! Typed views of the few settings of a step that the readers of its results need.
+
+use pipe_runner::Step;
+use serde::Deserialize;
+
+/// The settings of a `train` step that decide which rows each update has.
+#[derive(Clone, Copy, Deserialize)]
+pub struct TrainSettings {
+    pub seed: u64,
+    /// How many updates the training makes.
+    pub updates: u64,
+}
+
+impl TrainSettings {
+    /// Returns the settings of `step`, or `None` if it is not a `train` step.
+    pub fn of(step: &Step) -> Option<Self> {
+        if !step.is(&pipe_stages::stage::TRAIN) {
+            return None;
+        }
+        serde_json::from_value(step.stage.keyed_settings()).ok()
+    }
+}
+
+/// The language codes of a `corpus` step.
+#[derive(Default, Deserialize)]
+pub struct CorpusLanguages {
+    pub source: Option<String>,
+    pub target: Option<String>,
+}
+
+impl CorpusLanguages {
+    /// Returns the languages that `step` names.
+    pub fn of(step: &Step) -> Self {
+        serde_json::from_value(step.stage.keyed_settings()).unwrap_or_default()
+    }
+}
