@@ -1,7 +1,8 @@
-//! Describes where work runs: the threads, the device, and the other ranks of a data-parallel training.
+//! Describes where work runs: the threads, the device, and the other ranks of a data-parallel
+//! training.
 
 mod machine;
 mod ranks;
 
 pub use machine::{Assumptions, Device, Engine, Machine};
-pub use ranks::{RankGroup, Ranks, all_reduce_timeout};
+pub use ranks::{RankGroup, Ranks, all_reduce_timeout, timeout_from_variable};
