@@ -1,4 +1,6 @@
-use std::mem::replace;
+//! The sentence pairs of one update, shared among the ranks and packed into micro-batches.
+
+use std::iter::once;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -7,201 +9,280 @@ use pipe_ops::Sentences;
 
 use crate::Config;
 
-/// Ids without BOS or EOS.
+/// A source sentence and its translation, as token ids without BOS or EOS.
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
     pub source: &'a [u32],
     pub target: &'a [u32],
 }
 
-/// One rank's share of an update's pairs, in pieces that each go through the network at once.
-pub struct Batch {
-    pub(crate) pieces: Vec<MicroBatch>,
-    target_tokens: usize,
-    /// For the other ranks: the size of a piece, and then each side's length and ids.
-    pub(crate) rows: Vec<u32>,
-    /// How many of this rank's pairs have been through the backward pass.
-    pub(crate) pairs_done: AtomicUsize,
+impl Pair<'_> {
+    /// Returns the number of tokens of the longer side, with EOS.
+    fn tokens(&self) -> usize {
+        self.source.len().max(self.target.len()) + 1
+    }
 }
 
+/// The pairs that go through the network at once, packed with no padding.
 #[derive(Default)]
 pub(crate) struct MicroBatch {
-    /// Ends in EOS.
+    /// The encoder's input. Each sentence ends in EOS.
     pub source: Sentences,
-    /// Starts with BOS.
+    /// The decoder's input. Each sentence starts with BOS.
     pub target: Sentences,
-    /// For each row of `target`, the token after it.
+    /// For each token of `target`, the token after it, which the decoder must predict.
     pub next_tokens: Vec<u32>,
 }
 
 impl MicroBatch {
-    /// Of its longer side.
+    /// Returns the number of tokens of the longer side.
     pub fn tokens(&self) -> usize {
         self.source.tokens().max(self.target.tokens())
     }
 
-    fn push(&mut self, pair: Pair, place: u32, config: &Config) {
-        self.source
-            .push(pair.source.iter().copied().chain([config.eos_id]), place, 0);
-        self.target.push(
-            [config.bos_id]
-                .into_iter()
-                .chain(pair.target.iter().copied()),
-            place,
-            0,
-        );
-        self.next_tokens
-            .extend(pair.target.iter().copied().chain([config.eos_id]));
+    /// Returns the number of pairs.
+    pub fn pair_count(&self) -> usize {
+        self.source.count()
     }
 
-    fn part(&self, pairs: Range<usize>) -> Self {
-        let rows = self.target.rows(pairs.start).start..self.target.rows(pairs.end - 1).end;
-        let (source, target) = (self.source.part(pairs.clone()), self.target.part(pairs));
-        Self {
-            source,
-            target,
-            next_tokens: self.next_tokens[rows].to_vec(),
-        }
-    }
-
-    /// Gives `work` the piece, or its halves, quarters and so on, until each has at most `tokens` or is one pair.
-    pub fn in_parts(
+    /// Calls `work` on the micro-batch, or on its halves, quarters and so on, until each part has
+    /// at most `max_tokens` or is a single pair.
+    pub fn for_each_part(
         &self,
-        tokens: usize,
+        max_tokens: usize,
         work: &mut impl FnMut(&Self) -> Result<()>,
     ) -> Result<()> {
-        let pairs = self.source.count();
-        if self.tokens() <= tokens || pairs == 1 {
+        let pairs = self.pair_count();
+        if self.tokens() <= max_tokens || pairs == 1 {
             return work(self);
         }
-        [0..pairs / 2, pairs / 2..pairs]
-            .into_iter()
-            .try_for_each(|half| self.part(half).in_parts(tokens, work))
+        for half in [0..pairs / 2, pairs / 2..pairs] {
+            self.part(half).for_each_part(max_tokens, work)?;
+        }
+        Ok(())
+    }
+
+    /// Appends a pair. Its `index` in the whole update decides its dropout masks.
+    fn push(&mut self, pair: Pair, index: u32, config: &Config) {
+        let source = pair.source.iter().copied();
+        let target = pair.target.iter().copied();
+        let bos = once(config.bos_id);
+        let eos = [config.eos_id];
+        self.source.push(source.chain(eos), index, 0);
+        self.target.push(bos.chain(target.clone()), index, 0);
+        self.next_tokens.extend(target.chain(eos));
+    }
+
+    /// Returns a copy of some of the pairs.
+    fn part(&self, pairs: Range<usize>) -> Self {
+        let first_token = self.target.rows(pairs.start).start;
+        let end_token = self.target.rows(pairs.end - 1).end;
+        Self {
+            source: self.source.part(pairs.clone()),
+            target: self.target.part(pairs),
+            next_tokens: self.next_tokens[first_token..end_token].to_vec(),
+        }
     }
 }
 
-fn size(pair: &Pair) -> usize {
-    pair.source.len().max(pair.target.len()) + 1
-}
-
-/// The places of the pairs of one of several ranks. Each has about as many tokens.
-fn share_of(pairs: &[Pair], (rank, ranks): (usize, usize)) -> Range<usize> {
-    let total: usize = pairs.iter().map(size).sum();
-    let start = |rank: usize| {
-        let middles = pairs.iter().map(size).scan(0, |before, size| {
-            Some(replace(before, *before + size) + size / 2)
-        });
-        middles
-            .take_while(|middle| middle * ranks < total * rank)
-            .count()
-    };
-    start(rank)..start(rank + 1)
+/// One rank's share of an update's pairs, in micro-batches.
+pub struct Batch {
+    micro_batches: Vec<MicroBatch>,
+    target_tokens: usize,
+    payload: Vec<u32>,
+    /// How many of this rank's pairs have been through the backward pass.
+    pairs_done: AtomicUsize,
 }
 
 impl Batch {
-    /// Makes pieces of even size, each of about `piece_tokens` tokens a side or fewer.
+    /// Packs all `pairs` into micro-batches of even size, each of about `micro_batch_tokens` a side
+    /// or fewer.
     pub fn new(pairs: &[Pair], config: &Config, micro_batch_tokens: usize) -> Self {
-        Self::of_places(pairs, 0..pairs.len(), config, micro_batch_tokens)
+        Self::of_share(pairs, 0..pairs.len(), config, micro_batch_tokens)
     }
 
-    /// Rank 0's share.
+    /// Packs rank 0's share of the `pairs`, and keeps the payload from which the other ranks take
+    /// theirs.
     pub fn shared(
         pairs: &[Pair],
         config: &Config,
         micro_batch_tokens: usize,
-        ranks: usize,
+        rank_count: usize,
     ) -> Self {
-        let mut batch = Self::of_places(
-            pairs,
-            share_of(pairs, (0, ranks)),
-            config,
-            micro_batch_tokens,
-        );
-        if ranks > 1 {
-            batch
-                .rows
-                .push(micro_batch_tokens.try_into().unwrap_or(u32::MAX));
-            for side in pairs.iter().flat_map(|pair| [pair.source, pair.target]) {
-                batch.rows.extend([side.len() as u32].iter().chain(side));
-            }
+        let share = share_of_rank(pairs, 0, rank_count);
+        let mut batch = Self::of_share(pairs, share, config, micro_batch_tokens);
+        if rank_count > 1 {
+            batch.payload = encode_payload(pairs, micro_batch_tokens);
         }
         batch
     }
 
-    /// Another rank's share.
-    pub(crate) fn from_rows(rows: &[u32], config: &Config, rank_and_count: (usize, usize)) -> Self {
-        let (micro_batch_tokens, mut rest) = (rows[0] as usize, &rows[1..]);
-        let mut side = || {
-            let length = *rest.split_off_first()? as usize;
-            rest.split_off(..length)
-        };
-        let pairs: Vec<_> = std::iter::from_fn(|| {
-            Some(Pair {
-                source: side()?,
-                target: side()?,
-            })
-        })
-        .collect();
-        Self::of_places(
-            &pairs,
-            share_of(&pairs, rank_and_count),
-            config,
-            micro_batch_tokens,
-        )
+    /// Packs another rank's share, given the [`Self::payload`] of rank 0's batch.
+    pub(crate) fn from_payload(
+        payload: &[u32],
+        config: &Config,
+        rank: usize,
+        rank_count: usize,
+    ) -> Self {
+        let (pairs, micro_batch_tokens) = decode_payload(payload);
+        let share = share_of_rank(&pairs, rank, rank_count);
+        Self::of_share(&pairs, share, config, micro_batch_tokens)
     }
 
-    /// A pair keeps its place in the whole update, which decides its dropout masks.
-    fn of_places(
+    /// Makes one micro-batch of pairs that each come with an index, which decides their dropout
+    /// masks.
+    pub(crate) fn with_indices(pairs: &[(Pair, u32)], config: &Config) -> Self {
+        let mut micro_batch = MicroBatch::default();
+        for &(pair, index) in pairs {
+            micro_batch.push(pair, index, config);
+        }
+        let target_tokens = micro_batch.target.tokens();
+        Self::of_micro_batches(vec![micro_batch], target_tokens)
+    }
+
+    /// Packs `pairs[share]`. Each pair keeps its index in the whole update, so its dropout masks do
+    /// not depend on the number of ranks.
+    fn of_share(
         pairs: &[Pair],
-        places: Range<usize>,
+        share: Range<usize>,
         config: &Config,
         micro_batch_tokens: usize,
     ) -> Self {
-        let total: usize = pairs[places.clone()].iter().map(size).sum();
-        let share = total.div_ceil(total.div_ceil(micro_batch_tokens).max(1));
-        let (mut pieces, mut before, mut current) = (Vec::<MicroBatch>::new(), 0, None);
-        for (pair, place) in pairs.iter().zip(0..).take(places.end).skip(places.start) {
-            if current.replace(before / share) != Some(before / share) {
-                pieces.push(MicroBatch::default());
+        let tokens: usize = pairs[share.clone()].iter().map(Pair::tokens).sum();
+        let wanted_count = tokens.div_ceil(micro_batch_tokens).max(1);
+        let even_size = tokens.div_ceil(wanted_count);
+
+        // The tokens are cut into stretches of `even_size`. The pairs that start in one stretch
+        // make a micro-batch.
+        let mut micro_batches: Vec<MicroBatch> = Vec::new();
+        let mut tokens_before = 0;
+        let mut last_stretch = None;
+        for index in share {
+            let stretch = tokens_before / even_size;
+            if last_stretch != Some(stretch) {
+                micro_batches.push(MicroBatch::default());
+                last_stretch = Some(stretch);
             }
-            before += size(pair);
-            pieces
+            let current = micro_batches
                 .last_mut()
-                .expect("the first pair opened a piece")
-                .push(*pair, place, config);
+                .expect("the first pair opened a micro-batch");
+            current.push(pairs[index], index as u32, config);
+            tokens_before += pairs[index].tokens();
         }
         let target_tokens = pairs.iter().map(|pair| pair.target.len() + 1).sum();
+        Self::of_micro_batches(micro_batches, target_tokens)
+    }
+
+    fn of_micro_batches(micro_batches: Vec<MicroBatch>, target_tokens: usize) -> Self {
         Self {
-            pieces,
+            micro_batches,
             target_tokens,
-            rows: Vec::new(),
+            payload: Vec::new(),
             pairs_done: AtomicUsize::new(0),
         }
     }
 
-    /// Makes one micro-batch of pairs whose places, and so whose dropout masks, are given.
-    pub(crate) fn with_places(pairs: &[(Pair, u32)], config: &Config) -> Self {
-        let mut piece = MicroBatch::default();
-        for &(pair, place) in pairs {
-            piece.push(pair, place, config);
-        }
-        let target_tokens = piece.target.tokens();
-        Self {
-            pieces: vec![piece],
-            target_tokens,
-            rows: Vec::new(),
-            pairs_done: AtomicUsize::new(0),
-        }
+    /// Returns the number of target tokens of all ranks together, with EOS.
+    pub fn target_tokens(&self) -> usize {
+        self.target_tokens
     }
 
     /// Returns how much of the update that is running on this batch is done, from 0 to 1.
     pub fn share_done(&self) -> f64 {
-        let pairs: usize = self.pieces.iter().map(|piece| piece.source.count()).sum();
-        self.pairs_done.load(Ordering::Relaxed) as f64 / pairs.max(1) as f64
+        self.pairs_done.load(Ordering::Relaxed) as f64 / self.pair_count().max(1) as f64
     }
 
-    /// With EOS, over all ranks.
-    pub fn target_tokens(&self) -> usize {
-        self.target_tokens
+    /// Returns this rank's micro-batches. There are none if its share has no pair.
+    pub(crate) fn micro_batches(&self) -> &[MicroBatch] {
+        &self.micro_batches
     }
+
+    /// Returns what rank 0 sends to the other ranks. It is empty unless [`Self::shared`] made the
+    /// batch for several.
+    pub(crate) fn payload(&self) -> &[u32] {
+        &self.payload
+    }
+
+    /// Returns the number of pairs in this rank's share.
+    pub(crate) fn pair_count(&self) -> usize {
+        self.micro_batches()
+            .iter()
+            .map(MicroBatch::pair_count)
+            .sum()
+    }
+
+    /// Returns the tokens of the largest micro-batch that has more than one pair, or 0 if there is
+    /// none.
+    pub(crate) fn largest_splittable_tokens(&self) -> usize {
+        self.micro_batches()
+            .iter()
+            .filter(|micro_batch| micro_batch.pair_count() > 1)
+            .map(MicroBatch::tokens)
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// Sets [`Self::share_done`] back to 0.
+    pub(crate) fn reset_progress(&self) {
+        self.pairs_done.store(0, Ordering::Relaxed);
+    }
+
+    /// Records that some more pairs have been through the backward pass.
+    pub(crate) fn add_progress(&self, pairs: usize) {
+        self.pairs_done.fetch_add(pairs, Ordering::Relaxed);
+    }
+}
+
+/// Returns the indices of the pairs that `rank` trains on. All ranks get about as many tokens.
+fn share_of_rank(pairs: &[Pair], rank: usize, rank_count: usize) -> Range<usize> {
+    first_pair_of_rank(pairs, rank, rank_count)..first_pair_of_rank(pairs, rank + 1, rank_count)
+}
+
+/// A pair belongs to the rank in whose even share of the tokens its middle token lies.
+fn first_pair_of_rank(pairs: &[Pair], rank: usize, rank_count: usize) -> usize {
+    let total: usize = pairs.iter().map(Pair::tokens).sum();
+    let mut tokens_before = 0;
+    for (index, pair) in pairs.iter().enumerate() {
+        let middle = tokens_before + pair.tokens() / 2;
+        if middle * rank_count >= total * rank {
+            return index;
+        }
+        tokens_before += pair.tokens();
+    }
+    pairs.len()
+}
+
+/// The payload is the size of a micro-batch, and then the length and the ids of each source and
+/// each target in turn.
+fn encode_payload(pairs: &[Pair], micro_batch_tokens: usize) -> Vec<u32> {
+    let mut payload = vec![u32::try_from(micro_batch_tokens).unwrap_or(u32::MAX)];
+    for pair in pairs {
+        for sentence in [pair.source, pair.target] {
+            payload.push(sentence.len() as u32);
+            payload.extend_from_slice(sentence);
+        }
+    }
+    payload
+}
+
+/// Returns the pairs and the size of a micro-batch.
+fn decode_payload(payload: &[u32]) -> (Vec<Pair<'_>>, usize) {
+    let micro_batch_tokens = payload[0] as usize;
+    let mut rest = &payload[1..];
+    let mut pairs = Vec::new();
+    while let Some(pair) = take_pair(&mut rest) {
+        pairs.push(pair);
+    }
+    (pairs, micro_batch_tokens)
+}
+
+fn take_pair<'a>(rest: &mut &'a [u32]) -> Option<Pair<'a>> {
+    let source = take_sentence(rest)?;
+    let target = take_sentence(rest)?;
+    Some(Pair { source, target })
+}
+
+fn take_sentence<'a>(rest: &mut &'a [u32]) -> Option<&'a [u32]> {
+    let length = *rest.split_off_first()? as usize;
+    rest.split_off(..length)
 }

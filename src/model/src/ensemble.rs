@@ -1,4 +1,4 @@
-//! The next token by one decoder, or by the mean of an ensemble's probabilities.
+//! Finds the next tokens by one decoder, or by the mean of the probabilities of several.
 
 use pipe_messages::Result;
 use pipe_ops::{Backend, Candidate, Choice, DecoderOutput, Draw};
@@ -6,9 +6,11 @@ use pipe_ops::{Backend, Candidate, Choice, DecoderOutput, Draw};
 use crate::incremental::Incremental;
 use crate::search::{Extension, NextTokens};
 
+/// The decoders of one or more models, at work on the same batch of sentences.
 pub struct Ensemble<'a, B: Backend> {
     pub backend: &'a B,
     pub members: Vec<Incremental<'a, B>>,
+    /// Which tokens may be produced. Each step sets how many of them it wants.
     pub choice: Choice<'a>,
 }
 
@@ -20,13 +22,12 @@ impl<B: Backend> Ensemble<'_, B> {
         others: usize,
     ) -> Result<Vec<Candidate>> {
         let hidden = self.advance(extensions)?;
-        self.backend.best_of_ensemble(
-            &self.outputs(&hidden),
-            Choice {
-                others,
-                ..self.choice
-            },
-        )
+        let choice = Choice {
+            others,
+            ..self.choice
+        };
+        self.backend
+            .best_of_ensemble(&self.outputs(&hidden), choice)
     }
 
     /// Draws a token for each extension from the whole vocabulary.
@@ -49,6 +50,7 @@ impl<B: Backend> Ensemble<'_, B> {
             .collect()
     }
 
+    /// Pairs each result of [`Self::advance`] with its member's output layer.
     fn outputs<'o>(&'o self, hidden: &'o [B::Matrix]) -> Vec<DecoderOutput<'o, B>> {
         self.members
             .iter()
@@ -60,15 +62,13 @@ impl<B: Backend> Ensemble<'_, B> {
 
 impl<B: Backend> NextTokens for Ensemble<'_, B> {
     fn step(&mut self, extensions: &[Extension], others: usize) -> Result<Vec<Candidate>> {
-        match &mut self.members[..] {
-            [alone] => alone.best_tokens(
-                extensions,
-                Choice {
-                    others,
-                    ..self.choice
-                },
-            ),
-            _ => self.best_of_ensemble(extensions, others),
+        if let [single] = self.members.as_mut_slice() {
+            let choice = Choice {
+                others,
+                ..self.choice
+            };
+            return single.best_tokens(extensions, choice);
         }
+        self.best_of_ensemble(extensions, others)
     }
 }

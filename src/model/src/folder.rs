@@ -1,4 +1,7 @@
-use std::fs;
+//! A model on disk: a folder with its config, its weights and its tokenizer.
+
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use pipe_hash::Digest;
@@ -11,29 +14,33 @@ use crate::tensor_file::{self, TensorFile};
 
 const CONFIG: &str = "config.json";
 
-/// A model folder whose config and weights fit each other. The weights stay on disk until a back end reads them.
+/// A model folder whose config and weights fit each other. The weights stay on disk until a back
+/// end reads them.
 pub struct ModelFolder {
     path: PathBuf,
+    /// The model's shape.
     pub config: Config,
     pub(crate) weights: TensorFile,
 }
 
 impl ModelFolder {
+    /// The name of the file that holds the weights.
     pub const WEIGHTS: &str = "model.safetensors";
+    /// The names of all files of a model folder.
     pub const FILES: &[&str] = &[CONFIG, Self::WEIGHTS, Subwords::FILE];
 
+    /// Reads the config, and checks that the file of weights has exactly the tensors that it
+    /// describes.
     pub fn open(path: &Path) -> Result<Self> {
         if let Some(missing) = Self::FILES.iter().find(|name| !path.join(name).is_file()) {
-            let problem = if path.is_dir() {
+            let cause = if path.is_dir() {
                 format!("it has no {missing}")
             } else {
-                "there is no such folder".into()
+                "there is no such folder".to_owned()
             };
-            return Err(Error::usage(format!(
-                "{} is not a model folder: {problem}",
-                path.display()
-            ))
-            .remedy("`pipe path PIPELINE average` prints the folder of a trained model"));
+            let problem = format!("{} is not a model folder: {cause}", path.display());
+            return Err(Error::usage(problem)
+                .remedy("`pipe path PIPELINE average` prints the folder of a trained model"));
         }
         let config = Config::read(&path.join(CONFIG))?;
         let weights = TensorFile::open(&path.join(Self::WEIGHTS), &Layout::new(&config))?;
@@ -44,121 +51,130 @@ impl ModelFolder {
         })
     }
 
-    /// The tokenizer, if it is the one that the weights were trained with.
+    /// Reads the tokenizer. It is an error if that is not the one that the weights were trained
+    /// with.
     pub fn subwords(&self) -> Result<Subwords> {
         let path = self.path.join(Subwords::FILE);
         let subwords = Subwords::read(&path)?;
-        let (size, rows) = (subwords.size(), self.config.vocab_size);
-        let problem = match self
-            .weights
-            .vocabulary()
-            .map(|trained| (trained, subwords.vocabulary_digest()))
-        {
-            _ if size > rows => format!("it has {size} tokens, and the model has {rows}"),
-            Some((trained, found)) if trained != found => {
-                format!(
-                    "its vocabulary has digest {}, and theirs had {}",
-                    found.short(),
-                    trained.short()
-                )
-            }
-            _ => return Ok(subwords),
+        let Some(cause) = self.tokenizer_mismatch(&subwords) else {
+            return Ok(subwords);
         };
-        Err(Error::usage(format!(
-            "{} is not the tokenizer of these weights: {problem}",
+        let problem = format!(
+            "{} is not the tokenizer of these weights: {cause}",
             path.display()
+        );
+        Err(Error::usage(problem).remedy("use the tokenizer.json that the model was trained with"))
+    }
+
+    /// Says why the weights cannot have been trained with `subwords`, if anything shows that.
+    fn tokenizer_mismatch(&self, subwords: &Subwords) -> Option<String> {
+        let size = subwords.size();
+        let model_size = self.config.vocab_size;
+        if size > model_size {
+            return Some(format!(
+                "it has {size} tokens, and the model has {model_size}"
+            ));
+        }
+        let trained = self.weights.vocabulary()?;
+        let found = subwords.vocabulary_digest();
+        if found == trained {
+            return None;
+        }
+        Some(format!(
+            "its vocabulary has digest {}, and theirs had {}",
+            found.short(),
+            trained.short()
         ))
-        .remedy("use the tokenizer.json that the model was trained with"))
     }
 
-    /// The copy can be changed, as a store's own file cannot.
+    /// Copies one of the model's files into `folder`. The copy is writable, although a file in a
+    /// store is not.
     pub fn copy_file(&self, name: &str, folder: &Path) -> Result<()> {
-        let (original, copy) = (self.path.join(name), folder.join(name));
-        let mut content = fs::File::open(&original).reading(&original)?;
-        fs::File::create(&copy)
-            .and_then(|mut file| std::io::copy(&mut content, &mut file))
-            .map(drop)
-            .writing(&copy)
+        let original_path = self.path.join(name);
+        let copy_path = folder.join(name);
+        let mut original = File::open(&original_path).reading(&original_path)?;
+        let mut copy = File::create(&copy_path).writing(&copy_path)?;
+        io::copy(&mut original, &mut copy).writing(&copy_path)?;
+        Ok(())
     }
 
-    /// The tokenizer of an ensemble's members.
+    /// Reads the tokenizer of an ensemble's members. It is an error if they do not all have the
+    /// same vocabulary.
     pub fn shared_subwords(folders: &[Self]) -> Result<Subwords> {
-        let (first, subwords) = (&folders[0], folders[0].subwords()?);
-        let ids = |Self { config, .. }: &Self| {
-            (
-                config.vocab_size,
-                config.pad_id,
-                config.bos_id,
-                config.eos_id,
-            )
-        };
+        let first = &folders[0];
+        let subwords = first.subwords()?;
         for other in &folders[1..] {
-            if ids(other) != ids(first)
-                || other.subwords()?.vocabulary_digest() != subwords.vocabulary_digest()
-            {
-                let (one, other) = (first.path.display(), other.path.display());
-                return Err(
-                    Error::usage(format!("{one} and {other} differ in vocabulary"))
-                        .remedy("an ensemble's models must be trained with one tokenizer"),
+            let is_same = have_same_ids(&first.config, &other.config)
+                && other.subwords()?.vocabulary_digest() == subwords.vocabulary_digest();
+            if !is_same {
+                let problem = format!(
+                    "{} and {} differ in vocabulary",
+                    first.path.display(),
+                    other.path.display()
                 );
+                return Err(Error::usage(problem)
+                    .remedy("an ensemble's models must be trained with one tokenizer"));
             }
         }
         Ok(subwords)
     }
 
-    /// Writes the mean of the `folders` as a model folder.
+    /// Writes a model folder whose weights are the mean of those of the `folders`.
     pub fn average(folders: &[PathBuf], output: &Path) -> Result<()> {
-        let folders: Vec<Self> = folders
+        let folders = folders
             .iter()
             .map(|path| Self::open(path))
-            .collect::<Result<_>>()?;
-        let first = folders
-            .first()
-            .ok_or_else(|| Error::usage("there are no checkpoints to average"))?;
+            .collect::<Result<Vec<_>>>()?;
+        let Some(first) = folders.first() else {
+            return Err(Error::usage("there are no checkpoints to average"));
+        };
+        let vocabulary = first.weights.vocabulary();
         let layout = Layout::new(&first.config);
         // In f64 the mean of equal values is that value, to the bit.
-        let (mut sums, mut values) = (vec![0f64; layout.length], vec![0f32; layout.length]);
+        let mut sums = vec![0f64; layout.length];
+        let mut values = vec![0f32; layout.length];
         for folder in &folders {
-            if (&folder.config, folder.weights.vocabulary())
-                != (&first.config, first.weights.vocabulary())
-            {
-                let (one, other) = (first.path.display(), folder.path.display());
+            if folder.config != first.config || folder.weights.vocabulary() != vocabulary {
                 return Err(Error::usage(format!(
-                    "{one} and {other} differ in shape or vocabulary"
+                    "{} and {} differ in shape or vocabulary",
+                    first.path.display(),
+                    folder.path.display()
                 )));
             }
             folder.weights.read(&layout, &mut values)?;
-            sums.iter_mut()
-                .zip(&values)
-                .for_each(|(sum, value)| *sum += f64::from(*value));
+            for (sum, value) in sums.iter_mut().zip(&values) {
+                *sum += f64::from(*value);
+            }
         }
-        values
-            .iter_mut()
-            .zip(sums)
-            .for_each(|(value, sum)| *value = (sum / folders.len() as f64) as f32);
-        Self::write(
-            output,
-            &first.config,
-            &values,
-            (&first.path.join(Subwords::FILE), first.weights.vocabulary()),
-        )
+        for (value, sum) in values.iter_mut().zip(sums) {
+            *value = (sum / folders.len() as f64) as f32;
+        }
+        let tokenizer = first.path.join(Subwords::FILE);
+        Self::write(output, &first.config, &values, &tokenizer, vocabulary)
     }
 
-    /// `tokenizer` is the file to copy, and the digest of its vocabulary.
+    /// Writes a model into the folder at `path`, given the tokenizer's file and the digest of its
+    /// vocabulary.
     pub(crate) fn write(
         path: &Path,
         config: &Config,
         values: &[f32],
-        tokenizer: (&Path, Option<Digest>),
+        tokenizer: &Path,
+        vocabulary: Option<Digest>,
     ) -> Result<()> {
-        let copy = path.join(Subwords::FILE);
-        fs::write(&copy, fs::read(tokenizer.0).reading(tokenizer.0)?).writing(&copy)?;
+        let tokenizer_bytes = fs::read(tokenizer).reading(tokenizer)?;
+        let tokenizer_copy = path.join(Subwords::FILE);
+        fs::write(&tokenizer_copy, tokenizer_bytes).writing(&tokenizer_copy)?;
         config.write(&path.join(CONFIG))?;
-        tensor_file::write(
-            &path.join(Self::WEIGHTS),
-            &Layout::new(config),
-            values,
-            tokenizer.1,
-        )
+        let layout = Layout::new(config);
+        tensor_file::write(&path.join(Self::WEIGHTS), &layout, values, vocabulary)
     }
+}
+
+/// Returns whether two models have as many token ids, and the same special ones.
+fn have_same_ids(one: &Config, other: &Config) -> bool {
+    one.vocab_size == other.vocab_size
+        && one.pad_id == other.pad_id
+        && one.bos_id == other.bos_id
+        && one.eos_id == other.eos_id
 }

@@ -1,4 +1,4 @@
-//! Whether to compute on a GPU, whether to trust its kernels, and how much fits on it.
+//! Opens a GPU, and decides whether our kernels can be trusted on it.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, Once, PoisonError};
@@ -7,19 +7,17 @@ use pipe_machine::Device;
 use pipe_messages::{Error, ErrorKind, Progress, Result};
 use pipe_ops::{Cuda, Extent, Gpu, Precision, check};
 
-use crate::Config;
-
 /// Opens the GPU that `device` names, and returns it with its index.
 ///
-/// `auto` falls back on the CPU only if there is no GPU. One that cannot be opened is an error, since the CPU may
-/// need a month for the same work.
+/// `auto` falls back on the CPU only if there is no GPU. One that cannot be opened is an error,
+/// since the CPU may need a month for the same work.
 pub fn open(device: Device) -> Result<Option<(usize, Gpu)>> {
-    let ordinal = match device {
-        Device::Cuda(ordinal) => ordinal,
+    let index = match device {
+        Device::Cuda(index) => index,
         Device::Auto if Gpu::is_supported() && Gpu::count()? > 0 => 0,
         Device::Auto | Device::Cpu => return Ok(None),
     };
-    Ok(Some((ordinal, Gpu::open(ordinal)?)))
+    Ok(Some((index, Gpu::open(index)?)))
 }
 
 /// In a CPU build on a machine with a GPU, returns that GPU's name and how to put it to use.
@@ -29,13 +27,11 @@ pub fn unused_gpu() -> Option<String> {
     }
     let name = Gpu::listed_by_nvidia_smi()?;
     let error = Gpu::unsupported();
-    Some(format!(
-        "{name}, but {error}; {}",
-        error.remedy.as_deref().unwrap_or("")
-    ))
+    let remedy = error.remedy.as_deref().unwrap_or("");
+    Some(format!("{name}, but {error}; {remedy}"))
 }
 
-/// Once in a process.
+/// Warns of a GPU that this build cannot use, at most once in a process.
 pub fn mention_unused_gpu(progress: &dyn Progress) {
     static MENTIONED: Once = Once::new();
     MENTIONED.call_once(|| {
@@ -45,29 +41,29 @@ pub fn mention_unused_gpu(progress: &dyn Progress) {
     });
 }
 
-/// The outcome of checking the kernels: what is wrong with them, if anything, or why they could not be checked.
+/// The outcome of checking the kernels: what is wrong with them, if anything, or why they could not
+/// be checked.
 type KernelCheck = Result<Option<String>>;
 
 /// Returns whether our kernels pass the short check, and warns of those that fail it.
 ///
 /// The check runs once in a process for each GPU and precision.
 pub fn kernels_work(
-    (ordinal, gpu): &(usize, Gpu),
+    index: usize,
+    gpu: &Gpu,
     precision: Precision,
     progress: &dyn Progress,
 ) -> Result<bool> {
     static PROBLEMS: Mutex<BTreeMap<(usize, u8), KernelCheck>> = Mutex::new(BTreeMap::new());
     let mut problems = PROBLEMS.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = (*ordinal, precision as u8);
-    let problem = problems
-        .get(&key)
-        .cloned()
-        .unwrap_or_else(|| kernel_problem(gpu, precision));
+    let key = (index, precision as u8);
+    let problem = match problems.get(&key) {
+        Some(known) => known.clone(),
+        None => kernel_problem(gpu, precision),
+    };
     // A lack of memory may pass. A crash stays, and only the first check can name its kernel.
-    if !problem
-        .as_ref()
-        .is_err_and(|error| error.kind == ErrorKind::OutOfMemory)
-    {
+    let is_out_of_memory = matches!(&problem, Err(error) if error.kind == ErrorKind::OutOfMemory);
+    if !is_out_of_memory {
         problems.insert(key, problem.clone());
     }
     let Some(problem) = problem? else {
@@ -79,13 +75,12 @@ pub fn kernels_work(
     Ok(false)
 }
 
-/// Says which kernels give wrong results. It is an error if the portable engine cannot take over from them.
-fn kernel_problem(gpu: &Gpu, precision: Precision) -> Result<Option<String>> {
-    let verdicts = check(
-        &Cuda::new(gpu, precision)?.step_by_step(),
-        precision,
-        Extent::Short,
-    )?;
+/// Says which kernels give wrong results. It is an error if the portable engine cannot take over
+/// from them.
+fn kernel_problem(gpu: &Gpu, precision: Precision) -> KernelCheck {
+    let backend = Cuda::new(gpu, precision)?.step_by_step();
+    let verdicts = check(&backend, precision, Extent::Short)?;
+    drop(backend);
     let failed: Vec<_> = verdicts
         .iter()
         .filter(|verdict| verdict.failure.is_some())
@@ -100,47 +95,19 @@ fn kernel_problem(gpu: &Gpu, precision: Precision) -> Result<Option<String>> {
         failed.join(", ")
     );
     // After a crash, as opposed to a wrong value, CUDA refuses all further work of the process.
-    let portable_failure = match gpu.require_portable() {
-        Ok(()) => check(&gpu.portable, Precision::F32, Extent::Short)?
-            .into_iter()
-            .find_map(|verdict| verdict.failure),
-        Err(error) => Some(error.message),
-    };
-    match portable_failure {
-        None => Ok(Some(problem)),
-        Some(failure) => Err(Error::failure(format!(
-            "{problem}, and nothing can take over: {failure}"
-        ))
-        .remedy("use --device cpu; `pipe doctor` says which engines work on the GPU")),
+    if let Some(failure) = portable_failure(gpu)? {
+        let problem = format!("{problem}, and nothing can take over: {failure}");
+        return Err(Error::failure(problem)
+            .remedy("use --device cpu; `pipe doctor` says which engines work on the GPU"));
     }
+    Ok(Some(problem))
 }
 
-/// Returns how many activations a training keeps for each token of a side until its backward pass.
-pub fn saved_activations(config: &Config) -> usize {
-    let heads = config.attention_heads();
-    let width = config.d_model;
-    // A sub-layer keeps its input and its normalised output, and what its branch computed.
-    let attention = 2 * (width + heads.key_width() + heads.value_width());
-    let layers =
-        config.layers.max(config.depths()[1]) * (3 * attention + 2 * (2 * width + config.d_ff));
-    layers + 2 * config.d_ff
-}
-
-/// Returns the tokens a side whose activations fit beside the model.
-///
-/// It follows the GPU's whole memory, not what is free, since it decides the rounding.
-pub fn fitting_tokens(
-    config: &Config,
-    total_bytes: usize,
-    value_bytes: usize,
-    keeps_logits: bool,
-) -> usize {
-    let logits = if keeps_logits {
-        8 * config.vocab_size
-    } else {
-        0
-    };
-    // Weights, gradients, two moments and a rounded copy. A third of the memory is left for logits and spare buffers.
-    let room = (total_bytes / 3 * 2).saturating_sub(18 * config.parameters());
-    (room / (value_bytes * (saved_activations(config) + logits))).max(64)
+/// Says why the portable engine does not work on the GPU. Returns `None` if it does.
+fn portable_failure(gpu: &Gpu) -> Result<Option<String>> {
+    if let Err(error) = gpu.require_portable() {
+        return Ok(Some(error.message));
+    }
+    let verdicts = check(&gpu.portable, Precision::F32, Extent::Short)?;
+    Ok(verdicts.into_iter().find_map(|verdict| verdict.failure))
 }

@@ -1,4 +1,5 @@
-//! The Transformer, written once over [`pipe_ops::Backend`], with its model folder, training step and beam search.
+//! The Transformer, written once over [`pipe_ops::Backend`], with its model folder, training step
+//! and beam search.
 
 mod attention;
 mod batch;
@@ -15,11 +16,13 @@ mod memory;
 mod network;
 mod parallel;
 mod pass;
+mod regularisation;
 mod residual;
 mod runtime;
 mod sampling;
 mod search;
 mod state;
+mod state_transfer;
 mod tensor_file;
 #[cfg(test)]
 mod tests;
@@ -37,12 +40,13 @@ pub use gpu::{open as open_gpu, unused_gpu};
 pub use layout::Keys;
 pub use memory::HostMemory;
 pub use network::Network;
-pub use parallel::{Leader, dismiss, follow};
+pub use parallel::{DataParallelTrainer, run_worker, stop_workers};
+pub use parallel::{DataParallelTrainer as Leader, run_worker as follow, stop_workers as dismiss};
 pub use pipe_ops::{Adam, CpuPath, Extent, Gpu, Properties, Verdict};
+pub use regularisation::Regularisation;
 pub use runtime::{Precision, Runtime};
-pub use sampling::Sampling;
-pub use search::{Hypothesis, LengthPenalty, Search, Stop};
+pub use search::{Hypothesis, LengthPenalty, Sampling, Search, Stop};
 pub use state::State;
-pub use trainer::{Measured, Origin, Regularisation, Trainer};
+pub use trainer::{Measured, Origin, Trainer};
 pub use translator::{Attended, Translation, Translator};
 pub use update_check::UpdateCheck;

@@ -1,21 +1,33 @@
-//! How much memory this machine has.
+//! Finds out how much memory this machine has, and how many tokens of a training fit on a GPU.
 
+use pipe_machine::Engine;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
+use crate::Config;
+
+/// What a parameter takes on a GPU: its value, its gradient and two moments in f32, and a copy in
+/// bf16.
+pub const GPU_BYTES_PER_PARAMETER: usize = 18;
+
+/// A micro-batch is never made smaller than this in advance.
+const MIN_MICRO_BATCH_TOKENS: usize = 64;
+
+/// The host's memory, as opposed to a GPU's.
 #[derive(Clone, Copy)]
 pub struct HostMemory {
+    /// The size of the RAM.
     pub total_bytes: u64,
     /// What a new program could use without swapping.
     pub available_bytes: u64,
+    /// The size of the swap space.
     pub swap_bytes: u64,
 }
 
 impl HostMemory {
-    /// Returns nothing where the system does not tell.
+    /// Asks the operating system. Returns `None` where it gives no answer.
     pub fn read() -> Option<Self> {
-        let system = System::new_with_specifics(
-            RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()),
-        );
+        let only_memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::everything());
+        let system = System::new_with_specifics(only_memory);
         let memory = Self {
             total_bytes: system.total_memory(),
             available_bytes: system.available_memory(),
@@ -23,4 +35,39 @@ impl HostMemory {
         };
         (memory.total_bytes > 0).then_some(memory)
     }
+}
+
+/// Returns how many activations a training keeps for each token of a side until its backward pass.
+pub fn saved_activations(config: &Config) -> usize {
+    let heads = config.attention_heads();
+    let width = config.d_model;
+    // A sub-layer keeps its input and its normalised output, and what its branch computed.
+    let attention = 2 * (width + heads.key_width() + heads.value_width());
+    let feed_forward = 2 * width + config.d_ff;
+    // An encoder layer and a decoder layer have three attentions and two feed-forward blocks
+    // together.
+    let pair_of_layers = 3 * attention + 2 * feed_forward;
+    let [encoder_layers, decoder_layers] = config.depths();
+    encoder_layers.max(decoder_layers) * pair_of_layers + 2 * config.d_ff
+}
+
+/// Returns how many tokens a side fit beside the model on a GPU with `total_bytes` of memory.
+///
+/// It follows the GPU's whole memory, not what is free, since it decides the rounding.
+pub fn fitting_tokens(
+    config: &Config,
+    total_bytes: usize,
+    value_bytes: usize,
+    engine: Engine,
+) -> usize {
+    // Only the portable engine holds the logits of all tokens at once.
+    let logits = match engine {
+        Engine::Portable => 8 * config.vocab_size,
+        Engine::Fused => 0,
+    };
+    let bytes_per_token = value_bytes * (saved_activations(config) + logits);
+    // A third of the memory is left for chunks of logits and for spare buffers.
+    let usable_bytes = total_bytes / 3 * 2;
+    let free_bytes = usable_bytes.saturating_sub(GPU_BYTES_PER_PARAMETER * config.parameters());
+    (free_bytes / bytes_per_token).max(MIN_MICRO_BATCH_TOKENS)
 }

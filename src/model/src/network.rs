@@ -255,7 +255,8 @@ impl<B: Backend> Network for Transformer<B> {
             pairs,
             (|pair| pair.source.len().max(pair.target.len()), 32),
             |backend, pairs| {
-                let piece = &Batch::new(pairs, &self.config, usize::MAX).pieces[0];
+                let batch = Batch::new(pairs, &self.config, usize::MAX);
+                let piece = &batch.micro_batches()[0];
                 let losses: Vec<_> = self
                     .members(backend)
                     .map(|pass| pass.losses(piece))
@@ -343,7 +344,8 @@ impl<B: Backend> Network for Transformer<B> {
     }
 
     fn attention(&self, pair: Pair) -> Result<Vec<AttentionMap>> {
-        let piece = &Batch::new(&[pair], &self.config, usize::MAX).pieces[0];
+        let batch = Batch::new(&[pair], &self.config, usize::MAX);
+        let piece = &batch.micro_batches()[0];
         self.backend
             .scope(|| attention::maps(&self.pass(&self.backend, Regularisation::default()), piece))
     }

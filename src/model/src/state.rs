@@ -1,3 +1,5 @@
+//! The weights and the optimiser of a training, as they are saved.
+
 use std::borrow::Cow;
 use std::path::Path;
 
@@ -5,35 +7,40 @@ use pipe_hash::Digest;
 use pipe_messages::Result;
 
 use crate::layout::Layout;
-use crate::{Config, ModelFolder, tensor_file};
+use crate::tensor_file::{self, all_finite};
+use crate::{Config, ModelFolder};
 
-/// Adam's running means of the gradients and of their squares, under the weights' own names.
+/// The files of Adam's running means of the gradients and of their squares. Their tensors have the
+/// weights' names.
 pub const MOMENT_FILES: [&str; 2] = ["adam_means.safetensors", "adam_squares.safetensors"];
 
-/// A training's weights and optimiser in the host's memory. Its files are the same for every back end.
+/// A training's weights and optimiser in the host's memory. Its files are the same for every back
+/// end.
 pub struct State<'a> {
     pub(crate) config: Config,
     pub(crate) values: Cow<'a, [f32]>,
+    /// Adam's moments, in the order of [`MOMENT_FILES`].
     pub(crate) moments: [Cow<'a, [f32]>; 2],
 }
 
 impl State<'_> {
-    /// So that the training can go on. What came from a GPU is a copy already.
+    /// Copies what is borrowed from the trainer, so that the training can continue while the state
+    /// is saved.
+    ///
+    /// A state that came from a GPU is a copy already.
     pub fn detached(self) -> State<'static> {
-        let own = |vector: Cow<[f32]>| Cow::Owned(vector.into_owned());
+        let to_owned = |vector: Cow<[f32]>| Cow::Owned(vector.into_owned());
         State {
             config: self.config,
-            values: own(self.values),
-            moments: self.moments.map(own),
+            values: to_owned(self.values),
+            moments: self.moments.map(to_owned),
         }
     }
 
-    /// Whether it is free of NaN and infinity, and so fit to be saved.
+    /// Returns whether the state is free of NaN and infinity, and so fit to be saved.
     pub fn is_finite(&self) -> bool {
-        self.moments
-            .iter()
-            .chain([&self.values])
-            .all(|vector| tensor_file::all_finite(vector))
+        let [means, squares] = &self.moments;
+        all_finite(means) && all_finite(squares) && all_finite(&self.values)
     }
 
     /// Writes a model folder, given the tokenizer's file and the digest of its vocabulary.
@@ -42,15 +49,17 @@ impl State<'_> {
             folder,
             &self.config,
             &self.values,
-            (tokenizer, Some(vocabulary)),
+            tokenizer,
+            Some(vocabulary),
         )
     }
 
+    /// Writes Adam's moments into `folder`.
     pub fn save_optimiser(&self, folder: &Path) -> Result<()> {
         let layout = Layout::new(&self.config);
-        let mut files = MOMENT_FILES.iter().zip(&self.moments);
-        files.try_for_each(|(name, moment)| {
-            tensor_file::write(&folder.join(name), &layout, moment, None)
-        })
+        for (file, moment) in MOMENT_FILES.iter().zip(&self.moments) {
+            tensor_file::write(&folder.join(file), &layout, moment, None)?;
+        }
+        Ok(())
     }
 }

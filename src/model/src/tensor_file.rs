@@ -1,4 +1,7 @@
-//! A flat vector as a safetensors file. It is streamed, so that no second copy of a model is ever in memory.
+//! Reads and writes a parameter buffer as a safetensors file.
+//!
+//! The values are streamed, so that no second copy of a model is ever in memory. A file is the
+//! length of its header as a `u64`, the header in JSON, and the tensors' bytes.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -9,40 +12,50 @@ use std::path::{Path, PathBuf};
 
 use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
-use rayon::prelude::*;
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
 use crate::layout::Layout;
 
-const VOCABULARY: &str = "vocabulary_sha256";
-const LONGEST_HEADER: u64 = 100 << 20;
+/// The entry of the header that holds the digest of the vocabulary.
+const VOCABULARY_KEY: &str = "vocabulary_sha256";
+/// The size of the number that a file starts with.
+const LENGTH_BYTES: u64 = 8;
+const MAX_HEADER_BYTES: u64 = 100 << 20;
 
+/// Writes `values`, which are laid out as `layout` says, and records the vocabulary that they were
+/// trained with.
 pub fn write(
     path: &Path,
     layout: &Layout,
     values: &[f32],
     vocabulary: Option<Digest>,
 ) -> Result<()> {
-    let tensors = layout.tensors.iter().map(|tensor| {
-        let data_offsets = (4 * tensor.slot.offset, 4 * tensor.slot.range().end);
-        (
-            tensor.name.clone(),
-            TensorInfo {
-                dtype: Dtype::F32,
-                shape: tensor.shape.clone(),
-                data_offsets,
-            },
-        )
-    });
-    let notes =
-        vocabulary.map(|digest| HashMap::from([(VOCABULARY.to_owned(), digest.to_string())]));
-    let metadata = Metadata::new(notes, tensors.collect()).map_err(Error::failure)?;
-    let mut header = serde_json::to_vec(&metadata).map_err(Error::failure)?;
-    header.resize(header.len().next_multiple_of(8), b' ');
+    let header = encode_header(layout, vocabulary)?;
     let mut file = File::create(path).writing(path)?;
-    file.write_all(&[&(header.len() as u64).to_le_bytes(), header.as_slice()].concat())
-        .writing(path)?;
+    file.write_all(&header).writing(path)?;
     file.write_all(bytemuck::cast_slice(values)).writing(path)
+}
+
+/// Returns all that comes before the tensors' bytes. It is padded, so that they are aligned.
+fn encode_header(layout: &Layout, vocabulary: Option<Digest>) -> Result<Vec<u8>> {
+    let mut tensors = Vec::new();
+    for tensor in &layout.tensors {
+        let range = tensor.slot.range();
+        let info = TensorInfo {
+            dtype: Dtype::F32,
+            shape: tensor.shape.clone(),
+            data_offsets: (size_of::<f32>() * range.start, size_of::<f32>() * range.end),
+        };
+        tensors.push((tensor.name.clone(), info));
+    }
+    let notes =
+        vocabulary.map(|digest| HashMap::from([(VOCABULARY_KEY.to_owned(), digest.to_string())]));
+    let metadata = Metadata::new(notes, tensors).map_err(Error::failure)?;
+    let mut json = serde_json::to_vec(&metadata).map_err(Error::failure)?;
+    json.resize(json.len().next_multiple_of(8), b' ');
+    let length = (json.len() as u64).to_le_bytes();
+    Ok([&length, json.as_slice()].concat())
 }
 
 /// An open file that is known to hold exactly the tensors of a layout.
@@ -50,103 +63,102 @@ pub struct TensorFile {
     path: PathBuf,
     file: File,
     metadata: Metadata,
+    /// The offset in the file at which the tensors' bytes start.
     data_start: u64,
 }
 
 impl TensorFile {
+    /// Reads the header, and checks it against `layout`.
+    ///
     /// Every size is checked against the file's before anything is allocated for it.
     pub fn open(path: &Path, layout: &Layout) -> Result<Self> {
         let mut file = File::open(path).reading(path)?;
-        let size = file.metadata().reading(path)?.len();
-        let mut length = [0; 8];
+        let file_size = file.metadata().reading(path)?.len();
+        let mut length = [0; LENGTH_BYTES as usize];
         file.read_exact(&mut length).reading(path)?;
-        let length = u64::from_le_bytes(length);
-        if length > LONGEST_HEADER.min(size - 8) {
+        let header_size = u64::from_le_bytes(length);
+        if header_size > MAX_HEADER_BYTES.min(file_size - LENGTH_BYTES) {
             return Err(damaged(path, "its header is longer than the file"));
         }
-        let mut header = vec![0; length as usize];
+
+        let mut header = vec![0; header_size as usize];
         file.read_exact(&mut header).reading(path)?;
         let metadata: Metadata =
             serde_json::from_slice(&header).map_err(|cause| damaged(path, cause))?;
-        if metadata.data_len() as u64 != size - 8 - length {
+        let data_start = LENGTH_BYTES + header_size;
+        if metadata.data_len() as u64 != file_size - data_start {
             return Err(damaged(
                 path,
                 "its size is not the one that its header states",
             ));
         }
-        let this = Self {
+        if let Some(cause) = layout_mismatch(&metadata, layout) {
+            let problem = format!("{} does not fit its config.json: {cause}", path.display());
+            return Err(Error::usage(problem)
+                .remedy("take all three files of a model folder from one place"));
+        }
+        Ok(Self {
             path: path.to_owned(),
             file,
             metadata,
-            data_start: 8 + length,
-        };
-        this.match_layout(layout).map_err(|cause| {
-            Error::usage(format!(
-                "{} does not fit its config.json: {cause}",
-                path.display()
-            ))
-            .remedy("take all three files of a model folder from one place")
-        })?;
-        Ok(this)
-    }
-
-    fn match_layout(&self, layout: &Layout) -> Result<(), String> {
-        let mut found = self.metadata.tensors();
-        for tensor in &layout.tensors {
-            let (name, shape) = (&tensor.name, &tensor.shape);
-            match found.remove(name) {
-                None => return Err(format!("it has no {name}")),
-                Some(info) if info.dtype != Dtype::F32 => {
-                    return Err(format!("{name} is {}, not F32", info.dtype));
-                }
-                Some(info) if info.shape != *shape => {
-                    return Err(format!("{name} is {:?}, not {shape:?}", info.shape));
-                }
-                Some(_) => {}
-            }
-        }
-        found.keys().min().map_or(Ok(()), |extra| {
-            Err(format!("the model has no use for {extra:?}"))
+            data_start,
         })
     }
 
-    /// The vocabulary that the weights were trained with. Other tools do not record it.
+    /// Returns the digest of the vocabulary that the weights were trained with. Other tools do not
+    /// record it.
     pub fn vocabulary(&self) -> Option<Digest> {
-        self.metadata
-            .metadata()
-            .as_ref()?
-            .get(VOCABULARY)?
-            .parse()
-            .ok()
+        let notes = self.metadata.metadata().as_ref()?;
+        notes.get(VOCABULARY_KEY)?.parse().ok()
     }
 
+    /// Reads all tensors into `values`, as `layout` lays them out. NaN or infinity in a tensor is
+    /// an error.
     pub fn read(&self, layout: &Layout, values: &mut [f32]) -> Result<()> {
         layout
             .split(values)
             .into_par_iter()
-            .try_for_each(|(tensor, values)| {
-                let start = self
-                    .metadata
-                    .info(&tensor.name)
-                    .expect("the layout was matched")
-                    .data_offsets
-                    .0;
-                let bytes = bytemuck::cast_slice_mut(values);
-                self.file
-                    .read_exact_at(bytes, self.data_start + start as u64)
-                    .reading(&self.path)?;
-                match all_finite(values) {
-                    true => Ok(()),
-                    false => Err(damaged(
-                        &self.path,
-                        format!("{} holds NaN or infinity", tensor.name),
-                    )),
-                }
-            })
+            .try_for_each(|(tensor, values)| self.read_tensor(&tensor.name, values))
+    }
+
+    fn read_tensor(&self, name: &str, values: &mut [f32]) -> Result<()> {
+        let info = self.metadata.info(name).expect("`open` checked the layout");
+        let (start, _) = info.data_offsets;
+        let bytes = bytemuck::cast_slice_mut(values);
+        self.file
+            .read_exact_at(bytes, self.data_start + start as u64)
+            .reading(&self.path)?;
+        if !all_finite(values) {
+            return Err(damaged(&self.path, format!("{name} holds NaN or infinity")));
+        }
+        Ok(())
     }
 }
 
-/// With no early exit, it runs in vector lanes.
+/// Describes the first difference between a file's tensors and those of `layout`, if there is one.
+fn layout_mismatch(metadata: &Metadata, layout: &Layout) -> Option<String> {
+    let mut unmatched = metadata.tensors();
+    for tensor in &layout.tensors {
+        let name = &tensor.name;
+        let Some(info) = unmatched.remove(name) else {
+            return Some(format!("it has no {name}"));
+        };
+        if info.dtype != Dtype::F32 {
+            return Some(format!("{name} is {}, not F32", info.dtype));
+        }
+        if info.shape != tensor.shape {
+            return Some(format!(
+                "{name} is {:?}, not {:?}",
+                info.shape, tensor.shape
+            ));
+        }
+    }
+    let extra = unmatched.keys().min()?;
+    Some(format!("the model has no use for {extra:?}"))
+}
+
+/// Returns whether `values` is free of NaN and infinity. It has no early exit, so that the compiler
+/// vectorises it.
 pub fn all_finite(values: &[f32]) -> bool {
     values
         .iter()
@@ -154,9 +166,8 @@ pub fn all_finite(values: &[f32]) -> bool {
 }
 
 fn damaged(path: &Path, cause: impl Display) -> Error {
-    Error::usage(format!(
-        "{} is damaged or cut short: {cause}",
-        path.display()
-    ))
-    .remedy("copy it again; if it lies in a store, `pipe verify` and then `pipe run` rebuild it")
+    let problem = format!("{} is damaged or cut short: {cause}", path.display());
+    Error::usage(problem).remedy(
+        "copy it again; if it lies in a store, `pipe verify` and then `pipe run` rebuild it",
+    )
 }

@@ -1,53 +1,64 @@
+//! Translates and scores text, by joining a network with its tokenizer.
+
 use std::path::Path;
 
 use pipe_messages::{Error, Result, words};
 use pipe_text::{Subwords, Tree, TreeSymbols, treebank_words};
-use rayon::prelude::*;
+use rayon::iter::{
+    IndexedParallelIterator, IntoParallelIterator, IntoParallelRefIterator, ParallelIterator,
+};
 
 use crate::{AttentionMap, Hypothesis, Keys, ModelFolder, Network, Pair, Runtime, Search};
 
-/// A model with its tokenizer: text in, and text or trees out.
+/// A model with its tokenizer. It reads text, and writes text or, if it is a parser, trees.
 pub struct Translator {
     network: Box<dyn Network>,
     subwords: Subwords,
-    tokens: usize,
-    /// Set for a parser.
-    symbols: Option<TreeSymbols>,
+    /// The size of the tokenizer's vocabulary. The model's may be larger, but its extra ids are
+    /// never produced.
+    token_count: usize,
+    /// The tokens that stand for brackets and words. Only a parser has them.
+    tree_symbols: Option<TreeSymbols>,
 }
 
+/// The translation of one line.
 pub struct Translation {
-    /// One line.
+    /// The text of the best hypothesis, with no line break in it.
     pub text: String,
-    /// The texts of the hypothesis's.
+    /// The texts of the hypothesis's runners-up.
     runners_up: Vec<String>,
+    /// The best hypothesis, with the rest of the n-best list.
     pub hypothesis: Hypothesis,
-    /// Without EOS, and after any cut.
+    /// The tokens of the source that the model read, without EOS.
     pub source_ids: Vec<u32>,
-    /// Says that the source was cut.
+    /// A message for the user, if the source was too long and was cut.
     pub warning: Option<String>,
 }
 
 impl Translation {
-    /// Best first.
+    /// Returns each hypothesis of the n-best list with its text, best first.
     pub fn n_best(&self) -> impl Iterator<Item = (&String, &Hypothesis)> {
-        [(&self.text, &self.hypothesis)]
-            .into_iter()
-            .chain(self.runners_up.iter().zip(&self.hypothesis.runners_up))
+        let best = (&self.text, &self.hypothesis);
+        let runners_up = self.runners_up.iter().zip(&self.hypothesis.runners_up);
+        std::iter::once(best).chain(runners_up)
     }
 }
 
-/// What the heads attend to in one pair.
+/// What the heads attend to in one sentence pair, with the tokens that label the rows and columns.
 pub struct Attended {
+    /// The source's tokens, with EOS.
     pub source: Vec<String>,
-    /// Each position of the decoder goes by the token that it reads.
+    /// The token that each position of the decoder reads. These label its self-attention.
     pub read: Vec<String>,
-    /// Or, where it looks at the source, by the one that it is about to write.
+    /// The token that each position of the decoder is about to write. These label its attention to
+    /// the source.
     pub written: Vec<String>,
+    /// The weights of each head of each attention.
     pub maps: Vec<AttentionMap>,
 }
 
 impl Attended {
-    /// Of the queries and of the keys.
+    /// Returns the tokens of the queries and those of the keys, for one kind of attention.
     pub fn tokens(&self, over: Keys) -> [&[String]; 2] {
         match over {
             Keys::OwnSentence => [&self.source, &self.source],
@@ -57,17 +68,40 @@ impl Attended {
     }
 }
 
+/// A source line with the tokens that the network reads for it.
+struct Source<'a> {
+    line: &'a str,
+    ids: Vec<u32>,
+    /// A message for the user, if `ids` was cut.
+    warning: Option<String>,
+}
+
+impl Source<'_> {
+    fn is_blank(&self) -> bool {
+        self.line.trim().is_empty() || self.ids.is_empty()
+    }
+
+    /// Returns how many words a parser's tree must span. A line that was cut may have more words
+    /// than tokens.
+    fn word_count(&self) -> usize {
+        let words = self.line.split_ascii_whitespace().count();
+        words.min(self.ids.len())
+    }
+}
+
 impl Translator {
+    /// The most subwords of a source that are read. A longer one is cut, with a warning.
     pub const LONGEST_SOURCE: usize = 1024;
-    /// Attention's memory grows with the square of this.
+    /// The most subwords of a target that can be scored. Attention's memory grows with the square
+    /// of this.
     pub const LONGEST_TARGET: usize = 8192;
 
-    /// Several `paths` make an ensemble.
+    /// Loads a model folder. Several `paths` make an ensemble.
     pub fn open(paths: &[impl AsRef<Path>], runtime: &Runtime) -> Result<Self> {
-        let folders: Vec<_> = paths
+        let folders = paths
             .iter()
             .map(|path| ModelFolder::open(path.as_ref()))
-            .collect::<Result<_>>()?;
+            .collect::<Result<Vec<_>>>()?;
         let (network, subwords) = rayon::join(
             || runtime.network(&folders),
             || ModelFolder::shared_subwords(&folders),
@@ -75,211 +109,216 @@ impl Translator {
         let subwords = subwords?;
         Ok(Self {
             network: network?,
-            tokens: subwords.size(),
-            symbols: subwords.tree_symbols(),
+            token_count: subwords.size(),
+            tree_symbols: subwords.tree_symbols(),
             subwords,
         })
     }
 
+    /// Returns whether the model writes trees, and not text.
     pub fn is_parser(&self) -> bool {
-        self.symbols.is_some()
+        self.tree_symbols.is_some()
     }
 
-    /// A blank line gives an empty one.
+    /// Returns one translation for each line. That of a blank line is empty.
     pub fn translate(&self, lines: &[&str], search: &Search) -> Result<Vec<Translation>> {
-        let sources: Vec<_> = lines
+        let sources = lines
             .par_iter()
-            .map(|line| self.source(line))
-            .collect::<Result<_>>()?;
-        let wanted = |line: &str, ids: &[u32]| !line.trim().is_empty() && !ids.is_empty();
-        let searched = lines
-            .iter()
-            .zip(&sources)
-            .filter(|(line, (ids, _))| wanted(line, ids));
-        let mut found = self
-            .search(
-                searched.map(|(line, (ids, _))| (*line, ids.as_slice())),
-                search,
-            )?
-            .into_iter();
-        let hypotheses: Vec<_> = lines
-            .iter()
-            .zip(&sources)
-            .map(|(line, (ids, _))| wanted(line, ids).then(|| found.next()).flatten())
-            .collect();
-        let finish =
-            |((hypothesis, (source_ids, warning)), line): ((Option<Hypothesis>, _), &&str)| {
-                let text = hypothesis
-                    .as_ref()
-                    .map_or(Ok(String::new()), |found| self.text(found, line))?;
-                let hypothesis = hypothesis.unwrap_or_else(Hypothesis::nothing);
-                let runners_up = hypothesis
-                    .runners_up
-                    .iter()
-                    .map(|found| self.text(found, line))
-                    .collect::<Result<_>>()?;
-                Ok(Translation {
-                    text,
-                    runners_up,
-                    hypothesis,
-                    source_ids,
-                    warning,
-                })
-            };
-        hypotheses
+            .map(|line| self.encode_source(line))
+            .collect::<Result<Vec<_>>>()?;
+        let not_blank: Vec<&Source> = sources.iter().filter(|source| !source.is_blank()).collect();
+        let mut found = self.search(&not_blank, search)?.into_iter();
+
+        let mut hypotheses = Vec::with_capacity(sources.len());
+        for source in &sources {
+            hypotheses.push(if source.is_blank() {
+                None
+            } else {
+                found.next()
+            });
+        }
+        sources
             .into_par_iter()
-            .zip(sources)
-            .zip(lines)
-            .map(finish)
+            .zip(hypotheses)
+            .map(|(source, hypothesis)| self.translation(source, hypothesis))
             .collect()
     }
 
-    fn text(&self, found: &Hypothesis, source: &str) -> Result<String> {
-        Ok(match &self.symbols {
-            Some(symbols) => symbols
-                .tree(&found.ids, &treebank_words(source))
-                .to_string(),
-            None => self.subwords.decode(&found.ids)?.replace(['\n', '\r'], " "),
-        })
-    }
-
-    fn search<'a>(
-        &self,
-        sources: impl Iterator<Item = (&'a str, &'a [u32])>,
-        search: &Search,
-    ) -> Result<Vec<Hypothesis>> {
-        let Some(symbols) = &self.symbols else {
-            return self.network.search(
-                &sources.map(|(_, ids)| ids).collect::<Vec<_>>(),
-                search,
-                self.tokens,
-            );
-        };
-        if search.sample.is_some() {
-            return Err(Error::usage("a parser searches, and cannot `sample`"));
-        }
-        let counted =
-            sources.map(|(line, ids)| (ids, line.split_ascii_whitespace().count().min(ids.len())));
-        self.network
-            .parse(&counted.collect::<Vec<_>>(), search, symbols)
-    }
-
-    /// The log-probability of each text, as [`Self::rescore`] gives it. That is the search's own, unless the search
-    /// spelled the text with other subwords than the tokenizer does.
+    /// Returns the log-probability of each translation's text, as [`Self::rescore`] gives it.
+    ///
+    /// That is the search's own, unless the search spelled the text with other subwords than the
+    /// tokenizer does.
     pub fn log_probs(&self, translations: &[Translation]) -> Result<Vec<f64>> {
-        let spellings: Vec<_> = translations
+        let targets = translations
             .par_iter()
-            .map(|found| self.target(&found.text))
-            .collect::<Result<_>>()?;
-        let mut log_probs: Vec<f64> = translations
-            .iter()
-            .map(|found| found.hypothesis.log_prob)
-            .collect();
-        let differs = |row: &usize| {
-            spellings[*row].is_empty() || spellings[*row] != translations[*row].hypothesis.ids
-        };
-        let is_scorable =
-            |row: &usize| spellings[*row].len() <= Self::LONGEST_TARGET || !self.is_parser();
-        let rows: Vec<usize> = (0..translations.len())
-            .filter(differs)
-            .filter(is_scorable)
-            .collect();
-        let pairs: Vec<_> = rows
-            .iter()
-            .map(|row| Pair {
-                source: &translations[*row].source_ids,
-                target: &spellings[*row],
-            })
-            .collect();
-        rows.iter()
-            .zip(self.network.log_probs(&pairs)?)
-            .for_each(|(row, log_prob)| log_probs[*row] = log_prob);
+            .map(|translation| self.encode_target(&translation.text))
+            .collect::<Result<Vec<_>>>()?;
+
+        let mut log_probs = Vec::with_capacity(translations.len());
+        let mut rescored_indices = Vec::new();
+        let mut rescored_pairs = Vec::new();
+        for (index, (translation, target)) in translations.iter().zip(&targets).enumerate() {
+            log_probs.push(translation.hypothesis.log_prob);
+            // A blank line was never searched, and so has no log-probability yet.
+            let needs_rescoring = target.is_empty() || *target != translation.hypothesis.ids;
+            let is_too_long = self.is_parser() && target.len() > Self::LONGEST_TARGET;
+            if needs_rescoring && !is_too_long {
+                rescored_indices.push(index);
+                rescored_pairs.push(Pair {
+                    source: &translation.source_ids,
+                    target,
+                });
+            }
+        }
+        let rescored = self.network.log_probs(&rescored_pairs)?;
+        for (index, log_prob) in rescored_indices.into_iter().zip(rescored) {
+            log_probs[index] = log_prob;
+        }
         Ok(log_probs)
     }
 
-    /// Each target's log-probability, and a warning if its source was cut. `first_line` numbers the first pair.
+    /// Returns each target's log-probability given its source, with a warning if that source was
+    /// cut.
+    ///
+    /// `first_line` is the line number of the first pair, for an error message.
     pub fn rescore(
         &self,
         pairs: &[(&str, &str)],
         first_line: usize,
     ) -> Result<Vec<(f64, Option<String>)>> {
-        let encode = |(row, (source, target)): (usize, &(&str, &str))| match self.target(target)? {
-            target if target.len() <= Self::LONGEST_TARGET => Ok((self.source(source)?, target)),
-            _ => Err(Error::usage(format!(
-                "line {}: the target has over 8,192 subwords",
-                first_line + row
-            ))
-            .remedy("give one sentence a line")),
-        };
-        let encoded: Vec<_> = pairs
+        let encoded = pairs
             .par_iter()
             .enumerate()
-            .map(encode)
-            .collect::<Result<_>>()?;
-        let ids: Vec<_> = encoded
+            .map(|(index, (source, target))| self.encode_pair(source, target, first_line + index))
+            .collect::<Result<Vec<_>>>()?;
+        let id_pairs: Vec<Pair> = encoded
             .iter()
-            .map(|((source, _), target)| Pair { source, target })
+            .map(|(source, target)| Pair {
+                source: &source.ids,
+                target,
+            })
             .collect();
-        Ok(self
-            .network
-            .log_probs(&ids)?
-            .into_iter()
-            .zip(encoded.into_iter().map(|((_, warning), _)| warning))
-            .collect())
+        let log_probs = self.network.log_probs(&id_pairs)?;
+        let warnings = encoded.into_iter().map(|(source, _)| source.warning);
+        Ok(log_probs.into_iter().zip(warnings).collect())
     }
 
+    /// Returns the attention weights that the model has when it writes `target` for `source`.
     pub fn attention(&self, source: &str, target: &str) -> Result<Attended> {
-        let ((source, _), target, config) = (
-            self.source(source)?,
-            self.target(target)?,
-            self.network.config(),
-        );
+        let source = self.encode_source(source)?.ids;
+        let target = self.encode_target(target)?;
         if target.len() > Self::LONGEST_SOURCE {
             return Err(Error::usage("the translation has over 1,024 subwords")
                 .remedy("choose shorter sentences"));
         }
-        let show = |parts: [&[u32]; 2]| {
-            parts
-                .concat()
-                .into_iter()
-                .map(|id| self.subwords.show(id))
-                .collect()
+        let config = self.network.config();
+        let pair = Pair {
+            source: &source,
+            target: &target,
         };
         Ok(Attended {
-            source: show([&source, &[config.eos_id]]),
-            read: show([&[config.bos_id], &target]),
-            written: show([&target, &[config.eos_id]]),
-            maps: self.network.attention(Pair {
-                source: &source,
-                target: &target,
-            })?,
+            source: self.labels(&source, &[config.eos_id]),
+            read: self.labels(&[config.bos_id], &target),
+            written: self.labels(&target, &[config.eos_id]),
+            maps: self.network.attention(pair)?,
         })
     }
 
-    /// A parser's may be a tree, or its sequence.
-    fn target(&self, text: &str) -> Result<Vec<u32>> {
-        let tree = self
-            .symbols
-            .as_ref()
-            .and_then(|_| Tree::parse(text)?.cleaned());
-        self.subwords.encode(
-            tree.map(|tree| tree.linearised())
-                .as_deref()
-                .unwrap_or(text),
-        )
+    /// Returns the tokens of `first` and then those of `second`, in a form to show.
+    fn labels(&self, first: &[u32], second: &[u32]) -> Vec<String> {
+        let ids = first.iter().chain(second);
+        ids.map(|&id| self.subwords.show(id)).collect()
     }
 
-    fn source(&self, line: &str) -> Result<(Vec<u32>, Option<String>)> {
-        let spelled = self.is_parser().then(|| treebank_words(line).join(" "));
-        let mut ids = self.subwords.encode(spelled.as_deref().unwrap_or(line))?;
-        let warning = (ids.len() > Self::LONGEST_SOURCE).then(|| {
-            format!(
+    fn search(&self, sources: &[&Source], search: &Search) -> Result<Vec<Hypothesis>> {
+        let Some(symbols) = &self.tree_symbols else {
+            let ids: Vec<&[u32]> = sources.iter().map(|source| source.ids.as_slice()).collect();
+            return self.network.search(&ids, search, self.token_count);
+        };
+        if search.sample.is_some() {
+            return Err(Error::usage("a parser searches, and cannot `sample`"));
+        }
+        let ids_and_word_counts: Vec<_> = sources
+            .iter()
+            .map(|source| (source.ids.as_slice(), source.word_count()))
+            .collect();
+        self.network.parse(&ids_and_word_counts, search, symbols)
+    }
+
+    /// Turns the result of a search into text. A blank source has no hypothesis.
+    fn translation(&self, source: Source, hypothesis: Option<Hypothesis>) -> Result<Translation> {
+        let text = match &hypothesis {
+            Some(hypothesis) => self.decode(hypothesis, source.line)?,
+            None => String::new(),
+        };
+        let hypothesis = hypothesis.unwrap_or_else(Hypothesis::nothing);
+        let runners_up = hypothesis
+            .runners_up
+            .iter()
+            .map(|runner_up| self.decode(runner_up, source.line))
+            .collect::<Result<_>>()?;
+        Ok(Translation {
+            text,
+            runners_up,
+            hypothesis,
+            source_ids: source.ids,
+            warning: source.warning,
+        })
+    }
+
+    /// Returns a hypothesis as one line. A parser's tree takes its words from the source.
+    fn decode(&self, hypothesis: &Hypothesis, source_line: &str) -> Result<String> {
+        if let Some(symbols) = &self.tree_symbols {
+            let words = treebank_words(source_line);
+            return Ok(symbols.tree(&hypothesis.ids, &words).to_string());
+        }
+        let text = self.subwords.decode(&hypothesis.ids)?;
+        Ok(text.replace(['\n', '\r'], " "))
+    }
+
+    fn encode_source<'a>(&self, line: &'a str) -> Result<Source<'a>> {
+        let mut ids = if self.is_parser() {
+            self.subwords.encode(&treebank_words(line).join(" "))?
+        } else {
+            self.subwords.encode(line)?
+        };
+        let mut warning = None;
+        if ids.len() > Self::LONGEST_SOURCE {
+            warning = Some(format!(
                 "{} subwords; only the first {} were read",
                 words::number(ids.len()),
                 words::number(Self::LONGEST_SOURCE)
-            )
-        });
-        ids.truncate(Self::LONGEST_SOURCE);
-        Ok((ids, warning))
+            ));
+            ids.truncate(Self::LONGEST_SOURCE);
+        }
+        Ok(Source { line, ids, warning })
+    }
+
+    /// A parser's target may be a tree, or the sequence of symbols that stands for one.
+    fn encode_target(&self, text: &str) -> Result<Vec<u32>> {
+        let tree = if self.is_parser() {
+            Tree::parse(text).and_then(|tree| tree.cleaned())
+        } else {
+            None
+        };
+        match tree {
+            Some(tree) => self.subwords.encode(&tree.linearised()),
+            None => self.subwords.encode(text),
+        }
+    }
+
+    /// Encodes a pair to be scored, and refuses a target that is too long for that.
+    fn encode_pair<'a>(
+        &self,
+        source: &'a str,
+        target: &str,
+        line_number: usize,
+    ) -> Result<(Source<'a>, Vec<u32>)> {
+        let target = self.encode_target(target)?;
+        if target.len() > Self::LONGEST_TARGET {
+            let problem = format!("line {line_number}: the target has over 8,192 subwords");
+            return Err(Error::usage(problem).remedy("give one sentence a line"));
+        }
+        Ok((self.encode_source(source)?, target))
     }
 }

@@ -1,32 +1,42 @@
 //! Compares whole updates on a GPU with the CPU's, at the shapes of a real training.
 //!
-//! The checks of single kernels use small inputs and wait after each launch. This one has matmuls that are 25,000
-//! deep, logits in several chunks, and a full queue. The CPU would need a minute for such a batch, so the GPU's batch
-//! repeats a few pairs many times, and the CPU computes the same mean loss and gradient from the few.
+//! The checks of single kernels use small inputs and wait after each launch. This one has matmuls
+//! that are 25,000 deep, logits in several chunks, and a full queue. The CPU would need a minute
+//! for such a batch, so the GPU's batch repeats a few pairs many times, and the CPU computes the
+//! same mean loss and gradient from the few.
 
 use pipe_hash::Random;
 use pipe_messages::{ErrorKind, Result};
 use pipe_ops::{Adam, Backend, Cpu, CpuPath, Cuda, Gpu, Precision, Verdict};
 
 use crate::layout::Layout;
-use crate::trainer::Training;
+use crate::trainer::LocalTrainer;
 use crate::{Batch, Config, Measured, Origin, Pair, Regularisation, Trainer};
 
-/// The paper's base model does not train on a GPU with less memory, so such a GPU is checked with a small model.
+/// The paper's base model does not train on a GPU with less memory, so such a GPU is checked with a
+/// small model.
 const LEAST_BYTES_FOR_BASE: usize = 6 << 30;
 
-/// The source's and the target's lengths. They lie on both sides of the attention kernels' tile of 32.
+/// The source's and the target's lengths. They lie on both sides of the attention kernels' tile of
+/// 32.
 const LENGTHS: [(usize, usize); 6] = [(70, 66), (31, 33), (32, 30), (17, 24), (9, 7), (2, 1)];
 
 /// Makes the reference on the CPU, and compares GPUs with it.
 pub struct UpdateCheck {
     config: Config,
-    sentences: Vec<[Vec<u32>; 2]>,
+    pairs: Vec<RandomPair>,
+    /// How often the GPU's batch holds each pair.
     repeats: usize,
     expected: Updates,
 }
 
-/// The outcome of two updates that leave the weights as they are. The second one reuses the buffers of the first.
+struct RandomPair {
+    source: Vec<u32>,
+    target: Vec<u32>,
+}
+
+/// The outcome of two updates that leave the weights as they are. The second one reuses the buffers
+/// of the first.
 struct Updates {
     measured: Vec<Measured>,
     /// Adam's running mean of the two gradients.
@@ -34,6 +44,7 @@ struct Updates {
 }
 
 impl UpdateCheck {
+    /// Computes the reference on the CPU, for a model that fits on `gpu`.
     pub fn for_gpu(gpu: &Gpu, threads: usize) -> Result<Self> {
         if gpu.properties.total_bytes < LEAST_BYTES_FOR_BASE {
             let small = Config {
@@ -49,76 +60,71 @@ impl UpdateCheck {
         Self::new(Config::base(), 25_000, threads)
     }
 
-    /// The GPU's batch will have about `tokens` a side.
+    /// Computes the reference for any model. The GPU's batch will have about `tokens` a side.
     pub(crate) fn new(config: Config, tokens: usize, threads: usize) -> Result<Self> {
         let mut random = Random::keyed(&[1]);
-        let mut sentence = |length| config.random_sentence(length, &mut random);
-        let sentences: Vec<_> = LENGTHS
-            .iter()
-            .map(|&(source, target)| [sentence(source), sentence(target)])
-            .collect();
-        let distinct_tokens: usize = sentences.iter().map(|[_, target]| target.len() + 1).sum();
+        let mut pairs = Vec::new();
+        for (source_length, target_length) in LENGTHS {
+            let source = config.random_sentence(source_length, &mut random);
+            let target = config.random_sentence(target_length, &mut random);
+            pairs.push(RandomPair { source, target });
+        }
+        let distinct_tokens: usize = pairs.iter().map(|pair| pair.target.len() + 1).sum();
         let cpu = Cpu::new(CpuPath::chosen()?, Precision::F32, threads)?;
-        let expected = two_updates(cpu, &config, &repeated_batch(&sentences, 1, &config))?;
+        let expected = two_updates(cpu, &config, &repeated_batch(&pairs, 1, &config))?;
         Ok(Self {
             config,
-            sentences,
+            pairs,
             repeats: tokens.div_ceil(distinct_tokens),
             expected,
         })
     }
 
+    /// Runs the updates on `gpu`, and returns a verdict each on the loss, the gradient's norm and
+    /// the gradient.
     pub fn run(&self, gpu: &Gpu, precision: crate::Precision) -> Result<Vec<Verdict>> {
         let precision = precision.into();
-        let batch = repeated_batch(&self.sentences, self.repeats, &self.config);
+        let batch = repeated_batch(&self.pairs, self.repeats, &self.config);
         let found = match two_updates(Cuda::new(gpu, precision)?, &self.config, &batch) {
             Ok(found) => found,
             Err(error) if error.kind == ErrorKind::OutOfMemory => return Err(error),
             Err(error) => {
-                return Ok(vec![Verdict::new("update", f32::INFINITY, || {
-                    error.to_string()
-                })]);
+                let failure = Verdict::new("update", f32::INFINITY, || error.to_string());
+                return Ok(vec![failure]);
             }
         };
-        // A rounded value near zero switches its ReLU, so gradients differ by far more than the rounding does.
+        // A rounded value near zero switches its ReLU, so gradients differ by far more than the
+        // rounding does.
         let tolerance = if precision == Precision::Bf16 {
             0.25
         } else {
             0.02
         };
+        let loss = |update: &Measured| update.loss;
+        let norm = |update: &Measured| update.grad_norm;
         Ok(vec![
-            self.compare(
-                "update_loss",
-                &found,
-                |update| update.loss,
-                tolerance / 25.0,
-            ),
-            self.compare(
-                "update_norm",
-                &found,
-                |update| update.grad_norm,
-                tolerance / 5.0,
-            ),
+            self.compare_metric("update_loss", &found, loss, tolerance / 25.0),
+            self.compare_metric("update_norm", &found, norm, tolerance / 5.0),
             self.compare_gradients(&found, tolerance),
         ])
     }
 
-    fn compare(
+    /// Compares one `metric` of both updates with the reference. The `tolerance` is relative.
+    fn compare_metric(
         &self,
         name: &'static str,
         found: &Updates,
-        value: fn(&Measured) -> f64,
+        metric: fn(&Measured) -> f64,
         tolerance: f64,
     ) -> Verdict {
-        let expected = value(&self.expected.measured[0]);
-        let found: Vec<f64> = found.measured.iter().map(value).collect();
+        let expected = metric(&self.expected.measured[0]);
+        let found: Vec<f64> = found.measured.iter().map(metric).collect();
         let errors = found
             .iter()
             .map(|found| (found / expected - 1.0).abs() / tolerance);
-        let error = errors.max_by(f64::total_cmp).unwrap_or(f64::NAN);
-        Verdict::new(name, error as f32, || {
-            format!("it is {found:?}, not {expected}")
-        })
+        let worst_error = errors.max_by(f64::total_cmp).unwrap_or(f64::NAN);
+        let describe = || format!("it is {found:?}, not {expected}");
+        Verdict::new(name, worst_error as f32, describe)
     }
 
     /// Finds the tensor whose gradient is furthest from the reference, relative to its size.
@@ -128,24 +134,21 @@ impl UpdateCheck {
         let mut worst_error = 0.0;
         let mut worst_tensor = String::new();
         for tensor in Layout::new(&self.config).tensors {
-            let expected = &self.expected.gradient[tensor.slot.range()];
-            let differences = found.gradient[tensor.slot.range()]
+            let range = tensor.slot.range();
+            let expected = &self.expected.gradient[range.clone()];
+            let differences = found.gradient[range]
                 .iter()
                 .zip(expected)
                 .map(|(one, other)| one - other);
-            let error = root_mean_square(differences)
-                / root_mean_square(expected.iter().copied()).max(least_size);
+            let size = root_mean_square(expected.iter().copied()).max(least_size);
+            let error = root_mean_square(differences) / size;
             if error.is_nan() || error > worst_error {
                 worst_error = error;
                 worst_tensor = tensor.name;
             }
         }
-        let describe = || {
-            format!(
-                "the gradient of {worst_tensor} is off by {:.0}%",
-                100.0 * worst_error
-            )
-        };
+        let percent = 100.0 * worst_error;
+        let describe = || format!("the gradient of {worst_tensor} is off by {percent:.0}%");
         Verdict::new(
             "update_gradient",
             (worst_error / tolerance) as f32,
@@ -156,29 +159,31 @@ impl UpdateCheck {
 
 fn root_mean_square(values: impl ExactSizeIterator<Item = f32>) -> f64 {
     let count = values.len() as f64;
-    (values.map(|value| f64::from(value).powi(2)).sum::<f64>() / count).sqrt()
+    let squares: f64 = values.map(|value| f64::from(value).powi(2)).sum();
+    (squares / count).sqrt()
 }
 
-/// Each copy of a pair keeps the pair's place, and so its dropout masks. The order is random, so that a kernel
-/// which reads the wrong rows does not find equal ones there.
-fn repeated_batch(sentences: &[[Vec<u32>; 2]], repeats: usize, config: &Config) -> Batch {
-    let pairs = sentences
-        .iter()
-        .map(|[source, target]| Pair { source, target });
-    let mut placed = pairs.zip(0..).collect::<Vec<_>>().repeat(repeats);
-    Random::keyed(&[2]).shuffle(&mut placed);
-    Batch::with_places(&placed, config)
+/// Returns a batch with `repeats` copies of each pair.
+///
+/// Each copy keeps its pair's index, and so its dropout masks. The order is random, so that a
+/// kernel which reads the wrong rows does not find equal ones there.
+fn repeated_batch(pairs: &[RandomPair], repeats: usize, config: &Config) -> Batch {
+    let mut indexed = Vec::new();
+    for (RandomPair { source, target }, index) in pairs.iter().zip(0..) {
+        indexed.push((Pair { source, target }, index));
+    }
+    let mut copies = indexed.repeat(repeats);
+    Random::keyed(&[2]).shuffle(&mut copies);
+    Batch::with_indices(&copies, config)
 }
 
+/// Takes two steps with a learning rate of zero, from the same random weights on any back end.
 fn two_updates<B: Backend>(backend: B, config: &Config, batch: &Batch) -> Result<Updates> {
-    let mut training = Training::new(
-        backend,
-        Origin::Fresh {
-            config: config.clone(),
-            seed: 1,
-        },
-        &[],
-    )?;
+    let origin = Origin::Fresh {
+        config: config.clone(),
+        seed: 1,
+    };
+    let mut trainer = LocalTrainer::new(backend, origin, &[])?;
     let regularisation = Regularisation {
         dropout: 0.1,
         label_smoothing: 0.1,
@@ -191,10 +196,10 @@ fn two_updates<B: Backend>(backend: B, config: &Config, batch: &Batch) -> Result
             clip_norm: None,
             weight_decay: 0.0,
         };
-        training.update(batch, regularisation, step)?;
+        trainer.update(batch, regularisation, step)?;
     }
-    let measured = training.measurements()?;
-    let [means, _] = training.state()?.moments;
+    let measured = trainer.measurements()?;
+    let [means, _] = trainer.state()?.moments;
     Ok(Updates {
         measured,
         gradient: means.into_owned(),

@@ -1,4 +1,9 @@
-//! Lets a search take only the symbols after which a tree over the sentence's words can still be finished in time.
+//! Constrains a parser's search to well-formed trees.
+//!
+//! A symbol is allowed only if a tree over all the sentence's words can still be finished within
+//! the length limit.
+
+use std::iter::repeat;
 
 use pipe_messages::Result;
 use pipe_ops::Candidate;
@@ -6,117 +11,138 @@ use pipe_text::{Symbol, TreeSymbols};
 
 use crate::search::{Extension, NextTokens};
 
-pub struct WellFormed<'a, Model> {
-    model: Model,
-    symbols: &'a TreeSymbols,
-    /// For each sentence.
-    starts: Vec<Prefix>,
-    /// For each hypothesis of the last step.
-    prefixes: Vec<Prefix>,
-}
-
-#[derive(Clone)]
-struct Prefix {
-    open: Vec<u32>,
-    words_left: usize,
-    /// Brackets that the length limit still has room for.
-    spare_brackets: usize,
-    last: Option<Symbol>,
-}
-
-impl Prefix {
-    fn allows(&self, symbol: Symbol) -> bool {
-        match symbol {
-            Symbol::Word => self.words_left > 0 && !self.open.is_empty(),
-            Symbol::Open(_) => self.words_left > 0 && self.spare_brackets > 0,
-            Symbol::Close(label) => {
-                let is_empty = matches!(self.last, Some(Symbol::Open(_)));
-                self.open.last() == Some(&label)
-                    && !is_empty
-                    && (self.open.len() > 1 || self.words_left == 0)
-            }
-        }
-    }
-
-    fn then(mut self, symbol: Symbol) -> Self {
-        match symbol {
-            Symbol::Word => self.words_left -= 1,
-            Symbol::Open(label) => {
-                self.open.push(label);
-                self.spare_brackets -= 1;
-            }
-            Symbol::Close(_) => drop(self.open.pop()),
-        }
-        Self {
-            last: Some(symbol),
-            ..self
-        }
-    }
-
-    fn is_whole(&self) -> bool {
-        self.words_left == 0 && self.open.is_empty()
-    }
-}
-
-/// The length of the flattest tree, with EOS.
+/// Returns the length of the flattest tree: one pair of brackets, the words, and EOS.
 pub fn shortest_tree(words: usize) -> usize {
     words + 3
 }
 
+/// Sits between a model and the beam search, and hides the tokens that would break the tree.
+pub struct WellFormed<'a, Model> {
+    model: Model,
+    symbols: &'a TreeSymbols,
+    /// The empty tree of each sentence.
+    empty_trees: Vec<PartialTree>,
+    /// The tree of each hypothesis of the previous step.
+    trees: Vec<PartialTree>,
+}
+
 impl<'a, Model> WellFormed<'a, Model> {
-    /// Each sentence has at least one word, and a `longest` of at least its [`shortest_tree`].
-    pub fn new(model: Model, symbols: &'a TreeSymbols, words: &[usize], longest: &[usize]) -> Self {
-        let start = |(&words_left, longest)| Prefix {
-            open: Vec::new(),
-            words_left,
-            spare_brackets: (longest - words_left - 1) / 2,
-            last: None,
-        };
+    /// Wraps `model`. Each sentence must have at least one word, and a maximum length of at least
+    /// its [`shortest_tree`].
+    pub fn new(
+        model: Model,
+        symbols: &'a TreeSymbols,
+        word_counts: &[usize],
+        max_lengths: &[usize],
+    ) -> Self {
+        let empty_trees = word_counts
+            .iter()
+            .zip(max_lengths)
+            .map(|(&words, &max_length)| PartialTree::empty(words, max_length))
+            .collect();
         Self {
             model,
             symbols,
-            starts: words.iter().zip(longest).map(start).collect(),
-            prefixes: Vec::new(),
+            empty_trees,
+            trees: Vec::new(),
         }
+    }
+
+    fn tree_of(&self, extension: &Extension) -> PartialTree {
+        match (extension.parent, self.symbols.symbol(extension.token)) {
+            (Some(parent), Some(symbol)) => {
+                let mut tree = self.trees[parent].clone();
+                tree.push(symbol);
+                tree
+            }
+            _ => self.empty_trees[extension.sentence].clone(),
+        }
+    }
+
+    fn allows(&self, tree: &PartialTree, token: u32) -> bool {
+        let symbol = self.symbols.symbol(token);
+        symbol.is_some_and(|symbol| tree.allows(symbol))
     }
 }
 
 impl<Model: NextTokens> NextTokens for WellFormed<'_, Model> {
     fn step(&mut self, extensions: &[Extension], others: usize) -> Result<Vec<Candidate>> {
-        let grow = |extension: &Extension| match extension
-            .parent
-            .zip(self.symbols.symbol(extension.token))
-        {
-            Some((parent, symbol)) => self.prefixes[parent].clone().then(symbol),
-            None => self.starts[extension.sentence].clone(),
-        };
-        self.prefixes = extensions.iter().map(grow).collect();
-        let (offered, mut kept) = (self.symbols.ids().len(), Vec::new());
-        for (row, prefix) in self
-            .model
-            .step(extensions, offered)?
-            .chunks(1 + offered)
-            .zip(&self.prefixes)
-        {
-            let barred = Candidate {
+        self.trees = extensions
+            .iter()
+            .map(|extension| self.tree_of(extension))
+            .collect();
+        // The best allowed symbol may rank anywhere, so the model is asked for all of them.
+        let symbol_count = self.symbols.ids().len();
+        let candidates = self.model.step(extensions, symbol_count)?;
+
+        let mut kept = Vec::new();
+        for (row, tree) in candidates.chunks(1 + symbol_count).zip(&self.trees) {
+            let eos = row[0];
+            let impossible = Candidate {
                 log_prob: f32::NEG_INFINITY,
-                ..row[0]
+                ..eos
             };
-            let is_allowed = |next: &Candidate| {
-                self.symbols
-                    .symbol(next.token)
-                    .is_some_and(|next| prefix.allows(next))
-            };
-            kept.push(if prefix.is_whole() { row[0] } else { barred });
-            kept.extend(
-                row[1..]
-                    .iter()
-                    .copied()
-                    .filter(is_allowed)
-                    .chain(std::iter::repeat(barred))
-                    .take(others),
-            );
+            kept.push(if tree.is_complete() { eos } else { impossible });
+            let allowed = row[1..]
+                .iter()
+                .copied()
+                .filter(|candidate| self.allows(tree, candidate.token));
+            kept.extend(allowed.chain(repeat(impossible)).take(others));
         }
         Ok(kept)
+    }
+}
+
+/// What the symbols of a hypothesis so far imply for the next one.
+#[derive(Clone)]
+struct PartialTree {
+    /// The labels of the brackets that are still open, outermost first.
+    open_labels: Vec<u32>,
+    words_left: usize,
+    /// How many more pairs of brackets the length limit has room for.
+    spare_brackets: usize,
+    last_symbol: Option<Symbol>,
+}
+
+impl PartialTree {
+    fn empty(words: usize, max_length: usize) -> Self {
+        Self {
+            open_labels: Vec::new(),
+            words_left: words,
+            // Each word takes a token, and so does EOS.
+            spare_brackets: (max_length - words - 1) / 2,
+            last_symbol: None,
+        }
+    }
+
+    fn allows(&self, symbol: Symbol) -> bool {
+        match symbol {
+            Symbol::Word => self.words_left > 0 && !self.open_labels.is_empty(),
+            Symbol::Open(_) => self.words_left > 0 && self.spare_brackets > 0,
+            Symbol::Close(label) => {
+                let is_innermost = self.open_labels.last() == Some(&label);
+                let would_be_empty = matches!(self.last_symbol, Some(Symbol::Open(_)));
+                let closes_root_early = self.open_labels.len() <= 1 && self.words_left > 0;
+                is_innermost && !would_be_empty && !closes_root_early
+            }
+        }
+    }
+
+    fn push(&mut self, symbol: Symbol) {
+        match symbol {
+            Symbol::Word => self.words_left -= 1,
+            Symbol::Open(label) => {
+                self.open_labels.push(label);
+                self.spare_brackets -= 1;
+            }
+            Symbol::Close(_) => {
+                self.open_labels.pop();
+            }
+        }
+        self.last_symbol = Some(symbol);
+    }
+
+    fn is_complete(&self) -> bool {
+        self.words_left == 0 && self.open_labels.is_empty()
     }
 }

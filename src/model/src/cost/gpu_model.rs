@@ -1,19 +1,22 @@
-//! The time of an update on a GPU that is not here, from its data sheet and a count of the update's work.
+//! The time of an update on a GPU that is not here, from its data sheet and a count of the update's
+//! work.
 
 use pipe_messages::{Error, Result, words};
 
-use super::Update;
+use super::workload::Update;
 use crate::{Config, Precision};
 
 // Both shares are assumptions about untuned kernels. Neither has been measured on a GPU.
 const SHARE_OF_PEAK_FLOPS: f64 = 0.56;
 const SHARE_OF_PEAK_BANDWIDTH: f64 = 0.46;
 
-/// The host's time to queue one sub-layer's kernels, forward and backward. It bounds the speed of small updates.
+/// The host's time to queue one sub-layer's kernels, forward and backward. It bounds the speed of
+/// small updates.
 const HOST_SECONDS_PER_SUBLAYER: f64 = 200e-6;
 
 /// The figures that NVIDIA publishes for a GPU, without sparsity.
 pub struct GpuModel {
+    /// The name by which `--assume-gpu` chooses it.
     pub name: &'static str,
     /// The tensor cores' rate with f32 sums. It is unset if they lack bf16.
     bf16_teraflops: Option<f64>,
@@ -24,21 +27,21 @@ pub struct GpuModel {
 
 const fn model(
     name: &'static str,
-    bf16: Option<f64>,
-    f32: f64,
-    bandwidth: f64,
+    bf16_teraflops: Option<f64>,
+    f32_teraflops: f64,
+    gigabytes_per_second: f64,
     gibibytes: usize,
 ) -> GpuModel {
     GpuModel {
         name,
-        bf16_teraflops: bf16,
-        f32_teraflops: f32,
-        gigabytes_per_second: bandwidth,
+        bf16_teraflops,
+        f32_teraflops,
+        gigabytes_per_second,
         gibibytes,
     }
 }
 
-/// The H100, H200 and A100 are the SXM modules.
+/// The GPUs whose figures are known. The H100, H200 and A100 are the SXM modules.
 const MODELS: [GpuModel; 9] = [
     model("h100", Some(989.0), 67.0, 3350.0, 80),
     model("h200", Some(989.0), 67.0, 4800.0, 141),
@@ -55,17 +58,13 @@ impl GpuModel {
     /// Finds a GPU by a name such as `h100` or `RTX 4090`.
     pub fn named(name: &str) -> Result<&'static Self> {
         let plain = name.to_lowercase().replace([' ', '-', '_'], "");
-        MODELS
-            .iter()
-            .find(|model| model.name == plain)
-            .ok_or_else(|| {
-                let names: Vec<_> = MODELS.iter().map(|model| model.name).collect();
-                Error::usage(format!(
-                    "no figures are known for a GPU named `{}`",
-                    words::printable(name)
-                ))
-                .remedy(format!("choose from {}", names.join(", ")))
-            })
+        if let Some(model) = MODELS.iter().find(|model| model.name == plain) {
+            return Ok(model);
+        }
+        let known: Vec<_> = MODELS.iter().map(|model| model.name).collect();
+        let name = words::printable(name);
+        let problem = format!("no figures are known for a GPU named `{name}`");
+        Err(Error::usage(problem).remedy(format!("choose from {}", known.join(", "))))
     }
 
     pub(super) fn has_bf16(&self) -> bool {
@@ -76,7 +75,10 @@ impl GpuModel {
         self.gibibytes << 30
     }
 
-    /// Matmuls are bound by arithmetic and the other kernels by memory, and they run one after another.
+    /// Estimates the time of one update.
+    ///
+    /// Matmuls are bound by arithmetic and the other kernels by memory, and they run one after
+    /// another.
     pub(super) fn update_seconds(
         &self,
         config: &Config,
@@ -91,7 +93,8 @@ impl GpuModel {
         let bytes = bytes_outside_matmuls(config, update.tokens, value_bytes);
         let other_kernels = bytes / (SHARE_OF_PEAK_BANDWIDTH * self.gigabytes_per_second * 1e9);
         let [encoder_layers, decoder_layers] = config.depths();
-        let host = (2 * encoder_layers + 3 * decoder_layers) as f64 * HOST_SECONDS_PER_SUBLAYER;
+        let sublayers = 2 * encoder_layers + 3 * decoder_layers;
+        let host = sublayers as f64 * HOST_SECONDS_PER_SUBLAYER;
         host.max(matmuls + other_kernels)
     }
 }
@@ -105,9 +108,11 @@ fn bytes_outside_matmuls(config: &Config, tokens: f64, value_bytes: f64) -> f64 
 
     // A bias reads and writes its layer's output, and its gradient reads it once more.
     let bias_passes = 3.0;
-    // A norm passes over its rows four times in each direction, and three times for its gain and bias.
+    // A norm passes over its rows four times in each direction, and three times for its gain and
+    // bias.
     let norm = 11.0 * width;
-    // Attention passes over its queries, keys and values five times, counting both backward kernels.
+    // Attention passes over its queries, keys and values five times, counting both backward
+    // kernels.
     let attention = (5.0 + bias_passes) * projections + bias_passes * width + norm;
     // The ReLU's backward pass reads two matrices and writes one.
     let feed_forward = (3.0 + bias_passes) * inner_width + bias_passes * width + norm;
@@ -117,7 +122,8 @@ fn bytes_outside_matmuls(config: &Config, tokens: f64, value_bytes: f64) -> f64 
         + decoder_layers * (2.0 * attention + feed_forward);
     // The loss reads the f32 logits twice, and writes their gradient.
     let logits = config.vocab_size as f64 * (8.0 + value_bytes);
-    // Adam reads and writes four f32 vectors. The norm, the rounding and the embeddings add half as much again.
+    // Adam reads and writes four f32 vectors. The norm, the rounding and the embeddings add half as
+    // much again.
     let optimiser = 48.0 * config.parameters() as f64;
     tokens * (layers * value_bytes + logits) + optimiser
 }
@@ -134,11 +140,10 @@ mod tests {
             sentence_length: 30.0,
             micro_batch_tokens: None,
         };
-        assert!((update.flops(&Config::base()) / 9.45e12 - 1.0).abs() < 0.02);
-        assert!(
-            (bytes_outside_matmuls(&Config::base(), update.tokens, 2.0) / 41.5e9 - 1.0).abs()
-                < 0.02
-        );
+        let flops = update.flops(&Config::base());
+        let bytes = bytes_outside_matmuls(&Config::base(), update.tokens, 2.0);
+        assert!((flops / 9.45e12 - 1.0).abs() < 0.02);
+        assert!((bytes / 41.5e9 - 1.0).abs() < 0.02);
     }
 
     #[test]

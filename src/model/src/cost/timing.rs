@@ -1,4 +1,5 @@
-//! Times a few real updates on random sentences, with a model that is small enough to take about a second.
+//! Times a few real updates on random sentences, with a model that is small enough to take about a
+//! second.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
@@ -8,22 +9,24 @@ use pipe_hash::Random;
 use pipe_messages::Result;
 use pipe_ops::Adam;
 
-use super::Update;
-use crate::trainer::accumulators;
-use crate::{Batch, Config, Origin, Pair, Precision, Regularisation, Runtime};
+use super::workload::Update;
+use crate::trainer::accumulator_count;
+use crate::{Batch, Config, Origin, Pair, Precision, Regularisation, Runtime, Trainer};
 
 /// Timing stops after this long, or after [`MOST_UPDATES`].
 const ENOUGH_TIME: Duration = Duration::from_millis(500);
 const MOST_UPDATES: u32 = 8;
 
-/// A device on which a toy model's update takes longer than this, such as the simulator, gets nothing larger.
+/// A device on which a toy model's update takes longer than this, such as the simulator, gets
+/// nothing larger.
 const SLOW_TOY_UPDATE: Duration = Duration::from_millis(100);
 
 /// A larger model is timed by fewer layers, with a vocabulary that shrinks in proportion.
 const MOST_CPU_PARAMETERS: usize = 10 << 20;
 const MOST_GPU_PARAMETERS: usize = 80 << 20;
 
-/// Trainings that agree in these run at about the same FLOP/s, so that one timing serves a family of variants.
+/// Trainings that agree in these run at about the same FLOP/s, so that one timing serves a family
+/// of variants.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct SpeedClass {
     engine: String,
@@ -37,7 +40,8 @@ pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Res
     static RATES: Mutex<BTreeMap<SpeedClass, f64>> = Mutex::new(BTreeMap::new());
     if runtime.precision == Precision::Int8 {
         // Nothing trains in int8, whose matmuls are about twice as fast as f32's.
-        return Ok(2.0 * training_rate(&runtime.in_precision(Precision::F32), config, update)?);
+        let in_f32 = runtime.in_precision(Precision::F32);
+        return Ok(2.0 * training_rate(&in_f32, config, update)?);
     }
     let micro_batch_tokens = update
         .micro_batch_tokens
@@ -54,31 +58,24 @@ pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Res
         return Ok(*rate);
     }
 
-    let toy = Config {
-        vocab_size: 64,
-        layers: 1,
-        d_model: 32,
-        d_ff: 64,
-        heads: 2,
-        ..Config::base()
-    };
-    let mut timing = time_updates(runtime, &toy, 64, 8, 64)?;
-    if timing.update < SLOW_TOY_UPDATE {
-        let length = (update.sentence_length.round() as usize).clamp(2, 256);
-        timing = time_updates(
-            runtime,
-            &smaller_model(config, runtime),
+    let mut timing = time_toy_updates(runtime)?;
+    if timing.update_time < SLOW_TOY_UPDATE {
+        let batch_size = BatchSize {
             tokens,
-            length,
+            sentence_length: (update.sentence_length.round() as usize).clamp(2, 256),
             micro_batch_tokens,
-        )?;
+        };
+        timing = time_updates(runtime, &smaller_model(config, runtime), &batch_size)?;
     }
-    let rate = timing.flops / timing.update.as_secs_f64();
+    let rate = timing.flops / timing.update_time.as_secs_f64();
     rates.insert(class, rate);
     Ok(rate)
 }
 
-/// A GPU gets one whole micro-batch. The CPU gets one for each thread that would work on its own, within a bound.
+/// Returns the size of the update to time.
+///
+/// A GPU gets one whole micro-batch. The CPU gets one for each thread that would work on its own,
+/// within a bound.
 fn tokens_to_time(
     runtime: &Runtime,
     config: &Config,
@@ -89,13 +86,14 @@ fn tokens_to_time(
     if runtime.is_gpu() {
         return tokens.min(micro_batch_tokens).min(32_768);
     }
-    let side_by_side = accumulators(config.parameters(), runtime.threads);
+    let concurrent = accumulator_count(config.parameters(), runtime.threads);
     tokens
-        .min(micro_batch_tokens.saturating_mul(side_by_side))
+        .min(micro_batch_tokens.saturating_mul(concurrent))
         .min(1024 * runtime.threads)
 }
 
-/// Returns a model with the same mix of work as `config`, and few enough parameters to start at once.
+/// Returns a model with the same mix of work as `config`, and few enough parameters to start at
+/// once.
 fn smaller_model(config: &Config, runtime: &Runtime) -> Config {
     let most_parameters = if runtime.is_gpu() {
         MOST_GPU_PARAMETERS
@@ -106,37 +104,89 @@ fn smaller_model(config: &Config, runtime: &Runtime) -> Config {
     let heads = config.attention_heads();
     let [encoder_layers, decoder_layers] = config.depths();
     let layers = (encoder_layers / divisor).max(1);
+    let head_count = heads.count.min(32);
+    let widest_head = 1024 / head_count;
     Config {
         vocab_size: (config.vocab_size * layers / encoder_layers).clamp(3, 65_536),
         layers,
         decoder_layers: Some((decoder_layers / divisor).max(1)),
         d_model: config.d_model.min(1024),
         d_ff: config.d_ff.min(4096),
-        heads: heads.count.min(32),
-        d_k: Some(heads.d_k.min(1024 / heads.count.min(32))),
-        d_v: Some(heads.d_v.min(1024 / heads.count.min(32))),
+        heads: head_count,
+        d_k: Some(heads.d_k.min(widest_head)),
+        d_v: Some(heads.d_v.min(widest_head)),
         ..Config::base()
     }
 }
 
-struct Timing {
-    /// The FLOPs of one update.
-    flops: f64,
-    update: Duration,
-}
-
-fn time_updates(
-    runtime: &Runtime,
-    config: &Config,
+/// The size of the random batch that is timed.
+struct BatchSize {
     tokens: usize,
+    /// The length of every sentence, with EOS.
     sentence_length: usize,
     micro_batch_tokens: usize,
-) -> Result<Timing> {
+}
+
+impl BatchSize {
+    fn pair_count(&self) -> usize {
+        (self.tokens / self.sentence_length).max(1)
+    }
+}
+
+/// The work and the mean time of one update.
+struct Timing {
+    flops: f64,
+    update_time: Duration,
+}
+
+/// Times a model so small that even the slowest device is done with it soon.
+fn time_toy_updates(runtime: &Runtime) -> Result<Timing> {
+    let config = Config {
+        vocab_size: 64,
+        layers: 1,
+        d_model: 32,
+        d_ff: 64,
+        heads: 2,
+        ..Config::base()
+    };
+    let batch_size = BatchSize {
+        tokens: 64,
+        sentence_length: 8,
+        micro_batch_tokens: 64,
+    };
+    time_updates(runtime, &config, &batch_size)
+}
+
+fn time_updates(runtime: &Runtime, config: &Config, batch_size: &BatchSize) -> Result<Timing> {
+    let batch = random_batch(config, batch_size);
+    let origin = Origin::Fresh {
+        config: config.clone(),
+        seed: 1,
+    };
+    let mut trainer = runtime.trainer(origin, &[])?;
+
+    // The first update allocates its buffers, and on a GPU loads the kernels.
+    update_and_wait(&mut *trainer, &batch)?;
+    let start = Instant::now();
+    let mut updates = 0;
+    while updates < MOST_UPDATES && start.elapsed() < ENOUGH_TIME {
+        update_and_wait(&mut *trainer, &batch)?;
+        updates += 1;
+    }
+    let length = batch_size.sentence_length as f64;
+    Ok(Timing {
+        flops: batch_size.pair_count() as f64 * config.training_flops(length, length),
+        update_time: start.elapsed() / updates,
+    })
+}
+
+/// Returns a batch of random sentences, each of which is its own translation.
+fn random_batch(config: &Config, size: &BatchSize) -> Batch {
     let mut random = Random::keyed(&[1]);
-    let count = (tokens / sentence_length).max(1);
-    let sentences: Vec<_> = (0..count)
-        .map(|_| config.random_sentence(sentence_length - 1, &mut random))
-        .collect();
+    let mut sentences = Vec::new();
+    for _ in 0..size.pair_count() {
+        sentences.push(config.random_sentence(size.sentence_length - 1, &mut random));
+    }
     let pairs: Vec<_> = sentences
         .iter()
         .map(|ids| Pair {
@@ -144,14 +194,10 @@ fn time_updates(
             target: ids,
         })
         .collect();
-    let batch = Batch::new(&pairs, config, micro_batch_tokens);
-    let mut trainer = runtime.trainer(
-        Origin::Fresh {
-            config: config.clone(),
-            seed: 1,
-        },
-        &[],
-    )?;
+    Batch::new(&pairs, config, size.micro_batch_tokens)
+}
+
+fn update_and_wait(trainer: &mut dyn Trainer, batch: &Batch) -> Result<()> {
     let regularisation = Regularisation {
         dropout: 0.1,
         label_smoothing: 0.1,
@@ -163,22 +209,7 @@ fn time_updates(
         clip_norm: None,
         weight_decay: 0.0,
     };
-    let mut run_update = || {
-        trainer.update(&batch, regularisation, step)?;
-        trainer.measurements().map(drop)
-    };
-
-    // The first update allocates its buffers, and on a GPU loads the kernels.
-    run_update()?;
-    let start = Instant::now();
-    let mut updates = 0;
-    while updates < MOST_UPDATES && start.elapsed() < ENOUGH_TIME {
-        run_update()?;
-        updates += 1;
-    }
-    let length = sentence_length as f64;
-    Ok(Timing {
-        flops: count as f64 * config.training_flops(length, length),
-        update: start.elapsed() / updates,
-    })
+    trainer.update(batch, regularisation, step)?;
+    trainer.measurements()?;
+    Ok(())
 }

@@ -1,215 +1,145 @@
+//! The backward passes, against finite differences and against candle's autograd.
+
 use candle_core::{Device, Var};
-use pipe_ops::{Adam, Portable};
+use pipe_ops::{Backend, Cpu, CpuPath, Portable, Precision};
 
-use super::*;
-use crate::trainer::Training;
-use crate::{Batch, Origin, Regularisation, Trainer};
+use super::tiny_models::{
+    AMPLE_BYTES, REGULARISATION, assert_close, config, configs, cpu, cuda, largest_magnitude,
+    model, noisy_model, noisy_values, pairs, sentences, whole_batch,
+};
+use crate::network::Transformer;
+use crate::{Batch, Config};
 
-/// The sum of the smoothed losses, and its gradient.
-fn loss_and_gradient<B: Backend>(model: &Transformer<B>, batch: &Batch) -> (f64, Vec<f32>) {
-    let mut gradients = model.backend.flat(model.layout.length, |_| Ok(())).unwrap();
-    let pass = model.pass(&model.backend, NOISE);
-    let losses = batch
-        .pieces
-        .iter()
-        .map(|piece| pass.add_gradient(piece, 1.0, &mut gradients, None).unwrap());
-    let losses = losses.flat_map(|losses| model.backend.read_losses(losses).unwrap());
-    (
-        losses.map(|loss| f64::from(loss.smoothed)).sum(),
-        model.backend.read_flat(&gradients).unwrap().into_owned(),
-    )
+/// The sum of a batch's smoothed losses, with its gradient.
+#[derive(PartialEq)]
+struct Derivative {
+    loss: f64,
+    gradient: Vec<f32>,
+}
+
+/// Runs the model's own forward and backward passes.
+fn backpropagate<B: Backend>(model: &Transformer<B>, batch: &Batch) -> Derivative {
+    let backend = &model.backend;
+    let mut gradients = backend.flat(model.layout.length, |_| Ok(())).unwrap();
+    let pass = model.pass(backend, REGULARISATION);
+    let mut loss = 0.0;
+    for micro_batch in batch.micro_batches() {
+        let losses = pass
+            .add_gradient(micro_batch, 1.0, &mut gradients, None)
+            .unwrap();
+        for token in backend.read_losses(losses).unwrap() {
+            loss += f64::from(token.smoothed);
+        }
+    }
+    let gradient = backend.read_flat(&gradients).unwrap().into_owned();
+    Derivative { loss, gradient }
+}
+
+/// Runs only the model's forward pass, and lets candle differentiate it. The batch has one
+/// micro-batch.
+fn autograd(config: &Config, batch: &Batch) -> Derivative {
+    let values = noisy_values(config);
+    let variable = Var::from_slice(&values, values.len(), &Device::Cpu).unwrap();
+    let mut oracle = model(Portable::on_cpu(), config, &values);
+    oracle.weights.values = variable.as_tensor().clone();
+
+    let pass = oracle.pass(&oracle.backend, REGULARISATION);
+    let micro_batch = &batch.micro_batches()[0];
+    let hidden = pass.hidden(micro_batch).unwrap();
+    let loss = oracle
+        .backend
+        .total_loss(&oracle.weights, pass.loss(micro_batch), &hidden)
+        .unwrap();
+    let gradients = loss.backward().unwrap();
+    Derivative {
+        loss: f64::from(loss.to_scalar::<f32>().unwrap()),
+        gradient: gradients.get(&variable).unwrap().to_vec1().unwrap(),
+    }
 }
 
 #[test]
 fn every_parameters_gradient_matches_finite_differences() {
-    let (config, text, backend) = (config(1), sentences(4, 1), cpu(1));
-    let (values, batch) = (
-        noisy_values(&config),
-        Batch::new(&pairs(&text), &config, usize::MAX),
-    );
-    let base = model(backend.worker(0), &config, &values);
-    let (_, gradient) = loss_and_gradient(&base, &batch);
-    for tensor in &base.layout.tensors {
-        for index in tensor.slot.range() {
-            let [above, below] = [1e-3, -1e-3].map(|step| {
-                let mut moved = values.clone();
-                moved[index] += step;
-                loss_and_gradient(&model(backend.worker(0), &config, &moved), &batch).0
-            });
-            let (slope, found) = ((above - below) / 2e-3, f64::from(gradient[index]));
+    let config = config(1);
+    let values = noisy_values(&config);
+    let batch = whole_batch(&sentences(4, 1), &config);
+    let backend = cpu(1);
+    let loss_after_step = |index: usize, step: f32| {
+        let mut moved = values.clone();
+        moved[index] += step;
+        backpropagate(&model(backend.worker(0), &config, &moved), &batch).loss
+    };
+
+    let unmoved = model(backend.worker(0), &config, &values);
+    let gradient = backpropagate(&unmoved, &batch).gradient;
+    for tensor in &unmoved.layout.tensors {
+        let name = &tensor.name;
+        let range = tensor.slot.range();
+        for index in range.clone() {
+            let slope = (loss_after_step(index, 1e-3) - loss_after_step(index, -1e-3)) / 2e-3;
+            let found = f64::from(gradient[index]);
+            let tolerance = 4e-3 + 2e-3 * slope.abs();
             assert!(
-                (slope - found).abs() < 4e-3 + 2e-3 * slope.abs(),
-                "{}: {found} against {slope}",
-                tensor.name
+                (slope - found).abs() < tolerance,
+                "{name}: {found} against {slope}"
             );
         }
         // A bias of the keys shifts all of a query's scores alike, so its gradient is rightly zero.
-        let largest = gradient[tensor.slot.range()]
-            .iter()
-            .fold(0f32, |largest, value| largest.max(value.abs()));
-        assert!(
-            largest > 0.03 || tensor.name.ends_with("k_proj.bias"),
-            "{} is too flat to test",
-            tensor.name
-        );
+        if !name.ends_with("k_proj.bias") {
+            assert!(
+                largest_magnitude(&gradient[range]) > 0.03,
+                "{name} is too flat to test"
+            );
+        }
     }
 }
 
 #[test]
 fn every_back_end_matches_candles_autograd() {
-    configs().into_iter().for_each(compare_with_autograd);
-}
+    for config in configs() {
+        let batch = whole_batch(&sentences(40, 2), &config);
+        let expected = autograd(&config, &batch);
+        let check = |found: Derivative, tolerance| {
+            assert_close(&[found.loss as f32], &[expected.loss as f32], tolerance);
+            assert_close(&found.gradient, &expected.gradient, tolerance);
+        };
 
-fn compare_with_autograd(config: Config) {
-    let text = sentences(40, 2);
-    let (values, batch) = (
-        noisy_values(&config),
-        Batch::new(&pairs(&text), &config, usize::MAX),
-    );
-    let mut oracle = model(Portable::on_cpu(), &config, &values);
-    let variable = Var::from_slice(&values, values.len(), &Device::Cpu).unwrap();
-    oracle.weights.values = variable.as_tensor().clone();
-    let (pass, piece) = (oracle.pass(&oracle.backend, NOISE), &batch.pieces[0]);
-    let total = oracle
-        .backend
-        .total_loss(
-            &oracle.weights,
-            pass.loss(piece),
-            &pass.hidden(piece).unwrap(),
-        )
-        .unwrap();
-    let expected: Vec<f32> = total
-        .backward()
-        .unwrap()
-        .get(&variable)
-        .unwrap()
-        .to_vec1()
-        .unwrap();
-
-    let check = |(loss, gradient): (f64, Vec<f32>), tolerance| {
-        assert_close(&[loss as f32], &[total.to_scalar().unwrap()], tolerance);
-        assert_close(&gradient, &expected, tolerance);
-    };
-    check(
-        loss_and_gradient(&model(Portable::on_cpu(), &config, &values), &batch),
-        1e-5,
-    );
-    for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 4e-2)] {
-        check(
-            loss_and_gradient(&model(cuda(precision, 1 << 30), &config, &values), &batch),
-            tolerance,
-        );
-    }
-    for path in CpuPath::available() {
+        let portable = noisy_model(Portable::on_cpu(), &config);
+        check(backpropagate(&portable, &batch), 1e-5);
         for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 4e-2)] {
-            check(
-                loss_and_gradient(
-                    &model(Cpu::new(path, precision, 2).unwrap(), &config, &values),
-                    &batch,
-                ),
-                tolerance,
-            );
+            let on_gpu = noisy_model(cuda(precision, AMPLE_BYTES), &config);
+            check(backpropagate(&on_gpu, &batch), tolerance);
+            for path in CpuPath::available() {
+                let on_cpu = noisy_model(Cpu::new(path, precision, 2).unwrap(), &config);
+                check(backpropagate(&on_cpu, &batch), tolerance);
+            }
         }
     }
 }
 
 #[test]
 fn threads_change_no_bit_and_micro_batches_only_the_rounding() {
-    let (config, text) = (config(2), sentences(600, 3));
-    let values = noisy_values(&config);
+    let config = config(2);
+    let text = sentences(600, 3);
     let run = |threads, micro_batch_tokens| {
-        loss_and_gradient(
-            &model(cpu(threads), &config, &values),
-            &Batch::new(&pairs(&text), &config, micro_batch_tokens),
-        )
+        let batch = Batch::new(&pairs(&text), &config, micro_batch_tokens);
+        backpropagate(&noisy_model(cpu(threads), &config), &batch)
     };
     let whole = run(1, usize::MAX);
     for threads in [2, 3, 7, 64] {
         assert!(run(threads, usize::MAX) == whole, "{threads} threads");
     }
     for micro_batch_tokens in [1, 100] {
-        assert_close(&run(2, micro_batch_tokens).1, &whole.1, 1e-5);
+        assert_close(&run(2, micro_batch_tokens).gradient, &whole.gradient, 1e-5);
     }
-}
-
-#[test]
-fn pieces_side_by_side_give_the_same_bits_on_any_number_of_threads() {
-    let (config, text) = (config(1), sentences(200, 5));
-    let second_gradient = |threads, micro_batch_tokens| {
-        let batch = Batch::new(&pairs(&text), &config, micro_batch_tokens);
-        let mut training = Training::new(
-            cpu(threads),
-            Origin::Fresh {
-                config: config.clone(),
-                seed: 1,
-            },
-            &[],
-        )
-        .unwrap();
-        training
-            .update(
-                &batch,
-                NOISE,
-                Adam {
-                    learning_rate: 0.0,
-                    update: 1,
-                    clip_norm: None,
-                    weight_decay: 0.0,
-                },
-            )
-            .unwrap();
-        training.measure(&batch, NOISE).unwrap();
-        (
-            training.measurements().unwrap()[0].loss,
-            training.gradients.to_vec(),
-        )
-    };
-    for micro_batch_tokens in [300, 140, 30] {
-        let alone = second_gradient(1, micro_batch_tokens);
-        assert_close(&alone.1, &second_gradient(1, usize::MAX).1, 1e-5);
-        assert!(
-            [2, 3, 4, 8]
-                .into_iter()
-                .all(|threads| second_gradient(threads, micro_batch_tokens) == alone)
-        );
-    }
-}
-
-#[test]
-fn a_steady_training_allocates_no_buffers_and_its_loss_falls() {
-    let (config, text) = (config(1), sentences(20, 4));
-    let batch = Batch::new(&pairs(&text), &config, 40);
-    let mut training = Training::new(cpu(2), Origin::Fresh { config, seed: 1 }, &[]).unwrap();
-    let mut step = |update| {
-        training
-            .update(
-                &batch,
-                Regularisation::default(),
-                Adam {
-                    learning_rate: 0.01,
-                    update,
-                    clip_norm: None,
-                    weight_decay: 0.0,
-                },
-            )
-            .unwrap();
-        (
-            training.measurements().unwrap()[0].loss,
-            training.model.backend.allocations(),
-        )
-    };
-    let history: Vec<_> = (1..=100).map(&mut step).collect();
-    assert!(history[99].0 < history[0].0 / 4.0, "{history:?}");
-    assert_eq!(history[99].1, history[20].1);
 }
 
 #[test]
 fn flops_are_six_for_each_weight_and_score_that_a_token_meets() {
-    // For 3 source and 2 target tokens. Keys are 6 wide, and values 10.
+    // The pair has 3 source and 2 target tokens. Keys are 6 wide, and values 10.
     let projections = (3 + 3 + 2 + 2 + 2 + 3) * 8 * (6 + 10);
-    let (scores, feed_forward, output) = ((9 + 3 + 6) * (6 + 10), (3 + 2) * 2 * 8 * 11, 2 * 8 * 13);
-    assert_eq!(
-        config(2).training_flops(3.0, 2.0),
-        f64::from(6 * (2 * (projections + scores + feed_forward) + output))
-    );
+    let scores = (9 + 3 + 6) * (6 + 10);
+    let feed_forward = (3 + 2) * 2 * 8 * 11;
+    let output = 2 * 8 * 13;
+    let expected = 6 * (2 * (projections + scores + feed_forward) + output);
+    assert_eq!(config(2).training_flops(3.0, 2.0), f64::from(expected));
 }

@@ -1,0 +1,113 @@
+//! Estimates the peak memory of a training and of a search.
+
+use pipe_machine::Engine;
+
+use super::processor::Processor;
+use super::workload::{Decoding, Update};
+use crate::memory::{GPU_BYTES_PER_PARAMETER, fitting_tokens, saved_activations};
+use crate::trainer::accumulator_count;
+use crate::{Config, Runtime};
+
+/// The host's memory that the CUDA libraries take.
+const CUDA_HOST_BYTES: f64 = 1e9;
+const F32_BYTES: f64 = 4.0;
+/// Spare buffers add about a quarter to the activations.
+const WITH_SPARE_BUFFERS: f64 = 1.25;
+
+// The logits are made for this many tokens at a time.
+const GPU_LOGIT_ROWS: f64 = 4096.0;
+const CPU_LOGIT_ROWS: f64 = 384.0;
+
+/// The peak memory of some work.
+pub struct Memory {
+    /// The peak in the host's memory.
+    pub host_bytes: f64,
+    /// The peak in the GPU's memory, if a GPU computes.
+    pub gpu_bytes: Option<f64>,
+}
+
+impl Processor {
+    /// Estimates the peak memory of a training.
+    pub fn training_memory(&self, config: &Config, update: &Update) -> Memory {
+        match self.gpu_bytes() {
+            Some(total_bytes) => self.gpu_training_memory(config, update, total_bytes),
+            None => self.cpu_training_memory(config, update),
+        }
+    }
+
+    fn gpu_training_memory(&self, config: &Config, update: &Update, total_bytes: usize) -> Memory {
+        let value_bytes = self.precision().value_bytes();
+        let fitting = fitting_tokens(config, total_bytes, value_bytes, Engine::Fused);
+        let micro_batch_tokens = update.micro_batch_tokens.unwrap_or(fitting);
+        let tokens = update.tokens.min(micro_batch_tokens as f64);
+
+        let value_bytes = value_bytes as f64;
+        let parameters = config.parameters() as f64;
+        let model = GPU_BYTES_PER_PARAMETER as f64 * parameters;
+        let activations =
+            WITH_SPARE_BUFFERS * tokens * saved_activations(config) as f64 * value_bytes;
+        let logits =
+            tokens.min(GPU_LOGIT_ROWS) * config.vocab_size as f64 * (F32_BYTES + value_bytes);
+        // The host holds a copy of the weights and of both moments while it saves them.
+        let saved_state = 3.0 * F32_BYTES * parameters;
+        Memory {
+            host_bytes: CUDA_HOST_BYTES + saved_state,
+            gpu_bytes: Some(model + activations + logits),
+        }
+    }
+
+    fn cpu_training_memory(&self, config: &Config, update: &Update) -> Memory {
+        let value_bytes = self.precision().value_bytes() as f64;
+        let micro_batch_tokens = update
+            .micro_batch_tokens
+            .unwrap_or_else(Runtime::cpu_micro_batch_tokens);
+        let tokens = update.tokens.min(micro_batch_tokens as f64);
+        let micro_batches = (update.tokens / tokens).ceil() as usize;
+        let accumulators = accumulator_count(config.parameters(), micro_batches);
+
+        // The weights, two moments and the accumulators are f32, and matmuls read a packed copy of
+        // the weights.
+        let bytes_per_parameter = F32_BYTES * (3 + accumulators) as f64 + value_bytes;
+        let model = config.parameters() as f64 * bytes_per_parameter;
+        // Activations are f32 in any precision.
+        let activations =
+            WITH_SPARE_BUFFERS * tokens * saved_activations(config) as f64 * F32_BYTES;
+        // Each chunk of logits is packed once.
+        let bytes_per_word =
+            CPU_LOGIT_ROWS * (F32_BYTES + value_bytes) + config.d_model as f64 * value_bytes;
+        let logits = config.vocab_size as f64 * bytes_per_word;
+        let concurrent_micro_batches = accumulators.min(self.threads()) as f64;
+        Memory {
+            host_bytes: model + concurrent_micro_batches * (activations + logits),
+            gpu_bytes: None,
+        }
+    }
+
+    /// Estimates the peak memory of a search.
+    pub fn decoding_memory(&self, config: &Config, decoding: &Decoding) -> Memory {
+        let parameters = config.parameters() as f64;
+        let weights = parameters * (F32_BYTES + self.precision().value_bytes() as f64);
+
+        let [_, decoder_layers] = config.depths();
+        let cached_per_step = (decoder_layers * 2 * config.d_model) as f64;
+        // The cache of keys and values doubles as it grows, and a batch of long sentences lasts
+        // about 100 steps.
+        let cache = 2.0 * 100.0 * cached_per_step * F32_BYTES;
+        let logits = F32_BYTES * config.vocab_size as f64;
+        let hypotheses_per_batch = (config.d_model / 2).clamp(64, 256) as f64;
+        let hypotheses = (decoding.sentences * decoding.beam as f64).min(hypotheses_per_batch);
+        let batch = hypotheses * (cache + logits);
+
+        if self.is_gpu() {
+            // A GPU takes batches eight times as large as a core does.
+            return Memory {
+                host_bytes: CUDA_HOST_BYTES + F32_BYTES * parameters,
+                gpu_bytes: Some(weights + 8.0 * batch),
+            };
+        }
+        Memory {
+            host_bytes: weights + self.threads() as f64 * batch,
+            gpu_bytes: None,
+        }
+    }
+}

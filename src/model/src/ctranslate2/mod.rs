@@ -1,0 +1,76 @@
+//! Exports a model as a folder that CTranslate2 reads.
+
+mod model_file;
+mod variables;
+
+use std::fs::{self, File};
+use std::io::BufWriter;
+use std::path::Path;
+
+use pipe_messages::{Error, OnPath, Result};
+use pipe_ops::Norm;
+use pipe_text::Subwords;
+use serde_json::{Value, json};
+
+use crate::layout::Layout;
+use crate::{Config, ModelFolder};
+
+impl ModelFolder {
+    /// Writes the model into the folder `output` in CTranslate2's format, together with its
+    /// tokenizer.
+    pub fn write_ctranslate2(&self, output: &Path) -> Result<()> {
+        let layout = Layout::new(&self.config);
+        let subwords = self.subwords()?;
+        check_exportable(&self.config, &subwords)?;
+
+        let mut values = vec![0.0; layout.length];
+        self.weights.read(&layout, &mut values)?;
+        let variables = variables::convert(&layout, &values);
+        let path = output.join("model.bin");
+        let mut file = BufWriter::new(File::create(&path).writing(&path)?);
+        model_file::write(&mut file, &variables, &variables::ALIASES).writing(&path)?;
+        drop(file);
+
+        write_config_and_vocabulary(&self.config, &subwords, output)?;
+        self.copy_file(Subwords::FILE, output)
+    }
+}
+
+fn check_exportable(config: &Config, subwords: &Subwords) -> Result<()> {
+    let heads = config.attention_heads();
+    let obstacle = if heads.key_width() != config.d_model || heads.value_width() != config.d_model {
+        "a `d_k` or `d_v` other than d_model / heads"
+    } else if subwords.tree_symbols().is_some() {
+        "a parser, whose search keeps trees well-formed"
+    } else {
+        return Ok(());
+    };
+    let problem = format!("CTranslate2's format cannot hold {obstacle}");
+    Err(Error::usage(problem).remedy("use --format pipe"))
+}
+
+fn write_config_and_vocabulary(config: &Config, subwords: &Subwords, output: &Path) -> Result<()> {
+    // The model may have more ids than the tokenizer, and CTranslate2 needs a token for each.
+    let token = |id: u32| {
+        subwords
+            .token(id)
+            .unwrap_or_else(|| format!("<unused {id}>"))
+    };
+    let settings = json!({
+        "add_source_bos": false,
+        "add_source_eos": true,
+        "layer_norm_epsilon": Norm::EPSILON,
+        "bos_token": token(config.bos_id),
+        "decoder_start_token": token(config.bos_id),
+        "eos_token": token(config.eos_id),
+        "unk_token": token(config.pad_id),
+    });
+    let vocabulary: Value = (0..config.vocab_size as u32).map(token).collect();
+    for (name, content) in [
+        ("config.json", settings),
+        ("shared_vocabulary.json", vocabulary),
+    ] {
+        fs::write(output.join(name), format!("{content:#}\n")).writing(output)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! Beam search over any source of next-token probabilities, and the settings of decoding.
+
+mod beam;
+mod hypothesis;
+mod settings;
+
+pub use hypothesis::Hypothesis;
+pub(crate) use hypothesis::{Extension, NextTokens};
+pub use settings::{LengthPenalty, Sampling, Search, Stop};

@@ -1,0 +1,226 @@
+//! The trainer of one device. In a data-parallel training, each rank has one.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use pipe_machine::Ranks;
+use pipe_messages::{ErrorKind, Result};
+use pipe_ops::{Adam, Backend};
+
+use super::accumulators::Accumulators;
+use super::interface::{Origin, RankTrainer, Trainer};
+use super::metrics::{Measured, PendingMetrics, sum_losses_over_ranks};
+use crate::buckets::Buckets;
+use crate::network::Transformer;
+use crate::state::MOMENT_FILES;
+use crate::state_transfer::receive_vector;
+use crate::tensor_file::TensorFile;
+use crate::{Batch, ModelFolder, Network, Regularisation, State};
+
+/// A model with its gradients and its optimiser, on one back end.
+pub struct LocalTrainer<B: Backend> {
+    pub model: Transformer<B>,
+    pub gradients: Accumulators<B>,
+    /// Adam's running means of the gradients and of their squares.
+    moments: [B::ParameterBuffer; 2],
+    /// The ranges of parameters that Adam updates. Together with `frozen`, they cover the whole
+    /// model.
+    trained: Vec<Range<usize>>,
+    frozen: Vec<Range<usize>>,
+    /// The metrics of the updates since they were last read.
+    pending: Vec<PendingMetrics<B>>,
+    /// The most tokens that go through the network at once. It is set when memory runs out, and
+    /// only ever falls.
+    split_tokens: Option<usize>,
+    /// It is set once the trainer has joined a data-parallel training.
+    all_reduce: Option<AllReduce<B>>,
+}
+
+/// What sums a trainer's losses and gradients with those of the other ranks.
+struct AllReduce<B: Backend> {
+    ranks: Arc<dyn Ranks>,
+    buckets: Buckets<B::ParameterBuffer>,
+}
+
+impl<B: Backend> LocalTrainer<B> {
+    /// Loads a model and its optimiser onto the back end. The `frozen` parts of the model will stay
+    /// as they are.
+    pub fn new(backend: B, origin: Origin, frozen: &[String]) -> Result<Self> {
+        let model = load_model(backend, &origin)?;
+        let [means, squares] = MOMENT_FILES.map(|file| load_moment(&model, &origin, file));
+        let [trained, frozen] = model.layout.trained_and_frozen(frozen)?;
+        Ok(Self {
+            gradients: Accumulators::new(&model)?,
+            moments: [means?, squares?],
+            trained,
+            frozen,
+            pending: Vec::new(),
+            split_tokens: None,
+            all_reduce: None,
+            model,
+        })
+    }
+
+    /// Computes the gradient of the batch's mean loss, summed over the ranks and zero in the frozen
+    /// parts.
+    pub fn compute_gradient(
+        &mut self,
+        batch: &Batch,
+        regularisation: Regularisation,
+    ) -> Result<PendingMetrics<B>> {
+        let losses = self.accumulate_within_memory(batch, regularisation)?;
+        let backend = &self.model.backend;
+        let gradients = &mut self.gradients.total;
+        backend.scope(|| {
+            if let Some(all_reduce) = &mut self.all_reduce {
+                all_reduce.buckets.finish(gradients)?;
+            }
+            for range in &self.frozen {
+                backend.clear(gradients, range.clone())?;
+            }
+            Ok(PendingMetrics {
+                losses,
+                target_tokens: batch.target_tokens(),
+                gradient_norm: backend.norm(gradients)?,
+            })
+        })
+    }
+
+    /// Accumulates this rank's gradient. If memory runs out, it starts again with the same pairs in
+    /// smaller micro-batches, until those cannot be split any further.
+    fn accumulate_within_memory(
+        &mut self,
+        batch: &Batch,
+        regularisation: Regularisation,
+    ) -> Result<Vec<B::Losses>> {
+        loop {
+            let max_tokens = self.split_tokens.unwrap_or(usize::MAX);
+            let buckets = self
+                .all_reduce
+                .as_mut()
+                .map(|all_reduce| &mut all_reduce.buckets);
+            let attempt = self.gradients.add_gradient(
+                &self.model,
+                batch,
+                regularisation,
+                max_tokens,
+                buckets,
+            );
+            let error = match attempt {
+                Err(error) if error.kind == ErrorKind::OutOfMemory => error,
+                other => return other,
+            };
+
+            let largest = batch.largest_splittable_tokens().min(max_tokens);
+            if largest <= 1 {
+                return Err(error);
+            }
+            self.split_tokens = Some(largest * 2 / 3);
+            let everything = 0..self.model.layout.length;
+            let backend = &self.model.backend;
+            backend.clear(&mut self.gradients.total, everything)?;
+        }
+    }
+}
+
+fn load_model<B: Backend>(backend: B, origin: &Origin) -> Result<Transformer<B>> {
+    match origin {
+        Origin::Saved(folder) | Origin::Parent(folder) => {
+            Transformer::read(backend, &ModelFolder::open(folder)?)
+        }
+        Origin::Broadcast { config, ranks } => {
+            Transformer::new(backend, config.clone(), |_, values| {
+                receive_vector(*ranks, values)
+            })
+        }
+        Origin::Fresh { config, seed } => {
+            Transformer::new(backend, config.clone(), |layout, values| {
+                layout.initialise(*seed, values);
+                Ok(())
+            })
+        }
+    }
+}
+
+/// Loads the moment of Adam that a saved training keeps in `file`. A fresh optimiser's moments are
+/// zero.
+fn load_moment<B: Backend>(
+    model: &Transformer<B>,
+    origin: &Origin,
+    file: &str,
+) -> Result<B::ParameterBuffer> {
+    let layout = &model.layout;
+    model.backend.flat(layout.length, |values| match origin {
+        Origin::Saved(folder) => TensorFile::open(&folder.join(file), layout)?.read(layout, values),
+        Origin::Broadcast { ranks, .. } => receive_vector(*ranks, values),
+        Origin::Fresh { .. } | Origin::Parent(_) => Ok(()),
+    })
+}
+
+impl<B: Backend> RankTrainer for LocalTrainer<B> {
+    fn join(&mut self, ranks: &Arc<dyn Ranks>) -> Result<&'static str> {
+        let backend = &self.model.backend;
+        let layout = &self.model.layout;
+        // The devices can sum without the host only if every one of them is able to.
+        let unlinked_ranks = ranks.sum(vec![f32::from(!backend.has_link())]);
+        let all_linked = unlinked_ranks == [0.0];
+        let collective = backend.collective(Arc::clone(ranks), layout.length, all_linked)?;
+        let name = collective.name();
+        self.all_reduce = Some(AllReduce {
+            ranks: Arc::clone(ranks),
+            buckets: Buckets::new(collective, layout, &self.trained),
+        });
+        Ok(name)
+    }
+}
+
+impl<B: Backend> Trainer for LocalTrainer<B> {
+    fn network(&self) -> &dyn Network {
+        &self.model
+    }
+
+    fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
+        let metrics = self.compute_gradient(batch, regularisation)?;
+        let backend = &self.model.backend;
+        let layout = &self.model.layout;
+        let weights = &mut self.model.weights;
+        backend.scope(|| {
+            for range in &self.trained {
+                backend.adam(
+                    step,
+                    range.clone(),
+                    &mut weights.values,
+                    (&mut self.gradients.total, &metrics.gradient_norm),
+                    &mut self.moments,
+                )?;
+            }
+            self.pending.push(metrics);
+            backend.pack(weights, &layout.matrices)
+        })
+    }
+
+    fn measurements(&mut self) -> Result<Vec<Measured>> {
+        let mut updates = Vec::new();
+        for metrics in self.pending.drain(..) {
+            updates.push(metrics.read(&self.model.backend)?);
+        }
+        if let Some(all_reduce) = &self.all_reduce {
+            sum_losses_over_ranks(&mut updates, &*all_reduce.ranks);
+        }
+        Ok(updates)
+    }
+
+    fn split_tokens(&self) -> Option<usize> {
+        self.split_tokens
+    }
+
+    fn state(&self) -> Result<State<'_>> {
+        let backend = &self.model.backend;
+        let [means, squares] = &self.moments;
+        Ok(State {
+            config: self.model.config.clone(),
+            values: backend.read_flat(&self.model.weights.values)?,
+            moments: [backend.read_flat(means)?, backend.read_flat(squares)?],
+        })
+    }
+}

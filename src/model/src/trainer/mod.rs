@@ -1,0 +1,11 @@
+//! Trains a model: computes the gradient of a batch, and takes Adam's step.
+
+mod accumulators;
+mod interface;
+mod local;
+mod metrics;
+
+pub use accumulators::accumulator_count;
+pub use interface::{Origin, RankTrainer, Trainer};
+pub use local::LocalTrainer;
+pub use metrics::Measured;
