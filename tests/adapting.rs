@@ -1,32 +1,64 @@
 //! Fine-tuning, steps of other pipelines, and corpora that steps make.
 
 use std::fs;
+use std::path::Path;
 
-use crate::harness::*;
+use safetensors::SafeTensors;
 
-/// A fine-tuning of `parent` on the test set, as `tuned.toml`.
-fn child(project: &Project, parent: &str) {
-    let rest = "[corpus.train.own]\nfiles = ['test.en', 'test.de']\n[train]\nfrom = 'pretrained'\nupdates = 10\nmodel = false";
-    project.write(
-        "tuned.toml",
-        format!("bpe = false\n[pipeline]\nextends = 'tiny.toml'\n[pretrained]\n{parent}\n{rest}"),
+use crate::harness::{Answer, NONE, Project, Report, TINY, column, contents, expand};
+
+/// Writes `tuned.toml`, a fine-tuning on the test set. `pretrained` holds the settings that name
+/// its parent.
+fn write_fine_tuning(project: &Project, pretrained: &str) {
+    let pipeline = format!(
+        "bpe = false\n\
+         [pipeline]\n\
+         extends = 'tiny.toml'\n\
+         [pretrained]\n\
+         {pretrained}\n\
+         [corpus.train.own]\n\
+         files = ['test.en', 'test.de']\n\
+         [train]\n\
+         from = 'pretrained'\n\
+         updates = 10\n\
+         model = false"
     );
+    project.write("tuned.toml", pipeline);
 }
 
-fn tune(project: &Project, options: &str) -> Answer {
+/// Runs `tuned.toml`, whether or not it succeeds.
+fn try_fine_tune(project: &Project, options: &str) -> Answer {
     project.pipe(&format!("run tuned.toml --json {}", expand(options)))
 }
 
-/// The names of the tensors that differ between two models.
-fn changed(one: &std::path::Path, other: &std::path::Path) -> Vec<String> {
-    let [one, other] =
-        [one, other].map(|folder| fs::read(folder.join("model.safetensors")).unwrap());
-    let [one, other] =
-        [&one, &other].map(|bytes| safetensors::SafeTensors::deserialize(bytes).unwrap());
-    one.iter()
-        .filter(|(name, own)| other.tensor(name).unwrap().data() != own.data())
-        .map(|(name, _)| name.into())
-        .collect()
+/// Runs `tuned.toml`, and checks that it succeeds.
+#[track_caller]
+fn fine_tune(project: &Project, options: &str) -> Report {
+    try_fine_tune(project, options).ok().report()
+}
+
+fn weights_file(model: &Path) -> Vec<u8> {
+    fs::read(model.join("model.safetensors")).unwrap()
+}
+
+/// Returns the value that a model's file of weights ends with.
+fn last_weight(model: &Path) -> f32 {
+    f32::from_le_bytes(*weights_file(model).last_chunk().unwrap())
+}
+
+/// Returns the names of the tensors that differ between two models.
+fn changed_tensors(one: &Path, other: &Path) -> Vec<String> {
+    let one_file = weights_file(one);
+    let other_file = weights_file(other);
+    let one = SafeTensors::deserialize(&one_file).unwrap();
+    let other = SafeTensors::deserialize(&other_file).unwrap();
+    let mut names = Vec::new();
+    for (name, tensor) in one.iter() {
+        if other.tensor(name).unwrap().data() != tensor.data() {
+            names.push(name.to_owned());
+        }
+    }
+    names
 }
 
 #[test]
@@ -34,45 +66,38 @@ fn ten_updates_from_a_parent_at_a_hundred_are_ten_with_a_fresh_optimiser_and_bes
     let project = Project::new();
     project.edit("tiny.toml", "updates = 20", "updates = 100");
     let parent = project.run("");
-    child(&project, "pipeline = 'tiny.toml'\nstep = 'train'");
-    let tuned = tune(&project, "train.peak_learning_rate=0.05")
-        .ok()
-        .report();
+    write_fine_tuning(&project, "pipeline = 'tiny.toml'\nstep = 'train'");
+    let tuned = fine_tune(&project, "train.peak_learning_rate=0.05");
     assert_eq!(
         tuned.ran(),
         ["corpus", "batch", "train", "average", "decode", "score"]
     );
-    assert_eq!(
-        [tuned.metric("train", "updates"), tuned.updates_run() as f64],
-        [10.0; 2]
-    );
+    assert_eq!(tuned.metric("train", "updates"), 10.0);
+    assert_eq!(tuned.updates_run(), 10);
     assert!(tuned.metric("train", "dev_perplexity") > parent.metric("train", "dev_perplexity"));
     assert!(tuned.metric("train", "best_update") <= 10.0);
 
     // Adam's first step moves each value by the rate, which the parent's moments would not.
-    let first = tune(&project, "train.updates=1 average.last=1")
-        .ok()
-        .report()
-        .folder("train");
-    let [before, after] = [parent.folder("train"), first]
-        .map(|folder| fs::read(folder.join("model.safetensors")).unwrap());
-    let last = |bytes: &[u8]| f32::from_le_bytes(*bytes.last_chunk().unwrap());
-    assert!(((last(&after) - last(&before)).abs() - 0.001).abs() < 1e-6);
+    let one_update = fine_tune(&project, "train.updates=1 average.last=1");
+    let moved = last_weight(&one_update.folder("train")) - last_weight(&parent.folder("train"));
+    assert!((moved.abs() - 0.001).abs() < 1e-6);
 }
 
 #[test]
 fn a_folder_a_step_and_another_pipeline_give_one_fine_tuning_which_resumes() {
     let (project, _) = Project::trained();
-    child(&project, "pipeline = 'tiny.toml'");
-    let straight = tune(&project, "").ok().report();
+    write_fine_tuning(&project, "pipeline = 'tiny.toml'");
+    let straight = fine_tune(&project, "");
     project.pipe("export tiny.toml exported").ok();
-    child(&project, "folder = 'exported'");
-    assert_eq!(tune(&project, "").ok().report().ran(), ["pretrained"]);
-    tune(&project, "--store other train.updates=7").ok();
-    let resumed = tune(&project, "--store other").ok().report();
+    write_fine_tuning(&project, "folder = 'exported'");
+    assert_eq!(fine_tune(&project, "").ran(), ["pretrained"]);
+
+    fine_tune(&project, "--store other train.updates=7");
+    let resumed = fine_tune(&project, "--store other");
+    assert_eq!(resumed.updates_run(), 3);
     assert_eq!(
-        (resumed.updates_run(), contents(&resumed.folder("train"))),
-        (3, contents(&straight.folder("train")))
+        contents(&resumed.folder("train")),
+        contents(&straight.folder("train"))
     );
 
     let again = "[again]\nstage = 'train'\nfrom = 'train:best'\nupdates = 2\n";
@@ -81,56 +106,56 @@ fn a_folder_a_step_and_another_pipeline_give_one_fine_tuning_which_resumes() {
 }
 
 #[test]
-fn a_fine_tuning_can_be_borrowed_and_rewired_in_turn() {
+fn a_fine_tuning_can_be_imported_and_rewired_in_turn() {
     let (project, _) = Project::trained();
-    child(&project, "pipeline = 'tiny.toml'");
-    let tuned = tune(&project, "").ok().report();
+    write_fine_tuning(&project, "pipeline = 'tiny.toml'");
+    let tuned = fine_tune(&project, "");
     project.write(
         "next.toml",
         "[pipeline]\nextends = 'tuned.toml'\n[pretrained]\npipeline = 'tuned.toml'",
     );
-    let next = |options: &str| {
+    let run_next = |options: &str| {
+        let options = expand(options);
         project.pipe(&format!(
-            "run next.toml --json --until pretrained {}",
-            expand(options)
+            "run next.toml --json --until pretrained {options}"
         ))
     };
-    assert_eq!(
-        next("").ok().report().folder("pretrained"),
-        tuned.folder("average")
-    );
-    let rewired = next("pretrained-train.from=pretrained-pretrained-train")
+    let imported = run_next("").ok().report();
+    assert_eq!(imported.folder("pretrained"), tuned.folder("average"));
+    let rewired = run_next("pretrained-train.from=pretrained-pretrained-train")
         .ok()
         .report();
     assert_eq!(rewired.ran(), ["pretrained-train", "pretrained"]);
-    next("pretrained.pipeline=demo").exits(2, &["in a file"]);
+    run_next("pretrained.pipeline=demo").exits(2, &["in a file"]);
+
     project.pipe("export tiny.toml exported").ok();
     project.edit(
         "next.toml",
         "pipeline = 'tuned.toml'",
         "pipeline = false\nfolder = 'exported'",
     );
-    assert_eq!(next("").ok().report().ran(), ["pretrained"]);
+    assert_eq!(run_next("").ok().report().ran(), ["pretrained"]);
 }
 
 #[test]
 fn frozen_parts_keep_their_bits_under_weight_decay_on_every_engine() {
     let (project, parent) = Project::trained();
-    child(&project, "pipeline = 'tiny.toml'");
+    write_fine_tuning(&project, "pipeline = 'tiny.toml'");
+    let settings = "train.freeze=['embeddings','encoder'] train.weight_decay=0.1";
     for engine in ["fused", "portable"] {
-        let options = format!(
-            "train.freeze=['embeddings','encoder'] train.weight_decay=0.1 --engine {engine} --force train"
+        let tuned = fine_tune(
+            &project,
+            &format!("{settings} --engine {engine} --force train"),
         );
-        let changed = changed(
-            &parent.folder("average"),
-            &tune(&project, &options).ok().report().folder("train"),
-        );
+        let changed = changed_tensors(&parent.folder("average"), &tuned.folder("train"));
+        assert_eq!(changed.len(), 26, "{changed:?}");
         assert!(
-            changed.len() == 26 && changed.iter().all(|name| name.starts_with("decoder.")),
+            changed.iter().all(|name| name.starts_with("decoder.")),
             "{changed:?}"
         );
     }
-    tune(&project, "train.freeze=['encoder.layers.1']").exits(2, &["no part \"encoder.layers.1\""]);
+    try_fine_tune(&project, "train.freeze=['encoder.layers.1']")
+        .exits(2, &["no part \"encoder.layers.1\""]);
     project
         .try_run("train.freeze=['shared','encoder','decoder']")
         .exits(2, &["train.freeze", "nothing"]);
@@ -139,138 +164,146 @@ fn frozen_parts_keep_their_bits_under_weight_decay_on_every_engine() {
 #[test]
 fn a_fine_tuning_that_does_not_fit_its_parent_is_refused() {
     let (project, _) = Project::trained();
-    child(&project, "pipeline = 'tiny.toml'");
-    tune(&project, "train.model.layers=3")
+    write_fine_tuning(&project, "pipeline = 'tiny.toml'");
+    try_fine_tune(&project, "train.model.layers=3")
         .exits(2, &["differs from its parent's", "model = false"]);
-    tune(&project, "bpe.vocab_size=300")
+    try_fine_tune(&project, "bpe.vocab_size=300")
         .exits(2, &["another tokenizer than its parent's", "bpe = false"]);
-    tune(&project, "train.from=pretraned").exits(2, &["train.from", "`pretrained`"]);
-    for (parent, expected) in [
+    try_fine_tune(&project, "train.from=pretraned").exits(2, &["train.from", "`pretrained`"]);
+    for (pretrained, message) in [
         ("folder = 'absent'", "absent/config.json"),
         ("pipeline = 'tuned.toml'", "a cycle"),
         ("pipeline = 'multi30'", "tuned.toml:5: pretrained.pipeline"),
         ("pipeline = 'tiny.toml'\nstep = 'avrage'", "`average`"),
     ] {
-        child(&project, parent);
-        tune(&project, "").exits(2, &[expected]);
+        write_fine_tuning(&project, pretrained);
+        try_fine_tune(&project, "").exits(2, &[message]);
     }
 }
+
+/// Steps that translate monolingual text, and make a corpus of the result in both directions.
+const BACK_TRANSLATION: &str = "
+[mono]
+stage = 'corpus'
+source = 'en'
+target = 'none'
+clean.identical = true
+train.text = { files = ['mono'], skip = 1, limit = 3 }
+
+[forward]
+stage = 'decode'
+inputs.text = 'mono:train'
+max_length = 4
+
+[mixed]
+stage = 'corpus'
+source = 'de'
+target = 'en'
+train.a = { step = 'forward', reverse = true, tag = '<BT>', weight = 0.5 }
+train.b = { step = 'corpus:dev', reverse = true, limit = 1 }
+test.distilled = { step = 'forward' }
+";
 
 #[test]
 fn translations_become_a_corpus_in_either_direction() {
     let project = Project::new();
     project.write("mono", "skipped\nthe dog\n\nthe cat, too\nleft out\n");
-    let steps = "[mono]\nstage = 'corpus'\nsource = 'en'\ntarget = 'none'\nclean.identical = true\n\
-                 train.text = { files = ['mono'], skip = 1, limit = 3 }\n\
-                 [forward]\nstage = 'decode'\ninputs.text = 'mono:train'\nmax_length = 4\n\
-                 [mixed]\nstage = 'corpus'\nsource = 'de'\ntarget = 'en'\n\
-                 train.a = { step = 'forward', reverse = true, tag = '<BT>', weight = 0.5 }\n\
-                 train.b = { step = 'corpus:dev', reverse = true, limit = 1 }\ntest.distilled = { step = 'forward' }\n";
-    project.write("tiny.toml", [TINY, steps].concat());
+    project.write("tiny.toml", [TINY, BACK_TRANSLATION].concat());
     project.run("");
-    let found = column(
-        &project.sql("forward", "select hypothesis from translations"),
-        "hypothesis",
-    );
-    let mixed = project.sql("mixed", "select source, target, weight from train");
-    assert_eq!(
-        column(&mixed, "target"),
-        [
-            "the dog",
-            "the cat, too",
-            project.read("dev.en").lines().next().unwrap()
-        ]
-    );
-    assert_eq!(
-        mixed[1]["source"],
-        format!("<BT> {}", found[1].as_str().unwrap())
-    );
-    assert_eq!(column(&mixed, "weight"), [0.5, 0.5, 1.0]);
-    assert_eq!(
-        column(&project.sql("mixed", "select target from test"), "target"),
-        found
-    );
+    let decoded = project.sql("forward", "select hypothesis from translations");
+    let hypotheses = column(&decoded, "hypothesis");
 
-    project.write(
-        "tiny.toml",
-        [TINY, &steps.replace("forward", "renamed")].concat(),
+    let train = project.sql("mixed", "select source, target, weight from train");
+    let dev_sources = project.read("dev.en");
+    let first_dev_source = dev_sources.lines().next().unwrap();
+    assert_eq!(
+        column(&train, "target"),
+        ["the dog", "the cat, too", first_dev_source]
     );
+    assert_eq!(
+        train[1]["source"],
+        format!("<BT> {}", hypotheses[1].as_str().unwrap())
+    );
+    assert_eq!(column(&train, "weight"), [0.5, 0.5, 1.0]);
+    let test = project.sql("mixed", "select target from test");
+    assert_eq!(column(&test, "target"), hypotheses);
+
+    let renamed = BACK_TRANSLATION.replace("forward", "renamed");
+    project.write("tiny.toml", [TINY, &renamed].concat());
     assert_eq!(project.run("").ran(), NONE);
-    for (slip, expected) in [
+    for (mistake, message) in [
         ("mixed.train.a.step=average", "is a folder"),
         ("mono.train.text.skip=5", "none of its 5 rows"),
         ("batch.inputs.text=mono:train", "every target is empty"),
         ("score.inputs.translations=renamed", "no references"),
     ] {
-        project.try_run(slip).exits(2, &[expected]);
+        project.try_run(mistake).exits(2, &[message]);
     }
 }
 
 #[test]
 fn samples_follow_their_seed_and_not_their_shards() {
     let (project, _) = Project::trained();
-    let text = |options: &str| {
-        let folder = project
-            .run(&format!("{options} --force decode"))
-            .folder("decode");
-        fs::read_to_string(folder.join("translations.txt")).unwrap()
+    let decode = |options: &str| {
+        let report = project.run(&format!("{options} --force decode"));
+        fs::read_to_string(report.folder("decode").join("translations.txt")).unwrap()
     };
-    let sampled = text("decode.sample={}");
+    let sampled = decode("decode.sample={}");
     assert_eq!(
-        text("decode.sample={} decode.save_every=2 --threads 1"),
+        decode("decode.sample={} decode.save_every=2 --threads 1"),
         sampled
     );
-    assert_ne!(text("decode.sample.seed=2"), sampled);
-    assert_eq!(text("decode.sample.top_k=1"), text("decode.beam=1"));
+    assert_ne!(decode("decode.sample.seed=2"), sampled);
+    assert_eq!(decode("decode.sample.top_k=1"), decode("decode.beam=1"));
 }
 
 #[test]
-fn an_ensemble_and_n_best_lists_work_as_steps_and_as_commands() {
-    let (project, report) = Project::trained();
-    let listed = "decode.n_best=3 decode.ensemble=['train:best']";
-    project.run(listed);
-    let rows = project.sql(
-        &format!("decode {listed}"),
-        "select hypothesis from n_best order by id, rank",
-    );
-    let [average, best] = [
-        report.folder("average"),
-        report.folder("train").join("best"),
-    ];
-    let models = format!("--model {} --model {}", average.display(), best.display());
-    let source = project.read("test.en").lines().next().unwrap().to_owned();
-    let fixed = project
-        .feed(
-            &format!("translate {models} --n-best 3 --max-length 5"),
-            format!("{source}\n\n"),
-        )
-        .ok()
-        .stdout;
-    let fields: Vec<Vec<_>> = fixed
-        .lines()
-        .map(|line| line.split(" ||| ").collect())
-        .collect();
+fn an_ensemble_and_n_best_lists_work_as_steps() {
+    let (project, _) = Project::trained();
+    let settings = "decode.n_best=3 decode.ensemble=['train:best']";
+    project.run(settings);
+    let step = format!("decode {settings}");
+    let n_best = project.sql(&step, "select hypothesis from n_best order by id, rank");
+    assert_eq!(n_best.len(), 18);
+    let first_of_each: Vec<_> = n_best.into_iter().step_by(3).collect();
     assert_eq!(
-        fields.iter().map(|line| line[0]).collect::<Vec<_>>(),
-        ["0", "0", "0", "1"]
-    );
-    assert!(fields[..3].is_sorted_by_key(|line| -line[3].parse::<f64>().unwrap()));
-    let first = project.sql(
-        &format!("decode {listed}"),
-        "select hypothesis from translations",
-    );
-    assert_eq!(
-        (rows.len(), rows.iter().step_by(3).cloned().collect()),
-        (18, first)
+        first_of_each,
+        project.sql(&step, "select hypothesis from translations")
     );
 
     project
         .try_run("decode.n_best=5")
         .exits(2, &["n_best", "beam"]);
+}
+
+#[test]
+fn an_ensemble_and_n_best_lists_work_as_commands() {
+    let (project, report) = Project::trained();
+    let average = report.folder("average");
+    let best = report.folder("train").join("best");
+    let translate = format!(
+        "translate --model {} --model {}",
+        average.display(),
+        best.display()
+    );
+    let sources = project.read("test.en");
+    let sentence_and_blank_line = format!("{}\n\n", sources.lines().next().unwrap());
+    let command = format!("{translate} --n-best 3 --max-length 5");
+    let n_best = project.feed(&command, sentence_and_blank_line).ok().stdout;
+
+    // The first field of a line is its sentence's number, and the fourth is its score.
+    let lines: Vec<Vec<_>> = n_best
+        .lines()
+        .map(|line| line.split(" ||| ").collect())
+        .collect();
+    let sentence_numbers: Vec<_> = lines.iter().map(|fields| fields[0]).collect();
+    assert_eq!(sentence_numbers, ["0", "0", "0", "1"]);
+    assert!(lines[..3].is_sorted_by_key(|fields| -fields[3].parse::<f64>().unwrap()));
+
     let other = project
         .run("bpe.vocab_size=300 --until average")
         .folder("average");
     project
-        .pipe(&format!("translate {models} --model {}", other.display()))
+        .pipe(&format!("{translate} --model {}", other.display()))
         .exits(2, &["differ in vocabulary"]);
 }

@@ -1,12 +1,14 @@
 //! `--device` and `doctor`, with the simulator in a GPU's place.
 
+use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use crate::harness::{NONE, Project, Report};
 
-use crate::harness::*;
+/// The name that the simulator gives its GPU.
+const GPU_NAME: &str = "simulated card";
 
-/// The simulator is slow, so updates are small and few.
+/// Returns a project with a simulated GPU. The simulator is slow, so updates are small and few.
 fn project() -> Project {
     let project = Project::with_gpu();
     project.edit("tiny.toml", "tokens = 400", "tokens = 100");
@@ -15,8 +17,24 @@ fn project() -> Project {
     project
 }
 
-fn runtime<'a>(report: &'a Report, step: &str) -> [&'a Value; 2] {
-    ["engine", "precision"].map(|name| &report.step(step)["runtime"][name])
+/// Returns the name of the engine and the device that a step ran on.
+fn engine<'a>(report: &'a Report, step: &str) -> &'a str {
+    report.step(step)["runtime"]["engine"].as_str().unwrap()
+}
+
+/// Checks which engine trained on the GPU, and in which precision.
+#[track_caller]
+fn assert_trained_on_gpu(report: &Report, engine_name: &str, precision: &str) {
+    assert_eq!(engine(report, "train"), format!("{engine_name} {GPU_NAME}"));
+    assert_eq!(report.step("train")["runtime"]["precision"], precision);
+}
+
+/// Returns the loss of each update of a finished training.
+fn losses(project: &Project, options: &str) -> Vec<f64> {
+    let rows = project.sql(&format!("train {options}"), "SELECT loss FROM metrics");
+    rows.iter()
+        .map(|row| row["loss"].as_f64().unwrap())
+        .collect()
 }
 
 /// Checks the project's loss curve against that of a straight run on the CPU.
@@ -25,21 +43,13 @@ fn assert_follows_the_cpu(project: &Project, options: &str, tolerance: f64) {
     project.run(&format!(
         "--until train --device cpu --store on-cpu {options}"
     ));
-    let [found, expected] = ["", "--store on-cpu"].map(|store| {
-        project.sql(
-            &format!("train {options} {store}"),
-            "SELECT loss FROM metrics",
-        )
-    });
+    let found = losses(project, options);
+    let expected = losses(project, &format!("{options} --store on-cpu"));
     assert_eq!(found.len(), expected.len());
-    for (found, expected) in found
-        .iter()
-        .zip(&expected)
-        .map(|(a, b)| (a["loss"].as_f64(), b["loss"].as_f64()))
-    {
+    for (found, expected) in found.iter().zip(&expected) {
         assert!(
-            (found.unwrap() - expected.unwrap()).abs() < tolerance,
-            "{found:?} against {expected:?}"
+            (found - expected).abs() < tolerance,
+            "{found} against {expected}"
         );
     }
 }
@@ -48,18 +58,19 @@ fn assert_follows_the_cpu(project: &Project, options: &str, tolerance: f64) {
 fn a_pipeline_runs_on_the_gpu_and_its_keys_are_the_cpus() {
     let project = project();
     let report = project.run("decode.max_length=4");
-    assert_eq!(runtime(&report, "train"), ["cuda simulated card", "bf16"]);
-    assert_eq!(runtime(&report, "decode")[0], "cuda simulated card");
+    assert_trained_on_gpu(&report, "cuda", "bf16");
+    assert_eq!(engine(&report, "decode"), format!("cuda {GPU_NAME}"));
     assert!(!report.stderr.contains("warning"), "{}", report.stderr);
     assert_eq!(project.run("decode.max_length=4 --device cpu").ran(), NONE);
     assert_follows_the_cpu(&project, "", 0.02);
 
+    let model = report.folder("average");
     let translate = |options: &str| {
-        let line = format!(
+        let command = format!(
             "translate --model {} --max-length 4 {options}",
-            report.folder("average").display()
+            model.display()
         );
-        project.feed(&line, project.read("test.en"))
+        project.feed(&command, project.read("test.en"))
     };
     assert_eq!(
         translate("--device cuda:0").ok().stdout,
@@ -77,38 +88,34 @@ fn a_pipeline_runs_on_the_gpu_and_its_keys_are_the_cpus() {
 fn a_checkpoint_from_one_device_resumes_on_the_other() {
     let project = project();
     for (device, updates) in [("cpu", 2), ("cuda", 4), ("cpu", 6)] {
-        let report = project.run(&format!(
-            "--until train train.precision=f32 train.updates={updates} --device {device}"
-        ));
-        assert!(
-            report.updates_run() == 2
-                && runtime(&report, "train")[0]
-                    .as_str()
-                    .unwrap()
-                    .starts_with(device)
-        );
+        let settings = format!("train.precision=f32 train.updates={updates}");
+        let report = project.run(&format!("--until train {settings} --device {device}"));
+        assert_eq!(report.updates_run(), 2);
+        assert!(engine(&report, "train").starts_with(device));
     }
     assert_follows_the_cpu(&project, "train.precision=f32", 1e-4);
 }
 
 #[test]
 fn a_stopped_or_killed_training_ends_with_the_bytes_of_a_straight_one() {
-    let (project, options) = (
-        project(),
-        "--until train train.updates=16 train.checkpoint_every=2",
-    );
-    let live = project.start(options);
-    live.wait_until(|| !project.shelved("state-").is_empty());
-    live.signal("INT");
-    live.finish().exits(75, &["saved at update"]);
-    let (before, live) = (project.shelved("state-"), project.start(options));
-    live.wait_until(|| {
-        project
-            .shelved("state-")
+    let project = project();
+    let options = "--until train train.updates=16 train.checkpoint_every=2";
+    let saved_states = || project.shelved("state-");
+
+    let interrupted = project.start(options);
+    interrupted.wait_until(|| !saved_states().is_empty());
+    interrupted.signal("INT");
+    interrupted.finish().exits(75, &["saved at update"]);
+
+    let earlier_states = saved_states();
+    let killed = project.start(options);
+    killed.wait_until(|| {
+        saved_states()
             .iter()
-            .any(|state| !before.contains(state))
+            .any(|state| !earlier_states.contains(state))
     });
-    live.kill();
+    killed.kill();
+
     let resumed = project.run(options);
     assert!(resumed.updates_run() < 14);
     resumed.assert_same_as(&project.straight(options));
@@ -117,33 +124,31 @@ fn a_stopped_or_killed_training_ends_with_the_bytes_of_a_straight_one() {
 #[test]
 fn patience_and_divergence_end_a_training_where_they_do_on_the_cpu() {
     let project = project();
-    let impatient = "--until train train.updates=60 train.patience=1 train.peak_learning_rate=1.0 train.precision=f32";
-    let [gpu, cpu] =
-        ["cuda", "cpu"].map(|device| project.straight(&format!("{impatient} --device {device}")));
-    assert!(
-        gpu.metric("train", "updates") == cpu.metric("train", "updates")
-            && cpu.metric("train", "updates") < 60.0
-    );
-    let wild = project.try_run("train.checkpoint_every=6 train.peak_learning_rate=1e30");
-    wild.exits(1, &["NaN or infinite at update 2"]);
+    let options = "--until train train.updates=60 train.patience=1 \
+                   train.peak_learning_rate=1.0 train.precision=f32";
+    let updates_on = |device: &str| {
+        let report = project.straight(&format!("{options} --device {device}"));
+        report.metric("train", "updates")
+    };
+    let updates_on_cpu = updates_on("cpu");
+    assert_eq!(updates_on("cuda"), updates_on_cpu);
+    assert!(updates_on_cpu < 60.0);
+
+    let diverged = project.try_run("train.checkpoint_every=6 train.peak_learning_rate=1e30");
+    diverged.exits(1, &["NaN or infinite at update 2"]);
 }
 
 #[test]
-fn a_full_gpu_splits_the_same_rows_further() {
-    let (mut project, options) = (
-        project(),
-        "train.precision=f32 batch.tokens=1200 train.updates=2",
-    );
+fn a_full_gpu_splits_the_same_pairs_further() {
+    let mut project = project();
+    let options = "train.precision=f32 batch.tokens=1200 train.updates=2";
     project
         .variables
         .insert("SIMULATED_FREE_MEMORY", "3000000".into());
-    let report = project.run(&format!("--until train {options}"));
-    assert!(
-        report.stderr.contains("memory ran out"),
-        "{}",
-        report.stderr
-    );
+    let stderr = project.run(&format!("--until train {options}")).stderr;
+    assert!(stderr.contains("memory ran out"), "{stderr}");
     assert_follows_the_cpu(&project, options, 1e-4);
+
     project
         .variables
         .insert("SIMULATED_FREE_MEMORY", "1000".into());
@@ -155,25 +160,19 @@ fn a_full_gpu_splits_the_same_rows_further() {
 #[test]
 fn a_broken_kernel_is_named_and_the_portable_engine_takes_over() {
     let mut project = project();
+    let kernel = "attention_backward_keys";
     project
         .variables
-        .insert("SIMULATED_BROKEN_KERNEL", "attention_backward_keys".into());
+        .insert("SIMULATED_BROKEN_KERNEL", kernel.into());
     let report = project.run("--until train");
-    assert!(
-        report
-            .stderr
-            .contains("wrong results in attention_backward_keys, so"),
-        "{}",
-        report.stderr
-    );
-    assert_eq!(
-        runtime(&report, "train"),
-        ["portable simulated card", "f32"]
-    );
+    let warning = format!("wrong results in {kernel}, so");
+    assert!(report.stderr.contains(&warning), "{}", report.stderr);
+    assert_trained_on_gpu(&report, "portable", "f32");
     assert_follows_the_cpu(&project, "", 0.02);
-    let chosen = project.straight("--until train --engine portable");
-    assert!(!chosen.stderr.contains("warning"));
-    report.assert_same_as(&chosen);
+
+    let portable_by_choice = project.straight("--until train --engine portable");
+    assert!(!portable_by_choice.stderr.contains("warning"));
+    report.assert_same_as(&portable_by_choice);
 }
 
 #[test]
@@ -181,10 +180,9 @@ fn a_gpu_without_bf16_trains_in_f32() {
     let mut project = project();
     project.variables.insert("SIMULATED_GENERATION", "7".into());
     for (precision, warns) in [("auto", false), ("bf16", true)] {
-        let report = project.run(&format!(
-            "--until train train.updates=1 train.precision={precision}"
-        ));
-        assert_eq!(runtime(&report, "train"), ["cuda simulated card", "f32"]);
+        let options = format!("--until train train.updates=1 train.precision={precision}");
+        let report = project.run(&options);
+        assert_trained_on_gpu(&report, "cuda", "f32");
         assert_eq!(report.stderr.contains("has no bf16"), warns);
     }
 }
@@ -192,84 +190,67 @@ fn a_gpu_without_bf16_trains_in_f32() {
 #[test]
 fn doctor_describes_the_machine_and_names_a_broken_kernel() {
     let mut project = project();
-    let lines = project.pipe("doctor --device cpu --full").ok().stdout;
-    assert!(
-        [
-            "cpu ",
-            "RAM",
-            "disk ",
-            "cpu, fused, f32: 22 of 22",
-            "cpu, fused, int8"
-        ]
-        .iter()
-        .all(|words| lines.contains(words)),
-        "{lines}"
-    );
-    project.variables.extend([
-        ("SIMULATED_BROKEN_KERNEL", "embed".into()),
-        ("SIMULATED_GENERATION", "7".into()),
-    ]);
-    let found = project
+    let stdout = project.pipe("doctor --device cpu --full").ok().stdout;
+    for words in [
+        "cpu ",
+        "RAM",
+        "disk ",
+        "cpu, fused, f32: 22 of 22",
+        "cpu, fused, int8",
+    ] {
+        assert!(stdout.contains(words), "{words}: {stdout}");
+    }
+
+    project
+        .variables
+        .insert("SIMULATED_BROKEN_KERNEL", "embed".into());
+    project.variables.insert("SIMULATED_GENERATION", "7".into());
+    let diagnosis = project
         .pipe("doctor --json")
         .exits(1, &["1 check failed"])
         .json();
-    let failed: Vec<_> = found["checks"]
-        .as_array()
-        .unwrap()
+    let checks = diagnosis["checks"].as_array().unwrap();
+    let failed = checks
         .iter()
-        .filter(|check| check["failure"].is_string())
-        .collect();
-    assert_eq!(
-        [
-            &failed[0]["device"],
-            &failed[0]["kernel"],
-            &found["card"]["name"]
-        ],
-        ["cuda", "embed", "simulated card"]
-    );
-    assert!(found["free_disk_bytes"].as_u64() > Some(0) && !project.path("artifacts").exists());
+        .find(|check| check["failure"].is_string())
+        .unwrap();
+    assert_eq!(failed["device"], "cuda");
+    assert_eq!(failed["kernel"], "embed");
+    assert_eq!(diagnosis["card"]["name"], GPU_NAME);
+    assert!(diagnosis["free_disk_bytes"].as_u64().unwrap() > 0);
+    assert!(!project.path("artifacts").exists());
 }
 
 #[test]
 fn a_cpu_build_says_once_that_the_machine_has_a_gpu() {
     let mut project = Project::new();
     project.write("bin/nvidia-smi", "#!/bin/sh\necho NVIDIA H100\n");
-    std::fs::set_permissions(
+    fs::set_permissions(
         project.path("bin/nvidia-smi"),
-        std::fs::Permissions::from_mode(0o755),
+        Permissions::from_mode(0o755),
     )
     .unwrap();
     project.variables.insert("PATH", project.path("bin").into());
-    let said = project.run("").stderr;
-    assert!(
-        said.matches("NVIDIA H100").count() == 1 && said.contains("--features cuda"),
-        "{said}"
-    );
+
+    let stderr = project.run("").stderr;
+    assert_eq!(stderr.matches("NVIDIA H100").count(), 1, "{stderr}");
+    assert!(stderr.contains("--features cuda"), "{stderr}");
     assert!(!project.straight("--device cpu").stderr.contains("NVIDIA"));
-    assert!(
-        project
-            .pipe("doctor")
-            .ok()
-            .stdout
-            .contains("NVIDIA H100, but")
-    );
+    let diagnosis = project.pipe("doctor").ok().stdout;
+    assert!(diagnosis.contains("NVIDIA H100, but"));
 }
 
 #[test]
 fn several_gpus_share_a_training_without_a_launcher_and_another_number_resumes_it() {
-    let (mut project, options) = (project(), "train.precision=f32 train.dropout=0.3");
+    let mut project = project();
     project.variables.insert("SIMULATED_CARDS", "3".into());
+    let options = "train.precision=f32 train.dropout=0.3";
     for (gpus, ranks, updates) in [("0,1,2", 3, 3), ("2,0", 2, 6)] {
         let report = project.run(&format!(
             "--until train {options} train.updates={updates} --device cuda:{gpus}"
         ));
-        assert_eq!(
-            (
-                report.updates_run(),
-                &report.step("train")["runtime"]["ranks"]
-            ),
-            (3, &ranks.into())
-        );
+        assert_eq!(report.updates_run(), 3);
+        assert_eq!(report.step("train")["runtime"]["ranks"], ranks);
     }
     assert_follows_the_cpu(&project, options, 1e-4);
     project.try_run("--device cuda:0,3").exits(2, &["no GPU 3"]);

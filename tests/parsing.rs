@@ -1,51 +1,49 @@
 //! Treebanks in, trees out, and their scores.
 
-use pipe_text::Tree;
+use pipe_text::{Tree, treebank_words};
 use serde_json::json;
 
-use crate::harness::*;
+use crate::harness::{Answer, Project, TINY, column, shared};
 
 const ONE_LINE: &str = "( (S (NP-SBJ (PRP It)) (VP (VBD ran) (NP (-NONE- *))) (. .)) )\n";
 const MANY_LINES: &str =
     "( (S \n    (NP-SBJ (DT A) (NN dog) )\n\n    (VP (VBD saw) \n(NP (PRP it) ))))\n";
 
-/// With the sections of a tiny `wsj`.
+/// The corpus of a tiny `wsj`. Its training set is a folder of sections.
+const TREEBANK_CORPUS: &str = "[corpus]
+source = 'en'
+target = 'tree'
+train.own = { files = ['train'] }
+dev.own = { files = ['dev'] }
+test.own = { files = ['test'] }
+";
+
+/// Returns a project that trains a parser on the trees in `train`.
 fn parser(train: &str) -> Project {
     let project = Project::new();
-    let sets = ["train", "dev", "test"]
-        .map(|set| format!("{set}.own = {{ files = [\"{set}\"] }}\n"))
-        .concat();
-    let steps = &TINY[TINY.find("[bpe]").unwrap()..];
+    // These steps end with `[score]`, so the metrics go into that table.
+    let later_steps = &TINY[TINY.find("[bpe]").unwrap()..];
     project.write(
         "tiny.toml",
-        format!("[corpus]\nsource = 'en'\ntarget = 'tree'\n{sets}{steps}metrics = ['brackets']"),
+        [TREEBANK_CORPUS, later_steps, "metrics = ['brackets']"].concat(),
     );
     project.write("train/02/a.mrg", train);
-    ["dev", "test"]
-        .into_iter()
-        .for_each(|set| project.write(set, [ONE_LINE, MANY_LINES].concat()));
+    project.write("dev", [ONE_LINE, MANY_LINES].concat());
+    project.write("test", [ONE_LINE, MANY_LINES].concat());
     project
 }
 
 #[test]
 fn trees_on_one_line_or_many_become_pairs_and_a_broken_one_costs_only_itself() {
-    let (unclosed, overclosed) = (
-        "( (S (NP (X a))\n",
-        "( (S\n  (NP (X a))))\n  (VP (X b))\n  (X c)))\n",
-    );
-    let two = "(A (X a))  (B (X b))\n";
-    let project = parser(
-        &[
-            "*x* header *x*\n\n",
-            MANY_LINES,
-            unclosed,
-            ONE_LINE,
-            overclosed,
-            two,
-            "(())\n",
-        ]
-        .concat(),
-    );
+    let header = "*x* header *x*\n\n";
+    let unclosed = "( (S (NP (X a))\n";
+    let overclosed = "( (S\n  (NP (X a))))\n  (VP (X b))\n  (X c)))\n";
+    let two_trees = "(A (X a))  (B (X b))\n";
+    let empty = "(())\n";
+    let treebank = [
+        header, MANY_LINES, unclosed, ONE_LINE, overclosed, two_trees, empty,
+    ];
+    let project = parser(&treebank.concat());
     project.write("train/MERGE.LOG", "Trees, by section.");
     project
         .try_run("--until corpus")
@@ -59,16 +57,11 @@ fn trees_on_one_line_or_many_become_pairs_and_a_broken_one_costs_only_itself() {
             json!({"line": 14, "source": "b", "target": "(B XX )B"}),
         ]
     );
-    assert_eq!(
-        column(
-            &project.sql(
-                "corpus",
-                "select line from dropped where reason = 'malformed'"
-            ),
-            "line"
-        ),
-        [8, 10, 15]
+    let malformed = project.sql(
+        "corpus",
+        "select line from dropped where reason = 'malformed'",
     );
+    assert_eq!(column(&malformed, "line"), [8, 10, 15]);
     assert_eq!(
         project.sql("corpus", "select tree from test")[0]["tree"],
         "(TOP (S (NP (PRP It)) (VP (VBD ran)) (. .)))"
@@ -76,7 +69,7 @@ fn trees_on_one_line_or_many_become_pairs_and_a_broken_one_costs_only_itself() {
 }
 
 #[test]
-fn what_is_no_treebank_is_refused_with_its_place() {
+fn what_is_no_treebank_is_refused_with_its_line() {
     let project = parser(ONE_LINE);
     for (test, expected) in [
         (
@@ -106,19 +99,20 @@ fn what_is_no_treebank_is_refused_with_its_place() {
 fn trees_need_a_tokenizer_that_has_their_labels() {
     let project = parser(ONE_LINE);
     project.write("new", [ONE_LINE, "(PRT (RP on))"].concat());
-    let other = "new.stage=corpus new.source=en new.target=tree new.train.a.files=['new'] batch.inputs.text=new:train";
+    let other_trees = "new.stage=corpus new.source=en new.target=tree new.train.a.files=['new'] \
+                       batch.inputs.text=new:train";
+    let report = project.run(&format!("--until batch {other_trees}"));
+    assert_eq!(report.metric("batch", "unknown_label"), 1.0);
     assert_eq!(
-        project
-            .run(&format!("--until batch {other}"))
-            .metric("batch", "unknown_label"),
-        1.0
-    );
-    assert_eq!(
-        project.sql(&format!("batch {other}"), "select * from dropped"),
+        project.sql(&format!("batch {other_trees}"), "select * from dropped"),
         [json!({"id": 1, "reason": "unknown_label"})]
     );
-    let text = "new.stage=corpus new.source=en new.target=de new.train.a.synthetic=9 bpe.inputs.text=new:train";
-    project.try_run(text).exits(2, &["not a parser's"]);
+
+    let tokenizer_of_text = "new.stage=corpus new.source=en new.target=de new.train.a.synthetic=9 \
+                             bpe.inputs.text=new:train";
+    project
+        .try_run(tokenizer_of_text)
+        .exits(2, &["not a parser's"]);
 }
 
 #[test]
@@ -127,9 +121,9 @@ fn a_missing_treebank_says_what_to_supply() {
     project
         .pipe("run wsj-parsing")
         .exits(2, &["wsj/0[2-9]", "LDC99T42", "craft-parsing"]);
-    ["02", "10", "21", "22", "23"]
-        .iter()
-        .for_each(|section| project.write(&format!("wsj/{section}/a.mrg"), ONE_LINE));
+    for section in ["02", "10", "21", "22", "23"] {
+        project.write(&format!("wsj/{section}/a.mrg"), ONE_LINE);
+    }
     project
         .pipe("run wsj-parsing-semi")
         .exits(2, &["machine-parsed", "17 million"]);
@@ -141,8 +135,15 @@ fn a_barely_trained_parser_writes_a_tree_over_any_words_within_any_length() {
     let model = project
         .run("train.updates=1 average.last=1")
         .folder("average");
-    let (long, cut) = ("dog ".repeat(60), "ü ".repeat(1100));
-    let lines = ["It", " XX  (S )S\tf(x) </s> 😀", "", &long, &cut];
+    let long = "dog ".repeat(60);
+    let too_long_to_read = "ü ".repeat(1100);
+    let lines = [
+        "It",
+        " XX  (S )S\tf(x) </s> 😀",
+        "",
+        &long,
+        &too_long_to_read,
+    ];
     for search in [
         "",
         "--beam 1",
@@ -150,30 +151,17 @@ fn a_barely_trained_parser_writes_a_tree_over_any_words_within_any_length() {
         "--max-length 2",
         "--min-length 200",
     ] {
-        let found = project
-            .feed(
-                &format!("translate --model {} {search}", model.display()),
-                lines.join("\n"),
-            )
-            .ok()
-            .stdout;
-        assert_eq!(found.lines().count(), lines.len());
-        for (tree, line) in found.lines().zip(lines) {
-            let (parsed, words) = (
-                Tree::parse(tree).unwrap().cleaned(),
-                pipe_text::treebank_words(line).join(" "),
-            );
-            assert_eq!(
-                parsed.as_ref().map(Tree::sentence).unwrap_or_default(),
-                words,
-                "{search}"
-            );
+        let command = format!("translate --model {} {search}", model.display());
+        let trees = project.feed(&command, lines.join("\n")).ok().stdout;
+        assert_eq!(trees.lines().count(), lines.len());
+        for (tree, line) in trees.lines().zip(lines) {
+            // The tree of a blank line is empty, and cleaning leaves nothing of it.
+            let cleaned = Tree::parse(tree).unwrap().cleaned();
+            let sentence = cleaned.as_ref().map(Tree::sentence).unwrap_or_default();
+            assert_eq!(sentence, treebank_words(line).join(" "), "{search}");
             // Cleaning would have taken out an empty constituent.
-            assert_eq!(
-                parsed.map(|tree| tree.to_string()).unwrap_or_default(),
-                tree,
-                "{search}"
-            );
+            let written_again = cleaned.as_ref().map(Tree::to_string).unwrap_or_default();
+            assert_eq!(written_again, tree, "{search}");
         }
     }
 }
@@ -186,32 +174,29 @@ fn a_parser_learns_its_trees_and_every_command_scores_them_alike() {
     let report = project.run(options);
     assert_eq!(report.metric("score", "brackets"), 100.0);
     let trees = report.folder("decode").join("translations.txt");
-    let scored = project
-        .pipe(&format!(
-            "score --metric brackets --json --ref test {}",
-            trees.display()
-        ))
-        .ok()
-        .json();
-    assert_eq!(
-        [&scored["brackets"]["score"], &scored["brackets"]["valid"]],
-        [&json!(100.0), &json!(2)]
-    );
-
-    project.write("words", "It ran .\nA dog saw it\n");
-    let rescore = format!(
-        "rescore --model {} words {}",
-        report.folder("average").display(),
+    let score = format!(
+        "score --metric brackets --json --ref test {}",
         trees.display()
     );
-    let rows = project.sql(
+    let scores = project.pipe(&score).ok().json();
+    assert_eq!(scores["brackets"]["score"], json!(100.0));
+    assert_eq!(scores["brackets"]["valid"], json!(2));
+
+    project.write("words", "It ran .\nA dog saw it\n");
+    let model = report.folder("average");
+    let rescore = format!(
+        "rescore --model {} words {}",
+        model.display(),
+        trees.display()
+    );
+    let rescored = project.pipe(&rescore).ok().stdout;
+    let stored = project.sql(
         &format!("decode {options}"),
         "select log_prob from translations",
     );
-    for (rescored, row) in project.pipe(&rescore).ok().stdout.lines().zip(rows) {
-        assert!(
-            (rescored.parse::<f64>().unwrap() - row["log_prob"].as_f64().unwrap()).abs() < 1e-3
-        );
+    for (line, row) in rescored.lines().zip(stored) {
+        let log_prob: f64 = line.parse().unwrap();
+        assert!((log_prob - row["log_prob"].as_f64().unwrap()).abs() < 1e-3);
     }
     project
         .pipe("score --metric brackets --ref words words")
@@ -221,19 +206,23 @@ fn a_parser_learns_its_trees_and_every_command_scores_them_alike() {
 #[test]
 #[ignore = "needs ../shared"]
 fn real_data_gives_evalbs_sample_result() {
-    let score = |params: &str| {
-        let line = format!("score --metric brackets --json --ref sample.gld sample.tst {params}");
-        Answer::of(
-            Project::empty()
-                .command(&line)
-                .current_dir(shared("data/evalb")),
-        )
-        .exits(0, &["left out"])
-        .json()
+    let project = Project::empty();
+    let score = |flags: &str| {
+        let line = format!("score --metric brackets --json --ref sample.gld sample.tst {flags}");
+        let mut command = project.command(&line);
+        command.current_dir(shared("data/evalb"));
+        Answer::of(&mut command).exits(0, &["left out"]).json()
     };
-    let found = &score("--evalb-params sample.prm")["brackets"];
-    let rounded = ["recall", "precision", "score", "valid", "sentences"]
-        .map(|name| format!("{:.2}", found[name].as_f64().unwrap()));
-    assert_eq!(rounded, ["87.76", "90.53", "89.12", "17.00", "24.00"]);
+    let scores = score("--evalb-params sample.prm");
+    for (name, expected) in [
+        ("recall", "87.76"),
+        ("precision", "90.53"),
+        ("score", "89.12"),
+        ("valid", "17.00"),
+        ("sentences", "24.00"),
+    ] {
+        let found = scores["brackets"][name].as_f64().unwrap();
+        assert_eq!(format!("{found:.2}"), expected, "{name}");
+    }
     assert_eq!(score("--evalb-params COLLINS.prm"), score(""));
 }
