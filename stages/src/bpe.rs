@@ -1,4 +1,4 @@
-//! `bpe`: one subword vocabulary for both languages.
+//! The `bpe` stage learns one vocabulary of subwords for both languages.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 
 use crate::estimate::{TextSize, Vocabulary, host_cost, text_seconds};
 use crate::kind;
+use crate::setting::is_default;
 
+/// Registers the stage under its name.
 pub const KIND: StageKind = StageKind {
     name: "bpe",
     version: 1,
@@ -23,16 +25,22 @@ pub const KIND: StageKind = StageKind {
     schema: schema::of::<Bpe>,
 };
 
-/// Learns one vocabulary of subwords for both sides.
+const SMALLEST_VOCABULARY: usize = WordCounts::SMALLEST_VOCABULARY;
+const LARGEST_VOCABULARY: usize = 1_000_000;
+
+/// Learns one vocabulary of subwords from both sides of the training pairs, by byte-pair encoding.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Bpe {
-    /// At least 260, since every byte has a token. A small corpus may yield fewer.
+    /// How many tokens the vocabulary should have. It must be at least 260, since every byte has a
+    /// token. A small corpus may yield fewer.
     vocab_size: usize,
-    /// Word pieces are learnt by the same merges, on bytes, and cut a word by longest match.
+    /// How a word is cut into subwords. BPE applies the learnt merges in order. WordPiece learns
+    /// the same merges on bytes, and then takes the longest matching token from the left.
     algorithm: Algorithm,
-    /// What no subword reaches across, besides spaces. `punctuation` if unset; with `spaces`, only `<`.
-    #[serde(skip_serializing_if = "crate::is_default")]
+    /// Where words are split before subwords are learnt. With `punctuation`, the default, no
+    /// subword spans a space or a punctuation mark. With `spaces`, only spaces and `<` split.
+    #[serde(skip_serializing_if = "is_default")]
     split_at: Boundary,
 }
 
@@ -48,12 +56,12 @@ impl Default for Bpe {
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let bpe: Bpe = settings.finish()?;
-    let sizes = WordCounts::SMALLEST_VOCABULARY..=1_000_000;
+    let is_valid = (SMALLEST_VOCABULARY..=LARGEST_VOCABULARY).contains(&bpe.vocab_size);
     let problem = format!(
-        "must be from {} to 1,000,000: every byte has a token, so that any text can be written",
-        sizes.start()
+        "must be from {SMALLEST_VOCABULARY} to 1,000,000: \
+         every byte has a token, so that any text can be written"
     );
-    SettingError::unless(sizes.contains(&bpe.vocab_size), "vocab_size", problem)?;
+    SettingError::unless(is_valid, "vocab_size", problem)?;
     Ok(Box::new(bpe))
 }
 
@@ -63,7 +71,8 @@ impl Stage for Bpe {
     }
 
     fn smoke_settings(&self) -> Value {
-        json!({"vocab_size": WordCounts::SMALLEST_VOCABULARY + (self.vocab_size - WordCounts::SMALLEST_VOCABULARY) / 32})
+        let learnt_tokens = self.vocab_size - SMALLEST_VOCABULARY;
+        json!({"vocab_size": SMALLEST_VOCABULARY + learnt_tokens / 32})
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -71,7 +80,7 @@ impl Stage for Bpe {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        vec![crate::tokenizer_output()]
+        vec![kind::tokenizer_output()]
     }
 
     /// The rates are those of "A corpus of WMT's size" in `docs/performance.md`.
@@ -79,10 +88,10 @@ impl Stage for Bpe {
         let Some(text) = request.input("text", TextSize::measure) else {
             return Ok(Estimate::default().with_output("tokenizer", Vocabulary(self.vocab_size)));
         };
-        // Merging ends when every word is whole, and the number of words grows as the root of the text's size.
-        let size = self
-            .vocab_size
-            .min(WordCounts::SMALLEST_VOCABULARY + 20 * text.bytes.sqrt() as usize);
+        // Merging ends when every word is whole, and the number of distinct words grows as the
+        // square root of the text's size.
+        let attainable_size = SMALLEST_VOCABULARY + 20 * text.bytes.sqrt() as usize;
+        let size = self.vocab_size.min(attainable_size);
         let seconds = text_seconds(request, text.bytes / 45e6) + size as f64 / 40_000.0;
         let memory_bytes = (10.0 * text.bytes).min(110e6) + 0.5 * text.bytes;
         let cost = host_cost(seconds, 70.0 * size as f64, memory_bytes);
@@ -90,56 +99,66 @@ impl Stage for Bpe {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let (table, mut counts, mut done) = (
-            TableReader::open(job.input("text"), &["source", "target"])?,
-            WordCounts::default(),
-            0,
-        );
-        let (has_trees, mut labels) = (table.has("tree"), BTreeSet::new());
+        let table = TableReader::open(job.input("text"), &["source", "target"])?;
+        let has_trees = table.has("tree");
         if has_trees && self.algorithm == Algorithm::WordPiece {
-            return Err(
-                Error::usage("word pieces cannot keep a tree's symbols whole")
-                    .remedy("set `algorithm` to bpe"),
-            );
+            let problem = "word pieces cannot keep a tree's symbols whole";
+            return Err(Error::usage(problem).remedy("set `algorithm` to bpe"));
         }
-        job.progress.begin(0, Some(table.rows()), "pairs");
-        for chunk in table {
-            let chunk = chunk?;
-            let (mut lines, targets) = (chunk.texts("source")?, chunk.texts("target")?);
-            if has_trees {
-                let own: BTreeSet<_> = targets
-                    .into_iter()
-                    .flat_map(TreeSymbols::labels_in)
-                    .collect();
-                labels.extend(own.into_iter().map(str::to_owned));
-            } else {
-                lines.extend(targets);
-            }
-            counts.add(&lines);
-            done += chunk.rows() as u64;
-            job.progress.advance(done, "counting words");
-            job.stop_if_requested()?;
+        let counts = count_words(job, table)?;
+        let word_types = counts.words.types();
+
+        job.progress.advance(counts.pairs, "merging");
+        let mut scheme = Scheme::Text(self.algorithm, self.split_at);
+        let mut tree_symbols = Vec::new();
+        if has_trees {
+            scheme = Scheme::Trees;
+            tree_symbols = TreeSymbols::new(counts.tree_labels).spellings();
         }
-        job.progress.advance(done, "merging");
-        let word_types = counts.types();
-        let (scheme, symbols) = match has_trees {
-            true => (Scheme::Trees, TreeSymbols::new(labels).spellings()),
-            false => (Scheme::Text(self.algorithm, self.split_at), Vec::new()),
-        };
-        job.write(
-            Subwords::FILE,
-            counts.learn(self.vocab_size, scheme, &symbols)?,
-        )?;
+        let tokenizer = counts.words.learn(self.vocab_size, scheme, &tree_symbols)?;
+        job.write(Subwords::FILE, tokenizer)?;
+
         let size = Subwords::read(&job.output.join(Subwords::FILE))?.size();
-        let short = if size + symbols.len() < self.vocab_size {
-            ", which is all that the text has"
-        } else {
-            ""
-        };
-        Ok(
-            Outcome::new(format!("{}{short}", words::count(size, "subword")))
-                .metric("vocab_size", size)
-                .metric("word_types", word_types),
-        )
+        let mut summary = words::count(size, "subword");
+        if size + tree_symbols.len() < self.vocab_size {
+            summary += ", which is all that the text has";
+        }
+        Ok(Outcome::new(summary)
+            .metric("vocab_size", size)
+            .metric("word_types", word_types))
     }
+}
+
+/// What one pass over the training pairs has found.
+#[derive(Default)]
+struct Counts {
+    pairs: u64,
+    words: WordCounts,
+    tree_labels: BTreeSet<String>,
+}
+
+/// Counts the words of both sides. If the targets are trees, it collects their labels instead.
+fn count_words(job: &Job, table: TableReader) -> Result<Counts> {
+    let has_trees = table.has("tree");
+    let mut counts = Counts::default();
+    job.progress.begin(0, Some(table.rows()), "pairs");
+    for chunk in table {
+        let chunk = chunk?;
+        let mut lines = chunk.texts("source")?;
+        let targets = chunk.texts("target")?;
+        if has_trees {
+            let labels = targets.into_iter().flat_map(TreeSymbols::labels_in);
+            let distinct_labels: BTreeSet<&str> = labels.collect();
+            for label in distinct_labels {
+                counts.tree_labels.insert(label.to_owned());
+            }
+        } else {
+            lines.extend(targets);
+        }
+        counts.words.add(&lines);
+        counts.pairs += chunk.rows() as u64;
+        job.progress.advance(counts.pairs, "counting words");
+        job.stop_if_requested()?;
+    }
+    Ok(counts)
 }

@@ -1,4 +1,9 @@
-//! Which rows each update trains on. It is a function of the seed and the update, so there is no position to save.
+//! Decides which rows of the training table each update trains on.
+//!
+//! That is a function of the seed and the update's number, so a snapshot need not save a position.
+//!
+//! An epoch lists the rows bucket by bucket, from short to long, and shuffles them within each
+//! bucket. The list is cut into batches, and the batches are trained on in a shuffled order.
 
 use std::path::Path;
 
@@ -8,88 +13,128 @@ use pipe_tables::TableReader;
 
 use crate::batching::Batching;
 
-/// Four bytes each are held in memory.
-const LONGEST_EPOCH: usize = 1 << 30;
+/// The most rows in an epoch. Each takes four bytes of memory.
+const MAX_EPOCH_ROWS: usize = 1 << 30;
 
+/// The order in which a training reads its table, for any number of epochs.
 pub struct Epochs {
     seed: u64,
-    index: Index,
-    /// Where each batch ends among the rows in order of their buckets. It is the same in every epoch.
-    ends: Vec<usize>,
+    index: BucketIndex,
+    /// Where each batch ends in an epoch's list of rows. This is the same in every epoch.
+    batch_ends: Vec<usize>,
+    /// The epoch that was last asked for.
     current: Option<Epoch>,
 }
 
 struct Epoch {
+    /// The first epoch has number 0.
     number: u64,
+    /// The table's rows, sorted by bucket and shuffled within each.
     rows: Vec<u32>,
+    /// For each update of the epoch, the index of its batch.
     batch_order: Vec<usize>,
 }
 
-/// The places of a table's rows, by bucket and then by weight.
-struct Index {
-    buckets: Vec<Vec<Group>>,
-    rows: u32,
+/// The indices of a table's rows, grouped by bucket and then by weight.
+struct BucketIndex {
+    buckets: Vec<Vec<WeightGroup>>,
+    row_count: u32,
 }
 
+/// Successive rows of one bucket that have the same weight.
 #[derive(Clone)]
-struct Group {
+struct WeightGroup {
     weight: f64,
     rows: Vec<u32>,
 }
 
-impl Index {
+impl BucketIndex {
     fn new(batching: &Batching) -> Self {
         Self {
             buckets: vec![Vec::new(); batching.bucket_bounds.len()],
-            rows: 0,
+            row_count: 0,
         }
     }
 
+    /// Adds the table's next row.
     fn push(&mut self, bucket: usize, weight: f64) {
+        let row = self.row_count;
         let groups = &mut self.buckets[bucket];
-        match groups.last_mut().filter(|group| group.weight == weight) {
-            Some(group) => group.rows.push(self.rows),
-            None => groups.push(Group {
+        match groups.last_mut() {
+            Some(group) if group.weight == weight => group.rows.push(row),
+            _ => groups.push(WeightGroup {
                 weight,
-                rows: vec![self.rows],
+                rows: vec![row],
             }),
         }
-        self.rows += 1;
+        self.row_count += 1;
     }
 
-    /// Each bucket's rows in an epoch.
-    fn shares(&self) -> impl Iterator<Item = usize> {
+    /// Returns how many rows each bucket contributes to an epoch.
+    fn epoch_rows_by_bucket(&self) -> impl Iterator<Item = usize> {
         self.buckets
             .iter()
-            .map(|groups| groups.iter().map(Group::share).sum())
+            .map(|groups| groups.iter().map(WeightGroup::epoch_rows).sum())
+    }
+
+    /// Cuts an epoch's list of rows into batches of up to `batching.tokens`, and returns their ends.
+    fn batch_ends(&self, batching: &Batching) -> Vec<usize> {
+        let mut ends = Vec::new();
+        let mut position = 0;
+        let mut batch_rows = 0;
+        let mut batch_real_tokens = 0.0;
+        for (bucket, rows) in self.epoch_rows_by_bucket().enumerate() {
+            let padded_length = batching.bucket_bounds[bucket];
+            let mean_length = batching.real_tokens.as_ref().map(|means| means[bucket]);
+            for _ in 0..rows {
+                let tokens_with_this_row = match mean_length {
+                    Some(mean_length) => batch_real_tokens + mean_length,
+                    None => ((batch_rows + 1) * padded_length) as f64,
+                };
+                if batch_rows > 0 && tokens_with_this_row > batching.tokens as f64 {
+                    ends.push(position);
+                    batch_rows = 0;
+                    batch_real_tokens = 0.0;
+                }
+                batch_rows += 1;
+                batch_real_tokens += mean_length.unwrap_or(0.0);
+                position += 1;
+            }
+        }
+        ends.push(position);
+        ends
     }
 }
 
-impl Group {
-    fn share(&self) -> usize {
-        ((self.rows.len() as f64 * self.weight).round() as usize).max(1)
+impl WeightGroup {
+    /// Returns how many rows the group contributes to an epoch, counting repeats.
+    fn epoch_rows(&self) -> usize {
+        let weighted_rows = self.rows.len() as f64 * self.weight;
+        (weighted_rows.round() as usize).max(1)
     }
 
-    /// Every row as often as the share allows, and a fresh choice of rows for what is left of it.
+    /// Appends the group's rows for one epoch: as many whole copies as its weight allows, and a
+    /// random choice of rows for the remainder.
     fn draw(&self, random: &mut Random, drawn: &mut Vec<u32>) {
-        (0..self.share() / self.rows.len()).for_each(|_| drawn.extend(&self.rows));
-        let rest = self.share() % self.rows.len();
-        if rest > 0 {
-            let mut choice = self.rows.clone();
-            random.shuffle(&mut choice);
-            drawn.extend(&choice[..rest]);
+        let whole_copies = self.epoch_rows() / self.rows.len();
+        for _ in 0..whole_copies {
+            drawn.extend(&self.rows);
+        }
+        let remainder = self.epoch_rows() % self.rows.len();
+        if remainder > 0 {
+            let mut shuffled = self.rows.clone();
+            random.shuffle(&mut shuffled);
+            drawn.extend(&shuffled[..remainder]);
         }
     }
 }
 
 impl Epochs {
-    /// Of `batch`'s training table, whose ids it leaves unread.
+    /// Reads the buckets and weights of a `batch` step's training table, but not its token ids.
     pub fn read(path: &Path, batching: &Batching, seed: u64) -> Result<Self> {
-        let (table, mut index) = (
-            TableReader::open(path, &["bucket", "weight"])?,
-            Index::new(batching),
-        );
+        let table = TableReader::open(path, &["bucket", "weight"])?;
         let is_weighted = table.has("weight");
+        let mut index = BucketIndex::new(batching);
         for chunk in table {
             let chunk = chunk?;
             let weights = if is_weighted {
@@ -98,79 +143,61 @@ impl Epochs {
                 &[]
             };
             for (row, bucket) in chunk.wholes("bucket")?.into_iter().enumerate() {
-                index.push(bucket as usize, weights.get(row).copied().unwrap_or(1.0));
+                let weight = weights.get(row).copied().unwrap_or(1.0);
+                index.push(bucket as usize, weight);
             }
         }
-        match index.shares().sum::<usize>() {
-            rows if rows > LONGEST_EPOCH => Err(Error::usage(format!(
-                "an epoch would have {} rows",
-                words::number(rows)
-            ))
-            .remedy("divide every set's `weight` by the same number")),
-            _ => Ok(Self::new(batching, index, seed)),
+        let epoch_rows: usize = index.epoch_rows_by_bucket().sum();
+        if epoch_rows > MAX_EPOCH_ROWS {
+            let problem = format!("an epoch would have {} rows", words::number(epoch_rows));
+            let remedy = "divide every set's `weight` by the same number";
+            return Err(Error::usage(problem).remedy(remedy));
         }
+        Ok(Self::new(batching, index, seed))
     }
 
-    fn new(batching: &Batching, index: Index, seed: u64) -> Self {
-        let mut ends = Vec::new();
-        let mut start = 0;
-        let mut total = 0;
-        let mut real_tokens = 0.0;
-        for (bucket, rows) in index.shares().enumerate() {
-            let row_tokens = batching.real_tokens.as_ref().map(|means| means[bucket]);
-            for _ in 0..rows {
-                let with_this_row = match row_tokens {
-                    Some(row_tokens) => real_tokens + row_tokens,
-                    None => ((total - start + 1) * batching.bucket_bounds[bucket]) as f64,
-                };
-                if total > start && with_this_row > batching.tokens as f64 {
-                    ends.push(total);
-                    start = total;
-                    real_tokens = 0.0;
-                }
-                real_tokens += row_tokens.unwrap_or(0.0);
-                total += 1;
-            }
-        }
-        ends.push(total);
+    fn new(batching: &Batching, index: BucketIndex, seed: u64) -> Self {
         Self {
             seed,
+            batch_ends: index.batch_ends(batching),
             index,
-            ends,
             current: None,
         }
     }
 
+    /// Returns how many updates make one epoch.
     pub fn updates_per_epoch(&self) -> u64 {
-        self.ends.len() as u64
+        self.batch_ends.len() as u64
     }
 
-    /// Updates count from 1.
+    /// Returns the indices of the table rows that `update` trains on. Updates count from 1.
     pub fn rows(&mut self, update: u64) -> &[u32] {
-        let (number, place) = (
-            (update - 1) / self.updates_per_epoch(),
-            (update - 1) % self.updates_per_epoch(),
-        );
-        let epoch = self
-            .current
-            .take()
-            .filter(|epoch| epoch.number == number)
-            .unwrap_or_else(|| self.shuffle(number));
+        let number = (update - 1) / self.updates_per_epoch();
+        let update_in_epoch = (update - 1) % self.updates_per_epoch();
+        // Another epoch is dropped before this one is made, so that only one is in memory.
+        let cached = self.current.take().filter(|epoch| epoch.number == number);
+        let epoch = cached.unwrap_or_else(|| self.shuffle(number));
         let epoch = self.current.insert(epoch);
-        let batch = epoch.batch_order[place as usize];
-        &epoch.rows[batch.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[batch]]
+
+        let batch = epoch.batch_order[update_in_epoch as usize];
+        let start = match batch {
+            0 => 0,
+            _ => self.batch_ends[batch - 1],
+        };
+        &epoch.rows[start..self.batch_ends[batch]]
     }
 
     fn shuffle(&self, number: u64) -> Epoch {
-        let (mut random, mut rows) = (Random::keyed(&[self.seed, number]), Vec::new());
+        let mut random = Random::keyed(&[self.seed, number]);
+        let mut rows = Vec::new();
         for groups in &self.index.buckets {
-            let start = rows.len();
-            groups
-                .iter()
-                .for_each(|group| group.draw(&mut random, &mut rows));
-            random.shuffle(&mut rows[start..]);
+            let bucket_start = rows.len();
+            for group in groups {
+                group.draw(&mut random, &mut rows);
+            }
+            random.shuffle(&mut rows[bucket_start..]);
         }
-        let mut batch_order: Vec<_> = (0..self.ends.len()).collect();
+        let mut batch_order: Vec<_> = (0..self.batch_ends.len()).collect();
         random.shuffle(&mut batch_order);
         Epoch {
             number,
@@ -186,44 +213,49 @@ mod tests {
 
     use super::*;
 
-    fn index(batching: &Batching, rows: impl Iterator<Item = (usize, f64)>) -> Index {
-        let mut index = Index::new(batching);
-        rows.for_each(|(length, weight)| index.push(batching.bucket(length), weight));
-        index
+    /// Returns the epochs of a table whose rows have these lengths and weights.
+    fn epochs_of(
+        batching: &Batching,
+        rows: impl Iterator<Item = (usize, f64)>,
+        seed: u64,
+    ) -> Epochs {
+        let mut index = BucketIndex::new(batching);
+        for (length, weight) in rows {
+            index.push(batching.bucket(length), weight);
+        }
+        Epochs::new(batching, index, seed)
+    }
+
+    fn batches_of_epoch(epochs: &mut Epochs, number: u64) -> Vec<Vec<u32>> {
+        let per_epoch = epochs.updates_per_epoch();
+        (1..=per_epoch)
+            .map(|update| epochs.rows(number * per_epoch + update).to_vec())
+            .collect()
     }
 
     #[test]
     fn a_weight_is_how_often_a_row_comes_in_an_epoch() {
-        let (batching, weights) = (Batching::new(400, 100, Digest::of("")), [1.0, 2.5, 0.25]);
+        let batching = Batching::new(400, 100, Digest::of(""));
+        // There are three sets of 400 rows.
+        let weights = [1.0, 2.5, 0.25];
         let rows = (0..1200).map(|row| (5 + row % 4, weights[row / 400]));
-        let (mut epochs, mut total) =
-            (Epochs::new(&batching, index(&batching, rows), 1), [0; 1200]);
-        let per_epoch = epochs.updates_per_epoch();
-        for epoch in 0..40 {
-            let mut counts = [0; 1200];
-            for update in 1..=per_epoch {
-                epochs
-                    .rows(epoch * per_epoch + update)
-                    .iter()
-                    .for_each(|row| counts[*row as usize] += 1);
+        let mut epochs = epochs_of(&batching, rows, 1);
+
+        let mut was_seen = [false; 1200];
+        for number in 0..40 {
+            let mut counts = [0u32; 1200];
+            for row in batches_of_epoch(&mut epochs, number).concat() {
+                counts[row as usize] += 1;
+                was_seen[row as usize] = true;
             }
-            assert_eq!(
-                [0, 400, 800].map(|first| counts[first..][..400].iter().sum::<u32>()),
-                [400, 1000, 100]
-            );
-            assert!(
-                counts
-                    .iter()
-                    .enumerate()
-                    .all(|(row, count)| (f64::from(*count) - weights[row / 400]).abs() < 1.0)
-            );
-            total
-                .iter_mut()
-                .zip(counts)
-                .for_each(|(total, count)| *total += count);
+            let rows_by_set: Vec<u32> = counts.chunks(400).map(|set| set.iter().sum()).collect();
+            assert_eq!(rows_by_set, [400, 1000, 100]);
+            for (row, count) in counts.into_iter().enumerate() {
+                assert!((f64::from(count) - weights[row / 400]).abs() < 1.0);
+            }
         }
         assert!(
-            total.iter().all(|count| *count > 0),
+            !was_seen.contains(&false),
             "a light set shows other rows in each epoch"
         );
     }
@@ -232,64 +264,48 @@ mod tests {
     fn without_padding_an_update_is_filled_with_real_tokens() {
         let padded = Batching::new(1000, 100, Digest::of(""));
         // The sides of each row have 20 tokens on average, although its longer side has 30.
-        let real_tokens = Some(vec![20.0; padded.bucket_bounds.len()]);
         let unpadded = Batching {
-            real_tokens,
+            real_tokens: Some(vec![20.0; padded.bucket_bounds.len()]),
             ..padded.clone()
         };
         let rows_of_first_update = |batching| {
             let rows = std::iter::repeat_n((30, 1.0), 1650);
-            Epochs::new(batching, index(batching, rows), 1)
-                .rows(1)
-                .len()
+            epochs_of(batching, rows, 1).rows(1).len()
         };
-        assert_eq!([&padded, &unpadded].map(rows_of_first_update), [33, 50]);
+        assert_eq!(rows_of_first_update(&padded), 33);
+        assert_eq!(rows_of_first_update(&unpadded), 50);
     }
 
     #[test]
-    fn every_epoch_has_every_row_once_under_the_budget_in_new_company() {
+    fn every_epoch_has_every_row_once_in_new_batches_that_fit_the_budget() {
         let mut random = Random::keyed(&[1]);
         let lengths: Vec<usize> = (0..3000).map(|_| 2 + random.below(99)).collect();
+        let real_tokens: usize = lengths.iter().sum();
         let batching = Batching::new(400, 100, Digest::of(""));
-        let epoch = |seed, number: u64| {
-            let mut epochs = Epochs::new(
-                &batching,
-                index(&batching, lengths.iter().map(|length| (*length, 1.0))),
-                seed,
-            );
-            let count = epochs.updates_per_epoch();
-            (1..=count)
-                .map(|update| epochs.rows(number * count + update).to_vec())
-                .collect::<Vec<_>>()
+        let epoch = |seed, number| {
+            let rows = lengths.iter().map(|length| (*length, 1.0));
+            batches_of_epoch(&mut epochs_of(&batching, rows, seed), number)
         };
-        let epochs = [epoch(1, 0), epoch(1, 1), epoch(2, 0)];
-        for batches in &epochs {
+        let padded_tokens = |batch: &Vec<u32>| {
+            let longest = batch.iter().map(|row| lengths[*row as usize]).max();
+            batch.len() * longest.unwrap()
+        };
+
+        let first = epoch(1, 0);
+        let second = epoch(1, 1);
+        let other_seed = epoch(2, 0);
+        for batches in [&first, &second, &other_seed] {
             let mut rows = batches.concat();
             rows.sort_unstable();
             assert_eq!(rows, Vec::from_iter(0..3000));
-            let padded = |batch: &Vec<u32>| {
-                batch.len()
-                    * batch
-                        .iter()
-                        .map(|row| lengths[*row as usize])
-                        .max()
-                        .unwrap()
-            };
-            assert!(batches.iter().all(|batch| padded(batch) <= 400));
-            assert!(
-                batches.iter().map(padded).sum::<usize>()
-                    < lengths.iter().sum::<usize>() * 105 / 100
-            );
+            assert!(batches.iter().all(|batch| padded_tokens(batch) <= 400));
+            let all_tokens: usize = batches.iter().map(padded_tokens).sum();
+            assert!(all_tokens < real_tokens * 105 / 100);
         }
-        assert_eq!(epochs[0], epoch(1, 0));
-        for other in &epochs[1..] {
-            assert!(
-                other
-                    .iter()
-                    .filter(|batch| epochs[0].contains(batch))
-                    .count()
-                    < 3
-            );
+        assert_eq!(first, epoch(1, 0));
+        for other in [&second, &other_seed] {
+            let repeated = other.iter().filter(|batch| first.contains(batch));
+            assert!(repeated.count() < 3);
         }
     }
 }

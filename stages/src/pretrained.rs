@@ -1,4 +1,4 @@
-//! `pretrained`: takes a model folder into the store, to fine-tune, to decode with, or for its tokenizer.
+//! The `pretrained` stage copies a user's model folder into the store.
 
 use std::fs;
 
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::estimate::{DISK_BYTES_PER_SECOND, Vocabulary, host_cost, measure_model, weights_bytes};
 use crate::kind;
 
+/// Registers the stage under its name.
 pub const KIND: StageKind = StageKind {
     name: "pretrained",
     version: 1,
@@ -22,19 +23,22 @@ pub const KIND: StageKind = StageKind {
     schema: schema::of::<Pretrained>,
 };
 
-/// A model folder of your own, as a step.
+/// Brings in a model that is already trained, so that other steps can fine-tune it, translate with
+/// it or use its tokenizer.
 #[derive(Deserialize, JsonSchema)]
 struct Pretrained {
-    /// It has model.safetensors, tokenizer.json and config.json.
+    /// The model's folder, which must hold `model.safetensors`, `tokenizer.json` and `config.json`.
+    /// `pipe export` writes such a folder.
     folder: String,
 }
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
-    Ok(Box::new(settings.finish::<Pretrained>()?))
+    let pretrained: Pretrained = settings.finish()?;
+    Ok(Box::new(pretrained))
 }
 
 impl Stage for Pretrained {
-    /// The files' digests say it all.
+    /// Returns no settings, since the digests of the local files alone decide the output.
     fn keyed_settings(&self) -> Value {
         json!({})
     }
@@ -46,26 +50,23 @@ impl Stage for Pretrained {
     fn outputs(&self) -> Vec<Output> {
         vec![
             Output::new("model", kind::MODEL, ""),
-            crate::tokenizer_output(),
+            kind::tokenizer_output(),
         ]
     }
 
     fn local_files(&self) -> Vec<LocalFile> {
-        let if_missing = Some("`pipe export PIPELINE DIR` writes a model folder".to_owned());
-        let file = |name| LocalFile {
+        let folder = self.folder.trim_end_matches('/');
+        let files = ModelFolder::FILES.iter().map(|name| LocalFile {
             setting: "folder".to_owned(),
-            written: format!("{}/{name}", self.folder.trim_end_matches('/')),
-            if_missing: if_missing.clone(),
-        };
-        ModelFolder::FILES.iter().map(file).collect()
+            written: format!("{folder}/{name}"),
+            if_missing: Some("`pipe export PIPELINE DIR` writes a model folder".to_owned()),
+        });
+        files.collect()
     }
 
     fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
-        let folder = request
-            .local_files
-            .get("folder")
-            .and_then(|files| files.first()?.parent());
-        let Some(folder) = folder else {
+        let files = request.local_files.get("folder");
+        let Some(folder) = files.and_then(|files| files.first()?.parent()) else {
             return Ok(Estimate::default());
         };
         let config = measure_model(folder)?;
@@ -77,21 +78,21 @@ impl Stage for Pretrained {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        let find = |LocalFile {
-                        setting, written, ..
-                    }| job.one_local_file(&setting, &written);
-        let originals: Vec<_> = self
-            .local_files()
-            .into_iter()
-            .map(find)
-            .collect::<Result<_>>()?;
-        let model = ModelFolder::open(originals[0].parent().unwrap_or(originals[0]))?;
-        let parameters = model.subwords().map(|_| model.config.parameters())?;
+        let mut originals = Vec::new();
+        for file in self.local_files() {
+            originals.push(job.one_local_file(&file.setting, &file.written)?);
+        }
+        // Reading the config and the tokenizer shows here, and not in a later step, if one is bad.
+        let folder = originals[0].parent().unwrap_or(originals[0]);
+        let model = ModelFolder::open(folder)?;
+        model.subwords()?;
+
         for (name, original) in ModelFolder::FILES.iter().zip(originals) {
+            // A hard link would not do, since the store makes its files read-only.
             let copy = job.output.join(name);
-            // Not a link, since the store makes its files read-only.
             fs::copy(original, &copy).writing(&copy)?;
         }
+        let parameters = model.config.parameters();
         Ok(Outcome::new(words::count(parameters, "parameter")).metric("parameters", parameters))
     }
 }

@@ -87,8 +87,8 @@ impl Clean {
     }
 
     pub fn check(&self, languages: &[Language; 2]) -> Result<(), SettingError> {
-        crate::at_least(1, self.max_words.unwrap_or(1), "clean.max_words")?;
-        crate::at_least(1.0, self.max_ratio.unwrap_or(1.0), "clean.max_ratio")?;
+        crate::setting::at_least(1, self.max_words.unwrap_or(1), "clean.max_words")?;
+        crate::setting::at_least(1.0, self.max_ratio.unwrap_or(1.0), "clean.max_ratio")?;
         let is_possible = !self.language || languages.iter().any(Language::is_detectable);
         SettingError::unless(
             is_possible,

@@ -28,7 +28,7 @@ pub struct Set {
     /// This many first rows are left out.
     pub skip: Option<usize>,
     /// Swaps source and target.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[serde(default, skip_serializing_if = "crate::setting::is_default")]
     pub reverse: bool,
     /// Is put before each source, with a space.
     pub tag: Option<String>,

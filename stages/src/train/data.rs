@@ -1,116 +1,62 @@
-use std::path::{Path, PathBuf};
+//! Reads the inputs that a training keeps in memory. Training pairs come from the data loader.
+
+use std::path::PathBuf;
 
 use pipe_contract::Job;
 use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
-use pipe_model::Pair;
-use pipe_tables::{Chunk, TableReader};
 use pipe_text::Subwords;
+use serde_json::Value;
 
+use super::pairs::Pairs;
 use crate::batching::Batching;
 
-/// What a training holds throughout. The training pairs come through `feed`.
+/// The dev set, the tokenizer, and the description of the batches.
 pub struct Data {
     pub dev: Pairs,
+    /// The tokenizer's file, which is copied into each checkpoint.
     pub tokenizer: PathBuf,
     pub subwords: Subwords,
-    pub vocabulary: Digest,
+    pub vocabulary_digest: Digest,
     pub batching: Batching,
 }
 
 impl Data {
+    /// Reads the job's inputs, and checks that the batches were made with the model's tokenizer.
     pub fn read(job: &Job) -> Result<Self> {
-        let parent = job.inputs.get("parent");
-        let (batching, tokenizer) = (
-            Batching::read(job.input("batching"))?,
-            &parent.map_or_else(
-                || job.input("tokenizer").to_owned(),
-                |folder| folder.join(Subwords::FILE),
-            ),
-        );
-        if batching.tokenizer_sha256 != Digest::of_file(tokenizer).reading(tokenizer)? {
-            let (own, remedy) = match parent {
-                Some(_) => (
-                    "its parent's",
-                    "set `bpe = false`, or name the parent in the `inputs.tokenizer` of the batches",
-                ),
-                None => (
-                    "its input `tokenizer`",
-                    "give both steps the same `inputs.tokenizer`",
-                ),
-            };
-            return Err(Error::usage(format!(
-                "its batches were made with another tokenizer than {own}"
-            ))
-            .remedy(remedy));
+        let batching = Batching::read(job.input("batching"))?;
+        let tokenizer = match job.inputs.get("parent") {
+            Some(folder) => folder.join(Subwords::FILE),
+            None => job.input("tokenizer").to_owned(),
+        };
+        if batching.tokenizer_sha256 != Digest::of_file(&tokenizer).reading(&tokenizer)? {
+            return Err(tokenizer_mismatch_error(job));
         }
-        let (dev, subwords) = (Pairs::read(job.input("dev"))?, Subwords::read(tokenizer)?);
+        let dev = Pairs::read(job.input("dev"))?;
+        let subwords = Subwords::read(&tokenizer)?;
         Ok(Self {
             dev,
-            tokenizer: tokenizer.clone(),
-            vocabulary: subwords.vocabulary_digest(),
+            tokenizer,
+            vocabulary_digest: subwords.vocabulary_digest(),
             subwords,
             batching,
         })
     }
 }
 
-/// Sources and targets in turn, in one allocation.
-pub struct Pairs {
-    ids: Vec<u32>,
-    starts: Vec<usize>,
+/// Returns the digest of the dev set, given the digests of all inputs.
+pub fn dev_digest(key_inputs: &Value) -> &str {
+    key_inputs["dev"].as_str().unwrap_or_default()
 }
 
-impl Pairs {
-    pub const COLUMNS: &[&str] = &["source_ids", "target_ids"];
-
-    pub fn new() -> Self {
-        Self {
-            ids: Vec::new(),
-            starts: vec![0],
-        }
-    }
-
-    fn read(path: &Path) -> Result<Self> {
-        let mut pairs = Self::new();
-        for chunk in TableReader::open(path, Self::COLUMNS)? {
-            let chunk = chunk?;
-            pairs.add(&chunk, &Vec::from_iter(0..chunk.rows()))?;
-        }
-        Ok(pairs)
-    }
-
-    pub fn add(&mut self, chunk: &Chunk, rows: &[usize]) -> Result<()> {
-        let (sources, targets) = (chunk.ids("source_ids")?, chunk.ids("target_ids")?);
-        self.ids.reserve(
-            rows.iter()
-                .map(|row| sources[*row].len() + targets[*row].len())
-                .sum(),
-        );
-        for side in rows.iter().flat_map(|row| [sources[*row], targets[*row]]) {
-            self.ids.extend(side);
-            self.starts.push(self.ids.len());
-        }
-        Ok(())
-    }
-
-    pub fn len(&self) -> usize {
-        self.starts.len() / 2
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub fn get(&self, row: usize) -> Pair<'_> {
-        let side = |index: usize| &self.ids[self.starts[index]..self.starts[index + 1]];
-        Pair {
-            source: side(2 * row),
-            target: side(2 * row + 1),
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {
-        (0..self.len()).map(|row| self.get(row))
+fn tokenizer_mismatch_error(job: &Job) -> Error {
+    let problem = "its batches were made with another tokenizer than";
+    if job.inputs.contains_key("parent") {
+        Error::usage(format!("{problem} its parent's")).remedy(
+            "set `bpe = false`, or name the parent in the `inputs.tokenizer` of the batches",
+        )
+    } else {
+        Error::usage(format!("{problem} its input `tokenizer`"))
+            .remedy("give both steps the same `inputs.tokenizer`")
     }
 }

@@ -5,7 +5,8 @@ use pipe_machine::Assumptions;
 use pipe_messages::{Result, words};
 use pipe_model::{Config, Decoding, Processor, Update};
 
-use super::settings::{Horizon, Train};
+use super::schedule::CheckpointSchedule;
+use super::settings::Train;
 use crate::batching::Batching;
 use crate::estimate::{
     BatchesSize, DISK_BYTES_PER_SECOND, Vocabulary, cost, measure_model, weights_bytes,
@@ -28,7 +29,7 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
         Some(_) => request.input("parent", measure_model),
         None => request
             .input("tokenizer", Vocabulary::measure)
-            .map(|size| train.recipe.model.config(size.0)),
+            .map(|size| train.hyperparameters.model.config(size.0)),
     };
     let (Some(config), Some(batching)) = (config, request.input("batching", Batching::read)) else {
         return Ok(Estimate::default());
@@ -39,19 +40,19 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
     let tokens = batching.usual_real_tokens().min(corpus.tokens()).max(1.0);
     let ranks = request.assumptions.ranks as f64;
     let work = Work {
-        horizon: &train.horizon,
+        schedule: &train.schedule,
         config: &config,
-        updates: request.work_left.unwrap_or(train.horizon.updates),
+        updates: request.work_left.unwrap_or(train.schedule.updates),
         update: Update {
             tokens,
             sentence_length: corpus.sentence_length,
-            micro_batch_tokens: train.pace.micro_batch_tokens,
+            micro_batch_tokens: train.options.micro_batch_tokens,
         },
         dev: request.input("dev", BatchesSize::measure),
         speed_up: 1.0 + (ranks - 1.0) * RANK_EFFICIENCY,
     };
 
-    let processor = Processor::new(request.assumptions, train.recipe.precision())?;
+    let processor = Processor::new(request.assumptions, train.hyperparameters.precision())?;
     let seconds = work.seconds(&processor)?;
     let mut memory = processor.training_memory(
         &config,
@@ -60,7 +61,7 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
             ..work.update
         },
     );
-    memory.host_bytes += feed_bytes(corpus, work.updates as f64 * tokens);
+    memory.host_bytes += data_loader_bytes(corpus, work.updates as f64 * tokens);
     let mut estimate = Estimate::new(cost(seconds, work.disk_bytes(), memory));
     estimate.basis = Some(work.describe(&processor));
     if !processor.is_gpu() && seconds > DAY_SECONDS {
@@ -93,7 +94,7 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
 /// What is left of a training.
 #[derive(Clone, Copy)]
 struct Work<'a> {
-    horizon: &'a Horizon,
+    schedule: &'a CheckpointSchedule,
     config: &'a Config,
     updates: u64,
     update: Update,
@@ -104,7 +105,7 @@ struct Work<'a> {
 
 impl Work<'_> {
     fn checkpoints(&self) -> u64 {
-        self.updates.div_ceil(self.horizon.checkpoint_every)
+        self.updates.div_ceil(self.schedule.checkpoint_every)
     }
 
     fn seconds(&self, processor: &Processor) -> Result<f64> {
@@ -112,7 +113,7 @@ impl Work<'_> {
             return Ok(0.0);
         }
         let update = processor.update_seconds(self.config, &self.update)?;
-        // A state is the weights and Adam's two moments. A GPU goes on while the files are written.
+        // A state is the weights and Adam's two moments. A GPU keeps training while the files are written.
         let saving_rate = if processor.is_gpu() {
             5.0 * DISK_BYTES_PER_SECOND
         } else {
@@ -122,7 +123,7 @@ impl Work<'_> {
         if let Some(dev) = self.dev {
             // Validation is a forward pass, which has a third of an update's work.
             checkpoint += update / 3.0 * dev.tokens() / self.update.tokens;
-            if self.horizon.dev_bleu {
+            if self.schedule.dev_bleu {
                 let greedy = Decoding {
                     sentences: dev.pairs,
                     sentence_length: dev.sentence_length,
@@ -136,13 +137,13 @@ impl Work<'_> {
 
     /// Counts the checkpoints that are kept, and the two moments of each of the last two states.
     fn disk_bytes(&self) -> f64 {
-        let kept = self.checkpoints().min(self.horizon.keep.saturating_add(1));
+        let kept = self.checkpoints().min(self.schedule.keep.saturating_add(1));
         let states = self.checkpoints().min(2);
         (kept as f64 + 2.0 * states as f64) * weights_bytes(self.config)
     }
 
     fn describe(&self, processor: &Processor) -> String {
-        let at_most = if self.horizon.patience.is_some() {
+        let at_most = if self.schedule.patience.is_some() {
             "at most "
         } else {
             ""
@@ -158,9 +159,9 @@ impl Work<'_> {
     }
 }
 
-/// Returns the memory of the index of all rows, and of the two windows of ids that `feed` holds.
-fn feed_bytes(corpus: BatchesSize, trained_tokens: f64) -> f64 {
-    let window_ids = (2.0 * corpus.tokens()).min(super::feed::WINDOW_IDS as f64);
+/// Returns the memory of the index of all rows, and of the two windows of ids that the data loader holds.
+fn data_loader_bytes(corpus: BatchesSize, trained_tokens: f64) -> f64 {
+    let window_ids = (2.0 * corpus.tokens()).min(super::data_loader::WINDOW_IDS as f64);
     let ids = (2.0 * window_ids).min(2.0 * trained_tokens);
     // Each id takes four bytes, and each sentence eight more.
     8.0 * corpus.pairs + ids * (4.0 + 8.0 / corpus.sentence_length)

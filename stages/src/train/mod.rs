@@ -1,23 +1,37 @@
-//! `train`: the paper's model and recipe, resumable and extensible.
+//! The `train` stage trains a Transformer. A training can be interrupted, resumed and extended.
 //!
-//! `snapshot` is what lies on the shelf, `route` decides how much of it a run can use, `session` takes that up,
-//! `updates` trains the rest, and `saving` adds to the shelf.
+//! A *checkpoint* is the weights after some update. A *snapshot* is the weights together with the
+//! optimiser and the metrics so far, which is all that resuming needs.
+//!
+//! Start reading at `run`. It has three phases:
+//!
+//! 1. `resume_plan` chooses a saved snapshot, and `resume` restores it.
+//! 2. `training_loop` runs the remaining updates on batches from `data_loader`, and has `saving`
+//!    write checkpoints and snapshots.
+//! 3. `output` links the checkpoints that are kept into the step's folder.
 
-mod board;
+mod checkpoints;
 mod data;
+mod data_loader;
 mod estimate;
-mod feed;
-mod heartbeat;
 mod history;
+mod hyperparameters;
+mod outcome;
 mod output;
-mod route;
+mod pairs;
+mod resume;
+mod resume_plan;
+mod run;
 mod saving;
-mod session;
+mod schedule;
 mod settings;
 mod shape;
 mod snapshot;
+mod tensorboard;
 mod throughput;
-mod updates;
+mod training;
+mod training_loop;
+mod update_progress;
 mod validation;
 
 use pipe_contract::{
@@ -30,9 +44,10 @@ use pipe_model::ModelFolder;
 use serde_json::{Value, json};
 
 use crate::kind;
-use route::Route;
-use settings::{Parent, Train};
+use resume_plan::ResumePlan;
+use settings::Train;
 
+/// Registers the stage under its name.
 pub const KIND: StageKind = StageKind {
     name: "train",
     version: 1,
@@ -44,9 +59,13 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     Ok(Box::new(Train::new(settings)?))
 }
 
-/// Names the dev data in a snapshot's validations.
-fn dev_digest(key_inputs: &Value) -> &str {
-    key_inputs["dev"].as_str().unwrap_or_default()
+/// Returns the input that reads the output `name` of a `batch` step. All three such inputs come
+/// from one step, which the user names as `inputs.batches`.
+fn batches_input(name: &str) -> Input {
+    Input {
+        slot: "batches".to_owned(),
+        ..Input::new(name, kind::BATCHES, &["batch"]).output(name)
+    }
 }
 
 impl Stage for Train {
@@ -55,37 +74,38 @@ impl Stage for Train {
     }
 
     fn smoke_settings(&self) -> Value {
-        // Enough checkpoints for any average.
-        let updates = self
-            .horizon
-            .updates
-            .min(self.horizon.keep + self.horizon.updates.isqrt() / 32);
-        let model = match self.parent {
-            Some(Parent { has_shape, .. }) => json!(has_shape.then_some(false)),
-            None => self.recipe.model.smoke_settings(),
+        let schedule = &self.schedule;
+        // At least `keep` checkpoints are made, which is enough for any `average` step.
+        let updates = schedule.keep + schedule.updates.isqrt() / 32;
+        let model = match &self.parent {
+            // The parent shrinks too, so a shape that the step states would no longer match it.
+            Some(parent) if parent.is_shape_stated => json!(false),
+            Some(_) => Value::Null,
+            None => self.hyperparameters.model.smoke_settings(),
         };
-        json!({"model": model, "updates": updates, "checkpoint_every": 1})
+        json!({"model": model, "updates": schedule.updates.min(updates), "checkpoint_every": 1})
     }
 
     fn inputs(&self) -> Vec<Input> {
-        let batches = |name| Input {
-            slot: "batches".to_owned(),
-            ..Input::new(name, kind::BATCHES, &["batch"]).output(name)
-        };
-        let start = match &self.parent {
+        let parent_or_tokenizer = match &self.parent {
             Some(parent) => Input::named_by("from", &parent.step, "parent", kind::MODEL),
             None => Input::new("tokenizer", kind::TOKENIZER, &["bpe", "pretrained"]),
         };
-        vec![batches("train"), batches("dev"), batches("batching"), start]
+        vec![
+            batches_input("train"),
+            batches_input("dev"),
+            batches_input("batching"),
+            parent_or_tokenizer,
+        ]
     }
 
     fn outputs(&self) -> Vec<Output> {
-        let horizon = &self.horizon;
-        let drops_some = horizon.updates / horizon.checkpoint_every > horizon.keep;
-        let keeps = drops_some.then_some(Capacity {
-            count: horizon.keep,
+        let schedule = &self.schedule;
+        let drops_checkpoints = schedule.updates / schedule.checkpoint_every > schedule.keep;
+        let capacity = Capacity {
+            count: schedule.keep,
             setting: "keep",
-        });
+        };
         vec![
             Output {
                 only: ModelFolder::FILES,
@@ -93,10 +113,10 @@ impl Stage for Train {
             },
             Output::new("best", kind::MODEL, output::BEST),
             Output {
-                keeps,
+                keeps: drops_checkpoints.then_some(capacity),
                 ..Output::new("checkpoints", kind::CHECKPOINTS, output::CHECKPOINTS)
             },
-            crate::tokenizer_output(),
+            kind::tokenizer_output(),
         ]
     }
 
@@ -116,25 +136,23 @@ impl Stage for Train {
         true
     }
 
-    /// Without the horizon, so that trainings of any length share their checkpoints.
+    /// Leaves out the checkpoint schedule and the dev set, neither of which changes the weights.
+    /// Trainings of any length therefore share their checkpoints.
     fn saved_state_key(&self) -> Option<SavedStateKey> {
         Some(SavedStateKey {
-            settings: keyed(&self.recipe),
+            settings: keyed(&self.hyperparameters),
             inputs: &["train", "batching", "tokenizer", "parent"],
         })
     }
 
     fn forecast(&self, saved_state: &dyn SavedState, key_inputs: &Value) -> Result<Forecast> {
-        let route = Route::choose(&self.horizon, dev_digest(key_inputs), saved_state)?;
-        let (left, preview) = (
-            route.updates_left(&self.horizon),
-            snapshot::newest(saved_state, self.horizon.updates)?,
-        );
+        let schedule = &self.schedule;
+        let plan = ResumePlan::choose(schedule, data::dev_digest(key_inputs), saved_state)?;
         Ok(Forecast {
-            resumes: route.describe(&self.horizon),
-            restarts: route.describe_restart(&self.horizon),
-            work: Some(left),
-            preview,
+            resumes: plan.describe_resume(schedule),
+            restarts: plan.describe_restart(schedule),
+            work: Some(plan.updates_left(schedule)),
+            preview: snapshot::newest(saved_state, schedule.updates)?,
         })
     }
 
@@ -143,6 +161,6 @@ impl Stage for Train {
     }
 
     fn run(&self, job: &Job) -> Result<Outcome> {
-        session::run(self, job)
+        run::run(self, job)
     }
 }

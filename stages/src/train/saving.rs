@@ -1,6 +1,6 @@
-//! Puts a training's state on the shelf. It needs nothing of the running training, which may go on meanwhile.
+//! Writes a checkpoint and a snapshot into the saved state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use pipe_contract::Job;
@@ -8,101 +8,122 @@ use pipe_hash::Digest;
 use pipe_messages::{OnPath, Result};
 use pipe_model::{ModelFolder, State};
 
+use super::checkpoints::{Checkpoint, CheckpointChain};
+use super::data::dev_digest;
 use super::history::History;
-use super::output::{self, Held};
-use super::route::Chain;
+use super::output::{self, CheckpointFolders};
 use super::settings::Train;
-use super::snapshot::{self, Mark, Snapshot};
+use super::snapshot::{self, Snapshot, SnapshotKind};
 use super::validation::Validation;
 
 /// What a training has saved so far.
 #[derive(Clone, Default)]
-pub struct Saved {
-    pub chain: Chain,
-    pub held: Held,
-    /// Of the newest full state that this run saved or started from.
-    pub update: u64,
+pub struct SavedProgress {
+    pub chain: CheckpointChain,
+    pub folders: CheckpointFolders,
+    /// The update of the newest snapshot that this run has saved or resumed from, or 0.
+    pub snapshot_update: u64,
 }
 
-pub struct Saving<'a> {
-    pub train: &'a Train,
+/// One save. It has its own copy of all that changes during training, so another thread can write
+/// it while training continues.
+pub struct PendingSave<'a> {
+    pub settings: &'a Train,
     pub job: &'a Job<'a>,
     pub tokenizer: &'a Path,
-    pub vocabulary: Digest,
-    pub before: Saved,
-    /// It ends with the update to be saved.
+    pub vocabulary_digest: Digest,
+    /// What was saved before. Writing adds to it.
+    pub saved: SavedProgress,
+    /// The metrics up to and including the update that is saved.
     pub history: History,
-    /// Set at a checkpoint.
+    /// The dev metrics, if the schedule has a checkpoint at this update.
     pub validation: Option<Validation>,
 }
 
-impl Saving<'_> {
-    /// The weights are published first and the state last, so a state never names what is not there.
-    pub fn write(self, state: &State) -> Result<Saved> {
-        let Self {
-            train: Train {
-                recipe, horizon, ..
-            },
-            job,
-            history,
-            validation,
-            ..
-        } = self;
-        let (
-            Saved {
-                mut chain,
-                mut held,
-                update: previous,
-            },
-            update,
-        ) = (self.before, history.0.len() as u64);
-        let (saved_state, dev) = (job.saved_state, super::dev_digest(&job.key_inputs));
-        let (own, weights, full) = (
-            saved_state.draft()?,
-            saved_state.draft()?,
-            saved_state.draft()?,
-        );
-        state.save_model(&own, self.tokenizer, self.vocabulary)?;
-        let weights_sha256 = Digest::of_file(&own.join(ModelFolder::WEIGHTS)).reading(&own)?;
-        let validations =
-            BTreeMap::from_iter(validation.map(|validation| (dev.to_owned(), validation)));
-        let mark = Mark {
-            update,
-            weights_sha256,
-            validations,
-        };
-        validation.inspect(|validation| chain.push(mark.clone(), *validation, horizon));
-        output::link_model(&own, &weights)?;
-        saved_state.publish(&weights, &mark.entry())?;
+impl PendingSave<'_> {
+    /// Saves `state`, removes what is no longer needed, and returns all that is now saved.
+    ///
+    /// The weights are published before the snapshot, so a snapshot never names missing weights.
+    pub fn write(mut self, state: &State) -> Result<SavedProgress> {
+        let saved_state = self.job.saved_state;
+        let schedule = &self.settings.schedule;
+        // The model is written once, into a folder that this run keeps. Both entries link to it.
+        let model_folder = saved_state.draft()?;
+        let weights_draft = saved_state.draft()?;
+        let snapshot_draft = saved_state.draft()?;
 
-        output::link_model(&own, &full)?;
-        state.save_optimiser(&full)?;
-        history.write(&full, recipe, |update| {
-            chain.validation_at(update, dev, horizon)
-        })?;
-        let snapshot = Snapshot {
+        state.save_model(&model_folder, self.tokenizer, self.vocabulary_digest)?;
+        let checkpoint = self.describe_checkpoint(&model_folder)?;
+        if let Some(validation) = self.validation {
+            let chain = &mut self.saved.chain;
+            chain.push(checkpoint.clone(), validation, schedule);
+        }
+        output::link_model(&model_folder, &weights_draft)?;
+        saved_state.publish(&weights_draft, &checkpoint.entry_name())?;
+
+        output::link_model(&model_folder, &snapshot_draft)?;
+        state.save_optimiser(&snapshot_draft)?;
+        self.write_history(&snapshot_draft)?;
+        let snapshot = self.describe_snapshot(checkpoint);
+        let name = snapshot.write(&snapshot_draft, self.snapshot_kind())?;
+        saved_state.publish(&snapshot_draft, &name)?;
+
+        // The snapshot before this one stays, in case this one turns out to be damaged.
+        let mut saved = self.saved;
+        snapshot::prune(saved_state, saved.snapshot_update)?;
+        saved.snapshot_update = snapshot.update;
+        saved.folders.insert(snapshot.update, model_folder);
+        saved.folders.remove_unneeded(&saved.chain, schedule)?;
+        Ok(saved)
+    }
+
+    fn describe_checkpoint(&self, model_folder: &Path) -> Result<Checkpoint> {
+        let weights = model_folder.join(ModelFolder::WEIGHTS);
+        let mut validations = BTreeMap::new();
+        if let Some(validation) = self.validation {
+            validations.insert(dev_digest(&self.job.key_inputs).to_owned(), validation);
+        }
+        Ok(Checkpoint {
+            update: self.history.last_update(),
+            weights_sha256: Digest::of_file(&weights).reading(model_folder)?,
+            validations,
+        })
+    }
+
+    fn write_history(&self, folder: &Path) -> Result<()> {
+        let dev_digest = dev_digest(&self.job.key_inputs);
+        let chain = &self.saved.chain;
+        let schedule = &self.settings.schedule;
+        let validation_at = |update| chain.validation_at(update, dev_digest, schedule);
+        self.history
+            .write(folder, &self.settings.hyperparameters, validation_at)
+    }
+
+    /// Returns the snapshot whose own weights are `newest`.
+    fn describe_snapshot(&self, newest: Checkpoint) -> Snapshot {
+        let update = newest.update;
+        let kept = self.saved.chain.kept(&self.settings.schedule, update);
+        let mut retains: BTreeSet<_> = kept.map(Checkpoint::entry_name).collect();
+        retains.insert(newest.entry_name());
+
+        let mut chain = self.saved.chain.checkpoints.clone();
+        // Weights that were validated are in the chain already.
+        if self.validation.is_none() {
+            chain.push(newest);
+        }
+        Snapshot {
             format_version: snapshot::FORMAT_VERSION,
             update,
-            retains: chain
-                .kept(horizon, update)
-                .chain([&mark])
-                .map(Mark::entry)
-                .collect(),
-            chain: chain
-                .marks
-                .iter()
-                .cloned()
-                .chain(validation.is_none().then_some(mark))
-                .collect(),
-        };
-        saved_state.publish(&full, &snapshot.write(&full, chain.is_finished(horizon))?)?;
-        snapshot::prune(saved_state, previous)?;
-        held.0.insert(update, own);
-        held.release_unneeded(&chain, horizon)?;
-        Ok(Saved {
             chain,
-            held,
-            update,
-        })
+            retains,
+        }
+    }
+
+    fn snapshot_kind(&self) -> SnapshotKind {
+        if self.saved.chain.is_finished(&self.settings.schedule) {
+            SnapshotKind::Final
+        } else {
+            SnapshotKind::Intermediate
+        }
     }
 }

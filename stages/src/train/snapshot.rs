@@ -1,11 +1,15 @@
-//! A training's shelf holds two kinds of entry, each named by its update and its contents.
+//! Names, reads and prunes the snapshots in a training's saved state.
 //!
-//! - `weights-…` is a model folder.
-//! - `state-…` is a model folder with the optimiser, the metrics so far and a [`Snapshot`]. `final-…` is the same at
-//!   the end of a training, and is kept so that the training can be extended.
+//! The saved state has three kinds of entry, each named by its update and a digest of its contents:
+//!
+//! - `weights-…` is a checkpoint: a model folder.
+//! - `state-…` is a snapshot: a model folder with the optimiser, the metrics so far and a
+//!   [`Snapshot`] file.
+//! - `final-…` is the snapshot at the end of a training. It is never pruned, so that the training
+//!   can be extended.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -15,119 +19,130 @@ use pipe_messages::{Error, OnPath, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::settings::Horizon;
-use super::validation::Validation;
+use super::checkpoints::{self, Checkpoint};
 
+/// The version of the formats of `snapshot.json` and `checkpoint.json`.
 pub const FORMAT_VERSION: u64 = 1;
+
 const FILE: &str = "snapshot.json";
 
-/// Weights that were saved.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Mark {
-    pub update: u64,
-    pub weights_sha256: Digest,
-    /// By the digest of the dev data.
-    pub validations: BTreeMap<String, Validation>,
-}
-
-impl Mark {
-    pub fn validation(&self, dev: &str, horizon: &Horizon) -> Option<Validation> {
-        self.validations.get(dev)?.for_horizon(horizon)
-    }
-
-    pub fn entry(&self) -> String {
-        format!("weights-{}-{}", self.update, self.weights_sha256.short())
-    }
-}
-
+/// The contents of `snapshot.json`.
 #[derive(Serialize, Deserialize)]
 pub struct Snapshot {
     pub format_version: u64,
     pub update: u64,
-    /// Every checkpoint that led here, and last its own weights. A run follows one chain, never a mix.
-    pub chain: Vec<Mark>,
-    /// The weights that its training still needed.
+    /// Every checkpoint that led here, ending with the snapshot's own weights. A run follows the
+    /// chain of one snapshot, and never mixes the checkpoints of several.
+    pub chain: Vec<Checkpoint>,
+    /// The names of the `weights-…` entries that its training still needed.
     pub retains: BTreeSet<String>,
 }
 
+/// Whether a snapshot is from the middle or from the end of a training.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SnapshotKind {
+    Intermediate,
+    Final,
+}
+
+impl SnapshotKind {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Intermediate => "state",
+            Self::Final => "final",
+        }
+    }
+}
+
+/// An entry of the saved state that holds a snapshot.
+pub struct SnapshotEntry {
+    pub name: String,
+    pub update: u64,
+    kind: SnapshotKind,
+}
+
+impl SnapshotEntry {
+    /// Returns `None` if `name` is not that of a snapshot.
+    fn parse(name: String) -> Option<Self> {
+        let mut parts = name.split('-');
+        let prefix = parts.next()?;
+        let kind = [SnapshotKind::Intermediate, SnapshotKind::Final]
+            .into_iter()
+            .find(|kind| kind.prefix() == prefix)?;
+        let update = parts.next()?.parse().ok()?;
+        Some(Self { name, update, kind })
+    }
+}
+
 impl Snapshot {
-    /// Writes it into a draft, and returns the name for that.
-    pub fn write(&self, draft: &Path, finished: bool) -> Result<String> {
+    /// Writes the file into `draft`, and returns the name to publish that folder under.
+    pub fn write(&self, draft: &Path, kind: SnapshotKind) -> Result<String> {
         let text = serde_json::to_string_pretty(self).map_err(Error::failure)?;
-        fs::write(draft.join(FILE), &text).writing(&draft.join(FILE))?;
+        let path = draft.join(FILE);
+        fs::write(&path, &text).writing(&path)?;
+        let digest = Digest::of(text);
         Ok(format!(
             "{}-{}-{}",
-            if finished { "final" } else { "state" },
+            kind.prefix(),
             self.update,
-            Digest::of(text).short()
+            digest.short()
         ))
     }
 
-    /// Unset if the entry is damaged or gone.
-    pub fn read(saved_state: &dyn SavedState, entry: &str) -> Result<Option<Self>> {
-        let Some(path) = saved_state.peek(entry).map(|folder| folder.join(FILE)) else {
+    /// Reads the file of the entry `name`. Returns `None` if the entry is damaged or gone.
+    pub fn read(saved_state: &dyn SavedState, name: &str) -> Result<Option<Self>> {
+        let Some(folder) = saved_state.peek(name) else {
             return Ok(None);
         };
-        let fields: Value = fs::read(&path)
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default();
-        match fields["format_version"].as_u64() {
-            Some(newer) if newer > FORMAT_VERSION => {
-                Err(Error::newer_format(&path, newer, FORMAT_VERSION))
-            }
-            _ => Ok(serde_json::from_value(fields).ok()),
+        let path = folder.join(FILE);
+        let Ok(bytes) = fs::read(&path) else {
+            return Ok(None);
+        };
+        let Ok(fields) = serde_json::from_slice::<Value>(&bytes) else {
+            return Ok(None);
+        };
+        if let Some(version) = fields["format_version"].as_u64()
+            && version > FORMAT_VERSION
+        {
+            return Err(Error::newer_format(&path, version, FORMAT_VERSION));
         }
+        Ok(serde_json::from_value(fields).ok())
     }
 }
 
-/// The entries with a full state and their updates, newest first.
-pub fn states(saved_state: &dyn SavedState) -> Result<Vec<(u64, String)>> {
-    let update = |name: &str| {
-        name.strip_prefix("state-")
-            .or(name.strip_prefix("final-"))?
-            .split('-')
-            .next()?
-            .parse()
-            .ok()
-    };
-    let mut states: Vec<_> = saved_state
-        .names()?
-        .into_iter()
-        .filter_map(|name| Some((update(&name)?, name)))
-        .collect();
-    states.sort_by_key(|(update, _)| Reverse(*update));
-    Ok(states)
+/// Returns the snapshots in the saved state, newest first.
+pub fn list(saved_state: &dyn SavedState) -> Result<Vec<SnapshotEntry>> {
+    let names = saved_state.names()?;
+    let mut entries: Vec<_> = names.into_iter().filter_map(SnapshotEntry::parse).collect();
+    entries.sort_by_key(|entry| Reverse(entry.update));
+    Ok(entries)
 }
 
+/// Returns the name of the newest intact snapshot that is not beyond `last_update`.
 pub fn newest(saved_state: &dyn SavedState, last_update: u64) -> Result<Option<String>> {
-    let usable =
-        |(update, name): &(u64, String)| *update <= last_update && saved_state.peek(name).is_some();
-    Ok(states(saved_state)?
-        .into_iter()
-        .find(usable)
-        .map(|(_, name)| name))
+    for entry in list(saved_state)? {
+        if entry.update <= last_update && saved_state.peek(&entry.name).is_some() {
+            return Ok(Some(entry.name));
+        }
+    }
+    Ok(None)
 }
 
-/// Removes the unfinished states before `oldest_kept`, and then the weights that no state needs.
+/// Removes the intermediate snapshots before the update `oldest_kept`, and then the checkpoints
+/// that no remaining snapshot needs.
 pub fn prune(saved_state: &dyn SavedState, oldest_kept: u64) -> Result<()> {
     let mut needed = BTreeSet::new();
-    for (update, entry) in states(saved_state)? {
-        if update < oldest_kept && entry.starts_with("state-") {
-            saved_state.remove(&entry)?;
-        } else {
-            needed.extend(
-                Snapshot::read(saved_state, &entry)?
-                    .into_iter()
-                    .flat_map(|snapshot| snapshot.retains),
-            );
+    for entry in list(saved_state)? {
+        if entry.update < oldest_kept && entry.kind == SnapshotKind::Intermediate {
+            saved_state.remove(&entry.name)?;
+        } else if let Some(snapshot) = Snapshot::read(saved_state, &entry.name)? {
+            needed.extend(snapshot.retains);
         }
     }
-    let unused = saved_state
-        .names()?
-        .into_iter()
-        .filter(|name| name.starts_with("weights-") && !needed.contains(name));
-    unused
-        .into_iter()
-        .try_for_each(|name| saved_state.remove(&name))
+    for name in saved_state.names()? {
+        if name.starts_with(checkpoints::ENTRY_PREFIX) && !needed.contains(&name) {
+            saved_state.remove(&name)?;
+        }
+    }
+    Ok(())
 }

@@ -1,0 +1,172 @@
+//! The hyperparameters: the settings that decide the weights after every update.
+//!
+//! They are in the key of the step and in the key of its saved state.
+
+use pipe_messages::SettingError;
+use pipe_model::{Adam, Precision, Regularisation};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::shape::Shape;
+use crate::setting::is_default;
+
+// This struct comes first in the schema, so its doc comment describes the whole stage.
+/// Trains a Transformer. An interrupted training resumes from its last snapshot, and a longer
+/// training continues from a shorter one that has the same hyperparameters.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Hyperparameters {
+    /// The model's shape. The default is the base model of "Attention Is All You Need". A
+    /// fine-tuning takes the shape of the model that it starts from.
+    pub model: Shape,
+    /// The random seed, which decides the initial weights, the order of the batches and the
+    /// dropout masks.
+    pub seed: u64,
+    /// The number of updates over which the learning rate rises linearly to its peak. After that,
+    /// it falls with the inverse square root of the update number.
+    pub warmup: u64,
+    /// The learning rate at the end of the warm-up. If unset, it is `(d_model · warmup)^-0.5`, as
+    /// in "Attention Is All You Need".
+    pub peak_learning_rate: Option<f64>,
+    /// The dropout rate of the embeddings and of each sub-layer's output.
+    pub dropout: f64,
+    /// The dropout rate of the attention weights. It is 0 if unset.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attention_dropout: f64,
+    /// The dropout rate after the activation inside each feed-forward block. It is 0 if unset.
+    #[serde(skip_serializing_if = "is_default")]
+    pub activation_dropout: f64,
+    /// The share of the target probability that the loss spreads evenly over the vocabulary.
+    pub label_smoothing: f64,
+    /// The decoupled weight decay of AdamW, which applies to every parameter that is trained. It is
+    /// 0 if unset.
+    #[serde(skip_serializing_if = "is_default")]
+    pub weight_decay: f64,
+    /// A gradient with a larger norm is scaled down to this norm. If unset, nothing is clipped.
+    pub clip_norm: Option<f64>,
+    /// The parts of the model that are not trained: `embeddings`, `encoder`, `decoder`, or the
+    /// start of a parameter's name, such as `encoder.layers.0`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub freeze: Vec<String>,
+    /// The number format of matrix multiplications. `auto` chooses bf16 if the CPU or GPU supports
+    /// it, and f32 otherwise. Weights and sums are always f32.
+    pub precision: TrainingPrecision,
+}
+
+/// The number formats that a training can multiply matrices in.
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TrainingPrecision {
+    Auto,
+    F32,
+    Bf16,
+}
+
+impl Default for Hyperparameters {
+    fn default() -> Self {
+        Self {
+            model: Shape::default(),
+            seed: 1,
+            warmup: 4000,
+            peak_learning_rate: None,
+            dropout: 0.1,
+            attention_dropout: 0.0,
+            activation_dropout: 0.0,
+            label_smoothing: 0.1,
+            weight_decay: 0.0,
+            clip_norm: None,
+            freeze: Vec::new(),
+            precision: TrainingPrecision::Auto,
+        }
+    }
+}
+
+impl Hyperparameters {
+    /// Checks that each entry of `freeze` names a part of the model.
+    pub fn check_freeze(&self) -> Result<(), SettingError> {
+        let config = self.model.config_without_tokenizer();
+        config
+            .check_frozen(&self.freeze)
+            .map_err(|error| SettingError {
+                remedy: error.remedy,
+                ..SettingError::new("freeze", error.message)
+            })
+    }
+
+    /// Checks that each real-valued setting lies in its range.
+    pub fn check_ranges(&self) -> Result<(), SettingError> {
+        check_fraction(self.dropout, "dropout")?;
+        check_fraction(self.attention_dropout, "attention_dropout")?;
+        check_fraction(self.activation_dropout, "activation_dropout")?;
+        check_fraction(self.label_smoothing, "label_smoothing")?;
+        check_fraction(self.weight_decay, "weight_decay")?;
+        check_positive(self.peak_learning_rate, "peak_learning_rate")?;
+        check_positive(self.clip_norm, "clip_norm")
+    }
+
+    /// Returns the learning rate of an update. It rises linearly for `warmup` updates, and then
+    /// falls with the inverse square root.
+    pub fn learning_rate(&self, update: u64) -> f64 {
+        let warmup = self.warmup as f64;
+        let papers_peak = (self.model.d_model as f64 * warmup).sqrt().recip();
+        let peak = self.peak_learning_rate.unwrap_or(papers_peak);
+        let rise = update as f64 / warmup;
+        let decay = rise.sqrt().recip();
+        peak * rise.min(decay)
+    }
+
+    /// Returns the dropout and label smoothing of an update.
+    pub fn regularisation(&self, update: u64) -> Regularisation {
+        Regularisation {
+            dropout: self.dropout as f32,
+            attention_dropout: self.attention_dropout as f32,
+            activation_dropout: self.activation_dropout as f32,
+            label_smoothing: self.label_smoothing as f32,
+            seed: self.seed,
+            update,
+        }
+    }
+
+    /// Returns the optimiser's settings for an update.
+    pub fn adam(&self, update: u64) -> Adam {
+        Adam {
+            learning_rate: self.learning_rate(update),
+            update,
+            clip_norm: self.clip_norm,
+            weight_decay: self.weight_decay,
+        }
+    }
+
+    /// Returns the precision that the user chose, or `None` to let the hardware decide.
+    pub fn precision(&self) -> Option<Precision> {
+        match self.precision {
+            TrainingPrecision::Auto => None,
+            TrainingPrecision::F32 => Some(Precision::F32),
+            TrainingPrecision::Bf16 => Some(Precision::Bf16),
+        }
+    }
+}
+
+fn check_fraction(value: f64, setting: &str) -> Result<(), SettingError> {
+    let problem = format!("must be at least 0 and below 1, not {value}");
+    SettingError::unless((0.0..1.0).contains(&value), setting, problem)
+}
+
+fn check_positive(value: Option<f64>, setting: &str) -> Result<(), SettingError> {
+    let is_valid = value.is_none_or(|value| value > 0.0);
+    SettingError::unless(is_valid, setting, "must be above 0")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_learning_rate_is_the_papers_formula() {
+        for update in [1.0f64, 100.0, 4000.0, 100_000.0] {
+            let paper = 512f64.powf(-0.5) * update.powf(-0.5).min(update * 4000f64.powf(-1.5));
+            let ours = Hyperparameters::default().learning_rate(update as u64);
+            assert!((ours / paper - 1.0).abs() < 1e-12);
+        }
+    }
+}
