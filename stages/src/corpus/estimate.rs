@@ -4,8 +4,8 @@ use pipe_contract::{Cost, Estimate, EstimateRequest};
 use pipe_formats::{NO_TARGET, Source, Volume};
 use pipe_text::grammar::Split;
 
-use super::set::Placed;
-use super::{Corpus, table_of};
+use super::named_set::{NamedSet, split_name};
+use super::settings::Corpus;
 use crate::estimate::{FileSize, TextSize, host_cost, text_seconds};
 
 // These were measured on two cores; see "A corpus of WMT's size" in `docs/performance.md`.
@@ -32,7 +32,7 @@ pub fn estimate(corpus: &Corpus, request: &EstimateRequest) -> Estimate {
         };
         let held_out: usize = corpus
             .sets(split)
-            .filter_map(|placed| placed.set.hold_out)
+            .filter_map(|named| named.settings.hold_out)
             .sum();
         if held_out > 0 {
             size = [size, train.map(|train| train.limited_to(held_out as f64))]
@@ -40,7 +40,7 @@ pub fn estimate(corpus: &Corpus, request: &EstimateRequest) -> Estimate {
                 .sum();
         }
         if let Some(size) = size {
-            estimate = estimate.with_output(table_of(split), size);
+            estimate = estimate.with_output(split_name(split), size);
         }
         sizes.push(size);
     }
@@ -54,8 +54,8 @@ fn cost(corpus: &Corpus, request: &EstimateRequest, text: TextSize) -> Cost {
     // An archive is unpacked from its start, however little of it is wanted.
     let archives = corpus
         .all_sets()
-        .filter(|placed| placed.reads_members())
-        .flat_map(|placed| files(placed, request));
+        .filter(|named| named.settings.members().is_some())
+        .flat_map(|named| files(named, request));
     let archive_bytes: f64 = archives
         .flatten()
         .filter_map(|file| file.bytes)
@@ -72,8 +72,8 @@ fn cost(corpus: &Corpus, request: &EstimateRequest, text: TextSize) -> Cost {
     )
 }
 
-fn set_size(corpus: &Corpus, placed: Placed, request: &EstimateRequest) -> Option<TextSize> {
-    let set = placed.set;
+fn set_size(corpus: &Corpus, named: NamedSet, request: &EstimateRequest) -> Option<TextSize> {
+    let set = named.settings;
     let whole = if set.hold_out.is_some() {
         TextSize::default()
     } else if let Some(pairs) = set.synthetic {
@@ -82,13 +82,13 @@ fn set_size(corpus: &Corpus, placed: Placed, request: &EstimateRequest) -> Optio
             bytes: pairs as f64 * SYNTHETIC_PAIR_BYTES,
         }
     } else if set.step.is_some() {
-        let inputs = placed.inputs();
+        let inputs = named.step_inputs();
         inputs
             .iter()
             .map(|input| request.input(&input.name, TextSize::measure))
             .sum::<Option<_>>()?
     } else {
-        size_of_files(corpus, placed, request)?
+        size_of_files(corpus, named, request)?
     };
     let after_skip = whole.limited_to(whole.pairs - set.skip.unwrap_or(0) as f64);
     Some(
@@ -98,14 +98,14 @@ fn set_size(corpus: &Corpus, placed: Placed, request: &EstimateRequest) -> Optio
 }
 
 /// Returns the downloads and the user's own files that a set reads. One of which nothing is known is unset.
-fn files(placed: Placed, request: &EstimateRequest) -> Vec<Option<FileSize>> {
-    let mut files: Vec<_> = placed
-        .set
+fn files(named: NamedSet, request: &EstimateRequest) -> Vec<Option<FileSize>> {
+    let mut files: Vec<_> = named
+        .settings
         .downloads()
         .iter()
         .map(|name| request.input(name, FileSize::measure))
         .collect();
-    if let Some(paths) = placed
+    if let Some(paths) = named
         .local_files()
         .first()
         .and_then(|file| request.local_files.get(&file.setting))
@@ -115,18 +115,18 @@ fn files(placed: Placed, request: &EstimateRequest) -> Vec<Option<FileSize>> {
     files
 }
 
-fn size_of_files(corpus: &Corpus, placed: Placed, request: &EstimateRequest) -> Option<TextSize> {
-    let volumes: Option<Vec<_>> = files(placed, request)
+fn size_of_files(corpus: &Corpus, named: NamedSet, request: &EstimateRequest) -> Option<TextSize> {
+    let volumes: Option<Vec<_>> = files(named, request)
         .into_iter()
         .map(|file| volume(&file?))
         .collect();
     let bytes = volumes
         .as_ref()
         .map(|volumes| volumes.iter().map(|volume| volume.bytes).sum::<f64>());
-    if let Some(pairs) = placed
-        .set
+    if let Some(pairs) = named
+        .settings
         .expected_pairs
-        .filter(|_| placed.reads_members() || bytes.is_none())
+        .filter(|_| named.settings.members().is_some() || bytes.is_none())
     {
         // The members cannot hold more than their archive does.
         let expected = TextSize {

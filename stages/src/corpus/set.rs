@@ -1,56 +1,73 @@
-//! One set's settings.
+//! The settings of one set of a corpus: where its pairs come from, and how they are read.
 
-use pipe_contract::{Input, LocalFile};
+use std::slice;
+
 use pipe_formats::{Column, Hints, TextFormat};
 use pipe_messages::SettingError;
 use pipe_text::grammar::Split;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::setting::is_default;
+
+/// One set of sentence pairs.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Set {
-    /// Files, folders or patterns: your own, or members of `download` or `archive`.
+    /// The files, folders or patterns to read. Write `[SOURCE, TARGET]` for two aligned files. With
+    /// `download` or `archive`, these are paths inside that archive.
     pub files: Option<Vec<String>>,
-    /// The name of a file in the `download` step, or a list of them.
+    /// The file to read from the `download` step, by the name that it has there, or a list of such
+    /// names.
     pub download: Option<Names>,
-    /// STEP or STEP:OUTPUT, or a list of them: translations, a corpus's table, or a program's files.
+    /// Another step's output to read, as `STEP` or `STEP:OUTPUT`, or a list of them. It can be
+    /// translations, a table of another corpus, or a file that a program wrote.
     #[serde(skip_serializing)]
     pub step: Option<Names>,
-    /// An archive of your own.
+    /// The path of a zip or tar archive to read. `files` can choose some of its members.
     pub archive: Option<String>,
-    /// This many pairs from the demo's grammar.
+    /// How many English-German pairs to generate from the demo's grammar, instead of reading files.
     pub synthetic: Option<usize>,
-    /// This many pairs taken out of the training sets.
+    /// For a dev or test set, how many pairs to take out of the training sets, instead of reading
+    /// files.
     pub hold_out: Option<usize>,
-    /// Only this many rows are used. The rest is still read, so that its faults show.
+    /// The most rows to use, counted after those that `skip` leaves out. The rest of the set is
+    /// still read, so that errors in it are reported.
     pub limit: Option<usize>,
-    /// This many first rows are left out.
+    /// How many rows at the start of the set to leave out.
     pub skip: Option<usize>,
-    /// Swaps source and target.
-    #[serde(default, skip_serializing_if = "crate::setting::is_default")]
+    /// Whether to swap the source and the target of each pair, as back-translation needs.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub reverse: bool,
-    /// Is put before each source, with a space.
+    /// A text to put before each source sentence, followed by a space. It can mark a domain, or
+    /// pairs that are back-translated.
     pub tag: Option<String>,
-    /// How often an epoch has each pair. 1 if unset.
+    /// For a training set, how many times an epoch trains on each pair. With 0.25, each epoch draws
+    /// a fresh quarter of the pairs. It is 1 if unset.
     #[serde(default = "one", skip_serializing_if = "is_one")]
     pub weight: f64,
-    /// Of files that could be either sides or tables.
+    /// Whether the files are plain text with a sentence on each line, or tables. If unset, it is
+    /// guessed, and two files that could be either are read as plain text.
     format: Option<TextFormat>,
-    /// Of files that are not plainly Unicode, such as `windows-1250`.
+    /// The character encoding of files that are not UTF-8 or UTF-16, such as `windows-1250`. If
+    /// unset, it is guessed.
     encoding: Option<String>,
-    /// Between a table's cells.
+    /// The character between the cells of a CSV or TSV file. If unset, it is guessed.
     delimiter: Option<char>,
-    /// Whether a table's first row names its columns.
+    /// Whether the first row of a table names its columns. If unset, it is guessed.
     header: Option<bool>,
-    /// The source, the target and further references, by name or by number from 1.
+    /// The columns of a table that hold the source, the target and any further references, each by
+    /// its name or by its number from 1. If unset, they are guessed.
     pub columns: Option<Vec<Column>>,
-    /// Of a spreadsheet.
+    /// The name of the sheet to read from a spreadsheet. If unset, every sheet with a header is
+    /// read.
     sheet: Option<String>,
-    /// Tells a user who lacks the files where to get them.
+    /// A hint to show if the set's files do not exist, such as where to get them. Changing it
+    /// reruns nothing.
     #[serde(skip_serializing)]
-    if_missing: Option<String>,
-    /// About how many pairs the set has. It only serves the estimate of a set that lies in an archive or a download.
+    pub if_missing: Option<String>,
+    /// About how many pairs the set has. It only improves the estimates of `pipe plan` for a set in
+    /// an archive or a download, so changing it reruns nothing.
     #[serde(skip_serializing)]
     pub expected_pairs: Option<u64>,
 }
@@ -63,6 +80,7 @@ fn is_one(weight: &f64) -> bool {
     *weight == 1.0
 }
 
+/// One name, or a list of names.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a name, or a list of them")]
 pub enum Names {
@@ -70,176 +88,122 @@ pub enum Names {
     Several(Vec<String>),
 }
 
-fn listed(names: &Option<Names>) -> &[String] {
+fn as_list(names: Option<&Names>) -> &[String] {
     match names {
-        Some(Names::One(name)) => std::slice::from_ref(name),
+        Some(Names::One(name)) => slice::from_ref(name),
         Some(Names::Several(names)) => names,
         None => &[],
     }
 }
 
 impl Set {
+    /// Returns the names in `download`.
     pub fn downloads(&self) -> &[String] {
-        listed(&self.download)
+        as_list(self.download.as_ref())
     }
 
-    pub fn hints(&self) -> Hints {
-        let Self {
-            format,
-            encoding,
-            delimiter,
-            header,
-            columns,
-            sheet,
-            ..
-        } = self;
-        let (encoding, columns, sheet) = (encoding.clone(), columns.clone(), sheet.clone());
-        Hints {
-            format: *format,
-            encoding,
-            delimiter: *delimiter,
-            header: *header,
-            columns,
-            sheet,
+    /// Returns the references in `step`.
+    pub fn steps(&self) -> &[String] {
+        as_list(self.step.as_ref())
+    }
+
+    /// Returns `files` if they are members of archives, and not paths on the disk.
+    pub fn members(&self) -> Option<&[String]> {
+        if self.download.is_some() || self.archive.is_some() {
+            self.files.as_deref()
+        } else {
+            None
         }
     }
-}
 
-/// A set, and where it stands in the corpus.
-#[derive(Clone, Copy)]
-pub struct Placed<'a> {
-    pub split: Split,
-    pub name: &'a str,
-    pub set: &'a Set,
-}
-
-impl Placed<'_> {
-    /// Its dotted path.
-    pub fn setting(&self) -> String {
-        format!("{}.{}", super::table_of(self.split), self.name)
+    /// Returns the settings that overrule a reader's guesses.
+    pub fn hints(&self) -> Hints {
+        Hints {
+            format: self.format,
+            encoding: self.encoding.clone(),
+            delimiter: self.delimiter,
+            header: self.header,
+            columns: self.columns.clone(),
+            sheet: self.sheet.clone(),
+        }
     }
 
-    /// Whether its `files` are members of archives.
-    pub fn reads_members(&self) -> bool {
-        self.set.files.is_some() && (self.set.download.is_some() || self.set.archive.is_some())
+    /// Checks each setting of a set of `split`. An error's path starts at the setting's own name.
+    pub fn check_values(&self, split: Split) -> Result<(), SettingError> {
+        self.check_lists()?;
+        if let Some(tag) = &self.tag {
+            let is_one_line = !tag.trim().is_empty() && !tag.contains('\n');
+            SettingError::unless(is_one_line, "tag", "must be some text on one line")?;
+        }
+        SettingError::unless(self.limit != Some(0), "limit", "must be at least 1")?;
+        SettingError::unless(self.synthetic != Some(0), "synthetic", "must be at least 1")?;
+        if let Some(pairs) = self.hold_out {
+            self.check_hold_out(pairs, split)?;
+        }
+        let is_in_range = (0.001..=1000.0).contains(&self.weight);
+        SettingError::unless(is_in_range, "weight", "must be from 0.001 to 1000")?;
+        let has_effect = self.weight == 1.0 || split == Split::Train;
+        SettingError::unless(has_effect, "weight", "is for training sets")?;
+        self.hints().check()
     }
 
-    /// What it reads of other steps, downloads aside.
-    pub fn inputs(&self) -> Vec<Input> {
-        let setting = format!("{}.step", self.setting());
-        let input = |(number, step): (_, &String)| {
-            Input::named_by(&setting, step, &format!("{setting}_{number}"), Input::ANY)
-        };
-        (1..).zip(listed(&self.set.step)).map(input).collect()
+    fn check_lists(&self) -> Result<(), SettingError> {
+        if self.files.as_ref().is_some_and(Vec::is_empty) {
+            return Err(SettingError::new("files", "names no file"));
+        }
+        if self.download.is_some() && self.downloads().is_empty() {
+            return Err(SettingError::new("download", "names no file"));
+        }
+        if self.step.is_some() && self.steps().is_empty() {
+            return Err(SettingError::new("step", "names no step"));
+        }
+        Ok(())
     }
 
-    pub fn check(&self) -> Result<(), SettingError> {
-        let (Self { split, set, .. }, setting) = (*self, self.setting());
-        let require = |holds: bool, key: &str, problem: &str| {
-            SettingError::unless(holds, &format!("{setting}.{key}"), problem)
-        };
-        require(
-            set.files.as_ref().is_none_or(|files| !files.is_empty()),
-            "files",
-            "names no file",
-        )?;
-        require(
-            set.download.is_none() || !set.downloads().is_empty(),
-            "download",
-            "names no file",
-        )?;
-        require(
-            set.step.is_none() || !listed(&set.step).is_empty(),
-            "step",
-            "names no step",
-        )?;
-        require(
-            set.tag
-                .as_ref()
-                .is_none_or(|tag| !tag.trim().is_empty() && !tag.contains('\n')),
-            "tag",
-            "must be some text on one line",
-        )?;
-        let is_shaped = set.skip.is_some() || set.reverse || set.tag.is_some();
-        require(
-            !is_shaped || set.hold_out.is_none(),
-            "hold_out",
-            "takes no `skip`, `reverse` or `tag`",
-        )?;
-        require(set.limit != Some(0), "limit", "must be at least 1")?;
-        require(
-            set.limit.is_none() || set.hold_out.is_none(),
-            "limit",
-            "has no use beside `hold_out`",
-        )?;
-        require(set.synthetic != Some(0), "synthetic", "must be at least 1")?;
-        require(
-            set.hold_out
-                .is_none_or(|count| (1..=1_000_000).contains(&count)),
-            "hold_out",
-            "must be from 1 to 1,000,000",
-        )?;
-        require(
-            set.hold_out.is_none() || split != Split::Train,
+    fn check_hold_out(&self, pairs: usize, split: Split) -> Result<(), SettingError> {
+        if self.skip.is_some() || self.reverse || self.tag.is_some() {
+            let problem = "takes no `skip`, `reverse` or `tag`";
+            return Err(SettingError::new("hold_out", problem));
+        }
+        if self.limit.is_some() {
+            return Err(SettingError::new("limit", "has no use beside `hold_out`"));
+        }
+        let is_in_range = (1..=1_000_000).contains(&pairs);
+        SettingError::unless(is_in_range, "hold_out", "must be from 1 to 1,000,000")?;
+        SettingError::unless(
+            split != Split::Train,
             "hold_out",
             "is for dev and test sets",
-        )?;
-        require(
-            (0.001..=1000.0).contains(&set.weight),
-            "weight",
-            "must be from 0.001 to 1000",
-        )?;
-        require(
-            set.weight == 1.0 || split == Split::Train,
-            "weight",
-            "is for training sets",
-        )?;
-        set.hints()
-            .check()
-            .or_else(|error| require(false, &error.path[0], &error.problem))?;
-        let is_made = [set.synthetic, set.hold_out].map(|count| count.is_some());
-        let origins = [
-            set.download.is_some(),
-            set.step.is_some(),
-            set.archive.is_some(),
-            is_made[0],
-            is_made[1],
-        ];
-        let problem = match (
-            origins.iter().filter(|given| **given).count(),
-            &set.files,
-            set.downloads().len(),
-        ) {
-            (0, None, _) => "`files` is missing",
-            (2.., ..) => {
-                "has more than one of `download`, `step`, `archive`, `synthetic` and `hold_out`"
-            }
-            (_, Some(_), _) if is_made.contains(&true) => {
-                "has `files` beside `synthetic` or `hold_out`"
-            }
-            (_, Some(_), _) if set.step.is_some() => "has `files` beside `step`",
-            (_, Some(files), archives @ 2..) if files.len() != archives => {
-                "needs one of `files` for each archive"
-            }
-            _ => return Ok(()),
-        };
-        let forms = "write { files = [FILE] } or { files = [SOURCE, TARGET] }, with `download` or `archive` if they \
-                     lie in one, or { download = [SOURCE, TARGET] }";
-        Err(SettingError::new(&setting, problem).remedy(forms))
+        )
     }
 
-    pub fn local_files(&self) -> Vec<LocalFile> {
-        let (key, names) = match (&self.set.archive, &self.set.download) {
-            (Some(archive), _) => ("archive", std::slice::from_ref(archive)),
-            (_, Some(_)) => return Vec::new(),
-            _ => ("files", self.set.files.as_deref().unwrap_or_default()),
+    /// Returns what is wrong, unless the settings name exactly one origin for the pairs.
+    pub fn origin_problem(&self) -> Option<&'static str> {
+        let origins = [
+            self.download.is_some(),
+            self.step.is_some(),
+            self.archive.is_some(),
+            self.synthetic.is_some(),
+            self.hold_out.is_some(),
+        ];
+        let origin_count = origins.iter().filter(|is_set| **is_set).count();
+        if origin_count > 1 {
+            return Some(
+                "has more than one of `download`, `step`, `archive`, `synthetic` and `hold_out`",
+            );
+        }
+        let Some(files) = &self.files else {
+            return (origin_count == 0).then_some("`files` is missing");
         };
-        let setting = format!("{}.{key}", self.setting());
-        let file = |written: &String| LocalFile {
-            setting: setting.clone(),
-            written: written.clone(),
-            if_missing: self.set.if_missing.clone(),
-        };
-        names.iter().map(file).collect()
+        let archive_count = self.downloads().len();
+        if self.synthetic.is_some() || self.hold_out.is_some() {
+            Some("has `files` beside `synthetic` or `hold_out`")
+        } else if self.step.is_some() {
+            Some("has `files` beside `step`")
+        } else if archive_count > 1 && files.len() != archive_count {
+            Some("needs one of `files` for each archive")
+        } else {
+            None
+        }
     }
 }

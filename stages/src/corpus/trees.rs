@@ -1,29 +1,31 @@
-//! Makes a treebank's record a pair: its words, and its tree as a sequence.
+//! Turns a treebank's record into a pair: the source is its words, and the target is its tree as a
+//! sequence of symbols.
 
 use pipe_formats::{Fault, Row};
 use pipe_messages::{Error, Result};
 use pipe_text::Tree;
 use pipe_text::grammar::Split;
 
-pub fn parse(row: Row, split: Split) -> Result<Row> {
+/// Parses the bracketed tree in `row.target`. A broken tree gives a training row a fault, and is an
+/// error in a dev or test set.
+pub fn parse(mut row: Row, split: Split) -> Result<Row> {
     if row.fault.is_some() {
         return Ok(row);
     }
-    let Some(tree) = Tree::parse(&row.target).and_then(|tree| tree.cleaned()) else {
-        if split == Split::Train {
-            return Ok(Row {
-                fault: Some(Fault::Malformed),
-                ..row
-            });
+    match Tree::parse(&row.target).and_then(|tree| tree.cleaned()) {
+        Some(tree) => {
+            row.source = tree.sentence();
+            row.tree = Some(tree.to_string());
+            row.target = tree.linearised();
         }
-        return Err(Error::usage(format!("{}:{}: this is no tree with words", row.file, row.line))
-            .remedy("balance its brackets and write each word as (TAG word): dev and test rows are never dropped"));
-    };
-    let (source, target, tree) = (tree.sentence(), tree.linearised(), Some(tree.to_string()));
-    Ok(Row {
-        source,
-        target,
-        tree,
-        ..row
-    })
+        None if split == Split::Train => row.fault = Some(Fault::Malformed),
+        None => {
+            let problem = format!("{}:{}: this is no tree with words", row.file, row.line);
+            return Err(Error::usage(problem).remedy(
+                "balance its brackets and write each word as (TAG word): \
+                 dev and test rows are never dropped",
+            ));
+        }
+    }
+    Ok(row)
 }

@@ -66,7 +66,7 @@ impl Stage for Decode {
         let saved_rows = parts::saved_rows(saved_state)?;
         if saved_rows > 0 {
             let sentences = words::count(saved_rows, "sentence");
-            forecast.resumes = Some(format!("resumes after {sentences}"));
+            forecast.resumes = Some(format!("goes on after {sentences}"));
         }
         Ok(forecast)
     }

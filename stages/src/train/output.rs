@@ -47,7 +47,7 @@ impl CheckpointFolders {
         self.0.len()
     }
 
-    /// Deletes the folders that can no longer end up in the output.
+    /// Deletes the folders that cannot end up in the output.
     pub fn remove_unneeded(
         &mut self,
         chain: &CheckpointChain,

@@ -87,7 +87,7 @@ fn rebuild_chain(training: &mut Training, checkpoints: Vec<Checkpoint>) -> Resul
     Ok(())
 }
 
-/// Validates a checkpoint that was saved with another dev set or without a metric now wanted, and
+/// Validates a checkpoint that was saved with another dev set or without a metric that is wanted, and
 /// records the result in it.
 fn validate_again(training: &Training, checkpoint: &mut Checkpoint) -> Result<Validation> {
     let model = ModelFolder::open(training.saved.folders.get(checkpoint.update))?;

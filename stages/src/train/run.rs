@@ -59,7 +59,7 @@ fn train_remaining_updates(training: &mut Training, snapshot_folder: Option<&Pat
         },
     };
     let mut trainer = create_trainer(training, origin)?;
-    // The folder is this run's own copy of the snapshot, and the trainer has now loaded it.
+    // The folder is this run's own copy of the snapshot, and the trainer has loaded it.
     if let Some(folder) = snapshot_folder {
         fs::remove_dir_all(folder).writing(folder)?;
     }

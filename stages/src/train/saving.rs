@@ -41,7 +41,7 @@ pub struct PendingSave<'a> {
 }
 
 impl PendingSave<'_> {
-    /// Saves `state`, removes what is no longer needed, and returns all that is now saved.
+    /// Saves `state`, prunes older saves, and returns all that is saved afterwards.
     ///
     /// The weights are published before the snapshot, so a snapshot never names missing weights.
     pub fn write(mut self, state: &State) -> Result<SavedProgress> {

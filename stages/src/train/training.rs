@@ -101,7 +101,7 @@ impl<'a> Training<'a> {
         Ok(validation)
     }
 
-    /// Returns the error for a `quantity` that is no longer finite.
+    /// Returns the error for a `quantity` that has become NaN or infinite.
     pub fn divergence_error(&self, quantity: &str, update: u64) -> Error {
         let mut problem = format!("{quantity} became NaN or infinite at update {update}");
         let saved_update = self.saved.snapshot_update;
