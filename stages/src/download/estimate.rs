@@ -3,8 +3,8 @@
 use pipe_contract::{Cost, Estimate, EstimateRequest};
 use pipe_messages::{Result, words};
 
-use super::Download;
 use super::mirror::Mirror;
+use super::settings::Download;
 use crate::estimate::{DISK_BYTES_PER_SECOND, FileSize, host_cost};
 
 /// The network cannot be timed without using it, so its speed is assumed.

@@ -1,106 +1,67 @@
-//! Makes one request for a file, going on from the bytes that are already there.
+//! Makes one request for a file, which continues after the bytes that have already arrived.
+//!
+//! The client is asynchronous only so that a wait for the server can be ended by a signal.
 
-use std::error::Error as _;
+use std::future;
 use std::pin::pin;
 use std::time::{Duration, Instant, SystemTime};
 
 use pipe_contract::Job;
 use pipe_messages::{Error, Result, words};
 use reqwest::header::{CONTENT_RANGE, HeaderName, RANGE, RETRY_AFTER};
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, Response, StatusCode};
 use tokio::runtime::{self, Runtime};
+use tokio::time::timeout;
 
-use super::partial::Partial;
+use super::failure::{RequestFailure, cannot_fetch, describe_causes};
+use super::partial::PartialFile;
+use super::url::file_name;
 
 /// How soon a signal is noticed while nothing arrives.
-const TICK: Duration = Duration::from_millis(100);
+const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub fn is_url(text: &str) -> bool {
-    Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
-}
+/// The result of talking to a server. The outer error is trouble on this machine, which ends the
+/// step. The inner one is the server's or the network's, and may be retried.
+pub type Attempt<T> = Result<Result<T, RequestFailure>>;
 
-/// Returns the last part of a URL's path.
-pub fn file_name(url: &str) -> &str {
-    let without_query = url.split(['?', '#']).next().unwrap_or(url);
-    without_query.rsplit('/').next().unwrap_or(without_query)
-}
-
-/// Why one request did not bring the file. Trouble on this side, such as a full disk, is an [`Error`] instead.
-pub enum Setback {
-    /// The server is down, busy or slow. `retry_after` is how long it asks to be left alone.
-    Temporary {
-        problem: Error,
-        retry_after: Duration,
-    },
-    /// The server's name cannot be resolved.
-    UnknownHost(Error),
-    /// Another request would fail in the same way.
-    Permanent(Error),
-}
-
-impl Setback {
-    pub fn temporary(problem: Error) -> Self {
-        Self::Temporary {
-            problem,
-            retry_after: Duration::ZERO,
-        }
-    }
-
-    /// Classifies a failed request. The libraries below reqwest show these cases only in their messages.
-    fn of_request(url: &str, error: reqwest::Error) -> Self {
-        let is_connecting = error.is_connect();
-        let is_redirect_loop = error.is_redirect();
-        let cause = causes(error);
-        let problem = cannot_fetch(url, &cause);
-        let is_bad_tls =
-            is_connecting && (cause.contains("certificate") || cause.contains("corrupt message"));
-        if is_connecting && cause.contains("dns error") {
-            Self::UnknownHost(problem)
-        } else if is_bad_tls || is_redirect_loop {
-            Self::Permanent(problem)
-        } else {
-            Self::temporary(problem)
-        }
-    }
-}
-
-/// Where a file stands among those that its step fetches, so that the progress shown is that of the whole step.
-pub struct Position {
+/// Where a file stands among those that its step fetches, so that the progress that is shown is
+/// that of the whole step.
+pub struct StepProgress {
+    /// The size of the files that have been fetched.
     pub bytes_before: u64,
-    /// The file's `bytes` setting, which serves if the server gives no length.
-    pub own_bytes: Option<u64>,
-    /// If this is unknown, the total that is shown ends with this file.
+    /// The file's `bytes` setting, which is used if the server gives no length.
+    pub stated_bytes: Option<u64>,
+    /// The size of the files after this one. If it is unknown, the total ends with this file.
     pub bytes_after: Option<u64>,
 }
 
-impl Position {
-    fn total(&self, served_bytes: Option<u64>) -> Option<u64> {
-        let own_bytes = served_bytes.or(self.own_bytes)?;
-        Some(
-            self.bytes_before
-                .saturating_add(own_bytes)
-                .saturating_add(self.bytes_after.unwrap_or(0)),
-        )
+impl StepProgress {
+    /// Returns the size of all files, given this file's size according to its server.
+    fn total_bytes(&self, served_bytes: Option<u64>) -> Option<u64> {
+        let file_bytes = served_bytes.or(self.stated_bytes)?;
+        let up_to_this_file = self.bytes_before.saturating_add(file_bytes);
+        Some(up_to_this_file.saturating_add(self.bytes_after.unwrap_or(0)))
     }
 }
 
 /// One file on its way from the network.
 pub struct Transfer<'a> {
     pub job: &'a Job<'a>,
-    pub file: Partial<'a>,
-    stall: Duration,
-    position: Position,
+    pub file: PartialFile<'a>,
+    stall_timeout: Duration,
+    step_progress: StepProgress,
     client: Client,
     runtime: Runtime,
 }
 
 impl<'a> Transfer<'a> {
-    /// The client takes proxies from the usual variables, and trusts the system's certificates.
+    /// Sets up a client that takes proxies from the usual variables, and trusts the system's
+    /// certificates.
     pub fn new(
         job: &'a Job<'a>,
-        file: Partial<'a>,
-        stall: Duration,
-        position: Position,
+        file: PartialFile<'a>,
+        stall_timeout: Duration,
+        step_progress: StepProgress,
     ) -> Result<Self> {
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
@@ -109,112 +70,97 @@ impl<'a> Transfer<'a> {
         let client = Client::builder()
             .user_agent(concat!("pipe/", env!("CARGO_PKG_VERSION")))
             .build();
-        let client = client.map_err(|cause| {
-            Error::failure(format!("cannot set up downloads: {}", causes(cause)))
+        let client = client.map_err(|error| {
+            let cause = describe_causes(error);
+            Error::failure(format!("cannot set up downloads: {cause}"))
         })?;
         Ok(Self {
             job,
             file,
-            stall,
-            position,
+            stall_timeout,
+            step_progress,
             client,
             runtime,
         })
     }
 
-    /// Requests the rest of the file. Returns `None` if the server has sent all that it has.
-    pub fn request(&mut self, url: &str) -> Result<Option<Setback>> {
+    /// Requests the rest of the file. It succeeds if the server has sent all that it has.
+    pub fn request(&mut self, url: &str) -> Attempt<()> {
         let start = self.file.length();
-        let mut call = self.client.get(url);
+        let mut request = self.client.get(url);
         if start > 0 {
-            call = call.header(RANGE, format!("bytes={start}-"));
+            request = request.header(RANGE, format!("bytes={start}-"));
         }
-        let response = match self.receive(url, async { call.send().await })? {
+        // `send` must be called inside the runtime, which the block ensures.
+        let response = match self.receive(url, async { request.send().await })? {
             Ok(response) => response,
-            Err(setback) => return Ok(Some(setback)),
+            Err(failure) => return Ok(Err(failure)),
         };
-        let status = response.status();
-        match (status.as_u16(), first_byte(&response).unwrap_or(start)) {
-            (206, first) if first == start => {}
-            (200, _) | (206, 0) => self.file.restart()?,
-            (206, _) => {
-                self.file.restart()?;
-                return Ok(Some(Setback::temporary(cannot_fetch(
-                    url,
-                    "it sent another part",
-                ))));
+        match response.status() {
+            // The server has ignored the range, if there was one, and sends the whole file.
+            StatusCode::OK => self.file.restart()?,
+            StatusCode::PARTIAL_CONTENT => {
+                let first_byte = range_start(&response).unwrap_or(start);
+                if first_byte != start {
+                    self.file.restart()?;
+                }
+                if first_byte != self.file.length() {
+                    let problem = cannot_fetch(url, "it sent another part");
+                    return Ok(Err(RequestFailure::temporary(problem)));
+                }
             }
-            // There is nothing beyond what is here, so the checksum decides.
-            (416, _) if start > 0 => return Ok(None),
-            (408 | 429 | 500.., _) => {
-                let problem = cannot_fetch(url, &status.to_string());
-                return Ok(Some(Setback::Temporary {
-                    problem,
-                    retry_after: asked_pause(&response),
-                }));
-            }
-            _ => {
-                let problem =
-                    Error::usage(format!("{url} answered {status}")).remedy("check the URL");
-                return Ok(Some(Setback::Permanent(problem)));
-            }
+            // There is nothing beyond what has arrived, so the checksum decides.
+            StatusCode::RANGE_NOT_SATISFIABLE if start > 0 => return Ok(Ok(())),
+            _ => return Ok(Err(refusal(url, &response))),
         }
         self.append_body(url, response)
     }
 
     /// Pauses, unless a signal ends the step first.
     pub fn sleep(&self, pause: Duration) -> Result<()> {
-        self.wait(std::future::pending::<()>(), pause)?;
+        self.wait(future::pending::<()>(), pause)?;
         Ok(())
     }
 
-    fn append_body(&mut self, url: &str, mut response: Response) -> Result<Option<Setback>> {
+    fn append_body(&mut self, url: &str, mut response: Response) -> Attempt<()> {
+        let progress = self.job.progress;
         let bytes_left = response.content_length();
         self.job.require_space(bytes_left.unwrap_or(0), "")?;
         let served_bytes = bytes_left.map(|left| left.saturating_add(self.file.length()));
-        self.job.progress.begin(
-            self.bytes_done(),
-            self.position.total(served_bytes),
-            "bytes",
-        );
+        let total_bytes = self.step_progress.total_bytes(served_bytes);
+        progress.begin(self.bytes_done(), total_bytes, "bytes");
         loop {
             match self.receive(url, response.chunk())? {
-                Ok(None) => return Ok(None),
                 Ok(Some(bytes)) => self.file.append(&bytes)?,
-                Err(setback) => return Ok(Some(setback)),
+                Ok(None) => return Ok(Ok(())),
+                Err(failure) => return Ok(Err(failure)),
             }
-            self.job.progress.advance(self.bytes_done(), file_name(url));
+            progress.advance(self.bytes_done(), file_name(url));
         }
     }
 
     fn bytes_done(&self) -> u64 {
-        self.position.bytes_before + self.file.length()
+        self.step_progress.bytes_before + self.file.length()
     }
 
-    fn receive<T>(
-        &self,
-        url: &str,
-        answer: impl Future<Output = reqwest::Result<T>>,
-    ) -> Result<Result<T, Setback>> {
-        let Some(answer) = self.wait(answer, self.stall)? else {
-            let silence = format!(
-                "nothing arrived for {}",
-                words::duration(self.stall.as_secs_f64())
-            );
-            return Ok(Err(Setback::temporary(cannot_fetch(url, &silence))));
+    /// Waits for the next thing that the server sends, for no longer than the stall timeout.
+    fn receive<T>(&self, url: &str, next: impl Future<Output = reqwest::Result<T>>) -> Attempt<T> {
+        let Some(received) = self.wait(next, self.stall_timeout)? else {
+            let silence = words::duration(self.stall_timeout.as_secs_f64());
+            let problem = cannot_fetch(url, &format!("nothing arrived for {silence}"));
+            return Ok(Err(RequestFailure::temporary(problem)));
         };
-        Ok(answer.map_err(|error| Setback::of_request(url, error)))
+        Ok(received.map_err(|error| RequestFailure::of(url, error)))
     }
 
-    /// Runs `work` while watching for a signal. Returns `None` if it takes longer than `longest`.
-    fn wait<T>(&self, work: impl Future<Output = T>, longest: Duration) -> Result<Option<T>> {
-        let (mut work, start) = (pin!(work), Instant::now());
-        while start.elapsed() < longest {
+    /// Runs `work` while watching for a signal. Returns `None` if it takes longer than `limit`.
+    fn wait<T>(&self, work: impl Future<Output = T>, limit: Duration) -> Result<Option<T>> {
+        let mut work = pin!(work);
+        let start = Instant::now();
+        while start.elapsed() < limit {
             self.job.stop_if_requested()?;
-            if let Ok(result) = self
-                .runtime
-                .block_on(async { tokio::time::timeout(TICK, &mut work).await })
-            {
+            let one_interval = async { timeout(SIGNAL_POLL_INTERVAL, &mut work).await };
+            if let Ok(result) = self.runtime.block_on(one_interval) {
                 return Ok(Some(result));
             }
         }
@@ -222,47 +168,39 @@ impl<'a> Transfer<'a> {
     }
 }
 
+/// Classifies a response that does not carry the file.
+fn refusal(url: &str, response: &Response) -> RequestFailure {
+    let status = response.status();
+    let is_busy_or_down = status == StatusCode::REQUEST_TIMEOUT
+        || status == StatusCode::TOO_MANY_REQUESTS
+        || status >= StatusCode::INTERNAL_SERVER_ERROR;
+    if is_busy_or_down {
+        RequestFailure::Temporary {
+            problem: cannot_fetch(url, &status.to_string()),
+            retry_after: retry_after(response).unwrap_or_default(),
+        }
+    } else {
+        let problem = Error::usage(format!("{url} answered {status}")).remedy("check the URL");
+        RequestFailure::Permanent(problem)
+    }
+}
+
 fn header(response: &Response, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-fn first_byte(response: &Response) -> Option<u64> {
-    header(response, CONTENT_RANGE)?
-        .strip_prefix("bytes ")?
-        .split('-')
-        .next()?
-        .parse()
-        .ok()
+/// Reads `FIRST` from the header `Content-Range: bytes FIRST-LAST/TOTAL`.
+fn range_start(response: &Response) -> Option<u64> {
+    let range = header(response, CONTENT_RANGE)?.strip_prefix("bytes ")?;
+    range.split('-').next()?.parse().ok()
 }
 
-/// `Retry-After` is a number of seconds, or a date.
-fn asked_pause(response: &Response) -> Duration {
-    let text = header(response, RETRY_AFTER).unwrap_or_default();
-    let until_date = || {
-        httpdate::parse_http_date(text)
-            .ok()?
-            .duration_since(SystemTime::now())
-            .ok()
-    };
-    text.parse()
-        .ok()
-        .map(Duration::from_secs)
-        .or_else(until_date)
-        .unwrap_or_default()
-}
-
-fn cannot_fetch(url: &str, cause: &str) -> Error {
-    Error::failure(format!("cannot fetch {url}: {cause}"))
-}
-
-/// The outermost message only says that a request failed.
-fn causes(error: reqwest::Error) -> String {
-    let inner: Vec<_> = std::iter::successors(error.source(), |cause| (*cause).source())
-        .map(ToString::to_string)
-        .collect();
-    if inner.is_empty() {
-        error.without_url().to_string()
-    } else {
-        inner.join(": ")
+/// Reads the header `Retry-After`, which is a number of seconds or a date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = header(response, RETRY_AFTER)?;
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
     }
+    let date = httpdate::parse_http_date(text).ok()?;
+    date.duration_since(SystemTime::now()).ok()
 }

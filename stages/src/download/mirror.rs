@@ -1,4 +1,4 @@
-//! The mirror: a local folder that is searched, with its subfolders, before the network.
+//! The mirror is a local folder that is searched, with its subfolders, before the network is used.
 
 use std::fs::{self, File};
 use std::io;
@@ -9,54 +9,56 @@ use pipe_hash::Digest;
 use pipe_messages::{OnPath, Result};
 use walkdir::WalkDir;
 
-use super::{Remote, http};
+use super::settings::RemoteFile;
+use super::url::file_name;
 
-/// The files of the mirror. Without a mirror it is empty.
+/// The files of the mirror. The default stands for no mirror, and has none.
 #[derive(Default)]
 pub struct Mirror {
-    is_set: bool,
+    exists: bool,
     files: Vec<PathBuf>,
 }
 
 /// The result of looking for one file in the mirror.
 pub enum Lookup {
+    /// The mirror has the file, with this digest.
     Found(Digest),
-    /// The remark, which is set if there is a mirror, says what it has instead.
+    /// The mirror lacks the file.
     Absent {
+        /// What the mirror has instead. It is `None` if there is no mirror.
         remark: Option<String>,
     },
 }
 
 impl Mirror {
-    /// Lists the files below `folder`.
+    /// Lists the files below `folder`. Subfolders that cannot be read are passed over.
     pub fn open(folder: &Path) -> Result<Self> {
         fs::read_dir(folder)
             .reading(folder)
             .map_err(|error| error.within("the mirror"))?;
-        let entries = WalkDir::new(folder)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .flatten();
-        let files = entries
-            .filter(|entry| entry.file_type().is_file())
-            .map(|entry| entry.into_path());
+        let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name();
+        let mut files = Vec::new();
+        for entry in entries.into_iter().flatten() {
+            if entry.file_type().is_file() {
+                files.push(entry.into_path());
+            }
+        }
         Ok(Self {
-            is_set: true,
-            files: files.collect(),
+            exists: true,
+            files,
         })
     }
 
     /// Looks for the file without copying it. This reads every file that has its name.
-    pub fn check(&self, job: &Job, remote: &Remote) -> Result<Lookup> {
+    pub fn check(&self, job: &Job, remote: &RemoteFile) -> Result<Lookup> {
         self.search(remote, |path| {
             job.stop_if_requested()?;
             Digest::of_file(path).reading(path)
         })
     }
 
-    /// Copies the file to `destination`. The copy is what gets hashed, since the original may change.
-    pub fn copy(&self, job: &Job, remote: &Remote, destination: &Path) -> Result<Lookup> {
+    /// Copies the file to `destination`. The copy is what is hashed, since the original may change.
+    pub fn copy(&self, job: &Job, remote: &RemoteFile, destination: &Path) -> Result<Lookup> {
         self.search(remote, |path| {
             job.require_space(fs::metadata(path).reading(path)?.len(), "")?;
             copy_writable(path, destination)?;
@@ -65,37 +67,35 @@ impl Mirror {
     }
 
     /// Returns the files that have the name of one of `remote`'s URLs, whatever they hold.
-    pub fn candidates(&self, remote: &Remote) -> impl Iterator<Item = &Path> {
-        let urls = remote.urls();
-        self.files.iter().map(PathBuf::as_path).filter(move |path| {
+    pub fn candidates(&self, remote: &RemoteFile) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(PathBuf::as_path).filter(|path| {
             let name = path.file_name().unwrap_or_default();
-            urls.iter().any(|url| name == http::file_name(url))
+            remote.urls().any(|url| name == file_name(url))
         })
     }
 
+    /// Calls `digest_of` on each candidate, until one has the right checksum.
     fn search(
         &self,
-        remote: &Remote,
+        remote: &RemoteFile,
         digest_of: impl Fn(&Path) -> Result<Digest>,
     ) -> Result<Lookup> {
-        let mut remark = self
-            .is_set
-            .then(|| format!("the mirror has no {}", http::file_name(&remote.url)));
+        let mut remark = format!("the mirror has no {}", file_name(&remote.url));
         for path in self.candidates(remote) {
             let found = digest_of(path)?;
-            let Some(pinned) = remote.sha256.filter(|pinned| *pinned != found) else {
+            let Some(expected) = remote.expected_instead_of(found) else {
                 return Ok(Lookup::Found(found));
             };
-            remark = Some(format!(
-                "the checksum of {} is sha256 {found}, not {pinned}",
-                path.display()
-            ));
+            let path = path.display();
+            remark = format!("the checksum of {path} is sha256 {found}, not {expected}");
         }
-        Ok(Lookup::Absent { remark })
+        Ok(Lookup::Absent {
+            remark: self.exists.then_some(remark),
+        })
     }
 }
 
-/// Unlike `fs::copy`, this leaves the copy writable.
+/// Copies a file and, unlike `fs::copy`, leaves the copy writable even if the original is not.
 fn copy_writable(from: &Path, to: &Path) -> Result<()> {
     let mut original = File::open(from).reading(from)?;
     let mut copy = File::create(to).writing(to)?;

@@ -1,30 +1,35 @@
-//! `download`: files by URL, pinned by checksum.
+//! The `download` stage fetches files by URL, and checks each against its pinned checksum.
+//!
+//! Start reading at `sources`, which takes each file from the saved state, the `mirror` or the
+//! network. For the network, `retry` decides which URL to request when, `http` makes one request,
+//! and `partial` holds the bytes that have arrived.
 
 mod estimate;
+mod failure;
 mod http;
 mod mirror;
 mod missing;
 mod partial;
 mod retry;
+mod settings;
 mod sources;
+mod url;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::time::Duration;
 
 use pipe_contract::{
     Estimate, EstimateRequest, Input, Job, Outcome, Output, SavedStateKey, Settings, Stage,
     StageKind, schema,
 };
-use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result, SettingError, words};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::kind;
+use settings::Download;
 use sources::Sources;
 
+/// Registers the stage under its name.
 pub const KIND: StageKind = StageKind {
     name: "download",
     version: 1,
@@ -32,91 +37,25 @@ pub const KIND: StageKind = StageKind {
     schema: schema::of::<Download>,
 };
 
-/// The one file of a shelf entry.
-const CONTENT: &str = "content";
-
-const DEFAULT_STALL_SECONDS: f64 = 60.0;
-const DEFAULT_RETRY_SECONDS: f64 = 600.0;
-
-/// Fetches files, pinned by checksum.
-#[derive(Deserialize, JsonSchema)]
-struct Download {
-    /// By name.
-    files: BTreeMap<String, Remote>,
-    /// How long a server may send nothing. 60 if unset. Not keyed.
-    stall_seconds: Option<f64>,
-    /// How long a file is tried again while its servers are down or busy and nothing new arrives. 600 if unset. Not
-    /// keyed.
-    retry_seconds: Option<f64>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Remote {
-    /// HTTP or HTTPS. Not keyed.
-    url: String,
-    /// URLs that are tried in turn if `url` fails.
-    #[serde(default)]
-    fallbacks: Vec<String>,
-    /// Without it, the file is fetched and the step fails with the line to paste.
-    #[schemars(with = "Option<String>")]
-    sha256: Option<Digest>,
-    /// The file's size, for estimates and messages. It is not checked. Not keyed.
-    bytes: Option<u64>,
-}
-
-/// How long a transfer waits for its servers.
-#[derive(Clone, Copy)]
-struct Timeouts {
-    /// The longest silence within one request.
-    stall: Duration,
-    /// How long requests are repeated while none brings new bytes.
-    retry: Duration,
-}
-
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
     let download: Download = settings.finish()?;
-    SettingError::unless(!download.files.is_empty(), "files", "names no file")?;
-    let is_sane = download
-        .stall_seconds
-        .is_none_or(|seconds| (0.1..=86_400.0).contains(&seconds));
-    SettingError::unless(is_sane, "stall_seconds", "must be from 0.1 to 86,400")?;
-    let is_sane = download
-        .retry_seconds
-        .is_none_or(|seconds| (0.0..=604_800.0).contains(&seconds));
-    SettingError::unless(is_sane, "retry_seconds", "must be from 0 to 604,800")?;
-    for (name, remote) in &download.files {
-        let plain = name.starts_with(char::is_alphanumeric)
-            && name
-                .chars()
-                .all(|c| c.is_alphanumeric() || "_-.".contains(c));
-        SettingError::unless(
-            plain,
-            &format!("files.{name}"),
-            "a name has only letters, digits, `_`, `-` and `.`",
-        )?;
-        if let Some(place) = remote.urls().iter().position(|url| !http::is_url(url)) {
-            let setting = format!(
-                "files.{name}.{}",
-                if place == 0 { "url" } else { "fallbacks" }
-            );
-            return Err(SettingError::new(&setting, "is not an http or https URL")
-                .remedy("a file of your own goes straight into a set of `corpus`"));
-        }
-    }
+    download.check()?;
     Ok(Box::new(download))
 }
 
 impl Stage for Download {
-    /// Where a file comes from changes nothing.
+    /// Returns only the names and the checksums, since where a file comes from changes nothing.
     fn keyed_settings(&self) -> Value {
-        // A null would drop out of the key, and leave that of the other files alone.
-        let pin = |remote: &Remote| {
-            remote
-                .sha256
-                .map_or(json!("missing"), |digest| json!(digest))
-        };
-        json!({"files": self.files.iter().map(|(name, remote)| (name, pin(remote))).collect::<BTreeMap<_, _>>()})
+        let mut checksums = BTreeMap::new();
+        for (name, remote) in &self.files {
+            // A null would drop out of the key, and the step would pass for one without this file.
+            let checksum = match remote.sha256 {
+                Some(digest) => json!(digest),
+                None => json!("missing"),
+            };
+            checksums.insert(name, checksum);
+        }
+        json!({"files": checksums})
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -124,20 +63,18 @@ impl Stage for Download {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        self.files
-            .keys()
-            .map(|name| Output {
-                needs_naming: self.files.len() > 1,
-                ..Output::new(name, kind::FILE, name)
-            })
-            .collect()
+        let outputs = self.files.keys().map(|name| Output {
+            needs_naming: self.files.len() > 1,
+            ..Output::new(name, kind::FILE, name)
+        });
+        outputs.collect()
     }
 
     fn uses_network(&self) -> bool {
         true
     }
 
-    /// All downloads share a shelf, so that no file is fetched twice.
+    /// Gives all `download` steps the same saved state, so that no file is fetched twice.
     fn saved_state_key(&self) -> Option<SavedStateKey> {
         Some(SavedStateKey {
             settings: json!({}),
@@ -152,56 +89,30 @@ impl Stage for Download {
     fn run(&self, job: &Job) -> Result<Outcome> {
         let mut sources = Sources::find(job, &self.files, self.timeouts())?;
         let mut bytes = 0;
-        let mut to_paste = Vec::new();
+        let mut lines_to_paste = Vec::new();
         for (name, remote) in &self.files {
             let path = job.output.join(name);
-            let found = sources.provide(name, remote, &path)?;
+            let digest = sources.provide(name, remote, &path)?;
             if remote.sha256.is_none() {
-                to_paste.push(format!("to files.{name}: sha256 = \"{found}\""));
+                lines_to_paste.push(format!("to files.{name}: sha256 = \"{digest}\""));
             }
             bytes += fs::metadata(&path).reading(&path)?.len();
         }
-        if !to_paste.is_empty() {
-            return Err(Error::usage(format!(
-                "{} without a checksum",
-                words::count(to_paste.len(), "file")
-            ))
-            .remedy(format!(
-                "if you trust what was fetched, add {}",
-                to_paste.join(" and ")
-            )));
+        if !lines_to_paste.is_empty() {
+            return Err(unpinned_error(&lines_to_paste));
         }
-        let summary = format!(
-            "{}, {}",
-            words::count(self.files.len(), "file"),
-            words::size(bytes)
-        );
+        let files = words::count(self.files.len(), "file");
+        let summary = format!("{files}, {}", words::size(bytes));
         Ok(Outcome::new(summary)
             .metric("files", self.files.len())
             .metric("bytes", bytes))
     }
 }
 
-impl Download {
-    fn timeouts(&self) -> Timeouts {
-        Timeouts {
-            stall: Duration::from_secs_f64(self.stall_seconds.unwrap_or(DEFAULT_STALL_SECONDS)),
-            retry: Duration::from_secs_f64(self.retry_seconds.unwrap_or(DEFAULT_RETRY_SECONDS)),
-        }
-    }
-}
-
-impl Remote {
-    fn urls(&self) -> Vec<String> {
-        [std::slice::from_ref(&self.url), &self.fallbacks].concat()
-    }
-
-    /// Returns what messages call this file, whose name in `files` is `name`.
-    fn label(&self, name: &str) -> String {
-        if self.sha256.is_some() {
-            format!("files.{name}")
-        } else {
-            format!("files.{name} has no `sha256`")
-        }
-    }
+/// Returns the error for files that were fetched without a `sha256`, given the line that pins each.
+fn unpinned_error(lines_to_paste: &[String]) -> Error {
+    let files = words::count(lines_to_paste.len(), "file");
+    let lines = lines_to_paste.join(" and ");
+    Error::usage(format!("{files} without a checksum"))
+        .remedy(format!("if you trust what was fetched, add {lines}"))
 }

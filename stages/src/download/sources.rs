@@ -1,4 +1,6 @@
 //! Takes each file from the first source that has it: the store, the mirror or the network.
+//!
+//! A file that has been fetched once is an entry of the saved state, named by its checksum.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,21 +10,21 @@ use pipe_contract::{Job, link_or_copy};
 use pipe_hash::Digest;
 use pipe_messages::{Error, ErrorKind, OnPath, Result};
 
-use super::http::{Position, Transfer};
+use super::http::{StepProgress, Transfer};
 use super::mirror::{Lookup, Mirror};
-use super::missing::{self, Missing};
-use super::partial::Partial;
+use super::missing::{self, MissingFile};
+use super::partial::{ENTRY_FILE, PartialFile};
 use super::retry::{self, Fetched};
-use super::{CONTENT, Remote, Timeouts};
+use super::settings::{RemoteFile, Timeouts};
 
 /// Where the files of one step come from.
 pub struct Sources<'a> {
     job: &'a Job<'a>,
     timeouts: Timeouts,
-    /// It is listed only once a file is not in the store.
+    /// The mirror, which is listed only when the first file turns out not to be in the store.
     mirror: Option<Mirror>,
     /// The files that the network has yet to bring.
-    missing: Vec<Missing<'a>>,
+    missing: Vec<MissingFile<'a>>,
     /// The size of the files that the network has brought.
     fetched_bytes: u64,
 }
@@ -31,7 +33,7 @@ impl<'a> Sources<'a> {
     /// Finds out which files need the network, and copies nothing. Offline, it fails if any does.
     pub fn find(
         job: &'a Job<'a>,
-        files: &'a BTreeMap<String, Remote>,
+        files: &'a BTreeMap<String, RemoteFile>,
         timeouts: Timeouts,
     ) -> Result<Self> {
         let mut sources = Self {
@@ -42,10 +44,7 @@ impl<'a> Sources<'a> {
             fetched_bytes: 0,
         };
         for (name, remote) in files {
-            let is_stored = remote
-                .sha256
-                .is_some_and(|pinned| job.saved_state.peek(&pinned.to_string()).is_some());
-            if is_stored {
+            if is_stored(job, remote) {
                 continue;
             }
             let lookup = sources
@@ -53,7 +52,7 @@ impl<'a> Sources<'a> {
                 .check(job, remote)
                 .map_err(|error| error.within(remote.label(name)))?;
             if let Lookup::Absent { remark } = lookup {
-                sources.missing.push(Missing {
+                sources.missing.push(MissingFile {
                     name,
                     remote,
                     remark,
@@ -62,8 +61,8 @@ impl<'a> Sources<'a> {
         }
         if !sources.missing.is_empty() {
             sources.require_network()?;
-            job.progress
-                .note(&format!("fetching {}", missing::summary(&sources.missing)));
+            let summary = missing::summary(&sources.missing);
+            job.progress.note(&format!("fetching {summary}"));
         }
         Ok(sources)
     }
@@ -72,39 +71,43 @@ impl<'a> Sources<'a> {
     pub fn provide(
         &mut self,
         name: &'a str,
-        remote: &'a Remote,
+        remote: &'a RemoteFile,
         destination: &Path,
     ) -> Result<Digest> {
         let found = self
-            .take(name, remote, destination)
+            .copy_or_fetch(name, remote, destination)
             .map_err(|error| error.within(remote.label(name)))?;
         self.missing.retain(|file| file.name != name);
         Ok(found)
     }
 
-    fn take(&mut self, name: &'a str, remote: &'a Remote, destination: &Path) -> Result<Digest> {
+    fn copy_or_fetch(
+        &mut self,
+        name: &'a str,
+        remote: &'a RemoteFile,
+        destination: &Path,
+    ) -> Result<Digest> {
         let job = self.job;
         if let Some(pinned) = remote.sha256
             && let Some(saved) = job.saved_state.open(&pinned.to_string())?
         {
-            link_or_copy(&saved.join(CONTENT), destination)?;
+            link_or_copy(&saved.join(ENTRY_FILE), destination)?;
             return Ok(pinned);
         }
         let draft = job.saved_state.draft()?;
-        let content = draft.join(CONTENT);
+        let content = draft.join(ENTRY_FILE);
         let found = match self.mirror()?.copy(job, remote, &content)? {
             Lookup::Found(found) => found,
             Lookup::Absent { remark } => {
-                // The file goes first in the list. It is new there if its stored copy has turned out to be damaged.
-                self.missing.retain(|file| file.name != name);
-                self.missing.insert(
-                    0,
-                    Missing {
-                        name,
-                        remote,
-                        remark,
-                    },
-                );
+                // The file moves to the front of the list. It is new there if its stored copy has
+                // turned out to be damaged.
+                let file = MissingFile {
+                    name,
+                    remote,
+                    remark,
+                };
+                self.missing.retain(|other| other.name != name);
+                self.missing.insert(0, file);
                 self.fetch_first_missing(&content)?
             }
         };
@@ -114,7 +117,9 @@ impl<'a> Sources<'a> {
     }
 
     fn mirror(&mut self) -> Result<&Mirror> {
-        if let (None, Some(folder)) = (&self.mirror, &self.job.machine.mirror) {
+        if self.mirror.is_none()
+            && let Some(folder) = &self.job.machine.mirror
+        {
             self.mirror = Some(Mirror::open(folder)?);
         }
         Ok(self.mirror.get_or_insert_default())
@@ -128,19 +133,20 @@ impl<'a> Sources<'a> {
         }
     }
 
+    /// Downloads the first file of `self.missing` to `path`, and returns its digest.
     fn fetch_first_missing(&mut self, path: &Path) -> Result<Digest> {
         self.require_network()?;
         let remote = self.missing[0].remote;
-        let position = Position {
+        let step_progress = StepProgress {
             bytes_before: self.fetched_bytes,
-            own_bytes: remote.bytes,
+            stated_bytes: remote.bytes,
             bytes_after: missing::total_bytes(&self.missing[1..]),
         };
-        let file = Partial::open(self.job.saved_state, path, remote.sha256)?;
-        let mut transfer = Transfer::new(self.job, file, self.timeouts.stall, position)?;
+        let file = PartialFile::open(self.job.saved_state, path, remote.sha256)?;
+        let mut transfer = Transfer::new(self.job, file, self.timeouts.stall, step_progress)?;
         let error = match retry::fetch(&mut transfer, remote, self.timeouts.retry) {
             Ok(Fetched::Whole(found)) => {
-                transfer.file.remove_pieces()?;
+                transfer.file.remove_segments()?;
                 self.fetched_bytes += fs::metadata(path).reading(path)?.len();
                 return Ok(found);
             }
@@ -148,13 +154,15 @@ impl<'a> Sources<'a> {
             Err(error) => error,
         };
         // A failure to save what has arrived must not hide the cause.
-        drop(transfer.file.save());
+        let _ = transfer.file.save_segment();
         Err(error)
     }
 
     /// Adds what a user needs to know to the error of the first missing file's servers.
     fn explain(&self, cause: Error) -> Error {
-        if cause.kind == ErrorKind::Failure {
+        // A wrong URL or checksum is a usage error, and fetching by hand would not help with it.
+        let is_unreachable = cause.kind == ErrorKind::Failure;
+        if is_unreachable {
             return missing::unreachable_error(self.job, &self.missing, &cause);
         }
         match &self.missing[0].remark {
@@ -165,4 +173,11 @@ impl<'a> Sources<'a> {
             None => cause,
         }
     }
+}
+
+fn is_stored(job: &Job, remote: &RemoteFile) -> bool {
+    let Some(pinned) = remote.sha256 else {
+        return false;
+    };
+    job.saved_state.peek(&pinned.to_string()).is_some()
 }
