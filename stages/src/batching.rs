@@ -13,7 +13,8 @@ const USUAL_REAL_SHARE: f64 = 0.875;
 /// The size of an update, and the length buckets that rows are sorted into.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Batching {
-    /// The size of an update, in tokens on each side. It counts padding unless `real_tokens` is set.
+    /// The size of an update, in tokens on each side. It counts padding unless `real_tokens` is
+    /// set.
     pub tokens: usize,
     /// For each bucket, the longest side that it takes, with EOS. Only dev rows can be longer than
     /// the last bound.

@@ -77,7 +77,8 @@ impl BucketIndex {
             .map(|groups| groups.iter().map(WeightGroup::epoch_rows).sum())
     }
 
-    /// Cuts an epoch's list of rows into batches of up to `batching.tokens`, and returns their ends.
+    /// Cuts an epoch's list of rows into batches of up to `batching.tokens`, and returns their
+    /// ends.
     fn batch_ends(&self, batching: &Batching) -> Vec<usize> {
         let mut ends = Vec::new();
         let mut position = 0;

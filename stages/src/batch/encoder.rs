@@ -65,7 +65,8 @@ impl Totals {
 }
 
 impl TableEncoder<'_> {
-    /// Encodes the job's input `input` into its output `file`. Without a filter, all pairs are kept.
+    /// Encodes the job's input `input` into its output `file`. Without a filter, all pairs are
+    /// kept.
     pub fn encode(&mut self, input: &str, file: &str, filter: Option<&Filter>) -> Result<Totals> {
         let job = self.job;
         let table = TableReader::open(job.input(input), &["id", "source", "target", "weight"])?;

@@ -71,8 +71,8 @@ fn wait(child: &mut Child, group: &ProcessGroup, log: &Path, job: &Job) -> Resul
 
 /// A process group that is killed when this value is dropped, or when `pipe` dies.
 ///
-/// Its leader is a shell that waits on a pipe from this process. The system closes that pipe however
-/// this process ends, and the shell then kills its own group.
+/// Its leader is a shell that waits on a pipe from this process. The system closes that pipe
+/// however this process ends, and the shell then kills its own group.
 struct ProcessGroup {
     leader: Child,
 }

@@ -16,8 +16,8 @@ pub const LOG: &str = "log.txt";
 /// Runs a program of your own, and keeps the files that it writes.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Command {
-    /// The program and its arguments, which no shell reads. In each, `{NAME}` stands for the path of
-    /// the input, file or output of that name. Write `{{` for a literal `{`.
+    /// The program and its arguments, which no shell reads. In each, `{NAME}` stands for the path
+    /// of the input, file or output of that name. Write `{{` for a literal `{`.
     pub run: Vec<String>,
     /// The paths of the scripts, data and folders that the program reads, each under a name that
     /// you choose. The step reruns when their contents change.
@@ -55,7 +55,8 @@ impl Command {
         Ok(command)
     }
 
-    /// Returns the names of the inputs, files and outputs. It fails unless all are valid and differ.
+    /// Returns the names of the inputs, files and outputs. It fails unless all are valid and
+    /// differ.
     fn checked_names(&self) -> Result<Vec<&String>, SettingError> {
         let mut names = Vec::new();
         add_names(&mut names, "inputs", &self.inputs)?;

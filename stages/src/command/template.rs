@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 
-/// Replaces each `{NAME}` by `value_of(NAME)`, and each doubled brace by a single one. The values are
-/// not searched for further placeholders. The error is the first name that has no value or no `}`.
+/// Replaces each `{NAME}` by `value_of(NAME)`, and each doubled brace by a single one. The values
+/// are not searched for further placeholders. The error is the first name that has no value or no
+/// `}`.
 pub fn fill(argument: &str, value_of: impl Fn(&str) -> Option<OsString>) -> Result<OsString, &str> {
     let mut filled = OsString::new();
     let mut rest = argument;

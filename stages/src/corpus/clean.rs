@@ -98,7 +98,8 @@ fn is_true(value: &bool) -> bool {
     *value
 }
 
-/// Reads `false` as `None`. TOML has no null, so that is how a pipeline turns an inherited rule off.
+/// Reads `false` as `None`. TOML has no null, so that is how a pipeline turns an inherited rule
+/// off.
 fn none_if_false<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
 where
     D: Deserializer<'de>,

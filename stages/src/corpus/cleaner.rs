@@ -13,7 +13,8 @@ use super::word_count::{count_words, highest_byte};
 /// as several words.
 const FEWEST_WORDS: f64 = 3.0;
 
-/// The first byte of U+0300 in UTF-8. NFC changes no character below that, and so most Western text.
+/// The first byte of U+0300 in UTF-8. NFC changes no character below that, and so most Western
+/// text.
 const FIRST_BYTE_OF_COMBINING_MARKS: u8 = 0xcc;
 
 /// Why a row goes into the table `dropped`.

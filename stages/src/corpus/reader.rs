@@ -68,8 +68,8 @@ impl SetReader<'_> {
         sender.send(chunk).map_err(hung_up)
     }
 
-    /// Calls `consume` with each row that `skip` and `limit` leave. The others are read too, so that
-    /// an error anywhere in the files is reported.
+    /// Calls `consume` with each row that `skip` and `limit` leave. The others are read too, so
+    /// that an error anywhere in the files is reported.
     fn read_rows(&self, consume: RowConsumer) -> Result<()> {
         let settings = self.set.settings;
         let skip = settings.skip.unwrap_or(0);

@@ -190,7 +190,8 @@ impl Server {
     }
 }
 
-/// Returns the index of the server that is due first. Untried servers come in the order of their URLs.
+/// Returns the index of the server that is due first. Untried servers come in the order of their
+/// URLs.
 fn first_due(servers: &[Server]) -> Option<usize> {
     let remaining = (0..servers.len()).filter(|&index| servers[index].due.is_some());
     remaining.min_by_key(|&index| servers[index].due)

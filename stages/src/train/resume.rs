@@ -87,8 +87,8 @@ fn rebuild_chain(training: &mut Training, checkpoints: Vec<Checkpoint>) -> Resul
     Ok(())
 }
 
-/// Validates a checkpoint that was saved with another dev set or without a metric that is wanted, and
-/// records the result in it.
+/// Validates a checkpoint that was saved with another dev set or without a metric that is wanted,
+/// and records the result in it.
 fn validate_again(training: &Training, checkpoint: &mut Checkpoint) -> Result<Validation> {
     let model = ModelFolder::open(training.saved.folders.get(checkpoint.update))?;
     let network = training.runtime.network(&[model])?;

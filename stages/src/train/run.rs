@@ -1,4 +1,5 @@
-//! Runs a `train` step: restores what is saved, trains the remaining updates, and writes the output.
+//! Runs a `train` step: restores what is saved, trains the remaining updates, and writes the
+//! output.
 
 use std::fs;
 use std::path::Path;
