@@ -33,7 +33,7 @@ impl<'a, B: Backend> Incremental<'a, B> {
                     ..
                 } => pass
                     .backend
-                    .linear(pass.weights, key_value, &memory, false)
+                    .linear(pass.weights, key_value, &memory, None)
                     .map(Some),
                 _ => Ok(None),
             });
@@ -96,25 +96,27 @@ impl<'a, B: Backend> Incremental<'a, B> {
             Dropout::none(&tokens),
         )?;
         for (sublayer, cache) in layout.decoder.iter().zip(&mut self.caches) {
-            let (input, bypass) = self.pass.enter(sublayer.norm, stream, &tokens)?;
+            let (input, bypass) = self.pass.enter(sublayer.norm, stream)?;
             let inner = match sublayer.branch {
-                Branch::FeedForward { expand } => backend.linear(weights, expand, &input, true)?,
+                Branch::FeedForward { expand } => {
+                    backend.linear(weights, expand, &input, Some(pipe_ops::Activation::Relu))?
+                }
                 Branch::Attention {
                     query,
                     key_value,
                     over,
                 } => {
-                    let keys = || backend.linear(weights, key_value, &input, false);
+                    let keys = || backend.linear(weights, key_value, &input, None);
                     let (keys, visible) = match cache.take() {
                         Some(source) if over == Keys::Source => (source, &sources),
                         Some(earlier) => (backend.append(earlier, &keys()?)?, &histories),
                         None => (keys()?, &histories),
                     };
-                    let queries = backend.linear(weights, query, &input, false)?;
+                    let queries = backend.linear(weights, query, &input, None)?;
                     backend.cached_attention(layout.heads, &queries, cache.insert(keys), visible)?
                 }
             };
-            let branch = backend.linear(weights, sublayer.output, &inner, false)?;
+            let branch = backend.linear(weights, sublayer.output, &inner, None)?;
             (stream, _) = self.pass.leave(
                 sublayer.norm,
                 (&input, bypass),
@@ -125,6 +127,6 @@ impl<'a, B: Backend> Incremental<'a, B> {
         self.histories = histories;
         self.cached_rows += extensions.len() as u32;
         self.position += 1;
-        Ok(self.pass.finish(1, stream, &tokens)?.0)
+        Ok(self.pass.finish(1, stream)?.0)
     }
 }

@@ -56,7 +56,7 @@ fn load<B: Backend>(
     fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>,
 ) -> Result<(Layout, Weights<B>)> {
     let layout = Layout::new(config);
-    let values = backend.flat(layout.length, |values| fill(&layout, values))?;
+    let values = backend.buffer(layout.length, |values| fill(&layout, values))?;
     let mut weights = Weights {
         values,
         packed: B::Packed::default(),

@@ -2,8 +2,8 @@
 
 use pipe_messages::Result;
 use pipe_ops::{
-    Backend, Dropout, Gradients, InputGradient, Loss, Masks, Normalised, Sentences, TokenLoss,
-    Weights,
+    Activation, AttentionGradients, AttentionInputs, Backend, Dropout, Gradients, InputGradient,
+    Loss, Masks, Normalised, Sentences, TokenLoss, Weights,
 };
 
 use crate::Regularisation;
@@ -234,12 +234,15 @@ impl<'a, B: Backend> Pass<'a, B> {
         )?;
         for (index, sublayer) in stack.sublayers.iter().enumerate() {
             let ((input, bypass), dropout) = (
-                self.enter(sublayer.norm, stream, stack.text)?,
+                self.enter(sublayer.norm, stream)?,
                 self.inner_dropout(stack, index),
             );
             let (inner, projections) = match sublayer.branch {
                 Branch::FeedForward { expand } => (
-                    self.dropped(backend.linear(weights, expand, &input, true)?, dropout)?,
+                    self.dropped(
+                        backend.linear(weights, expand, &input, Some(Activation::Relu))?,
+                        dropout,
+                    )?,
                     None,
                 ),
                 Branch::Attention {
@@ -248,22 +251,24 @@ impl<'a, B: Backend> Pass<'a, B> {
                     over,
                 } => {
                     let (keys, key_text) = stack.keys(over, &input);
-                    let queries = backend.linear(weights, query, &input, false)?;
-                    let keys = backend.linear(weights, key_value, keys, false)?;
+                    let queries = backend.linear(weights, query, &input, None)?;
+                    let keys = backend.linear(weights, key_value, keys, None)?;
                     let masks = Masks {
                         causal: over == Keys::EarlierPositions,
                         dropout,
                     };
-                    let context = backend.attention(
-                        layout.heads,
-                        (&queries, stack.text),
-                        (&keys, key_text),
+                    let context = backend.attention(AttentionInputs {
+                        heads: layout.heads,
+                        queries: &queries,
+                        query_text: stack.text,
+                        keys_values: &keys,
+                        key_text,
                         masks,
-                    )?;
+                    })?;
                     (context, Some((queries, keys)))
                 }
             };
-            let branch = backend.linear(weights, sublayer.output, &inner, false)?;
+            let branch = backend.linear(weights, sublayer.output, &inner, None)?;
             let (output, normalised) = self.leave(
                 sublayer.norm,
                 (&input, bypass),
@@ -280,7 +285,7 @@ impl<'a, B: Backend> Pass<'a, B> {
             }
             stream = output;
         }
-        let (output, last_norm) = self.finish(stack.side(), stream, stack.text)?;
+        let (output, last_norm) = self.finish(stack.side(), stream)?;
         if let Some(tape) = tape {
             tape.last_norm = last_norm;
         }
@@ -296,7 +301,7 @@ impl<'a, B: Backend> Pass<'a, B> {
         gradients: &mut Gradients<B>,
         mut buckets: Option<&mut Buckets<B::ParameterBuffer>>,
     ) -> Result<Option<B::Matrix>> {
-        use InputGradient::{AddedTo, New, ThroughRelu};
+        use InputGradient::{AddedTo, New, ThroughActivation};
         let Self {
             backend,
             weights,
@@ -308,7 +313,7 @@ impl<'a, B: Backend> Pass<'a, B> {
             .map(|norms| norms[stack.side()])
             .zip(tape.last_norm)
         {
-            d_output = self.layer_norm_backward(gradients, norm, d_output, stack.text)?;
+            d_output = self.layer_norm_backward(gradients, norm, d_output)?;
         }
         let mut d_memory = None;
         for (index, (sublayer, saved)) in
@@ -323,10 +328,16 @@ impl<'a, B: Backend> Pass<'a, B> {
                 },
                 dropout,
             ) = (saved, self.inner_dropout(stack, index));
-            let branch = |gradients: &mut Gradients<B>, d_branch, d_input| {
-                let mut through = |layer, input: &B::Matrix, d_output: &B::Matrix, d_input| {
-                    backend.linear_backward(weights, gradients, layer, input, d_output, d_input)
-                };
+            let branch = |gradients: &mut Gradients<B>,
+                          d_branch,
+                          d_input: InputGradient<B::Matrix>| {
+                let mut through =
+                    |layer,
+                     input: &B::Matrix,
+                     d_output: &B::Matrix,
+                     d_input: InputGradient<B::Matrix>| {
+                        backend.linear_backward(weights, gradients, layer, input, d_output, d_input)
+                    };
                 let (query, key_value, over) = match sublayer.branch {
                     Branch::Attention {
                         query,
@@ -335,7 +346,15 @@ impl<'a, B: Backend> Pass<'a, B> {
                     } => (query, key_value, over),
                     Branch::FeedForward { expand } => {
                         let d_inner = self.dropped(
-                            through(sublayer.output, &inner, &d_branch, ThroughRelu)?,
+                            through(
+                                sublayer.output,
+                                &inner,
+                                &d_branch,
+                                ThroughActivation {
+                                    activation: Activation::Relu,
+                                    at: &inner,
+                                },
+                            )?,
                             dropout,
                         )?;
                         return through(expand, &input, &d_inner, d_input);
@@ -343,13 +362,20 @@ impl<'a, B: Backend> Pass<'a, B> {
                 };
                 let (queries, keys) = projections.expect("an attention saves its projections");
                 let (key_input, key_text) = stack.keys(over, &input);
-                let (d_queries, d_keys) = backend.attention_backward(
-                    layout.heads,
-                    (&queries, stack.text),
-                    (&keys, key_text),
-                    Masks {
-                        causal: over == Keys::EarlierPositions,
-                        dropout,
+                let AttentionGradients {
+                    d_queries,
+                    d_keys_values: d_keys,
+                } = backend.attention_backward(
+                    AttentionInputs {
+                        heads: layout.heads,
+                        queries: &queries,
+                        query_text: stack.text,
+                        keys_values: &keys,
+                        key_text,
+                        masks: Masks {
+                            causal: over == Keys::EarlierPositions,
+                            dropout,
+                        },
                     },
                     &through(sublayer.output, &inner, &d_branch, New)?,
                 )?;

@@ -13,16 +13,12 @@ type Finished<Matrix> = (Matrix, Option<Normalised<Matrix>>);
 
 impl<B: Backend> Pass<'_, B> {
     /// The branch's input.
-    pub fn enter(
-        &self,
-        norm: Norm,
-        stream: B::Matrix,
-        text: &Sentences,
-    ) -> Result<(B::Matrix, Bypass<B::Matrix>)> {
+    pub fn enter(&self, norm: Norm, stream: B::Matrix) -> Result<(B::Matrix, Bypass<B::Matrix>)> {
         if self.layout.last_norms.is_none() {
             return Ok((stream, None));
         }
-        self.layer_norm(norm, &stream, text)
+        self.backend
+            .layer_norm(self.weights, norm, &stream)
             .map(|(input, normalised)| (input, Some((stream, normalised))))
     }
 
@@ -46,16 +42,12 @@ impl<B: Backend> Pass<'_, B> {
     }
 
     /// The output of the encoder (side 0) or the decoder.
-    pub fn finish(
-        &self,
-        side: usize,
-        stream: B::Matrix,
-        text: &Sentences,
-    ) -> Result<Finished<B::Matrix>> {
+    pub fn finish(&self, side: usize, stream: B::Matrix) -> Result<Finished<B::Matrix>> {
         let Some(norms) = self.layout.last_norms else {
             return Ok((stream, None));
         };
-        self.layer_norm(norms[side], &stream, text)
+        self.backend
+            .layer_norm(self.weights, norms[side], &stream)
             .map(|(output, normalised)| (output, Some(normalised)))
     }
 
@@ -71,7 +63,10 @@ impl<B: Backend> Pass<'_, B> {
             backend, weights, ..
         } = *self;
         if self.layout.last_norms.is_none() {
-            let (d_input, d_branch) = backend
+            let pipe_ops::AddNormGradients {
+                d_residual: d_input,
+                d_branch,
+            } = backend
                 .add_norm_backward(weights, gradients, norm, normalised, d_output, dropout)?;
             return branch(gradients, d_branch, InputGradient::AddedTo(d_input));
         }
@@ -80,20 +75,8 @@ impl<B: Backend> Pass<'_, B> {
             backend.add_dropped(None, &d_output, dropout)?,
             InputGradient::New,
         )?;
-        let d_stream = self.layer_norm_backward(gradients, (norm, normalised), d_input, text)?;
+        let d_stream = self.layer_norm_backward(gradients, (norm, normalised), d_input)?;
         backend.add_dropped(Some(&d_output), &d_stream, Dropout::none(text))
-    }
-
-    /// The back ends have it only after an addition, so they are given a branch that is dropped whole.
-    fn layer_norm(
-        &self,
-        norm: Norm,
-        input: &B::Matrix,
-        text: &Sentences,
-    ) -> Result<(B::Matrix, Normalised<B::Matrix>)> {
-        let spare = self.backend.add_dropped(None, input, Dropout::none(text))?;
-        self.backend
-            .add_norm(self.weights, norm, input, spare, Dropout::total(text))
     }
 
     pub fn layer_norm_backward(
@@ -101,18 +84,8 @@ impl<B: Backend> Pass<'_, B> {
         gradients: &mut Gradients<B>,
         (norm, normalised): (Norm, Normalised<B::Matrix>),
         d_output: B::Matrix,
-        text: &Sentences,
     ) -> Result<B::Matrix> {
-        Ok(self
-            .backend
-            .add_norm_backward(
-                self.weights,
-                gradients,
-                norm,
-                normalised,
-                d_output,
-                Dropout::none(text),
-            )?
-            .0)
+        self.backend
+            .layer_norm_backward(self.weights, gradients, norm, normalised, d_output)
     }
 }

@@ -1,43 +1,59 @@
-// What cuBLAS leaves of a linear layer.
+// The parts of a linear layer that cuBLAS does not do: the bias, the activation, and the gradient
+// of the bias.
 
-// A warp takes a row. The ReLU lets NaN pass, so that it reaches the loss.
-KERNEL(add_bias, THREADS, Element* values, const float* bias, int rows, int width, int relu) {
-    Long row = thread_in_grid() / 32;
-    if (row >= rows) return;
+// Adds `bias` to each row of `values`, which is [rows, width], and applies the activation. A warp
+// takes a row.
+KERNEL(add_bias, THREADS, Element* values, const float* bias, int rows, int width, int activation) {
+    Long row = thread_in_grid() / WARP_SIZE;
+    if (row >= rows) {
+        return;
+    }
+    values += row * width;
     EACH_EIGHT_OF_ROW(column, width) {
-        Eight value = load(values + row * width + column, width - column), shift = load(bias + column, width - column);
+        int count = width - column;
+        Eight value = load(values + column, count);
+        Eight shift = load(bias + column, count);
         EACH(i) {
-            value.at[i] += shift.at[i];
-            if (relu && value.at[i] < 0.0f) value.at[i] = 0.0f;
+            value.at[i] = activation_of(activation, value.at[i] + shift.at[i]);
         }
-        store(values + row * width + column, width - column, value);
+        store(values + column, count, value);
     }
 }
 
-KERNEL(relu_backward, THREADS, Element* gradient, const Element* activations, Long length) {
-    Long at = 8 * thread_in_grid();
-    Eight change = load(gradient + at, length - at), activation = load(activations + at, length - at);
-    EACH(i) change.at[i] = activation.at[i] > 0.0f ? change.at[i] : 0.0f;
-    store(gradient + at, length - at, change);
-}
+// Sums every `block_rows` rows of `values` into one row of `sums`, or adds to it if `accumulate`.
+//
+// `values` is [rows, width]. Unless `factors` is null, it has that shape too, and each value is
+// multiplied by its factor first. The grid is (rows / block_rows, width / THREADS).
+KERNEL(column_sums, THREADS, float* sums, const Element* values, const Element* factors, int rows,
+       int width, int block_rows, int accumulate) {
+    int first_column = blockIdx.y * THREADS;
+    int first_row = blockIdx.x * block_rows;
+    int end_row = min(rows, first_row + block_rows);
 
-// Sums each `block_rows` rows of `values`, times `factors` if there are any, into a row of `sums`.
-// The grid is (rows / block_rows, width / 256).
-KERNEL(column_sums, THREADS, float* sums, const Element* values, const Element* factors, int rows, int width,
-       int block_rows, int accumulate) {
-    int first = blockIdx.y * THREADS, column = first + 8 * lane();
-    int start = blockIdx.x * block_rows, end = min(rows, start + block_rows);
-    Eight own = {};
+    // Each warp sums a share of the rows, and each of its lanes eight columns.
+    int column = first_column + 8 * lane();
+    int count = width - column;
+    Eight partial_sums = {};
 #pragma unroll 4
-    for (Long row = start + warp(); row < end; row += WARPS) {
-        Eight value = load(values + row * width + column, width - column);
+    for (Long row = first_row + warp(); row < end_row; row += WARPS) {
+        Eight value = load(values + row * width + column, count);
         if (factors) {
-            Eight factor = load(factors + row * width + column, width - column);
-            EACH(i) value.at[i] *= factor.at[i];
+            Eight factor = load(factors + row * width + column, count);
+            EACH(i) {
+                value.at[i] *= factor.at[i];
+            }
         }
-        EACH(i) own.at[i] += value.at[i];
+        EACH(i) {
+            partial_sums.at[i] += value.at[i];
+        }
     }
-    float total = across_warps(own);
-    sums += Long(blockIdx.x) * width + first + threadIdx.x;
-    if (first + int(threadIdx.x) < width) *sums = accumulate ? *sums + total : total;
+
+    // Each thread then gets the total of one column.
+    float total = across_warps(partial_sums);
+    int own_column = first_column + int(threadIdx.x);
+    if (own_column >= width) {
+        return;
+    }
+    float* sum = sums + Long(blockIdx.x) * width + own_column;
+    *sum = accumulate ? *sum + total : total;
 }

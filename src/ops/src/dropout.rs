@@ -49,16 +49,6 @@ impl<'a> Dropout<'a> {
         }
     }
 
-    /// Leaves nothing.
-    pub fn total(sentences: &'a Sentences) -> Self {
-        Self {
-            key: 0,
-            threshold: u32::MAX,
-            scale: 0.0,
-            sentences,
-        }
-    }
-
     /// Returns whether any value can be dropped.
     pub fn drops_any(&self) -> bool {
         self.threshold > 0
@@ -69,7 +59,7 @@ impl<'a> Dropout<'a> {
     pub(crate) fn row(&self, row: usize) -> RowMask {
         let key_low = self.key as u32;
         let key_high = (self.key >> 32) as u32;
-        let sentence_hash = mix(self.sentences.places[row]);
+        let sentence_hash = mix(self.sentences.sentence_indices[row]);
         let position_hash = mix(key_low ^ self.sentences.positions[row]);
         RowMask {
             key: mix(position_hash ^ key_high ^ sentence_hash),

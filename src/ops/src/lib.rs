@@ -1,5 +1,10 @@
-//! The coarse operations of a Transformer, each with an explicit backward pass, on every back end.
+//! The operations of a Transformer, each with an explicit backward pass, on three back ends.
+//!
+//! [`Backend`] lists the operations. [`Portable`] implements them in stock candle and is the reference, [`Cpu`] and
+//! [`Cuda`] implement them with fused kernels, and [`check()`] compares a back end with the reference.
 
+mod activation;
+mod adam;
 mod backend;
 mod check;
 mod collective;
@@ -10,21 +15,30 @@ mod cuda;
 mod dropout;
 mod next_tokens;
 mod portable;
+mod precision;
+mod sentences;
 mod shapes;
 mod sinusoids;
 #[cfg(test)]
 mod tests;
 
-pub use backend::{Backend, Gradients, InputGradient, Normalised, Weights};
+pub use activation::Activation;
+pub use adam::Adam;
+pub use backend::{
+    AdamBuffers, AddNormGradients, AttentionGradients, AttentionInputs, Backend, DecoderOutput,
+    Draw, Gradients, InputGradient, LayerOps, Normalised, OptimiserOps, SearchOps, Storage,
+    Weights,
+};
 pub use check::{Extent, Verdict, check};
 pub use collective::Collective;
-pub use cpu::{Cpu, CpuPath, Precision};
+pub use cpu::{Cpu, CpuPath};
 pub use cuda::{Cuda, Gpu, Properties};
 pub use dropout::{Dropout, Masks};
-pub use next_tokens::{DecoderOutput, Draw, likelier_first};
+pub use next_tokens::likelier_first;
 pub use portable::Portable;
+pub use precision::Precision;
+pub use sentences::{Sentences, Visible};
 pub use shapes::{
-    Adam, Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, ParameterRange, Sentences,
-    TokenLoss, Visible,
+    Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, ParameterRange, TokenLoss,
 };
 pub use sinusoids::sinusoids;

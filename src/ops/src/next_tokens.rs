@@ -7,27 +7,7 @@ use std::cmp::Ordering;
 
 use pipe_messages::Result;
 
-use crate::{Backend, Candidate, Choice, ParameterRange, Weights};
-
-/// What one model's output layer needs to score the next token. An ensemble has one per member.
-pub struct DecoderOutput<'a, B: Backend> {
-    pub weights: &'a Weights<B>,
-    /// The output layer's weight, `[vocabulary, width]`.
-    pub table: ParameterRange,
-    /// The decoder's output, `[hypotheses, width]`.
-    pub hidden: &'a B::Matrix,
-}
-
-/// What one hypothesis needs to draw a token.
-#[derive(Clone, Copy)]
-pub struct Draw {
-    /// A random number that is uniform in [0, 1).
-    pub unit: f64,
-    /// Whether the end token may be drawn.
-    pub may_end: bool,
-    /// Whether any other token may be drawn.
-    pub may_continue: bool,
-}
+use crate::{Candidate, Choice, DecoderOutput, Draw, SearchOps};
 
 impl Draw {
     /// Picks one of the tokens in `options`, which are weighted by `probability^(1 / temperature)`.
@@ -68,7 +48,7 @@ pub fn likelier_first(one: &(u32, f32), other: &(u32, f32)) -> Ordering {
 }
 
 /// Returns `[hypotheses, 1 + choice.others]`: the end token, and then the best other tokens.
-pub(crate) fn best_of_ensemble<B: Backend>(
+pub(crate) fn best_of_ensemble<B: SearchOps>(
     backend: &B,
     members: &[DecoderOutput<B>],
     choice: Choice,
@@ -100,7 +80,7 @@ fn best_others(probabilities: &[f32], choice: Choice) -> Vec<(u32, f32)> {
 }
 
 /// Samples one token for each hypothesis, with that hypothesis's entry of `draws`.
-pub(crate) fn draw_tokens<B: Backend>(
+pub(crate) fn draw_tokens<B: SearchOps>(
     backend: &B,
     members: &[DecoderOutput<B>],
     choice: Choice,
@@ -133,7 +113,7 @@ fn candidate(token: u32, probability: f32) -> Candidate {
 }
 
 /// Returns `[hypotheses, vocabulary]`: the mean of the members' softmaxes.
-fn mean_probabilities<B: Backend>(backend: &B, members: &[DecoderOutput<B>]) -> Result<Vec<f32>> {
+fn mean_probabilities<B: SearchOps>(backend: &B, members: &[DecoderOutput<B>]) -> Result<Vec<f32>> {
     let vocabulary = members[0].table.rows;
     let mut means = Vec::new();
     for member in members {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::mpsc::{self, Sender};
 
 use pipe_messages::Result;
-use pipe_ops::{Backend, Collective, Cpu, Gradients};
+use pipe_ops::{Collective, Cpu, Gradients, Storage};
 
 use super::tiny_models::{REGULARISATION, configs, cpu, noisy_model, sentences, whole_batch};
 use crate::Config;
@@ -42,7 +42,10 @@ fn record_backward_pass(model: &Transformer<Cpu>) -> (Vec<f32>, Vec<StartedSum>)
     let everything = 0..model.layout.length;
     let trained = std::slice::from_ref(&everything);
     let mut buckets = Buckets::new(Box::new(Recorder(sender)), &model.layout, trained);
-    let mut gradients = model.backend.flat(model.layout.length, |_| Ok(())).unwrap();
+    let mut gradients = model
+        .backend
+        .buffer(model.layout.length, |_| Ok(()))
+        .unwrap();
 
     let batch = whole_batch(&sentences(8, 1), &model.config);
     let micro_batch = &batch.micro_batches()[0];

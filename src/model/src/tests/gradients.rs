@@ -20,7 +20,7 @@ struct Derivative {
 /// Runs the model's own forward and backward passes.
 fn backpropagate<B: Backend>(model: &Transformer<B>, batch: &Batch) -> Derivative {
     let backend = &model.backend;
-    let mut gradients = backend.flat(model.layout.length, |_| Ok(())).unwrap();
+    let mut gradients = backend.buffer(model.layout.length, |_| Ok(())).unwrap();
     let pass = model.pass(backend, REGULARISATION);
     let mut loss = 0.0;
     for micro_batch in batch.micro_batches() {
@@ -31,7 +31,7 @@ fn backpropagate<B: Backend>(model: &Transformer<B>, batch: &Batch) -> Derivativ
             loss += f64::from(token.smoothed);
         }
     }
-    let gradient = backend.read_flat(&gradients).unwrap().into_owned();
+    let gradient = backend.read_buffer(&gradients).unwrap().into_owned();
     Derivative { loss, gradient }
 }
 

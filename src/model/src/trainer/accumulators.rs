@@ -89,7 +89,7 @@ impl<B: Backend> Accumulators<B> {
 }
 
 fn zeros<B: Backend>(model: &Transformer<B>) -> Result<Gradients<B>> {
-    model.backend.flat(model.layout.length, |_| Ok(()))
+    model.backend.buffer(model.layout.length, |_| Ok(()))
 }
 
 /// The forward and backward passes over one batch.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pipe_machine::Ranks;
 use pipe_messages::{ErrorKind, Result};
-use pipe_ops::{Adam, Backend};
+use pipe_ops::{Adam, AdamBuffers, Backend};
 
 use super::accumulators::Accumulators;
 use super::interface::{Origin, RankTrainer, Trainer};
@@ -150,7 +150,7 @@ fn load_moment<B: Backend>(
     file: &str,
 ) -> Result<B::ParameterBuffer> {
     let layout = &model.layout;
-    model.backend.flat(layout.length, |values| match origin {
+    model.backend.buffer(layout.length, |values| match origin {
         Origin::Saved(folder) => TensorFile::open(&folder.join(file), layout)?.read(layout, values),
         Origin::Broadcast { ranks, .. } => receive_vector(*ranks, values),
         Origin::Fresh { .. } | Origin::Parent(_) => Ok(()),
@@ -186,13 +186,14 @@ impl<B: Backend> Trainer for LocalTrainer<B> {
         let weights = &mut self.model.weights;
         backend.scope(|| {
             for range in &self.trained {
-                backend.adam(
-                    step,
-                    range.clone(),
-                    &mut weights.values,
-                    (&mut self.gradients.total, &metrics.gradient_norm),
-                    &mut self.moments,
-                )?;
+                let [means, squares] = &mut self.moments;
+                let buffers = AdamBuffers {
+                    values: &mut weights.values,
+                    gradients: &mut self.gradients.total,
+                    means,
+                    squares,
+                };
+                backend.adam(step, range.clone(), &metrics.gradient_norm, buffers)?;
             }
             self.pending.push(metrics);
             backend.pack(weights, &layout.matrices)
@@ -219,8 +220,8 @@ impl<B: Backend> Trainer for LocalTrainer<B> {
         let [means, squares] = &self.moments;
         Ok(State {
             config: self.model.config.clone(),
-            values: backend.read_flat(&self.model.weights.values)?,
-            moments: [backend.read_flat(means)?, backend.read_flat(squares)?],
+            values: backend.read_buffer(&self.model.weights.values)?,
+            moments: [backend.read_buffer(means)?, backend.read_buffer(squares)?],
         })
     }
 }

@@ -96,8 +96,8 @@ impl<B: Backend> Bench<'_, B> {
             .matrix(&self.draw(seed, rows * columns, 1.0), columns)
     }
 
-    pub fn flat(&self, values: &[f32]) -> Result<B::ParameterBuffer> {
-        self.backend.flat(values.len(), |flat| {
+    pub fn buffer(&self, values: &[f32]) -> Result<B::ParameterBuffer> {
+        self.backend.buffer(values.len(), |flat| {
             flat.copy_from_slice(values);
             Ok(())
         })
@@ -105,7 +105,7 @@ impl<B: Backend> Bench<'_, B> {
 
     pub fn weights(&self, values: &[f32], matrices: &[ParameterRange]) -> Result<Weights<B>> {
         let mut weights = Weights {
-            values: self.flat(values)?,
+            values: self.buffer(values)?,
             packed: Default::default(),
         };
         self.backend.pack(&mut weights, matrices).map(|()| weights)
@@ -128,7 +128,7 @@ impl<B: Backend> Bench<'_, B> {
     ) -> Result<Finding> {
         Ok(Finding {
             kernel,
-            values: self.backend.read_flat(flat)?[slot.range()].to_vec(),
+            values: self.backend.read_buffer(flat)?[slot.range()].to_vec(),
             rounded,
         })
     }

@@ -1,4 +1,4 @@
-//! Dropout, the residual connection and layer norm.
+//! Dropout, the residual connection and layer norm. Every matrix is `[tokens, width]`.
 
 use pipe_messages::Result;
 
@@ -6,8 +6,9 @@ use super::device::{Address, Element, arguments};
 use super::launch::Grid;
 use super::matrix::Matrix;
 use super::{Cuda, column_sums};
-use crate::{Dropout, Norm, Normalised};
+use crate::{AddNormGradients, Dropout, Norm, Normalised};
 
+/// Returns `residual + dropout(branch)`.
 pub fn add_dropped(
     cuda: &Cuda,
     residual: Option<&Matrix>,
@@ -17,10 +18,13 @@ pub fn add_dropped(
     let rows = branch.rows();
     let width = branch.columns();
     let output = cuda.activations(rows, width)?;
+    let residual = match residual {
+        Some(residual) => cuda.activations_at(residual, rows, width),
+        None => Address::NULL,
+    };
     let arguments = arguments![
         output.start(),
-        residual.map_or(Address::NULL, |residual| cuda
-            .activations_at(residual, rows, width)),
+        residual,
         cuda.activations_at(branch, rows, width),
         rows,
         width,
@@ -31,8 +35,71 @@ pub fn add_dropped(
     Ok(output)
 }
 
-/// Works in place: the `branch` becomes the normalised values that the backward pass needs.
-pub fn forward(
+/// Returns the layer norm of each row, and what the backward pass needs.
+pub fn layer_norm(
+    cuda: &Cuda,
+    parameters: &Matrix,
+    norm: Norm,
+    input: &Matrix,
+) -> Result<(Matrix, Normalised<Matrix>)> {
+    let rows = input.rows();
+    let width = width_of(norm);
+    let output = cuda.activations(rows, width)?;
+    let values = cuda.activations(rows, width)?;
+    let inverse_deviations = Matrix::new(&cuda.pool, Element::F32, rows, 1)?;
+    let arguments = arguments![
+        output.start(),
+        values.start(),
+        inverse_deviations.start(),
+        cuda.activations_at(input, rows, width),
+        parameters.tensor(norm.gain),
+        parameters.tensor(norm.bias),
+        rows,
+        width,
+        Norm::EPSILON,
+    ];
+    // SAFETY: the matrices are `[rows, width]`, the gain and the bias have `width` values, and
+    // there is a deviation for each row.
+    unsafe { cuda.launch("layer_norm", Grid::warp_for_each(rows), arguments) }?;
+    Ok((
+        output,
+        Normalised {
+            values,
+            inverse_deviations,
+        },
+    ))
+}
+
+/// Adds to the gradients of the gain and the bias, and turns `d_output` into that of the input.
+pub fn layer_norm_backward(
+    cuda: &Cuda,
+    parameters: &Matrix,
+    gradients: &mut Matrix,
+    norm: Norm,
+    normalised: Normalised<Matrix>,
+    d_output: Matrix,
+) -> Result<Matrix> {
+    add_parameter_gradients(cuda, gradients, norm, &normalised.values, &d_output)?;
+    let rows = d_output.rows();
+    let width = width_of(norm);
+    let arguments = arguments![
+        cuda.activations_at(&d_output, rows, width),
+        cuda.activations_at(&normalised.values, rows, width),
+        normalised
+            .inverse_deviations
+            .address_of(Element::F32, 0..rows),
+        parameters.tensor(norm.gain),
+        rows,
+        width,
+    ];
+    // SAFETY: the matrices are `[rows, width]`, the gain has `width` values, and there is a
+    // deviation for each row.
+    unsafe { cuda.launch("layer_norm_backward", Grid::warp_for_each(rows), arguments) }?;
+    Ok(d_output)
+}
+
+/// Returns `layer_norm(residual + dropout(branch))`. The `branch` becomes the normalised values.
+pub fn add_norm(
     cuda: &Cuda,
     parameters: &Matrix,
     norm: Norm,
@@ -41,8 +108,7 @@ pub fn forward(
     dropout: Dropout,
 ) -> Result<(Matrix, Normalised<Matrix>)> {
     let rows = branch.rows();
-    let width = norm.gain.range().len();
-    assert_eq!(norm.bias.range().len(), width);
+    let width = width_of(norm);
     let output = cuda.activations(rows, width)?;
     let inverse_deviations = Matrix::new(&cuda.pool, Element::F32, rows, 1)?;
     let arguments = arguments![
@@ -57,19 +123,18 @@ pub fn forward(
         Norm::EPSILON,
         cuda.dropout(dropout, rows)?,
     ];
-    // SAFETY: the matrices are `[rows, width]`, the gain and bias have `width` values, and the rest one for each row.
+    // SAFETY: the matrices are `[rows, width]`, the gain and the bias have `width` values, and
+    // there is a deviation and a dropout mask for each row.
     unsafe { cuda.launch("add_norm", Grid::warp_for_each(rows), arguments) }?;
-    Ok((
-        output,
-        Normalised {
-            values: branch,
-            inverse_deviations,
-        },
-    ))
+    let normalised = Normalised {
+        values: branch,
+        inverse_deviations,
+    };
+    Ok((output, normalised))
 }
 
 /// Works in place: `d_output` becomes the residual's gradient, and the normalised values the branch's.
-pub fn backward(
+pub fn add_norm_backward(
     cuda: &Cuda,
     parameters: &Matrix,
     gradients: &mut Matrix,
@@ -77,25 +142,50 @@ pub fn backward(
     normalised: Normalised<Matrix>,
     d_output: Matrix,
     dropout: Dropout,
-) -> Result<(Matrix, Matrix)> {
-    let Normalised {
-        values,
-        inverse_deviations,
-    } = normalised;
-    column_sums::add(cuda, gradients, norm.gain, &d_output, Some(&values))?;
-    column_sums::add(cuda, gradients, norm.bias, &d_output, None)?;
-    let rows = values.rows();
-    let width = norm.gain.range().len();
+) -> Result<AddNormGradients<Matrix>> {
+    add_parameter_gradients(cuda, gradients, norm, &normalised.values, &d_output)?;
+    let rows = d_output.rows();
+    let width = width_of(norm);
     let arguments = arguments![
         cuda.activations_at(&d_output, rows, width),
-        cuda.activations_at(&values, rows, width),
-        inverse_deviations.address_of(Element::F32, 0..rows),
+        cuda.activations_at(&normalised.values, rows, width),
+        normalised
+            .inverse_deviations
+            .address_of(Element::F32, 0..rows),
         parameters.tensor(norm.gain),
         rows,
         width,
         cuda.dropout(dropout, rows)?,
     ];
-    // SAFETY: the matrices are `[rows, width]`, the gain has `width` values, and the rest one for each row.
+    // SAFETY: the matrices are `[rows, width]`, the gain has `width` values, and there is a
+    // deviation and a dropout mask for each row.
     unsafe { cuda.launch("add_norm_backward", Grid::warp_for_each(rows), arguments) }?;
-    Ok((d_output, values))
+    Ok(AddNormGradients {
+        d_residual: d_output,
+        d_branch: normalised.values,
+    })
+}
+
+/// Returns the length of the gain, after checking that the bias is as long.
+fn width_of(norm: Norm) -> usize {
+    let width = norm.gain.range().len();
+    assert_eq!(norm.bias.range().len(), width);
+    width
+}
+
+fn add_parameter_gradients(
+    cuda: &Cuda,
+    gradients: &mut Matrix,
+    norm: Norm,
+    normalised_values: &Matrix,
+    d_output: &Matrix,
+) -> Result<()> {
+    column_sums::add(
+        cuda,
+        gradients,
+        norm.gain,
+        d_output,
+        Some(normalised_values),
+    )?;
+    column_sums::add(cuda, gradients, norm.bias, d_output, None)
 }

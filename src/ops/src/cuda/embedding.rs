@@ -9,6 +9,7 @@ use super::matrix::Matrix;
 use crate::shapes::Lookup;
 use crate::{Dropout, Embedding, Sentences};
 
+/// Returns the embedding of each token, as `[tokens, width]`.
 pub fn forward(
     cuda: &Cuda,
     parameters: &Matrix,
@@ -46,6 +47,8 @@ pub fn forward(
     Ok(output)
 }
 
+/// Adds each row of `d_output`, which is `[tokens, width]`, to the gradients of the rows that its
+/// token looked up.
 pub fn backward(
     cuda: &Cuda,
     gradients: &mut Matrix,
@@ -56,23 +59,22 @@ pub fn backward(
 ) -> Result<()> {
     for Lookup { table, rows, scale } in tables.lookups(text) {
         let groups = Groups::by_table_row(&rows);
-        assert!(
-            groups
-                .table_rows
-                .last()
-                .is_none_or(|last| (*last as usize) < table.rows)
-        );
+        let highest_row = groups.table_rows.last();
+        assert!(highest_row.is_none_or(|&row| (row as usize) < table.rows));
         let group_count = groups.table_rows.len();
-        let lists = cuda
-            .pool
-            .upload(&[groups.table_rows, groups.starts, groups.tokens].concat())?;
-        let list_at = |words: usize| lists.start().after(size_of::<u32>() * words);
+
+        // The three lists go up in one copy.
+        let words = [groups.table_rows, groups.starts, groups.tokens].concat();
+        let lists = cuda.pool.upload(&words)?;
+        let table_rows = lists.start();
+        let starts = table_rows.after(size_of::<u32>() * group_count);
+        let tokens = starts.after(size_of::<u32>() * (group_count + 1));
         let arguments = arguments![
             gradients.tensor(table),
             cuda.activations_at(d_output, rows.len(), table.columns),
-            list_at(0),
-            list_at(group_count),
-            list_at(2 * group_count + 1),
+            table_rows,
+            starts,
+            tokens,
             table.columns,
             scale,
             cuda.dropout(dropout, rows.len())?,
@@ -94,26 +96,27 @@ struct Groups {
 }
 
 impl Groups {
+    /// Groups the tokens, given each one's row of the table. A group keeps its tokens in order.
     fn by_table_row(rows: &[u32]) -> Self {
         // The row and the token share one integer, which sorts faster than a pair.
-        let mut sorted: Vec<u64> = rows
-            .iter()
-            .zip(0..)
-            .map(|(row, token)| u64::from(*row) << 32 | token)
-            .collect();
-        sorted.sort_unstable();
+        let key_of = |(token, &row): (usize, &u32)| u64::from(row) << 32 | token as u64;
+        let row_of = |key: u64| (key >> 32) as u32;
+        let token_of = |key: u64| key as u32;
+        let mut keys: Vec<u64> = rows.iter().enumerate().map(key_of).collect();
+        keys.sort_unstable();
+
         let mut table_rows = Vec::new();
         let mut starts = vec![0];
         let mut end = 0;
-        for group in sorted.chunk_by(|one, other| one >> 32 == other >> 32) {
+        for group in keys.chunk_by(|&one, &other| row_of(one) == row_of(other)) {
             end += group.len() as u32;
             starts.push(end);
-            table_rows.push((group[0] >> 32) as u32);
+            table_rows.push(row_of(group[0]));
         }
         Self {
             table_rows,
             starts,
-            tokens: sorted.iter().map(|key| *key as u32).collect(),
+            tokens: keys.into_iter().map(token_of).collect(),
         }
     }
 }

@@ -126,6 +126,6 @@ impl Cuda {
             beta,
         };
         // SAFETY: each view lies in a live matrix, and the shapes agree.
-        self.enqueue("product", |device| unsafe { device.gemm(&gemm) })
+        self.enqueue("matmul", |device| unsafe { device.gemm(&gemm) })
     }
 }

@@ -1,196 +1,207 @@
-//! Attention as batched products, over sentences that are padded to one length.
+//! Attention as batched matmuls, over sentences that are padded to one length.
 
-use candle_core::{D, Tensor};
+use candle_core::{D, Device, Result, Tensor};
 
-use super::CandleResult as Result;
-use crate::{Heads, Masks, Sentences, Visible};
+use crate::{AttentionGradients, AttentionInputs, Dropout, Heads, Sentences, Visible};
 
 /// For each sentence, its rows in a packed matrix.
-struct Groups(Vec<Vec<u32>>);
+struct SentenceRows(Vec<Vec<u32>>);
 
-impl Groups {
+impl SentenceRows {
     fn of(text: &Sentences) -> Self {
-        Self(
-            (0..text.count())
-                .map(|sentence| text.rows(sentence).map(|row| row as u32).collect())
-                .collect(),
-        )
+        let rows_of = |sentence| text.rows(sentence).map(|row| row as u32).collect();
+        Self((0..text.count()).map(rows_of).collect())
+    }
+
+    fn count(&self) -> usize {
+        self.0.len()
     }
 
     fn longest(&self) -> usize {
         self.0.iter().map(Vec::len).max().unwrap_or(0)
     }
 
-    /// `[tokens, heads · width]` to `[sentences, heads, longest, width]`, with zeros as padding.
+    /// Maps `[tokens, heads · width]` to `[sentences, heads, longest, width]`, with zeros as padding.
     fn pad(&self, packed: &Tensor, heads: usize) -> Result<Tensor> {
-        let (longest, zero_row) = (self.longest(), packed.dim(0)? as u32);
-        let rows = self
-            .0
-            .iter()
-            .flat_map(|rows| (0..longest).map(|at| rows.get(at).copied().unwrap_or(zero_row)));
-        let padded = packed
-            .pad_with_zeros(0, 0, 1)?
-            .contiguous()?
-            .index_select(&Tensor::from_iter(rows, packed.device())?, 0)?;
-        padded
-            .reshape((self.0.len(), longest, heads, ()))?
+        let longest = self.longest();
+        let zero_row = packed.dim(0)? as u32;
+        let with_zero_row = packed.pad_with_zeros(0, 0, 1)?.contiguous()?;
+        let mut selected = Vec::with_capacity(self.count() * longest);
+        for rows in &self.0 {
+            selected.extend_from_slice(rows);
+            selected.extend(std::iter::repeat_n(zero_row, longest - rows.len()));
+        }
+        with_zero_row
+            .index_select(&Tensor::new(selected, packed.device())?, 0)?
+            .reshape((self.count(), longest, heads, ()))?
             .transpose(1, 2)?
             .contiguous()
     }
 
+    /// Maps `[sentences, heads, longest, width]` back to `[tokens, heads · width]`.
     fn unpad(&self, padded: &Tensor) -> Result<Tensor> {
         let longest = self.longest();
-        let rows = self
-            .0
-            .iter()
-            .enumerate()
-            .flat_map(|(group, rows)| group * longest..group * longest + rows.len());
-        let rows = Tensor::from_iter(rows.map(|row| row as u32), padded.device())?;
+        let mut selected = Vec::new();
+        for (sentence, rows) in self.0.iter().enumerate() {
+            let start = (sentence * longest) as u32;
+            selected.extend(start..start + rows.len() as u32);
+        }
         padded
             .transpose(1, 2)?
-            .reshape((self.0.len() * longest, ()))?
-            .index_select(&rows, 0)
+            .reshape((self.count() * longest, ()))?
+            .index_select(&Tensor::new(selected, padded.device())?, 0)
     }
 }
 
-pub struct Padded {
+/// Which rows are the queries and the keys of each sentence.
+struct Pairing {
+    query_rows: SentenceRows,
+    key_rows: SentenceRows,
+    /// Whether a query sees only the keys up to its own position.
+    causal: bool,
+}
+
+impl Pairing {
+    /// Returns `[sentences, 1, queries, keys]`: negative infinity where a query may not see a key, and else zero.
+    fn additive_mask(&self, device: &Device) -> Result<Tensor> {
+        let queries = self.query_rows.longest();
+        let keys = self.key_rows.longest();
+        let mut mask = Vec::with_capacity(self.key_rows.count() * queries * keys);
+        for rows in &self.key_rows.0 {
+            for query in 0..queries {
+                for key in 0..keys {
+                    let is_padding = key >= rows.len();
+                    let is_hidden = is_padding || (self.causal && key > query);
+                    mask.push(if is_hidden { f32::NEG_INFINITY } else { 0.0 });
+                }
+            }
+        }
+        Tensor::from_vec(mask, (self.key_rows.count(), 1, queries, keys), device)
+    }
+}
+
+/// An attention's padded inputs and its weights, which both directions start from.
+pub struct PaddedAttention {
     heads: Heads,
-    query_rows: Groups,
-    key_rows: Groups,
+    pairing: Pairing,
+    /// `[sentences, heads, queries, d_k]`
     queries: Tensor,
+    /// `[sentences, heads, keys, d_k]`
     keys: Tensor,
+    /// `[sentences, heads, keys, d_v]`
     values: Tensor,
     /// `[sentences, heads, queries, keys]`
     weights: Tensor,
-    /// Dropout's factors, shaped like the weights.
-    factors: Option<Tensor>,
+    /// What dropout multiplies each weight by, if it drops any.
+    dropout_factors: Option<Tensor>,
 }
 
-impl Padded {
-    pub fn sentences(
-        heads: Heads,
-        queries: (&Tensor, &Sentences),
-        keys_values: (&Tensor, &Sentences),
-        Masks { causal, dropout }: Masks,
-    ) -> Result<Self> {
-        let own = Self::new(
-            heads,
-            (queries.0, Groups::of(queries.1)),
-            (keys_values.0, Groups::of(keys_values.1)),
-            causal,
-        )?;
-        if !dropout.drops_any() {
-            return Ok(own);
+impl PaddedAttention {
+    /// Computes the weights of an attention over whole sentences.
+    pub fn of_sentences(inputs: AttentionInputs<Tensor>) -> Result<Self> {
+        let pairing = Pairing {
+            query_rows: SentenceRows::of(inputs.query_text),
+            key_rows: SentenceRows::of(inputs.key_text),
+            causal: inputs.masks.causal,
+        };
+        let mut attention = Self::new(inputs.heads, inputs.queries, inputs.keys_values, pairing)?;
+        let dropout = inputs.masks.dropout;
+        if dropout.drops_any() {
+            attention.dropout_factors = Some(attention.draw_dropout_factors(dropout)?);
         }
-        let ((_, _, longest, keys), mut factors) = (own.weights.dims4()?, Vec::new());
-        for (rows, head) in own
-            .query_rows
-            .0
-            .iter()
-            .flat_map(|rows| (0..heads.count).map(move |head| (rows, head)))
-        {
-            for mask in
-                (0..longest).map(|query| rows.get(query).map(|row| dropout.row(*row as usize)))
-            {
-                factors
-                    .extend((0..keys).map(|key| mask.map_or(0.0, |mask| mask.of_key(head, key))));
-            }
-        }
-        Ok(Self {
-            factors: Some(Tensor::from_vec(
-                factors,
-                own.weights.shape(),
-                own.weights.device(),
-            )?),
-            ..own
-        })
+        Ok(attention)
     }
 
-    pub fn cached(
+    /// Computes the weights of a decoding step, in which each query counts as a sentence of one token.
+    pub fn of_cache(
         heads: Heads,
         queries: &Tensor,
         cache: &Tensor,
         visible: &Visible,
     ) -> Result<Self> {
-        let (query_rows, key_rows) = (0..queries.dim(0)?)
-            .map(|query| (vec![query as u32], visible.rows(query).to_vec()))
-            .unzip();
-        Self::new(
-            heads,
-            (queries, Groups(query_rows)),
-            (cache, Groups(key_rows)),
-            false,
-        )
+        let mut query_rows = Vec::new();
+        let mut key_rows = Vec::new();
+        for query in 0..queries.dim(0)? {
+            query_rows.push(vec![query as u32]);
+            key_rows.push(visible.rows(query).to_vec());
+        }
+        let pairing = Pairing {
+            query_rows: SentenceRows(query_rows),
+            key_rows: SentenceRows(key_rows),
+            causal: false,
+        };
+        Self::new(heads, queries, cache, pairing)
     }
 
-    fn new(
-        heads: Heads,
-        (queries, query_rows): (&Tensor, Groups),
-        (both, key_rows): (&Tensor, Groups),
-        causal: bool,
-    ) -> Result<Self> {
-        let queries = query_rows.pad(queries, heads.count)?;
-        let keys = key_rows.pad(&both.narrow(1, 0, heads.key_width())?, heads.count)?;
-        let values = key_rows.pad(
-            &both.narrow(1, heads.key_width(), heads.value_width())?,
-            heads.count,
-        )?;
-        let shape = (
-            key_rows.0.len(),
-            1,
-            query_rows.longest(),
-            key_rows.longest(),
-        );
-        let hidden = key_rows.0.iter().flat_map(|rows| {
-            let pairs = (0..shape.2).flat_map(|query| (0..shape.3).map(move |key| (query, key)));
-            pairs.map(|(query, key)| {
-                if key >= rows.len() || causal && key > query {
-                    f32::NEG_INFINITY
-                } else {
-                    0.0
-                }
-            })
-        });
-        let hidden = Tensor::from_iter(hidden, queries.device())?.reshape(shape)?;
+    fn new(heads: Heads, queries: &Tensor, keys_values: &Tensor, pairing: Pairing) -> Result<Self> {
+        let packed_keys = keys_values.narrow(1, 0, heads.key_width())?;
+        let packed_values = keys_values.narrow(1, heads.key_width(), heads.value_width())?;
+        let queries = pairing.query_rows.pad(queries, heads.count)?;
+        let keys = pairing.key_rows.pad(&packed_keys, heads.count)?;
+        let values = pairing.key_rows.pad(&packed_values, heads.count)?;
+
+        let mask = pairing.additive_mask(queries.device())?;
         let scores =
-            (queries.matmul(&keys.t()?)? * f64::from(heads.scale()))?.broadcast_add(&hidden)?;
+            (queries.matmul(&keys.t()?)? * f64::from(heads.scale()))?.broadcast_add(&mask)?;
         let weights = candle_nn::ops::softmax(&scores, D::Minus1)?;
         Ok(Self {
             heads,
-            query_rows,
-            key_rows,
+            pairing,
             queries,
             keys,
             values,
             weights,
-            factors: None,
+            dropout_factors: None,
         })
     }
 
-    fn dropped(&self, values: &Tensor) -> Result<Tensor> {
-        self.factors
-            .as_ref()
-            .map_or_else(|| Ok(values.clone()), |factors| values * factors)
+    /// Returns a factor for each weight. Those of padding queries are zero.
+    fn draw_dropout_factors(&self, dropout: Dropout) -> Result<Tensor> {
+        let (_, _, queries, keys) = self.weights.dims4()?;
+        let mut factors = Vec::new();
+        for rows in &self.pairing.query_rows.0 {
+            for head in 0..self.heads.count {
+                for &row in rows {
+                    let mask = dropout.row(row as usize);
+                    factors.extend((0..keys).map(|key| mask.of_key(head, key)));
+                }
+                factors.extend(std::iter::repeat_n(0.0, (queries - rows.len()) * keys));
+            }
+        }
+        Tensor::from_vec(factors, self.weights.shape(), self.weights.device())
     }
 
+    /// Applies dropout to the weights, or to their gradient.
+    fn drop_out(&self, weights: &Tensor) -> Result<Tensor> {
+        match &self.dropout_factors {
+            Some(factors) => weights * factors,
+            None => Ok(weights.clone()),
+        }
+    }
+
+    /// Returns `[query tokens, value width]`.
     pub fn forward(&self) -> Result<Tensor> {
-        self.query_rows
-            .unpad(&self.dropped(&self.weights)?.matmul(&self.values)?)
+        let output = self.drop_out(&self.weights)?.matmul(&self.values)?;
+        self.pairing.query_rows.unpad(&output)
     }
 
-    pub fn backward(&self, d_output: &Tensor) -> Result<(Tensor, Tensor)> {
-        let d_output = self.query_rows.pad(d_output, self.heads.count)?;
-        let d_weights = self.dropped(&d_output.matmul(&self.values.t()?)?)?;
-        let centred =
-            d_weights.broadcast_sub(&(&d_weights * &self.weights)?.sum_keepdim(D::Minus1)?)?;
+    /// Returns the gradients of the inputs, given that of the output, `[query tokens, value width]`.
+    pub fn backward(&self, d_output: &Tensor) -> Result<AttentionGradients<Tensor>> {
+        let query_rows = &self.pairing.query_rows;
+        let key_rows = &self.pairing.key_rows;
+        let d_output = query_rows.pad(d_output, self.heads.count)?;
+        let d_weights = self.drop_out(&d_output.matmul(&self.values.t()?)?)?;
+
+        // Through the softmax: each weight times its gradient's distance from the weighted mean of the row's gradients.
+        let weighted_means = (&d_weights * &self.weights)?.sum_keepdim(D::Minus1)?;
+        let centred = d_weights.broadcast_sub(&weighted_means)?;
         let d_scores = ((centred * &self.weights)? * f64::from(self.heads.scale()))?;
-        let d_keys = self.key_rows.unpad(&d_scores.t()?.matmul(&self.queries)?)?;
-        let d_values = self
-            .key_rows
-            .unpad(&self.dropped(&self.weights)?.t()?.matmul(&d_output)?)?;
-        Ok((
-            self.query_rows.unpad(&d_scores.matmul(&self.keys)?)?,
-            Tensor::cat(&[d_keys, d_values], 1)?.contiguous()?,
-        ))
+
+        let d_keys = key_rows.unpad(&d_scores.t()?.matmul(&self.queries)?)?;
+        let d_values = key_rows.unpad(&self.drop_out(&self.weights)?.t()?.matmul(&d_output)?)?;
+        Ok(AttentionGradients {
+            d_queries: query_rows.unpad(&d_scores.matmul(&self.keys)?)?,
+            d_keys_values: Tensor::cat(&[d_keys, d_values], 1)?.contiguous()?,
+        })
     }
 }

@@ -1,40 +1,52 @@
-use candle_core::Tensor;
+//! The output layer, with its loss and its best tokens.
 
-use super::{CandleResult as Result, accumulate, parameter};
+use std::cmp::Ordering;
+
+use candle_core::{Result, Tensor};
+
+use super::tensors::{accumulate, parameter};
 use crate::{Candidate, Choice, Loss, ParameterRange, TokenLoss};
 
-/// `[tokens, vocabulary]`
-pub fn log_probs(parameters: &Tensor, table: ParameterRange, hidden: &Tensor) -> Result<Tensor> {
-    candle_nn::ops::log_softmax(&hidden.matmul(&parameter(parameters, table)?.t()?)?, 1)
+/// The fields of a [`TokenLoss`], each as `[tokens]`.
+pub struct Losses {
+    pub smoothed: Tensor,
+    pub nll: Tensor,
 }
 
-fn targets(loss: Loss, beside: &Tensor) -> Result<Tensor> {
+/// Maps `[tokens, width]` to `[tokens, vocabulary]`.
+pub fn logits(parameters: &Tensor, table: ParameterRange, hidden: &Tensor) -> Result<Tensor> {
+    hidden.matmul(&parameter(parameters, table)?.t()?)
+}
+
+/// Returns the log-softmax of the [`logits`].
+pub fn log_probs(parameters: &Tensor, table: ParameterRange, hidden: &Tensor) -> Result<Tensor> {
+    candle_nn::ops::log_softmax(&logits(parameters, table, hidden)?, 1)
+}
+
+/// Returns the targets as `[tokens, 1]`, on the device of `beside`.
+fn target_column(loss: Loss, beside: &Tensor) -> Result<Tensor> {
     Tensor::new(loss.targets, beside.device())?.unsqueeze(1)
 }
 
-/// The smoothed and the plain losses, each `[tokens]`.
-pub fn losses(log_probs: &Tensor, loss: Loss) -> Result<(Tensor, Tensor)> {
-    let nll = log_probs
-        .gather(&targets(loss, log_probs)?, 1)?
-        .squeeze(1)?
-        .neg()?;
+/// Returns the losses of `log_probs`, which is `[tokens, vocabulary]`.
+pub fn losses(log_probs: &Tensor, loss: Loss) -> Result<Losses> {
+    let targets = target_column(loss, log_probs)?;
+    let nll = log_probs.gather(&targets, 1)?.squeeze(1)?.neg()?;
     let smoothing = f64::from(loss.smoothing);
-    Ok((
-        ((&nll * (1.0 - smoothing))? - log_probs.mean(1)? * smoothing)?,
-        nll,
-    ))
+    let smoothed = ((&nll * (1.0 - smoothing))? - log_probs.mean(1)? * smoothing)?;
+    Ok(Losses { smoothed, nll })
 }
 
+/// Returns the [`losses`] in the host's memory.
 pub fn token_losses(log_probs: &Tensor, loss: Loss) -> Result<Vec<TokenLoss>> {
-    let (smoothed, nll) = losses(log_probs, loss)?;
-    Ok(smoothed
-        .to_vec1()?
-        .into_iter()
-        .zip(nll.to_vec1()?)
+    let Losses { smoothed, nll } = losses(log_probs, loss)?;
+    let pairs = smoothed.to_vec1()?.into_iter().zip(nll.to_vec1()?);
+    Ok(pairs
         .map(|(smoothed, nll)| TokenLoss { smoothed, nll })
         .collect())
 }
 
+/// Adds to the table's gradient, and returns the losses and the gradient of `hidden`.
 pub fn loss_backward(
     parameters: &Tensor,
     gradients: &Tensor,
@@ -43,51 +55,58 @@ pub fn loss_backward(
     scale: f32,
 ) -> Result<(Vec<TokenLoss>, Tensor)> {
     let log_probs = log_probs(parameters, loss.table, hidden)?;
-    let spread = (log_probs.exp()? - f64::from(loss.smoothing) / loss.table.rows as f64)?;
-    let at_targets = Tensor::full(
-        loss.smoothing - 1.0,
-        (loss.targets.len(), 1),
-        hidden.device(),
-    )?
-    .contiguous()?;
-    let d_logits =
-        (spread.scatter_add(&targets(loss, hidden)?, &at_targets, 1)? * f64::from(scale))?;
+
+    // The gradient of the logits is the softmax less the smoothed target, which has a uniform part and a peak.
+    let uniform_part = f64::from(loss.smoothing) / loss.table.rows as f64;
+    let less_uniform = (log_probs.exp()? - uniform_part)?;
+    let shape = (loss.targets.len(), 1);
+    let negated_peaks = Tensor::full(loss.smoothing - 1.0, shape, hidden.device())?.contiguous()?;
+    let targets = target_column(loss, hidden)?;
+    let d_logits = (less_uniform.scatter_add(&targets, &negated_peaks, 1)? * f64::from(scale))?;
+
     accumulate(gradients, loss.table, &d_logits.t()?.matmul(hidden)?)?;
-    Ok((
-        token_losses(&log_probs, loss)?,
-        d_logits.matmul(&parameter(parameters, loss.table)?)?,
-    ))
+    let losses = token_losses(&log_probs, loss)?;
+    let d_hidden = d_logits.matmul(&parameter(parameters, loss.table)?)?;
+    Ok((losses, d_hidden))
 }
 
+/// Returns the end token and then the best others, for each row of `log_probs`, which is `[hypotheses, vocabulary]`.
 pub fn best_tokens(log_probs: &Tensor, choice: Choice) -> Result<Vec<Candidate>> {
     let mut best = Vec::new();
     for row in log_probs.to_vec2::<f32>()? {
-        let candidate = |token: u32| Candidate {
-            token,
-            log_prob: row[token as usize],
-        };
-        let offered = (0..choice.limit as u32)
-            .filter(|token| *token != choice.end && !choice.banned.contains(token));
-        let mut others: Vec<_> = offered.map(candidate).collect();
-        let order = |a: &Candidate, b: &Candidate| {
-            b.log_prob
-                .total_cmp(&a.log_prob)
-                .then(a.token.cmp(&b.token))
-        };
-        if others.len() > choice.others {
-            others.select_nth_unstable_by(choice.others, order);
-            others.truncate(choice.others);
-        }
-        others.sort_by(order);
-        others.resize(
-            choice.others,
-            Candidate {
-                token: choice.end,
-                log_prob: f32::NEG_INFINITY,
-            },
-        );
-        best.push(candidate(choice.end));
-        best.extend(others);
+        best.push(candidate(&row, choice.end));
+        best.extend(best_others(&row, choice));
     }
     Ok(best)
+}
+
+fn best_others(log_probs: &[f32], choice: Choice) -> Vec<Candidate> {
+    let mut others: Vec<_> = (0..choice.limit as u32)
+        .filter(|token| *token != choice.end && !choice.banned.contains(token))
+        .map(|token| candidate(log_probs, token))
+        .collect();
+    if others.len() > choice.others {
+        others.select_nth_unstable_by(choice.others, better_first);
+        others.truncate(choice.others);
+    }
+    others.sort_by(better_first);
+    let filler = Candidate {
+        token: choice.end,
+        log_prob: f32::NEG_INFINITY,
+    };
+    others.resize(choice.others, filler);
+    others
+}
+
+fn candidate(log_probs: &[f32], token: u32) -> Candidate {
+    Candidate {
+        token,
+        log_prob: log_probs[token as usize],
+    }
+}
+
+/// Orders by falling probability, and equally likely tokens by their ids.
+fn better_first(one: &Candidate, other: &Candidate) -> Ordering {
+    let by_probability = other.log_prob.total_cmp(&one.log_prob);
+    by_probability.then(one.token.cmp(&other.token))
 }

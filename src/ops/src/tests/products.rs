@@ -22,15 +22,12 @@ fn bf16_products_are_f32_sums_of_rounded_operands() {
         let expected = reference(&case, true);
         check_paths(&case, (Precision::Bf16, true), &expected, 5e-5);
         // The engine must round as the test does. A bias's gradient is summed unrounded, so this is only forward.
-        check_paths(
-            &LinearCase {
-                shape,
-                backward: false,
-            },
-            (Precision::Bf16, false),
-            &expected[..3],
-            5e-5,
-        );
+        let forward = LinearCase {
+            shape,
+            backward: false,
+        };
+        let expected = reference(&forward, true);
+        check_paths(&forward, (Precision::Bf16, false), &expected, 5e-5);
     }
 }
 
@@ -81,9 +78,9 @@ impl Case for Extremes {
             &bench.weights(&signs, &[weight])?,
             layer,
             &backend.matrix(&input, inputs)?,
-            false,
+            None,
         )?;
-        Ok(vec![bench.found("product", &output)?])
+        Ok(vec![bench.found("matmul", &output)?])
     }
 }
 

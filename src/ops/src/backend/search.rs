@@ -1,0 +1,79 @@
+//! The operations that only decoding uses: attention over a cache, and the choice of next tokens.
+
+use pipe_messages::Result;
+
+use super::storage::{Storage, Weights};
+use crate::sentences::Visible;
+use crate::shapes::{Candidate, Choice, Heads, ParameterRange};
+
+/// What one model's output layer needs to score the next token. An ensemble has one per member.
+pub struct DecoderOutput<'a, B: Storage> {
+    pub weights: &'a Weights<B>,
+    /// The output layer's weight, `[vocabulary, width]`.
+    pub table: ParameterRange,
+    /// The decoder's output, `[hypotheses, width]`.
+    pub hidden: &'a B::Matrix,
+}
+
+/// What one hypothesis needs to draw a token.
+#[derive(Clone, Copy)]
+pub struct Draw {
+    /// A random number that is uniform in [0, 1).
+    pub unit: f64,
+    /// Whether the end token may be drawn.
+    pub may_end: bool,
+    /// Whether any other token may be drawn.
+    pub may_continue: bool,
+}
+
+/// The operations of a decoding step. Its matrices have one row for each hypothesis.
+///
+/// A `table` is the output layer's weight, `[vocabulary, width]`, and `hidden` is its input, `[hypotheses, width]`.
+pub trait SearchOps: Storage {
+    /// Returns the attention of each query over its visible rows of the cache, as `[hypotheses, value width]`.
+    ///
+    /// `queries` is `[hypotheses, key width]`, and `cache` is `[tokens, key width + value width]`.
+    fn cached_attention(
+        &self,
+        heads: Heads,
+        queries: &Self::Matrix,
+        cache: &Self::Matrix,
+        visible: &Visible,
+    ) -> Result<Self::Matrix>;
+
+    /// Returns `cache` with `rows` below its own.
+    fn append(&self, cache: Self::Matrix, rows: &Self::Matrix) -> Result<Self::Matrix>;
+
+    /// Returns the logits in the host's memory, as `[hypotheses, vocabulary]`.
+    fn logits(
+        &self,
+        weights: &Weights<Self>,
+        table: ParameterRange,
+        hidden: &Self::Matrix,
+    ) -> Result<Vec<f32>>;
+
+    /// Returns `[hypotheses, 1 + choice.others]`: the end token, and then the best other tokens, best first.
+    fn best_tokens(
+        &self,
+        weights: &Weights<Self>,
+        table: ParameterRange,
+        hidden: &Self::Matrix,
+        choice: Choice,
+    ) -> Result<Vec<Candidate>>;
+
+    /// Returns what [`Self::best_tokens`] does, by the mean of the probabilities of one or more models.
+    fn best_of_ensemble(
+        &self,
+        members: &[DecoderOutput<Self>],
+        choice: Choice,
+    ) -> Result<Vec<Candidate>>;
+
+    /// Samples one token for each hypothesis, by the mean of the probabilities of one or more models.
+    fn draw_tokens(
+        &self,
+        members: &[DecoderOutput<Self>],
+        choice: Choice,
+        temperature: f64,
+        draws: &[Draw],
+    ) -> Result<Vec<Candidate>>;
+}

@@ -1,0 +1,74 @@
+//! The check of the optimiser.
+
+use pipe_messages::Result;
+
+use super::inputs::tensor_at;
+use crate::check::{Bench, Case, Finding, random};
+use crate::{Adam, AdamBuffers, Backend};
+
+/// The sum of two gradients, and three updates of which the last two are clipped.
+#[derive(Debug)]
+pub struct AdamCase;
+
+impl AdamCase {
+    /// The number of parameters.
+    pub const LENGTH: usize = 70_001;
+    pub const CLIP_NORM: f64 = 300.0;
+    pub const WEIGHT_DECAY: f64 = 0.5;
+
+    /// Returns the gradients of an update. Their norm is about 265 times its number.
+    pub fn gradients(update: u64) -> Vec<f32> {
+        let mut gradients = random(update, Self::LENGTH);
+        for gradient in &mut gradients {
+            *gradient *= update as f32;
+        }
+        gradients
+    }
+}
+
+impl Case for AdamCase {
+    fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
+        let backend = bench.backend;
+        let whole = tensor_at(0, 1, Self::LENGTH);
+        let mut findings = Vec::new();
+
+        let mut total = bench.buffer(&Self::gradients(1))?;
+        let mut addend = bench.buffer(&Self::gradients(2))?;
+        backend.absorb(&mut total, &mut addend)?;
+        findings.push(bench.found_in("absorb", &total, whole, false)?);
+        findings.push(bench.found_in("absorb", &addend, whole, false)?);
+
+        let zeros = || backend.buffer(Self::LENGTH, |_| Ok(()));
+        let mut values = zeros()?;
+        let mut means = zeros()?;
+        let mut squares = zeros()?;
+        for update in 1..=3 {
+            let mut gradients = bench.buffer(&Self::gradients(update))?;
+            let norm = backend.norm(&gradients)?;
+            let step = Adam {
+                learning_rate: 0.1,
+                update,
+                clip_norm: Some(Self::CLIP_NORM),
+                weight_decay: Self::WEIGHT_DECAY,
+            };
+            // Frozen parameters cut a step into parts, which may start at any offset.
+            for part in [0..13, 13..Self::LENGTH] {
+                let buffers = AdamBuffers {
+                    values: &mut values,
+                    gradients: &mut gradients,
+                    means: &mut means,
+                    squares: &mut squares,
+                };
+                backend.adam(step, part, &norm, buffers)?;
+            }
+            findings.push(Finding {
+                kernel: "norms",
+                values: vec![backend.read_scalar(&norm)? as f32],
+                rounded: false,
+            });
+            findings.push(bench.found_in("adam", &gradients, whole, false)?);
+            findings.push(bench.found_in("adam", &values, whole, false)?);
+        }
+        Ok(findings)
+    }
+}

@@ -1,0 +1,175 @@
+//! The check of the operations that work row by row: embeddings, dropout and layer norm.
+
+use pipe_messages::Result;
+
+use super::inputs::{LENGTHS, sentences, tensor_after, tensor_at};
+use crate::check::{Bench, Case, Finding, random};
+use crate::{Backend, Dropout, Embedding, Norm, ParameterRange, Sentences, Weights};
+
+const VOCABULARY: usize = 11;
+/// The rows of the learned table of positions. Some sentences are longer.
+const POSITIONS: usize = 20;
+
+/// The row-wise operations of a model of one width.
+#[derive(Debug)]
+pub struct EmbedAndNorm {
+    pub width: usize,
+}
+
+impl EmbedAndNorm {
+    pub const WIDTHS: [usize; 5] = [33, 264, 7, 16, 130];
+}
+
+impl Case for EmbedAndNorm {
+    fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
+        let inputs = Inputs::new(bench, self.width)?;
+        let mut findings = inputs.run_embeddings()?;
+        findings.extend(inputs.run_add_dropped()?);
+        findings.extend(inputs.run_add_norm()?);
+        findings.extend(inputs.run_layer_norm()?);
+        Ok(findings)
+    }
+}
+
+/// A text, and the parameters that its rows meet.
+struct Inputs<'a, B: Backend> {
+    bench: Bench<'a, B>,
+    text: Sentences,
+    weights: Weights<B>,
+    words: ParameterRange,
+    norm: Norm,
+    /// This is the last of the parameters.
+    positions: ParameterRange,
+}
+
+impl<'a, B: Backend> Inputs<'a, B> {
+    fn new(bench: Bench<'a, B>, width: usize) -> Result<Self> {
+        let words = tensor_at(0, VOCABULARY, width);
+        let gain = tensor_after(words, 1, width);
+        let bias = tensor_after(gain, 1, width);
+        let positions = tensor_after(bias, POSITIONS, width);
+        let weights = bench.weights(&random(1, positions.range().end), &[])?;
+        Ok(Self {
+            bench,
+            text: sentences(&LENGTHS, VOCABULARY),
+            weights,
+            words,
+            norm: Norm { gain, bias },
+            positions,
+        })
+    }
+
+    /// Returns a random `[tokens, width]`.
+    fn matrix(&self, seed: u64) -> Result<B::Matrix> {
+        self.bench
+            .matrix(seed, self.text.tokens(), self.words.columns)
+    }
+
+    /// Returns gradients that are not zero, since a backward pass must add to them.
+    fn gradients(&self) -> Result<B::ParameterBuffer> {
+        self.bench.buffer(&random(2, self.positions.range().end))
+    }
+
+    fn dropout(&self, site: u64) -> Dropout<'_> {
+        Dropout::new(0.25, 1, 2, site, &self.text)
+    }
+
+    fn run_embeddings(&self) -> Result<Vec<Finding>> {
+        let Self {
+            bench,
+            text,
+            weights,
+            ..
+        } = self;
+        let dropout = self.dropout(0);
+        let learned = Embedding {
+            words: self.words,
+            positions: Some(self.positions),
+        };
+        let sinusoidal = Embedding {
+            words: self.words,
+            positions: None,
+        };
+
+        let mut findings = Vec::new();
+        for tables in [learned, sinusoidal] {
+            let output = bench.backend.embed(weights, tables, text, dropout)?;
+            findings.push(bench.found("embed", &output)?);
+        }
+        let mut gradients = self.gradients()?;
+        let d_output = self.matrix(6)?;
+        bench
+            .backend
+            .embed_backward(&mut gradients, learned, text, dropout, &d_output)?;
+        for table in [self.positions, self.words] {
+            findings.push(bench.found_in("embed_backward", &gradients, table, false)?);
+        }
+        Ok(findings)
+    }
+
+    fn run_add_dropped(&self) -> Result<Vec<Finding>> {
+        let backend = self.bench.backend;
+        let residual = self.matrix(5)?;
+        let branch = self.matrix(3)?;
+        let mut findings = Vec::new();
+        for residual in [None, Some(&residual)] {
+            let output = backend.add_dropped(residual, &branch, self.dropout(1))?;
+            findings.push(self.bench.found("add_dropped", &output)?);
+        }
+        Ok(findings)
+    }
+
+    fn run_add_norm(&self) -> Result<Vec<Finding>> {
+        let Self {
+            bench,
+            weights,
+            norm,
+            ..
+        } = self;
+        let backend = bench.backend;
+        let dropout = self.dropout(1);
+        let residual = self.matrix(5)?;
+        let branch = self.matrix(3)?;
+        let (output, normalised) = backend.add_norm(weights, *norm, &residual, branch, dropout)?;
+
+        let mut gradients = self.gradients()?;
+        let d_output = self.matrix(4)?;
+        let d_inputs = backend.add_norm_backward(
+            weights,
+            &mut gradients,
+            *norm,
+            normalised,
+            d_output,
+            dropout,
+        )?;
+        Ok(vec![
+            bench.found("add_norm", &output)?,
+            bench.found("add_norm_backward", &d_inputs.d_residual)?,
+            bench.found("add_norm_backward", &d_inputs.d_branch)?,
+            bench.found_in("column_sums", &gradients, norm.gain, true)?,
+            bench.found_in("column_sums", &gradients, norm.bias, false)?,
+        ])
+    }
+
+    fn run_layer_norm(&self) -> Result<Vec<Finding>> {
+        let Self {
+            bench,
+            weights,
+            norm,
+            ..
+        } = self;
+        let backend = bench.backend;
+        let (output, normalised) = backend.layer_norm(weights, *norm, &self.matrix(7)?)?;
+
+        let mut gradients = self.gradients()?;
+        let d_output = self.matrix(8)?;
+        let d_input =
+            backend.layer_norm_backward(weights, &mut gradients, *norm, normalised, d_output)?;
+        Ok(vec![
+            bench.found("layer_norm", &output)?,
+            bench.found("layer_norm_backward", &d_input)?,
+            bench.found_in("column_sums", &gradients, norm.gain, true)?,
+            bench.found_in("column_sums", &gradients, norm.bias, false)?,
+        ])
+    }
+}

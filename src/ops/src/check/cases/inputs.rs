@@ -1,0 +1,33 @@
+//! The sentences and the places of tensors that the cases are built from.
+
+use pipe_hash::Random;
+
+use crate::{ParameterRange, Sentences};
+
+/// Sentence lengths on both sides of the sizes of vectors and tiles.
+pub const LENGTHS: [usize; 9] = [17, 1, 7, 33, 2, 15, 16, 64, 135];
+
+/// Returns sentences of these `lengths`, with the same random ids on every call.
+pub fn sentences(lengths: &[usize], vocabulary: usize) -> Sentences {
+    let mut random = Random::keyed(&[9]);
+    let mut text = Sentences::default();
+    for (index, &length) in lengths.iter().enumerate() {
+        let ids = (0..length).map(|_| random.below(vocabulary) as u32);
+        text.push(ids, index as u32, 0);
+    }
+    text
+}
+
+/// Returns a tensor of `[rows, columns]` that starts at `offset`.
+pub fn tensor_at(offset: usize, rows: usize, columns: usize) -> ParameterRange {
+    ParameterRange {
+        offset,
+        rows,
+        columns,
+    }
+}
+
+/// Returns a tensor of `[rows, columns]` that directly follows another.
+pub fn tensor_after(previous: ParameterRange, rows: usize, columns: usize) -> ParameterRange {
+    tensor_at(previous.range().end, rows, columns)
+}

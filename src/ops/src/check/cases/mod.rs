@@ -1,0 +1,17 @@
+//! The cases that run each operation of a back end, with a file for each group of operations.
+//!
+//! Every list of shapes starts with the two that the short check uses: an odd one and a usual one.
+
+mod adam;
+mod attention;
+mod embedding_and_norm;
+mod inputs;
+mod linear;
+mod output;
+
+pub use adam::AdamCase;
+pub use attention::AttentionCase;
+pub use embedding_and_norm::EmbedAndNorm;
+pub use inputs::LENGTHS;
+pub use linear::LinearCase;
+pub use output::OutputCase;

@@ -1,0 +1,39 @@
+//! The CUDA back end's optimiser.
+
+use std::ops::Range;
+
+use pipe_messages::Result;
+
+use crate::cuda::matrix::Matrix;
+use crate::cuda::{Cuda, optimiser};
+use crate::{Adam, AdamBuffers, OptimiserOps};
+
+impl OptimiserOps for Cuda {
+    fn clear(&self, buffer: &mut Matrix, part: Range<usize>) -> Result<()> {
+        buffer.clear(part)
+    }
+
+    fn absorb(&self, total: &mut Matrix, addend: &mut Matrix) -> Result<()> {
+        optimiser::absorb(self, total, addend)
+    }
+
+    fn norm(&self, buffer: &Matrix) -> Result<Matrix> {
+        optimiser::norm(self, buffer)
+    }
+
+    fn adam(
+        &self,
+        step: Adam,
+        part: Range<usize>,
+        norm: &Matrix,
+        buffers: AdamBuffers<Matrix>,
+    ) -> Result<()> {
+        let AdamBuffers {
+            values,
+            gradients,
+            means,
+            squares,
+        } = buffers;
+        optimiser::adam(self, step, part, norm, [values, gradients, means, squares])
+    }
+}
