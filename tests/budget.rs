@@ -1,20 +1,37 @@
-//! The estimates of `plan`, and what `run` shows of them. Times are only compared where they are far apart.
+//! The estimates of `plan`, and what `run` shows of them. Times are only compared where they are
+//! far apart.
+
+use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde_json::Value;
 
 use crate::harness::{ALL, ENDLESS, Project, Report, contents, gzip};
 
+/// Returns one figure of a step's estimate.
 fn estimate(plan: &Report, step: &str, figure: &str) -> f64 {
-    plan.step(step)["estimate"][figure]
-        .as_f64()
-        .unwrap_or_else(|| panic!("{step} has no {figure}: {}", plan.json))
+    let value = plan.step(step)["estimate"][figure].as_f64();
+    value.unwrap_or_else(|| panic!("{step} has no {figure}: {}", plan.json))
+}
+
+/// Returns one figure of the estimate for all steps.
+fn total(plan: &Report, figure: &str) -> f64 {
+    plan.json["estimate"][figure].as_f64().unwrap()
 }
 
 fn plan(project: &Project, arguments: &str) -> Report {
-    project
-        .pipe(&format!("plan --json {arguments}"))
-        .ok()
-        .report()
+    let answer = project.pipe(&format!("plan --json {arguments}"));
+    answer.ok().report()
+}
+
+/// Returns the bytes that a store takes. Equal files are hard links, so each content counts once.
+fn stored_bytes(store: &Path) -> u64 {
+    let mut sizes = BTreeMap::new();
+    for (file, digest) in contents(store) {
+        let size = store.join(file).metadata().unwrap().len();
+        sizes.insert(digest, size);
+    }
+    sizes.values().sum()
 }
 
 #[test]
@@ -38,8 +55,9 @@ fn the_papers_pipeline_has_a_whole_budget_on_an_empty_store() {
         .iter()
         .map(|step| step["estimate"]["seconds"].as_f64().unwrap())
         .sum();
-    assert!((on_h100.json["estimate"]["seconds"].as_f64().unwrap() - seconds).abs() < 1e-6);
-    assert!(!on_h100.stderr.contains("on the CPU") && !project.path("artifacts").exists());
+    assert!((total(&on_h100, "seconds") - seconds).abs() < 1e-6);
+    assert!(!on_h100.stderr.contains("on the CPU"));
+    assert!(!project.path("artifacts").exists());
 
     let on_a100 = plan(&project, "wmt14-en-de --assume-gpu A100");
     assert!(estimate(&on_a100, "train", "seconds") > 1.5 * estimate(&on_h100, "train", "seconds"));
@@ -51,12 +69,9 @@ fn the_papers_pipeline_has_a_whole_budget_on_an_empty_store() {
         .pipe("plan wmt14-en-de")
         .exits(0, &["days on the CPU", "on an H100"])
         .stdout;
-    assert!(
-        ["Estimates", "total", "1.7 GB", "FLOPs"]
-            .iter()
-            .all(|words| table.contains(words)),
-        "{table}"
-    );
+    for words in ["Estimates", "total", "1.7 GB", "FLOPs"] {
+        assert!(table.contains(words), "{table}");
+    }
 }
 
 #[test]
@@ -80,16 +95,7 @@ fn a_trainings_disk_is_estimated_before_its_tokenizer_exists() {
     let options = "train.model.d_model=64 train.model.d_ff=256";
     let expected = estimate(&project.plan(options), "train", "bytes");
     project.run(&format!("{options} --until train"));
-    // Checkpoints are hard links to each other, so a content counts once.
-    let store = project.path("artifacts");
-    let files: std::collections::BTreeMap<_, _> = contents(&store)
-        .into_iter()
-        .map(|(file, digest)| (digest, file))
-        .collect();
-    let stored: u64 = files
-        .values()
-        .map(|file| store.join(file).metadata().unwrap().len())
-        .sum();
+    let stored = stored_bytes(&project.path("artifacts"));
     assert!(
         (0.8..1.25).contains(&(expected / stored as f64)),
         "{expected} against {stored}"
@@ -110,19 +116,19 @@ fn a_compressed_corpus_is_estimated_as_its_text() {
 #[test]
 fn what_a_program_has_yet_to_write_is_unknown() {
     let project = Project::new();
-    let step = "[copy]\nstage = \"command\"\nrun = [\"touch\", \"{empty}\"]\noutputs.empty = \"empty.txt\"\n";
+    let step = "
+        [copy]
+        stage = 'command'
+        run = ['touch', '{empty}']
+        outputs.empty = 'empty.txt'
+    ";
     project.write("tiny.toml", project.read("tiny.toml") + step);
     assert_eq!(
         project.plan("").step("copy")["estimate"]["seconds"],
         Value::Null
     );
-    assert!(
-        project
-            .pipe("plan tiny.toml")
-            .ok()
-            .stdout
-            .contains("cannot be known yet")
-    );
+    let table = project.pipe("plan tiny.toml").ok().stdout;
+    assert!(table.contains("cannot be known yet"), "{table}");
 }
 
 #[test]
@@ -134,8 +140,7 @@ fn variants_count_the_steps_that_they_share_once() {
         .iter()
         .map(|step| estimate(&alone, step, "bytes"))
         .sum();
-    let total = |plan: &Report| plan.json["estimate"]["bytes"].as_f64().unwrap();
-    assert_eq!(total(&both), 2.0 * total(&alone) - shared);
+    assert_eq!(total(&both, "bytes"), 2.0 * total(&alone, "bytes") - shared);
 }
 
 #[test]
@@ -146,10 +151,8 @@ fn run_shows_the_budget_only_before_a_long_job() {
     live.wait_for("parameters;");
     let said = live.kill().stderr;
     let (before_the_steps, _) = said.split_once("corpus ").unwrap();
-    assert!(
-        before_the_steps.contains("Estimates") && before_the_steps.contains("days on the CPU"),
-        "{said}"
-    );
+    assert!(before_the_steps.contains("Estimates"), "{said}");
+    assert!(before_the_steps.contains("days on the CPU"), "{said}");
 }
 
 #[test]
@@ -179,10 +182,8 @@ fn an_update_can_count_real_tokens_without_padding() {
     };
     let with_padding = tokens_per_update("");
     let without = tokens_per_update("batch.count_padding=false");
-    assert!(
-        with_padding < without && without <= 6020.0,
-        "{with_padding} and {without}"
-    );
+    assert!(with_padding < without, "{with_padding} and {without}");
+    assert!(without <= 6020.0, "{without}");
     let spelled_out = project.run("--until batch batch.tokens=6000 batch.count_padding=true");
     assert!(spelled_out.ran().is_empty());
 }

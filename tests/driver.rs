@@ -1,49 +1,68 @@
 //! The CUDA build's own driver code, on the stand-ins for NVIDIA's libraries in `tests/stand_ins`.
 
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::harness::{Answer, Project, Report, own};
+use crate::harness::{Answer, Project, Report, expand, own};
 
-static STAND_INS: LazyLock<PathBuf> = LazyLock::new(|| {
+/// The folder of the stand-in libraries, which are built on first use.
+static STAND_INS: LazyLock<PathBuf> = LazyLock::new(build_stand_ins);
+
+fn build_stand_ins() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-ins");
-    Answer::of(
-        Command::new(own("tests/stand_ins/build"))
-            .arg(env!("CARGO_BIN_EXE_pipe"))
-            .arg(&folder),
-    )
-    .ok();
+    let mut build = Command::new(own("tests/stand_ins/build"));
+    build.arg(env!("CARGO_BIN_EXE_pipe")).arg(&folder);
+    Answer::of(&mut build).ok();
     folder
-});
+}
 
-/// The simulator is slow, so updates are small and few.
+/// Makes a project that loads the stand-ins. They are slow, so its updates are small and few.
 fn project() -> Project {
     let mut project = Project::new();
     project.edit("tiny.toml", "tokens = 400", "tokens = 100");
     project.edit("tiny.toml", "updates = 20", "updates = 6");
     project.edit("tiny.toml", "checkpoint_every = 5", "checkpoint_every = 2");
     project.edit("tiny.toml", "extra_length = 2", "max_length = 4");
-    project
-        .variables
-        .insert("LD_LIBRARY_PATH", STAND_INS.as_os_str().into());
-    project
-        .variables
-        .insert("STAND_IN_LOG", project.path("calls.log").into());
+    let variables = [
+        ("LD_LIBRARY_PATH", STAND_INS.as_os_str().into()),
+        ("STAND_IN_LOG", project.path("calls.log").into()),
+    ];
+    project.variables.extend(variables);
     project
 }
 
 /// Runs the pipeline with some more variables set.
 fn run_with(project: &Project, variables: &[(&str, &str)], options: &str) -> Answer {
-    let mut command = project.command(&format!(
-        "run tiny.toml --json {}",
-        crate::harness::expand(options)
-    ));
-    Answer::of(command.envs(variables.iter().copied()))
+    let mut command = project.command(&format!("run tiny.toml --json {}", expand(options)));
+    command.envs(variables.iter().copied());
+    Answer::of(&mut command)
 }
 
-/// Runs the pipeline in a store of its own, on the simulator, which does all work at once and without a driver.
+/// Returns the engine that a step ran on.
+fn engine<'a>(report: &'a Report, step: &str) -> &'a str {
+    report.step(step)["runtime"]["engine"].as_str().unwrap()
+}
+
+/// Returns the size in bytes of each copy to the host that the stand-ins have logged.
+fn download_sizes(project: &Project) -> Vec<usize> {
+    let mut sizes = Vec::new();
+    for line in project.read("calls.log").lines() {
+        if let Some(size) = line.strip_prefix("download ") {
+            sizes.push(size.parse().unwrap());
+        }
+    }
+    sizes
+}
+
+fn translations(report: &Report) -> String {
+    fs::read_to_string(report.folder("decode").join("translations.txt")).unwrap()
+}
+
+/// Runs the pipeline in a store of its own, on the simulator, which does all work at once and
+/// without a driver.
 fn run_on_simulator(project: &Project, options: &str) -> Report {
     let simulator = STAND_INS.join("libsimulator.so");
     let variables = [("PIPE_CUDA_SIMULATOR", simulator.to_str().unwrap())];
@@ -56,14 +75,8 @@ fn run_on_simulator(project: &Project, options: &str) -> Report {
 fn a_pipeline_on_deferred_streams_has_the_simulators_bytes() {
     let project = project();
     let report = project.run("");
-    assert_eq!(
-        report.step("train")["runtime"]["engine"],
-        "cuda stand-in GPU"
-    );
-    assert_eq!(
-        report.step("decode")["runtime"]["engine"],
-        "cuda stand-in GPU"
-    );
+    assert_eq!(engine(&report, "train"), "cuda stand-in GPU");
+    assert_eq!(engine(&report, "decode"), "cuda stand-in GPU");
     assert!(!report.stderr.contains("warning"), "{}", report.stderr);
     report.assert_same_as(&run_on_simulator(&project, ""));
 }
@@ -99,12 +112,7 @@ fn a_gpu_that_cannot_be_opened_stops_the_run_before_its_first_step() {
     let on_cpu = run_with(&project, &old_driver, "--device cpu")
         .ok()
         .report();
-    assert!(
-        on_cpu.step("train")["runtime"]["engine"]
-            .as_str()
-            .unwrap()
-            .starts_with("cpu")
-    );
+    assert!(engine(&on_cpu, "train").starts_with("cpu"));
     // With every step cached, nothing needs the GPU.
     run_with(&project, &old_driver, "").ok();
     let translate = format!("translate --model {}", on_cpu.folder("average").display());
@@ -122,11 +130,8 @@ fn only_a_machine_without_a_gpu_falls_back_on_the_cpu() {
     project.try_run("--device cuda").exits(2, &["no GPU 0"]);
 
     project.write("bin/nvidia-smi", "#!/bin/sh\necho NVIDIA H100\n");
-    std::fs::set_permissions(
-        project.path("bin/nvidia-smi"),
-        std::fs::Permissions::from_mode(0o755),
-    )
-    .unwrap();
+    let executable = fs::Permissions::from_mode(0o755);
+    fs::set_permissions(project.path("bin/nvidia-smi"), executable).unwrap();
     project
         .try_run("train.seed=2")
         .exits(1, &["CUDA_ERROR_NO_DEVICE", "/dev/nvidia"]);
@@ -137,20 +142,13 @@ fn only_a_machine_without_a_gpu_falls_back_on_the_cpu() {
 fn doctor_passes_where_the_portable_engine_cannot_load_and_nothing_recommends_it() {
     let mut project = project();
     let found = project.pipe("doctor --json").ok().json();
-    assert!(
-        found["no_portable_engine"]
-            .as_str()
-            .unwrap()
-            .contains("CUDA_ERROR_UNSUPPORTED_PTX_VERSION")
-    );
+    let reason = found["no_portable_engine"].as_str().unwrap();
+    assert!(reason.contains("CUDA_ERROR_UNSUPPORTED_PTX_VERSION"));
     let checks = found["checks"].as_array().unwrap();
-    assert_eq!(
-        checks
-            .iter()
-            .filter(|check| check["kernel"] == "update_gradient")
-            .count(),
-        2
-    );
+    let update_checks = checks
+        .iter()
+        .filter(|check| check["kernel"] == "update_gradient");
+    assert_eq!(update_checks.count(), 2);
     project
         .try_run("--engine portable")
         .exits(2, &["portable engine cannot load", "--engine fused"]);
@@ -193,13 +191,8 @@ fn a_crash_is_blamed_on_an_earlier_kernel_and_the_advice_finds_which() {
 #[test]
 fn a_matmul_that_finds_the_gpu_full_gets_the_spare_buffers_and_is_tried_again() {
     let project = project();
-    let report = run_with(
-        &project,
-        &[("STAND_IN_FULL_AT_GEMM", "150")],
-        "--until train",
-    )
-    .ok()
-    .report();
+    let full = [("STAND_IN_FULL_AT_GEMM", "150")];
+    let report = run_with(&project, &full, "--until train").ok().report();
     assert_eq!(project.read("calls.log").matches("gemm refused").count(), 1);
     assert!(
         !report.stderr.contains("memory ran out"),
@@ -212,19 +205,15 @@ fn a_matmul_that_finds_the_gpu_full_gets_the_spare_buffers_and_is_tried_again() 
 #[test]
 fn ensembles_and_sampling_keep_their_logits_on_the_gpu() {
     let project = project();
-    let vocabulary = project.run("--until average").metric("bpe", "vocab_size") as usize;
-    // `translate` downloads only what the self-check does.
-    let model = project.run("--until average").folder("average");
+    let trained = project.run("--until average");
+    let vocabulary = trained.metric("bpe", "vocab_size") as usize;
+    // With no input, `translate` downloads only what the self-check does.
     project.write("calls.log", "");
-    project
-        .feed(&format!("translate --model {}", model.display()), "")
-        .ok();
-    let downloads = |log: String| -> Vec<usize> {
-        log.lines()
-            .filter_map(|line| line.strip_prefix("download ")?.parse().ok())
-            .collect()
-    };
-    let of_self_check = downloads(project.read("calls.log")).len();
+    let translate = format!("translate --model {}", trained.folder("average").display());
+    project.feed(&translate, "").ok();
+    let self_check_downloads = download_sizes(&project).len();
+    // One step of the search has this many bytes of logits for the six test sentences.
+    let logit_bytes = 6 * vocabulary * size_of::<f32>();
 
     for options in [
         "decode.ensemble=[\"train\"]",
@@ -233,24 +222,13 @@ fn ensembles_and_sampling_keep_their_logits_on_the_gpu() {
     ] {
         project.write("calls.log", "");
         let on_gpu = project.run(options);
-        let of_search = &downloads(project.read("calls.log"))[of_self_check..];
-        // One step's logits for the six sentences would be far larger.
-        assert!(
-            !of_search.is_empty()
-                && of_search
-                    .iter()
-                    .all(|bytes| *bytes < 6 * 4 * vocabulary / 2),
-            "{of_search:?}"
-        );
+        let sizes = &download_sizes(&project)[self_check_downloads..];
+        let largest = sizes.iter().max().unwrap();
+        assert!(*largest < logit_bytes / 2, "{sizes:?}");
 
-        let translations = |report: &Report| {
-            std::fs::read_to_string(report.folder("decode").join("translations.txt"))
-        };
-        let from_gpu = translations(&on_gpu).unwrap();
-        assert_eq!(
-            from_gpu,
-            translations(&project.run(&format!("{options} --force decode --device cpu"))).unwrap()
-        );
+        let from_gpu = translations(&on_gpu);
+        let on_cpu = project.run(&format!("{options} --force decode --device cpu"));
+        assert_eq!(from_gpu, translations(&on_cpu));
     }
 }
 

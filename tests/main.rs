@@ -1,4 +1,5 @@
-//! Drives the real `pipe`. Ignored tests are slow, or need `../shared`, Python or Slurm; CI runs them too.
+//! Drives the real `pipe`. Ignored tests are slow, or need `../shared`, Python or Slurm; CI runs
+//! them too.
 
 mod adapting;
 mod budget;
@@ -34,3 +35,4 @@ mod real_formats;
 mod report;
 mod training;
 mod variants;
+mod wmt14;

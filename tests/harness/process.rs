@@ -1,28 +1,32 @@
-use super::*;
+//! Finds the `pipe` processes that `mpirun` or Slurm started, through `/proc`.
 
-/// A `pipe` that a launcher or Slurm started, as `/proc` shows it.
-pub struct Process(PathBuf);
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::files::list;
+use super::live;
+use super::project::Project;
+
+/// A running `pipe` that is not the test's own child.
+pub struct Process {
+    /// The process's folder in `/proc`.
+    folder: PathBuf,
+}
 
 impl Project {
-    /// Those that run in its folder, with a variable such as `PMIX_RANK=1`.
+    /// Returns each `pipe` that runs in the project with a `variable` such as `PMIX_RANK=1`.
     pub fn processes(&self, variable: &str) -> Vec<Process> {
-        let leads_to =
-            |link: PathBuf, path: &Path| fs::read_link(link).ok() == path.canonicalize().ok();
-        let is_wanted = |folder: &PathBuf| {
-            let variables = fs::read(folder.join("environ")).unwrap_or_default();
-            leads_to(folder.join("cwd"), &self.path(""))
-                && leads_to(folder.join("exe"), env!("CARGO_BIN_EXE_pipe").as_ref())
-                && variables
-                    .split(|byte| *byte == 0)
-                    .any(|own| own == variable.as_bytes())
-        };
-        list("/proc".as_ref())
-            .into_iter()
-            .filter(is_wanted)
-            .map(Process)
-            .collect()
+        let mut found = Vec::new();
+        for folder in list(Path::new("/proc")) {
+            let process = Process { folder };
+            if process.is_pipe_in(&self.path("")) && process.has_variable(variable) {
+                found.push(process);
+            }
+        }
+        found
     }
 
+    /// Returns one of [`Self::processes`], which must exist.
     #[track_caller]
     pub fn process(&self, variable: &str) -> Process {
         self.processes(variable).pop().expect(variable)
@@ -30,19 +34,34 @@ impl Project {
 }
 
 impl Process {
-    pub fn signal(&self, name: &str) {
-        live::signal(self.0.file_name().unwrap().display(), name);
+    fn is_pipe_in(&self, folder: &Path) -> bool {
+        let program = Path::new(env!("CARGO_BIN_EXE_pipe"));
+        self.links_to("cwd", folder) && self.links_to("exe", program)
     }
 
-    /// The processor time that it has used, in hundredths of a second.
+    fn links_to(&self, link: &str, path: &Path) -> bool {
+        fs::read_link(self.folder.join(link)).ok() == path.canonicalize().ok()
+    }
+
+    fn has_variable(&self, variable: &str) -> bool {
+        let environment = fs::read(self.folder.join("environ")).unwrap_or_default();
+        let mut variables = environment.split(|byte| *byte == 0);
+        variables.any(|found| found == variable.as_bytes())
+    }
+
+    /// Sends a signal, named as `kill -s` takes it.
+    pub fn signal(&self, name: &str) {
+        let id = self.folder.file_name().unwrap();
+        live::signal(id.display(), name);
+    }
+
+    /// Returns the processor time that the process has used, in hundredths of a second.
     #[cfg(feature = "mpi")]
     pub fn ticks(&self) -> u64 {
-        let fields = fs::read_to_string(self.0.join("stat")).unwrap();
-        fields
-            .split(' ')
-            .skip(13)
-            .take(2)
-            .map(|ticks| ticks.parse::<u64>().unwrap())
-            .sum()
+        let stat = fs::read_to_string(self.folder.join("stat")).unwrap();
+        let fields: Vec<_> = stat.split(' ').collect();
+        let user_ticks: u64 = fields[13].parse().unwrap();
+        let system_ticks: u64 = fields[14].parse().unwrap();
+        user_ticks + system_ticks
     }
 }

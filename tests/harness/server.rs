@@ -1,21 +1,25 @@
-use std::io::{BufRead, BufReader, Read, Write};
+//! An HTTP server on loopback that can misbehave as real hosts do.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::thread;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub path: String,
-    /// The first byte of a `Range`.
+    /// The first byte that a `Range` header asks for, or 0.
     pub from: usize,
 }
 
 pub struct Reply {
     pub status: u16,
+    /// More header lines, each ending in `\r\n`.
     pub headers: String,
-    /// What the server says that it will send.
+    /// The `Content-Length`, which may differ from the body's length.
     pub length: u64,
     pub body: Vec<u8>,
-    /// Whether it then keeps the connection open in silence.
+    /// Whether the server keeps the connection open in silence after the body.
     pub stalls: bool,
 }
 
@@ -30,12 +34,10 @@ impl Reply {
         }
     }
 
-    /// What a good server answers.
+    /// Returns what a good server answers when it is asked for a file of these bytes.
     pub fn file(bytes: &[u8], request: &Request) -> Self {
-        Self::new(
-            if request.from > 0 { 206 } else { 200 },
-            &bytes[request.from..],
-        )
+        let status = if request.from > 0 { 206 } else { 200 };
+        Self::new(status, &bytes[request.from..])
     }
 
     pub fn redirect(to: &str) -> Self {
@@ -44,16 +46,30 @@ impl Reply {
             ..Self::new(302, b"")
         }
     }
+
+    fn send(&self, mut stream: TcpStream) -> io::Result<()> {
+        let head = format!(
+            "HTTP/1.1 {} X\r\nContent-Length: {}\r\nConnection: close\r\n{}\r\n",
+            self.status, self.length, self.headers
+        );
+        stream.write_all(head.as_bytes())?;
+        stream.write_all(&self.body)?;
+        if self.stalls {
+            // This returns when the client gives up and closes the connection.
+            stream.read_to_end(&mut Vec::new())?;
+        }
+        Ok(())
+    }
 }
 
-/// An HTTP server on loopback.
+/// An HTTP server on loopback, which runs until the tests end.
 pub struct Server {
     pub url: String,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Server {
-    /// `answer` also gets the number of earlier requests.
+    /// Starts a server on a free port. `answer` gets a request and the number of earlier ones.
     pub fn start(answer: impl Fn(&Request, usize) -> Reply + Send + Sync + 'static) -> Self {
         Self::start_at("127.0.0.1:0", answer)
     }
@@ -64,60 +80,49 @@ impl Server {
         answer: impl Fn(&Request, usize) -> Reply + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind(address).unwrap();
-        let answer = Arc::new(answer);
         let server = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             requests: Arc::default(),
         };
         let requests = Arc::clone(&server.requests);
-        std::thread::spawn(move || {
-            for (earlier, mut stream) in listener.incoming().flatten().enumerate() {
-                let (request, answer) = (read_request(&stream), Arc::clone(&answer));
-                requests.lock().unwrap().push(request.clone());
-                std::thread::spawn(move || {
-                    let Reply {
-                        status,
-                        headers,
-                        length,
-                        body,
-                        stalls,
-                    } = answer(&request, earlier);
-                    write!(
-                        stream,
-                        "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n{headers}\r\n"
-                    )
-                    .and_then(|()| stream.write_all(&body))
-                    .and_then(|()| if stalls { stream.read(&mut [0]) } else { Ok(0) })
-                });
-            }
-        });
+        thread::spawn(move || serve(&listener, &requests, answer));
         server
     }
 
+    /// Returns the requests so far, in order.
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
     }
 }
 
-fn read_request(stream: &TcpStream) -> Request {
-    let lines: Vec<_> = BufReader::new(stream)
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty())
-        .collect();
-    let from = lines.iter().find_map(|line| {
-        line.to_lowercase()
-            .strip_prefix("range: bytes=")?
-            .trim_end_matches('-')
-            .parse()
-            .ok()
+fn serve(
+    listener: &TcpListener,
+    requests: &Mutex<Vec<Request>>,
+    answer: impl Fn(&Request, usize) -> Reply + Sync,
+) {
+    let answer = &answer;
+    thread::scope(|scope| {
+        for (earlier, stream) in listener.incoming().flatten().enumerate() {
+            let request = read_request(&stream);
+            requests.lock().unwrap().push(request.clone());
+            // Each reply has a thread, so that one that stalls does not hold up the next.
+            scope.spawn(move || answer(&request, earlier).send(stream));
+        }
     });
-    let path = lines
-        .first()
-        .and_then(|line| line.split(' ').nth(1))
-        .unwrap_or_default();
+}
+
+fn read_request(stream: &TcpStream) -> Request {
+    let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+    let request_line = lines.next().unwrap_or_default();
+    let path = request_line.split(' ').nth(1).unwrap_or_default();
+    let mut from = 0;
+    for header in lines.take_while(|line| !line.is_empty()) {
+        if let Some(range) = header.to_lowercase().strip_prefix("range: bytes=") {
+            from = range.trim_end_matches('-').parse().unwrap_or(0);
+        }
+    }
     Request {
         path: path.to_owned(),
-        from: from.unwrap_or(0),
+        from,
     }
 }

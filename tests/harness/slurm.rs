@@ -1,44 +1,46 @@
+//! Starts a real Slurm for one test, with `scripts/slurm`.
+
+use std::fs;
 use std::ops::Deref;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::*;
+use super::answer::Answer;
+use super::files::own;
+use super::project::Project;
+use super::report::Report;
 
-/// A project with a real Slurm of its own.
+/// This limit only keeps a broken build from hanging.
+const LONGEST_WAIT: Duration = Duration::from_secs(180);
+
+/// A project with a Slurm of its own, which stops when this is dropped.
 pub struct Cluster(Project);
 
 impl Cluster {
-    /// `settings` are added to slurm.conf.
+    /// Starts Slurm, with `settings` added to its `slurm.conf`.
     pub fn new(mut project: Project, settings: &str) -> Self {
-        project
-            .variables
-            .insert("SLURM_CONF", project.path("slurm/slurm.conf").into());
+        let configuration = project.path("slurm/slurm.conf");
+        project.variables.insert("SLURM_CONF", configuration.into());
         project.write("more.conf", settings);
-        let (cluster, more) = (
-            project.path("slurm"),
-            fs::File::open(project.path("more.conf")).unwrap(),
-        );
-        Answer::of(
-            Command::new(own("scripts/slurm"))
-                .arg("start")
-                .arg(cluster)
-                .arg("-")
-                .stdin(more),
-        )
-        .ok();
+
+        let mut start = Command::new(own("scripts/slurm"));
+        start.arg("start").arg(project.path("slurm")).arg("-");
+        start.stdin(fs::File::open(project.path("more.conf")).unwrap());
+        Answer::of(&mut start).ok();
         Self(project)
     }
 
-    /// Runs one of Slurm's commands.
+    /// Runs one of Slurm's commands, and returns its stdout.
     pub fn slurm(&self, line: &str) -> String {
         let (program, arguments) = line.split_once(' ').unwrap();
-        Answer::of(self.program(program).args(arguments.split_whitespace()))
-            .ok()
-            .stdout
+        let mut command = self.program(program);
+        command.args(arguments.split_whitespace());
+        Answer::of(&mut command).ok().stdout
     }
 
+    /// Submits `tiny.toml`.
     pub fn submit(&self, options: &str) -> Report {
         self.run(&format!("--executor slurm {options}"))
     }
@@ -47,13 +49,12 @@ impl Cluster {
         self.pipe(&format!("status --json {options}")).ok().report()
     }
 
-    /// The limit only keeps a broken build from hanging.
     #[track_caller]
-    pub fn wait_until(&self, holds: impl Fn() -> bool) {
+    pub fn wait_until(&self, condition: impl Fn() -> bool) {
         let start = Instant::now();
-        while !holds() {
+        while !condition() {
             assert!(
-                start.elapsed() < Duration::from_secs(180),
+                start.elapsed() < LONGEST_WAIT,
                 "still waiting: {:?}",
                 self.pipe("status")
             );
@@ -61,6 +62,7 @@ impl Cluster {
         }
     }
 
+    /// Waits until no job is queued or running.
     #[track_caller]
     pub fn drain(&self) {
         self.wait_until(|| self.slurm("squeue --noheader").is_empty());
@@ -72,27 +74,17 @@ impl Cluster {
         self.drain();
         let status = self.status("");
         assert!(!status.steps().is_empty(), "{}", status.stderr);
-        status
-            .steps()
-            .iter()
-            .for_each(|step| assert_eq!(step["status"], "done", "{step}\n{}", log(step)));
+        for step in status.steps() {
+            assert_eq!(step["status"], "done", "{step}\n{}", log(step));
+        }
         status
     }
 
-    /// The jobs that Slurm has ever taken.
+    /// Returns how many jobs Slurm has ever accepted.
     pub fn job_count(&self) -> usize {
-        self.read("slurm/slurmctld.log")
-            .matches("_slurm_rpc_submit_batch_job: JobId")
-            .count()
+        let log = self.read("slurm/slurmctld.log");
+        log.matches("_slurm_rpc_submit_batch_job: JobId").count()
     }
-}
-
-/// Of a step of `run` or `status`.
-pub fn log(step: &Value) -> String {
-    step["log"]
-        .as_str()
-        .and_then(|path| fs::read_to_string(path).ok())
-        .unwrap_or_default()
 }
 
 impl Deref for Cluster {
@@ -105,11 +97,17 @@ impl Deref for Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        drop(
-            Command::new(own("scripts/slurm"))
-                .arg("stop")
-                .arg(self.path("slurm"))
-                .output(),
-        );
+        let mut stop = Command::new(own("scripts/slurm"));
+        stop.arg("stop").arg(self.path("slurm"));
+        // A panic here would hide the failure of the test itself.
+        let _ = stop.output();
     }
+}
+
+/// Returns the job's log of a step that `run` or `status` lists, or nothing if it has none yet.
+pub fn log(step: &Value) -> String {
+    let Some(path) = step["log"].as_str() else {
+        return String::new();
+    };
+    fs::read_to_string(path).unwrap_or_default()
 }

@@ -11,7 +11,8 @@ use pipe_messages::{Error, Result};
 use super::driver::{Driver, driver_version, version_name};
 use super::queue::describe;
 
-/// Returns how many GPUs the process may use. `machine_has_one` looks for a GPU without CUDA's help.
+/// Returns how many GPUs the process may use. `machine_has_one` looks for a GPU without CUDA's
+/// help.
 pub fn count(machine_has_one: impl Fn() -> bool) -> Result<usize> {
     let cause = match CudaContext::device_count() {
         Ok(count) => return Ok(count as usize),
@@ -36,7 +37,8 @@ pub fn count(machine_has_one: impl Fn() -> bool) -> Result<usize> {
 
 /// Opens a GPU once, and keeps it until the process ends.
 ///
-/// Closing it would gain nothing, and after a kernel's crash cudarc panics when it fails to destroy its handles.
+/// Closing it would gain nothing, and after a kernel's crash cudarc panics when it fails to destroy
+/// its handles.
 pub fn open(ordinal: usize) -> Result<Arc<Driver>> {
     static OPENED: Mutex<BTreeMap<usize, Arc<Driver>>> = Mutex::new(BTreeMap::new());
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -54,19 +56,18 @@ pub fn open(ordinal: usize) -> Result<Arc<Driver>> {
             "pipe was built with {built_with}, and the driver runs up to {}",
             version_name(version)
         );
-        let remedy = "update the driver (525 for CUDA 12, 580 for CUDA 13), or build pipe with an older toolkit";
+        let remedy = "update the driver (525 for CUDA 12, 580 for CUDA 13), \
+                      or build pipe with an older toolkit";
         return Err(cannot_open(&problem, cause, remedy));
     }
     // candle retains this same context, but would hide the driver's error code.
     let _context = CudaContext::new(ordinal).map_err(refused)?;
-    // candle's default stream is another one in each thread, and buffers are reused in the order of one queue.
-    let device = candle_core::CudaDevice::new_with_stream(ordinal).map_err(|cause| {
-        cannot_open(
-            &problem,
-            cause,
-            "check with `nvidia-smi` that it has free memory, and that cuBLAS suits the driver",
-        )
-    })?;
+    // candle's default stream is another one in each thread, and buffers are reused in the order of
+    // one queue.
+    let device = candle_core::CudaDevice::new_with_stream(ordinal);
+    let remedy =
+        "check with `nvidia-smi` that it has free memory, and that cuBLAS suits the driver";
+    let device = device.map_err(|cause| cannot_open(&problem, cause, remedy))?;
     let driver = Arc::new(Driver::new(device)?);
     opened.insert(ordinal, Arc::clone(&driver));
     Ok(driver)
@@ -90,7 +91,8 @@ fn remedy_for(cause: DriverError) -> &'static str {
         }
         CUresult::CUDA_ERROR_SYSTEM_NOT_READY => "start NVIDIA's fabric manager",
         CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE => {
-            "stop the other programs that `nvidia-smi` lists, or choose another GPU with --device cuda:N"
+            "stop the other programs that `nvidia-smi` lists, \
+             or choose another GPU with --device cuda:N"
         }
         _ => "see whether `nvidia-smi` works, and update or reload the driver",
     }

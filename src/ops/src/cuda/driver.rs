@@ -17,11 +17,13 @@ use super::kernels::Kernels;
 use super::properties::Properties;
 use super::queue::{Queue, caused_by, noticed_in};
 
-/// Uploads pass through this many pinned buffers in turn, so the host can be as many uploads ahead of the GPU.
+/// Uploads pass through this many pinned buffers in turn, so the host can be as many uploads ahead
+/// of the GPU.
 const STAGING_BUFFERS: usize = 128;
 const STAGING_BYTES: usize = 256 << 10;
 
-/// With less free memory than this, a failure of cuBLAS is taken for a lack of memory, whatever its status says.
+/// With less free memory than this, a failure of cuBLAS is taken for a lack of memory, whatever its
+/// status says.
 const NEARLY_FULL_BYTES: usize = 256 << 20;
 
 /// Returns the newest CUDA that the driver runs, as `1000 × major + 10 × minor`.
@@ -32,10 +34,12 @@ pub fn driver_version() -> Result<u32, DriverError> {
     Ok(version as u32)
 }
 
+/// Writes a version as `CUDA 12.9`.
 pub fn version_name(version: u32) -> String {
     format!("CUDA {}.{}", version / 1000, version % 1000 / 10)
 }
 
+/// Queues work on a real GPU through NVIDIA's driver and cuBLAS.
 pub struct Driver {
     candle: CudaDevice,
     queue: Arc<Queue>,
@@ -43,6 +47,7 @@ pub struct Driver {
     state: Mutex<State>,
 }
 
+/// What only one thread at a time may touch.
 struct State {
     allocations: BTreeMap<Address, CudaSlice<u8>>,
     kernels: Kernels,
@@ -83,6 +88,7 @@ impl Driver {
         })
     }
 
+    /// Returns the same GPU as candle's tensors take it.
     pub fn candle_device(&self) -> candle_core::Device {
         candle_core::Device::Cuda(self.candle.clone())
     }
@@ -106,11 +112,11 @@ impl Driver {
         })
     }
 
-    /// Makes the GPU this thread's current one, and keeps other threads out until the guard is dropped.
+    /// Makes the GPU this thread's current one, and keeps other threads out until the guard is
+    /// dropped.
     fn enter(&self) -> Result<MutexGuard<'_, State>> {
-        self.queue
-            .stream
-            .context()
+        let context = self.queue.stream.context();
+        context
             .bind_to_thread()
             .map_err(noticed_in("queued work"))?;
         Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
@@ -134,16 +140,15 @@ impl Driver {
             let context = self.queue.stream.context();
             // SAFETY: only what has been written to the buffer is ever read.
             let bytes = unsafe { context.alloc_pinned(STAGING_BYTES) }?;
-            state.staging.push_front(Staging {
-                bytes,
-                copied: context.new_event(None)?,
-            });
+            let copied = context.new_event(None)?;
+            state.staging.push_front(Staging { bytes, copied });
         }
         let staging = &mut state.staging[0];
         staging.copied.synchronize()?;
         let staged = &mut staging.bytes.as_mut_slice()?[..from.len()];
         staged.copy_from_slice(from);
-        // SAFETY: the caller vouches for `to`, and the buffer stays as it is until `copied` has been waited for.
+        // SAFETY: the caller vouches for `to`, and the buffer stays as it is until `copied` has
+        // been waited for.
         unsafe { result::memcpy_htod_async(to.0, staged, self.raw_stream()) }?;
         staging.copied.record(&self.queue.stream)?;
         state.staging.rotate_left(1);
@@ -152,8 +157,8 @@ impl Driver {
 
     /// Finds out why a matmul was refused.
     ///
-    /// cuBLAS loads its kernels on first use. When memory is short for that, it reports one of several statuses, and
-    /// it reports the same ones after another kernel's crash.
+    /// cuBLAS loads its kernels on first use. When memory is short for that, it reports one of
+    /// several statuses, and it reports the same ones after another kernel's crash.
     fn explain(&self, cause: CublasError) -> Error {
         let memory = self.queue.stream.context().mem_get_info();
         if let Err(crash) = self.queue.wait(noticed_in("a matmul")) {
@@ -203,8 +208,8 @@ impl Device for Driver {
     fn allocate(&self, bytes: usize) -> Result<Address> {
         let mut state = self.enter()?;
         // SAFETY: any bits are valid bytes.
-        let memory =
-            unsafe { self.queue.stream.alloc::<u8>(bytes) }.map_err(noticed_in("an allocation"))?;
+        let allocated = unsafe { self.queue.stream.alloc::<u8>(bytes) };
+        let memory = allocated.map_err(noticed_in("an allocation"))?;
         let address = Address(memory.device_ptr(&self.queue.stream).0);
         state.allocations.insert(address, memory);
         Ok(address)
@@ -220,9 +225,9 @@ impl Device for Driver {
     unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
         let mut state = self.enter()?;
         for (index, part) in from.chunks(STAGING_BYTES).enumerate() {
+            let start = to.after(index * STAGING_BYTES);
             // SAFETY: the part lies within the range that the caller vouches for.
-            let queued =
-                unsafe { self.upload_part(&mut state, to.after(index * STAGING_BYTES), part) };
+            let queued = unsafe { self.upload_part(&mut state, start, part) };
             queued.map_err(noticed_in("an upload"))?;
         }
         Ok(())
@@ -252,17 +257,17 @@ impl Device for Driver {
 
     unsafe fn launch(&self, launch: &Launch) -> Result<()> {
         let mut state = self.enter()?;
-        let function =
-            state
-                .kernels
-                .function(self.queue.stream.context(), launch.element, launch.kernel)?;
+        let context = self.queue.stream.context();
+        let kernels = &mut state.kernels;
+        let function = kernels.function(context, launch.element, launch.kernel)?;
         let block = (launch.threads, 1, 1);
         let mut values: Vec<*mut c_void> = launch
             .arguments
             .iter()
             .map(|argument| argument.words.as_ptr().cast_mut().cast())
             .collect();
-        // SAFETY: the caller vouches for the arguments, and the driver copies them before it returns.
+        // SAFETY: the caller vouches for the arguments, and the driver copies them before it
+        // returns.
         let queued = unsafe {
             result::launch_kernel(
                 function,
@@ -288,7 +293,8 @@ impl Device for Driver {
         } = *gemm;
         let _state = self.enter()?;
         let alpha = 1f32;
-        // SAFETY: the caller vouches for the operands. With f32 sums, the two factors are f32 values on the host.
+        // SAFETY: the caller vouches for the operands. With f32 sums, the two factors are f32
+        // values on the host.
         let queued = unsafe {
             gemm_ex(
                 *self.blas.handle(),

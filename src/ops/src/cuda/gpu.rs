@@ -11,12 +11,12 @@ use super::properties::Properties;
 use super::simulator::Simulator;
 use crate::Portable;
 
-/// One queue of work on a GPU.
+/// An open GPU, with one queue of work.
 #[derive(Clone)]
 pub struct Gpu {
     pub properties: Properties,
     pub(crate) device: Arc<dyn Device>,
-    /// Stock candle on the same GPU.
+    /// The back end that runs candle's own kernels on the same GPU.
     pub portable: Portable,
 }
 
@@ -32,7 +32,8 @@ impl Gpu {
         cfg!(feature = "cuda") || Self::simulator().is_some()
     }
 
-    /// Returns how many GPUs this process can see. A driver that is there but does not work is an error.
+    /// Returns how many GPUs this process can see. A driver that is there but does not work is an
+    /// error.
     pub fn count() -> Result<usize> {
         if Self::simulator().is_some() {
             return Ok(number("SIMULATED_CARDS").unwrap_or(1));
@@ -44,15 +45,17 @@ impl Gpu {
     }
 
     fn require(ordinal: usize) -> Result<()> {
-        match Self::count()? {
-            count if ordinal < count => Ok(()),
-            count => Err(Error::usage(format!(
-                "there is no GPU {ordinal}: the driver lists {count}, numbered from 0"
-            ))
-            .remedy("see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu")),
+        let count = Self::count()?;
+        if ordinal < count {
+            return Ok(());
         }
+        let problem =
+            format!("there is no GPU {ordinal}: the driver lists {count}, numbered from 0");
+        let remedy = "see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu";
+        Err(Error::usage(problem).remedy(remedy))
     }
 
+    /// Opens the GPU with that index, or the simulator if `PIPE_CUDA_SIMULATOR` is set.
     pub fn open(ordinal: usize) -> Result<Self> {
         Self::require(ordinal)?;
         let Some(library) = Self::simulator() else {
@@ -80,42 +83,46 @@ impl Gpu {
         Err(Self::unsupported())
     }
 
-    /// Returns the name of the first GPU that NVIDIA's own tool lists. It works where CUDA does not.
+    /// Returns the name of the first GPU that NVIDIA's own tool lists. It works where CUDA does
+    /// not.
     pub fn listed_by_nvidia_smi() -> Option<String> {
         let output = Command::new("nvidia-smi")
             .args(["--query-gpu=name", "--format=csv,noheader"])
             .output()
             .ok()?;
+        if !output.status.success() {
+            return None;
+        }
         let names = String::from_utf8_lossy(&output.stdout);
-        let name = names
-            .lines()
-            .next()
-            .filter(|name| output.status.success() && !name.is_empty())?;
+        let name = names.lines().next().filter(|name| !name.is_empty())?;
         Some(name.to_owned())
     }
 
     /// Checks that stock candle can run on this GPU.
     ///
-    /// Its kernels are PTX for one compute capability, which an older driver or another kind of GPU may refuse.
+    /// Its kernels are PTX for one compute capability, which an older driver or another kind of GPU
+    /// may refuse.
     pub fn require_portable(&self) -> Result<()> {
-        self.portable.run_a_kernel().map_err(|error| {
-            if error.kind == ErrorKind::OutOfMemory {
-                return error;
-            }
-            Error::usage(format!("the portable engine cannot load on {}: {error}", self.properties.name)).remedy(
-                "use --engine fused or --device cpu, or build pipe with this GPU's CUDA_COMPUTE_CAP \
-                 and a toolkit that is no newer than its driver",
-            )
-        })
+        let Err(error) = self.portable.run_a_kernel() else {
+            return Ok(());
+        };
+        if error.kind == ErrorKind::OutOfMemory {
+            return Err(error);
+        }
+        let name = &self.properties.name;
+        let problem = format!("the portable engine cannot load on {name}: {error}");
+        let remedy = "use --engine fused or --device cpu, or build pipe with this GPU's \
+                      CUDA_COMPUTE_CAP and a toolkit that is no newer than its driver";
+        Err(Error::usage(problem).remedy(remedy))
     }
 
-    /// The host in a GPU's place. `library` is what `kernels/simulator/build` makes.
+    /// Returns a GPU whose kernels run on the host. `library` is what `kernels/simulator/build`
+    /// makes.
     pub fn simulated(library: &Path, total_bytes: usize, free_bytes: usize) -> Result<Self> {
-        let (name, driver) = ("simulated card".to_owned(), "none".to_owned());
         let properties = Properties {
-            name,
+            name: "simulated card".to_owned(),
             generation: (9, 0),
-            driver,
+            driver: "none".to_owned(),
             total_bytes,
             free_bytes,
         };
@@ -126,13 +133,16 @@ impl Gpu {
         })
     }
 
+    /// Returns the error for asking a build without CUDA for a GPU.
     pub fn unsupported() -> Error {
         Error::usage("this pipe was built for the CPU only").remedy(
-            "with the CUDA toolkit installed, run `cargo install --locked --features cuda --path .` in its source",
+            "with the CUDA toolkit installed, run \
+             `cargo install --locked --features cuda --path .` in its source",
         )
     }
 }
 
+/// Reads one of the variables that describe the simulated GPU.
 fn number(variable: &str) -> Option<usize> {
     std::env::var(variable).ok()?.parse().ok()
 }

@@ -12,6 +12,7 @@ use pipe_messages::{ErrorKind, Result};
 
 use super::device::{Address, Device};
 
+/// Keeps freed buffers for reuse, since allocating on a GPU is slow.
 pub struct Pool {
     pub device: Arc<dyn Device>,
     /// The capacity and address of each buffer that is not in use, ordered by capacity.
@@ -19,7 +20,9 @@ pub struct Pool {
     /// Beyond this, spare buffers are given back, since cuBLAS and the driver also need memory.
     most_bytes: usize,
     held_bytes: AtomicUsize,
+    /// How often the pool has asked the device for memory.
     pub allocations: AtomicUsize,
+    /// How often the host has waited for a download.
     pub waits: AtomicUsize,
 }
 
@@ -39,7 +42,8 @@ impl Pool {
         self.spare.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives the spare buffers back, and waits, since the driver releases freed memory to cuBLAS only then.
+    /// Gives the spare buffers back, and waits, since the driver releases freed memory to cuBLAS
+    /// only then.
     fn release_spares(&self) -> Result<()> {
         let spare = std::mem::take(&mut *self.spare());
         for (bytes, address) in spare {
@@ -89,6 +93,7 @@ impl Pool {
         Ok(address)
     }
 
+    /// Returns a new buffer that holds `values`.
     pub fn upload<T: Pod>(self: &Arc<Self>, values: &[T]) -> Result<Buffer> {
         let mut buffer = self.buffer(size_of_val(values))?;
         buffer.write(0, bytemuck::cast_slice(values))?;
@@ -167,7 +172,8 @@ impl Buffer {
         );
         let to = self.address_of(offset, range.len());
         let from = source.address_of(range.start, range.len());
-        // SAFETY: both ranges have been checked, and a buffer that is borrowed mutably is not the source.
+        // SAFETY: both ranges have been checked, and a buffer that is borrowed mutably is not the
+        // source.
         unsafe { self.pool.device.copy(to, from, range.len()) }
     }
 

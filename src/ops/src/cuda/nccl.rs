@@ -16,30 +16,37 @@ use super::queue::{Queue, noticed_in};
 use super::watchdog::Watchdog;
 use crate::Collective;
 
-/// The loader calls this before `main`, which is the only time at which no other thread can read the environment.
+/// The loader calls this before `main`, which is the only time at which no other thread can read
+/// the environment.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = prefer_repeatable_sums;
 
-/// Turns off NVLS, whose sums inside an NVSwitch can differ from call to call, unless the user chose algorithms.
+/// Turns off NVLS, whose sums inside an NVSwitch can differ from call to call, unless the user
+/// chose algorithms.
 extern "C" fn prefer_repeatable_sums() {
-    // SAFETY: both strings end in a null, and the process has one thread. The last argument keeps an existing value.
+    // SAFETY: both strings end in a null, and the process has one thread. The last argument keeps
+    // an existing value.
     unsafe { libc::setenv(c"NCCL_ALGO".as_ptr(), c"^NVLS".as_ptr(), 0) };
 }
 
+/// One rank's connection to the other GPUs of a training.
 pub struct Nccl {
     ranks: Arc<dyn Ranks>,
     communicator: sys::ncclComm_t,
     watchdog: Watchdog,
     /// The stream of the forward and backward passes.
     work: Arc<CudaStream>,
+    /// The stream of the all-reduce calls.
     sums: Arc<CudaStream>,
     /// The sums are made in this copy of the gradients, so that the backward pass may start again.
     copies: Matrix,
+    /// The ranges of the gradients whose sums are queued.
     started: Vec<Range<usize>>,
 }
 
-// SAFETY: a communicator may move between threads as long as one queues work at a time, which `&mut self` ensures.
+// SAFETY: a communicator may move between threads as long as one queues work at a time, which `&mut
+// self` ensures.
 unsafe impl Send for Nccl {}
 
 fn refused(cause: result::NcclError) -> Error {
@@ -60,7 +67,8 @@ fn shared_id(ranks: &dyn Ranks) -> Result<sys::ncclUniqueId> {
 }
 
 impl Nccl {
-    /// Connects to the other ranks, to sum gradients of `length` values. Every rank calls it at once.
+    /// Connects to the other ranks, to sum gradients of `length` values. Every rank calls it at
+    /// once.
     pub fn join(
         ranks: Arc<dyn Ranks>,
         queue: &Arc<Queue>,
@@ -77,11 +85,11 @@ impl Nccl {
         let mut communicator = std::ptr::null_mut();
         let count = ranks.count() as i32;
         let rank = ranks.rank() as i32;
-        // SAFETY: it writes one pointer, and every rank passes the same id and count.
-        watchdog
-            .during(|| unsafe { result::comm_init_rank(&mut communicator, count, id, rank) })
-            .map_err(refused)?;
-        // SAFETY: the communicator is live, and `drop` takes it from the watchdog before destroying it.
+        // SAFETY: the call writes one pointer, and every rank passes the same id and count.
+        let connect = || unsafe { result::comm_init_rank(&mut communicator, count, id, rank) };
+        watchdog.during(connect).map_err(refused)?;
+        // SAFETY: the communicator is live, and `drop` takes it from the watchdog before destroying
+        // it.
         unsafe { watchdog.watch_communicator(communicator) };
         Ok(Self {
             ranks,
@@ -99,9 +107,11 @@ impl Nccl {
         let data_type = sys::ncclDataType_t::ncclFloat32;
         let add = sys::ncclRedOp_t::ncclSum;
         let stream = self.sums.cu_stream().cast();
-        // A call that waits for all GPUs, as an allocation may, would wait forever for a sum that only some have begun.
+        // A call that waits for all GPUs, as an allocation may, would wait forever for a sum that
+        // only some have begun.
         self.ranks.local_barrier();
-        // SAFETY: the part lies in `copies`, which nothing else touches until `finish` has waited for this stream.
+        // SAFETY: the part lies in `copies`, which nothing else touches until `finish` has waited
+        // for this stream.
         unsafe {
             result::all_reduce(
                 values,
@@ -148,9 +158,9 @@ impl Drop for Nccl {
         // Nobody reads these sums any more, so only a hang matters, and the watchdog ends that.
         let _ = self.sums.synchronize();
         self.watchdog.forget_communicator();
-        // SAFETY: the communicator is live and idle, and neither this thread nor the watchdog uses it again.
-        let _ = self
-            .watchdog
-            .during(|| unsafe { result::comm_destroy(self.communicator) });
+        // SAFETY: the communicator is live and idle, and neither this thread nor the watchdog uses
+        // it again.
+        let destroy = || unsafe { result::comm_destroy(self.communicator) };
+        let _ = self.watchdog.during(destroy);
     }
 }

@@ -6,9 +6,11 @@ use candle_core::cuda::cudarc::driver::sys::CUresult;
 use candle_core::cuda::cudarc::driver::{CudaStream, DriverError};
 use pipe_messages::{Error, Result};
 
+/// The CUDA stream that orders all of a GPU's work.
 pub struct Queue {
     pub stream: Arc<CudaStream>,
-    /// Once this is set, the GPU's results cannot be trusted, even where the driver reports no error.
+    /// Once this is set, the GPU's results cannot be trusted, even where the driver reports no
+    /// error.
     pub failure: OnceLock<Error>,
 }
 
@@ -31,7 +33,8 @@ pub fn describe(cause: DriverError) -> String {
     }
 }
 
-/// Explains an error that a call for `work` returned, which may be that of any kernel that was queued before it.
+/// Explains an error that a call for `work` returned, which may be that of any kernel that was
+/// queued before it.
 pub fn noticed_in(work: &str) -> impl Fn(DriverError) -> Error {
     move |cause| {
         // With this variable, CUDA runs each kernel before its launch returns.
@@ -40,10 +43,10 @@ pub fn noticed_in(work: &str) -> impl Fn(DriverError) -> Error {
         if launches_block || !is_crash(cause) {
             return caused_by(work)(cause);
         }
-        Error::failure(format!("an earlier kernel crashed on the GPU: {}", describe(cause))).remedy(
-            "the same command goes on from the last save; to find the kernel, run it with CUDA_LAUNCH_BLOCKING=1 \
-             or under compute-sanitizer",
-        )
+        let problem = format!("an earlier kernel crashed on the GPU: {}", describe(cause));
+        let remedy = "the same command goes on from the last save; to find the kernel, run it \
+                      with CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer";
+        Error::failure(problem).remedy(remedy)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Ends a training whose NCCL operations have failed or stalled.
 //!
-//! A failed operation usually never completes. The training thread then blocks in whichever CUDA call it makes next,
-//! be that a wait, a copy or a launch into a full queue, so only another thread can notice.
+//! A failed operation usually never completes. The training thread then blocks in whichever CUDA
+//! call it makes next, be that a wait, a copy or a launch into a full queue, so only another thread
+//! can notice.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
@@ -20,11 +21,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Aborting a communicator can hang too, and then the process ends without it.
 const ABORT_TIME: Duration = Duration::from_secs(10);
 
-/// The thread ends when this is dropped.
+/// A thread that polls NCCL and the queued sums. It ends when this is dropped.
 pub struct Watchdog {
     watched: Arc<Mutex<Watched>>,
 }
 
+/// What the training thread shares with the watchdog's thread.
 #[derive(Default)]
 struct Watched {
     communicator: Option<Communicator>,
@@ -32,7 +34,8 @@ struct Watched {
     pending: VecDeque<CudaEvent>,
     /// Whether the training thread is inside a call that needs the other ranks.
     is_in_call: bool,
-    /// How long nothing has completed. It counts polls, so a job that was suspended is not taken for a stalled one.
+    /// How long nothing has completed. It counts polls, so a job that was suspended is not taken
+    /// for a stalled one.
     stalled: Duration,
 }
 
@@ -55,6 +58,8 @@ impl Watchdog {
         Ok(Self { watched })
     }
 
+    /// Starts to poll a communicator for errors.
+    ///
     /// # Safety
     /// The communicator stays live until [`Self::forget_communicator`] has returned.
     pub unsafe fn watch_communicator(&self, communicator: sys::ncclComm_t) {
@@ -88,9 +93,11 @@ fn watch(shared: &Weak<Mutex<Watched>>, timeout: Duration, ranks: &dyn Ranks, qu
             let error = Error::failure(problem).remedy(
                 "run the same command to go on from the last save; NCCL_DEBUG=WARN says more",
             );
-            // An aborted sum leaves garbage and lets the queue go on. None of that may reach a checkpoint.
+            // An aborted sum leaves garbage and lets the queue go on. None of that may reach a
+            // checkpoint.
             queue.failure.get_or_init(|| error.clone());
-            // The lock stays held, so the training thread cannot reach `Nccl::drop` and destroy the communicator.
+            // The lock stays held, so the training thread cannot reach `Nccl::drop` and destroy the
+            // communicator.
             if let Some(communicator) = watched.communicator.take() {
                 communicator.abort();
             }
@@ -117,16 +124,18 @@ impl Watched {
         if self.pending.is_empty() && !self.is_in_call {
             self.stalled = Duration::ZERO;
         }
-        (self.stalled > timeout).then(|| {
-            format!(
-                "NCCL has waited {} for another GPU (PIPE_ALL_REDUCE_TIMEOUT)",
-                words::duration(timeout.as_secs_f64())
-            )
-        })
+        if self.stalled <= timeout {
+            return None;
+        }
+        let waited = words::duration(timeout.as_secs_f64());
+        Some(format!(
+            "NCCL has waited {waited} for another GPU (PIPE_ALL_REDUCE_TIMEOUT)"
+        ))
     }
 }
 
 impl Communicator {
+    /// Returns the error that an operation has met in the background, if any has.
     fn error(&self) -> Option<sys::ncclResult_t> {
         use sys::ncclResult_t::{ncclInProgress, ncclSuccess};
         let mut status = ncclSuccess;
@@ -137,13 +146,15 @@ impl Communicator {
             .find(|status| !matches!(status, ncclSuccess | ncclInProgress))
     }
 
-    /// Stops the communicator's kernels, which would otherwise keep the GPU busy and the process from ending.
+    /// Stops the communicator's kernels, which would otherwise keep the GPU busy and the process
+    /// from ending.
     fn abort(self) {
         let (sender, aborted) = mpsc::channel();
         thread::spawn(move || {
             let communicator = self;
-            // SAFETY: the communicator is live. NCCL allows an abort while another thread is blocked in a call on it,
-            // and the watchdog's lock stops that thread before its next one.
+            // SAFETY: the communicator is live. NCCL allows an abort while another thread is
+            // blocked in a call on it, and the watchdog's lock stops that thread before its next
+            // one.
             let _ = unsafe { result::comm_abort(communicator.0) };
             sender.send(())
         });
