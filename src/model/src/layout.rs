@@ -1,353 +1,137 @@
-//! Where each tensor lies in the one flat vector of parameters, and how it starts.
+//! Builds a model's layers from its config, and says where each tensor lies among its parameters.
 
 use std::ops::Range;
 
-use pipe_hash::Random;
 use pipe_messages::{Error, Result};
-use pipe_ops::{Embedding, Heads, Linear, Norm, ParameterRange};
-use rayon::prelude::*;
+use pipe_ops::ParameterRange;
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use crate::{Config, Positions};
+use crate::config::Config;
+use crate::decoder::{Decoder, DecoderLayer};
+use crate::encoder::{Encoder, EncoderLayer};
+use crate::layers::{Embeddings, FinalNorm, Output, Side};
+use crate::parameters::{ParameterList, Tensor};
 
-/// The rows of a learned table of positions.
-const POSITIONS: usize = 1024;
+/// The name of the table that both sides' embeddings and the output layer share.
+const SHARED_TABLE: &str = "shared";
 
-/// One `LayerNorm(x + Dropout(branch(x)))`, or under pre-norm `x + Dropout(branch(LayerNorm(x)))`.
-pub struct Sublayer {
-    pub branch: Branch,
-    /// The branch's last projection, back to the model's width.
-    pub output: Linear,
-    pub norm: Norm,
-}
-
-pub enum Branch {
-    Attention {
-        query: Linear,
-        key_value: Linear,
-        over: Keys,
-    },
-    FeedForward {
-        expand: Linear,
-    },
-}
-
-impl Sublayer {
-    /// The offset of its first value. The rest follow with no gap, and its norm's bias is the last.
-    pub fn start(&self) -> usize {
-        let (Branch::Attention { query: first, .. } | Branch::FeedForward { expand: first }) =
-            self.branch;
-        first.weight.offset
-    }
-}
-
-/// What an attention looks at.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Keys {
-    OwnSentence,
-    EarlierPositions,
-    Source,
-}
-
-pub struct Tensor {
-    pub name: String,
-    /// As in the file: a vector has one dimension.
-    pub shape: Vec<usize>,
-    pub slot: ParameterRange,
-    start: Start,
-}
-
-#[derive(Clone, Copy)]
-enum Start {
-    Constant(f32),
-    Glorot { gain: f64 },
-    Embedding,
-}
-
+/// A whole model without its values, which lie in one buffer of `length` numbers.
 pub struct Layout {
-    pub heads: Heads,
-    /// Both embeddings and the output layer.
-    pub table: ParameterRange,
-    /// The encoder's and the decoder's.
-    pub embeddings: [Embedding; 2],
-    pub encoder: Vec<Sublayer>,
-    pub decoder: Vec<Sublayer>,
-    /// Under pre-norm, what ends the encoder and the decoder.
-    pub last_norms: Option<[Norm; 2]>,
-    /// In order, with no gaps.
+    pub encoder: Encoder,
+    pub decoder: Decoder,
+    pub output: Output,
+    /// All tensors, in the order in which they fill the buffer.
     pub tensors: Vec<Tensor>,
-    /// The right sides of products.
+    /// The weights that matmuls read, which a back end packs.
     pub matrices: Vec<ParameterRange>,
+    /// The number of parameters.
     pub length: usize,
 }
 
+/// Which ranges of the parameters a training changes, and which it leaves alone.
+pub struct Freezing {
+    pub trained: Vec<Range<usize>>,
+    pub frozen: Vec<Range<usize>>,
+}
+
 impl Layout {
+    /// Builds the model that `config` describes.
     pub fn new(config: &Config) -> Self {
-        let mut plan = Plan {
-            config,
-            tensors: Vec::new(),
-            matrices: Vec::new(),
-        };
-        let table = plan.tensor(
-            "shared.weight".to_owned(),
-            vec![config.vocab_size, config.d_model],
-            Start::Embedding,
-        );
-        plan.matrices.push(table);
-        let encoder = plan.stack(
-            "encoder",
-            config.depths()[0],
-            &[("self_attn", Keys::OwnSentence)],
-        );
-        let decoder = plan.stack(
-            "decoder",
-            config.depths()[1],
-            &[
-                ("self_attn", Keys::EarlierPositions),
-                ("encoder_attn", Keys::Source),
-            ],
-        );
-        let embeddings = ["encoder", "decoder"].map(|side| {
-            let learned = || {
-                plan.tensor(
-                    format!("{side}.embed_positions.weight"),
-                    vec![POSITIONS, config.d_model],
-                    Start::Embedding,
-                )
-            };
-            Embedding {
-                words: table,
-                positions: (config.positions == Some(Positions::Learned)).then(learned),
-            }
-        });
-        let last_norms = (config.pre_norm == Some(true))
-            .then(|| ["encoder", "decoder"].map(|side| plan.norm(&format!("{side}.layer_norm"))));
-        let (
-            length,
-            Plan {
-                tensors, matrices, ..
-            },
-        ) = (plan.length(), plan);
+        // Each call appends its tensors, and `Self::layers` needs all the layers to lie together.
+        let mut parameters = ParameterList::default();
+        let words = parameters.embedding(SHARED_TABLE, config.vocab_size, config.d_model);
+        let output = Output::tied_to(&mut parameters, words);
+        let encoder_layers = EncoderLayer::stack(&mut parameters, config);
+        let decoder_layers = DecoderLayer::stack(&mut parameters, config);
+        let source_embeddings = Embeddings::new(&mut parameters, config, Side::Encoder, words);
+        let target_embeddings = Embeddings::new(&mut parameters, config, Side::Decoder, words);
+        let encoder_norm = FinalNorm::new(&mut parameters, config, Side::Encoder);
+        let decoder_norm = FinalNorm::new(&mut parameters, config, Side::Decoder);
         Self {
-            heads: config.attention_heads(),
-            table,
-            embeddings,
-            encoder,
-            decoder,
-            last_norms,
-            tensors,
-            matrices,
-            length,
-        }
-    }
-
-    /// The values of every sub-layer. The backward pass completes their gradients from the last to the first.
-    pub fn layers(&self) -> Range<usize> {
-        self.encoder[0].start()..self.decoder[self.decoder.len() - 1].norm.bias.range().end
-    }
-
-    /// The runs of values that are trained, and those that lie in a `frozen` part, such as `encoder.layers.0`.
-    pub fn trained_and_frozen(&self, frozen: &[String]) -> Result<[Vec<Range<usize>>; 2]> {
-        let holds = |part: &str, tensor: &Tensor| {
-            let part = if part == "embeddings" { "shared" } else { part };
-            tensor
-                .name
-                .strip_prefix(part)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        if let Some(part) = frozen
-            .iter()
-            .find(|part| !self.tensors.iter().any(|tensor| holds(part, tensor)))
-        {
-            return Err(Error::usage(format!("there is no part {part:?} to freeze in this model")).remedy(
-                "name embeddings, encoder, decoder, or the start of a tensor's name, such as encoder.layers.0",
-            ));
-        }
-        let (is_frozen, mut runs) = (
-            |tensor: &Tensor| frozen.iter().any(|part| holds(part, tensor)),
-            [vec![], vec![]],
-        );
-        for run in self
-            .tensors
-            .chunk_by(|one, next| is_frozen(one) == is_frozen(next))
-        {
-            runs[usize::from(is_frozen(&run[0]))]
-                .push(run[0].slot.offset..run[run.len() - 1].slot.range().end);
-        }
-        if runs[0].is_empty() {
-            Err(Error::usage(
-                "with all of it frozen, nothing is left to train",
-            ))
-        } else {
-            Ok(runs)
-        }
-    }
-
-    /// Each tensor with its own part of `values`.
-    pub fn split<'a>(&self, mut values: &'a mut [f32]) -> Vec<(&Tensor, &'a mut [f32])> {
-        let mut next = |length| {
-            values
-                .split_off_mut(..length)
-                .expect("the values are as long as the layout")
-        };
-        self.tensors
-            .iter()
-            .map(|tensor| (tensor, next(tensor.slot.range().len())))
-            .collect()
-    }
-
-    /// A tensor's first values depend on the seed and its name alone.
-    pub fn initialise(&self, seed: u64, values: &mut [f32]) {
-        self.split(values)
-            .into_par_iter()
-            .for_each(|(tensor, values)| {
-                let key: Vec<u64> = [seed]
-                    .into_iter()
-                    .chain(tensor.name.bytes().map(u64::from))
-                    .collect();
-                let (mut random, ParameterRange { rows, columns, .. }) =
-                    (Random::keyed(&key), tensor.slot);
-                match tensor.start {
-                    Start::Constant(value) => values.fill(value),
-                    Start::Embedding => {
-                        values.fill_with(|| (random.normal() / (columns as f64).sqrt()) as f32)
-                    }
-                    Start::Glorot { gain } => {
-                        let bound = gain * (6.0 / (rows + columns) as f64).sqrt();
-                        values.fill_with(|| (bound * (2.0 * random.unit() - 1.0)) as f32);
-                    }
-                }
-            });
-    }
-}
-
-struct Plan<'a> {
-    config: &'a Config,
-    tensors: Vec<Tensor>,
-    matrices: Vec<ParameterRange>,
-}
-
-impl Plan<'_> {
-    fn length(&self) -> usize {
-        self.tensors
-            .last()
-            .map_or(0, |tensor| tensor.slot.range().end)
-    }
-
-    fn tensor(&mut self, name: String, shape: Vec<usize>, start: Start) -> ParameterRange {
-        let columns = shape[shape.len() - 1];
-        let slot = ParameterRange {
-            offset: self.length(),
-            rows: shape.iter().product::<usize>() / columns,
-            columns,
-        };
-        self.tensors.push(Tensor {
-            name,
-            shape,
-            slot,
-            start,
-        });
-        slot
-    }
-
-    /// Several named projections of one input lie side by side, and run as one product.
-    fn linear(&mut self, parts: &[(String, usize)], inputs: usize, gain: f64) -> Linear {
-        let outputs = parts.iter().map(|(_, outputs)| outputs).sum();
-        let weight = ParameterRange {
-            offset: self.length(),
-            rows: outputs,
-            columns: inputs,
-        };
-        for (name, outputs) in parts {
-            self.tensor(
-                format!("{name}.weight"),
-                vec![*outputs, inputs],
-                Start::Glorot { gain },
-            );
-        }
-        let bias = ParameterRange {
-            offset: self.length(),
-            rows: 1,
-            columns: outputs,
-        };
-        for (name, outputs) in parts {
-            self.tensor(format!("{name}.bias"), vec![*outputs], Start::Constant(0.0));
-        }
-        self.matrices.push(weight);
-        Linear { weight, bias }
-    }
-
-    fn sublayer(
-        &mut self,
-        branch: Branch,
-        (output, inputs): (String, usize),
-        norm: String,
-    ) -> Sublayer {
-        let width = self.config.d_model;
-        let output = self.linear(&[(output, width)], inputs, 1.0);
-        Sublayer {
-            branch,
+            encoder: Encoder { embeddings: source_embeddings, layers: encoder_layers, final_norm: encoder_norm },
+            decoder: Decoder { embeddings: target_embeddings, layers: decoder_layers, final_norm: decoder_norm },
             output,
-            norm: self.norm(&norm),
+            length: parameters.length(),
+            tensors: parameters.tensors,
+            matrices: parameters.matrices,
         }
     }
 
-    fn norm(&mut self, name: &str) -> Norm {
-        let gain = self.tensor(
-            format!("{name}.weight"),
-            vec![self.config.d_model],
-            Start::Constant(1.0),
-        );
-        let bias = self.tensor(
-            format!("{name}.bias"),
-            vec![self.config.d_model],
-            Start::Constant(0.0),
-        );
-        Norm { gain, bias }
+    /// Returns where the parameters of the encoder's and the decoder's layers lie.
+    ///
+    /// The backward pass completes their gradients from the end of this range to its start.
+    pub fn layers(&self) -> Range<usize> {
+        let first = &self.encoder.layers[0];
+        let last = &self.decoder.layers[self.decoder.layers.len() - 1];
+        first.self_attention.parameters().start..last.feed_forward.parameters().end
     }
 
-    fn attention(&mut self, name: &str, over: Keys) -> Sublayer {
-        let (heads, width, gain) = (
-            self.config.attention_heads(),
-            self.config.d_model,
-            0.5f64.sqrt(),
-        );
-        let part = |letter: &str, outputs| (format!("{name}.{letter}_proj"), outputs);
-        let query = self.linear(&[part("q", heads.key_width())], width, gain);
-        let key_value = self.linear(
-            &[part("k", heads.key_width()), part("v", heads.value_width())],
-            width,
-            gain,
-        );
-        let branch = Branch::Attention {
-            query,
-            key_value,
-            over,
-        };
-        self.sublayer(
-            branch,
-            part("out", heads.value_width()),
-            format!("{name}_layer_norm"),
-        )
-    }
-
-    fn stack(&mut self, side: &str, layers: usize, attentions: &[(&str, Keys)]) -> Vec<Sublayer> {
-        let Config { d_model, d_ff, .. } = *self.config;
-        let mut sublayers = Vec::new();
-        for layer in (0..layers).map(|layer| format!("{side}.layers.{layer}")) {
-            sublayers.extend(
-                attentions
-                    .iter()
-                    .map(|(name, over)| self.attention(&format!("{layer}.{name}"), *over)),
-            );
-            let branch = Branch::FeedForward {
-                expand: self.linear(&[(format!("{layer}.fc1"), d_ff)], d_model, 1.0),
-            };
-            sublayers.push(self.sublayer(
-                branch,
-                (format!("{layer}.fc2"), d_ff),
-                format!("{layer}.final_layer_norm"),
-            ));
+    /// Divides the parameters by whether they lie in one of the `parts`, such as `encoder.layers.0`.
+    ///
+    /// It is an error if a part has no tensor, or if nothing is left to train.
+    pub fn freeze(&self, parts: &[String]) -> Result<Freezing> {
+        for part in parts {
+            if !self.tensors.iter().any(|tensor| lies_in(tensor, part)) {
+                let message = format!("there is no part {part:?} to freeze in this model");
+                let remedy = "name embeddings, encoder, decoder, or the start of a tensor's name, \
+                              such as encoder.layers.0";
+                return Err(Error::usage(message).remedy(remedy));
+            }
         }
-        sublayers
+
+        let is_frozen = |tensor: &Tensor| parts.iter().any(|part| lies_in(tensor, part));
+        let mut trained = Vec::new();
+        let mut frozen = Vec::new();
+        for run in self.tensors.chunk_by(|one, next| is_frozen(one) == is_frozen(next)) {
+            let first = &run[0];
+            let last = &run[run.len() - 1];
+            let range = first.location.offset..last.location.range().end;
+            if is_frozen(first) {
+                frozen.push(range);
+            } else {
+                trained.push(range);
+            }
+        }
+        if trained.is_empty() {
+            return Err(Error::usage("with all of it frozen, nothing is left to train"));
+        }
+        Ok(Freezing { trained, frozen })
+    }
+
+    /// Pairs each tensor with its own part of `values`, which holds all parameters.
+    pub fn split<'a>(&self, mut values: &'a mut [f32]) -> Vec<(&Tensor, &'a mut [f32])> {
+        let mut parts = Vec::new();
+        for tensor in &self.tensors {
+            let (own, rest) = values.split_at_mut(tensor.location.range().len());
+            parts.push((tensor, own));
+            values = rest;
+        }
+        parts
+    }
+
+    /// Writes the `values` that a training with this `seed` starts from.
+    pub fn initialise(&self, seed: u64, values: &mut [f32]) {
+        let parts = self.split(values).into_par_iter();
+        parts.for_each(|(tensor, values)| tensor.initialise(seed, values));
+    }
+}
+
+/// Returns whether `part` is the tensor's name, or that name up to one of its dots.
+fn lies_in(tensor: &Tensor, part: &str) -> bool {
+    let prefix = if part == "embeddings" { SHARED_TABLE } else { part };
+    let rest = tensor.name.strip_prefix(prefix);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+impl Config {
+    /// Returns the number of parameters of such a model.
+    pub fn parameters(&self) -> usize {
+        Layout::new(self).length
+    }
+
+    /// Checks that such a model has all the `parts` to freeze, and something left to train.
+    pub fn check_frozen(&self, parts: &[String]) -> Result<()> {
+        Layout::new(self).freeze(parts)?;
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The Transformer, written once over [`pipe_ops::Backend`], with its model folder, training step
 //! and beam search.
 
-mod attention;
+mod attention_maps;
 mod batch;
 mod buckets;
 mod config;
@@ -12,12 +12,17 @@ mod folder;
 mod gpu;
 mod incremental;
 mod layout;
+mod layers;
+mod encoder;
+mod decoder;
+mod parameters;
+mod transformer;
+mod inference_batches;
 mod memory;
 mod network;
 mod parallel;
 mod pass;
 mod regularisation;
-mod residual;
 mod runtime;
 mod sampling;
 mod search;
@@ -31,15 +36,15 @@ mod translator;
 mod update_check;
 mod well_formed;
 
-pub use attention::AttentionMap;
+pub use attention_maps::AttentionMap;
 pub use batch::{Batch, Pair};
 pub use config::{Config, Positions};
 pub use cost::{Decoding, GpuModel, Memory, Processor, Update};
 pub use folder::ModelFolder;
 pub use gpu::{open as open_gpu, unused_gpu};
-pub use layout::Keys;
+pub use layers::AttentionKind;
 pub use memory::HostMemory;
-pub use network::Network;
+pub use network::{Network, ParserInput};
 pub use parallel::{DataParallelTrainer, run_worker, stop_workers};
 pub use parallel::{DataParallelTrainer as Leader, run_worker as follow, stop_workers as dismiss};
 pub use pipe_ops::{Adam, CpuPath, Extent, Gpu, Properties, Verdict};

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::memory::{HostMemory, fitting_tokens};
-use crate::network::Transformer;
+use crate::transformer::Transformer;
 use crate::trainer::{LocalTrainer, RankTrainer};
 use crate::{Config, ModelFolder, Network, Origin, Trainer, gpu};
 

@@ -41,7 +41,7 @@ pub fn write(
 fn encode_header(layout: &Layout, vocabulary: Option<Digest>) -> Result<Vec<u8>> {
     let mut tensors = Vec::new();
     for tensor in &layout.tensors {
-        let range = tensor.slot.range();
+        let range = tensor.location.range();
         let info = TensorInfo {
             dtype: Dtype::F32,
             shape: tensor.shape.clone(),

@@ -61,9 +61,9 @@ impl Attended {
     /// Returns the tokens of the queries and those of the keys, for one kind of attention.
     pub fn tokens(&self, over: Keys) -> [&[String]; 2] {
         match over {
-            Keys::OwnSentence => [&self.source, &self.source],
-            Keys::EarlierPositions => [&self.read, &self.read],
-            Keys::Source => [&self.written, &self.source],
+            AttentionKind::Encoder => [&self.source, &self.source],
+            AttentionKind::Decoder => [&self.read, &self.read],
+            AttentionKind::Cross => [&self.written, &self.source],
         }
     }
 }

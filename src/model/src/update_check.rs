@@ -134,7 +134,7 @@ impl UpdateCheck {
         let mut worst_error = 0.0;
         let mut worst_tensor = String::new();
         for tensor in Layout::new(&self.config).tensors {
-            let range = tensor.slot.range();
+            let range = tensor.location.range();
             let expected = &self.expected.gradient[range.clone()];
             let differences = found.gradient[range]
                 .iter()

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use pipe_ops::{Linear, Norm, ParameterRange, sinusoids};
+use pipe_ops::{Heads, Linear, Norm, ParameterRange, sinusoids};
 
 use super::model_file::{Alias, Variable};
 use crate::Translator;
-use crate::layout::{Branch, Keys, Layout, Sublayer};
+use crate::layers::{Attention, AttentionKind, Embeddings, FeedForward, FinalNorm, Sublayer};
+use crate::layout::Layout;
 
 const EMBEDDINGS: &str = "decoder/embeddings/weight";
 
@@ -29,42 +30,33 @@ const POSITIONS: usize = 2 * Translator::LONGEST_SOURCE;
 /// Returns all variables of the model whose parameters are `values`, by name.
 pub fn convert(layout: &Layout, values: &[f32]) -> BTreeMap<String, Variable> {
     let mut converter = Converter {
-        layout,
         values,
         variables: BTreeMap::new(),
     };
-    let table = layout.table;
+    let table = layout.output.weight;
     let embeddings = values[table.range()].to_vec();
     converter.add_tensor(
         EMBEDDINGS.to_owned(),
         vec![table.rows, table.columns],
         embeddings,
     );
-    converter.add_stack(&Stack {
-        name: "encoder",
-        sublayers: &layout.encoder,
-        sublayers_per_layer: 2,
-        learned_positions: layout.embeddings[0].positions,
-        last_norm: layout.last_norms.map(|[encoder, _]| encoder),
-    });
-    converter.add_stack(&Stack {
-        name: "decoder",
-        sublayers: &layout.decoder,
-        sublayers_per_layer: 3,
-        learned_positions: layout.embeddings[1].positions,
-        last_norm: layout.last_norms.map(|[_, decoder]| decoder),
-    });
-    converter.variables
-}
 
-/// The parameters of the encoder or of the decoder.
-struct Stack<'a> {
-    name: &'static str,
-    sublayers: &'a [Sublayer],
-    sublayers_per_layer: usize,
-    learned_positions: Option<ParameterRange>,
-    /// The norm that ends the stack, which only a pre-norm model has.
-    last_norm: Option<Norm>,
+    let Layout { encoder, decoder, .. } = layout;
+    let heads = encoder.layers[0].self_attention.branch.heads;
+    converter.add_side("encoder", &encoder.embeddings, &encoder.final_norm, heads);
+    for (index, layer) in encoder.layers.iter().enumerate() {
+        let scope = format!("encoder/layer_{index}");
+        converter.add_attention(&scope, &layer.self_attention);
+        converter.add_feed_forward(&scope, &layer.feed_forward);
+    }
+    converter.add_side("decoder", &decoder.embeddings, &decoder.final_norm, heads);
+    for (index, layer) in decoder.layers.iter().enumerate() {
+        let scope = format!("decoder/layer_{index}");
+        converter.add_attention(&scope, &layer.self_attention);
+        converter.add_attention(&scope, &layer.cross_attention);
+        converter.add_feed_forward(&scope, &layer.feed_forward);
+    }
+    converter.variables
 }
 
 /// A linear layer whose weight and bias are exported times a factor.
@@ -77,40 +69,42 @@ fn unscaled(layer: Linear) -> ScaledLinear {
     ScaledLinear { layer, factor: 1.0 }
 }
 
+/// CTranslate2 always divides the scores by `√d_k`. Larger queries undo that for a model that does
+/// not.
+fn query_factor(heads: Heads) -> f32 {
+    if heads.scaled { 1.0 } else { (heads.d_k as f32).sqrt() }
+}
+
 struct Converter<'a> {
-    layout: &'a Layout,
     values: &'a [f32],
     variables: BTreeMap<String, Variable>,
 }
 
 impl Converter<'_> {
-    fn add_stack(&mut self, stack: &Stack) {
-        let name = stack.name;
+    /// Adds what the encoder or the decoder has besides its layers.
+    fn add_side(&mut self, name: &str, embeddings: &Embeddings, final_norm: &FinalNorm, heads: Heads) {
+        let width = embeddings.tables.words.columns;
         self.add_tensor(
             format!("{name}/position_encodings/encodings"),
-            vec![POSITIONS, self.layout.table.columns],
-            self.position_encodings(stack.learned_positions),
+            vec![POSITIONS, width],
+            self.position_encodings(embeddings.tables.positions, width),
         );
         let options = [
-            ("num_heads", Variable::Count(self.layout.heads.count as i16)),
-            ("pre_norm", Variable::Flag(stack.last_norm.is_some())),
+            ("num_heads", Variable::Count(heads.count as i16)),
+            // Only a pre-norm model has a final norm.
+            ("pre_norm", Variable::Flag(final_norm.norm.is_some())),
             ("scale_embeddings", Variable::Flag(true)),
         ];
         for (option, value) in options {
             self.variables.insert(format!("{name}/{option}"), value);
         }
-        if let Some(norm) = stack.last_norm {
+        if let Some(norm) = final_norm.norm {
             self.add_norm(name, norm);
-        }
-        for (index, sublayer) in stack.sublayers.iter().enumerate() {
-            let layer = index / stack.sublayers_per_layer;
-            self.add_sublayer(&format!("{name}/layer_{layer}"), sublayer);
         }
     }
 
-    /// Returns `[POSITIONS, d_model]`. Positions beyond a learned table take its last row.
-    fn position_encodings(&self, learned: Option<ParameterRange>) -> Vec<f32> {
-        let width = self.layout.table.columns;
+    /// Returns `[POSITIONS, width]`. Positions beyond a learned table take its last row.
+    fn position_encodings(&self, learned: Option<ParameterRange>, width: usize) -> Vec<f32> {
         let Some(table) = learned else {
             return sinusoids(POSITIONS, width);
         };
@@ -123,45 +117,33 @@ impl Converter<'_> {
         encodings
     }
 
-    fn add_sublayer(&mut self, layer_scope: &str, sublayer: &Sublayer) {
-        // Each inner list is one of CTranslate2's linear layers.
-        let (name, mut linears) = match sublayer.branch {
-            Branch::FeedForward { expand, .. } => ("ffn", vec![vec![unscaled(expand)]]),
-            Branch::Attention {
-                query,
-                key_value,
-                over,
-            } => {
-                let query = ScaledLinear {
-                    layer: query,
-                    factor: self.query_factor(),
-                };
-                let key_value = unscaled(key_value);
-                if over == Keys::Source {
-                    ("attention", vec![vec![query], vec![key_value]])
-                } else {
-                    ("self_attention", vec![vec![query, key_value]])
-                }
-            }
-        };
-        linears.push(vec![unscaled(sublayer.output)]);
+    fn add_attention(&mut self, layer_scope: &str, sublayer: &Sublayer<Attention>) {
+        let attention = &sublayer.branch;
+        let query = ScaledLinear { layer: attention.query, factor: query_factor(attention.heads) };
+        let key_value = unscaled(attention.key_value);
+        let output = unscaled(attention.output);
+        if attention.kind == AttentionKind::Cross {
+            let scope = format!("{layer_scope}/attention");
+            self.add_sublayer(&scope, &[&[query], &[key_value], &[output]], sublayer.norm);
+        } else {
+            let scope = format!("{layer_scope}/self_attention");
+            self.add_sublayer(&scope, &[&[query, key_value], &[output]], sublayer.norm);
+        }
+    }
 
-        let scope = format!("{layer_scope}/{name}");
+    fn add_feed_forward(&mut self, layer_scope: &str, sublayer: &Sublayer<FeedForward>) {
+        let expand = unscaled(sublayer.branch.expand);
+        let contract = unscaled(sublayer.branch.contract);
+        let scope = format!("{layer_scope}/ffn");
+        self.add_sublayer(&scope, &[&[expand], &[contract]], sublayer.norm);
+    }
+
+    /// Each list of `linears` becomes one of CTranslate2's linear layers.
+    fn add_sublayer(&mut self, scope: &str, linears: &[&[ScaledLinear]], norm: Norm) {
         for (index, fused) in linears.iter().enumerate() {
             self.add_linear(&format!("{scope}/linear_{index}"), fused);
         }
-        self.add_norm(&scope, sublayer.norm);
-    }
-
-    /// CTranslate2 always divides the scores by `√d_k`. Larger queries undo that for a model that
-    /// does not.
-    fn query_factor(&self) -> f32 {
-        let heads = self.layout.heads;
-        if heads.scaled {
-            1.0
-        } else {
-            (heads.d_k as f32).sqrt()
-        }
+        self.add_norm(scope, norm);
     }
 
     /// Adds several linear layers that read the same input as one, whose outputs lie side by side.

@@ -9,7 +9,7 @@ use pipe_ops::{Collective, Cpu, Gradients, Storage};
 use super::tiny_models::{REGULARISATION, configs, cpu, noisy_model, sentences, whole_batch};
 use crate::Config;
 use crate::buckets::Buckets;
-use crate::network::Transformer;
+use crate::transformer::Transformer;
 
 /// A collective that sums nothing, and reports each bucket that it is handed.
 struct Recorder(Sender<StartedSum>);

@@ -7,7 +7,7 @@ use super::tiny_models::{
     AMPLE_BYTES, VOCAB_SIZE, assert_close, config, configs, cpu, cuda, noisy_model, noisy_values,
     searches, sentences,
 };
-use crate::network::Transformer;
+use crate::transformer::Transformer;
 use crate::{Batch, Hypothesis, Network, Pair, Regularisation, Sampling, Search};
 
 /// Returns the log-probabilities of EOS and of each later token id after `prefix`, with no cache.

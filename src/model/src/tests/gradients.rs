@@ -7,7 +7,7 @@ use super::tiny_models::{
     AMPLE_BYTES, REGULARISATION, assert_close, config, configs, cpu, cuda, largest_magnitude,
     model, noisy_model, noisy_values, pairs, sentences, whole_batch,
 };
-use crate::network::Transformer;
+use crate::transformer::Transformer;
 use crate::{Batch, Config};
 
 /// The sum of a batch's smoothed losses, with its gradient.
@@ -73,7 +73,7 @@ fn every_parameters_gradient_matches_finite_differences() {
     let gradient = backpropagate(&unmoved, &batch).gradient;
     for tensor in &unmoved.layout.tensors {
         let name = &tensor.name;
-        let range = tensor.slot.range();
+        let range = tensor.location.range();
         for index in range.clone() {
             let slope = (loss_after_step(index, 1e-3) - loss_after_step(index, -1e-3)) / 2e-3;
             let found = f64::from(gradient[index]);

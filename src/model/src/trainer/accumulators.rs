@@ -10,7 +10,7 @@ use rayon::iter::{IndexedParallelIterator, ParallelIterator};
 use rayon::slice::ParallelSliceMut;
 
 use crate::buckets::Buckets;
-use crate::network::Transformer;
+use crate::transformer::Transformer;
 use crate::{Batch, Regularisation};
 
 /// A model of up to this many parameters runs faster with a micro-batch on each core than with all

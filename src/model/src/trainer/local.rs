@@ -11,7 +11,8 @@ use super::accumulators::Accumulators;
 use super::interface::{Origin, RankTrainer, Trainer};
 use super::metrics::{Measured, PendingMetrics, sum_losses_over_ranks};
 use crate::buckets::Buckets;
-use crate::network::Transformer;
+use crate::layout::Freezing;
+use crate::transformer::Transformer;
 use crate::state::MOMENT_FILES;
 use crate::state_transfer::receive_vector;
 use crate::tensor_file::TensorFile;
@@ -48,7 +49,7 @@ impl<B: Backend> LocalTrainer<B> {
     pub fn new(backend: B, origin: Origin, frozen: &[String]) -> Result<Self> {
         let model = load_model(backend, &origin)?;
         let [means, squares] = MOMENT_FILES.map(|file| load_moment(&model, &origin, file));
-        let [trained, frozen] = model.layout.trained_and_frozen(frozen)?;
+        let Freezing { trained, frozen } = model.layout.freeze(frozen)?;
         Ok(Self {
             gradients: Accumulators::new(&model)?,
             moments: [means?, squares?],

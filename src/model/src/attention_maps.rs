@@ -1,0 +1,85 @@
+//! The attention weights of one sentence pair, for a person to look at.
+//!
+//! The back ends never store the weights, so they are computed here from the queries and the keys.
+
+use pipe_messages::Result;
+use pipe_ops::{Backend, Heads};
+
+use crate::batch::MicroBatch;
+use crate::layers::{Attention, AttentionKind, Mode, SavedAttention};
+use crate::pass::Pass;
+
+/// The weights of one head of one attention.
+pub struct AttentionMap {
+    pub kind: AttentionKind,
+    /// The layer's number, counted from 1.
+    pub layer: usize,
+    /// The head's number, counted from 1.
+    pub head: usize,
+    /// A row for each query, with a weight for each key that it can see.
+    pub weights: Vec<Vec<f32>>,
+}
+
+/// Returns the maps of all heads, in the order in which they run, for a micro-batch of one pair.
+pub fn of_pair<B: Backend>(pass: &Pass<B>, pair: &MicroBatch) -> Result<Vec<AttentionMap>> {
+    let encoder = &pass.layout.encoder;
+    let decoder = &pass.layout.decoder;
+    // In this mode the layers keep their queries and keys.
+    let mode = Mode::Training;
+    let (encoded, saved_encoder) = encoder.forward(&pass.context(&pair.source, mode))?;
+    let (_, saved_decoder) = decoder.forward(&pass.decoder_context(pair, &encoded, mode))?;
+
+    let mut maps = Vec::new();
+    for (index, saved) in saved_encoder.layers.iter().enumerate() {
+        let attention = &encoder.layers[index].self_attention.branch;
+        maps.extend(of_attention(pass.backend, index, attention, &saved.self_attention.branch)?);
+    }
+    for (index, saved) in saved_decoder.layers.iter().enumerate() {
+        let attention = &decoder.layers[index].self_attention.branch;
+        maps.extend(of_attention(pass.backend, index, attention, &saved.self_attention.branch)?);
+        let attention = &decoder.layers[index].cross_attention.branch;
+        maps.extend(of_attention(pass.backend, index, attention, &saved.cross_attention.branch)?);
+    }
+    Ok(maps)
+}
+
+/// Returns a map for each head of one attention.
+fn of_attention<B: Backend>(backend: &B, layer_index: usize, attention: &Attention, saved: &SavedAttention<B::Matrix>) -> Result<Vec<AttentionMap>> {
+    let Attention { kind, heads, .. } = *attention;
+    let queries = backend.read_matrix(&saved.queries)?;
+    let keys_values = backend.read_matrix(&saved.keys_values)?;
+    let key_rows: Vec<&[f32]> = keys_values.chunks(heads.key_width() + heads.value_width()).collect();
+
+    let mut maps = Vec::new();
+    for head in 0..heads.count {
+        let mut weights = Vec::new();
+        for (position, query_row) in queries.chunks(heads.key_width()).enumerate() {
+            let visible_rows = match kind {
+                AttentionKind::Decoder => &key_rows[..=position],
+                AttentionKind::Encoder | AttentionKind::Cross => &key_rows[..],
+            };
+            weights.push(softmax(&scores(heads, head, query_row, visible_rows)));
+        }
+        maps.push(AttentionMap { kind, layer: layer_index + 1, head: head + 1, weights });
+    }
+    Ok(maps)
+}
+
+/// Returns the scaled dot product of one head's query with each of its keys.
+fn scores(heads: Heads, head: usize, query_row: &[f32], key_rows: &[&[f32]]) -> Vec<f32> {
+    let query = &query_row[heads.key_columns(head)];
+    let mut scores = Vec::new();
+    for key_row in key_rows {
+        let key = &key_row[heads.key_columns(head)];
+        let dot_product: f32 = key.iter().zip(query).map(|(k, q)| k * q).sum();
+        scores.push(heads.scale() * dot_product);
+    }
+    scores
+}
+
+fn softmax(scores: &[f32]) -> Vec<f32> {
+    let largest = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    let terms: Vec<f32> = scores.iter().map(|score| (score - largest).exp()).collect();
+    let sum: f32 = terms.iter().sum();
+    terms.iter().map(|term| term / sum).collect()
+}

@@ -1,0 +1,157 @@
+//! The paper's "Add & Norm": the residual connection, dropout and layer norm around each branch.
+//!
+//! | placement | a sub-layer computes | after a side's last layer |
+//! | --- | --- | --- |
+//! | post-norm, as in the paper | `norm(x + dropout(branch(x)))` | nothing |
+//! | pre-norm | `x + dropout(branch(norm(x)))` | one more norm |
+
+use std::ops::Range;
+
+use pipe_messages::Result;
+use pipe_ops::{Backend, Dropout, InputGradient, Norm, Normalised};
+
+use super::context::{Backward, Context};
+use super::dropout_sites::{DropoutSite, Side};
+use crate::config::{Config, NormPlacement};
+use crate::parameters::ParameterList;
+
+/// What a residual connection goes around, such as an attention or a feed-forward block.
+pub trait Branch {
+    /// What the backward pass needs from the forward pass, besides the input.
+    type Saved<Matrix>;
+
+    /// Returns the offset of its first parameter. The others must follow with no gap.
+    fn first_parameter(&self) -> usize;
+
+    /// Maps `[tokens, d_model]` to `[tokens, d_model]`.
+    fn forward<B: Backend>(&self, context: &Context<B>, input: &B::Matrix) -> Result<(B::Matrix, Self::Saved<B::Matrix>)>;
+
+    /// Adds to the gradients of its parameters, and returns that of the input, as `d_input` asks.
+    fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, input: &B::Matrix, saved: Self::Saved<B::Matrix>, d_output: &B::Matrix, d_input: InputGradient<B::Matrix>) -> Result<B::Matrix>;
+}
+
+/// A branch with its residual connection and its layer norm.
+pub struct Sublayer<T> {
+    pub branch: T,
+    pub norm: Norm,
+    placement: NormPlacement,
+    dropout_site: DropoutSite,
+}
+
+/// What a sub-layer's backward pass needs from its forward pass.
+pub struct SavedSublayer<Matrix, SavedBranch> {
+    branch_input: Matrix,
+    pub branch: SavedBranch,
+    normalised: Normalised<Matrix>,
+}
+
+type Saved<T, Matrix> = SavedSublayer<Matrix, <T as Branch>::Saved<Matrix>>;
+
+impl<T: Branch> Sublayer<T> {
+    /// Declares the norm of a `branch`, whose own parameters must be the last that were declared.
+    pub(super) fn new(parameters: &mut ParameterList, config: &Config, branch: T, norm_name: &str, dropout_site: DropoutSite) -> Self {
+        Self {
+            branch,
+            norm: parameters.norm(norm_name, config.d_model),
+            placement: config.norm_placement(),
+            dropout_site,
+        }
+    }
+
+    /// Returns where the parameters of the branch and of the norm lie.
+    pub fn parameters(&self) -> Range<usize> {
+        self.branch.first_parameter()..self.norm.bias.range().end
+    }
+
+    /// Maps `[tokens, d_model]` to `[tokens, d_model]`, and returns what `backward` needs.
+    pub fn forward<B: Backend>(&self, context: &Context<B>, input: B::Matrix) -> Result<(B::Matrix, Saved<T, B::Matrix>)> {
+        self.forward_with(context, input, |input| self.branch.forward(context, input))
+    }
+
+    /// Does what [`Self::forward`] does, but calls `branch` in place of the branch's forward pass.
+    pub(super) fn forward_with<B: Backend, S>(&self, context: &Context<B>, input: B::Matrix, branch: impl FnOnce(&B::Matrix) -> Result<(B::Matrix, S)>) -> Result<(B::Matrix, SavedSublayer<B::Matrix, S>)> {
+        let Context { backend, weights, .. } = *context;
+        let dropout = self.dropout(context);
+        match self.placement {
+            NormPlacement::Post => {
+                let (branch_output, branch) = branch(&input)?;
+                let (output, normalised) = backend.add_norm(weights, self.norm, &input, branch_output, dropout)?;
+                Ok((output, SavedSublayer { branch_input: input, branch, normalised }))
+            }
+            NormPlacement::Pre => {
+                let (branch_input, normalised) = backend.layer_norm(weights, self.norm, &input)?;
+                let (branch_output, branch) = branch(&branch_input)?;
+                let output = backend.add_dropped(Some(&input), &branch_output, dropout)?;
+                Ok((output, SavedSublayer { branch_input, branch, normalised }))
+            }
+        }
+    }
+
+    /// Adds to the gradients of its parameters, and returns that of the input.
+    pub fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: Saved<T, B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
+        let d_input = match self.placement {
+            NormPlacement::Post => self.post_norm_backward(context, backward, saved, d_output)?,
+            NormPlacement::Pre => self.pre_norm_backward(context, backward, saved, d_output)?,
+        };
+        (backward.on_progress)(backward.gradients, self.parameters().start)?;
+        Ok(d_input)
+    }
+
+    fn post_norm_backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: Saved<T, B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
+        let d_addends = context.backend.add_norm_backward(context.weights, backward.gradients, self.norm, saved.normalised, d_output, self.dropout(context))?;
+        // The input feeds both the residual and the branch, so its gradient is the sum of theirs.
+        let d_input = InputGradient::AddedTo(d_addends.d_residual);
+        self.branch.backward(context, backward, &saved.branch_input, saved.branch, &d_addends.d_branch, d_input)
+    }
+
+    fn pre_norm_backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: Saved<T, B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
+        let Context { backend, weights, text, .. } = *context;
+        let d_branch_output = backend.add_dropped(None, &d_output, self.dropout(context))?;
+        let d_branch_input = self.branch.backward(context, backward, &saved.branch_input, saved.branch, &d_branch_output, InputGradient::New)?;
+        let d_norm_input = backend.layer_norm_backward(weights, backward.gradients, self.norm, saved.normalised, d_branch_input)?;
+        // The residual connection passes the output's gradient on unchanged.
+        backend.add_dropped(Some(&d_output), &d_norm_input, Dropout::none(text))
+    }
+
+    fn dropout<'a, B: Backend>(&self, context: &Context<'a, B>) -> Dropout<'a> {
+        context.dropout(context.regularisation.dropout, self.dropout_site)
+    }
+}
+
+/// The layer norm that ends the encoder or the decoder. With post-norm it does nothing.
+pub struct FinalNorm {
+    pub norm: Option<Norm>,
+}
+
+/// What the backward pass of a [`FinalNorm`] needs, if there is a norm.
+pub type SavedFinalNorm<Matrix> = Option<Normalised<Matrix>>;
+
+impl FinalNorm {
+    /// Declares one side's last norm, if the model has one.
+    pub fn new(parameters: &mut ParameterList, config: &Config, side: Side) -> Self {
+        let name = format!("{}.layer_norm", side.name());
+        let norm = match config.norm_placement() {
+            NormPlacement::Post => None,
+            NormPlacement::Pre => Some(parameters.norm(&name, config.d_model)),
+        };
+        Self { norm }
+    }
+
+    /// Maps `[tokens, d_model]` to `[tokens, d_model]`, and returns what `backward` needs.
+    pub fn forward<B: Backend>(&self, context: &Context<B>, input: B::Matrix) -> Result<(B::Matrix, SavedFinalNorm<B::Matrix>)> {
+        let Some(norm) = self.norm else {
+            return Ok((input, None));
+        };
+        let (output, normalised) = context.backend.layer_norm(context.weights, norm, &input)?;
+        Ok((output, Some(normalised)))
+    }
+
+    /// Adds to the gradients of its parameters, and returns that of the input.
+    pub fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: SavedFinalNorm<B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
+        let (Some(norm), Some(normalised)) = (self.norm, saved) else {
+            return Ok(d_output);
+        };
+        let Context { backend, weights, .. } = *context;
+        backend.layer_norm_backward(weights, backward.gradients, norm, normalised, d_output)
+    }
+}
