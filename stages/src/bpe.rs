@@ -83,7 +83,7 @@ impl Stage for Bpe {
         vec![kind::tokenizer_output()]
     }
 
-    /// The rates are those of "A corpus of WMT's size" in `docs/performance.md`.
+    /// Estimates the step at the rates of "A corpus of WMT's size" in `docs/performance.md`.
     fn estimate(&self, request: &EstimateRequest) -> Result<Estimate> {
         let Some(text) = request.input("text", TextSize::measure) else {
             return Ok(Estimate::default().with_output("tokenizer", Vocabulary(self.vocab_size)));

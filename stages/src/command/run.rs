@@ -96,7 +96,7 @@ impl<'a> NamedPaths<'a> {
         Ok(paths)
     }
 
-    /// The path is made absolute, since the program runs in another folder.
+    /// Adds `path` as an absolute path, since the program runs in another folder.
     fn insert(&mut self, name: &'a str, path: &Path) -> Result<()> {
         self.0.insert(name, path::absolute(path).reading(path)?);
         Ok(())

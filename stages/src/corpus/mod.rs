@@ -91,8 +91,8 @@ impl Stage for Corpus {
         inputs
     }
 
-    /// A dev set is optional, so that table is an output even if it is empty. The other two are
-    /// outputs only if they have sets, since training or testing on nothing is a mistake.
+    /// Returns a table for each split that has sets, since training or testing on nothing is a
+    /// mistake. A dev set is optional, so that table is an output even if it is empty.
     fn outputs(&self) -> Vec<Output> {
         let mut outputs = Vec::new();
         for split in SPLITS {

@@ -40,6 +40,7 @@ pub fn run(corpus: &Corpus, job: &Job) -> Result<Outcome> {
     writer.finish(KeptPairs { train, dev, test })
 }
 
+/// What the passes over the sets have in common.
 struct CorpusBuilder<'a> {
     corpus: &'a Corpus,
     job: &'a Job<'a>,
@@ -167,10 +168,11 @@ impl<'a> CorpusBuilder<'a> {
             self.reader(set).read_chunks(|mut rows| {
                 let drop_reasons = self.clean_chunk(&mut rows, &mut seen_pairs);
                 for (row, drop_reason) in rows.iter().zip(drop_reasons) {
-                    match drop_reason {
-                        _ if held_out.contains(&index) => {}
-                        Some(reason) => writer.drop_row(set, row, reason)?,
-                        None => writer.keep_row(&mut table, set, row)?,
+                    if !held_out.contains(&index) {
+                        match drop_reason {
+                            Some(reason) => writer.drop_row(set, row, reason)?,
+                            None => writer.keep_row(&mut table, set, row)?,
+                        }
                     }
                     index += 1;
                 }
@@ -189,10 +191,11 @@ impl<'a> CorpusBuilder<'a> {
         seen_pairs: &mut HashSet<Fingerprint>,
     ) -> Vec<Option<DropReason>> {
         let cleaner = &self.cleaner;
-        let examined: Vec<_> = rows
-            .par_iter_mut()
-            .map(|row| (cleaner.clean(row), cleaner.pair_fingerprint(row)))
-            .collect();
+        let examine = |row: &mut Row| {
+            let drop_reason = cleaner.clean(row);
+            (drop_reason, cleaner.pair_fingerprint(row))
+        };
+        let examined: Vec<_> = rows.par_iter_mut().map(examine).collect();
 
         // Duplicates are found on one thread, so that the first of them is the one that is kept.
         let mut drop_reasons = Vec::with_capacity(rows.len());

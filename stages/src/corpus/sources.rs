@@ -4,6 +4,8 @@
 //! Each file is given its *origin*, which is the index of the list entry that it comes from. That
 //! is how `[SOURCE, TARGET]` tells the two sides apart.
 
+use std::path::Path;
+
 use pipe_contract::Job;
 use pipe_formats::{Request, Source};
 use pipe_messages::{Error, Result};
@@ -32,10 +34,16 @@ pub fn find(set: NamedSet, job: &Job, request: &Request) -> Result<Vec<Source>> 
     Ok(members)
 }
 
+/// Returns a file that the set names by itself, and that therefore must not be passed over.
+fn named_file(path: &Path, name: &str, origin: usize) -> Result<Source> {
+    let is_named = true;
+    Source::new(path, name, is_named, origin)
+}
+
 fn downloads(set: NamedSet, job: &Job) -> Result<Vec<Source>> {
     let mut files = Vec::new();
     for (origin, name) in set.settings.downloads().iter().enumerate() {
-        files.push(Source::new(job.input(name), name, true, origin)?);
+        files.push(named_file(job.input(name), name, origin)?);
     }
     Ok(files)
 }
@@ -49,7 +57,7 @@ fn step_outputs(set: NamedSet, job: &Job) -> Result<Vec<Source>> {
                 .remedy("name a file or table as STEP:OUTPUT"));
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        files.push(Source::new(path, &name, true, origin)?);
+        files.push(named_file(path, &name, origin)?);
     }
     Ok(files)
 }

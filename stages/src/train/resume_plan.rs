@@ -51,7 +51,8 @@ impl ResumePlan {
         })
     }
 
-    /// Returns `None` if the schedule has a checkpoint before the snapshot that was never made.
+    /// Returns the plan that resumes from `snapshot`, or `None` if the schedule has a checkpoint
+    /// before it that the snapshot's training never made.
     fn from_snapshot(
         snapshot: &Snapshot,
         schedule: &CheckpointSchedule,

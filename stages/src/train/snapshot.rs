@@ -62,7 +62,7 @@ pub struct SnapshotEntry {
 }
 
 impl SnapshotEntry {
-    /// Returns `None` if `name` is not that of a snapshot.
+    /// Reads a name of the form `KIND-UPDATE-DIGEST`. Returns `None` if it is not a snapshot's.
     fn parse(name: String) -> Option<Self> {
         let mut parts = name.split('-');
         let prefix = parts.next()?;

@@ -38,8 +38,8 @@ impl<'a> Training<'a> {
         data: &'a Data,
         config: Config,
     ) -> Result<Self> {
-        let tensorboard = create_tensorboard_writer(job);
         let runtime = create_runtime(settings, job)?;
+        let tensorboard = create_tensorboard_writer(job)?;
         let micro_batch_tokens = match settings.options.micro_batch_tokens {
             Some(tokens) => tokens,
             None => runtime.micro_batch_tokens(&config),
@@ -55,7 +55,7 @@ impl<'a> Training<'a> {
             micro_batch_tokens,
             throughput: Throughput::default(),
             collective: None,
-            tensorboard: tensorboard?,
+            tensorboard,
         })
     }
 

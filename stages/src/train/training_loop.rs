@@ -49,6 +49,7 @@ pub fn run(training: &mut Training, trainer: &mut dyn Trainer) -> Result<()> {
     })
 }
 
+/// The state of the loop. `'scope` is that of the threads which write snapshots in the background.
 struct TrainingLoop<'scope, 'job> {
     training: &'scope mut Training<'job>,
     trainer: &'scope mut dyn Trainer,
@@ -65,8 +66,11 @@ struct TrainingLoop<'scope, 'job> {
 /// What has to be done after an update.
 #[derive(Clone, Copy)]
 struct Due {
+    /// Whether to read the metrics and show the progress.
     log: bool,
+    /// Whether to write a snapshot, which at some updates is also a checkpoint.
     save: bool,
+    /// Whether a signal has asked the training to stop.
     stop: bool,
 }
 
@@ -100,6 +104,7 @@ impl<'scope, 'job> TrainingLoop<'scope, 'job> {
             if self.should_join_background_save(due, &metrics) {
                 self.join_background_save()?;
             }
+            // That checkpoint may have exhausted `patience`, and then later updates are discarded.
             if self.training.is_finished() {
                 break;
             }
@@ -108,6 +113,7 @@ impl<'scope, 'job> TrainingLoop<'scope, 'job> {
             if due.save {
                 self.save(scope, update, due)?;
             }
+            // A save on this thread may have been the last one.
             if self.training.is_finished() {
                 break;
             }
@@ -176,6 +182,7 @@ impl<'scope, 'job> TrainingLoop<'scope, 'job> {
         }
     }
 
+    /// Decides what has to be done after `update`.
     fn due_after(&self, update: u64) -> Due {
         let settings = self.training.settings;
         let stop = self.training.job.stop_requested();
@@ -186,9 +193,11 @@ impl<'scope, 'job> TrainingLoop<'scope, 'job> {
         Due { log, save, stop }
     }
 
-    /// The checkpoint that is being written may end the training, and then nothing after it counts.
-    /// So its result is waited for before another save, and before a divergence is reported.
-    /// Otherwise it is only collected once it is ready.
+    /// Returns whether to take the result of the background save at this point.
+    ///
+    /// That checkpoint may end the training, and then nothing after it counts. So it is waited for
+    /// before another save, and before a divergence is reported. Otherwise it is only collected
+    /// once it is ready.
     fn should_join_background_save(&self, due: Due, metrics: &[Measured]) -> bool {
         let Some(thread) = &self.background_save else {
             return false;
