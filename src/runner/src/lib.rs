@@ -1,29 +1,25 @@
-//! Pipeline files, the graph of steps, keys, plans and execution. It knows no machine learning.
+//! Turns pipeline files into steps, and runs those that are not cached. It knows no machine
+//! learning.
+//!
+//! A run goes through the modules in this order:
+//!
+//! 1. `catalogue` finds a pipeline by name, and follows `extends` and imported steps.
+//! 2. `definition` holds the merged settings, and remembers where each was written.
+//! 3. `pipeline` makes a [`Pipeline`] of them for each variant and seed.
+//! 4. `graph` lets each stage check its settings, and connects inputs to outputs.
+//! 5. `plan` computes each step's key, and looks it up in the store. It changes nothing.
+//! 6. `execute` runs the steps that are ready, or [`cluster`] submits them as jobs.
 
-mod budget;
 mod catalogue;
 pub mod cluster;
 mod definition;
 mod execute;
-mod files;
 mod graph;
-mod imports;
-mod journal;
-mod key;
 mod pipeline;
 mod plan;
-mod reason;
-mod schema;
-mod step_run;
-mod toml_tree;
-mod variants;
 
-pub use budget::{Budget, BudgetItem};
 pub use catalogue::{Catalogue, Listed, is_pipeline_file};
 pub use execute::{Execution, Observer, RunReport, Status, StepReport};
-pub use files::{FoundFile, find_files};
-pub use graph::Step;
-pub use pipeline::Pipeline;
-pub use plan::{Planned, Planner, Selection, State};
-pub use reason::Reason;
-pub use variants::Family;
+pub use graph::{FoundFile, Step, find_files};
+pub use pipeline::{Family, Pipeline};
+pub use plan::{Budget, BudgetItem, Planned, Planner, Reason, Selection, State};

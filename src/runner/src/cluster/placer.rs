@@ -11,7 +11,7 @@ use pipe_store::{Lease, Record, Run};
 use super::job::{After, Job, JobSpec, Jobs, LOG, TICKET};
 use super::submissions::{Submission, SubmittedStep};
 use super::{Submitter, slurm};
-use crate::journal::Journal;
+use crate::execute::Journal;
 use crate::{Pipeline, Planned, Planner, Step};
 
 pub struct Placer<'a> {

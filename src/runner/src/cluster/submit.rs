@@ -15,7 +15,6 @@ use super::job::{Job, Jobs};
 use super::placer::Placer;
 use super::submissions::Submission;
 use super::{Resources, slurm};
-use crate::pipeline::setting_error;
 use crate::{Pipeline, Planned, Planner, Selection, Step};
 
 /// Longer than Slurm's usual wait between SIGTERM and SIGKILL.
@@ -77,7 +76,7 @@ impl Submitter<'_> {
             .flat_map(|one| one.steps.iter().map(move |step| (one, step)))
         {
             let table = format!("{}.resources", step.name);
-            let placed = |error| setting_error(&pipeline.definition, &table, error);
+            let placed = |error| pipeline.definition.setting_error(&table, error);
             step.resources
                 .check(step.stage.uses_ranks())
                 .map_err(placed)?;
@@ -168,7 +167,7 @@ impl Submitter<'_> {
                     log: None,
                 };
                 if step.record.is_none() {
-                    let inputs = step.step.wires.iter().map(|wire| wire.from);
+                    let inputs = step.step.sources();
                     let after = inputs
                         .filter_map(|from| {
                             Some((definition_hashes[&from], ids.get(&from)?.clone()))

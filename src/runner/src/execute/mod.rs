@@ -1,0 +1,10 @@
+//! Runs the steps that a plan asks for in this process, and records the run in the history.
+
+mod execution;
+mod journal;
+mod report;
+mod step_run;
+
+pub use execution::Execution;
+pub(crate) use journal::Journal;
+pub use report::{Observer, RunReport, Status, StepReport};
