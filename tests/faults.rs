@@ -1,177 +1,232 @@
-//! Fails the real program at its writes, syncs and renames, through the library in `faults.c`.
+//! Makes the real program fail at its writes, syncs and renames, through the library in `faults.c`.
 
 use std::fs;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
 
 use pipe_hash::{Digest, Random};
 
-use crate::harness::*;
+use crate::harness::{Answer, Live, NONE, Project, Report, expand, list};
 
-/// Every stage, two checkpoints and two decoded parts.
-const SMALL: &str = "--threads 1 --offline --mirror . train.updates=4 train.checkpoint_every=2 decode.save_every=3 decode.max_length=3";
+/// The options of a short run that has every stage, two checkpoints and two decoded parts.
+const SHORT_RUN: &str = "--threads 1 --offline --mirror . train.updates=4 \
+                         train.checkpoint_every=2 decode.save_every=3 decode.max_length=3";
 
-struct Rig(Project);
+/// The store remembers the digest of a file once it has been unchanged for two seconds.
+const SETTLING_TIME: Duration = Duration::from_millis(2100);
 
-impl Rig {
+/// What `faults.c` does to the program. A number is that of the call, among those that change the
+/// store, at which the fault begins.
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    None,
+    Crash(usize),
+    FullDisk(usize),
+    Sigterm(usize),
+    NoLocks,
+    NoHardLinks,
+}
+
+impl Fault {
+    /// Returns the value of the variable `FAULT`.
+    fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Crash(_) => "crash",
+            Self::FullDisk(_) => "full",
+            Self::Sigterm(_) => "term",
+            Self::NoLocks => "locks",
+            Self::NoHardLinks => "links",
+        }
+    }
+
+    /// Returns the value of the variable `FAULT_AT`.
+    fn call(self) -> usize {
+        match self {
+            Self::Crash(call) | Self::FullDisk(call) | Self::Sigterm(call) => call,
+            Self::None | Self::NoLocks | Self::NoHardLinks => 0,
+        }
+    }
+
+    /// Returns whether a run that met this fault ended as it should.
+    fn explains(self, answer: &Answer) -> bool {
+        match self {
+            Self::Crash(_) => answer.code.is_none(),
+            // A late signal finds nothing left to stop.
+            Self::Sigterm(_) => matches!(answer.code, Some(0 | 75)),
+            Self::FullDisk(_) => {
+                answer.code == Some(1)
+                    && answer.stderr.contains("No space left")
+                    && answer.stderr.contains("pipe gc")
+            }
+            Self::None | Self::NoLocks | Self::NoHardLinks => answer.code == Some(0),
+        }
+    }
+}
+
+/// A project whose commands run with `faults.c` preloaded.
+struct FaultyProject {
+    project: Project,
+    /// A run without any fault, whose results all others must reach.
+    straight: Report,
+    /// The numbers of all the calls by which that run changed its store.
+    calls: Vec<usize>,
+}
+
+impl FaultyProject {
     fn new() -> Self {
         let project = Project::new();
         let sha256 = Digest::of(project.read("dev.en"));
-        project.edit(
-            "tiny.toml",
-            "[bpe]",
-            &format!("[download]\nfiles.a = {{ url = 'http://127.0.0.1/dev.en', sha256 = '{sha256}' }}\n[bpe]"),
+        let download = format!(
+            "[download]\nfiles.a = {{ url = 'http://127.0.0.1/dev.en', sha256 = '{sha256}' }}"
         );
+        project.edit("tiny.toml", "[bpe]", &format!("{download}\n[bpe]"));
+
         project.write("faults.c", include_str!("faults.c"));
-        let mut compiler = Command::new("cc");
-        Answer::of(
-            compiler
-                .args("-shared -fPIC -Wall -Werror -o faults.so faults.c -ldl".split(' '))
-                .current_dir(project.path("")),
-        )
-        .ok();
-        // Files this old have their digests remembered, so every run makes the same calls.
-        std::thread::sleep(std::time::Duration::from_millis(2100));
-        Self(project)
+        let mut compiler = project.program("cc");
+        compiler.args("-shared -fPIC -Wall -Werror -o faults.so faults.c -ldl".split(' '));
+        Answer::of(&mut compiler).ok();
+
+        // Every run then remembers the files' digests, and so makes the same calls.
+        thread::sleep(SETTLING_TIME);
+        let mut counting_run = run_command(&project, "straight", Fault::None);
+        counting_run.env("FAULT_COUNT", "count");
+        let straight = Answer::of(&mut counting_run).ok().report();
+        let count: usize = project.read("count").parse().unwrap();
+        Self {
+            project,
+            straight,
+            calls: (1..=count).collect(),
+        }
     }
 
-    fn command(&self, line: &str, store: &str, (fault, at): (&str, usize)) -> Command {
-        let (mut command, store) = (
-            self.0.command(line),
-            fs::canonicalize(self.0.path("")).unwrap().join(store),
-        );
-        command
-            .env("PIPE_STORE", &store)
-            .env("FAULT_ROOT", &store)
-            .env("LD_PRELOAD", self.0.path("faults.so"));
-        command.env("FAULT", fault).env("FAULT_AT", at.to_string());
-        command
+    fn pipe(&self, line: &str, store: &str, fault: Fault) -> Answer {
+        Answer::of(&mut command(&self.project, line, store, fault))
     }
 
-    fn run(&self, store: &str, fault: (&str, usize)) -> Command {
-        self.command(
-            &format!("run tiny.toml --json {}", expand(SMALL)),
-            store,
-            fault,
-        )
+    fn run(&self, store: &str, fault: Fault) -> Answer {
+        Answer::of(&mut run_command(&self.project, store, fault))
     }
 
-    /// Fails a run at each chosen call. Returns how often the next run then resumed `train`, and `decode`.
-    fn sweep(&self, fault: &str, choose: impl Fn(Vec<usize>) -> Vec<usize>) -> [usize; 2] {
-        let straight = Answer::of(
-            self.run(&format!("straight-{fault}"), ("none", 0))
-                .env("FAULT_COUNT", "count"),
-        )
-        .ok()
-        .report();
-        let (calls, resumed) = (
-            choose((1..=self.0.read("count").parse().unwrap()).collect()),
-            [0, 0].map(AtomicUsize::new),
-        );
-        let check = |at: &usize| {
-            let store = format!("{fault}-{at}");
-            let failed = Answer::of(&mut self.run(&store, (fault, *at)));
-            match (fault, failed.code) {
-                ("crash", None) | ("term", Some(0 | 75)) => {}
-                ("full", Some(1))
-                    if failed.stderr.contains("No space left")
-                        && failed.stderr.contains("pipe gc") => {}
-                _ => panic!("{failed:#?}"),
-            }
-            Answer::of(&mut self.command("verify", &store, ("none", 0))).ok();
-            let states = list(&self.0.path(&store).join("shelves"))
-                .iter()
-                .flat_map(|shelf| list(shelf))
-                .collect::<Vec<_>>();
-            let has = |name: &str| {
-                states
-                    .iter()
-                    .any(|entry| entry.to_str().unwrap().contains(name))
-            };
-            let next = Answer::of(&mut self.run(&store, ("none", 0))).ok().report();
-            next.assert_same_as(&straight);
-            assert!(
-                next.updates_run()
-                    <= if has("/final-4-") {
-                        0
-                    } else if has("/state-2-") {
-                        2
-                    } else {
-                        4
-                    },
-                "{fault} at {at}"
-            );
-            assert!(list(&self.0.path(&store).join("tmp")).is_empty());
-            for (count, step) in resumed.iter().zip(["train", "decode"]) {
-                count.fetch_add(
-                    usize::from(next.step(step)["status"] == "resumed"),
-                    Ordering::Relaxed,
-                );
-            }
-            fs::remove_dir_all(self.0.path(&store)).unwrap();
+    /// Checks the recovery from a fault at each of the `calls`, on two threads. Some of the
+    /// recoveries must resume the training, and some the decoding.
+    fn check_recoveries(&self, fault_at: fn(usize) -> Fault, calls: &[usize]) {
+        let recover_at = |calls: &[usize]| -> Vec<Report> {
+            let faults = calls.iter().map(|&call| fault_at(call));
+            faults.map(|fault| self.check_recovery(fault)).collect()
         };
-        std::thread::scope(|threads| {
-            calls
-                .chunks(calls.len().div_ceil(2))
-                .for_each(|half| drop(threads.spawn(|| half.iter().for_each(check))));
+        let (first_half, second_half) = calls.split_at(calls.len() / 2);
+        let recoveries = thread::scope(|threads| {
+            let other_thread = threads.spawn(|| recover_at(second_half));
+            let mut recoveries = recover_at(first_half);
+            recoveries.extend(other_thread.join().unwrap());
+            recoveries
         });
+
+        let fault = fault_at(0).name();
         println!("{fault}: {} calls", calls.len());
-        resumed.map(AtomicUsize::into_inner)
+        for step in ["train", "decode"] {
+            let resumed = |recovery: &Report| recovery.step(step)["status"] == "resumed";
+            assert!(recoveries.iter().any(resumed), "{step} after {fault}");
+        }
     }
+
+    /// Lets a run in a new store meet a fault, and checks that the next run loses nothing. Returns
+    /// the report of that next run.
+    fn check_recovery(&self, fault: Fault) -> Report {
+        let store = format!("{}-{}", fault.name(), fault.call());
+        let failed = self.run(&store, fault);
+        assert!(fault.explains(&failed), "{failed:#?}");
+        self.pipe("verify", &store, Fault::None).ok();
+
+        let updates_left = self.unsaved_updates(&store);
+        let recovery = self.run(&store, Fault::None).ok().report();
+        recovery.assert_same_as(&self.straight);
+        assert!(recovery.updates_run() <= updates_left, "{fault:?}");
+
+        let store = self.project.path(&store);
+        assert!(list(&store.join("tmp")).is_empty());
+        fs::remove_dir_all(store).unwrap();
+        recovery
+    }
+
+    /// Returns how many of the four updates come after the newest snapshot in a store.
+    fn unsaved_updates(&self, store: &str) -> u64 {
+        let mut entries = Vec::new();
+        for saved_state in list(&self.project.path(store).join("shelves")) {
+            entries.extend(list(&saved_state));
+        }
+        let has_entry = |prefix: &str| {
+            let mut names = entries.iter().map(|entry| entry.file_name().unwrap());
+            names.any(|name| name.to_str().unwrap().starts_with(prefix))
+        };
+        if has_entry("final-4-") {
+            0
+        } else if has_entry("state-2-") {
+            2
+        } else {
+            4
+        }
+    }
+}
+
+/// Returns a command that meets `fault` in the store of the given name.
+fn command(project: &Project, line: &str, store: &str, fault: Fault) -> Command {
+    // `faults.c` compares this path with those that the kernel reports, which hold no links.
+    let store = fs::canonicalize(project.path("")).unwrap().join(store);
+    let mut command = project.command(line);
+    command
+        .env("PIPE_STORE", &store)
+        .env("LD_PRELOAD", project.path("faults.so"))
+        .env("FAULT_ROOT", &store)
+        .env("FAULT", fault.name())
+        .env("FAULT_AT", fault.call().to_string());
+    command
+}
+
+fn run_command(project: &Project, store: &str, fault: Fault) -> Command {
+    let line = format!("run tiny.toml --json {}", expand(SHORT_RUN));
+    command(project, &line, store, fault)
 }
 
 #[test]
 fn a_sample_of_crashes_full_disks_and_signals_loses_nothing() {
-    let rig = Rig::new();
-    for (seed, fault) in (0..).zip(["crash", "full", "term"]) {
-        let one_in_ten = |calls: Vec<usize>| {
-            let mut random = Random::keyed(&[seed]);
-            calls.chunks(10).map(|calls| *random.pick(calls)).collect()
-        };
-        assert!(
-            rig.sweep(fault, one_in_ten)
-                .iter()
-                .all(|resumed| *resumed > 0),
-            "{fault}"
-        );
+    let faulty = FaultyProject::new();
+    let faults = [Fault::Crash, Fault::FullDisk, Fault::Sigterm];
+    for (seed, fault_at) in faults.into_iter().enumerate() {
+        let mut random = Random::keyed(&[seed as u64]);
+        let mut one_in_ten = Vec::new();
+        for ten_calls in faulty.calls.chunks(10) {
+            one_in_ten.push(*random.pick(ten_calls));
+        }
+        faulty.check_recoveries(fault_at, &one_in_ten);
     }
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn a_crash_or_a_full_disk_at_every_call_loses_nothing() {
-    let rig = Rig::new();
-    for fault in ["crash", "full"] {
-        assert!(
-            rig.sweep(fault, |calls| calls)
-                .iter()
-                .all(|resumed| *resumed > 0),
-            "{fault}"
-        );
-    }
+    let faulty = FaultyProject::new();
+    faulty.check_recoveries(Fault::Crash, &faulty.calls);
+    faulty.check_recoveries(Fault::FullDisk, &faulty.calls);
 }
 
 #[test]
 fn without_locks_or_hard_links_runs_are_still_right() {
-    let rig = Rig::new();
-    let straight = Answer::of(&mut rig.run("straight", ("none", 0)))
-        .ok()
-        .report();
-    for lacking in ["locks", "links"] {
-        let runs: Vec<_> = (0..6)
-            .map(|_| Live::start(rig.run(lacking, (lacking, 0))))
-            .collect();
-        runs.into_iter()
-            .for_each(|run| run.finish().ok().report().assert_same_as(&straight));
-        for command in ["gc", "verify"] {
-            Answer::of(&mut rig.command(command, lacking, (lacking, 0))).ok();
+    const SIMULTANEOUS_RUNS: usize = 6;
+    let faulty = FaultyProject::new();
+    for fault in [Fault::NoLocks, Fault::NoHardLinks] {
+        let store = fault.name();
+        let mut runs = Vec::new();
+        for _ in 0..SIMULTANEOUS_RUNS {
+            runs.push(Live::start(run_command(&faulty.project, store, fault)));
         }
-        assert_eq!(
-            Answer::of(&mut rig.run(lacking, (lacking, 0)))
-                .ok()
-                .report()
-                .ran(),
-            NONE
-        );
+        for run in runs {
+            run.finish().ok().report().assert_same_as(&faulty.straight);
+        }
+        faulty.pipe("gc", store, fault).ok();
+        faulty.pipe("verify", store, fault).ok();
+        assert_eq!(faulty.run(store, fault).ok().report().ran(), NONE);
     }
 }

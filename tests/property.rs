@@ -1,11 +1,17 @@
-//! Random edits to a pipeline: `plan` foretells `run`, and a cached result equals a fresh one.
+//! Makes random edits to a pipeline, and checks that `plan` predicts `run` and that a cached result
+//! equals a fresh one.
 
 use std::collections::BTreeMap;
 
 use pipe_hash::Random;
 
-use crate::harness::*;
+use crate::harness::{NONE, Project};
 
+const PROJECTS: u64 = 3;
+const EDITS_PER_PROJECT: usize = 15;
+
+/// The settings that an edit can change, each with the values that it can get. The number of
+/// updates is listed twice so that it changes more often, since it decides what is resumed.
 const SETTINGS: &[(&str, &[&str])] = &[
     ("bpe.vocab_size", &["400", "380"]),
     ("batch.tokens", &["400", "300"]),
@@ -28,27 +34,24 @@ const SETTINGS: &[(&str, &[&str])] = &[
     ("score.lowercase", &["true", "false"]),
 ];
 
-fn check_one(project: &Project, options: &str) {
-    let (plan, run) = (project.plan(options), project.run(options));
+/// Plans and runs the pipeline with these options, and compares the two with each other and with
+/// a run in an empty store.
+fn check_run(project: &Project, options: &str) {
+    let plan = project.plan(options);
+    let run = project.run(options);
     for planned in plan.steps() {
         let name = planned["name"].as_str().unwrap();
-        let done = run.step(name);
-        let foretold = match planned["status"].as_str().unwrap() {
+        let predicted = match planned["status"].as_str().unwrap() {
             "waits" => continue,
             "run" => "ran",
             "resume" => "resumed",
             _ => "cached",
         };
-        assert_eq!(
-            (&done["status"], &done["key"]),
-            (&foretold.into(), &planned["key"]),
-            "{name} with {options}"
-        );
-        assert_eq!(
-            plan.reasons(name).is_empty(),
-            foretold == "cached",
-            "{name} with {options}"
-        );
+        let context = format!("{name} with {options}");
+        assert_eq!(run.step(name)["status"], predicted, "{context}");
+        assert_eq!(run.step(name)["key"], planned["key"], "{context}");
+        let has_reasons = !plan.reasons(name).is_empty();
+        assert_eq!(has_reasons, predicted != "cached", "{context}");
     }
     if plan.reasons("train").contains("no training") {
         assert_eq!(run.updates_run(), 0, "{options}");
@@ -58,26 +61,25 @@ fn check_one(project: &Project, options: &str) {
 }
 
 #[test]
-fn plan_foretells_run_and_the_cache_never_changes_a_result() {
-    for seed in 0..3 {
-        let (project, mut random, mut chosen) =
-            (Project::new(), Random::keyed(&[seed]), BTreeMap::new());
+fn plan_predicts_run_and_the_cache_never_changes_a_result() {
+    for seed in 0..PROJECTS {
+        let project = Project::new();
         project.write("odd.de", "###\n".repeat(6));
-        for _ in 0..15 {
-            for _ in 0..1 + random.below(2) {
+        let mut random = Random::keyed(&[seed]);
+        let mut overrides = BTreeMap::new();
+        for _ in 0..EDITS_PER_PROJECT {
+            let settings_to_change = 1 + random.below(2);
+            for _ in 0..settings_to_change {
                 let (setting, values) = random.pick(SETTINGS);
-                chosen.insert(setting, random.pick(values));
+                let value = random.pick(values);
+                overrides.insert(setting, format!("{setting}={value}"));
             }
             if random.below(8) == 0 {
-                project.edit(["train.en", "test.de"][random.below(2)], "e", "x");
+                let file = random.pick(&["train.en", "test.de"]);
+                project.edit(file, "e", "x");
             }
-            check_one(
-                &project,
-                &chosen
-                    .iter()
-                    .map(|(setting, value)| format!("{setting}={value} "))
-                    .collect::<String>(),
-            );
+            let options: Vec<&str> = overrides.values().map(String::as_str).collect();
+            check_run(&project, &options.join(" "));
         }
     }
 }

@@ -1,138 +1,139 @@
 //! Variants, seeds and `--smoke`.
 
-use crate::harness::*;
+use pipe_runner::Catalogue;
+use pipe_store::Store;
 
-fn project() -> Project {
+use crate::harness::{ALL, NONE, Project, Report, TINY, own};
+
+/// One variant that changes the model, and one that changes only the decoding.
+const VARIANTS: &str = "
+[variants.one_head]
+train.model.heads = 1
+[variants.greedy]
+decode.beam = 1
+";
+
+fn project_with_variants() -> Project {
     let project = Project::new();
-    project.write(
-        "tiny.toml",
-        format!("{TINY}\n[variants.one_head]\ntrain.model.heads = 1\n[variants.greedy]\ndecode.beam = 1\n"),
-    );
+    project.write("tiny.toml", format!("{TINY}{VARIANTS}"));
     project
 }
 
-/// Each step that was not cached, as `variant/seed/step`.
-fn work(report: &Report) -> Vec<String> {
-    let done = report
-        .steps()
-        .iter()
-        .filter(|step| step["status"] != "cached");
-    done.map(|step| {
-        format!("{}/{}/{}", step["variant"], step["seed"], step["name"])
-            .replace("null", "")
-            .replace('"', "")
-    })
-    .collect()
+/// Returns each step that was not cached, as `VARIANT/SEED/STEP`. The base's name and the
+/// pipeline's own seed are empty.
+fn steps_run(report: &Report) -> Vec<String> {
+    let mut steps = Vec::new();
+    for step in report.steps() {
+        if step["status"] == "cached" {
+            continue;
+        }
+        let variant = step["variant"].as_str().unwrap_or_default();
+        let seed = step["seed"].as_u64().map(|seed| seed.to_string());
+        let name = step["name"].as_str().unwrap();
+        steps.push(format!("{variant}/{}/{name}", seed.unwrap_or_default()));
+    }
+    steps
 }
 
-fn of_step(report: &Report, step: &str) -> Vec<String> {
-    work(report)
-        .into_iter()
-        .filter(|name| name.ends_with(step))
-        .collect()
+/// Returns those of [`steps_run`] that have the given name.
+fn runs_of(report: &Report, step: &str) -> Vec<String> {
+    let mut steps = steps_run(report);
+    steps.retain(|name| name.ends_with(step));
+    steps
+}
+
+/// Returns whether every step's output is in the store.
+fn has_every_output(report: &Report) -> bool {
+    report.steps().iter().all(|step| step["path"].is_string())
+}
+
+/// Returns the folder that `pipe path` gives for these arguments.
+fn path_of(project: &Project, arguments: &str) -> String {
+    let answer = project.pipe(&format!("path {arguments}")).ok();
+    answer.stdout.trim().to_owned()
 }
 
 #[test]
 fn shared_steps_run_once_and_each_variant_equals_its_settings() {
-    let project = project();
+    let project = project_with_variants();
     let plan = project.plan("");
-    assert_eq!(
-        plan.steps()
-            .iter()
-            .filter(|step| step["status"] == "run")
-            .count(),
-        1
-    );
-    assert_eq!(plan.steps()[ALL.len()]["reasons"][0], "shared with base");
+    let ready = plan.steps().iter().filter(|step| step["status"] == "run");
+    assert_eq!(ready.count(), 1);
+    let first_step_of_variant = &plan.steps()[ALL.len()];
+    assert_eq!(first_step_of_variant["reasons"][0], "shared with base");
+
     let report = project.run("");
-    assert_eq!(of_step(&report, "bpe"), ["//bpe"]);
-    assert_eq!(of_step(&report, "train"), ["//train", "one_head//train"]);
+    assert_eq!(runs_of(&report, "bpe"), ["//bpe"]);
+    assert_eq!(runs_of(&report, "train"), ["//train", "one_head//train"]);
     assert_eq!(
-        of_step(&report, "decode"),
+        runs_of(&report, "decode"),
         ["//decode", "one_head//decode", "greedy//decode"]
     );
-    let by_hand = project.run("--variant base train.model.heads=1");
-    assert_eq!(by_hand.ran(), NONE);
-    assert_eq!(
-        project
-            .pipe("path tiny.toml train --variant one_head")
-            .ok()
-            .stdout
-            .trim(),
-        by_hand.step("train")["path"]
-    );
-    assert_eq!(work(&project.run("--force bpe")), ["//bpe"]);
-    assert_eq!(
-        work(&project.run("--variant one_head train.model.heads=2")),
-        NONE
-    );
-    assert_eq!(
-        work(&project.run("--until decode variants.greedy.decode.beam=2")),
-        ["greedy//decode"]
-    );
+
+    let by_setting = project.run("--variant base train.model.heads=1");
+    assert_eq!(by_setting.ran(), NONE);
+    let by_variant = path_of(&project, "tiny.toml train --variant one_head");
+    assert_eq!(by_variant, by_setting.step("train")["path"]);
+
+    let forced = project.run("--force bpe");
+    assert_eq!(steps_run(&forced), ["//bpe"]);
+    let variant_overruled = project.run("--variant one_head train.model.heads=2");
+    assert_eq!(steps_run(&variant_overruled), NONE);
+    let variant_edited = project.run("--until decode variants.greedy.decode.beam=2");
+    assert_eq!(steps_run(&variant_edited), ["greedy//decode"]);
 }
 
 #[test]
 fn a_further_seed_costs_one_training() {
-    let project = Project::trained().0;
-    assert_eq!(work(&project.run("--seeds 1")), NONE);
+    let (project, _) = Project::trained();
+    assert_eq!(steps_run(&project.run("--seeds 1")), NONE);
     let report = project.run("--seeds 1,2,2");
     assert_eq!(
-        work(&report),
+        steps_run(&report),
         ["/2/train", "/2/average", "/2/decode", "/2/score"]
     );
     assert_eq!(project.run("train.seed=2").ran(), NONE);
-    let loss = |subject| project.sql(subject, "SELECT loss FROM metrics");
-    assert_ne!(loss("train --seed 2"), loss("train"));
+
+    let losses = |step| project.sql(step, "SELECT loss FROM metrics");
+    assert_ne!(losses("train --seed 2"), losses("train"));
 }
 
 #[test]
 fn every_variant_and_seed_has_an_id_and_outlives_gc() {
-    let project = project();
+    let project = project_with_variants();
     project.run("--seeds 3,4");
     project.pipe("gc").ok();
     let again = project.run("--seeds 3,4");
-    assert!(again.ran().is_empty() && again.steps().iter().all(|step| step["path"].is_string()));
-    let runs = project.pipe("runs --json").ok().json();
-    let run = runs["runs"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|run| run["variant"] == "one_head" && run["seed"] == 4)
-        .unwrap();
-    let [by_id, by_name] = [
-        run["id"].as_str().unwrap(),
-        "tiny.toml --variant one_head --seed 4",
-    ];
+    assert_eq!(again.ran(), NONE);
+    assert!(has_every_output(&again));
+
+    let listed = project.pipe("runs --json").ok().json();
+    let mut runs = listed["runs"].as_array().unwrap().iter();
+    let run = runs.find(|run| run["variant"] == "one_head" && run["seed"] == 4);
+    let id = run.unwrap()["id"].as_str().unwrap();
+    let by_name = "tiny.toml --variant one_head --seed 4";
     assert_eq!(
-        project.pipe(&format!("path {by_id} train")).ok().stdout,
-        project.pipe(&format!("path {by_name} train")).ok().stdout
+        path_of(&project, &format!("{id} train")),
+        path_of(&project, &format!("{by_name} train"))
     );
-    project
-        .pipe(&format!("path {by_id} train --variant base"))
-        .exits(2, &["no variant `base`"]);
-    assert_eq!(
-        project
-            .pipe(&format!("run {by_id} --set train.seed=9 --seeds 4 --json"))
-            .ok()
-            .report()
-            .ran(),
-        NONE
-    );
-    project
-        .pipe("pin tiny.toml --seed 3")
-        .exits(0, &["base alone"]);
+
+    // An id stands for one variant, and `--seeds` overrules a setting.
+    let other_variant = project.pipe(&format!("path {id} train --variant base"));
+    other_variant.exits(2, &["no variant `base`"]);
+    let same_seed = project.pipe(&format!("run {id} --set train.seed=9 --seeds 4 --json"));
+    assert_eq!(same_seed.ok().report().ran(), NONE);
+
+    let pin_without_variant = project.pipe("pin tiny.toml --seed 3");
+    pin_without_variant.exits(0, &["base alone"]);
     project.pipe(&format!("pin {by_name} --name kept")).ok();
-    assert_eq!(
-        project.pipe("run kept --json").ok().report().step("train")["variant"],
-        "one_head"
-    );
+    let by_pin = project.pipe("run kept --json").ok().report();
+    assert_eq!(by_pin.step("train")["variant"], "one_head");
 }
 
 #[test]
-fn a_wrong_variant_stops_all_before_any_work_and_a_failing_one_stops_only_itself() {
-    let project = project();
-    let cases: [(&str, &[&str]); 5] = [
+fn a_mistake_in_one_variant_stops_all_before_any_work() {
+    let project = project_with_variants();
+    let mistakes: [(&str, &[&str]); 5] = [
         ("--variant one_hed", &["did you mean `one_head`?"]),
         (
             "variants.base.decode.beam=2",
@@ -148,87 +149,63 @@ fn a_wrong_variant_stops_all_before_any_work_and_a_failing_one_stops_only_itself
             &["has no step `score`"],
         ),
     ];
-    for (options, words) in cases {
-        project.try_run(options).exits(2, words);
+    for (options, phrases) in mistakes {
+        project.try_run(options).exits(2, phrases);
     }
     project.edit("tiny.toml", "heads = 1", "heads = 3");
-    project
-        .try_run("")
-        .exits(2, &["variant one_head: tiny.toml:31: train.model.heads"]);
+    let answer = project.try_run("");
+    answer.exits(2, &["variant one_head: tiny.toml:31: train.model.heads"]);
     assert!(!project.path("artifacts").exists());
-    project.edit(
-        "tiny.toml",
-        "train.model.heads = 3",
-        "train.peak_learning_rate = 1e30",
-    );
-    let report = project
-        .try_run("")
-        .exits(1, &["one_head: train failed"])
-        .report();
-    assert_eq!(of_step(&report, "score"), ["//score", "greedy//score"]);
-    let failing = project
-        .try_run("train.peak_learning_rate=1e30")
-        .exits(1, &["failed above"]);
-    assert_eq!(failing.stderr.matches("became NaN").count(), 1);
-    let missing = project
-        .try_run("--variant one_head,greedy variants.one_head.corpus.dev.own.files=['gone']");
-    assert_eq!(
-        missing
-            .exits(2, &["one_head: ", "gone"])
-            .report()
-            .step("score")["variant"],
-        "greedy"
-    );
+}
+
+#[test]
+fn a_variant_that_fails_stops_only_itself() {
+    let project = project_with_variants();
+    let diverging = "train.peak_learning_rate = 1e30";
+    project.edit("tiny.toml", "train.model.heads = 1", diverging);
+    let one_fails = project.try_run("").exits(1, &["one_head: train failed"]);
+    let scored = runs_of(&one_fails.report(), "score");
+    assert_eq!(scored, ["//score", "greedy//score"]);
+
+    // A training that all variants share fails once, and is not tried again.
+    let all_fail = project.try_run("train.peak_learning_rate=1e30");
+    let log = all_fail.exits(1, &["failed above"]).stderr;
+    assert_eq!(log.matches("became NaN").count(), 1);
+
+    let options = "--variant one_head,greedy variants.one_head.corpus.dev.own.files=['gone']";
+    let missing_file = project.try_run(options).exits(2, &["one_head: ", "gone"]);
+    assert_eq!(missing_file.report().step("score")["variant"], "greedy");
 }
 
 #[test]
 fn a_smoke_test_is_small_and_leaves_the_real_run_alone() {
-    let project = project();
-    project.edit(
-        "tiny.toml",
-        "train.own = {",
-        "train.many = { synthetic = 5000 }\ntrain.own = {",
-    );
-    project.edit(
-        "tiny.toml",
-        "[corpus]",
-        "[pipeline]\npublished = { bleu = 12.5 }\n[corpus]",
-    );
+    let project = project_with_variants();
+    let more_data = "train.many = { synthetic = 5000 }\ntrain.own = {";
+    project.edit("tiny.toml", "train.own = {", more_data);
     let real = project.run("--variant base");
     let smoke = project.run("--smoke");
-    assert_eq!(
-        [
-            real.metric("corpus", "train"),
-            smoke.metric("corpus", "train")
-        ],
-        [5050.0, 2050.0]
-    );
-    assert!(smoke.metric("train", "parameters") < real.metric("train", "parameters") / 8.0);
-    assert_eq!(of_step(&smoke, "train"), ["//train", "one_head//train"]);
-    assert_eq!(
-        project
-            .pipe("path tiny.toml train --smoke")
-            .ok()
-            .stdout
-            .trim(),
-        smoke.step("train")["path"]
-    );
-    project.pipe("gc").ok();
-    assert!(
-        project
-            .run("--variant base")
-            .steps()
-            .iter()
-            .all(|step| step["path"].is_string())
-    );
 
-    project.edit(
-        "tiny.toml",
-        "heads = 1",
-        "heads = 1\npipeline.published = { bleu = 12.5 }",
-    );
+    assert_eq!(real.metric("corpus", "train"), 5050.0);
+    assert_eq!(smoke.metric("corpus", "train"), 2050.0);
+    assert!(smoke.metric("train", "parameters") < real.metric("train", "parameters") / 8.0);
+    assert_eq!(runs_of(&smoke, "train"), ["//train", "one_head//train"]);
+    let smoke_path = path_of(&project, "tiny.toml train --smoke");
+    assert_eq!(smoke_path, smoke.step("train")["path"]);
+
+    project.pipe("gc").ok();
+    assert!(has_every_output(&project.run("--variant base")));
+}
+
+#[test]
+fn published_scores_are_shown_only_for_the_settings_beside_them() {
+    let project = project_with_variants();
+    let header = "[pipeline]\npublished = { bleu = 12.5 }\n[corpus]";
+    project.edit("tiny.toml", "[corpus]", header);
+    let in_variant = "heads = 1\npipeline.published = { bleu = 12.5 }";
+    project.edit("tiny.toml", "heads = 1", in_variant);
     project.write("child.toml", "[pipeline]\nextends = 'tiny.toml'\n");
-    for (line, shown) in [
+
+    for (arguments, expected) in [
         ("tiny.toml --variant base", true),
         ("tiny.toml --smoke", false),
         ("tiny.toml --variant greedy", false),
@@ -236,72 +213,56 @@ fn a_smoke_test_is_small_and_leaves_the_real_run_alone() {
         ("tiny.toml --set decode.beam=2", false),
         ("child.toml", false),
     ] {
-        assert_eq!(
-            project
-                .pipe(&format!("run {line}"))
-                .ok()
-                .stdout
-                .contains("published: bleu 12.50"),
-            shown,
-            "{line}"
-        );
+        let shown = project.pipe(&format!("run {arguments}")).ok().stdout;
+        let is_shown = shown.contains("published: bleu 12.50");
+        assert_eq!(is_shown, expected, "{arguments}");
     }
+}
+
+/// Returns the number of parameters of a shipped pipeline's model, in millions to one decimal.
+fn million_parameters(name: &str, variant: &str) -> f64 {
+    let catalogue = Catalogue {
+        stages: pipe_stages::stage::ALL,
+        built_in: &[("wmt14-en-de", include_str!("../pipelines/wmt14-en-de.toml"))],
+    };
+    let project = Project::empty();
+    let store = Store::open(&project.path("artifacts")).unwrap();
+    let file = own(&format!("pipelines/{name}.toml"));
+    let family = catalogue.load(file.to_str().unwrap(), &[], &store).unwrap();
+    let pipeline = family.member(variant, None).unwrap();
+    let settings_of = |step| {
+        let index = pipeline.position(step).unwrap();
+        pipeline.steps[index].stage.keyed_settings()
+    };
+
+    let mut config = settings_of("train")["model"].clone();
+    config["vocab_size"] = settings_of("bpe")["vocab_size"].clone();
+    config["pad_id"] = 0.into();
+    config["bos_id"] = 1.into();
+    config["eos_id"] = 2.into();
+    let config: pipe_model::Config = serde_json::from_value(config).unwrap();
+    (config.parameters() as f64 / 1e5).round() / 10.0
 }
 
 #[test]
 fn the_papers_pipelines_have_the_known_parameter_counts() {
-    let built_in = &[("wmt14-en-de", include_str!("../pipelines/wmt14-en-de.toml"))];
-    let (catalogue, project) = (
-        pipe_runner::Catalogue {
-            stages: pipe_stages::stage::ALL,
-            built_in,
-        },
-        Project::empty(),
-    );
-    let store = pipe_store::Store::open(&project.path("artifacts")).unwrap();
-    let millions = |name: &str, variant| {
-        let family = catalogue
-            .load(
-                own(&format!("pipelines/{name}.toml")).to_str().unwrap(),
-                &[],
-                &store,
-            )
-            .unwrap();
-        let pipeline = family.member(variant, None).unwrap();
-        let settings = |step| {
-            pipeline.steps[pipeline.position(step).unwrap()]
-                .stage
-                .keyed_settings()
-        };
-        let mut config = settings("train")["model"].clone();
-        config["vocab_size"] = settings("bpe")["vocab_size"].clone();
-        ["pad_id", "bos_id", "eos_id"]
-            .into_iter()
-            .zip(0..)
-            .for_each(|(name, id)| config[name] = id.into());
-        (serde_json::from_value::<pipe_model::Config>(config)
-            .unwrap()
-            .parameters() as f64
-            / 1e5)
-            .round()
-            / 10.0
-    };
-    let rows = "base heads_32 d_k_16 d_k_32 layers_2 layers_4 layers_8 d_model_256 d_model_1024 d_ff_1024 d_ff_4096 big";
-    let counts: Vec<_> = rows
-        .split(' ')
-        .map(|variant| millions("wmt14-ablations", variant))
-        .collect();
-    assert_eq!(
-        counts,
-        [
-            63.1, 63.1, 56.0, 58.4, 33.7, 48.4, 77.8, 26.8, 163.9, 50.5, 88.3, 214.2
-        ]
-    );
-    assert_eq!(
-        [
-            millions("wmt14-en-de", "base"),
-            millions("wmt14-en-de-big", "base")
-        ],
-        [63.1, 214.2]
-    );
+    for (variant, expected) in [
+        ("base", 63.1),
+        ("heads_32", 63.1),
+        ("d_k_16", 56.0),
+        ("d_k_32", 58.4),
+        ("layers_2", 33.7),
+        ("layers_4", 48.4),
+        ("layers_8", 77.8),
+        ("d_model_256", 26.8),
+        ("d_model_1024", 163.9),
+        ("d_ff_1024", 50.5),
+        ("d_ff_4096", 88.3),
+        ("big", 214.2),
+    ] {
+        let counted = million_parameters("wmt14-ablations", variant);
+        assert_eq!(counted, expected, "{variant}");
+    }
+    assert_eq!(million_parameters("wmt14-en-de", "base"), 63.1);
+    assert_eq!(million_parameters("wmt14-en-de-big", "base"), 214.2);
 }
