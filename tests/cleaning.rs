@@ -1,95 +1,110 @@
-//! `corpus.clean`, and sets that are held out.
+//! Tests the rules of `corpus.clean`, and sets that are held out of training.
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::*;
+use crate::harness::{Project, column};
 
-const RULES: &str = "corpus.clean={max_words=30,max_ratio=3,identical=true,duplicates=true,overlap=true,language=true,normalize='nfc'}";
+const ALL_RULES: &str = "corpus.clean={max_words=30,max_ratio=3,identical=true,duplicates=true,\
+                         overlap=true,language=true,normalize='nfc'}";
 
-/// With the reason that each is dropped for.
-fn pairs() -> Vec<[String; 3]> {
-    let french = "Le comité n'a pas encore décidé si les nouvelles règles doivent être appliquées dans tous les États membres.";
-    let english = "The committee has not yet decided whether the new rules should apply to all of the member states.";
-    [
-        ["A café.", "Ein Cafe\u{301}.", ""],
-        [" A cafe\u{301}.", "Ein Café.", "duplicate"],
-        ["A café.", "Ein Kaffeehaus.", ""],
-        ["Nothing", " ", "empty"],
-        [&"word ".repeat(31), &"Wort ".repeat(30), "too_long"],
-        [&"word ".repeat(30), &"Wort ".repeat(10), ""],
-        ["Yes.", &"ja ".repeat(10), "length_ratio"],
-        ["Yes.", &"ja ".repeat(9), ""],
-        ["Berlin 1989", "Berlin 1989", "identical"],
-        ["In dev.", "Anders.", "overlap"],
-        ["Other.", "Im Test, später.", "overlap"],
-        [english, french, "wrong_language"],
-    ]
-    .map(|row| row.map(str::to_owned))
-    .into()
+/// A training pair, and the reason for which [`ALL_RULES`] drop it.
+struct Example {
+    source: String,
+    target: String,
+    reason: Option<&'static str>,
 }
 
-fn project() -> Project {
-    let side = |side: usize| {
-        pairs()
-            .iter()
-            .map(|row| format!("{}\n", row[side]))
-            .collect::<String>()
-    };
-    let project = Project::with_train(side(0), side(1));
-    for (name, text) in [("dev.en", "In dev.\n"), ("dev.de", "Im Dev.\n")] {
-        project.write(name, text);
+fn kept(source: &str, target: &str) -> Example {
+    Example {
+        source: source.to_owned(),
+        target: target.to_owned(),
+        reason: None,
     }
-    project.write("test.en", side(0).replace("Other.", "In test."));
-    project.write("test.de", side(1));
+}
+
+fn dropped(source: &str, target: &str, reason: &'static str) -> Example {
+    Example {
+        reason: Some(reason),
+        ..kept(source, target)
+    }
+}
+
+fn examples() -> Vec<Example> {
+    let english = "The committee has not yet decided whether the new rules should apply to all of \
+                   the member states.";
+    let french = "Le comité n'a pas encore décidé si les nouvelles règles doivent être appliquées \
+                  dans tous les États membres.";
+    vec![
+        kept("A café.", "Ein Cafe\u{301}."),
+        dropped(" A cafe\u{301}.", "Ein Café.", "duplicate"),
+        kept("A café.", "Ein Kaffeehaus."),
+        dropped("Nothing", " ", "empty"),
+        dropped(&"word ".repeat(31), &"Wort ".repeat(30), "too_long"),
+        kept(&"word ".repeat(30), &"Wort ".repeat(10)),
+        dropped("Yes.", &"ja ".repeat(10), "length_ratio"),
+        kept("Yes.", &"ja ".repeat(9)),
+        dropped("Berlin 1989", "Berlin 1989", "identical"),
+        dropped("In dev.", "Anders.", "overlap"),
+        dropped("Other.", "Im Test, später.", "overlap"),
+        dropped(english, french, "wrong_language"),
+    ]
+}
+
+/// Returns a project that has the examples both as its training set and as its test set.
+fn project_with_examples() -> Project {
+    let mut sources = String::new();
+    let mut targets = String::new();
+    for example in examples() {
+        sources += &format!("{}\n", example.source);
+        targets += &format!("{}\n", example.target);
+    }
+    let project = Project::with_train(&sources, &targets);
+    project.write("dev.en", "In dev.\n");
+    project.write("dev.de", "Im Dev.\n");
+    project.write("test.en", sources.replace("Other.", "In test."));
+    project.write("test.de", targets);
     project
+}
+
+/// Runs `corpus` with some `options`, and returns the number of training pairs that it keeps.
+fn pairs_kept(project: &Project, options: &str) -> f64 {
+    let report = project.run(&format!("--until corpus {options}"));
+    report.metric("corpus", "train")
 }
 
 #[test]
 fn each_rule_drops_its_rows_with_their_reason_and_place() {
-    let project = project();
+    let project = project_with_examples();
     project.write("test.en", "In test.\n");
     project.write("test.de", "Im Test, spa\u{308}ter.\n");
-    let report = project.run(&format!("--until corpus {RULES}"));
-    let dropped = (1..).zip(pairs()).filter(|(_, row)| !row[2].is_empty());
-    let dropped: Vec<_> = dropped
-        .map(|(line, row)| json!({"file": "train.en", "line": line, "reason": row[2]}))
-        .collect();
-    assert_eq!(
-        project.sql(
-            &format!("corpus {RULES}"),
-            "SELECT file, line, reason FROM dropped"
-        ),
-        dropped
-    );
-    assert_eq!(
-        project.sql(&format!("corpus {RULES}"), "SELECT target FROM train")[0]["target"],
-        "Ein Café."
-    );
-    assert_eq!(report.step("corpus")["metrics"]["reasons"]["overlap"], 2);
-    assert!(
-        report
-            .stderr
-            .contains("train.own lost 8 of its 12 rows (67%): 1 duplicate, 1 empty"),
-        "{}",
-        report.stderr
-    );
+    let report = project.run(&format!("--until corpus {ALL_RULES}"));
 
-    let lenient = project.run(&format!(
-        "--until corpus {RULES} corpus.clean.max_ratio=false corpus.clean.overlap=false"
-    ));
-    assert_eq!(lenient.metric("corpus", "train"), 7.0);
-    assert_eq!(
-        project.run("--until corpus").metric("corpus", "train"),
-        11.0
-    );
-    assert_eq!(
-        project
-            .run("--until corpus corpus.clean.empty=false")
-            .metric("corpus", "train"),
-        12.0
-    );
+    let mut expected = Vec::new();
+    for (line, example) in (1..).zip(examples()) {
+        if let Some(reason) = example.reason {
+            expected.push(json!({"file": "train.en", "line": line, "reason": reason}));
+        }
+    }
+    let corpus = format!("corpus {ALL_RULES}");
+    let dropped = project.sql(&corpus, "SELECT file, line, reason FROM dropped");
+    assert_eq!(dropped, expected);
+    let train = project.sql(&corpus, "SELECT target FROM train");
+    assert_eq!(train[0]["target"], "Ein Café.");
+    assert_eq!(report.step("corpus")["metrics"]["reasons"]["overlap"], 2);
+    let warning = "train.own lost 8 of its 12 rows (67%): 1 duplicate, 1 empty";
+    assert!(report.stderr.contains(warning), "{}", report.stderr);
+
+    let lenient = format!("{ALL_RULES} corpus.clean.max_ratio=false corpus.clean.overlap=false");
+    assert_eq!(pairs_kept(&project, &lenient), 7.0);
+    assert_eq!(pairs_kept(&project, ""), 11.0);
+    assert_eq!(pairs_kept(&project, "corpus.clean.empty=false"), 12.0);
+}
+
+#[test]
+fn a_mistake_in_a_rule_is_refused() {
+    let project = project_with_examples();
     project
         .try_run("corpus.clean.duplicate=true")
         .exits(2, &["did you mean `duplicates`?"]);
@@ -100,16 +115,15 @@ fn each_rule_drops_its_rows_with_their_reason_and_place() {
 
 #[test]
 fn dev_and_test_rows_are_neither_filtered_nor_changed() {
-    let (project, options) = (project(), format!("{RULES} corpus.clean.overlap=false"));
+    let project = project_with_examples();
+    let options = format!("{ALL_RULES} corpus.clean.overlap=false");
     project.run(&format!("--until corpus {options}"));
-    let targets: Vec<_> = pairs().into_iter().map(|[_, target, _]| target).collect();
-    assert_eq!(
-        column(
-            &project.sql(&format!("corpus {options}"), "SELECT target FROM test"),
-            "target"
-        ),
-        targets
-    );
+    let test = project.sql(&format!("corpus {options}"), "SELECT target FROM test");
+    let targets: Vec<_> = examples()
+        .into_iter()
+        .map(|example| example.target)
+        .collect();
+    assert_eq!(column(&test, "target"), targets);
 }
 
 #[test]
@@ -118,51 +132,45 @@ fn a_script_without_spaces_is_not_one_long_word() {
         "Create a work pack based on the selection of its operations.\n",
         "作業の選択に基づいて作業パッケージを登録します。\n",
     );
-    assert_eq!(
-        project
-            .run("--until corpus corpus.clean.max_ratio=1.5")
-            .metric("corpus", "train"),
-        1.0
-    );
+    assert_eq!(pairs_kept(&project, "corpus.clean.max_ratio=1.5"), 1.0);
+}
+
+/// Returns `count` numbered lines, which start to repeat after 150.
+fn numbered_lines(word: &str, count: usize) -> String {
+    (0..count)
+        .map(|row| format!("{word} {}\n", row % 150))
+        .collect()
+}
+
+fn distinct_sources(rows: &[Value]) -> usize {
+    let sources = rows.iter().map(|row| row["source"].to_string());
+    sources.collect::<BTreeSet<_>>().len()
 }
 
 #[test]
 fn held_out_rows_leave_training_and_every_row_is_in_one_table() {
-    let side = |word: &str, rows| {
-        (0..rows)
-            .map(|row| format!("{word} {}\n", row % 150))
-            .collect::<String>()
-    };
-    let project = Project::with_train(side("row", 200), side("Zeile", 200));
-    let sets = "corpus.dev={own=false,held={hold_out=10}} corpus.test={own=false,held={hold_out=20}} corpus.clean.overlap=true";
-    let tables = || {
-        project.run(&format!("--until corpus {sets}"));
-        ["train", "dev", "test", "dropped"]
-            .map(|table| project.sql(&format!("corpus {sets}"), &format!("SELECT * FROM {table}")))
-    };
-    let [train, dev, test, dropped] = tables();
-    let mut lines = column(&[&train[..], &dev, &test, &dropped].concat(), "line");
-    lines.sort_by_key(|line| line.as_u64());
-    assert_eq!(
-        (lines, dev.len(), test.len()),
-        ((1..=200).map(Into::into).collect(), 10, 20)
-    );
-    let sources = |rows: &[serde_json::Value]| {
-        rows.iter()
-            .map(|row| row["source"].to_string())
-            .collect::<BTreeSet<_>>()
-    };
-    assert_eq!(
-        [&train, &dev, &test]
-            .map(|rows| sources(rows).len())
-            .iter()
-            .sum::<usize>(),
-        150
-    );
+    let project = Project::with_train(numbered_lines("row", 200), numbered_lines("Zeile", 200));
+    let sets = "corpus.dev={own=false,held={hold_out=10}} \
+                corpus.test={own=false,held={hold_out=20}} corpus.clean.overlap=true";
+    let corpus = format!("corpus {sets}");
+    let table = |name: &str| project.sql(&corpus, &format!("SELECT * FROM {name}"));
 
-    project.write("train.en", side("row", 150));
-    project.write("train.de", side("Zeile", 150));
-    assert_eq!(tables()[2], test);
+    project.run(&format!("--until corpus {sets}"));
+    let [train, dev, test, dropped] = ["train", "dev", "test", "dropped"].map(table);
+    assert_eq!(dev.len(), 10);
+    assert_eq!(test.len(), 20);
+    let mut lines = column(&[&train[..], &dev, &test, &dropped].concat(), "line");
+    lines.sort_by_key(Value::as_u64);
+    assert_eq!(lines, Vec::from_iter(1..=200));
+    let sources = distinct_sources(&train) + distinct_sources(&dev) + distinct_sources(&test);
+    assert_eq!(sources, 150);
+
+    // Without the repeated pairs, the same ones are held out.
+    project.write("train.en", numbered_lines("row", 150));
+    project.write("train.de", numbered_lines("Zeile", 150));
+    project.run(&format!("--until corpus {sets}"));
+    assert_eq!(table("test"), test);
+
     project
         .try_run(&format!("{sets} corpus.dev.held.hold_out=140"))
         .exits(2, &["cannot hold out 160 pairs", "150"]);

@@ -1,45 +1,42 @@
-//! What an earlier release stored opens in this one. Never regenerate a fixture: add one for each new format version.
+//! Checks that what an earlier release stored opens in this one.
+//!
+//! Never regenerate a fixture. Add one for each new format version.
 
-use std::path::Path;
+use crate::harness::{NONE, Project, contents, copy_folder, own};
 
-use crate::harness::*;
-
-fn release(version: u32) -> Project {
+/// Returns a project as the release with a format `version` left it.
+fn project_of_version(version: u32) -> Project {
     let project = Project::empty();
-    copy_folder(
-        &Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}")),
-        &project.path(""),
-    );
+    let fixture = own(&format!("tests/fixtures/format-{version}"));
+    copy_folder(&fixture, &project.path(""));
     std::fs::rename(project.path("store"), project.path("artifacts")).unwrap();
     project
 }
 
+fn parse_numbers(text: &str) -> Vec<f64> {
+    text.lines().map(|line| line.parse().unwrap()).collect()
+}
+
 #[test]
 fn a_version_1_store_opens_whole_with_its_keys() {
-    let project = release(1);
+    let project = project_of_version(1);
     project.pipe("verify").ok();
+
     let report = project.run("--offline");
-    let keys: String = report
-        .steps()
-        .iter()
-        .map(|step| format!("{} {}\n", step["name"], step["key"]))
-        .collect();
-    assert_eq!(
-        (report.ran(), keys.replace('"', "")),
-        (NONE.to_vec(), project.read("keys.txt"))
-    );
-    assert_eq!(
-        project
-            .pipe("run kept --offline --json")
-            .ok()
-            .report()
-            .ran(),
-        NONE
-    );
-    assert_eq!(
-        project.pipe("runs --json").ok().json()["runs"][0]["pins"][0],
-        "kept"
-    );
+    assert_eq!(report.ran(), NONE);
+    let mut keys = String::new();
+    for step in report.steps() {
+        let name = step["name"].as_str().unwrap();
+        let key = step["key"].as_str().unwrap();
+        keys += &format!("{name} {key}\n");
+    }
+    assert_eq!(keys, project.read("keys.txt"));
+
+    let pinned = project.pipe("run kept --offline --json").ok().report();
+    assert_eq!(pinned.ran(), NONE);
+    let runs = project.pipe("runs --json").ok().json();
+    assert_eq!(runs["runs"][0]["pins"][0], "kept");
+
     project.pipe("gc").ok();
     project.run("--offline").assert_same_as(&report);
     assert_eq!(project.sql("train", "SELECT * FROM metrics").len(), 60);
@@ -48,40 +45,22 @@ fn a_version_1_store_opens_whole_with_its_keys() {
 
 #[test]
 fn a_version_1_model_gives_its_old_answers() {
-    let project = release(1);
-    assert_eq!(
-        project
-            .feed("translate --model model", project.read("text.en"))
-            .ok()
-            .stdout,
-        project.read("translated.de")
-    );
-    let numbers = |text: &str| {
-        text.lines()
-            .map(|line| line.parse().unwrap())
-            .collect::<Vec<f64>>()
-    };
-    let (found, expected) = (
-        numbers(
-            &project
-                .pipe("rescore --model model text.en text.de")
-                .ok()
-                .stdout,
-        ),
-        numbers(&project.read("log_probs.txt")),
-    );
-    assert!(
-        found.len() == expected.len()
-            && found
-                .iter()
-                .zip(expected)
-                .all(|(found, expected)| (found - expected).abs() < 1e-3)
-    );
+    let project = project_of_version(1);
+    let translated = project.feed("translate --model model", project.read("text.en"));
+    assert_eq!(translated.ok().stdout, project.read("translated.de"));
+
+    let rescored = project.pipe("rescore --model model text.en text.de").ok();
+    let found = parse_numbers(&rescored.stdout);
+    let expected = parse_numbers(&project.read("log_probs.txt"));
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(expected) {
+        assert!((found - expected).abs() < 1e-3, "{found} is not {expected}");
+    }
 }
 
 #[test]
 fn a_newer_store_or_checkpoint_is_refused_and_left_alone() {
-    let project = release(1);
+    let project = project_of_version(1);
     let snapshot = project.shelved("final-")[0].join("snapshot.json");
     project.edit(
         snapshot.to_str().unwrap(),

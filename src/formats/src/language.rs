@@ -1,174 +1,211 @@
-//! Languages as people name them, in columns, tags and file names.
+//! Recognises a language by the labels that people give it in columns, tags and file names.
 
 use std::fmt::{self, Display};
 
 use isolang::Language as Iso;
 use whatlang::Lang;
 
-/// The older, bibliographic codes, which catalogues and some corpora still use.
-const OLD_CODES: &str = "sq:alb hy:arm eu:baq zh:chi cs:cze nl:dut fr:fre ka:geo de:ger el:gre is:ice mk:mac \
-                         ms:may fa:per ro:rum sk:slo cy:wel";
+use crate::side::{Direction, Side};
+
+/// ISO 639-1 codes with their bibliographic ISO 639-2 codes, which some corpora still use.
+const BIBLIOGRAPHIC_CODES: &[(&str, &str)] = &[
+    ("sq", "alb"),
+    ("hy", "arm"),
+    ("eu", "baq"),
+    ("zh", "chi"),
+    ("cs", "cze"),
+    ("nl", "dut"),
+    ("fr", "fre"),
+    ("ka", "geo"),
+    ("de", "ger"),
+    ("el", "gre"),
+    ("is", "ice"),
+    ("mk", "mac"),
+    ("ms", "may"),
+    ("fa", "per"),
+    ("ro", "rum"),
+    ("sk", "slo"),
+    ("cy", "wel"),
+];
 
 /// Words that may stand beside a language in a column's name.
-const COLUMN_WORDS: &str = "source src target tgt trg reference ref translation original text sentence segment string \
-                            content input output texts sentences segments word words phrase phrases";
+const COLUMN_WORDS: &[&str] = &[
+    "source",
+    "src",
+    "target",
+    "tgt",
+    "trg",
+    "reference",
+    "ref",
+    "translation",
+    "original",
+    "text",
+    "sentence",
+    "segment",
+    "string",
+    "content",
+    "input",
+    "output",
+    "texts",
+    "sentences",
+    "segments",
+    "word",
+    "words",
+    "phrase",
+    "phrases",
+];
 
-const SCRIPTS: &str = "latn cyrl arab hans hant jpan hang kore deva grek hebr thai beng taml telu ethi geor armn \
-                       gujr guru knda mlym mymr khmr laoo sinh orya tibt";
+/// The ISO 15924 codes of common scripts, as in `deu_Latn`.
+const SCRIPTS: &[&str] = &[
+    "latn", "cyrl", "arab", "hans", "hant", "jpan", "hang", "kore", "deva", "grek", "hebr", "thai",
+    "beng", "taml", "telu", "ethi", "geor", "armn", "gujr", "guru", "knda", "mlym", "mymr", "khmr",
+    "laoo", "sinh", "orya", "tibt",
+];
 
+/// The language of one side of a corpus.
 #[derive(Clone)]
 pub struct Language {
+    /// The user's code, in lower case and with hyphens, such as `pt-br`.
     tag: String,
-    /// Its codes and names, in lower case and without a region.
+    /// The language's codes and names, in lower case and without a region.
     names: Vec<String>,
+    /// The same language in the language identifier, if that knows it.
     detectable: Option<Lang>,
 }
 
-/// How plainly a label names a language.
+/// How plainly a label names a language, from least to most. The examples are for `de`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
     None,
-    /// `text_de`
+    /// The language is one of the label's words, as in `text_de`.
     Mentioned,
-    /// `de-AT` for `de`
+    /// The label adds a region or a script, as in `de-AT`.
     Variety,
-    /// `German`
+    /// The label is another code or a name, such as `German`.
     Name,
+    /// The label is the user's own code.
     Exact,
 }
 
 impl Language {
+    /// Looks up a code or an English name. An unknown one gives a language with no other names.
     pub fn new(code: &str) -> Self {
-        let tag = normal(code);
-        let primary = tag.split('-').next().unwrap_or_default();
-        let old_codes = || OLD_CODES.split(' ').filter_map(|pair| pair.split_once(':'));
-        let iso = find(
-            old_codes()
-                .find(|(_, old)| *old == primary)
-                .map_or(primary, |(code, _)| code),
-        );
+        let tag = normalize(code);
+        let primary = primary_subtag(&tag);
+        let bibliographic = BIBLIOGRAPHIC_CODES.iter().find(|(_, old)| *old == primary);
+        let iso = find_iso(bibliographic.map_or(primary, |(code, _)| code));
+
         let mut names = vec![primary];
-        if let Some(iso) = &iso {
-            let name = iso
-                .to_name()
-                .split(" (")
-                .next()
-                .map(|name| name.trim_start_matches("Modern "));
-            names.extend(
-                [Some(iso.to_639_3()), iso.to_639_1(), name, iso.to_autonym()]
-                    .into_iter()
-                    .flatten(),
-            );
-            names.extend(
-                old_codes()
-                    .filter(|(code, _)| Some(*code) == iso.to_639_1())
-                    .map(|(_, old)| old),
-            );
+        if let Some(iso) = iso {
+            names.extend(names_of(iso));
         }
-        // The detector knows the main member of these macrolanguages.
-        let detectable = iso.and_then(|iso| match iso.to_639_3() {
-            "zho" => Some(Lang::Cmn),
-            "fas" => Some(Lang::Pes),
-            "nor" => Some(Lang::Nob),
-            code => Lang::from_code(code),
-        });
         Self {
-            names: names.into_iter().map(normal).collect(),
-            detectable,
+            names: names.into_iter().map(normalize).collect(),
+            detectable: iso.and_then(in_identifier),
             tag,
         }
     }
 
+    /// Returns how plainly `label` names this language.
     pub(crate) fn likeness(&self, label: &str) -> Likeness {
-        // `en-ID` is Indonesia's English, and `en_id` a key.
-        let is_region = |word: &str| {
-            word.len() == 2 && (word != "id" || label.contains("-ID"))
-                || word.parse::<u16>().is_ok_and(|area| area >= 100)
-        };
-        let is_subtag =
-            |word: &str| is_region(word) || SCRIPTS.split(' ').any(|script| script == word);
-        let label = normal(label);
-        let is_name = |word: &str| self.names.iter().any(|name| name == word);
-        let is_variety = match (label.split_once('-'), label.split_once('(')) {
-            (_, Some((first, rest))) => is_name(first.trim_end()) && rest.ends_with(')'),
-            (Some((first, rest)), _) => is_name(first) && rest.split('-').all(is_subtag),
-            _ => false,
-        };
-        let is_filler = |word: &str| {
-            word.parse::<u8>().is_ok()
-                || [COLUMN_WORDS, SCRIPTS]
-                    .iter()
-                    .flat_map(|list| list.split(' '))
-                    .any(|known| known == word)
-        };
-        match &label {
-            label if *label == self.tag => Likeness::Exact,
-            label if is_name(label) => Likeness::Name,
-            _ if is_variety => Likeness::Variety,
-            label if label.ends_with(['.', '!', '?']) => Likeness::None,
-            label
-                if words(label).any(is_name)
-                    && words(label).all(|word| is_name(word) || is_filler(word)) =>
-            {
-                Likeness::Mentioned
-            }
-            _ => Likeness::None,
+        let normalized = normalize(label);
+        if normalized == self.tag {
+            Likeness::Exact
+        } else if self.has_name(&normalized) {
+            Likeness::Name
+        } else if self.has_variety(label) {
+            Likeness::Variety
+        } else if self.is_mentioned_in(&normalized) {
+            Likeness::Mentioned
+        } else {
+            Likeness::None
         }
     }
 
-    /// Which of two languages a label names, if one of them more plainly than the other.
-    pub(crate) fn side_of(languages: &[Self; 2], label: &str) -> Option<(usize, Likeness)> {
-        let [source, target] = languages
-            .each_ref()
-            .map(|language| language.likeness(label));
-        (source != target).then_some((usize::from(target > source), source.max(target)))
+    fn has_name(&self, word: &str) -> bool {
+        self.names.iter().any(|name| name == word)
     }
 
-    /// Whether a file's two labels are these languages, and if so, whether in the other order.
-    pub(crate) fn are_reversed(languages: &[Self; 2], labels: [Option<&str>; 2]) -> Option<bool> {
-        let fit = |sides: [usize; 2]| {
-            let likeness =
-                |place: usize| labels[place].map(|label| languages[sides[place]].likeness(label));
-            likeness(0)
-                .into_iter()
-                .chain(likeness(1))
-                .min()
-                .unwrap_or(Likeness::Exact)
+    /// Returns whether `label` is this language with a qualifier: `de-AT` or `German (Austria)`.
+    fn has_variety(&self, label: &str) -> bool {
+        let normalized = normalize(label);
+        if let Some((name, qualifier)) = normalized.split_once('(') {
+            return self.has_name(name.trim_end()) && qualifier.ends_with(')');
+        }
+        let Some((name, subtags)) = normalized.split_once('-') else {
+            return false;
         };
-        let (straight, reversed) = (fit([0, 1]), fit([1, 0]));
-        (straight.max(reversed) > Likeness::None).then_some(reversed > straight)
+        let is_subtag = |subtag: &str| is_region(subtag, label) || SCRIPTS.contains(&subtag);
+        self.has_name(name) && subtags.split('-').all(is_subtag)
     }
 
+    /// Returns whether `label` has this language among words that are usual in a column's name.
+    fn is_mentioned_in(&self, label: &str) -> bool {
+        let is_sentence = label.ends_with(['.', '!', '?']);
+        !is_sentence
+            && words(label).any(|word| self.has_name(word))
+            && words(label).all(|word| self.has_name(word) || is_column_word(word))
+    }
+
+    /// Returns the side whose language `label` names more plainly than the other's, and how plainly.
+    pub(crate) fn side_of(languages: &[Self; 2], label: &str) -> Option<(Side, Likeness)> {
+        let source = languages[0].likeness(label);
+        let target = languages[1].likeness(label);
+        if source > target {
+            Some((Side::Source, source))
+        } else if target > source {
+            Some((Side::Target, target))
+        } else {
+            None
+        }
+    }
+
+    /// Compares the `labels` that a file gives its source and target with the requested
+    /// `languages`. A missing label fits any language.
+    pub(crate) fn direction(languages: &[Self; 2], labels: [Option<&str>; 2]) -> Direction {
+        let [source, target] = languages;
+        let fit = |language: &Self, label: Option<&str>| {
+            label.map_or(Likeness::Exact, |label| language.likeness(label))
+        };
+        let forward = fit(source, labels[0]).min(fit(target, labels[1]));
+        let reversed = fit(target, labels[0]).min(fit(source, labels[1]));
+        if reversed > forward {
+            Direction::Reversed
+        } else if forward > Likeness::None {
+            Direction::Forward
+        } else {
+            Direction::Unrelated
+        }
+    }
+
+    /// Returns whether `label` is the code or the English name of any well-known language.
     pub(crate) fn is_any_name(label: &str) -> bool {
-        let label = normal(label);
-        let primary = label.split('-').next().unwrap_or_default();
-        // Nearly any three letters are some language's code.
-        find(primary).is_some_and(|iso| iso.to_639_1().is_some())
+        let iso = find_iso(primary_subtag(&normalize(label)));
+        // Nearly any three letters are some language's code, so it must also have one of two.
+        iso.is_some_and(|iso| iso.to_639_1().is_some())
     }
 
+    /// Returns whether the language identifier knows this language.
     pub fn is_detectable(&self) -> bool {
         self.detectable.is_some()
     }
 
-    /// Whether the text is in this language. Unset if the detector is unsure, as it is of short texts.
+    /// Returns whether `text` is in this language, or `None` if the language identifier is unsure,
+    /// as it is of short texts.
     pub fn matches(&self, text: &str) -> Option<bool> {
         let wanted = self.detectable?;
-        whatlang::detect(text)
-            .filter(whatlang::Info::is_reliable)
-            .map(|found| found.lang() == wanted)
+        let found = whatlang::detect(text)?;
+        found.is_reliable().then(|| found.lang() == wanted)
     }
 
-    /// Whether two long samples are these languages in the other order.
+    /// Returns whether two long samples of text are in these languages, but in the other order.
     pub fn seem_swapped(languages: &[Self; 2], samples: &[String; 2]) -> bool {
-        let crossed = [
-            languages[0].matches(&samples[1]),
-            languages[1].matches(&samples[0]),
-        ];
-        let straight = [
-            languages[0].matches(&samples[0]),
-            languages[1].matches(&samples[1]),
-        ];
-        crossed.contains(&Some(true)) && !straight.contains(&Some(true))
+        let [source, target] = languages;
+        let [first, second] = samples;
+        let is_in = |language: &Self, text: &str| language.matches(text) == Some(true);
+        let fits_swapped = is_in(source, second) || is_in(target, first);
+        let fits_as_given = is_in(source, first) || is_in(target, second);
+        fits_swapped && !fits_as_given
     }
 }
 
@@ -178,19 +215,64 @@ impl Display for Language {
     }
 }
 
-fn find(name: &str) -> Option<Iso> {
+/// Splits a label into its runs of letters and digits.
+pub fn words(label: &str) -> impl Iterator<Item = &str> {
+    label
+        .split(|character: char| !character.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+}
+
+fn normalize(label: &str) -> String {
+    label.trim().to_lowercase().replace('_', "-")
+}
+
+/// Returns the `pt` of `pt-br`.
+fn primary_subtag(tag: &str) -> &str {
+    tag.split('-').next().unwrap_or_default()
+}
+
+/// Looks a language up by its two-letter code, its three-letter code or its English name.
+fn find_iso(name: &str) -> Option<Iso> {
     let is_named = |iso: &Iso| iso.to_639_1().is_some() && iso.to_name().eq_ignore_ascii_case(name);
     Iso::from_639_1(name)
         .or(Iso::from_639_3(name))
         .or_else(|| isolang::languages().find(is_named))
 }
 
-fn normal(label: &str) -> String {
-    label.trim().to_lowercase().replace('_', "-")
+/// Returns a language's codes, its English name, and its name for itself.
+fn names_of(iso: Iso) -> Vec<&'static str> {
+    // The standard has names such as "Modern Greek (1453-)".
+    let english = iso.to_name().split(" (").next().unwrap_or_default();
+    let mut names = vec![iso.to_639_3(), english.trim_start_matches("Modern ")];
+    names.extend(iso.to_639_1());
+    names.extend(iso.to_autonym());
+    for &(code, bibliographic) in BIBLIOGRAPHIC_CODES {
+        if iso.to_639_1() == Some(code) {
+            names.push(bibliographic);
+        }
+    }
+    names
 }
 
-pub fn words(label: &str) -> impl Iterator<Item = &str> {
-    label
-        .split(|mark: char| !mark.is_alphanumeric())
-        .filter(|word| !word.is_empty())
+/// Finds a language in the language identifier, which knows a macrolanguage by its main member.
+fn in_identifier(iso: Iso) -> Option<Lang> {
+    match iso.to_639_3() {
+        "zho" => Some(Lang::Cmn),
+        "fas" => Some(Lang::Pes),
+        "nor" => Some(Lang::Nob),
+        code => Lang::from_code(code),
+    }
+}
+
+/// Returns whether a normalized `subtag` of `label` is a country or a numbered area such as 419.
+fn is_region(subtag: &str, label: &str) -> bool {
+    if subtag == "id" {
+        // `en-ID` is Indonesia's English, but `en_id` is a column of keys.
+        return label.contains("-ID");
+    }
+    subtag.len() == 2 || subtag.parse::<u16>().is_ok_and(|area| area >= 100)
+}
+
+fn is_column_word(word: &str) -> bool {
+    word.parse::<u8>().is_ok() || COLUMN_WORDS.contains(&word) || SCRIPTS.contains(&word)
 }

@@ -1,11 +1,18 @@
-//! Reads sentence pairs from the files that people have.
+//! Reads sentence pairs from corpus files of any common format.
 //!
-//! `bytes` unpacks and decodes, `format` tells a file by its content, and `part` finds which files belong together.
-//! `aligned`, `table`, `xml` and `treebank` then give a [`Row`] for every record, with a [`Fault`] if it is unusable.
+//! A caller wraps each file in a [`Source`], groups the files with [`Part::find`], and reads each
+//! group with [`Part::read`]. That gives a [`Row`] for every record, with a [`Fault`] if the record
+//! is no usable pair. Nothing is dropped here; the caller decides that.
+//!
+//! On the way, `bytes` unpacks and decodes a file, `detect` tells its format, and `part` finds the
+//! files that belong together. The readers are in `aligned`, `table`, `xml` and `treebank`.
 
 mod aligned;
 mod bytes;
+mod detect;
+mod errors;
 mod format;
+mod hints;
 mod language;
 mod limits;
 mod lines;
@@ -14,6 +21,7 @@ mod part;
 mod request;
 mod row;
 mod sgml;
+mod side;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -22,9 +30,10 @@ mod xml;
 
 pub use aligned::{read_all, sides_differ};
 pub use bytes::{Source, Volume};
+pub use hints::{Column, Hints, TextFormat};
 pub use language::Language;
 pub use lines::{Line, Lines};
 pub use part::Part;
-pub use request::{Column, Hints, NO_TARGET, Request, TextFormat};
+pub use request::{NO_TARGET, Request, TREE};
 pub use row::{Fault, Row};
-pub use treebank::{TREE, join_trees};
+pub use treebank::join_trees;

@@ -1,42 +1,52 @@
+//! Splits a stream of UTF-8 into numbered lines.
+
 use std::io::{BufRead, Read};
 
 use pipe_messages::{Error, Result};
 
-use crate::bytes::read_error;
-use crate::limits::LINE_BYTES;
+use crate::errors::{not_utf8, read_error};
+use crate::limits;
 
+const UTF8_BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// A line of text, without its line end.
 pub struct Line {
-    /// Counted from 1.
+    /// Lines are numbered from 1.
     pub number: u64,
     pub text: String,
-    /// False if bytes that are not UTF-8 were replaced.
+    /// This is false if bytes that are not UTF-8 were replaced with U+FFFD.
     pub intact: bool,
 }
 
 impl Line {
-    /// The text, where a damaged line cannot be left out.
+    /// Returns the text, or an error that names `file` if the line is not intact.
     pub fn into_intact(self, file: &str) -> Result<String> {
-        if self.intact {
-            return Ok(self.text);
+        if !self.intact {
+            return Err(not_utf8(file, self.number));
         }
-        Err(not_utf8(file, self.number))
+        Ok(self.text)
+    }
+
+    /// Adds the line that follows this one, for a record that spans several.
+    pub(crate) fn append(&mut self, next: &Line) {
+        self.text.push('\n');
+        self.text.push_str(&next.text);
+        self.intact &= next.intact;
     }
 }
 
-pub fn not_utf8(file: &str, line: u64) -> Error {
-    Error::usage(format!("{file}:{line}: this line is not UTF-8")).remedy(
-        "mend the line, or save the file as UTF-8; a set of a corpus can also name its `encoding`",
-    )
-}
-
-/// Splits at LF alone: real corpora have bare CRs, U+0085 and U+2028 inside sentences.
+/// An iterator over the lines of a stream.
+///
+/// Only LF and CRLF end a line, since real corpora have bare CRs, U+0085 and U+2028 in sentences.
 pub struct Lines<R> {
     reader: R,
     name: String,
+    /// The number of the last line that was read.
     number: u64,
 }
 
 impl<R: BufRead> Lines<R> {
+    /// Starts at the beginning of `reader`, which errors will call `name`.
     pub fn new(reader: R, name: &str) -> Self {
         Self {
             reader,
@@ -47,22 +57,18 @@ impl<R: BufRead> Lines<R> {
 
     fn read(&mut self) -> Result<Option<Line>> {
         let mut bytes = Vec::new();
-        let read = (&mut self.reader)
-            .take(LINE_BYTES)
-            .read_until(b'\n', &mut bytes);
-        read.map_err(|cause| read_error(&self.name, cause))?;
+        let mut limited = self.reader.by_ref().take(limits::LINE_BYTES);
+        limited
+            .read_until(b'\n', &mut bytes)
+            .map_err(|cause| read_error(&self.name, cause))?;
         self.number += 1;
-        if bytes.len() as u64 == LINE_BYTES {
-            return Err(Error::usage(format!(
-                "{}:{}: this line is over 64 MB long",
-                self.name, self.number
-            ))
-            .remedy("give one sentence a line, with LF or CRLF line ends"));
+        if bytes.len() as u64 == limits::LINE_BYTES {
+            return Err(limits::line_too_long(&self.name, self.number));
         }
         if self.number == 1 {
-            self.refuse_other_content(&bytes)?;
-            if bytes.starts_with("\u{feff}".as_bytes()) {
-                bytes.drain(..3);
+            self.check_is_plain_text(&bytes)?;
+            if bytes.starts_with(UTF8_BOM) {
+                bytes.drain(..UTF8_BOM.len());
             }
         }
         if bytes.is_empty() {
@@ -70,12 +76,12 @@ impl<R: BufRead> Lines<R> {
         }
         bytes.pop_if(|last| *last == b'\n');
         bytes.pop_if(|last| *last == b'\r');
-        let (text, intact) = match String::from_utf8(bytes) {
-            Ok(text) => (text, true),
-            Err(damaged) => (
-                String::from_utf8_lossy(damaged.as_bytes()).into_owned(),
-                false,
-            ),
+
+        let decoded = String::from_utf8(bytes);
+        let intact = decoded.is_ok();
+        let text = match decoded {
+            Ok(text) => text,
+            Err(damaged) => String::from_utf8_lossy(damaged.as_bytes()).into_owned(),
         };
         Ok(Some(Line {
             number: self.number,
@@ -84,38 +90,32 @@ impl<R: BufRead> Lines<R> {
         }))
     }
 
-    /// For standard input, which nothing unpacks or decodes.
-    fn refuse_other_content(&self, first_line: &[u8]) -> Result<()> {
-        let (found, remedy) = match first_line {
+    /// Refuses other content by its first line. Standard input needs this, as it is neither
+    /// unpacked nor decoded on its way here.
+    fn check_is_plain_text(&self, first_line: &[u8]) -> Result<()> {
+        let refuse = |content: &str, remedy: &str| {
+            Err(Error::usage(format!("{} is {content}", self.name)).remedy(remedy))
+        };
+        match first_line {
             [0xff, 0xfe, ..]
             | [0xfe, 0xff, ..]
             | [1..=255, 0, 1..=255, 0, ..]
-            | [0, 1..=255, 0, 1..=255, ..] => ("UTF-16", "save it as UTF-8"),
-            [b'P', b'K', 3, 4, ..] => ("a zip archive", "unpack it first"),
+            | [0, 1..=255, 0, 1..=255, ..] => refuse("UTF-16", "save it as UTF-8"),
+            [b'P', b'K', 3, 4, ..] => refuse("a zip archive", "unpack it first"),
             [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
-                ("compressed with bzip2", "unpack it first")
+                refuse("compressed with bzip2", "unpack it first")
             }
-            [0xfd, b'7', b'z', b'X', b'Z', ..] => ("compressed with xz", "unpack it first"),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => ("compressed with zstd", "unpack it first"),
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => refuse("compressed with xz", "unpack it first"),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => refuse("compressed with zstd", "unpack it first"),
             [b'P', b'A', b'R', b'1', 0x15, ..] => {
-                ("a Parquet table", "give plain text, one sentence a line")
+                refuse("a Parquet table", "give plain text, one sentence a line")
             }
-            [.., last]
-                if *last != b'\n'
-                    && first_line
-                        .iter()
-                        .filter(|byte| **byte == b'\r')
-                        .nth(1)
-                        .is_some() =>
-            {
-                (
-                    "a file whose lines end in CR alone",
-                    "save it with LF or CRLF line ends",
-                )
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::usage(format!("{} is {found}", self.name)).remedy(remedy))
+            _ if has_cr_line_ends(first_line) => refuse(
+                "a file whose lines end in CR alone",
+                "save it with LF or CRLF line ends",
+            ),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -125,6 +125,11 @@ impl<R: BufRead> Iterator for Lines<R> {
     fn next(&mut self) -> Option<Result<Line>> {
         self.read().transpose()
     }
+}
+
+/// Returns whether the start of a file has several CRs and no LF.
+pub fn has_cr_line_ends(head: &[u8]) -> bool {
+    !head.contains(&b'\n') && memchr::memchr_iter(b'\r', head).count() >= 2
 }
 
 #[cfg(test)]

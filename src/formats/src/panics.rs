@@ -1,33 +1,39 @@
-//! The Parquet and spreadsheet libraries panic on some damaged files. Here that is an error like any other.
+//! Turns the panics of the Parquet and spreadsheet libraries into errors.
+//!
+//! Both libraries panic on some damaged files, and offer no way to check a file beforehand.
 
 use std::cell::Cell;
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use pipe_messages::{Error, Result};
+use pipe_messages::Result;
 
-thread_local!(static EXPECTED: Cell<bool> = const { Cell::new(false) });
+use crate::errors::damaged;
 
-pub fn guarded<T, E: Display>(file: &str, work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
+
+/// Calls a library that reads `file`, and reports its error or its panic as damage to the file.
+pub fn catch_damage<T, E: Display>(file: &str, call: impl FnOnce() -> Result<T, E>) -> Result<T> {
     static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |details| {
-            if !EXPECTED.get() {
-                report(details);
-            }
-        }));
-    });
-    EXPECTED.set(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(work));
-    EXPECTED.set(false);
-    result
-        .map_err(|_| damaged(file, "its contents make no sense"))?
-        .map_err(|cause| damaged(file, cause))
+    HOOK.call_once(install_hook);
+
+    IS_CATCHING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(call));
+    IS_CATCHING.set(false);
+
+    match outcome {
+        Ok(result) => result.map_err(|cause| damaged(file, cause)),
+        Err(_) => Err(damaged(file, "its contents make no sense")),
+    }
 }
 
-pub fn damaged(file: &str, cause: impl Display) -> Error {
-    Error::usage(format!("cannot read {file}: {cause}"))
-        .remedy("the file is damaged or cut short; replace it")
+/// Keeps a caught panic from being printed. Any other panic still reaches the previous hook.
+fn install_hook() {
+    let previous_hook = panic::take_hook();
+    panic::set_hook(Box::new(move |details| {
+        if !IS_CATCHING.get() {
+            previous_hook(details);
+        }
+    }));
 }

@@ -1,91 +1,91 @@
-//! WMT's SGML. It is not XML: `&` stands bare, and the official tools keep entities as they are written.
+//! Reads the SGML of WMT's test sets up to 2020.
+//!
+//! It is not XML: `&` stands bare, and the official tools keep entities as they are written.
 
 use pipe_messages::{Error, Result};
 
-use crate::Line;
+use crate::lines::Line;
 
-pub fn is_sgml(head: &[u8]) -> bool {
-    let head = String::from_utf8_lossy(head).to_lowercase();
+/// Returns whether the start of a text is that of a WMT test set.
+pub fn is_sgml(head: &str) -> bool {
+    let head = head.to_lowercase();
     let head = head.trim_start_matches('\u{feff}').trim_start();
-    head.starts_with('<')
-        && ["<srcset", "<refset", "<tstset", "<seg id="]
-            .iter()
-            .any(|root| head.contains(root))
+    let tags = ["<srcset", "<refset", "<tstset", "<seg id="];
+    head.starts_with('<') && tags.iter().any(|tag| head.contains(tag))
 }
 
-/// The text of each `<seg>`, numbered by the line where it starts.
+/// An iterator over the text of each `<seg>`, numbered by the line where it starts.
 pub struct Sgml<I> {
     lines: I,
     name: String,
-    /// What is left of the line in hand.
+    /// The part of the current line that has not been read yet.
     rest: Line,
 }
 
 impl<I: Iterator<Item = Result<Line>>> Sgml<I> {
+    /// Starts before the first of `lines`. Errors will call the file `name`.
     pub fn new(lines: I, name: &str) -> Self {
+        let rest = Line {
+            number: 0,
+            text: String::new(),
+            intact: true,
+        };
         Self {
             lines,
             name: name.to_owned(),
-            rest: Line {
-                number: 0,
-                text: String::new(),
-                intact: true,
-            },
+            rest,
         }
     }
 
     fn read(&mut self) -> Result<Option<Line>> {
-        while !self.pass_opening_tag() {
+        loop {
+            if let Some(end) = end_of_opening_tag(&self.rest.text.to_ascii_lowercase()) {
+                self.rest.text.drain(..end);
+                return self.read_segment().map(Some);
+            }
             let Some(line) = self.lines.next() else {
                 return Ok(None);
             };
             self.rest = line?;
         }
+    }
+
+    /// Reads from just after an opening tag to the closing one, which may be on a later line.
+    fn read_segment(&mut self) -> Result<Line> {
         let mut segment = Line {
+            number: self.rest.number,
             text: String::new(),
-            ..self.rest
+            intact: true,
         };
         loop {
-            let lower = self.rest.text.to_ascii_lowercase();
-            let end = lower.find("</seg>");
-            if opening_tag(&lower[..end.unwrap_or(lower.len())]).is_some() {
-                break;
+            let lowercase = self.rest.text.to_ascii_lowercase();
+            let closing_tag = lowercase.find("</seg>");
+            let end = closing_tag.unwrap_or(lowercase.len());
+            if end_of_opening_tag(&lowercase[..end]).is_some() {
+                return Err(self.never_closed(&segment));
             }
-            segment
-                .text
-                .push_str(&self.rest.text[..end.unwrap_or(lower.len())]);
+            segment.text.push_str(&self.rest.text[..end]);
             segment.intact &= self.rest.intact;
-            if let Some(end) = end {
+            if closing_tag.is_some() {
                 self.rest.text.drain(..end);
-                return Ok(Some(Line {
-                    text: segment.text.trim_ascii().to_owned(),
-                    ..segment
-                }));
+                segment.text = segment.text.trim_ascii().to_owned();
+                return Ok(segment);
             }
-            let Some(line) = self.lines.next() else { break };
+            let Some(line) = self.lines.next() else {
+                return Err(self.never_closed(&segment));
+            };
             segment.text.push(' ');
             self.rest = line?;
         }
-        Err(Error::usage(format!(
+    }
+
+    fn never_closed(&self, segment: &Line) -> Error {
+        let problem = format!(
             "{}:{}: this <seg> is never closed",
             self.name, segment.number
-        ))
-        .remedy("add </seg>"))
+        );
+        Error::usage(problem).remedy("add </seg>")
     }
-
-    fn pass_opening_tag(&mut self) -> bool {
-        opening_tag(&self.rest.text.to_ascii_lowercase())
-            .map(|end| self.rest.text.drain(..end))
-            .is_some()
-    }
-}
-
-/// Where the first opening tag ends.
-fn opening_tag(lower: &str) -> Option<usize> {
-    let (start, _) = lower
-        .match_indices("<seg")
-        .find(|(start, _)| lower[start + 4..].starts_with([' ', '\t', '>']))?;
-    Some(start + lower[start..].find('>')? + 1)
 }
 
 impl<I: Iterator<Item = Result<Line>>> Iterator for Sgml<I> {
@@ -96,10 +96,21 @@ impl<I: Iterator<Item = Result<Line>>> Iterator for Sgml<I> {
     }
 }
 
+/// Returns the offset just after the first `<seg …>` in a text that is in lower case.
+fn end_of_opening_tag(text: &str) -> Option<usize> {
+    for (start, name) in text.match_indices("<seg") {
+        let after_name = &text[start + name.len()..];
+        if after_name.starts_with([' ', '\t', '>']) {
+            return Some(start + text[start..].find('>')? + 1);
+        }
+    }
+    None
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Lines;
+    use crate::lines::Lines;
 
     fn segments(text: &str) -> Result<Vec<(u64, String)>> {
         Sgml::new(Lines::new(text.as_bytes(), "f"), "f")

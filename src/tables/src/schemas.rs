@@ -1,22 +1,31 @@
-//! Columns are part of the interface: a release may add one, and never removes or retypes one.
+//! The columns of each table.
+//!
+//! They are part of the program's interface: a release may add a column, but never removes one or
+//! changes its type.
 
-use Kind::*;
+use Kind::{Ids, OptionalReal, Real, Text, Texts, Whole};
 
-/// Numbers are signed and 64 bits wide, which every tool reads, and subtracts without surprises.
+/// The type of a column.
 #[derive(Clone, Copy)]
 pub enum Kind {
+    /// An integer. It is signed and 64 bits wide, which every tool can read and subtract.
     Whole,
+    /// A 64-bit float.
     Real,
-    /// A real number, or null.
+    /// A 64-bit float, or null.
     OptionalReal,
+    /// A string.
     Text,
+    /// A list of strings.
     Texts,
     /// A list of token ids.
     Ids,
 }
 
+/// The name and the type of a column.
 pub type Column = (&'static str, Kind);
 
+/// The sentence pairs that `corpus` keeps.
 pub const PAIRS: &[Column] = &[
     ("id", Whole),
     ("set", Text),
@@ -26,24 +35,25 @@ pub const PAIRS: &[Column] = &[
     ("line", Whole),
 ];
 
-/// Follows `PAIRS` in a corpus of trees.
+/// The gold tree, which follows [`PAIRS`] in a corpus of trees.
 pub const TREE: Column = ("tree", Text);
 
-/// Ends `PAIRS` and `ENCODED_PAIRS` if some set has a weight.
+/// The weight of the row's set, which ends [`PAIRS`] and [`ENCODED_PAIRS`] if some set has one.
 pub const WEIGHT: Column = ("weight", Real);
 
-/// Ends `PAIRS` and `TRANSLATIONS` if some row has several references.
+/// The further references, which end [`PAIRS`] and [`TRANSLATIONS`] if some row has any.
 pub const MORE_REFERENCES: Column = ("more_references", Texts);
 
-/// `columns`, and `last` if it is `wanted`.
+/// Returns `columns`, followed by `last` if that is `wanted`.
 pub fn with(columns: &[Column], last: Column, wanted: bool) -> Vec<Column> {
-    columns
-        .iter()
-        .copied()
-        .chain(wanted.then_some(last))
-        .collect()
+    let mut all = columns.to_vec();
+    if wanted {
+        all.push(last);
+    }
+    all
 }
 
+/// The rows that `corpus` drops.
 pub const DROPPED_PAIRS: &[Column] = &[
     ("id", Whole),
     ("set", Text),
@@ -54,6 +64,7 @@ pub const DROPPED_PAIRS: &[Column] = &[
     ("reason", Text),
 ];
 
+/// The pairs that `batch` has turned into token ids.
 pub const ENCODED_PAIRS: &[Column] = &[
     ("id", Whole),
     ("bucket", Whole),
@@ -61,8 +72,10 @@ pub const ENCODED_PAIRS: &[Column] = &[
     ("target_ids", Ids),
 ];
 
+/// The rows that `batch` drops.
 pub const DROPPED_IDS: &[Column] = &[("id", Whole), ("reason", Text)];
 
+/// The history of `train`, with a row for each update.
 pub const METRICS: &[Column] = &[
     ("update", Whole),
     ("loss", Real),
@@ -73,6 +86,7 @@ pub const METRICS: &[Column] = &[
     ("dev_bleu", OptionalReal),
 ];
 
+/// The best hypothesis of `decode` for each source.
 pub const TRANSLATIONS: &[Column] = &[
     ("id", Whole),
     ("set", Text),
@@ -82,6 +96,7 @@ pub const TRANSLATIONS: &[Column] = &[
     ("log_prob", Real),
 ];
 
+/// The n-best lists of `decode`.
 pub const N_BEST: &[Column] = &[
     ("id", Whole),
     ("rank", Whole),
@@ -89,6 +104,7 @@ pub const N_BEST: &[Column] = &[
     ("log_prob", Real),
 ];
 
+/// The weights of `attention`, with a row for each head, query and key.
 pub const ATTENTION: &[Column] = &[
     ("id", Whole),
     ("kind", Text),
@@ -101,5 +117,5 @@ pub const ATTENTION: &[Column] = &[
     ("weight", Real),
 ];
 
-/// A column for each metric follows these.
+/// The first columns of `score`'s table of sentences. A column for each metric follows them.
 pub const SENTENCE_SCORES: &[Column] = &[("id", Whole), ("set", Text)];

@@ -1,20 +1,19 @@
 //! Estimates how much text a file holds, from its first megabyte.
 
 use std::io::Read;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use pipe_messages::{OnPath, Result};
+use pipe_messages::Result;
 
-use super::Source;
+use super::source::Source;
 
 const SAMPLE_BYTES: u64 = 1 << 20;
 
+/// An estimate of how much text a file holds.
 #[derive(Clone, Copy)]
 pub struct Volume {
     /// The bytes of text, after decompression and without markup.
     pub bytes: f64,
-    /// The lines that have any text. It is unset for a format that has no lines, such as zip or Parquet.
+    /// The lines that have any text. It is unset for a format without lines, such as Parquet.
     pub lines: Option<f64>,
     /// Whether it is XML or SGML, where a line seldom has more than one side of a pair.
     pub has_markup: bool,
@@ -32,19 +31,20 @@ impl Volume {
 }
 
 impl Source {
+    /// Estimates the file's volume by scaling up that of its start.
     pub fn volume(&self) -> Result<Volume> {
-        let file_bytes = self.file()?.metadata().reading(&self.path)?.len();
-        let consumed = Arc::new(AtomicU64::new(0));
-        let (head, content, _) = self.open_counting(&consumed)?;
+        let file_bytes = self.size()?;
+        let content = self.open()?;
+        let head = content.head;
         if head.starts_with(b"PK\x03\x04") || head.starts_with(b"PAR1") {
             return Ok(Volume::of_compressed(file_bytes));
         }
         let mut sample = Vec::new();
-        content
-            .take(SAMPLE_BYTES)
+        let mut start = content.stream.take(SAMPLE_BYTES);
+        start
             .read_to_end(&mut sample)
             .map_err(|cause| self.error(cause))?;
-        let scale = file_bytes as f64 / consumed.load(Ordering::Relaxed).max(1) as f64;
+        let scale = file_bytes as f64 / content.packed_bytes.get().max(1) as f64;
 
         let has_markup = head.trim_ascii_start().starts_with(b"<");
         let mut bytes = 0;
@@ -67,8 +67,10 @@ impl Source {
 }
 
 fn length_without_tags(line: &[u8]) -> usize {
-    let before_each_tag = line
-        .split(|byte| *byte == b'>')
-        .filter_map(|part| part.split(|byte| *byte == b'<').next());
-    before_each_tag.map(|text| text.trim_ascii().len()).sum()
+    let mut length = 0;
+    for text_and_tag in line.split(|byte| *byte == b'>') {
+        let text_end = memchr::memchr(b'<', text_and_tag).unwrap_or(text_and_tag.len());
+        length += text_and_tag[..text_end].trim_ascii().len();
+    }
+    length
 }

@@ -1,95 +1,127 @@
-//! What a file's name says of its side: `news.de-en.de`, `train_en.txt`, `german/dev.txt`, `valid.tgt`.
+//! Pairs files by the side that their names tell.
+//!
+//! Such names are `news.de-en.de`, `train_en.txt`, `german/dev.txt` and `valid.tgt`.
 
 use std::collections::BTreeMap;
 
-use crate::language::Likeness;
-use crate::{Request, Source};
+use crate::language::{Language, Likeness};
+use crate::request::Request;
+use crate::side::Side;
 
-/// The places of each source and target whose names differ only in their side.
-pub fn pair(files: &[&Source], request: &Request) -> Vec<[usize; 2]> {
-    let mut by_stem = BTreeMap::<String, [Vec<usize>; 2]>::new();
-    for (place, file) in files.iter().enumerate() {
-        if let Some((side, stem)) = side(&file.name, request) {
-            by_stem.entry(stem).or_default()[side].push(place);
+/// Returns the side that one word of a name stands for.
+type SideOfWord<'a> = &'a dyn Fn(&str) -> Option<Side>;
+
+/// A file name that tells a side.
+struct SidedName {
+    side: Side,
+    /// The name without the word for the side. The two files of a pair have the same stem.
+    stem: String,
+}
+
+/// The indices of the files of each side.
+#[derive(Default)]
+struct FilesBySide([Vec<usize>; 2]);
+
+impl FilesBySide {
+    fn add(&mut self, side: Side, file: usize) {
+        self.0[side.index()].push(file);
+    }
+
+    /// Returns the source and the target, if there is exactly one of each.
+    fn only_pair(&self) -> Option<[usize; 2]> {
+        let [sources, targets] = &self.0;
+        (sources.len() == 1 && targets.len() == 1).then(|| [sources[0], targets[0]])
+    }
+}
+
+/// Returns the indices of each source and target whose `names` differ only in their side.
+pub fn pair(names: &[&str], request: &Request) -> Vec<[usize; 2]> {
+    let mut all = FilesBySide::default();
+    let mut by_stem = BTreeMap::<String, FilesBySide>::new();
+    for (index, name) in names.iter().enumerate() {
+        if let Some(SidedName { side, stem }) = parse(name, request) {
+            all.add(side, index);
+            by_stem.entry(stem).or_default().add(side, index);
         }
     }
-    let only = |[sources, targets]: &[Vec<usize>; 2]| match (&sources[..], &targets[..]) {
-        ([source], [target]) => Some([*source, *target]),
-        _ => None,
+    let Some([source, target]) = all.only_pair() else {
+        return by_stem
+            .values()
+            .filter_map(FilesBySide::only_pair)
+            .collect();
     };
     // One file of each language makes a pair, whatever else their names say.
-    let all = [0, 1].map(|side| {
-        by_stem
-            .values()
-            .flat_map(|sides| sides[side].clone())
-            .collect()
-    });
-    let Some(pair) = only(&all) else {
-        return by_stem.values().filter_map(only).collect();
-    };
     if by_stem.len() > 1 {
-        let [source, target] = pair.map(|place| &files[place].name);
         request.progress.note(&format!(
-            "{source} and {target} were paired, as the only files of their languages"
+            "{} and {} were paired, as the only files of their languages",
+            names[source], names[target]
         ));
     }
-    vec![pair]
+    vec![[source, target]]
 }
 
-/// The side, and the name without the word that gave it.
-pub fn side(name: &str, request: &Request) -> Option<(usize, String)> {
+/// Returns whether a file's name says which side it holds.
+pub fn tells_a_side(name: &str, request: &Request) -> bool {
+    parse(name, request).is_some()
+}
+
+fn parse(name: &str, request: &Request) -> Option<SidedName> {
     let by_language = |word: &str| {
-        let found = crate::Language::side_of(request.languages, word);
-        found
-            .filter(|(_, likeness)| *likeness >= Likeness::Name)
-            .map(|(side, _)| side)
+        let (side, likeness) = Language::side_of(request.languages, word)?;
+        (likeness >= Likeness::Name).then_some(side)
     };
-    let by_role = |word: &str| match word.to_lowercase().as_str() {
-        "src" | "source" => Some(0),
-        "tgt" | "trg" | "target" | "ref" => Some(1),
-        _ => None,
-    };
-    let pieces: Vec<_> = name.split(['/', '.']).collect();
-    // A role counts only in the file's own name, since `src` is a common folder.
-    let own = name
-        .rsplit('/')
-        .next()
-        .unwrap_or_default()
-        .split('.')
-        .count();
-    find(&pieces, pieces.len(), &by_language).or_else(|| find(&pieces, own, &by_role))
+    let components: Vec<&str> = name.split(['/', '.']).collect();
+    // A role counts only in the file's own name, since `src` is a common name for a folder.
+    let file_name = name.rsplit('/').next().unwrap_or_default();
+    let file_name_start = components.len() - file_name.split('.').count();
+    find_side(&components, 0, &by_language)
+        .or_else(|| find_side(&components, file_name_start, &by_role))
 }
 
-/// Searches the `last` pieces, from the end.
-fn find(
-    pieces: &[&str],
-    last: usize,
-    side_of: &dyn Fn(&str) -> Option<usize>,
-) -> Option<(usize, String)> {
-    (pieces.len() - last..pieces.len()).rev().find_map(|place| {
-        let words: Vec<_> = pieces[place].split(['-', '_', ' ']).collect();
-        let sides: Vec<_> = words.iter().filter_map(|word| side_of(word)).collect();
-        // `de-en` names the pair, and no side.
-        let side = side_of(pieces[place]).or(sides
-            .first()
-            .copied()
-            .filter(|first| sides.iter().all(|s| s == first)))?;
-        let is_region =
-            |word: &&str| word.len() == 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
-        let rest: Vec<_> = words
-            .into_iter()
-            .filter(|word| side_of(word).is_none() && !is_region(word))
-            .collect();
-        let rest = if side_of(pieces[place]).is_some() {
-            String::new()
-        } else {
-            rest.join("-")
-        };
-        Some((
-            side,
-            [&pieces[..place], &[rest.as_str()], &pieces[place + 1..]]
-                .concat()
-                .join("."),
-        ))
-    })
+fn by_role(word: &str) -> Option<Side> {
+    match word.to_lowercase().as_str() {
+        "src" | "source" => Some(Side::Source),
+        "tgt" | "trg" | "target" | "ref" => Some(Side::Target),
+        _ => None,
+    }
+}
+
+/// Finds the last of a name's `components` that tells a side, not looking before `first`.
+fn find_side(components: &[&str], first: usize, side_of: SideOfWord) -> Option<SidedName> {
+    for index in (first..components.len()).rev() {
+        if let Some(found) = parse_component(components[index], side_of) {
+            let mut stem = components.to_vec();
+            stem[index] = &found.stem;
+            return Some(SidedName {
+                side: found.side,
+                stem: stem.join("."),
+            });
+        }
+    }
+    None
+}
+
+/// Finds the side in what stands between two dots or slashes, such as `en` or `train_en-US`.
+fn parse_component(component: &str, side_of: SideOfWord) -> Option<SidedName> {
+    if let Some(side) = side_of(component) {
+        let stem = String::new();
+        return Some(SidedName { side, stem });
+    }
+    let mut sides = Vec::new();
+    let mut other_words = Vec::new();
+    for word in component.split(['-', '_', ' ']) {
+        let is_region = word.len() == 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+        if let Some(side) = side_of(word) {
+            sides.push(side);
+        } else if !is_region {
+            other_words.push(word);
+        }
+    }
+    let side = *sides.first()?;
+    // `de-en` names the language pair, and no side.
+    if sides.iter().any(|other| *other != side) {
+        return None;
+    }
+    let stem = other_words.join("-");
+    Some(SidedName { side, stem })
 }

@@ -1,325 +1,252 @@
-//! Finds the two sides among a table's column names.
+//! Finds the two sides among a table's column names, and makes rows of its records.
 
 use std::sync::Arc;
 
 use pipe_messages::{Error, Result, words};
 
-use super::Record;
-use crate::language;
-use crate::row::on_one_line;
-use crate::{Column, Fault, Language, Request, Row};
+use super::column_names::{self, REFERENCE, SOURCE, TARGET, names_text_of, position};
+use super::labels::LabelColumns;
+use super::record::Record;
+use crate::hints::Column;
+use crate::language::Language;
+use crate::request::Request;
+use crate::row::{Fault, Row, on_one_line};
+use crate::side::{Direction, Side};
 
-const SOURCE_WORDS: &[&str] = &["source", "src", "input", "original"];
-const TARGET_WORDS: &[&str] = &[
-    "target",
-    "tgt",
-    "trg",
-    "translation",
-    "translated",
-    "output",
-];
-const REFERENCE_WORDS: &[&str] = &["reference", "references", "ref", "refs"];
-const TEXT_WORDS: &[&str] = &["text", "sentence", "segment", "string", "content"];
-const LANGUAGE_WORDS: &[&str] = &["lang", "language", "locale"];
+/// Returns whether the column with an index holds sentences.
+pub type HoldsText<'a> = &'a dyn Fn(usize) -> bool;
 
-pub type HoldText<'a> = &'a dyn Fn(usize) -> bool;
-
+/// The indices of the columns that rows are made of.
 pub struct Columns {
     pub source: usize,
-    /// The target, then further references.
+    /// The target comes first, and then any further references.
     pub targets: Vec<usize>,
-    labels: Labels,
-}
-
-/// The columns that give each row's languages, in a table that mixes several pairs.
-#[derive(Default)]
-struct Labels {
-    sides: [Option<usize>; 2],
-    pair: Option<usize>,
+    labels: LabelColumns,
 }
 
 impl Columns {
-    pub fn at(source: usize, targets: Vec<usize>) -> Self {
+    /// Takes the first of `indices` as the source, and the others as the target and references.
+    pub fn at(indices: &[usize]) -> Self {
         Self {
-            source,
-            targets,
-            labels: Labels::default(),
+            source: indices[0],
+            targets: indices[1..].to_vec(),
+            labels: LabelColumns::default(),
         }
     }
 
-    /// None if these names are no header. A nested field is named `outer.inner`.
+    /// Finds the sides by the setting `columns`, by language or by role. It returns `None` if
+    /// `names` lack a side, and an error if they are ambiguous.
     ///
-    /// Where several names fit, those columns win that `hold_text`.
+    /// A nested field is named `outer.inner`. Where several names fit, a column with text wins.
     pub fn find(
         names: &[&str],
-        hold_text: HoldText,
+        holds_text: HoldsText,
         file: &str,
         request: &Request,
     ) -> Result<Option<Self>> {
-        let [sources, targets] = [0, 1].map(|side| by_language(names, side, hold_text, request));
-        let labels = if sources.is_empty() && targets.is_empty() {
-            Labels::find(names)
-        } else {
-            Labels::default()
+        let search = Search {
+            names,
+            holds_text,
+            file,
+            request,
         };
-        if let Some(wanted) = &request.hints.columns {
-            let found: Option<Vec<_>> = wanted
+        let sources = search.by_language(Side::Source);
+        let targets = search.by_language(Side::Target);
+        let names_a_language = !sources.is_empty() || !targets.is_empty();
+
+        let indices = match &request.hints.columns {
+            Some(wanted) => wanted
                 .iter()
                 .map(|column| position(names, column))
-                .collect();
-            return Ok(found.map(|found| Self {
-                source: found[0],
-                targets: found[1..].to_vec(),
-                labels,
-            }));
-        }
-        let by_role = |role| {
-            (0..names.len()).filter(move |column| has_role(names[*column], role, TEXT_WORDS))
-        };
-        let or_else = |found: Vec<usize>, others: Vec<usize>| {
-            if found.is_empty() {
-                best(others, hold_text)
-            } else {
-                found
-            }
-        };
-        let only_text = |column: &usize| {
-            TEXT_WORDS.contains(&inner(names[*column]).trim().to_lowercase().as_str())
-        };
-        let sources = or_else(
-            sources,
-            by_role(SOURCE_WORDS)
-                .chain((0..names.len()).filter(only_text))
                 .collect(),
-        );
-        let (targets, references) = (
-            or_else(targets, by_role(TARGET_WORDS).collect()),
-            by_role(REFERENCE_WORDS).collect::<Vec<_>>(),
-        );
-        let pairs = sources
-            .iter()
-            .flat_map(|source| targets.iter().map(move |target| [*source, *target]));
-        let twins: Vec<_> = pairs
-            .filter(|[source, target]| are_twins(names[*source], names[*target]))
-            .collect();
-        let ambiguous = |side: usize, one: usize, other: usize| {
-            let (one, other, language) = (names[one], names[other], &request.languages[side]);
-            Err(Error::usage(format!(
-                "{file} has two columns for {language}: `{one}` and `{other}`"
-            ))
-            .remedy("set `columns` to the source's and the target's names or numbers"))
+            None => search.choose(sources, targets)?,
         };
-        let (source, targets) = match (&sources[..], &targets[..], &twins[..]) {
-            ([], ..) => return Ok(None),
-            (_, [], _) if references.is_empty() => return Ok(None),
-            ([source], [], _) => (*source, references),
-            ([source], [target], _) | (.., [[source, target]]) => (*source, vec![*target]),
-            ([one, other, ..], ..) => return ambiguous(0, *one, *other),
-            (_, [one, other, ..], _) => return ambiguous(1, *one, *other),
+        let Some(indices) = indices else {
+            return Ok(None);
         };
-        Ok(Some(Self {
-            source,
-            targets,
-            labels,
-        }))
+        let mut columns = Self::at(&indices);
+        if !names_a_language {
+            columns.labels = LabelColumns::find(names);
+        }
+        Ok(Some(columns))
     }
 
-    /// For formats whose columns always have names.
+    /// Is [`Self::find`] for formats whose columns always have names, so that none is an error.
     pub fn require(
         names: &[&str],
-        hold_text: HoldText,
+        holds_text: HoldsText,
         file: &str,
         request: &Request,
     ) -> Result<Self> {
-        Self::find(names, hold_text, file, request)?
-            .ok_or_else(|| Self::missing(names, file, request))
+        Self::find(names, holds_text, file, request)?
+            .ok_or_else(|| missing_columns(names, file, request))
     }
 
+    /// Returns the source's and the target's column.
     pub fn sides(&self) -> [usize; 2] {
         [self.source, self.targets[0]]
     }
 
-    pub fn missing(names: &[&str], file: &str, request: &Request) -> Error {
-        let shown: Vec<String> = names
+    /// Returns every column that [`Self::row`] looks at.
+    pub fn used(&self) -> Vec<usize> {
+        let mut used = vec![self.source];
+        used.extend(&self.targets);
+        used.extend(self.labels.indices());
+        used
+    }
+
+    pub fn has_both_sides(&self, record: &Record) -> bool {
+        self.sides().iter().all(|column| record.is_filled(*column))
+    }
+
+    /// Makes a row of a record, in the requested direction.
+    pub fn row(&self, record: Record, file: &Arc<str>, request: &Request) -> Row {
+        let text = |column: usize| record.cells.get(column)?.clone().map(on_one_line);
+        let source = text(self.source);
+        let target = text(self.targets[0]);
+        let more_references = self.targets[1..]
             .iter()
-            .take(24)
-            .map(|name| name.chars().take(40).collect())
-            .collect();
-        let absent = request
-            .hints
-            .columns
-            .iter()
-            .flatten()
-            .find(|column| position(names, column).is_none());
-        match absent {
-            Some(Column::Name(name)) => Error::usage(format!("{file} has no column `{name}`"))
-                .remedy(words::suggest(name, shown)),
-            Some(Column::Number(number)) => Error::usage(format!("{file} has no column {number}"))
-                .remedy("`columns` count from 1"),
-            None => {
-                let languages = request.both_languages();
-                Error::usage(format!("{file} has no columns for {languages} among `{}`", shown.join("`, `")))
-                    .remedy("check the languages, or set `columns` to the source's and the target's names or numbers")
+            .filter_map(|column| text(*column))
+            .filter(|reference| !reference.trim().is_empty());
+
+        let line = record.line;
+        let labels = self.labels.languages_of(&record);
+        let row = match Language::direction(request.languages, labels) {
+            Direction::Forward => Row::new(
+                file,
+                line,
+                source,
+                target.into_iter().chain(more_references),
+            ),
+            Direction::Reversed => Row::new(file, line, target, source),
+            Direction::Unrelated => {
+                Row::new(file, line, source, target).with_fault(Some(Fault::OtherLanguage))
+            }
+        };
+        row.with_fault(record.fault)
+    }
+}
+
+/// Returns the error for a table whose column `names` lack a side, or a column that the user gave.
+pub fn missing_columns(names: &[&str], file: &str, request: &Request) -> Error {
+    // The "names" may be a row of long sentences, so they are cut short.
+    let shorten = |name: &&str| name.chars().take(40).collect();
+    let shown: Vec<String> = names.iter().take(24).map(shorten).collect();
+    let mut wanted = request.hints.columns.iter().flatten();
+    match wanted.find(|column| position(names, column).is_none()) {
+        Some(Column::Name(name)) => Error::usage(format!("{file} has no column `{name}`"))
+            .remedy(words::suggest(name, shown)),
+        Some(Column::Number(number)) => {
+            Error::usage(format!("{file} has no column {number}")).remedy("`columns` count from 1")
+        }
+        None => {
+            let languages = request.both_languages();
+            let shown = shown.join("`, `");
+            let problem = format!("{file} has no columns for {languages} among `{shown}`");
+            Error::usage(problem).remedy(
+                "check the languages, or set `columns` to the source's and the target's names or \
+                 numbers",
+            )
+        }
+    }
+}
+
+/// A search for the sides among one list of column names.
+struct Search<'a> {
+    names: &'a [&'a str],
+    holds_text: HoldsText<'a>,
+    file: &'a str,
+    request: &'a Request<'a>,
+}
+
+impl Search<'_> {
+    /// Returns the columns that name a side's language most plainly.
+    fn by_language(&self, side: Side) -> Vec<usize> {
+        let likeness = |name: &str| {
+            let name = column_names::innermost(name);
+            let (named_side, likeness) = Language::side_of(self.request.languages, name)?;
+            (named_side == side).then_some(likeness)
+        };
+        let mut columns = self.prefer_text(self.matching(|name| likeness(name).is_some()));
+        let likeness_of = |column: &usize| likeness(self.names[*column]);
+        let plainest = columns.iter().map(likeness_of).max().flatten();
+        columns.retain(|column| likeness_of(column) == plainest);
+        columns
+    }
+
+    /// Returns the source's column followed by the target's or the references'.
+    ///
+    /// `sources` and `targets` were found by language. A side that was not is looked for by role.
+    fn choose(
+        &self,
+        mut sources: Vec<usize>,
+        mut targets: Vec<usize>,
+    ) -> Result<Option<Vec<usize>>> {
+        if sources.is_empty() {
+            let mut by_role = self.matching(|name| names_text_of(name, SOURCE));
+            by_role.extend(self.matching(column_names::is_plain_text));
+            sources = self.prefer_text(by_role);
+        }
+        if targets.is_empty() {
+            targets = self.prefer_text(self.matching(|name| names_text_of(name, TARGET)));
+        }
+        let references = self.matching(|name| names_text_of(name, REFERENCE));
+
+        if sources.is_empty() || (targets.is_empty() && references.is_empty()) {
+            return Ok(None);
+        }
+        if sources.len() == 1 && targets.len() <= 1 {
+            let translations = if targets.is_empty() {
+                references
+            } else {
+                targets
+            };
+            return Ok(Some([sources, translations].concat()));
+        }
+        if let [pair] = self.counterparts(&sources, &targets)[..] {
+            return Ok(Some(pair.to_vec()));
+        }
+        if sources.len() > 1 {
+            Err(self.ambiguous(Side::Source, &sources))
+        } else {
+            Err(self.ambiguous(Side::Target, &targets))
+        }
+    }
+
+    fn matching(&self, fits: impl Fn(&str) -> bool) -> Vec<usize> {
+        let columns = 0..self.names.len();
+        columns.filter(|column| fits(self.names[*column])).collect()
+    }
+
+    /// Of several columns, keeps those that hold text, if there are any.
+    fn prefer_text(&self, mut columns: Vec<usize>) -> Vec<usize> {
+        let holds_text = |column: &usize| (self.holds_text)(*column);
+        if columns.len() > 1 && columns.iter().any(holds_text) {
+            columns.retain(holds_text);
+        }
+        columns
+    }
+
+    /// Returns each source and target whose names differ only in their role.
+    fn counterparts(&self, sources: &[usize], targets: &[usize]) -> Vec<[usize; 2]> {
+        let mut pairs = Vec::new();
+        for &source in sources {
+            for &target in targets {
+                if column_names::are_counterparts(self.names[source], self.names[target]) {
+                    pairs.push([source, target]);
+                }
             }
         }
+        pairs
     }
 
-    /// Every column that [`Self::row`] looks at.
-    pub fn used(&self) -> impl Iterator<Item = usize> {
-        let labels = self
-            .labels
-            .sides
-            .into_iter()
-            .chain([self.labels.pair])
-            .flatten();
-        [self.source]
-            .into_iter()
-            .chain(self.targets.clone())
-            .chain(labels)
+    fn ambiguous(&self, side: Side, columns: &[usize]) -> Error {
+        let file = self.file;
+        let language = &self.request.languages[side.index()];
+        let one = self.names[columns[0]];
+        let other = self.names[columns[1]];
+        let problem = format!("{file} has two columns for {language}: `{one}` and `{other}`");
+        Error::usage(problem)
+            .remedy("set `columns` to the source's and the target's names or numbers")
     }
-
-    pub fn are_filled(&self, record: &Record) -> bool {
-        self.sides()
-            .iter()
-            .all(|column| !record.cell(*column).trim().is_empty())
-    }
-
-    pub fn row(&self, record: Record, file: &Arc<str>, request: &Request) -> Row {
-        let text = |column: &usize| record.cells.get(*column)?.clone().map(on_one_line);
-        let further = self.targets[1..]
-            .iter()
-            .filter_map(text)
-            .filter(|reference| !reference.trim().is_empty());
-        let (source, target) = (text(&self.source), text(&self.targets[0]));
-        let row = match Language::are_reversed(request.languages, self.labels.of(&record)) {
-            Some(true) => Row::new(file, record.line, target, source),
-            Some(false) => Row::new(file, record.line, source, target.into_iter().chain(further)),
-            None => Row::new(file, record.line, source, target).with(Some(Fault::OtherLanguage)),
-        };
-        row.with(record.fault)
-    }
-}
-
-impl Labels {
-    fn find(names: &[&str]) -> Self {
-        let side = |role| {
-            names
-                .iter()
-                .position(|name| has_role(name, role, LANGUAGE_WORDS) && !has_role(name, role, &[]))
-        };
-        let is_pair = |name: &&str| {
-            let letters: String = language::words(name).collect();
-            ["lp", "langpair", "languagepair"].contains(&letters.to_lowercase().as_str())
-        };
-        Self {
-            sides: [side(SOURCE_WORDS), side(TARGET_WORDS)],
-            pair: names.iter().position(is_pair),
-        }
-    }
-
-    fn of<'a>(&self, record: &'a Record) -> [Option<&'a str>; 2] {
-        let label = |column: Option<usize>| {
-            column
-                .map(|column| record.cell(column))
-                .filter(|label| !label.is_empty())
-        };
-        let pair = label(self.pair)
-            .and_then(|pair| pair.split_once('-'))
-            .unzip();
-        [
-            label(self.sides[0]).or(pair.0),
-            label(self.sides[1]).or(pair.1),
-        ]
-    }
-}
-
-fn inner(name: &str) -> &str {
-    name.rsplit_once('.')
-        .filter(|(outer, _)| !outer.contains(' '))
-        .map_or(name, |(_, inner)| inner)
-}
-
-fn position(names: &[&str], column: &Column) -> Option<usize> {
-    match column {
-        Column::Number(number) => (*number <= names.len()).then(|| number - 1),
-        Column::Name(wanted) => {
-            let is_like = |name: &str| name.trim().to_lowercase() == wanted.to_lowercase();
-            let exact = names.iter().position(|name| name == wanted);
-            exact.or_else(|| {
-                names
-                    .iter()
-                    .position(|name| is_like(name) || is_like(inner(name)))
-            })
-        }
-    }
-}
-
-/// The columns that name a side's language most plainly.
-fn by_language(names: &[&str], side: usize, hold_text: HoldText, request: &Request) -> Vec<usize> {
-    let likeness = |column: &usize| {
-        Language::side_of(request.languages, inner(names[*column]))
-            .filter(|found| found.0 == side)
-            .map(|found| found.1)
-    };
-    let found = best(
-        (0..names.len())
-            .filter(|column| likeness(column).is_some())
-            .collect(),
-        hold_text,
-    );
-    let plainest = found.iter().map(likeness).max();
-    found
-        .into_iter()
-        .filter(|column| Some(likeness(column)) == plainest)
-        .collect()
-}
-
-fn best(mut columns: Vec<usize>, hold_text: HoldText) -> Vec<usize> {
-    if columns.len() > 1 && columns.iter().any(|column| hold_text(*column)) {
-        columns.retain(|column| hold_text(*column));
-    }
-    columns
-}
-
-/// `src_text` and `tgt_text`
-fn are_twins(source: &str, target: &str) -> bool {
-    let (source, target) = (source.to_lowercase(), target.to_lowercase());
-    let roles = [
-        ("source", "target"),
-        ("src", "tgt"),
-        ("src", "trg"),
-        ("input", "output"),
-    ];
-    roles
-        .iter()
-        .any(|(one, other)| source.contains(one) && source.replace(one, other) == target)
-}
-
-/// Whether a name could head a column of any corpus: `sentence2`, `Target text`.
-pub fn is_generic(name: &str) -> bool {
-    [SOURCE_WORDS, TARGET_WORDS, REFERENCE_WORDS, TEXT_WORDS]
-        .iter()
-        .any(|role| has_role(name, role, TEXT_WORDS))
-}
-
-/// `Source text`, `ref_2`, `references.1`
-fn has_role(name: &str, role: &[&str], beside: &[&str]) -> bool {
-    let name = name.to_lowercase();
-    let own = if inner(&name).parse::<usize>().is_ok() {
-        &name
-    } else {
-        inner(&name)
-    };
-    let words = || {
-        language::words(own).map(|word| word.trim_end_matches(|mark: char| mark.is_ascii_digit()))
-    };
-    let joined = |word: &str| {
-        role.iter().any(|role| {
-            word.strip_prefix(role)
-                .is_some_and(|rest| beside.contains(&rest))
-        })
-    };
-    let is_role = |word: &str| role.contains(&word) || joined(word);
-    words().any(is_role)
-        && words().all(|word| is_role(word) || beside.contains(&word) || word.len() <= 1)
 }

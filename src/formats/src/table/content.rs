@@ -1,56 +1,68 @@
-//! What a column's cells say of it, whatever its name.
+//! Judges a column by its cells, whatever its name.
 
 use std::collections::BTreeSet;
 
-use super::Record;
-use crate::Language;
+use super::record::Record;
+use crate::language::Language;
 
-/// The filled cells of one column in a sample.
-pub struct Cells<'a> {
-    pub filled: Vec<&'a str>,
+/// One column of a sample of records.
+pub struct ColumnSample<'a> {
+    /// The cells that are not blank.
+    filled: Vec<&'a str>,
+    /// The number of all cells.
     rows: usize,
 }
 
-impl<'a> Cells<'a> {
-    pub fn of(rows: &'a [Record], column: usize) -> Self {
-        let filled = rows
-            .iter()
-            .map(|record| record.cell(column).trim())
-            .filter(|cell| !cell.is_empty())
-            .collect();
+impl<'a> ColumnSample<'a> {
+    pub fn new(records: &'a [Record], column: usize) -> Self {
+        let cells = records.iter().map(|record| record.cell(column).trim());
         Self {
-            filled,
-            rows: rows.len(),
+            filled: cells.filter(|cell| !cell.is_empty()).collect(),
+            rows: records.len(),
         }
     }
 
-    pub fn have_letters(&self) -> bool {
-        2 * self
-            .filled
-            .iter()
-            .filter(|cell| cell.contains(char::is_alphabetic))
-            .count()
-            >= self.filled.len()
+    /// Returns all the cells as one text.
+    pub fn joined(&self) -> String {
+        self.filled.join(" ")
     }
 
-    /// As opposed to numbers, ids, rare notes, a few recurring labels, and links or credits that all start alike.
-    pub fn are_sentences(&self) -> bool {
-        let is_id = |cell: &str| {
-            !cell.contains(char::is_alphabetic)
-                || cell.is_ascii() && !cell.contains(' ') && cell.contains(char::is_numeric)
-        };
-        let starts: BTreeSet<String> = self
-            .filled
-            .iter()
-            .map(|cell| cell.chars().take(8).collect())
-            .collect();
-        let distinct = BTreeSet::from_iter(&self.filled).len();
-        let are_alike =
-            self.filled.len() >= 3 && starts.len() == 1 || 10 * distinct <= self.filled.len();
-        2 * self.filled.iter().filter(|cell| !is_id(cell)).count() > self.rows && !are_alike
+    /// Returns whether at least half of the filled cells have a letter.
+    pub fn has_letters(&self) -> bool {
+        let with_letters = self.filled.iter().filter(|cell| has_letter(cell)).count();
+        2 * with_letters >= self.filled.len()
     }
 
-    pub fn are_languages(&self) -> bool {
+    /// Returns whether the column has sentences, and not numbers, ids, rare notes or labels.
+    pub fn has_sentences(&self) -> bool {
+        let texts = self.filled.iter().filter(|cell| !is_id(cell)).count();
+        2 * texts > self.rows && !self.has_common_prefix() && !self.has_few_values()
+    }
+
+    /// Returns whether every filled cell names a language.
+    pub fn has_language_names(&self) -> bool {
         self.filled.len() >= 2 && self.filled.iter().all(|cell| Language::is_any_name(cell))
     }
+
+    /// Links all start alike, and so do the credits in Tatoeba's third column.
+    fn has_common_prefix(&self) -> bool {
+        let prefix = |cell: &&str| cell.chars().take(8).collect::<String>();
+        let prefixes: BTreeSet<String> = self.filled.iter().map(prefix).collect();
+        self.filled.len() >= 3 && prefixes.len() == 1
+    }
+
+    fn has_few_values(&self) -> bool {
+        let distinct = BTreeSet::from_iter(&self.filled).len();
+        10 * distinct <= self.filled.len()
+    }
+}
+
+fn has_letter(cell: &str) -> bool {
+    cell.contains(char::is_alphabetic)
+}
+
+/// Returns whether a cell is a number, or a code such as `doc12`.
+fn is_id(cell: &str) -> bool {
+    let is_code = cell.is_ascii() && !cell.contains(' ') && cell.contains(char::is_numeric);
+    is_code || !has_letter(cell)
 }

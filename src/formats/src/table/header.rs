@@ -1,212 +1,220 @@
 //! Finds the header of a sheet or a delimited file, or does without one.
 
-use std::collections::BTreeMap;
-
 use pipe_messages::{Error, Result};
 
-use super::Record;
-use super::columns::{self, Columns};
-use super::content::Cells;
-use crate::language::Likeness;
-use crate::{Column, Language, Request};
+use super::column_names;
+use super::columns::{Columns, missing_columns};
+use super::content::ColumnSample;
+use super::record::{Record, usual_width};
+use crate::hints::Column;
+use crate::language::{Language, Likeness};
+use crate::request::Request;
 
-/// More rows of several cells than this are the table itself, and no title.
-const TITLE_ROWS: usize = 8;
+/// The header is looked for among this many rows that have several cells.
+const HEADER_CANDIDATES: usize = 8;
 
+/// Where a table's pairs are.
 pub struct Layout {
     pub columns: Columns,
-    /// Places in the sample.
-    pub header: Option<usize>,
+    pub header: Option<Record>,
+    /// The index of the first record that is neither a title nor the header.
     pub first_row: usize,
-    /// The most cells that a row should have.
+    /// The most cells that a record should have.
     pub width: usize,
 }
 
+/// A header that names both sides.
+pub struct NamedHeader {
+    /// Its index in the sample.
+    index: usize,
+    columns: Columns,
+}
+
 impl Layout {
+    /// Finds the layout by a `sample` of the table's first records, which must not be empty.
     pub fn find(sample: &[Record], file: &str, request: &Request) -> Result<Self> {
-        if let Some((place, columns)) = named(sample, file, request)? {
-            let width = usual_width(&sample[place + 1..]).max(sample[place].cells.len());
-            return Ok(Self {
-                columns,
-                header: Some(place),
-                first_row: place + 1,
-                width,
-            });
-        }
-        let (top, width) = (
-            sample
-                .iter()
-                .position(|record| filled(record) >= 2)
-                .unwrap_or(0),
-            usual_width(sample),
-        );
-        let (names, hints) = (sample[top].texts(), request.hints);
-        let missing = || Columns::missing(&names, file, request);
-        let number = |column: &Column| match column {
-            Column::Number(number) if *number <= width.max(names.len()) => Ok(number - 1),
-            _ => Err(missing()),
+        let Some(NamedHeader { index, columns }) = find_named_header(sample, file, request)? else {
+            return Self::without_names(sample, file, request);
         };
-        let numbers: Vec<usize> = hints
-            .columns
-            .iter()
-            .flatten()
-            .map(number)
-            .collect::<Result<_>>()?;
-        let names_languages = is_another_header(&names, request);
-        if names_languages && numbers.is_empty() && hints.header.is_none() {
-            let remedy = missing().remedy.unwrap_or_default();
-            return Err(missing().remedy(format!(
-                "{remedy}; if that row is no header, set `header` to false"
-            )));
-        }
-        let has_header = hints
-            .header
-            .unwrap_or(names_languages || is_generic_header(&names));
-        if !has_header && hints.header.is_none() {
-            let line = sample[top].line;
-            request.progress.note(&format!(
-                "{file} has no header, so line {line} is a pair; if not, set `header`"
-            ));
-        }
+        let header = sample[index].clone();
+        Ok(Self {
+            columns,
+            first_row: index + 1,
+            width: usual_width(&sample[index + 1..]).max(header.cells.len()),
+            header: Some(header),
+        })
+    }
+
+    /// Returns whether a record is the header, or repeats it as in files that were concatenated.
+    pub fn is_header(&self, record: &Record) -> bool {
+        let header = self.header.as_ref();
+        header.is_some_and(|header| header.texts() == record.texts())
+    }
+
+    /// Finds the layout of a table that has no header, or one that does not name the sides.
+    fn without_names(sample: &[Record], file: &str, request: &Request) -> Result<Self> {
+        let top = sample.iter().position(Record::has_two_texts).unwrap_or(0);
+        let width = usual_width(sample);
+        let stated = stated_columns(&sample[top].texts(), width, file, request)?;
+        let has_header = match request.hints.header {
+            Some(has_header) => has_header,
+            None => guess_is_header(&sample[top], file, request)?,
+        };
         let rows = &sample[top + usize::from(has_header)..];
-        let columns = match &numbers[..] {
-            [source, targets @ ..] => Columns::at(*source, targets.to_vec()),
-            [] => by_content(rows, width, file, request)?,
+        let columns = match stated {
+            Some(columns) => columns,
+            None => columns_by_content(rows, width, file, request)?,
         };
-        // Without a header, only a line that has no delimiter can be a title.
         let first_row = if has_header {
             top + 1
         } else {
-            sample[..top]
-                .iter()
-                .take_while(|row| row.cells.len() == 1)
-                .count()
+            // Without a header, only a line that has no delimiter can be a title.
+            let titles = sample[..top].iter().take_while(|row| row.cells.len() == 1);
+            titles.count()
         };
         Ok(Self {
             columns,
-            header: has_header.then_some(top),
+            header: has_header.then(|| sample[top].clone()),
             first_row,
             width,
         })
     }
 }
 
-/// The row that names both sides. One that only mentions the languages, as a title or a label may, has no text below.
-pub fn named(sample: &[Record], file: &str, request: &Request) -> Result<Option<(usize, Columns)>> {
+/// Finds the row that names both sides.
+///
+/// A title or a form can mention the languages too, so a row with sentences below it is preferred.
+pub fn find_named_header(
+    sample: &[Record],
+    file: &str,
+    request: &Request,
+) -> Result<Option<NamedHeader>> {
     let is_number = |column: &Column| matches!(column, Column::Number(_));
-    let only_numbers = request
-        .hints
-        .columns
-        .as_ref()
-        .is_some_and(|columns| columns.iter().all(is_number));
-    if request.hints.header == Some(false) || only_numbers {
+    let stated = request.hints.columns.as_ref();
+    let are_all_numbered = stated.is_some_and(|columns| columns.iter().all(is_number));
+    if request.hints.header == Some(false) || are_all_numbered {
         return Ok(None);
     }
-    let mut doubtful = None;
-    for (place, record) in sample
-        .iter()
-        .enumerate()
-        .filter(|(_, record)| filled(record) >= 2)
-        .take(TITLE_ROWS)
-    {
-        let below = |column: usize| Cells::of(&sample[place + 1..], column);
-        let hold_text = |column: usize| below(column).are_sentences();
-        let Some(columns) = Columns::find(&record.texts(), &hold_text, file, request)? else {
+
+    let mut fallback = None;
+    let candidates = (0..sample.len()).filter(|index| sample[*index].has_two_texts());
+    for index in candidates.take(HEADER_CANDIDATES) {
+        let below = |column: usize| ColumnSample::new(&sample[index + 1..], column);
+        let holds_text = |column: usize| below(column).has_sentences();
+        let names = sample[index].texts();
+        let Some(columns) = Columns::find(&names, &holds_text, file, request)? else {
             continue;
         };
-        match columns.sides().map(|column| below(column).are_languages()) {
-            // A row of labels: the header, if there is one, was above it.
-            [true, true] => break,
-            _ if columns.sides().into_iter().all(hold_text) => return Ok(Some((place, columns))),
-            [false, false] => doubtful = doubtful.or(Some((place, columns))),
-            _ => {}
+        let [source, target] = columns.sides().map(below);
+        if source.has_language_names() && target.has_language_names() {
+            // This row is labelled with its languages like the others, so any header was above it.
+            break;
+        }
+        let header = NamedHeader { index, columns };
+        if source.has_sentences() && target.has_sentences() {
+            return Ok(Some(header));
+        }
+        if fallback.is_none() && !source.has_language_names() && !target.has_language_names() {
+            fallback = Some(header);
         }
     }
-    Ok(doubtful)
+    Ok(fallback)
 }
 
-fn filled(record: &Record) -> usize {
-    record
-        .texts()
-        .iter()
-        .filter(|cell| !cell.trim().is_empty())
-        .count()
-}
-
-/// The most common number of cells, and of two such the larger.
-pub fn usual_width(sample: &[Record]) -> usize {
-    let mut counts = BTreeMap::<usize, usize>::new();
-    sample
-        .iter()
-        .filter(|record| record.cells.len() > 1)
-        .for_each(|record| *counts.entry(record.cells.len()).or_default() += 1);
-    counts
-        .into_iter()
-        .max_by_key(|(_, count)| *count)
-        .map_or(1, |(width, _)| width)
-}
-
-/// A header for other languages, or for only one of ours.
-fn is_another_header(names: &[&str], request: &Request) -> bool {
-    let is_ours = |name: &&str| {
-        request
-            .languages
-            .iter()
-            .any(|language| language.likeness(name) >= Likeness::Variety)
+/// Returns the columns that the user gave by number. One given by name was not found in any header.
+fn stated_columns(
+    names: &[&str],
+    width: usize,
+    file: &str,
+    request: &Request,
+) -> Result<Option<Columns>> {
+    let Some(stated) = &request.hints.columns else {
+        return Ok(None);
     };
-    names.iter().any(is_ours)
-        || names
-            .iter()
-            .filter(|name| Language::is_any_name(name))
-            .count()
-            >= 2
+    let mut indices = Vec::new();
+    for column in stated {
+        match column {
+            Column::Number(number) if *number <= width.max(names.len()) => indices.push(number - 1),
+            _ => return Err(missing_columns(names, file, request)),
+        }
+    }
+    Ok(Some(Columns::at(&indices)))
 }
 
-/// `sentence1,sentence2`, or the `0,1` of a data frame.
+/// Guesses whether a table's first row, which does not name both sides, is a header all the same.
+fn guess_is_header(first: &Record, file: &str, request: &Request) -> Result<bool> {
+    let names = first.texts();
+    if names_languages(&names, request) {
+        if request.hints.columns.is_some() {
+            return Ok(true);
+        }
+        let error = missing_columns(&names, file, request);
+        let remedy = error.remedy.clone().unwrap_or_default();
+        let remedy = format!("{remedy}; if that row is no header, set `header` to false");
+        return Err(error.remedy(remedy));
+    }
+    if is_generic_header(&names) {
+        return Ok(true);
+    }
+    let line = first.line;
+    let note = format!("{file} has no header, so line {line} is a pair; if not, set `header`");
+    request.progress.note(&note);
+    Ok(false)
+}
+
+/// Returns whether a row names one of the requested languages, or any two languages.
+fn names_languages(names: &[&str], request: &Request) -> bool {
+    let is_requested = |name: &&str| {
+        let mut languages = request.languages.iter();
+        languages.any(|language| language.likeness(name) >= Likeness::Variety)
+    };
+    let languages = names.iter().filter(|name| Language::is_any_name(name));
+    names.iter().any(is_requested) || languages.count() >= 2
+}
+
+/// Returns whether a row is like `sentence1,sentence2`, or like the `0,1` that pandas writes.
 fn is_generic_header(names: &[&str]) -> bool {
-    let counts = names
-        .iter()
-        .filter(|name| !name.is_empty())
-        .zip(0..)
-        .all(|(name, place)| name.parse() == Ok(place));
-    counts
-        || names
-            .iter()
-            .filter(|name| columns::is_generic(name))
-            .count()
-            >= 2
+    let mut filled = names.iter().filter(|name| !name.is_empty()).enumerate();
+    let counts_up = filled.all(|(index, name)| name.parse() == Ok(index));
+    let generic = names.iter().filter(|name| column_names::is_generic(name));
+    counts_up || generic.count() >= 2
 }
 
-/// Without names, the sides are the two columns that hold sentences.
-fn by_content(rows: &[Record], width: usize, file: &str, request: &Request) -> Result<Columns> {
-    let is_text = |cells: Cells| {
+/// Takes the two columns that hold sentences as the sides, and orders them by their languages.
+fn columns_by_content(
+    rows: &[Record],
+    width: usize,
+    file: &str,
+    request: &Request,
+) -> Result<Columns> {
+    let holds_text = |column: &usize| {
+        let sample = ColumnSample::new(rows, *column);
+        // With only two columns there is no choice, so less evidence will do.
         if width == 2 {
-            cells.have_letters()
+            sample.has_letters()
         } else {
-            cells.are_sentences()
+            sample.has_sentences()
         }
     };
-    let texts: Vec<_> = (0..width)
-        .filter(|column| is_text(Cells::of(rows, *column)))
-        .collect();
-    let [first, second] = texts[..] else {
-        let (languages, count) = (request.both_languages(), texts.len());
+    let with_text: Vec<usize> = (0..width).filter(holds_text).collect();
+    let [first, second] = with_text[..] else {
+        let languages = request.both_languages();
+        let count = with_text.len();
         let problem = format!(
-            "{file} has no header that names {languages}, and {count} of its {width} columns hold text"
+            "{file} has no header that names {languages}, and {count} of its {width} columns hold \
+             text"
         );
         return Err(Error::usage(problem).remedy(
             "set `columns` to the source's and the target's numbers or names, or set `delimiter`",
         ));
     };
-    if Language::seem_swapped(
-        request.languages,
-        &[first, second].map(|column| Cells::of(rows, column).filled.join(" ")),
-    ) {
+
+    let texts = [first, second].map(|column| ColumnSample::new(rows, column).joined());
+    if Language::seem_swapped(request.languages, &texts) {
         let [source, target] = request.languages;
-        request.progress.note(&format!(
-            "{file} has {target} before {source}; if that is wrong, set `columns`"
-        ));
-        return Ok(Columns::at(second, vec![first]));
+        let note = format!("{file} has {target} before {source}; if that is wrong, set `columns`");
+        request.progress.note(&note);
+        return Ok(Columns::at(&[second, first]));
     }
-    Ok(Columns::at(first, vec![second]))
+    Ok(Columns::at(&[first, second]))
 }

@@ -1,130 +1,157 @@
-//! Spreadsheets: every sheet whose header names both languages, or else the only one that has any cells.
+//! Reads spreadsheets.
 
 use std::fs::File;
 use std::io::BufReader;
+use std::sync::Arc;
 
-use calamine::{DataRef, DataType, Reader, SheetType, Xlsx};
+use calamine::{Cell, DataRef, DataType, Reader, SheetType, Xlsx, XlsxCellReader};
 use pipe_messages::{Error, Result, words};
 
-use super::{Record, header};
-use crate::panics::guarded;
-use crate::row::Take;
-use crate::{Request, Source, limits};
+use super::grid::{self, SurplusCells};
+use super::header::find_named_header;
+use super::record::{Record, take_sample, without_blanks};
+use crate::bytes::Source;
+use crate::limits;
+use crate::panics::catch_damage;
+use crate::request::Request;
+use crate::row::OnRow;
 
 type Workbook = Xlsx<BufReader<File>>;
 
-pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
-    let (whole, name) = (file.for_one_reading().seekable(request)?, &file.name);
-    whole.check_zip_size(request)?;
-    let handle = BufReader::new(whole.file()?);
-    let mut workbook = guarded(name, || Workbook::new(handle)).map_err(|error| {
+/// Gives the rows of every sheet whose header names both sides, or else of the only one with cells.
+pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
+    let file = &file.with_own_budget().seekable(request)?;
+    file.check_zip_size(request)?;
+    let handle = BufReader::new(file.file()?);
+    let mut workbook = catch_damage(&file.name, || Workbook::new(handle)).map_err(|error| {
         error.remedy("if it is not a damaged spreadsheet, save it as XLSX or CSV")
     })?;
-    let sheets = choose_sheets(&mut workbook, &whole, request)?;
+
+    let sheets = choose_sheets(&mut workbook, file, request)?;
     for sheet in &sheets {
         let name = if sheets.len() > 1 {
-            format!("{name}/{sheet}").into()
+            format!("{}/{sheet}", file.name).into()
         } else {
-            name.clone()
+            Arc::clone(&file.name)
         };
-        super::read_grid(
-            records(&mut workbook, sheet, &whole)?,
-            &name,
-            false,
-            request,
-            take,
-        )?;
+        let records = SheetRecords::open(&mut workbook, sheet, file)?;
+        grid::read(records, &name, SurplusCells::AreIgnored, request, on_row)?;
     }
     Ok(())
 }
 
 fn choose_sheets(workbook: &mut Workbook, file: &Source, request: &Request) -> Result<Vec<String>> {
-    let sheets = workbook
-        .sheets_metadata()
-        .iter()
-        .filter(|sheet| sheet.typ == SheetType::WorkSheet);
-    let (all, name): (Vec<_>, _) = (sheets.map(|sheet| sheet.name.clone()).collect(), &file.name);
+    let name = &file.name;
+    let sheets = worksheet_names(workbook);
     if let Some(wanted) = &request.hints.sheet {
-        let found = all
-            .iter()
-            .find(|sheet| *sheet == wanted)
-            .map(|sheet| vec![sheet.clone()]);
-        return found.ok_or_else(|| {
-            Error::usage(format!("{name} has no sheet `{wanted}`"))
-                .remedy(words::suggest(wanted, &all))
-        });
+        if !sheets.contains(wanted) {
+            return Err(Error::usage(format!("{name} has no sheet `{wanted}`"))
+                .remedy(words::suggest(wanted, &sheets)));
+        }
+        return Ok(vec![wanted.clone()]);
     }
-    let (mut headed, mut others) = (Vec::new(), Vec::new());
-    for sheet in all {
-        let sample = super::sample(&mut super::without_blanks(records(workbook, &sheet, file)?))?;
-        match header::named(&sample, name, request)? {
-            Some(_) => headed.push(sheet),
-            None if sample.is_empty() => {}
-            None => others.push(sheet),
+
+    let mut with_header = Vec::new();
+    let mut without_header = Vec::new();
+    for sheet in sheets {
+        let records = SheetRecords::open(workbook, &sheet, file)?;
+        let sample = take_sample(&mut without_blanks(records))?;
+        if find_named_header(&sample, name, request)?.is_some() {
+            with_header.push(sheet);
+        } else if !sample.is_empty() {
+            without_header.push(sheet);
         }
     }
-    if headed.is_empty() && others.len() > 1 {
-        return Err(Error::usage(format!(
-            "no sheet of {name} has a header that names {}",
-            request.both_languages()
-        ))
-        .remedy(format!("set `sheet` to one of `{}`", others.join("`, `"))));
-    } else if headed.is_empty() {
-        return Ok(others);
+
+    if with_header.is_empty() {
+        if without_header.len() > 1 {
+            let languages = request.both_languages();
+            let problem = format!("no sheet of {name} has a header that names {languages}");
+            let remedy = format!("set `sheet` to one of `{}`", without_header.join("`, `"));
+            return Err(Error::usage(problem).remedy(remedy));
+        }
+        return Ok(without_header);
     }
-    for sheet in others {
-        request.progress.note(&format!(
-            "left out the sheet `{sheet}` of {name}, which has no such header"
-        ));
+    for sheet in without_header {
+        let note = format!("left out the sheet `{sheet}` of {name}, which has no such header");
+        request.progress.note(&note);
     }
-    Ok(headed)
+    Ok(with_header)
 }
 
-/// Streams cells, since a sheet's stated size may be a million rows of nothing.
-fn records<'a>(
-    workbook: &'a mut Workbook,
-    sheet: &str,
+/// Returns the names of the sheets that have cells, as opposed to charts and macros.
+fn worksheet_names(workbook: &Workbook) -> Vec<String> {
+    let sheets = workbook.sheets_metadata().iter();
+    let worksheets = sheets.filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    worksheets.map(|sheet| sheet.name.clone()).collect()
+}
+
+/// An iterator over a sheet's rows. It streams the cells, since the size that a sheet states may be
+/// a million rows of nothing.
+struct SheetRecords<'a> {
+    cells: XlsxCellReader<'a, BufReader<File>>,
     file: &'a Source,
-) -> Result<impl Iterator<Item = Result<Record>> + use<'a>> {
-    let mut cells = guarded(&file.name, || workbook.worksheet_cells_reader(sheet))?;
-    let mut open = Some(Record::default());
-    let mut next = move || {
-        while let Some(record) = &mut open {
-            let Some(cell) = guarded(&file.name, || cells.next_cell())? else {
-                return Ok(open.take());
-            };
-            let (line, column) = (
-                u64::from(cell.get_position().0) + 1,
-                cell.get_position().1 as usize,
-            );
-            let finished = (line != record.line).then(|| {
-                std::mem::replace(
-                    record,
-                    Record {
-                        line,
-                        ..Record::default()
-                    },
-                )
-            });
-            if let Some(text) = text(cell.get_value()).filter(|_| column < limits::COLUMNS) {
-                // Many cells can share one long text.
-                file.spend(text.len())?;
-                record
-                    .cells
-                    .resize(record.cells.len().max(column + 1), None);
-                record.cells[column] = Some(text);
-            }
-            if finished.is_some() {
-                return Ok(finished);
-            }
-        }
-        Ok(None)
-    };
-    Ok(std::iter::from_fn(move || next().transpose()))
+    /// The row that the last cell belonged to. It is unset after the end of the sheet.
+    current: Option<Record>,
 }
 
-/// A cell that a spreadsheet took for a date has lost its text, and so counts as empty.
-fn text(value: &DataRef) -> Option<String> {
+impl<'a> SheetRecords<'a> {
+    fn open(workbook: &'a mut Workbook, sheet: &str, file: &'a Source) -> Result<Self> {
+        Ok(Self {
+            cells: catch_damage(&file.name, || workbook.worksheet_cells_reader(sheet))?,
+            file,
+            current: Some(Record::default()),
+        })
+    }
+
+    fn read(&mut self) -> Result<Option<Record>> {
+        let Some(mut record) = self.current.take() else {
+            return Ok(None);
+        };
+        while let Some(cell) = catch_damage(&self.file.name, || self.cells.next_cell())? {
+            let (row, _) = cell.get_position();
+            let line = u64::from(row) + 1;
+            if line != record.line {
+                let mut next = Record {
+                    line,
+                    ..Record::default()
+                };
+                self.add_cell(&mut next, &cell)?;
+                self.current = Some(next);
+                break;
+            }
+            self.add_cell(&mut record, &cell)?;
+        }
+        Ok(Some(record))
+    }
+
+    fn add_cell(&self, record: &mut Record, cell: &Cell<DataRef>) -> Result<()> {
+        let (_, column) = cell.get_position();
+        let column = column as usize;
+        if column < limits::COLUMNS
+            && let Some(text) = cell_text(cell.get_value())
+        {
+            // Many cells can share one long text at no cost in the file.
+            self.file.spend(text.len())?;
+            if record.cells.len() <= column {
+                record.cells.resize(column + 1, None);
+            }
+            record.cells[column] = Some(text);
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for SheetRecords<'_> {
+    type Item = Result<Record>;
+
+    fn next(&mut self) -> Option<Result<Record>> {
+        self.read().transpose()
+    }
+}
+
+/// Returns a cell's text. A cell that was taken for a date has lost its text, and counts as empty.
+fn cell_text(value: &DataRef) -> Option<String> {
     match value {
         DataRef::Bool(flag) => Some(flag.to_string().to_uppercase()),
         DataRef::DateTime(_) | DataRef::Error(_) | DataRef::Empty => None,

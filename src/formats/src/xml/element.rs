@@ -1,135 +1,81 @@
-use std::sync::Arc;
+//! A small tree of XML elements.
 
 use quick_xml::events::BytesStart;
 
-use crate::bytes::XML_DAMAGE;
-use crate::row::on_one_line;
-use crate::{Fault, Row};
-
-/// In TMX and XLIFF these hold the original document's markup, and no text.
-const CODES: &[&str] = &["bpt", "ept", "it", "ut"];
-const PLACEHOLDERS: &[&str] = &["ph", "x"];
-
+/// An element with its attributes and its content. Namespaces are dropped from all names.
 pub struct Element {
-    /// Without its namespace, as the names of attributes are.
+    /// The name is in lower case.
     pub name: String,
+    /// The line of the opening tag.
     pub line: u64,
-    attributes: Vec<(String, String)>,
+    attributes: Vec<Attribute>,
     pub children: Vec<Node>,
 }
 
+struct Attribute {
+    name: String,
+    value: String,
+}
+
+/// One item of an element's content.
 pub enum Node {
     Element(Element),
     Text(String),
+    /// The name of an entity that XML does not predefine.
     UnknownEntity(String),
 }
 
 impl Element {
+    /// Makes an element without content from its opening tag.
     pub fn new(tag: &BytesStart, line: u64) -> Self {
-        let mut attributes = tag.html_attributes();
-        attributes.with_checks(false);
-        let attributes = attributes.map_while(Result::ok);
-        let attributes = attributes.map(|found| {
-            (
-                found.key.local_name().as_ref().to_owned(),
-                found.value.into_owned(),
-            )
-        });
-        let name = tag.local_name().as_ref().to_lowercase();
+        // HTML's rules allow unquoted values, and without checks an attribute may be repeated.
+        let mut parser = tag.html_attributes();
+        parser.with_checks(false);
+        let mut attributes = Vec::new();
+        for attribute in parser.map_while(Result::ok) {
+            attributes.push(Attribute {
+                name: attribute.key.local_name().as_ref().to_owned(),
+                value: attribute.value.into_owned(),
+            });
+        }
         Self {
-            name,
+            name: tag.local_name().as_ref().to_lowercase(),
             line,
-            attributes: attributes.collect(),
+            attributes,
             children: Vec::new(),
         }
     }
 
+    /// Returns the value of an attribute, whatever the case of its name.
     pub fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(name))
-            .map(|(_, value)| value.as_str())
+        let mut attributes = self.attributes.iter();
+        let found = attributes.find(|attribute| attribute.name.eq_ignore_ascii_case(name))?;
+        Some(&found.value)
     }
 
-    fn elements(&self) -> impl Iterator<Item = &Self> {
-        self.children.iter().filter_map(|node| {
-            if let Node::Element(element) = node {
-                Some(element)
+    /// Returns the elements called `name` that stand directly in this one.
+    pub fn children_named(&self, name: &'static str) -> impl Iterator<Item = &Self> {
+        self.child_elements()
+            .filter(move |child| child.name == name)
+    }
+
+    /// Returns the outermost elements called `name` that stand in this one at any depth.
+    pub fn descendants_named(&self, name: &str) -> Vec<&Self> {
+        let mut found = Vec::new();
+        for child in self.child_elements() {
+            if child.name == name {
+                found.push(child);
             } else {
-                None
+                found.extend(child.descendants_named(name));
             }
+        }
+        found
+    }
+
+    fn child_elements(&self) -> impl Iterator<Item = &Self> {
+        self.children.iter().filter_map(|node| match node {
+            Node::Element(element) => Some(element),
+            Node::Text(_) | Node::UnknownEntity(_) => None,
         })
     }
-
-    pub fn all(&self, name: &'static str) -> impl Iterator<Item = &Self> {
-        self.elements().filter(move |element| element.name == name)
-    }
-
-    /// At any depth.
-    pub fn find(&self, name: &str) -> Vec<&Self> {
-        self.elements()
-            .flat_map(|element| {
-                if element.name == name {
-                    vec![element]
-                } else {
-                    element.find(name)
-                }
-            })
-            .collect()
-    }
-
-    /// `gap` is set after a placeholder, which may stand for a line break or a name, and so parts two words.
-    fn gather(&self, text: &mut String, gap: &mut bool, fault: &mut Option<Fault>) {
-        for node in &self.children {
-            match node {
-                Node::Text(piece) => {
-                    let is_spaced_script =
-                        |letter: char| letter.is_alphanumeric() && letter < '\u{e00}';
-                    if std::mem::take(gap)
-                        && text.ends_with(is_spaced_script)
-                        && piece.starts_with(is_spaced_script)
-                    {
-                        text.push(' ');
-                    }
-                    text.push_str(piece);
-                }
-                Node::Element(element) if PLACEHOLDERS.contains(&element.name.as_str()) => {
-                    *gap = true
-                }
-                Node::Element(element) if CODES.contains(&element.name.as_str()) => {}
-                Node::Element(element) if element.attribute("mtype") == Some("x-sdl-deleted") => {}
-                Node::Element(element) => element.gather(text, gap, fault),
-                Node::UnknownEntity(name) => {
-                    text.extend(["&", name, ";"]);
-                    *fault = Some(Fault::Malformed);
-                }
-            }
-        }
-    }
-}
-
-/// The row that some elements' texts make.
-pub fn row<'a>(
-    file: &Arc<str>,
-    line: u64,
-    source: Option<&Element>,
-    targets: impl IntoIterator<Item = &'a Element>,
-) -> Row {
-    let mut fault = None;
-    let mut text = |element: &Element| {
-        let mut text = String::new();
-        element.gather(&mut text, &mut false, &mut fault);
-        if text.contains(XML_DAMAGE) {
-            (text, fault) = (
-                text.replace(XML_DAMAGE, "\u{fffd}"),
-                Some(Fault::InvalidUtf8),
-            );
-        }
-        on_one_line(text)
-    };
-    let (source, targets): (_, Vec<_>) = (
-        source.map(&mut text),
-        targets.into_iter().map(&mut text).collect(),
-    );
-    Row::new(file, line, source, targets).with(fault)
 }

@@ -1,45 +1,76 @@
-//! WMT's XML, in use since 2021: a row for each source segment, with every reference that has its id.
+//! Reads the XML of WMT's test sets since 2021.
 
 use std::collections::BTreeMap;
 
 use pipe_messages::Result;
 
-use super::element::{self, Element};
-use crate::row::Take;
-use crate::{Fault, Language, Request, Source};
+use super::element::Element;
+use super::segment;
+use super::units::for_each_unit;
+use crate::bytes::Source;
+use crate::language::Language;
+use crate::request::Request;
+use crate::row::{Fault, OnRow};
+use crate::side::Direction;
 
-pub fn read(file: &Source, request: &Request, take: Take) -> Result<()> {
-    super::units(file, &["doc"], request, &mut |document, _| {
-        document.all("src").try_for_each(|source| {
-            let direction = |reference: Option<&Element>| {
-                let labels = [Some(source), reference].map(|side| side?.attribute("lang"));
-                Language::are_reversed(request.languages, labels)
-            };
-            let references: Vec<_> = document
-                .all("ref")
-                .filter(|reference| direction(Some(reference)).is_some())
-                .collect();
-            let reversed = direction(references.first().copied().or(document.all("ref").next()));
-            let references: Vec<_> = references.into_iter().map(by_id).collect();
-            source.find("seg").into_iter().try_for_each(|segment| {
-                let mut targets = references
-                    .iter()
-                    .filter_map(|segments| segments.get(&segment.attribute("id")).copied());
-                let row = match reversed {
-                    Some(true) => element::row(&file.name, segment.line, targets.next(), [segment]),
-                    _ => element::row(&file.name, segment.line, Some(segment), targets),
-                };
-                take(row.with(reversed.is_none().then_some(Fault::OtherLanguage)))
-            })
-        })
+/// Gives a row for each source segment, with every reference that has its id.
+pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
+    for_each_unit(file, &["doc"], request, |document, _| {
+        for source in document.children_named("src") {
+            read_source(document, source, file, request, on_row)?;
+        }
+        Ok(())
     })
 }
 
-/// A segment without an id could belong to any other, and so belongs to none.
-fn by_id(side: &Element) -> BTreeMap<Option<&str>, &Element> {
-    let segments = side
-        .find("seg")
-        .into_iter()
-        .map(|segment| (segment.attribute("id"), segment));
-    segments.filter(|(id, _)| id.is_some()).collect()
+/// Gives the rows of one `<src>` in a `<doc>`.
+fn read_source(
+    document: &Element,
+    source: &Element,
+    file: &Source,
+    request: &Request,
+    on_row: OnRow,
+) -> Result<()> {
+    let direction_to = |reference: Option<&Element>| {
+        let target_language = reference.and_then(|reference| reference.attribute("lang"));
+        Language::direction(
+            request.languages,
+            [source.attribute("lang"), target_language],
+        )
+    };
+    let references: Vec<&Element> = document
+        .children_named("ref")
+        .filter(|reference| direction_to(Some(reference)) != Direction::Unrelated)
+        .collect();
+    let any_reference = document.children_named("ref").next();
+    let direction = direction_to(references.first().copied().or(any_reference));
+    let references: Vec<_> = references.into_iter().map(segments_by_id).collect();
+
+    for original in source.descendants_named("seg") {
+        let id = original.attribute("id");
+        let mut translations = references
+            .iter()
+            .filter_map(|segments| segments.get(id?).copied());
+        let mut row = if direction == Direction::Reversed {
+            segment::row(&file.name, original.line, translations.next(), [original])
+        } else {
+            segment::row(&file.name, original.line, Some(original), translations)
+        };
+        if direction == Direction::Unrelated {
+            row.fault = Some(Fault::OtherLanguage);
+        }
+        on_row(row)?;
+    }
+    Ok(())
+}
+
+/// Indexes a reference's segments. One without an id could belong to any source, and is left out.
+fn segments_by_id(reference: &Element) -> BTreeMap<&str, &Element> {
+    let mut segments = BTreeMap::new();
+    for segment in reference.descendants_named("seg") {
+        if let Some(id) = segment.attribute("id") {
+            segments.insert(id, segment);
+        }
+    }
+    segments
 }
