@@ -1,11 +1,18 @@
-//! `pipe export`, and what other tools make of our files.
+//! Tests `pipe export`, and what other tools make of our files.
 
+use std::collections::BTreeSet;
 use std::fs;
 
-use crate::harness::*;
+use crate::harness::{Answer, NONE, Project, TINY, expand, list, own, python};
+
+/// Returns what `pipe translate` with `options` makes of one of the project's files.
+fn translate(project: &Project, options: &str, file: &str) -> String {
+    let command = format!("translate {options}");
+    project.feed(&command, project.read(file)).ok().stdout
+}
 
 #[test]
-fn an_export_translates_without_the_store_and_its_card_says_how_it_was_made() {
+fn an_export_translates_without_the_store_and_its_model_card_says_how_it_was_made() {
     let project = Project::new();
     project.write(
         "tiny.toml",
@@ -14,6 +21,7 @@ fn an_export_translates_without_the_store_and_its_card_says_how_it_was_made() {
     project
         .pipe("export tiny.toml out")
         .exits(2, &["average has no output"]);
+
     let report = project.run("");
     fs::create_dir(project.path("out")).unwrap();
     project.pipe("export tiny.toml out").ok();
@@ -27,37 +35,27 @@ fn an_export_translates_without_the_store_and_its_card_says_how_it_was_made() {
     project
         .pipe("export tiny.toml other --step bpe")
         .exits(2, &["bpe makes no model"]);
-    let translate = |model: &str| {
-        project
-            .feed(
-                &format!("translate --model {model}"),
-                project.read("test.en"),
-            )
-            .ok()
-            .stdout
-    };
-    let expected = translate(report.folder("average").to_str().unwrap());
-    fs::rename(project.path("artifacts"), project.path("gone")).unwrap();
-    assert_eq!(translate("out"), expected);
 
-    let (card, score) = (
-        project.read("out/README.md"),
-        format!("| chrf | {:.2} | nrefs:1", report.metric("score", "chrf")),
-    );
+    let stored_model = format!("--model {}", report.folder("average").display());
+    let expected = translate(&project, &stored_model, "test.en");
+    fs::rename(project.path("artifacts"), project.path("gone")).unwrap();
+    assert_eq!(translate(&project, "--model out", "test.en"), expected);
+
+    let model_card = project.read("out/README.md");
+    let score = format!("| chrf | {:.2} | nrefs:1", report.metric("score", "chrf"));
+    let key = report.step("train")["key"].as_str().unwrap();
+    let escaped_description = r"\<b\>\|\[x\]";
     for part in [
         &score,
-        report.step("train")["key"].as_str().unwrap(),
+        key,
         "train.de",
         "\"warmup\": 10",
-        "\\<b\\>\\|\\[x\\]",
+        escaped_description,
     ] {
-        assert!(card.contains(part), "{part} is not in {card}");
+        assert!(model_card.contains(part), "{part} is not in {model_card}");
     }
-    assert!(
-        project
-            .read("new/best/README.md")
-            .contains("No step has scored")
-    );
+    let unscored_model_card = project.read("new/best/README.md");
+    assert!(unscored_model_card.contains("No step has scored"));
 }
 
 #[test]
@@ -75,47 +73,26 @@ fn what_ctranslate2_cannot_hold_is_refused_by_name_and_leaves_nothing() {
 #[ignore = "needs Python with CTranslate2 and tokenizers"]
 fn ctranslate2_gives_our_greedy_output() {
     let project = Project::new();
+    let pre_norm = "train.model.pre_norm=true train.model.decoder_layers=2";
     let unusual =
         "train.model.positions=learned train.model.scale_attention=false bpe.algorithm=wordpiece";
-    for (name, shape) in [
-        ("post", ""),
-        (
-            "pre",
-            "train.model.pre_norm=true train.model.decoder_layers=2",
-        ),
-        ("unusual", unusual),
-    ] {
+    for (name, settings) in [("post", ""), ("pre", pre_norm), ("unusual", unusual)] {
         let options =
-            format!("{shape} train.updates=300 train.checkpoint_every=100 train.dropout=0");
+            format!("{settings} train.updates=300 train.checkpoint_every=100 train.dropout=0");
         let model = project.run(&options).folder("average");
-        project
-            .pipe(&format!(
-                "export tiny.toml {name} --format ctranslate2 {}",
-                expand(&options)
-            ))
-            .ok();
-        let ours = project
-            .feed(
-                &format!("translate --beam 1 --model {}", model.display()),
-                project.read("train.en"),
-            )
-            .ok()
-            .stdout;
-        let theirs = Answer::of(
-            python(&project)
-                .arg(own("tests/ctranslate2_greedy.py"))
-                .args([name, "train.en"]),
-        )
-        .ok()
-        .stdout;
-        assert_eq!(theirs, ours, "{name}");
-        assert!(
-            ours.lines()
-                .collect::<std::collections::BTreeSet<_>>()
-                .len()
-                > 25,
-            "{ours}"
-        );
+        let export = format!("export tiny.toml {name} --format ctranslate2 {options}");
+        project.pipe(&expand(&export)).ok();
+
+        let greedy = format!("--beam 1 --model {}", model.display());
+        let ours = translate(&project, &greedy, "train.en");
+        let mut ctranslate2 = python(&project);
+        ctranslate2.arg(own("tests/ctranslate2_greedy.py"));
+        ctranslate2.args([name, "train.en"]);
+        assert_eq!(Answer::of(&mut ctranslate2).ok().stdout, ours, "{name}");
+
+        // Agreement would prove little if the model wrote the same for every source.
+        let distinct: BTreeSet<&str> = ours.lines().collect();
+        assert!(distinct.len() > 25, "{ours}");
     }
 }
 
@@ -127,12 +104,10 @@ fn tensorboard_reads_the_whole_curve_of_a_resumed_training() {
     project.edit("tiny.toml", "updates = 20", "updates = 130");
     let report = project.run("--tensorboard boards");
     assert_eq!(project.run("").ran(), NONE);
-    let metrics = report.folder("train").join("metrics.parquet");
-    Answer::of(
-        python(&project)
-            .arg(own("tests/read_events.py"))
-            .arg("boards/tiny-base/train")
-            .arg(metrics),
-    )
-    .ok();
+
+    let mut read_events = python(&project);
+    read_events.arg(own("tests/read_events.py"));
+    read_events.arg("boards/tiny-base/train");
+    read_events.arg(report.folder("train").join("metrics.parquet"));
+    Answer::of(&mut read_events).ok();
 }

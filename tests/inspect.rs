@@ -1,14 +1,22 @@
+//! Tests how `pipe inspect` shows and queries tables, including hostile text and damaged files.
+
 use std::fs;
 
 use pipe_hash::Random;
 use serde_json::json;
 
-use crate::harness::*;
+use crate::harness::{ALL, Answer, Project, flip_a_bit};
+
+/// Runs `pipe inspect` with `arguments` and a query.
+fn query(project: &Project, arguments: &str, sql: &str) -> Answer {
+    let mut command = project.command(&format!("inspect {arguments} --sql"));
+    Answer::of(command.arg(sql))
+}
 
 #[test]
 fn every_step_can_be_inspected() {
     let (project, _) = Project::trained();
-    let expected = [
+    let expected_for_each_step = [
         "train: 50 rows",
         "tokenizer.json",
         "source_ids",
@@ -17,63 +25,41 @@ fn every_step_can_be_inspected() {
         "hypothesis",
         "chrf",
     ];
-    for (step, words) in ALL.iter().zip(expected) {
-        let shown = project
-            .pipe(&format!("inspect tiny.toml {step}"))
-            .ok()
-            .stdout;
-        assert!(shown.contains(words), "{shown}");
+    for (step, expected) in ALL.iter().zip(expected_for_each_step) {
+        let command = format!("inspect tiny.toml {step}");
+        let shown = project.pipe(&command).ok().stdout;
+        assert!(shown.contains(expected), "{shown}");
     }
-    let metrics = &project
-        .pipe("inspect tiny.toml train --format json")
-        .ok()
-        .json()["tables"]["metrics"];
+
+    let training = project.pipe("inspect tiny.toml train --format json");
     assert_eq!(
-        metrics["columns"][0],
+        training.ok().json()["tables"]["metrics"]["columns"][0],
         json!({"column": "update", "type": "i64", "nulls": 0, "min": 1, "mean": 10.5, "max": 20})
     );
-    assert_eq!(
-        project.sql(
-            "corpus",
-            "SELECT COUNT(*) AS n FROM dev JOIN test USING (id)"
-        ),
-        [json!({"n": 6})]
-    );
-    for query in ["SELECT * FROM absent", "SELECT absent FROM train", "SELEC"] {
-        Answer::of(project.command("inspect tiny.toml corpus --sql").arg(query))
-            .exits(2, &["the tables are `dev`"]);
+
+    let join = "SELECT COUNT(*) AS n FROM dev JOIN test USING (id)";
+    assert_eq!(project.sql("corpus", join), [json!({"n": 6})]);
+    for sql in ["SELECT * FROM absent", "SELECT absent FROM train", "SELEC"] {
+        query(&project, "tiny.toml corpus", sql).exits(2, &["the tables are `dev`"]);
     }
 }
 
 #[test]
 fn text_stays_text_on_a_terminal_and_in_a_spreadsheet() {
-    let project = Project::new();
-    project.write("train.en", "=1+1\n\x1b[31mred\nsay \"a, b\"\n");
-    project.write("train.de", "1\n2\n3\n");
-    fs::copy(
-        project
-            .run("--until corpus")
-            .folder("corpus")
-            .join("train.parquet"),
-        project.path("my[1].parquet"),
-    )
-    .unwrap();
-    let query = |format| {
-        let sql = "SELECT id - 1 AS n, source FROM \"my[1]\"";
-        Answer::of(
-            project
-                .command(&format!("inspect my[1].parquet --format {format} --sql"))
-                .arg(sql),
-        )
-        .ok()
-        .stdout
-    };
+    let project = Project::with_train("=1+1\n\x1b[31mred\nsay \"a, b\"\n", "1\n2\n3\n");
+    let corpus = project.run("--until corpus").folder("corpus");
+    // The brackets must not be taken for a pattern.
+    fs::copy(corpus.join("train.parquet"), project.path("my[1].parquet")).unwrap();
+    let sql = "SELECT id - 1 AS n, source FROM \"my[1]\"";
+
+    let csv = query(&project, "my[1].parquet --format csv", sql).ok();
     assert_eq!(
-        query("csv"),
+        csv.stdout,
         "n,source\n-1,'=1+1\n0,\x1b[31mred\n1,\"say \"\"a, b\"\"\"\n"
     );
+    let table = query(&project, "my[1].parquet --format table", sql).ok();
     assert_eq!(
-        query("table"),
+        table.stdout,
         " n  source\n-1  =1+1\n 0  \\u{1b}[31mred\n 1  say \"a, b\"\n"
     );
 }
@@ -91,47 +77,46 @@ fn no_control_character_of_a_corpus_reaches_a_terminal() {
         "inspect tiny.toml corpus --json",
         "inspect tiny.toml train --update 1",
     ];
-    let line = commands
+    let shell_line = commands
         .map(|command| format!("'{pipe}' {command}"))
         .join(" && ");
-    let mut terminal = std::process::Command::new("script");
-    terminal
-        .args(["-qec", &line, "/dev/null"])
-        .current_dir(project.path(""))
-        .env("NO_COLOR", "1")
-        .env_remove("PIPE_STORE");
-    let shown = Answer::of(terminal.stdin(std::process::Stdio::null()))
-        .ok()
-        .stdout;
+    // `script` runs the commands with a terminal as their output.
+    let mut terminal = project.program("script");
+    terminal.args(["-qec", &shell_line, "/dev/null"]);
+    terminal.env("NO_COLOR", "1");
+    let shown = Answer::of(&mut terminal).ok().stdout;
     assert_eq!(shown.matches("title").count(), 5, "{shown}");
     assert!(!shown.contains(['\x1b', '\x07', '\u{9b}']), "{shown:?}");
 }
 
 #[test]
 fn a_damaged_table_is_named_and_never_crashes() {
-    let (project, mut random) = (Project::new(), Random::keyed(&[1]));
-    let stored = project
-        .run("--until batch")
-        .folder("batch")
-        .join("dev.parquet");
-    let whole = fs::read(&stored).unwrap();
-    for length in [0, 4, whole.len() / 2, whole.len() - 1] {
-        project.write("cut.parquet", &whole[..length]);
+    let project = Project::new();
+    let batches = project.run("--until batch").folder("batch");
+    let stored = batches.join("dev.parquet");
+    let intact = fs::read(&stored).unwrap();
+
+    for length in [0, 4, intact.len() / 2, intact.len() - 1] {
+        project.write("cut.parquet", &intact[..length]);
         project
             .pipe("inspect cut.parquet")
             .exits(2, &["cut.parquet is damaged", "hint:"]);
     }
+
+    // As a variable-length integer this is 2^31 - 1, which is an absurd length or offset.
+    let huge_number = [0xff, 0xff, 0xff, 0xff, 0x07];
+    let mut random = Random::keyed(&[1]);
     for _ in 0..60 {
-        let (mut bytes, at) = (whole.clone(), random.below(whole.len() - 5));
-        bytes[at..at + 5].copy_from_slice(&[0xff, 0xff, 0xff, 0xff, 0x07]);
+        let offset = random.below(intact.len() - huge_number.len());
+        let mut bytes = intact.clone();
+        bytes[offset..offset + huge_number.len()].copy_from_slice(&huge_number);
         project.write("hit.parquet", bytes);
         let answer = project.pipe("inspect hit.parquet");
-        assert!(
-            answer.code == Some(0)
-                || answer.code == Some(2) && answer.stderr.contains("hit.parquet"),
-            "{at}: {answer:?}"
-        );
+        let is_read = answer.code == Some(0);
+        let is_refused_by_name = answer.code == Some(2) && answer.stderr.contains("hit.parquet");
+        assert!(is_read || is_refused_by_name, "{offset}: {answer:?}");
     }
+
     flip_a_bit(&stored);
     project
         .pipe("inspect tiny.toml batch")

@@ -3,6 +3,7 @@
 const STYLE: &str = include_str!("page/style.css");
 const SCRIPT: &str = concat!(
     include_str!("page/elements.js"),
+    include_str!("page/format.js"),
     include_str!("page/charts.js"),
     include_str!("page/graph.js"),
     include_str!("page/attention.js"),

@@ -1,77 +1,142 @@
-// Line and bar charts.
+// Draws line charts and bar charts.
 
+/** The size of a chart and the edges of its plot, in SVG units. */
 const CHART = { width: 340, height: 200, left: 44, right: 328, top: 14, bottom: 168 };
 
-function evenTicks(most) {
-  const unit = 10 ** Math.floor(Math.log10((most || 1) / 4));
-  const step = [1, 2, 5, 10].map((times) => times * unit).find((step) => most / step <= 5);
-  return Array.from({ length: 1 + Math.max(1, Math.ceil(most / step - 1e-9)) }, (_, place) => place * step);
+/** Returns at most six round numbers, evenly spaced from 0 to `largest` or just beyond. */
+function linearTicks(largest) {
+  const unit = 10 ** Math.floor(Math.log10((largest || 1) / 4));
+  const steps = [1, 2, 5, 10].map((factor) => factor * unit);
+  const step = steps.find((candidate) => largest / candidate <= 5);
+  const intervals = Math.max(1, Math.ceil(largest / step - 1e-9));
+  return Array.from({ length: intervals + 1 }, (_, index) => index * step);
 }
 
-function logTicks(least, most) {
-  const base = most / least > 100 ? 10 : 2;
-  const [first, last] = [Math.floor, Math.ceil].map((round, end) => round(Math.log([least, most][end]) / Math.log(base)));
+/** Returns powers of 2, or of 10 for a wide range, that span `smallest` to `largest`. */
+function logTicks(smallest, largest) {
+  const base = largest / smallest > 100 ? 10 : 2;
+  const first = Math.floor(Math.log(smallest) / Math.log(base));
+  const last = Math.ceil(Math.log(largest) / Math.log(base));
   const step = Math.max(1, Math.ceil((last - first) / 6));
-  return Array.from({ length: 1 + Math.max(1, Math.ceil((last - first) / step)) }, (_, place) => base ** (first + place * step));
+  const intervals = Math.max(1, Math.ceil((last - first) / step));
+  return Array.from({ length: intervals + 1 }, (_, index) => base ** (first + index * step));
 }
 
-function scale(ticks, from, to, warp = (value) => value) {
-  const [low, high] = [warp(ticks[0]), warp(ticks.at(-1))];
-  return (value) => from + ((warp(value) - low) / (high - low)) * (to - from);
+/** Returns the function that maps the range of `ticks` to the coordinates `from` to `to`. */
+function scale(ticks, from, to, transform = (value) => value) {
+  const low = transform(ticks[0]);
+  const high = transform(ticks.at(-1));
+  return (value) => from + ((transform(value) - low) / (high - low)) * (to - from);
 }
 
-function frame(title, ticks, y, caption, ...marks) {
-  const rule = (tick) => [
-    svg("line", { class: "grid", x1: CHART.left, x2: CHART.right, y1: y(tick), y2: y(tick) }),
-    svg("text", { x: CHART.left - 5, y: y(tick) + 4, "text-anchor": "end" }, compact(tick)),
+function labelBelowPlot(x, text, gap = 14) {
+  return svg("text", { x, y: CHART.bottom + gap, "text-anchor": "middle" }, text);
+}
+
+function gridLine(tick, y) {
+  return [
+    svg("line", { class: "grid", x1: CHART.left, x2: CHART.right, y1: y, y2: y }),
+    svg("text", { x: CHART.left - 5, y: y + 4, "text-anchor": "end" }, compact(tick)),
   ];
-  const attributes = { viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "img", "aria-label": title };
-  return svg("svg", attributes, ticks.map(rule), below((CHART.left + CHART.right) / 2, caption, 29), marks);
 }
 
-const below = (x, text, gap = 14) => svg("text", { x, y: CHART.bottom + gap, "text-anchor": "middle" }, text);
-
-// `named` maps each curve's name to its [update, value] points. The legend shows the values under
-// the pointer.
-function lineChart(title, named, isLog = false) {
-  const isDrawable = ([, value]) => value != null && (value > 0 || !isLog);
-  const curves = Object.entries(named)
-    .map(([name, points]) => ({ name, points: points.filter(isDrawable) }))
-    .filter(({ points }) => points.length > 0);
-  if (curves.length === 0) return null;
-  const all = curves.flatMap(({ points }) => points);
-  const extreme = (choose, column) => all.reduce((best, point) => choose(best, point[column]), all[0][column]);
-  const yTicks = isLog ? logTicks(extreme(Math.min, 1), extreme(Math.max, 1)) : evenTicks(extreme(Math.max, 1));
-  const last = extreme(Math.max, 0);
-  const x = scale([0, last], CHART.left, CHART.right);
-  const y = scale(yTicks, CHART.bottom, CHART.top, isLog ? Math.log : undefined);
-  const dots = curves.map((_, number) => svg("circle", { class: `dot series-${number}`, r: 3 }));
-  const labels = curves.map((_, number) => html("span", { class: `series-${number}` }));
-  const pointAt = (update) =>
-    curves.forEach(({ name, points }, number) => {
-      const [at, value] = points.reduce((best, next) => (Math.abs(next[0] - update) < Math.abs(best[0] - update) ? next : best));
-      fill(dots[number], { cx: x(at), cy: y(value) }, []);
-      labels[number].textContent = `${name} ${compact(value)} at ${whole(at)}`;
-    });
-  const line = ({ points }, number) =>
-    svg("polyline", { class: `curve series-${number}`, points: points.map(([at, value]) => `${x(at)},${y(value)}`).join(" ") });
-  const xLabels = evenTicks(last).filter((tick) => tick <= last && Number.isInteger(tick));
-  const chart = frame(title, yTicks, y, "update", xLabels.map((tick) => below(x(tick), compact(tick))), curves.map(line), dots);
-  chart.onpointermove = ({ offsetX }) =>
-    pointAt((last * ((offsetX * CHART.width) / chart.clientWidth - CHART.left)) / (CHART.right - CHART.left));
-  chart.onpointerleave = () => pointAt(last);
-  pointAt(last);
-  return card(title, chart, html("div", { class: "legend" }, labels));
-}
-
-function barChart(title, caption, bars) {
-  const ticks = evenTicks(Math.max(...bars.map(({ value }) => value)));
-  const [y, width] = [scale(ticks, CHART.bottom, CHART.top), (CHART.right - CHART.left) / bars.length];
-  const bar = ({ label, value, detail }, place) => {
-    const middle = CHART.left + (place + 0.5) * width;
-    const box = { class: "bar series-0", x: middle - 0.35 * width, y: y(value), width: 0.7 * width, height: y(0) - y(value) };
-    const above = svg("text", { x: middle, y: y(value) - 4, "text-anchor": "middle" }, value.toFixed(1));
-    return [svg("rect", box, svg("title", {}, detail)), above, below(middle, label)];
+/** Returns a chart that has `marks` on a grid, and `caption` under its x axis. */
+function chartFrame(title, yTicks, y, caption, ...marks) {
+  const attributes = {
+    viewBox: `0 0 ${CHART.width} ${CHART.height}`,
+    role: "img",
+    "aria-label": title,
   };
-  return card(title, frame(title, ticks, y, caption, bars.map(bar)));
+  const grid = yTicks.map((tick) => gridLine(tick, y(tick)));
+  const middle = (CHART.left + CHART.right) / 2;
+  return svg("svg", attributes, grid, labelBelowPlot(middle, caption, 29), marks);
+}
+
+/** Returns the curves that have something to draw, each with its points as `{ update, value }`. */
+function drawableCurves(pointsByName, isLog) {
+  const curves = [];
+  for (const [name, pairs] of Object.entries(pointsByName)) {
+    const points = pairs
+      .map(([update, value]) => ({ update, value }))
+      .filter(({ value }) => value != null && (value > 0 || !isLog));
+    if (points.length > 0) curves.push({ name, points });
+  }
+  return curves;
+}
+
+function nearestPoint(points, update) {
+  const distance = (point) => Math.abs(point.update - update);
+  return points.reduce((best, point) => (distance(point) < distance(best) ? point : best));
+}
+
+/**
+ * Returns a chart of curves, or null if all are empty. The legend shows the values under the
+ * pointer. `pointsByName` maps each curve's name to its `[update, value]` pairs.
+ */
+function lineChart(title, pointsByName, { isLog = false } = {}) {
+  const curves = drawableCurves(pointsByName, isLog);
+  if (curves.length === 0) return null;
+
+  const allPoints = curves.flatMap((curve) => curve.points);
+  const values = allPoints.map((point) => point.value);
+  const lastUpdate = Math.max(...allPoints.map((point) => point.update));
+  const largest = Math.max(...values);
+  const yTicks = isLog ? logTicks(Math.min(...values), largest) : linearTicks(largest);
+  const xTicks = linearTicks(lastUpdate).filter(
+    (tick) => tick <= lastUpdate && Number.isInteger(tick),
+  );
+  const x = scale([0, lastUpdate], CHART.left, CHART.right);
+  const y = scale(yTicks, CHART.bottom, CHART.top, isLog ? Math.log : undefined);
+
+  const lines = [];
+  const dots = [];
+  const legend = [];
+  for (const [index, curve] of curves.entries()) {
+    const corners = curve.points.map((point) => `${x(point.update)},${y(point.value)}`);
+    lines.push(svg("polyline", { class: `curve series-${index}`, points: corners.join(" ") }));
+    dots.push(svg("circle", { class: `dot series-${index}`, r: 3 }));
+    legend.push(html("span", { class: `series-${index}` }));
+  }
+  const xLabels = xTicks.map((tick) => labelBelowPlot(x(tick), compact(tick)));
+  const chart = chartFrame(title, yTicks, y, "update", xLabels, lines, dots);
+
+  function showValuesAt(update) {
+    for (const [index, curve] of curves.entries()) {
+      const point = nearestPoint(curve.points, update);
+      fill(dots[index], { cx: x(point.update), cy: y(point.value) }, []);
+      legend[index].textContent =
+        `${curve.name} ${compact(point.value)} at ${withCommas(point.update)}`;
+    }
+  }
+  chart.onpointermove = (event) => {
+    const pointerX = (event.offsetX * CHART.width) / chart.clientWidth;
+    showValuesAt((lastUpdate * (pointerX - CHART.left)) / (CHART.right - CHART.left));
+  };
+  chart.onpointerleave = () => showValuesAt(lastUpdate);
+  showValuesAt(lastUpdate);
+  return panel(title, chart, html("div", { class: "legend" }, legend));
+}
+
+/** Returns a chart of `bars`, each a `{ label, value, tooltip }`. */
+function barChart(title, caption, bars) {
+  const ticks = linearTicks(Math.max(...bars.map((bar) => bar.value)));
+  const y = scale(ticks, CHART.bottom, CHART.top);
+  const spacing = (CHART.right - CHART.left) / bars.length;
+  const marks = [];
+  for (const [index, { label, value, tooltip }] of bars.entries()) {
+    const middle = CHART.left + (index + 0.5) * spacing;
+    const box = {
+      class: "bar series-0",
+      x: middle - 0.35 * spacing,
+      y: y(value),
+      width: 0.7 * spacing,
+      height: y(0) - y(value),
+    };
+    marks.push(
+      svg("rect", box, svg("title", {}, tooltip)),
+      svg("text", { x: middle, y: y(value) - 4, "text-anchor": "middle" }, value.toFixed(1)),
+      labelBelowPlot(middle, label),
+    );
+  }
+  return panel(title, chartFrame(title, ticks, y, caption, marks));
 }

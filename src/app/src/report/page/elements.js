@@ -1,36 +1,48 @@
-// Elements and numbers. A string becomes a text node, never markup.
+// Builds elements. A string always becomes a text node, never markup.
 
+/** Sets attributes and appends children, which may be nested arrays. Null and false are skipped. */
 function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  for (const [name, value] of Object.entries(attributes)) {
+    element.setAttribute(name, value);
+  }
+  const present = children.flat(Infinity).filter((child) => child != null && child !== false);
+  element.append(...present);
   return element;
 }
 
-const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+function html(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
 
 const faint = (text) => html("span", { class: "faint" }, text);
 const note = (text) => html("p", { class: "faint" }, text);
-const row = (...cards) => html("div", { class: "row" }, cards);
-const card = (title, ...children) => html("div", { class: "card" }, title && html("h3", {}, title), children);
+const small = (...children) => html("small", {}, children);
+const strong = (text) => html("strong", {}, text);
+
+/** Sets panels side by side, as far as the window's width allows. */
+function row(...panels) {
+  return html("div", { class: "row" }, panels);
+}
+
+/** Returns a framed box, with a heading unless `title` is null. */
+function panel(title, ...children) {
+  return html("div", { class: "panel" }, title && html("h3", {}, title), children);
+}
+
+function tableRow(cellTag, cells) {
+  return html(
+    "tr",
+    {},
+    cells.map((cell) => html(cellTag, {}, cell)),
+  );
+}
 
 function table(headings, rows) {
-  const line = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
-  return html("div", { class: "scrolls" }, html("table", {}, line("th", headings), rows.map((cells) => line("td", cells))));
-}
-
-const TITLES = { bleu: "BLEU", "bleu-paper": "BLEU-paper", chrf: "chrF", brackets: "F1", dev_perplexity: "Dev perplexity" };
-
-const whole = (number) => number.toLocaleString("en");
-const compact = (number) => number.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
-
-function duration(seconds) {
-  if (seconds < 100) return `${seconds.toFixed(1)} s`;
-  return seconds < 6000 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
-}
-
-function size(bytes) {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+  const header = tableRow("th", headings);
+  const body = rows.map((cells) => tableRow("td", cells));
+  return html("div", { class: "scrolls" }, html("table", {}, header, body));
 }

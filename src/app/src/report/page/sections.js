@@ -1,86 +1,159 @@
-// The page, from top to bottom.
+// Draws the page from top to bottom. The report's fields are those of `Report` in ../mod.rs.
 
-const report = JSON.parse(document.getElementById("report").textContent);
-const missing = (step) => note(`Nothing to show: the store has no output of ${step} with these settings.`);
+function missing(step) {
+  return note(`Nothing to show: the store has no output of ${step} with these settings.`);
+}
+
+function tile(title, value, remark) {
+  return panel(null, small(title), strong(value), small(remark));
+}
 
 function headline({ results, published, flops }) {
-  const tile = (title, value, remark) => card(null, html("small", {}, title), html("strong", {}, value), html("small", {}, remark));
-  const scores = Object.keys(TITLES).filter((metric) => results[metric] != null);
-  const tiles = scores.map((metric) => tile(TITLES[metric], results[metric].toFixed(2), published[metric] && `published: ${published[metric]}`));
-  if (results.parameters) tiles.push(tile("Parameters", compact(results.parameters), `${whole(results.updates)} updates`));
-  if (flops) tiles.push(tile("Training FLOPs", flops.toExponential(1).replace("+", ""), "in matrix products"));
+  const tiles = [];
+  for (const [metric, title] of Object.entries(METRIC_TITLES)) {
+    if (results[metric] == null) continue;
+    const remark = published[metric] && `published: ${published[metric]}`;
+    tiles.push(tile(title, results[metric].toFixed(2), remark));
+  }
+  if (results.parameters) {
+    tiles.push(
+      tile("Parameters", compact(results.parameters), `${withCommas(results.updates)} updates`),
+    );
+  }
+  if (flops) {
+    tiles.push(tile("Training FLOPs", flops.toExponential(1).replace("+", ""), "in matmuls"));
+  }
   return html("div", { class: "row tiles" }, tiles);
 }
 
-function training({ curves }) {
+function trainingCharts({ curves }) {
   if (!curves) return missing("train");
-  const perplexity = curves.nll.map(([update, nll]) => [update, nll == null ? null : Math.exp(nll)]);
+  const perplexity = curves.nll.map(([update, nll]) => [
+    update,
+    nll == null ? null : Math.exp(nll),
+  ]);
   return row(
     lineChart("Loss", { smoothed: curves.loss, unsmoothed: curves.nll }),
-    lineChart("Perplexity", { train: perplexity, dev: curves.dev_perplexity }, true),
+    lineChart("Perplexity", { train: perplexity, dev: curves.dev_perplexity }, { isLog: true }),
     lineChart("Learning rate", { rate: curves.learning_rate }),
     lineChart("Dev BLEU, greedy", { dev: curves.dev_bleu }),
   );
 }
 
-function cleaning({ corpus, batch }) {
+/** Accounts for every pair: those that were kept, and those that `corpus` or `batch` dropped. */
+function cleaningTable({ corpus, batch }) {
   const title = "What cleaning dropped";
-  if (!corpus) return card(title, missing("corpus"));
-  const unfit = batch?.dropped ?? 0;
-  const unknown = batch?.unknown_label ?? 0;
-  const reasons = { ...corpus.reasons, too_many_subwords: unfit - unknown, unknown_label: unknown };
+  if (!corpus) return panel(title, missing("corpus"));
+  const droppedByBatch = batch?.dropped ?? 0;
+  const unknownLabels = batch?.unknown_label ?? 0;
+  const kept = { train: corpus.train - droppedByBatch, dev: corpus.dev, test: corpus.test };
+  const reasons = {
+    ...corpus.reasons,
+    too_many_subwords: droppedByBatch - unknownLabels,
+    unknown_label: unknownLabels,
+  };
   const dropped = Object.entries(reasons).filter(([, count]) => count > 0);
-  const kept = [["train", corpus.train - unfit], ["dev", corpus.dev], ["test", corpus.test]];
-  const all = corpus.train + corpus.dev + corpus.test + corpus.dropped;
-  const line = (verb) => ([name, count]) => [`${verb} ${name.replaceAll("_", " ")}`, whole(count), `${((100 * count) / all).toFixed(2)}%`];
-  const rows = [...kept.map(line("kept for")), ...dropped.map(line("dropped:"))];
-  return card(title, table(["", "Pairs", "Share"], rows), dropped.length === 0 && note("Nothing was dropped."));
+
+  const total = corpus.train + corpus.dev + corpus.test + corpus.dropped;
+  const cells = (label, count) => [
+    label,
+    withCommas(count),
+    `${((100 * count) / total).toFixed(2)}%`,
+  ];
+  const rows = [];
+  for (const [split, count] of Object.entries(kept)) {
+    rows.push(cells(`kept for ${split}`, count));
+  }
+  for (const [reason, count] of dropped) {
+    rows.push(cells(`dropped: ${reason.replaceAll("_", " ")}`, count));
+  }
+  const remark = dropped.length === 0 && note("Nothing was dropped.");
+  return panel(title, table(["", "Pairs", "Share"], rows), remark);
 }
 
-function byLength({ quality }) {
-  if (!quality) return card("Score by length", missing("decode"));
-  const bar = ({ from, to, sentences, score }) => ({
+function scoreByLength({ quality }) {
+  if (!quality) return panel("Score by length", missing("decode"));
+  const bars = quality.by_length.map(({ from, to, sentences, score }) => ({
     label: from === to ? from : `${from}–${to}`,
     value: score,
-    detail: `${whole(sentences)} sentences`,
-  });
-  return barChart(`${TITLES[quality.metric]} by length`, "words in the source", quality.by_length.map(bar));
+    tooltip: `${withCommas(sentences)} sentences`,
+  }));
+  return barChart(`${METRIC_TITLES[quality.metric]} by length`, "words in the source", bars);
 }
 
-function examples({ quality }) {
-  if (!quality) return missing("decode");
+function exampleSentence(metric, { id, score, source, hypothesis, reference }) {
   const entry = (term, text) => [html("dt", {}, term), html("dd", { dir: "auto" }, text)];
-  const example = ({ id, score, source, hypothesis, reference }) => {
-    const label = faint(`${TITLES[quality.metric]} ${score.toFixed(1)}`);
-    return html("dl", {}, entry(`id ${id}`, label), entry("source", source), entry("output", hypothesis), entry("reference", reference));
-  };
-  return row(card("Best", quality.best.map(example)), card("Worst", quality.worst.map(example)));
+  return html(
+    "dl",
+    {},
+    entry(`id ${id}`, faint(`${METRIC_TITLES[metric]} ${score.toFixed(1)}`)),
+    entry("source", source),
+    entry("output", hypothesis),
+    entry("reference", reference),
+  );
+}
+
+function bestAndWorst({ quality }) {
+  if (!quality) return missing("decode");
+  const list = (examples) => examples.map((example) => exampleSentence(quality.metric, example));
+  return row(panel("Best", list(quality.best)), panel("Worst", list(quality.worst)));
+}
+
+function attentionSection({ attention }) {
+  return attention?.length ? attentionView(attention) : missing("decode, or its model,");
 }
 
 function paperTables({ paper }) {
-  const cost = "The paper puts training at 3.3e18 FLOPs for base and 2.3e19 for big, from its hours and its GPUs' speed.";
-  const left = html("div", { class: "row stack" }, translationTable(paper), parsingTable(paper));
-  return [row(left, ablationTable(paper)), note(`Ours are the results that this store has of the paper's pipelines. ${cost}`)];
+  const leftColumn = html(
+    "div",
+    { class: "row stack" },
+    translationTable(paper),
+    parsingTable(paper),
+  );
+  const explanation =
+    "Ours are the results that this store has of the paper's pipelines. The paper puts training " +
+    "at 3.3e18 FLOPs for base and 2.3e19 for big, from its hours and its GPUs' speed.";
+  return [row(leftColumn, ablationTable(paper)), note(explanation)];
 }
 
-const sections = [
-  ["Steps", graph(report.steps)],
-  ["Training", training(report)],
-  ["Data and scores", row(cleaning(report), byLength(report))],
-  ["Sentences", examples(report)],
-  ["Attention", report.attention?.length ? attentionView(report.attention) : missing("decode, or its model,")],
-  ["Variants", report.variants.length > 1 && variantTable(report.variants)],
-  ["The paper", paperTables(report)],
-].filter(([, content]) => content);
+function footer({ signatures, version }) {
+  const lines = [];
+  for (const [metric, signature] of Object.entries(signatures ?? {})) {
+    lines.push(html("p", {}, small(`${METRIC_TITLES[metric]}: ${signature}`)));
+  }
+  return html("footer", {}, lines, small(`pipe ${version}`));
+}
 
-const anchor = (title) => title.toLowerCase().replaceAll(" ", "-");
-const signatures = Object.entries(report.signatures ?? {}).map(([metric, text]) => html("p", {}, html("small", {}, `${TITLES[metric]}: ${text}`)));
-document.title = [report.name, report.member].filter(Boolean).join(": ");
-fill(document.body, {}, [
-  html("h1", {}, document.title),
-  [report.description, report.changes.length > 0 && `With ${report.changes.join(" ")}`, report.notice].filter(Boolean).map(note),
-  html("nav", {}, sections.map(([title]) => html("a", { href: `#${anchor(title)}` }, title))),
-  headline(report),
-  sections.map(([title, content]) => html("section", { id: anchor(title) }, html("h2", {}, title), content)),
-  html("footer", {}, signatures, html("small", {}, `pipe ${report.version}`)),
-]);
+function drawPage(report) {
+  const contents = {
+    Steps: stepGraph(report.steps),
+    Training: trainingCharts(report),
+    "Data and scores": row(cleaningTable(report), scoreByLength(report)),
+    Sentences: bestAndWorst(report),
+    Attention: attentionSection(report),
+    Variants: report.variants.length > 1 && variantTable(report.variants),
+    "The paper": paperTables(report),
+  };
+  const links = [];
+  const sections = [];
+  for (const [title, content] of Object.entries(contents)) {
+    if (!content) continue;
+    const id = title.toLowerCase().replaceAll(" ", "-");
+    links.push(html("a", { href: `#${id}` }, title));
+    sections.push(html("section", { id }, html("h2", {}, title), content));
+  }
+
+  const changes = report.changes.length > 0 && `With ${report.changes.join(" ")}`;
+  const introduction = [report.description, changes, report.notice].filter(Boolean).map(note);
+  document.title = [report.name, report.member].filter(Boolean).join(": ");
+  fill(document.body, {}, [
+    html("h1", {}, document.title),
+    introduction,
+    html("nav", {}, links),
+    headline(report),
+    sections,
+    footer(report),
+  ]);
+}
+
+drawPage(JSON.parse(document.getElementById("report").textContent));

@@ -1,36 +1,76 @@
-// The paper's tables with our figures beside its own, and the pipeline's variants.
+// Draws the paper's tables with our figures beside its own, and the table of the pipeline's
+// variants.
 
-const ours = (result, metric) => result?.ours[metric]?.toFixed(2) ?? faint("not run");
-const printed = (figure, decimals = 1) => figure?.toLocaleString("en", { minimumFractionDigits: decimals }) ?? "";
-const both = (result, metric, decimals) => [printed(result?.published[metric], decimals), ours(result, metric)];
+function ourFigure(variant, metric) {
+  return variant?.ours[metric]?.toFixed(2) ?? faint("not run");
+}
+
+/** Writes a figure as the paper prints it, or nothing if the paper has none. */
+function paperFigure(figure, decimals = 1) {
+  return figure?.toLocaleString("en", { minimumFractionDigits: decimals }) ?? "";
+}
+
+/** Returns two cells: the paper's figure and ours. */
+function bothFigures(variant, metric, decimals) {
+  return [paperFigure(variant?.published[metric], decimals), ourFigure(variant, metric)];
+}
 
 function translationTable({ translators, pipelines }) {
-  const earlier = translators.map(([name, german, french]) => [name, printed(german), "", printed(french), ""]);
-  const transformer = (name, suffix) => [
-    html("strong", {}, name),
-    ...["de", "fr"].flatMap((language) => both(pipelines[`wmt14-en-${language}${suffix}`][0], "bleu-paper")),
-  ];
-  const rows = [...earlier, transformer("Transformer base", ""), transformer("Transformer big", "-big")];
-  return card("Table 2: BLEU-paper on newstest2014", table(["", "German, paper", "ours", "French, paper", "ours"], rows));
+  const rows = [];
+  for (const [name, german, french] of translators) {
+    rows.push([name, paperFigure(german), "", paperFigure(french), ""]);
+  }
+  for (const [name, suffix] of [
+    ["Transformer base", ""],
+    ["Transformer big", "-big"],
+  ]) {
+    const german = bothFigures(pipelines[`wmt14-en-de${suffix}`][0], "bleu-paper");
+    const french = bothFigures(pipelines[`wmt14-en-fr${suffix}`][0], "bleu-paper");
+    rows.push([strong(name), ...german, ...french]);
+  }
+  const headings = ["", "German, paper", "ours", "French, paper", "ours"];
+  return panel("Table 2: BLEU-paper on newstest2014", table(headings, rows));
 }
 
 function ablationTable({ pipelines }) {
-  const line = (result) => [result.name, ...both(result, "dev_perplexity", 2), ...both(result, "bleu-paper")];
+  const rows = [];
+  for (const variant of pipelines["wmt14-ablations"]) {
+    const perplexity = bothFigures(variant, "dev_perplexity", 2);
+    const bleu = bothFigures(variant, "bleu-paper");
+    rows.push([variant.name, ...perplexity, ...bleu]);
+  }
   const headings = ["wmt14-ablations", "Perplexity, paper", "ours", "BLEU, paper", "ours"];
-  return card("Table 3: variations, on newstest2013", table(headings, pipelines["wmt14-ablations"].map(line)));
+  return panel("Table 3: variations, on newstest2013", table(headings, rows));
 }
 
 function parsingTable({ parsers, pipelines }) {
-  const transformer = (training, name) => [html("strong", {}, "Transformer"), training, ...both(pipelines[name][0], "brackets")];
-  const rows = parsers.map(([name, training, score]) => [name, training, printed(score), ""]);
-  rows.push(transformer("WSJ only", "wsj-parsing"), transformer("semi-supervised", "wsj-parsing-semi"));
-  return card("Table 4: F1 on WSJ section 23", table(["", "Training", "paper", "ours"], rows));
+  const rows = [];
+  for (const [name, training, score] of parsers) {
+    rows.push([name, training, paperFigure(score), ""]);
+  }
+  for (const [training, name] of [
+    ["WSJ only", "wsj-parsing"],
+    ["semi-supervised", "wsj-parsing-semi"],
+  ]) {
+    rows.push([strong("Transformer"), training, ...bothFigures(pipelines[name][0], "brackets")]);
+  }
+  return panel("Table 4: F1 on WSJ section 23", table(["", "Training", "paper", "ours"], rows));
 }
 
 function variantTable(variants) {
-  const metrics = Object.keys(TITLES).filter((metric) => variants.some((result) => result.ours[metric] != null));
-  const parameters = ({ ours }) => (ours.parameters ? compact(ours.parameters) : faint("not run"));
-  const line = (result) => [result.name, parameters(result), ...metrics.map((metric) => ours(result, metric))];
-  const shown = table(["", "Parameters", ...metrics.map((metric) => TITLES[metric])], variants.map(line));
-  return card(null, shown, html("small", {}, "One seed each. ", html("code", {}, "pipe compare"), " says which differences are more than chance."));
+  const isMeasured = (metric) => variants.some((variant) => variant.ours[metric] != null);
+  const metrics = Object.keys(METRIC_TITLES).filter(isMeasured);
+  const rows = [];
+  for (const variant of variants) {
+    const parameters = variant.ours.parameters;
+    const size = parameters ? compact(parameters) : faint("not run");
+    rows.push([variant.name, size, ...metrics.map((metric) => ourFigure(variant, metric))]);
+  }
+  const headings = ["", "Parameters", ...metrics.map((metric) => METRIC_TITLES[metric])];
+  const advice = small(
+    "One seed each. ",
+    html("code", {}, "pipe compare"),
+    " says which differences are more than chance.",
+  );
+  return panel(null, table(headings, rows), advice);
 }
