@@ -1,4 +1,4 @@
-//! The `pipe` command.
+//! The `pipe` command. It parses its arguments, calls `pipe_app`, and shows what comes back.
 
 mod cli;
 mod screen;
@@ -9,9 +9,11 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    let Err(error) = cli::Command::parse().run() else {
-        return ExitCode::SUCCESS;
-    };
-    screen::error(&error);
-    ExitCode::from(error.exit_code())
+    match cli::Command::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            screen::error(&error);
+            ExitCode::from(error.exit_code())
+        }
+    }
 }

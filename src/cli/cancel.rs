@@ -1,18 +1,22 @@
+//! `pipe cancel` ends the Slurm jobs of submitted runs.
+
 use clap::Args;
+use pipe_app::cluster::cancel;
 use pipe_messages::{Result, words};
-use pipe_runner::cluster::Submissions;
 use serde_json::json;
 
 use super::options::Places;
 use super::status::Filter;
 use crate::screen;
 
-/// End the jobs of submitted runs. A training saves first, and goes on when it is submitted again
+/// End the Slurm jobs of submitted runs. A training saves its work first, and resumes when it is
+/// submitted again
 #[derive(Args)]
 pub struct Cancel {
     #[command(flatten)]
     filter: Filter,
-    /// Print one JSON document
+    /// Print the ids of the jobs that were ended, and of those that other runs still need, as one
+    /// JSON document
     #[arg(long)]
     json: bool,
 }
@@ -20,21 +24,15 @@ pub struct Cancel {
 impl Cancel {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
-        let submissions = Submissions::read(&store)?;
-        let [ended, left] = submissions.cancel(&self.filter.choose(&submissions, &store)?)?;
+        let jobs = cancel(&store, &self.filter.into(), &screen::Stderr)?;
         if self.json {
-            return screen::json(&json!({"cancelled": ended, "left": left}));
+            return screen::json(&json!({"cancelled": jobs.cancelled, "left": jobs.left}));
         }
-        let left = (!left.is_empty()).then(|| {
-            format!(
-                "; left {} that other runs need",
-                words::count(left.len(), "job")
-            )
-        });
-        screen::data(format_args!(
-            "cancelled {}{}",
-            words::count(ended.len(), "job"),
-            left.unwrap_or_default()
-        ))
+        let mut line = format!("cancelled {}", words::count(jobs.cancelled.len(), "job"));
+        if !jobs.left.is_empty() {
+            let left = words::count(jobs.left.len(), "job");
+            line += &format!("; left {left} that other runs need");
+        }
+        screen::data(line)
     }
 }

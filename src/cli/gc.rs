@@ -1,25 +1,27 @@
-use std::collections::{BTreeMap, BTreeSet};
+//! `pipe gc` frees space in the store.
 
 use clap::Args;
-use pipe_hash::Digest;
-use pipe_messages::{Error, Result, words};
-use pipe_runner::cluster::Submissions;
-use pipe_store::{Run, Store, Sweep};
+use pipe_app::housekeeping::{Collection, GcOptions, UnusedModel, collect_garbage};
+use pipe_messages::{Result, words};
 use serde_json::{Value, json};
 
 use super::options::Places;
 use crate::screen;
 
-/// Free space. Pins, live runs, each pipeline's latest run and every trained model stay
+const WIDEST_CELL: usize = 60;
+
+/// Free disk space by removing old results. It keeps pinned results, runs in progress, each
+/// pipeline's latest run, and every trained model
 #[derive(Args)]
 pub struct Gc {
-    /// Show what would go; remove nothing
+    /// Show how much space would be freed, and remove nothing
     #[arg(long)]
     dry_run: bool,
-    /// Also remove this trained model, by its key; or by a run's id, the models that no other run shares
+    /// Also remove the trained model with this key, which `--dry-run` lists. Given an id from
+    /// `pipe runs`, remove the models that only that run uses
     #[arg(long = "model", value_name = "KEY|RUN")]
     models: Vec<String>,
-    /// Print one JSON document
+    /// Print the sizes and the unused models as one JSON document
     #[arg(long)]
     json: bool,
 }
@@ -27,112 +29,71 @@ pub struct Gc {
 impl Gc {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
-        let (runs, mut models) = (store.runs()?, BTreeSet::new());
-        for name in &self.models {
-            models.extend(named_models(&store, &runs, name)?);
-        }
-        let clean = if self.dry_run || !store.exists() {
-            Store::survey
-        } else {
-            Store::collect
+        let options = GcOptions {
+            dry_run: self.dry_run,
+            models: self.models,
         };
-        let sweep = clean(&store, &models, &Submissions::in_use(&store)?)?;
-        let mut sizes = BTreeMap::<&str, [u64; 2]>::new();
-        for (column, items) in [&sweep.removed, &sweep.kept].into_iter().enumerate() {
-            items
-                .iter()
-                .for_each(|item| sizes.entry(&item.step).or_default()[column] += item.bytes);
-        }
-        let freed: u64 = sweep.removed.iter().map(|item| item.bytes).sum();
+        let collection = collect_garbage(&store, &options)?;
         if self.json {
-            let steps = sizes
-                .iter()
-                .map(|(step, [freed, kept])| json!({"step": step, "freed_bytes": freed, "kept_bytes": kept}));
-            let models = sweep
-                .unused_models
-                .iter()
-                .map(|(key, step)| json!({"key": key, "step": step}));
-            let (steps, models): (Value, Value) = (steps.collect(), models.collect());
-            return screen::json(
-                &json!({"dry_run": self.dry_run, "freed_bytes": freed, "steps": steps, "unused_models": models}),
-            );
+            return screen::json(&document(&collection, &options));
         }
-        let rows: Vec<_> = sizes
-            .iter()
-            .map(|(step, [freed, kept])| {
-                vec![
-                    (*step).into(),
-                    words::size(*freed).into(),
-                    words::size(*kept).into(),
-                ]
-            })
-            .collect();
-        let verb = if self.dry_run { "would free" } else { "freed" };
-        screen::data(format_args!(
-            "{}\n{verb} {}",
-            screen::table(&["step", verb, "kept"], &rows, 60),
-            words::size(freed)
-        ))?;
-        show_unused_models(&sweep, &runs)
+        print_sizes(&collection, &options)?;
+        if !collection.unused_models.is_empty() {
+            print_unused_models(&collection.unused_models)?;
+        }
+        Ok(())
     }
 }
 
-fn uses(run: &Run, key: Digest) -> bool {
-    run.steps
-        .values()
-        .any(|trace| trace.key == key || trace.saved_state == key)
-        || run.outputs.values().any(|output| *output == key)
+fn document(collection: &Collection, options: &GcOptions) -> Value {
+    let mut steps = Vec::new();
+    for (step, space) in &collection.steps {
+        steps.push(json!({
+            "step": step,
+            "freed_bytes": space.freed_bytes,
+            "kept_bytes": space.kept_bytes,
+        }));
+    }
+    let mut unused_models = Vec::new();
+    for model in &collection.unused_models {
+        unused_models.push(json!({"key": model.key, "step": model.step}));
+    }
+    json!({
+        "dry_run": options.dry_run,
+        "freed_bytes": collection.freed_bytes(),
+        "steps": steps,
+        "unused_models": unused_models,
+    })
 }
 
-fn named_models(store: &Store, runs: &[Run], name: &str) -> Result<Vec<Digest>> {
-    let mut keys = store.model_keys()?;
-    if let Some(run) = runs.iter().find(|run| run.id == name) {
-        keys.retain(|key| {
-            uses(run, *key)
-                && !runs
-                    .iter()
-                    .any(|other| other.id != name && uses(other, *key))
-        });
-        let shared = || {
-            Error::usage(format!("run {name} has no model that is its alone"))
-                .remedy("name the model by its key")
-        };
-        return if keys.is_empty() {
-            Err(shared())
-        } else {
-            Ok(keys)
-        };
+fn print_sizes(collection: &Collection, options: &GcOptions) -> Result<()> {
+    let mut rows = Vec::new();
+    for (step, space) in &collection.steps {
+        rows.push(vec![
+            json!(step),
+            json!(words::size(space.freed_bytes)),
+            json!(words::size(space.kept_bytes)),
+        ]);
     }
-    keys.retain(|key| name.len() >= 8 && key.to_string().starts_with(name));
-    match keys.len() {
-        1 => Ok(keys),
-        found => Err(Error::usage(format!("`{name}` names {}", words::count(found, "model")))
-            .remedy("give a key from `pipe gc --dry-run`, with 8 digits or more, or an id from `pipe runs`")),
-    }
-}
-
-fn show_unused_models(sweep: &Sweep, runs: &[Run]) -> Result<()> {
-    if sweep.unused_models.is_empty() {
-        return Ok(());
-    }
-    let row = |(key, step): &(Digest, String)| {
-        let ids: Vec<_> = runs
-            .iter()
-            .filter(|run| uses(run, *key))
-            .map(|run| run.id.as_str())
-            .collect();
-        vec![
-            key.short().into(),
-            step.as_str().into(),
-            ids.join(" ").into(),
-        ]
+    let verb = if options.dry_run {
+        "would free"
+    } else {
+        "freed"
     };
-    let table = screen::table(
-        &["key", "step", "runs"],
-        &sweep.unused_models.iter().map(row).collect::<Vec<_>>(),
-        60,
-    );
-    screen::data(format_args!(
-        "\nOlder trained models stay until `pipe gc --model KEY` removes them:\n{table}"
-    ))
+    screen::data(screen::table(&["step", verb, "kept"], &rows, WIDEST_CELL))?;
+    let total = words::size(collection.freed_bytes());
+    screen::data(format_args!("{verb} {total}"))
+}
+
+fn print_unused_models(models: &[UnusedModel]) -> Result<()> {
+    let mut rows = Vec::new();
+    for model in models {
+        rows.push(vec![
+            json!(model.key.short()),
+            json!(model.step),
+            json!(model.runs.join(" ")),
+        ]);
+    }
+    screen::data("\nOlder trained models stay until `pipe gc --model KEY` removes them:")?;
+    screen::data(screen::table(&["key", "step", "runs"], &rows, WIDEST_CELL))
 }

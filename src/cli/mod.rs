@@ -1,4 +1,7 @@
-//! One file for each command.
+//! The commands. Each has a module, which declares its arguments, calls `pipe_app` and prints the
+//! result. `options` and `hardware` hold the arguments that several commands share.
+//!
+//! The doc comments of the arguments are the text of `--help` and of `docs/reference.md`.
 
 mod cancel;
 mod compare;
@@ -9,26 +12,22 @@ mod hardware;
 mod init;
 mod inspect;
 mod job;
-mod job_devices;
 mod list;
 mod manual;
 mod options;
 mod path;
 mod pin;
 mod plan;
-mod preflight;
 mod report;
 mod rescore;
 mod run;
 mod runs;
 mod score;
 mod status;
-mod submit;
 mod translate;
 mod verify;
-mod workers;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use pipe_messages::Result;
 
 use options::Places;
@@ -43,6 +42,7 @@ pub struct Command {
     places: Places,
 }
 
+/// The commands, in the order in which `--help` lists them.
 #[derive(Subcommand)]
 enum Action {
     Run(run::Run),
@@ -70,6 +70,7 @@ enum Action {
 }
 
 impl Command {
+    /// Carries out the command.
     pub fn run(self) -> Result<()> {
         let places = &self.places;
         match self.action {
@@ -89,7 +90,7 @@ impl Command {
             Action::Compare(command) => command.run(places),
             Action::Report(command) => command.run(places),
             Action::Export(command) => command.run(places),
-            Action::Manual(command) => command.run(),
+            Action::Manual(command) => command.run(Self::command()),
             Action::Gc(command) => command.run(places),
             Action::Pin(command) => command.run(places),
             Action::Verify(command) => command.run(places),

@@ -1,73 +1,83 @@
 //! Arguments that several commands share.
 
+use std::env;
 use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use pipe_app::CATALOGUE;
+use pipe_app::{CATALOGUE, StepChoice};
 use pipe_messages::Result;
-use pipe_runner::{Family, Pipeline, Selection};
+use pipe_runner::{Family, Pipeline};
 use pipe_store::Store;
 use pipe_text::{Evalb, Metric, Scorer, Tokenize};
 use serde::de::DeserializeOwned;
 
-/// Parses a flag as a pipeline's setting of the same type is parsed.
+/// Parses one of `names` in the way that a pipeline's setting of the same type is parsed.
 pub fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
     names: &'static [&'static str],
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
+/// Parses a number of threads or steps.
 pub fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1024)
 }
 
+/// Parses a seed, which can be as large as an integer in a pipeline file.
+pub fn seed() -> RangedU64ValueParser<u64> {
+    RangedU64ValueParser::new().range(..=i64::MAX as u64)
+}
+
+/// The folders that every command can be pointed to.
 #[derive(Args)]
 pub struct Places {
-    /// The folder that holds results [env: PIPE_STORE] [default: artifacts]
+    /// The folder in which the results of all steps are kept [env: PIPE_STORE] [default: artifacts]
     #[arg(long, global = true, value_name = "DIR")]
     store: Option<PathBuf>,
-    /// A folder searched, with its subfolders, before the network [env: PIPE_MIRROR]
+    /// Look for each file in this folder and its subfolders before downloading it
+    /// [env: PIPE_MIRROR]
     #[arg(long, global = true, value_name = "DIR")]
     mirror: Option<PathBuf>,
 }
 
-/// An empty variable counts as unset.
-fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name)
-        .filter(|value| !value.is_empty())
-        .map(PathBuf::from)
-}
-
 impl Places {
+    /// Opens the store, which need not exist yet.
     pub fn store(&self) -> Result<Store> {
-        Store::open(
-            &self
-                .store
-                .clone()
-                .or_else(|| variable("PIPE_STORE"))
-                .unwrap_or_else(|| "artifacts".into()),
-        )
+        let chosen = self.store.clone().or_else(|| path_variable("PIPE_STORE"));
+        Store::open(chosen.as_deref().unwrap_or(Path::new("artifacts")))
     }
 
+    /// Returns the folder that is searched before the network, if there is one.
     pub fn mirror(&self) -> Option<PathBuf> {
-        self.mirror.clone().or_else(|| variable("PIPE_MIRROR"))
+        self.mirror.clone().or_else(|| path_variable("PIPE_MIRROR"))
     }
 }
 
+/// Reads an environment variable. An empty one counts as unset.
+fn path_variable(name: &str) -> Option<PathBuf> {
+    let value = env::var_os(name)?;
+    (!value.is_empty()).then(|| value.into())
+}
+
+/// Names a pipeline, and changes to its settings.
 #[derive(Debug, Args)]
 pub struct Which {
-    /// A .toml file, a name in ./pipelines, a built-in name, a pin, or an id from `pipe runs`
+    /// The pipeline: a name from `pipe list`, the path of a .toml file, an id from `pipe runs`, or
+    /// the name of a pin
     pub pipeline: String,
-    /// Override a setting; VALUE is TOML, or else a string
+    /// Change one of the pipeline's settings, as in `--set train.updates=500`. VALUE is read as
+    /// TOML, or else as text. Repeat it for several settings
     #[arg(long = "set", value_name = "STEP.KEY=VALUE")]
     pub overrides: Vec<String>,
-    /// A trial of every step, on a slice of the data with a small model, under keys of its own
+    /// Use the pipeline's smoke test, a quick trial with little data and a small model. Its results
+    /// are kept apart from the real ones
     #[arg(long)]
     smoke: bool,
 }
 
 impl Which {
+    /// Loads the pipeline with all its variants.
     pub fn load(&self, store: &Store) -> Result<Family> {
         let mut family = CATALOGUE.load(&self.pipeline, &self.overrides, store)?;
         family.smoke = self.smoke;
@@ -75,64 +85,97 @@ impl Which {
     }
 }
 
-/// As large as a pipeline file can write it.
-pub fn seed() -> RangedU64ValueParser<u64> {
-    RangedU64ValueParser::new().range(..=i64::MAX as u64)
-}
-
+/// Chooses any number of a pipeline's variants and seeds.
 #[derive(Debug, Args)]
 pub struct Members {
-    /// Only these variants; `base` is the pipeline without one [default: all]
+    /// Use only these of the pipeline's variants, separated by commas. `base` is the pipeline
+    /// itself [default: all]
     #[arg(long = "variant", value_name = "NAME", value_delimiter = ',')]
     variants: Vec<String>,
-    /// One training for each [default: the pipeline's seed]
+    /// Repeat the training with each of these random seeds [default: the pipeline's seed]
     #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = seed())]
     seeds: Vec<u64>,
 }
 
 impl Members {
+    /// Returns a pipeline for each chosen variant and seed. There is at least one.
     pub fn of(&self, family: &Family) -> Result<Vec<Pipeline>> {
         family.members(&self.variants, &self.seeds)
     }
 }
 
+/// Chooses one of a pipeline's variants and seeds.
 #[derive(Args)]
 pub struct Member {
-    /// One of the pipeline's variants [default: base]
+    /// Use this variant of the pipeline. `base` is the pipeline itself [default: base]
     #[arg(long, value_name = "NAME")]
     pub variant: Option<String>,
-    /// One of a run's --seeds [default: the pipeline's seed]
+    /// Use the training with this seed, one of those given to `pipe run --seeds`
+    /// [default: the pipeline's seed]
     #[arg(long, value_name = "N", value_parser = seed())]
-    seed: Option<u64>,
+    pub seed: Option<u64>,
 }
 
 impl Member {
+    /// Returns the pipeline of the chosen variant and seed.
     pub fn of(&self, family: &Family) -> Result<Pipeline> {
-        family.member(self.variant.as_deref().unwrap_or(family.first()), self.seed)
+        let variant = self.variant.as_deref().unwrap_or(family.first());
+        family.member(variant, self.seed)
     }
 }
 
-/// For files. A pipeline has the same as settings of its `score` step.
+/// Chooses some of a pipeline's steps.
+#[derive(Debug, Args)]
+pub struct Steps {
+    /// Go no further than this step: take only it and the steps that it needs
+    #[arg(long, value_name = "STEP", conflicts_with = "only")]
+    until: Vec<String>,
+    /// Take this step alone. The steps that it needs must be cached already
+    #[arg(long, value_name = "STEP")]
+    only: Vec<String>,
+    /// Run this step again even if it is cached. Later steps run again only if its output changes
+    #[arg(long, value_name = "STEP")]
+    force: Vec<String>,
+}
+
+impl Steps {
+    /// Returns the choice in the form that the library takes.
+    pub fn choice(&self) -> StepChoice {
+        StepChoice {
+            until: self.until.clone(),
+            only: self.only.clone(),
+            force: self.force.clone(),
+        }
+    }
+}
+
+const METRICS: &[&str] = &["bleu", "bleu-paper", "chrf", "brackets"];
+const TOKENIZERS: &[&str] = &["13a", "intl", "char", "none"];
+
+/// Says how to score files. A pipeline has the same choices as settings of its `score` step.
 #[derive(Args)]
 pub struct Scoring {
-    /// Repeat it for several [default: bleu, or the first pipeline's]
-    #[arg(long = "metric", value_name = "METRIC", value_parser = one_of::<Metric>(&["bleu", "bleu-paper", "chrf", "brackets"]))]
+    /// The metric to compute. Repeat it for several [default: bleu, or those of the first pipeline
+    /// that is compared]
+    #[arg(long = "metric", value_name = "METRIC", value_parser = one_of::<Metric>(METRICS))]
     pub metrics: Vec<Metric>,
-    /// How `bleu` splits the words of files
-    #[arg(long, default_value = "13a", value_parser = one_of::<Tokenize>(&["13a", "intl", "char", "none"]))]
+    /// The sacreBLEU tokenizer with which `bleu` splits the sentences of files into words
+    #[arg(long, default_value = "13a", value_parser = one_of::<Tokenize>(TOKENIZERS))]
     tokenize: Tokenize,
-    /// Ignore the case of files
+    /// Ignore upper and lower case when scoring files
     #[arg(long)]
     lowercase: bool,
-    /// The files' language, which `bleu-paper` needs
+    /// The language of the files, such as `de`. Only `bleu-paper` needs it
     #[arg(long, value_name = "CODE")]
     language: Option<String>,
-    /// An EVALB parameter file for `brackets` [default: Collins's]
+    /// The EVALB parameter file with which `brackets` scores parse trees
+    /// [default: the parameters of COLLINS.prm]
     #[arg(long, value_name = "FILE")]
     evalb_params: Option<PathBuf>,
 }
 
 impl Scoring {
+    /// Says whether the user gave none of the options that apply only to files.
     pub fn is_default(&self) -> bool {
         self.tokenize == Tokenize::default()
             && !self.lowercase
@@ -140,44 +183,20 @@ impl Scoring {
             && self.evalb_params.is_none()
     }
 
+    /// Returns a scorer with these options.
     pub fn scorer(&self) -> Result<Scorer> {
-        let parse = |path: &PathBuf| {
-            Evalb::parse(&pipe_formats::read_all(path)?, &path.display().to_string())
+        let evalb = match &self.evalb_params {
+            Some(path) => {
+                let lines = pipe_formats::read_all(path)?;
+                Evalb::parse(&lines, &path.display().to_string())?
+            }
+            None => Evalb::default(),
         };
-        let evalb = self
-            .evalb_params
-            .as_ref()
-            .map(parse)
-            .transpose()?
-            .unwrap_or_default();
         Ok(Scorer {
             tokenize: self.tokenize,
             lowercase: self.lowercase,
             language: self.language.clone(),
             evalb,
         })
-    }
-}
-
-#[derive(Debug, Args)]
-pub struct Steps {
-    /// Only this step and what it needs
-    #[arg(long, value_name = "STEP", conflicts_with = "only")]
-    until: Vec<String>,
-    /// This step alone; what it needs must be cached
-    #[arg(long, value_name = "STEP")]
-    pub only: Vec<String>,
-    /// Run this step although it is cached; later steps rerun only if its output changes
-    #[arg(long, value_name = "STEP")]
-    force: Vec<String>,
-}
-
-impl Steps {
-    pub fn selection(&self) -> Selection {
-        Selection {
-            until: [&self.until[..], &self.only].concat(),
-            force: self.force.clone(),
-            ..Selection::default()
-        }
     }
 }

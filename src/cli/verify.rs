@@ -1,15 +1,19 @@
+//! `pipe verify` looks for damaged files in the store.
+
 use clap::Args;
-use pipe_messages::{Error, Result, words};
+use pipe_app::housekeeping::{require_no_damage, verify};
+use pipe_messages::{Result, words};
 use pipe_store::Verification;
 use serde_json::{Value, json};
 
 use super::options::Places;
 use crate::screen;
 
-/// Rehash the store. Damaged files are named and set aside, so that the next run rebuilds them
+/// Check every stored result against its checksum. Damaged files are listed and set aside, so that
+/// the next run rebuilds them
 #[derive(Args)]
 pub struct Verify {
-    /// Print one JSON document
+    /// Print the findings as one JSON document
     #[arg(long)]
     json: bool,
 }
@@ -17,48 +21,40 @@ pub struct Verify {
 impl Verify {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
-        if !store.exists() {
-            screen::warning(format_args!(
-                "there is no store at {}",
-                store.root().display()
-            ));
-        }
-        let found = if store.exists() {
-            store.lease()?.verify()?
-        } else {
-            Verification::default()
-        };
+        let verification = verify(&store, &screen::Stderr)?;
         if self.json {
-            let damage = found.damage.iter().map(|(step, damage)| {
-                json!({"step": step, "path": damage.path.display().to_string(), "message": damage.to_string()})
-            });
-            screen::json(
-                &json!({"outputs": found.outputs, "bytes": found.bytes, "damage": damage.collect::<Value>()}),
-            )?;
+            screen::json(&document(&verification))?;
         } else {
-            for (step, damage) in &found.damage {
-                screen::data(format_args!(
-                    "{}{damage}",
-                    step.as_ref()
-                        .map(|step| format!("{step}: "))
-                        .unwrap_or_default()
-                ))?;
-            }
-            screen::data(format_args!(
-                "checked {}, {}",
-                words::count(found.outputs, "output"),
-                words::size(found.bytes)
-            ))?;
+            print_findings(&verification)?;
         }
-        match found.damage.len() {
-            0 => Ok(()),
-            count => Err(Error::failure(format!(
-                "found {}",
-                words::count(count, "damaged or missing file")
-            ))
-            .remedy(
-                "`pipe run` rebuilds what a pipeline needs, and `pipe gc` clears away the rest",
-            )),
+        require_no_damage(&verification)
+    }
+}
+
+fn document(verification: &Verification) -> Value {
+    let mut damaged_files = Vec::new();
+    for (step, damage) in &verification.damage {
+        damaged_files.push(json!({
+            "step": step,
+            "path": damage.path.display().to_string(),
+            "message": damage.to_string(),
+        }));
+    }
+    json!({
+        "outputs": verification.outputs,
+        "bytes": verification.bytes,
+        "damage": damaged_files,
+    })
+}
+
+fn print_findings(verification: &Verification) -> Result<()> {
+    for (step, damage) in &verification.damage {
+        match step {
+            Some(step) => screen::data(format_args!("{step}: {damage}"))?,
+            None => screen::data(damage)?,
         }
     }
+    let outputs = words::count(verification.outputs, "output");
+    let size = words::size(verification.bytes);
+    screen::data(format_args!("checked {outputs}, {size}"))
 }

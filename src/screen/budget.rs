@@ -1,134 +1,103 @@
-//! A budget as a table, with what it rests on and what to beware of.
+//! Lays out a budget as a table, with notes on what its estimates rest on.
 
-use console::{Alignment, measure_text_width, pad_str};
+use console::Alignment;
 use pipe_contract::Cost;
 use pipe_messages::words;
-use pipe_model::HostMemory;
-use pipe_runner::{Budget, BudgetItem};
+use pipe_runner::{Budget, BudgetItem, Pipeline};
 
-const HEADER: [&str; 6] = ["step", "time", "download", "disk", "memory", "GPU memory"];
+use super::table::align;
 
-/// Returns the table and its notes. With `names_variants`, each step is shown with the variant that needs it.
-pub fn budget_table(budget: &Budget, names_variants: bool) -> String {
-    let name = |item: &BudgetItem| {
-        if names_variants {
+/// Stands for an estimate that cannot be made yet.
+const UNKNOWN: &str = "?";
+
+/// One column of estimates.
+#[derive(Clone, Copy)]
+enum Column {
+    Time,
+    Download,
+    Disk,
+    Memory,
+    GpuMemory,
+}
+
+impl Column {
+    /// Returns the columns to show. Downloads and GPU memory are left out if no step has any.
+    fn for_total(total: &Cost) -> Vec<Self> {
+        let mut columns = vec![Self::Time];
+        if total.download_bytes.is_some() {
+            columns.push(Self::Download);
+        }
+        columns.extend([Self::Disk, Self::Memory]);
+        if total.gpu_memory_bytes.is_some() {
+            columns.push(Self::GpuMemory);
+        }
+        columns
+    }
+
+    fn heading(self) -> &'static str {
+        match self {
+            Self::Time => "time",
+            Self::Download => "download",
+            Self::Disk => "disk",
+            Self::Memory => "memory",
+            Self::GpuMemory => "GPU memory",
+        }
+    }
+
+    fn cell(self, cost: &Cost) -> String {
+        let unknown = || UNKNOWN.to_owned();
+        match self {
+            Self::Time => cost.seconds.map_or_else(unknown, words::duration),
+            Self::Download => cost.download_bytes.map(words::size).unwrap_or_default(),
+            Self::Disk => cost.bytes.map_or_else(unknown, words::size),
+            Self::Memory => cost.memory_bytes.map_or_else(unknown, words::size),
+            Self::GpuMemory => cost.gpu_memory_bytes.map(words::size).unwrap_or_default(),
+        }
+    }
+}
+
+/// Returns the table of the budget for `pipelines`, and its notes.
+pub fn budget_table(budget: &Budget, pipelines: &[Pipeline]) -> String {
+    let name_of = |item: &BudgetItem| {
+        if pipelines.len() > 1 {
             format!("{}: {}", item.variant, item.step)
         } else {
             item.step.clone()
         }
     };
     let total = budget.total();
-    let mut rows = vec![HEADER.map(str::to_owned)];
-    rows.extend(
-        budget
-            .items
-            .iter()
-            .map(|item| row(name(item), &item.estimate.cost)),
-    );
-    rows.push(row("total".to_owned(), &total));
+    let columns = Column::for_total(&total);
 
-    let is_shown = [
-        true,
-        true,
-        total.download_bytes.is_some(),
-        true,
-        true,
-        total.gpu_memory_bytes.is_some(),
-    ];
-    let mut lines = vec!["Estimates, which may be off by half:".to_owned()];
-    lines.extend(aligned(&rows, is_shown));
+    let mut header = vec!["step".to_owned()];
+    header.extend(columns.iter().map(|column| column.heading().to_owned()));
+    let mut rows = vec![header];
+    for item in &budget.items {
+        rows.push(row(name_of(item), &item.estimate.cost, &columns));
+    }
+    rows.push(row("total".to_owned(), &total, &columns));
+    let mut alignments = vec![Alignment::Left];
+    alignments.resize(1 + columns.len(), Alignment::Right);
+
+    let mut lines = align(&rows, &alignments);
     for item in &budget.items {
         if let Some(basis) = &item.estimate.basis {
-            lines.push(format!("  {}: {}", name(item), words::printable(basis)));
+            lines.push(format!("{}: {}", name_of(item), words::printable(basis)));
         }
     }
-    if budget
-        .items
-        .iter()
-        .any(|item| item.estimate.cost.seconds.is_none())
-    {
-        lines.push(
-            "  The total leaves out what is marked `?`, which cannot be known yet.".to_owned(),
-        );
+    let has_unknown_time = |item: &BudgetItem| item.estimate.cost.seconds.is_none();
+    if budget.items.iter().any(has_unknown_time) {
+        lines.push(format!(
+            "The total leaves out what is marked `{UNKNOWN}`, which cannot be known yet."
+        ));
     }
-    lines.join("\n")
+    format!(
+        "Estimates, which may be off by half:\n  {}",
+        lines.join("\n  ")
+    )
 }
 
-fn row(name: String, cost: &Cost) -> [String; 6] {
-    let unknown = || "?".to_owned();
-    [
-        name,
-        cost.seconds.map_or_else(unknown, words::duration),
-        cost.download_bytes.map(words::size).unwrap_or_default(),
-        cost.bytes.map_or_else(unknown, words::size),
-        cost.memory_bytes.map_or_else(unknown, words::size),
-        cost.gpu_memory_bytes.map(words::size).unwrap_or_default(),
-    ]
-}
-
-fn aligned(rows: &[[String; 6]], is_shown: [bool; 6]) -> Vec<String> {
-    let mut lines = vec![String::new(); rows.len()];
-    for column in (0..HEADER.len()).filter(|column| is_shown[*column]) {
-        let width = rows
-            .iter()
-            .map(|row| measure_text_width(&row[column]))
-            .max()
-            .unwrap_or(0);
-        let alignment = if column == 0 {
-            Alignment::Left
-        } else {
-            Alignment::Right
-        };
-        for (line, row) in lines.iter_mut().zip(rows) {
-            line.push_str("  ");
-            line.push_str(&pad_str(&row[column], width, alignment, None));
-        }
-    }
-    lines
-        .iter()
-        .map(|line| line.trim_end().to_owned())
-        .collect()
-}
-
-/// Returns the steps' own warnings, and says if the work is unlikely to fit on this machine.
-pub fn budget_warnings(budget: &Budget, free_disk_bytes: Option<u64>) -> Vec<String> {
-    let mut warnings = Vec::new();
-    // Variants would repeat the same advice, so the first step that has any speaks for all.
-    if let Some(item) = budget
-        .items
-        .iter()
-        .find(|item| item.estimate.warning.is_some())
-    {
-        warnings.extend(
-            item.estimate
-                .warning
-                .iter()
-                .map(|warning| format!("{}: {warning}", item.step)),
-        );
-    }
-    let total = budget.total();
-    let limits = [
-        (
-            total.bytes,
-            free_disk_bytes,
-            "disk space, and the store's disk has",
-        ),
-        (
-            total.memory_bytes,
-            HostMemory::read().map(|memory| memory.total_bytes),
-            "memory, and this machine has",
-        ),
-    ];
-    for (needed, available, resource) in limits {
-        if let (Some(needed), Some(available)) = (needed, available)
-            && needed > available
-        {
-            warnings.push(format!(
-                "this may need {} of {resource} {}",
-                words::size(needed),
-                words::size(available)
-            ));
-        }
-    }
-    warnings
+fn row(name: String, cost: &Cost, columns: &[Column]) -> Vec<String> {
+    let mut cells = vec![name];
+    cells.extend(columns.iter().map(|column| column.cell(cost)));
+    cells
 }

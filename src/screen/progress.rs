@@ -1,191 +1,181 @@
-//! A run's steps on stderr: bars on a terminal, plain lines in a log.
+//! Shows a run's steps on stderr: as bars on a terminal, and as plain lines in a log.
 
-use std::sync::{Mutex, PoisonError};
+use std::fmt::Display;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use pipe_messages::{Progress, words};
-use pipe_runner::{Observer, Pipeline, Planned, Reason, Status, StepReport};
+use pipe_runner::{Observer, Pipeline, Planned, Reason, Status, StepReport, WorkCounter};
 
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
+use super::stderr;
 
-pub struct Steps {
+const SPINNER_TEMPLATE: &str = "{prefix:.bold}  {spinner} {wide_msg}";
+const BAR_TEMPLATE: &str = "{prefix:.bold}  [{bar:12}] {wide_msg}";
+const SPINNER_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Shows the steps of one pipeline.
+pub struct StepDisplay {
+    /// Holds a bar for each running step. It is hidden if stderr is not a terminal.
     bars: MultiProgress,
+    /// The length of the longest step name, to which all are padded.
     name_width: usize,
 }
 
-impl Steps {
+impl StepDisplay {
     pub fn new(pipeline: &Pipeline) -> Self {
-        let name_width = pipeline
-            .steps
-            .iter()
-            .map(|step| step.name.chars().count())
-            .max()
-            .unwrap_or(0);
+        let name_widths = pipeline.steps.iter().map(|step| step.name.chars().count());
         Self {
             bars: MultiProgress::new(),
-            name_width,
+            name_width: name_widths.max().unwrap_or(0),
         }
     }
 
-    fn line(&self, step: &str, text: impl std::fmt::Display) {
-        let name = style(format!("{step:width$}", width = self.name_width))
-            .for_stderr()
-            .bold();
+    fn is_terminal(&self) -> bool {
+        !self.bars.is_hidden()
+    }
+
+    fn padded(&self, step: &str) -> String {
+        format!("{step:width$}", width = self.name_width)
+    }
+
+    /// Prints a line about a step above the bars.
+    fn line(&self, step: &str, text: impl Display) {
+        let name = style(self.padded(step)).for_stderr().bold();
         self.bars
-            .suspend(|| super::message(format_args!("{name}  {text}")));
+            .suspend(|| stderr::message(format_args!("{name}  {text}")));
+    }
+
+    /// Adds a spinner, which becomes a bar once the step knows how much work it has.
+    fn add_spinner(&self, step: &str) -> ProgressBar {
+        let spinner = ProgressBar::no_length().with_prefix(self.padded(step));
+        let spinner = self.bars.add(spinner);
+        spinner.set_style(bar_style(SPINNER_TEMPLATE));
+        if self.is_terminal() {
+            spinner.enable_steady_tick(SPINNER_INTERVAL);
+        }
+        spinner
     }
 }
 
-impl Observer for Steps {
+impl Observer for StepDisplay {
     fn started(&self, planned: &Planned) -> Box<dyn Progress + Send + '_> {
-        let reasons: Vec<_> = planned
+        let name = &planned.step.name;
+        let reasons: Vec<String> = planned
             .reasons
             .iter()
             .filter(|reason| !matches!(reason, Reason::NeverRun))
             .map(Reason::to_string)
             .collect();
         if !reasons.is_empty() {
-            self.line(
-                &planned.step.name,
-                format_args!("running: {}", reasons.join("; ")),
-            );
-        } else if self.bars.is_hidden() {
-            self.line(&planned.step.name, "running");
+            self.line(name, format_args!("running: {}", reasons.join("; ")));
+        } else if !self.is_terminal() {
+            self.line(name, "running");
         }
-        let bar = self.bars.add(
-            ProgressBar::no_length()
-                .with_prefix(format!("{:1$}", planned.step.name, self.name_width)),
-        );
-        bar.set_style(template("{prefix:.bold}  {spinner} {wide_msg}"));
-        if !self.bars.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(200));
-        }
-        Box::new(StepProgress {
-            steps: self,
-            name: planned.step.name.clone(),
-            bar,
-            count: Mutex::default(),
+        Box::new(RunningStep {
+            display: self,
+            name: name.clone(),
+            bar: self.add_spinner(name),
+            work: Mutex::default(),
         })
     }
 
     fn ended(&self, report: &StepReport) {
-        let (status, record) = match &report.status {
-            Status::Failed(error) => return self.bars.suspend(|| super::error(error)),
+        let (ending, record) = match &report.status {
             Status::Cached(record) => (style("cached".to_owned()).dim(), record),
-            Status::Ran(record) => (
-                style(format!("done in {}", words::duration(record.seconds))).green(),
-                record,
-            ),
+            Status::Ran(record) => {
+                let duration = words::duration(record.seconds);
+                (style(format!("done in {duration}")).green(), record)
+            }
+            Status::Failed(error) => {
+                self.bars.suspend(|| stderr::error(error));
+                return;
+            }
         };
-        self.line(
-            &report.step.name,
-            format_args!(
-                "{}: {}",
-                status.for_stderr(),
-                words::printable(&record.outcome.summary)
-            ),
-        );
+        let ending = ending.for_stderr();
+        let summary = words::printable(&record.outcome.summary);
+        self.line(&report.step.name, format_args!("{ending}: {summary}"));
     }
 }
 
-fn template(text: &str) -> ProgressStyle {
-    ProgressStyle::with_template(text)
+fn bar_style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template)
         .expect("the templates are constants")
         .progress_chars("=> ")
 }
 
-struct StepProgress<'a> {
-    steps: &'a Steps,
+/// Shows what one step reports while it runs. Dropping it removes the step's bar.
+struct RunningStep<'a> {
+    display: &'a StepDisplay,
     name: String,
     bar: ProgressBar,
-    count: Mutex<Option<Count>>,
+    /// It is unset until the step begins to count its work.
+    work: Mutex<Option<CountedWork>>,
 }
 
-struct Count {
-    first: u64,
-    total: Option<u64>,
-    unit: String,
-    began: Instant,
-    logged: Instant,
+struct CountedWork {
+    counter: WorkCounter,
+    last_logged: Instant,
 }
 
-impl Count {
-    fn describe(&self, done: u64, detail: &str) -> String {
-        let (amount, unit): (fn(u64) -> String, _) = if self.unit == "bytes" {
-            (words::size, String::new())
-        } else {
-            (words::number, format!(" {}", self.unit))
-        };
-        let mut parts = vec![format!(
-            "{}{}{unit}",
-            amount(done),
-            self.total
-                .map(|total| format!("/{}", amount(total)))
-                .unwrap_or_default()
-        )];
-        parts.extend((!detail.is_empty()).then(|| words::printable(detail)));
-        if let Some(total) = self
-            .total
-            .filter(|total| (self.first + 1..*total).contains(&done))
-        {
-            let seconds = self.began.elapsed().as_secs_f64() * (total - done) as f64
-                / (done - self.first) as f64;
-            parts.push(format!("{} left", words::duration(seconds)));
-        }
-        parts.join(", ")
+impl CountedWork {
+    /// Says whether a log should get another line. Lines start 10 seconds apart and thin out to 5
+    /// minutes, so that a training of days leaves a log that can be read.
+    fn log_line_is_due(&self) -> bool {
+        let five_minute_periods = self.counter.elapsed().as_secs() / 300;
+        let interval_seconds = (10 * (1 + five_minute_periods)).min(300);
+        self.last_logged.elapsed() >= Duration::from_secs(interval_seconds)
     }
 }
 
-impl Progress for StepProgress<'_> {
+impl RunningStep<'_> {
+    fn work(&self) -> MutexGuard<'_, Option<CountedWork>> {
+        self.work.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Progress for RunningStep<'_> {
     fn begin(&self, done: u64, total: Option<u64>, unit: &str) {
         if let Some(total) = total {
-            self.bar
-                .set_style(template("{prefix:.bold}  [{bar:12}] {wide_msg}"));
+            self.bar.set_style(bar_style(BAR_TEMPLATE));
             self.bar.set_length(total);
         }
-        let count = Count {
-            first: done,
-            total,
-            unit: unit.to_owned(),
-            began: Instant::now(),
-            logged: Instant::now(),
-        };
-        *self.count.lock().unwrap_or_else(PoisonError::into_inner) = Some(count);
+        *self.work() = Some(CountedWork {
+            counter: WorkCounter::start(done, total, unit),
+            last_logged: Instant::now(),
+        });
         self.advance(done, "");
     }
 
     fn advance(&self, done: u64, detail: &str) {
-        let Some(count) = &mut *self.count.lock().unwrap_or_else(PoisonError::into_inner) else {
+        let Some(work) = &mut *self.work() else {
             return;
         };
-        if !self.steps.bars.is_hidden() {
+        if self.display.is_terminal() {
+            let count = work.counter.count(done, detail);
             self.bar.set_position(done);
-            self.bar.set_message(count.describe(done, detail));
-        // Lines thin out as a step goes on, so that a training of days leaves a log that can be read.
-        } else if count.logged.elapsed()
-            >= LOG_INTERVAL * (1 + count.began.elapsed().as_secs() / 300).min(30) as u32
-        {
-            count.logged = Instant::now();
-            self.steps.line(&self.name, count.describe(done, detail));
+            self.bar.set_message(count.to_string());
+        } else if work.log_line_is_due() {
+            let count = work.counter.count(done, detail);
+            work.last_logged = Instant::now();
+            self.display.line(&self.name, count);
         }
     }
 
     fn note(&self, message: &str) {
-        self.steps.line(&self.name, words::printable(message));
+        self.display.line(&self.name, words::printable(message));
     }
 
     fn warn(&self, message: &str) {
-        self.steps
-            .bars
-            .suspend(|| super::warning(format_args!("{}: {message}", self.name)));
+        let text = format!("{}: {message}", self.name);
+        self.display.bars.suspend(|| stderr::warning(text));
     }
 }
 
-impl Drop for StepProgress<'_> {
+impl Drop for RunningStep<'_> {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
-        self.steps.bars.remove(&self.bar);
+        self.display.bars.remove(&self.bar);
     }
 }

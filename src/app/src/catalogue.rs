@@ -2,8 +2,11 @@
 
 use pipe_runner::Catalogue;
 
+/// Pairs each name with the text of `pipelines/NAME.toml`, which is compiled into the program.
 macro_rules! built_in {
-    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../../pipelines/", $name, ".toml")))),*] };
+    ($($name:literal,)*) => {
+        &[$(($name, include_str!(concat!("../../../pipelines/", $name, ".toml")))),*]
+    };
 }
 
 /// Finds a pipeline by its name or path, and the stages that its steps name.

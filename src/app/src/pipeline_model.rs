@@ -12,7 +12,8 @@ pub struct ModelOutput {
     pub path: String,
 }
 
-/// Returns the model that the pipeline's main decode step reads, or else the last model that it makes.
+/// Returns the model that the pipeline's main decode step reads, or else the last model that it
+/// makes.
 pub fn pipeline_model(pipeline: &Pipeline) -> Option<ModelOutput> {
     let decoded = main_decode_step(pipeline).and_then(|step| step.source_of("model"));
     if let Some((step, path)) = decoded {
@@ -29,9 +30,11 @@ pub fn pipeline_model(pipeline: &Pipeline) -> Option<ModelOutput> {
     })
 }
 
-/// Returns the step named `decode`, or else the last decode step. Earlier ones usually make training data.
+/// Returns the step named `decode`, or else the last decode step. Earlier ones usually make
+/// training data.
 fn main_decode_step(pipeline: &Pipeline) -> Option<&Step> {
     let mut decode_steps = pipeline.steps.iter().filter(|step| step.is(&stage::DECODE));
-    let named = decode_steps.clone().find(|step| step.name == "decode");
+    let is_named_after_its_stage = |step: &&Step| step.name == stage::DECODE.name;
+    let named = decode_steps.clone().find(is_named_after_its_stage);
     named.or_else(|| decode_steps.next_back())
 }

@@ -1,187 +1,142 @@
 //! A job's own side: it runs its one step, reports, and asks to be requeued if it was interrupted.
 
+use std::env;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use pipe_contract::SavedState;
 use pipe_hash::Digest;
 use pipe_machine::Machine;
-use pipe_messages::{Error, ErrorKind, Progress, Result, words};
+use pipe_messages::{Error, ErrorKind, Result, words};
 use pipe_store::Store;
 
-use super::job::{JobSpec, LOOKUP_CACHE_TIME, REPORT, Report, TICKET};
-use super::log::OPENING;
-use super::slurm;
+use super::job_files::{JobReport, JobSpec, LOOKUP_CACHE_TIME, REPORT_FILE, SPEC_FILE};
+use super::log::ATTEMPT_HEADING;
+use super::progress::{ProgressRecorder, without_step_name};
+use super::saved_work::{Gain, SavedWork};
+use super::slurm::{self, SlurmState};
 use crate::{Catalogue, Execution, Observer, Pipeline, Planned, Planner, Selection, Status};
 
-/// A job fails at this many fruitless attempts in a row. Otherwise it would be requeued forever.
-const MOST_FRUITLESS: u32 = 3;
-
-/// An attempt is fruitless if the rest of the step would need more than this many like it. A training saves at least
-/// one update whenever it is stopped, so that it has saved something proves nothing.
-const MOST_ATTEMPTS_AHEAD: u64 = 200;
+/// A job fails at this many stalled attempts in a row. Otherwise it would be requeued forever.
+const MOST_STALLED_ATTEMPTS: u32 = 3;
 
 const INPUT_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// One attempt of a job, in the process that Slurm started for it.
 pub struct JobRunner<'a> {
     store: &'a Store,
-    recipe: Digest,
+    definition_hash: Digest,
+    /// What the job was asked to do.
     pub spec: JobSpec,
-    id: String,
+    slurm_id: String,
     /// What this attempt added to the step's saved work.
     gain: Gain,
 }
 
-/// How far a step's saved work goes.
-struct SavedWork {
-    entries: usize,
-    /// The work that remains, in the stage's own unit, if the stage counts it.
-    work_left: Option<u64>,
-}
-
-/// What an attempt added to a step's saved work.
-#[derive(Clone, Copy, PartialEq)]
-enum Gain {
-    Nothing,
-    /// At this rate the step would need the given number of further attempts, which is too many.
-    TooLittle {
-        attempts_ahead: u64,
-    },
-    Enough,
-}
-
-impl SavedWork {
-    /// Returns `None` if the step has no key yet, or its saved work cannot be read.
-    fn read(store: &Store, planned: &Planned) -> Option<Self> {
-        let keyed = planned.keyed.as_ref()?;
-        let saved_state = store.saved_state(keyed.trace.saved_state);
-        let forecast = planned
-            .step
-            .stage
-            .forecast(&saved_state, &keyed.document["inputs"])
-            .ok()?;
-        Some(Self {
-            entries: saved_state.names().ok()?.len(),
-            work_left: forecast.work,
-        })
-    }
-
-    fn gain_since(&self, before: &Self) -> Gain {
-        let (Some(left), Some(left_before)) = (self.work_left, before.work_left) else {
-            return if self.entries > before.entries {
-                Gain::Enough
-            } else {
-                Gain::Nothing
-            };
-        };
-        if left >= left_before {
-            return Gain::Nothing;
-        }
-        let attempts_ahead = left.div_ceil(left_before - left);
-        if attempts_ahead > MOST_ATTEMPTS_AHEAD {
-            Gain::TooLittle { attempts_ahead }
-        } else {
-            Gain::Enough
-        }
-    }
-}
-
 impl<'a> JobRunner<'a> {
-    pub fn open(store: &'a Store, recipe: Digest) -> Result<Self> {
-        let id = std::env::var("SLURM_JOB_ID").map_err(|_| {
-            Error::usage("only Slurm runs this command").remedy("use `pipe run --executor slurm`")
-        })?;
-        let spec = store.job_file(recipe, TICKET)?.ok_or_else(|| {
-            Error::failure(format!(
-                "{} has no readable {TICKET}",
-                store.job_folder(recipe).display()
-            ))
-            .remedy("the store must lie on a file system that every node has")
-        })?;
+    /// Reads the spec of the job that is filed under `definition_hash`. It fails outside a Slurm
+    /// job.
+    pub fn open(store: &'a Store, definition_hash: Digest) -> Result<Self> {
+        let Ok(slurm_id) = env::var("SLURM_JOB_ID") else {
+            let error = Error::usage("only Slurm runs this command");
+            return Err(error.remedy("use `pipe run --executor slurm`"));
+        };
+        let Some(spec) = store.job_file(definition_hash, SPEC_FILE)? else {
+            let folder = store.job_folder(definition_hash);
+            let error = Error::failure(format!("{} has no readable {SPEC_FILE}", folder.display()));
+            return Err(error.remedy("the store must lie on a file system that every node has"));
+        };
         Ok(Self {
             store,
-            recipe,
+            definition_hash,
             spec,
-            id,
+            slurm_id,
             gain: Gain::Nothing,
         })
     }
 
-    pub fn opening(&self) -> String {
-        let attempt = std::env::var("SLURM_RESTART_COUNT")
-            .ok()
-            .and_then(|count| count.parse::<u64>().ok());
-        format!("{OPENING}{}, attempt {}", self.id, attempt.unwrap_or(0) + 1)
+    /// Returns the line that must start this attempt's part of the log.
+    pub fn attempt_heading(&self) -> String {
+        let restarts = env::var("SLURM_RESTART_COUNT").unwrap_or_default();
+        let attempt = restarts.parse::<u64>().unwrap_or(0) + 1;
+        format!("{ATTEMPT_HEADING}{}, attempt {attempt}", self.slurm_id)
     }
 
+    /// Returns the pipeline as it was when the job was submitted.
     pub fn pipeline(&self, catalogue: &Catalogue) -> Result<Pipeline> {
         let (identity, definition) = Pipeline::restore(self.spec.run.clone(), self.store)?;
         Pipeline::new(identity, definition, catalogue.stages)
     }
 
-    /// Returns the step's key.
+    /// Runs the job's step, and returns its key. Pass the result to [`Self::conclude`].
     pub fn run(
         &mut self,
         pipeline: &Pipeline,
         machine: Machine,
         stop: &AtomicBool,
         observer: &dyn Observer,
-        progress: &dyn Progress,
+        warn: &dyn Fn(&str),
     ) -> Result<Digest> {
-        let (
-            store,
-            JobSpec {
-                step,
-                forced,
-                until,
-                ..
-            },
-        ) = (self.store, &self.spec);
-        let force = forced.then(|| step.clone()).into_iter().collect();
-        let selection = Selection {
-            until: vec![step.clone()],
-            force,
-            ..Selection::default()
-        };
+        let store = self.store;
+        let selection = self.own_selection();
         let planner = Planner::new(pipeline, store, &selection, None)?;
-        let plan = self.plan_with_inputs(&planner, &selection, stop, progress)?;
+        let plan = self.plan_with_inputs(&planner, &selection, stop, warn)?;
         let saved_work = || SavedWork::read(store, plan.last()?);
         let saved_before = saved_work();
-        let part_of = Some(Selection {
-            until: until.clone(),
+
+        let whole_run = Selection {
+            until: self.spec.until.clone(),
             ..Selection::default()
-        });
-        let run = Execution {
+        };
+        let recorder = ProgressRecorder::new(&self.spec.step, observer);
+        let execution = Execution {
             pipeline,
             store,
             selection,
-            part_of,
+            part_of: Some(whole_run),
             only: true,
             machine,
             jobs: 1,
             stop,
-            observer,
-        }
-        .run()?;
+            observer: &recorder,
+        };
+        let report = recorder.write_during(store, self.definition_hash, || execution.run())?;
         if let (Some(before), Some(now)) = (saved_before, saved_work()) {
             self.gain = now.gain_since(&before);
         }
-        match (run.steps.get(&pipeline.position(step)?), run.error) {
-            (Some(own), _) if let Status::Failed(error) = &own.status => Err(error.clone()),
-            (Some(own), None) => Ok(own.key),
-            (_, error) => Err(error.unwrap_or_else(Error::own_fault)),
+
+        let Some(step) = report.steps.get(&pipeline.position(&self.spec.step)?) else {
+            return Err(report.error.unwrap_or_else(Error::own_fault));
+        };
+        if let Status::Failed(error) = &step.status {
+            return Err(error.clone());
+        }
+        match report.error {
+            Some(error) => Err(error),
+            None => Ok(step.key),
         }
     }
 
-    /// Plans the step, and fails if another would have to run first, since this job's resources are for its own step
-    /// only. NFS may hide the result of a job that has just ended on another node, so it waits for that.
+    fn own_selection(&self) -> Selection {
+        let mut selection = Selection {
+            until: vec![self.spec.step.clone()],
+            ..Selection::default()
+        };
+        if self.spec.forced {
+            selection.force.push(self.spec.step.clone());
+        }
+        selection
+    }
+
+    /// Plans the step, and fails if another would have to run first, since this job's resources are
+    /// for its own step only. NFS may hide the result of a job that has just ended on another node,
+    /// so it waits for that.
     fn plan_with_inputs<'p>(
         &self,
         planner: &Planner<'p>,
         selection: &Selection,
         stop: &AtomicBool,
-        progress: &dyn Progress,
+        warn: &dyn Fn(&str),
     ) -> Result<Vec<Planned<'p>>> {
         let start = Instant::now();
         let mut has_warned = false;
@@ -190,8 +145,8 @@ impl<'a> JobRunner<'a> {
             let Err(missing) = selection.require_inputs(&plan) else {
                 return Ok(plan);
             };
-            if start.elapsed() > LOOKUP_CACHE_TIME || self.awaited_results_are_visible()? {
-                // They may have appeared since the plan was made.
+            if start.elapsed() > LOOKUP_CACHE_TIME || self.dependency_results_are_visible()? {
+                // The inputs may have appeared since the plan was made.
                 let plan = planner.plan()?;
                 selection
                     .require_inputs(&plan)
@@ -199,7 +154,7 @@ impl<'a> JobRunner<'a> {
                 return Ok(plan);
             }
             if !has_warned {
-                progress.warn(&format!(
+                warn(&format!(
                     "{missing}; waiting up to a minute for it to show on this node"
                 ));
                 has_warned = true;
@@ -212,9 +167,10 @@ impl<'a> JobRunner<'a> {
     }
 
     /// Says whether this node can read the record of each job that this one waited for.
-    fn awaited_results_are_visible(&self) -> Result<bool> {
-        for recipe in self.spec.after.keys() {
-            let Some(Report::Done { key }) = self.store.job_file(*recipe, REPORT)? else {
+    fn dependency_results_are_visible(&self) -> Result<bool> {
+        for &dependency in self.spec.dependencies.keys() {
+            let Some(JobReport::Done { key }) = self.store.job_file(dependency, REPORT_FILE)?
+            else {
                 return Ok(false);
             };
             if self.store.record(key)?.is_none() {
@@ -224,75 +180,95 @@ impl<'a> JobRunner<'a> {
         Ok(true)
     }
 
+    /// Writes the job's report, or requeues the job if it was interrupted. Returns what the process
+    /// should end with.
     pub fn conclude(&self, result: Result<Digest>) -> Result<()> {
-        let error = match result {
-            Ok(key) => return self.report(&Report::Done { key }),
-            Err(error) if error.kind == ErrorKind::Interrupted => {
-                match self.requeue() {
-                    Ok(()) => {
-                        let message = "the job goes on when Slurm starts it again, or when it is submitted again".into();
-                        return Err(Error {
-                            message,
-                            remedy: None,
-                            ..error
-                        });
-                    }
-                    Err(refusal) => refusal,
-                }
-            }
-            Err(error) => error,
-        };
-        let cause = error
-            .message
-            .strip_prefix(&format!("{}: ", self.spec.step))
-            .unwrap_or(&error.message);
-        let reason = [cause]
-            .into_iter()
-            .chain(error.remedy.as_deref())
-            .collect::<Vec<_>>()
-            .join("; ");
-        // The log has the cause too, which matters more than a full disk.
-        drop(self.report(&Report::Failed { reason }));
-        Err(error)
+        match result {
+            Ok(key) => self.save_report(&JobReport::Done { key }),
+            Err(error) if error.kind == ErrorKind::Interrupted => Err(self.conclude_interrupted()),
+            Err(error) => Err(self.conclude_failed(error)),
+        }
     }
 
-    fn report(&self, report: &Report) -> Result<()> {
-        self.store
-            .lease()?
-            .save_job_file(self.recipe, REPORT, report)
+    fn conclude_interrupted(&self) -> Error {
+        if let Err(refusal) = self.requeue() {
+            return self.conclude_failed(refusal);
+        }
+        let message = "the job resumes when Slurm starts it again, or when it is submitted again";
+        Error {
+            kind: ErrorKind::Interrupted,
+            message: message.to_owned(),
+            remedy: None,
+        }
+    }
+
+    fn conclude_failed(&self, error: Error) -> Error {
+        let cause = without_step_name(&error.message, &self.spec.step);
+        let reason = match &error.remedy {
+            Some(remedy) => format!("{cause}; {remedy}"),
+            None => cause.to_owned(),
+        };
+        // The log has the cause too, which matters more than a full disk.
+        drop(self.save_report(&JobReport::Failed { reason }));
+        error
+    }
+
+    fn save_report(&self, report: &JobReport) -> Result<()> {
+        let lease = self.store.lease()?;
+        lease.save_job_file(self.definition_hash, REPORT_FILE, report)
     }
 
     fn requeue(&self) -> Result<()> {
-        // Otherwise Slurm is ending or requeuing the job itself.
-        let is_running = |entry: &slurm::Entry| entry.id == self.id && entry.state == "RUNNING";
-        let is_cancelled = self
-            .store
-            .job_file::<JobSpec>(self.recipe, TICKET)?
-            .is_some_and(|now| now.cancelled);
-        if is_cancelled || !slurm::queue(&[&self.spec.name])?.iter().any(is_running) {
+        // If Slurm no longer counts the job as running, Slurm itself is ending or requeuing it.
+        if self.is_cancelled()? || !self.is_running_in_slurm()? {
             return Ok(());
         }
-        let fruitless = match self.store.job_file(self.recipe, REPORT)? {
-            _ if self.gain == Gain::Enough => 0,
-            Some(Report::Stopped { fruitless }) => fruitless + 1,
-            _ => 1,
-        };
-        if fruitless >= MOST_FRUITLESS {
-            return Err(self.fruitless_error(fruitless));
+        let stalled_attempts = self.count_stalled_attempts()?;
+        if stalled_attempts >= MOST_STALLED_ATTEMPTS {
+            return Err(self.stalled_error(stalled_attempts));
         }
-        self.report(&Report::Stopped { fruitless })?;
-        slurm::requeue(&self.id)
+        self.save_report(&JobReport::Stopped { stalled_attempts })?;
+        slurm::requeue(&self.slurm_id)
             .map_err(|error| error.remedy("its work is saved, so submit it again"))
     }
 
-    fn fruitless_error(&self, attempts: u32) -> Error {
+    /// Reads the spec again, since `pipe cancel` marks it while the job runs.
+    fn is_cancelled(&self) -> Result<bool> {
+        let spec: Option<JobSpec> = self.store.job_file(self.definition_hash, SPEC_FILE)?;
+        Ok(spec.is_some_and(|spec| spec.cancelled))
+    }
+
+    fn is_running_in_slurm(&self) -> Result<bool> {
+        let queue = slurm::queue(&[&self.spec.name])?;
+        Ok(queue
+            .iter()
+            .any(|entry| entry.id == self.slurm_id && entry.state == SlurmState::Running))
+    }
+
+    /// Counts the stalled attempts in a row, up to and including this one.
+    fn count_stalled_attempts(&self) -> Result<u32> {
+        let last_report = self.store.job_file(self.definition_hash, REPORT_FILE)?;
+        if self.gain == Gain::Enough {
+            return Ok(0);
+        }
+        match last_report {
+            Some(JobReport::Stopped { stalled_attempts }) => Ok(stalled_attempts + 1),
+            _ => Ok(1),
+        }
+    }
+
+    fn stalled_error(&self, attempts: u32) -> Error {
         let stopped = format!("it was stopped {} in a row", words::count(attempts, "time"));
         let Gain::TooLittle { attempts_ahead } = self.gain else {
             return Error::failure(format!("{stopped} without saving any work"))
                 .remedy("raise resources.time");
         };
         let ahead = words::number(attempts_ahead);
-        Error::failure(format!("{stopped} with little done, and at this rate would be requeued {ahead} times more"))
-            .remedy("its work is saved; give it GPUs, more CPUs or a longer resources.time, and submit it again")
+        let message = format!(
+            "{stopped} with little done, and at this rate would be requeued {ahead} times more"
+        );
+        Error::failure(message).remedy(
+            "its work is saved; give it GPUs, more CPUs or a longer resources.time, and submit it again",
+        )
     }
 }

@@ -1,42 +1,45 @@
-//! Reads the end of a job's log. Without accounting, only the log remembers what Slurm did to a job.
+//! Reads the end of a job's log. Without accounting, only the log remembers what Slurm did to a
+//! job.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
-/// Starts each attempt in the log.
-pub const OPENING: &str = "== job ";
+use super::slurm::SlurmState;
+
+/// Starts the first line of each attempt in the log.
+pub const ATTEMPT_HEADING: &str = "== job ";
 
 const TAIL_BYTES: i64 = 16_384;
 
 /// One way in which Slurm ends a job.
 struct Kill {
     /// The job's state in `squeue`.
-    state: &'static str,
+    state: SlurmState,
     /// Slurm's line in the log has one of these.
     phrases: &'static [&'static str],
     explanation: &'static str,
 }
 
-const KILLS: [Kill; 4] = [
+static KILLS: [Kill; 4] = [
     Kill {
-        state: "OUT_OF_MEMORY",
+        state: SlurmState::OutOfMemory,
         phrases: &["oom_kill", "oom-kill", "memory limit"],
         explanation: "it ran out of memory; raise resources.memory",
     },
     Kill {
-        state: "TIMEOUT",
+        state: SlurmState::Timeout,
         phrases: &["TIME LIMIT"],
         explanation: "it reached its time limit before it could save; submit it again",
     },
     Kill {
-        state: "NODE_FAIL",
+        state: SlurmState::NodeFail,
         phrases: &["NODE FAILURE"],
         explanation: "its node failed; submit it again",
     },
     Kill {
-        state: "PREEMPTED",
+        state: SlurmState::Preempted,
         phrases: &["PREEMPTION"],
         explanation: "it was preempted, and the cluster did not requeue it; submit it again",
     },
@@ -52,6 +55,7 @@ pub struct LogTail {
 }
 
 impl LogTail {
+    /// Reads as much of the log's end as can be read.
     pub fn read(path: &Path) -> Self {
         let Ok(mut file) = File::open(path) else {
             return Self::default();
@@ -74,31 +78,18 @@ impl LogTail {
         }
     }
 
-    /// Returns the last thing that the step said.
-    pub fn progress(&self, step: &str) -> Option<String> {
-        let prefixes = [format!("{step}  "), format!("stopped: {step}: ")];
-        let own = self
-            .lines
-            .iter()
-            .filter_map(|line| prefixes.iter().find_map(|prefix| line.strip_prefix(prefix)));
-        own.map(str::trim)
-            .find(|text| *text != "running")
-            .map(str::to_owned)
-    }
-
-    /// Returns why the last attempt failed, if the log or `state`, the job's state in `squeue`, says so.
-    pub fn failure(&self, state: &str) -> Option<&str> {
-        let is_logged = |kill: &Kill| kill.phrases.iter().any(|phrase| self.slurm_said(phrase));
-        if let Some(kill) = KILLS
-            .iter()
-            .find(|kill| kill.state == state || is_logged(kill))
-        {
-            return Some(kill.explanation);
+    /// Returns why the last attempt failed, if the log or `state`, the job's state in `squeue`,
+    /// says so.
+    pub fn failure(&self, state: Option<&SlurmState>) -> Option<&str> {
+        for kill in &KILLS {
+            let is_logged = kill.phrases.iter().any(|phrase| self.slurm_said(phrase));
+            if state == Some(&kill.state) || is_logged {
+                return Some(kill.explanation);
+            }
         }
-        self.last_attempt()
-            .iter()
-            .rev()
-            .find_map(|line| line.strip_prefix("error: "))
+        // The first error is the cause of any later ones.
+        let mut oldest_first = self.last_attempt().iter().rev();
+        oldest_first.find_map(|line| line.strip_prefix("error: "))
     }
 
     /// Says whether Slurm logged that it cancelled the last attempt, for whatever reason.
@@ -112,8 +103,11 @@ impl LogTail {
     }
 
     fn last_attempt(&self) -> &[String] {
-        let opening = self.lines.iter().position(|line| line.starts_with(OPENING));
-        &self.lines[..opening.unwrap_or(self.lines.len())]
+        let heading = self
+            .lines
+            .iter()
+            .position(|line| line.starts_with(ATTEMPT_HEADING));
+        &self.lines[..heading.unwrap_or(self.lines.len())]
     }
 
     fn slurm_said(&self, phrase: &str) -> bool {
@@ -123,7 +117,8 @@ impl LogTail {
     }
 }
 
-/// Slurm's lines start with `slurmstepd: error: ` or `slurmstepd-HOST: error: `, and since 25.05 with `[TIME] error: `.
+/// Slurm's lines start with `slurmstepd: error: ` or `slurmstepd-HOST: error: `, and since 25.05
+/// with `[TIME] error: `.
 fn is_from_slurm(line: &str) -> bool {
     let after_time = line
         .strip_prefix('[')

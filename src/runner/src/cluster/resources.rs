@@ -4,164 +4,180 @@ use pipe_messages::SettingError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Seconds before the time limit at which a job is told to save.
-const LONGEST_NOTICE: u64 = 300;
-const NOTICE_FOR_UNKNOWN_LIMIT: u64 = 120;
+/// A job is told to save at a quarter of its time limit before the end, but at most this many
+/// seconds before it.
+const LONGEST_NOTICE_SECONDS: u64 = 300;
+/// A job whose time limit is the cluster's default is told to save this many seconds before the
+/// end.
+const DEFAULT_NOTICE_SECONDS: u64 = 120;
 
-/// A local run only checks the names.
+/// What the step's job asks Slurm for under `--executor slurm`. A local run only checks the names
+/// of these settings.
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resources {
-    /// For each node. A training uses them all.
+    /// The number of GPUs on each node. A training uses them all.
     pub gpus: Option<u32>,
-    /// For each node.
+    /// The number of CPU cores on each node. If it is unset, each process gets one core.
     pub cpus: Option<u32>,
-    /// For `train`. More than one needs MPI.
+    /// The number of nodes. Only a `train` step can use more than one, and it then needs a pipe
+    /// built with MPI.
     nodes: Option<u32>,
-    /// For `train`: MPI processes on each node. Unset, one; or on several nodes, one for each GPU.
+    /// The number of MPI processes of a `train` step on each node. If it is unset, a job on one
+    /// node has one process, and a job on several has one for each GPU.
     ranks: Option<u32>,
-    /// For each node, such as "64G".
+    /// The memory on each node, such as "64G".
     memory: Option<String>,
-    /// Such as "12:00:00" or "2-00:00". Near it, the job saves and is requeued.
+    /// The job's time limit, such as "12:00:00" or "2-00:00". Shortly before it, the job saves its
+    /// work and is requeued.
     time: Option<String>,
-    /// Unset, it is the cluster's default.
+    /// The Slurm partition to run in. If it is unset, the cluster's default is used.
     partition: Option<String>,
-    /// Unset, it is the user's default.
+    /// The Slurm account to charge. If it is unset, the user's default is used.
     account: Option<String>,
 }
 
 impl Resources {
+    /// Checks the values. `uses_ranks` says whether the step's stage can use more than one process.
     pub fn check(&self, uses_ranks: bool) -> Result<(), SettingError> {
-        for (name, count) in [
-            ("cpus", self.cpus),
-            ("nodes", self.nodes),
-            ("ranks", self.ranks),
-        ] {
+        SettingError::unless(self.cpus != Some(0), "cpus", "must be at least 1")?;
+        for (name, count) in [("nodes", self.nodes), ("ranks", self.ranks)] {
             SettingError::unless(count != Some(0), name, "must be at least 1")?;
-            let is_idle = name != "cpus" && count > Some(1) && !uses_ranks;
-            SettingError::unless(!is_idle, name, "only `train` can use more than one")?;
+            let is_usable = uses_ranks || count.is_none_or(|count| count == 1);
+            SettingError::unless(is_usable, name, "only `train` can use more than one")?;
         }
+
         let ranks = self.ranks_per_node();
-        let enough_cpus = self.cpus.is_none_or(|cpus| cpus >= ranks);
+        let has_enough_cpus = self.cpus.is_none_or(|cpus| cpus >= ranks);
         SettingError::unless(
-            enough_cpus,
+            has_enough_cpus,
             "cpus",
             format!("are fewer than the {ranks} ranks of a node"),
         )?;
-        let has_idle_cards =
-            self.ranks() > 1 && self.gpus.is_some_and(|gpus| gpus > 0 && gpus != ranks);
+        let gpus_match_ranks = self.gpus.is_none_or(|gpus| gpus == 0 || gpus == ranks);
         SettingError::unless(
-            !has_idle_cards,
+            self.ranks() <= 1 || gpus_match_ranks,
             "ranks",
             "must equal `gpus`, since each rank takes one",
         )?;
-        let is_size = self.memory.as_deref().is_none_or(is_size);
-        SettingError::unless(is_size, "memory", "is not a whole number with K, M, G or T")?;
-        let is_time = self
-            .time
-            .as_deref()
-            .is_none_or(|time| is_unlimited(time) || seconds(time).is_some());
+
         SettingError::unless(
-            is_time,
+            self.memory.as_deref().is_none_or(is_memory_size),
+            "memory",
+            "is not a whole number with K, M, G or T",
+        )?;
+        SettingError::unless(
+            self.time.as_deref().is_none_or(is_time_limit),
             "time",
             "is not MINUTES, HOURS:MINUTES:SECONDS or DAYS-HOURS:MINUTES",
         )
     }
 
-    fn ranks_per_node(&self) -> u32 {
-        self.ranks
-            .or(self.gpus.filter(|_| self.nodes > Some(1)))
-            .unwrap_or(1)
-            .max(1)
+    fn has_several_nodes(&self) -> bool {
+        self.nodes.is_some_and(|nodes| nodes > 1)
     }
 
-    /// MPI processes in all.
+    fn ranks_per_node(&self) -> u32 {
+        let default = if self.has_several_nodes() {
+            self.gpus.unwrap_or(1)
+        } else {
+            1
+        };
+        self.ranks.unwrap_or(default).max(1)
+    }
+
+    /// Returns the number of MPI processes on all nodes together.
     pub fn ranks(&self) -> u32 {
-        self.ranks_per_node()
-            .saturating_mul(self.nodes.unwrap_or(1))
+        let nodes = self.nodes.unwrap_or(1);
+        self.ranks_per_node().saturating_mul(nodes)
     }
 
     /// Asks for no GPUs, and keeps the number of ranks that followed from them.
     pub fn release_gpus(&mut self) {
-        if self.nodes > Some(1) {
-            self.ranks = self.ranks.or(Some(self.ranks_per_node()));
+        if self.has_several_nodes() && self.ranks.is_none() {
+            self.ranks = Some(self.ranks_per_node());
         }
         self.gpus = None;
     }
 
-    /// For both `sbatch` and `srun`, since not every version hands it on.
+    /// Returns the flag for the number of CPUs. `srun` needs it too, since not every `sbatch`
+    /// passes it on.
     pub fn cpus_flag(&self) -> Option<String> {
-        self.cpus
-            .map(|cpus| format!("--cpus-per-task={}", cpus / self.ranks_per_node()))
+        let cpus_per_rank = self.cpus? / self.ranks_per_node();
+        Some(format!("--cpus-per-task={cpus_per_rank}"))
     }
 
-    pub fn flags(&self) -> Vec<String> {
-        let limit = self
-            .time
-            .as_deref()
-            .and_then(seconds)
-            .filter(|seconds| *seconds > 0);
-        let notice = limit.map_or(NOTICE_FOR_UNKNOWN_LIMIT, |limit| {
-            (limit / 4).min(LONGEST_NOTICE)
-        });
-        // `B:` signals the batch script, which has become pipe. Without it, the signal goes to srun's tasks.
-        let whom = if self.ranks() == 1 { "B:" } else { "" };
-        let named = [
+    /// Returns the flags that ask `sbatch` for these resources.
+    pub fn sbatch_flags(&self) -> Vec<String> {
+        let mut flags = vec![
+            format!("--nodes={}", self.nodes.unwrap_or(1)),
+            format!("--ntasks-per-node={}", self.ranks_per_node()),
+            self.signal_flag(),
+        ];
+        flags.extend(self.cpus_flag());
+        if let Some(gpus @ 1..) = self.gpus {
+            flags.push(format!("--gres=gpu:{gpus}"));
+        }
+        let passed_as_written = [
             ("mem", &self.memory),
             ("time", &self.time),
             ("partition", &self.partition),
             ("account", &self.account),
         ];
-        [
-            format!("--nodes={}", self.nodes.unwrap_or(1)),
-            format!("--ntasks-per-node={}", self.ranks_per_node()),
-            format!("--signal={whom}USR1@{notice}"),
-        ]
-        .into_iter()
-        .chain(self.cpus_flag())
-        .chain(
-            self.gpus
-                .filter(|gpus| *gpus > 0)
-                .map(|gpus| format!("--gres=gpu:{gpus}")),
-        )
-        .chain(
-            named
-                .into_iter()
-                .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))),
-        )
-        .collect()
+        for (flag, value) in passed_as_written {
+            if let Some(value) = value {
+                flags.push(format!("--{flag}={value}"));
+            }
+        }
+        flags
+    }
+
+    /// Returns the flag that makes Slurm tell the job to save before its time limit.
+    fn signal_flag(&self) -> String {
+        let notice = match self.time.as_deref().and_then(parse_time_limit) {
+            Some(limit @ 1..) => (limit / 4).min(LONGEST_NOTICE_SECONDS),
+            _ => DEFAULT_NOTICE_SECONDS,
+        };
+        // `B:` signals the batch script, which has become pipe. Without it, the signal goes to
+        // srun's tasks.
+        let receiver = if self.ranks() == 1 { "B:" } else { "" };
+        format!("--signal={receiver}USR1@{notice}")
     }
 }
 
-/// Without a unit it is megabytes.
-fn is_size(memory: &str) -> bool {
-    let unit = memory.trim_start_matches(|character: char| character.is_ascii_digit());
-    let units = ["", "K", "KB", "M", "MB", "G", "GB", "T", "TB"];
-    unit.len() < memory.len() && units.contains(&unit.to_uppercase().as_str())
+/// Says whether Slurm reads the text as an amount of memory. A number without a unit is in
+/// megabytes.
+fn is_memory_size(text: &str) -> bool {
+    const UNITS: [&str; 9] = ["", "K", "KB", "M", "MB", "G", "GB", "T", "TB"];
+    let unit = text.trim_start_matches(|character: char| character.is_ascii_digit());
+    let has_digits = unit.len() < text.len();
+    has_digits && UNITS.contains(&unit.to_uppercase().as_str())
 }
 
-fn is_unlimited(time: &str) -> bool {
-    ["unlimited", "infinite"].contains(&time.to_lowercase().as_str())
+fn is_time_limit(text: &str) -> bool {
+    let is_unlimited = ["unlimited", "infinite"].contains(&text.to_lowercase().as_str());
+    is_unlimited || parse_time_limit(text).is_some()
 }
 
-/// Of a time limit in one of Slurm's six forms.
-fn seconds(time: &str) -> Option<u64> {
-    let (days, rest) = time
-        .split_once('-')
-        .map_or((None, time), |(days, rest)| (Some(days), rest));
-    let units: &[u64] = if days.is_some() || rest.split(':').count() == 3 {
+/// Returns the seconds of a time limit in one of Slurm's forms: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M`
+/// or `D-H:M:S`.
+fn parse_time_limit(text: &str) -> Option<u64> {
+    let parse_number = |text: &str| text.parse::<u32>().ok().map(u64::from);
+    let (days, clock) = match text.split_once('-') {
+        Some((days, clock)) => (Some(parse_number(days)?), clock),
+        None => (None, text),
+    };
+    let starts_with_hours = days.is_some() || clock.split(':').count() == 3;
+    let unit_seconds: &[u64] = if starts_with_hours {
         &[3600, 60, 1]
     } else {
         &[60, 1]
     };
-    let number = |text: &str| text.parse::<u32>().ok().map(u64::from);
-    let within_day = rest
-        .split(':')
-        .enumerate()
-        .map(|(place, part)| Some(number(part)? * units.get(place)?));
-    within_day
-        .chain(days.map(|days| Some(number(days)? * 86_400)))
-        .sum()
+    let mut seconds = days.unwrap_or(0) * 86_400;
+    for (index, part) in clock.split(':').enumerate() {
+        seconds += parse_number(part)? * unit_seconds.get(index)?;
+    }
+    Some(seconds)
 }
 
 #[cfg(test)]
@@ -172,10 +188,10 @@ mod tests {
 
     #[test]
     fn times_are_read_as_slurm_reads_them() {
-        let read = ["90", "1:30", "1:02:03", "2-3", "2-3:04", "2-3:04:05"].map(seconds);
+        let read = ["90", "1:30", "1:02:03", "2-3", "2-3:04", "2-3:04:05"].map(parse_time_limit);
         assert_eq!(read, [5400, 90, 3723, 183_600, 183_840, 183_845].map(Some));
         assert_eq!(
-            ["", "12h", "1:2:3:4", "-5", "1-2-3"].map(seconds),
+            ["", "12h", "1:2:3:4", "-5", "1-2-3"].map(parse_time_limit),
             [None; 5]
         );
     }
@@ -185,7 +201,7 @@ mod tests {
         let flags = |table| {
             serde_json::from_value::<Resources>(table)
                 .unwrap()
-                .flags()
+                .sbatch_flags()
                 .join(" ")
         };
         assert_eq!(

@@ -1,87 +1,45 @@
-//! What was submitted, and how it stands.
+//! Reports how the submitted runs of a store stand, and cancels them.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use pipe_hash::Digest;
 use pipe_messages::Result;
-use pipe_store::{Lease, Record, Run, Store};
-use serde::{Deserialize, Serialize};
+use pipe_store::{Record, Run, RunStatus, Store};
 
-use super::job::{Job, JobSpec, JobState, Jobs, Report, TICKET};
+use super::job::{Job, JobState, JobStatus};
+use super::job_files::{JobSpec, SPEC_FILE};
+use super::jobs::Jobs;
+use super::progress::JobProgress;
 use super::slurm;
+use super::submission::{Submission, SubmittedStep};
 
-/// The last time that one run was submitted.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Submission {
-    pub run: Run,
-    /// The same for all variants and seeds of one command, and later than that of every command before.
-    pub(super) time: f64,
-    pub(super) steps: Vec<SubmittedStep>,
-    /// Whether it has every step of its pipeline.
-    pub(super) is_whole: bool,
-    pub(super) cancelled: bool,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct SubmittedStep {
-    pub name: String,
-    pub stage: String,
-    pub recipe: Digest,
-    /// The key of a step that needed no job.
-    pub cached: Option<Digest>,
-    /// Why it got no job.
-    pub refusal: Option<String>,
-}
-
-pub struct StepStatus {
+/// How one step of a submitted run stands.
+pub struct SubmittedStepStatus {
     pub name: String,
     pub stage: String,
     pub state: JobState,
+    /// Why the step is in that state, if there is more to say.
     pub reason: Option<String>,
+    /// The summary of a step that is done, or else the last thing that the step made known.
     pub progress: Option<String>,
+    /// The id of the step's job in Slurm.
     pub job: Option<String>,
+    /// The job's log, once the job has begun.
     pub log: Option<PathBuf>,
+    /// The record of a step that is done.
     pub record: Option<Record>,
 }
 
-impl Submission {
-    pub(super) fn save(&self, lease: &Lease) -> Result<()> {
-        lease.save_submission(&self.run.id, self)
-    }
-
-    pub(super) fn definition_hashes(&self) -> impl Iterator<Item = Digest> {
-        self.steps
-            .iter()
-            .filter(|step| step.cached.is_none() && step.refusal.is_none())
-            .map(|step| step.recipe)
-    }
-
-    /// Those with a live job. One that a later command made for the same step is not its own.
-    pub(super) fn live_recipes(&self, jobs: &Jobs) -> BTreeSet<Digest> {
-        let is_own_and_live = |job: &Job| job.is_live() && job.spec.time <= self.time;
-        self.definition_hashes()
-            .filter(|recipe| jobs.0.get(recipe).is_some_and(is_own_and_live))
-            .collect()
-    }
-
-    fn is_live(&self, jobs: &Jobs) -> bool {
-        !self.live_recipes(jobs).is_empty()
-    }
+/// The Slurm ids of the jobs that a cancellation was about.
+pub struct CancelledJobs {
+    /// The jobs that were ended.
+    pub cancelled: Vec<String>,
+    /// The jobs that were left, because other runs need them too.
+    pub left: Vec<String>,
 }
 
-impl SubmittedStep {
-    /// Of a step that is done.
-    fn key(&self, jobs: &Jobs) -> Option<Digest> {
-        self.cached
-            .or_else(|| match jobs.0.get(&self.recipe)?.report {
-                Some(Report::Done { key }) => Some(key),
-                _ => None,
-            })
-    }
-}
-
-/// Those of a store, oldest first.
+/// Every submission of a store, oldest first, with the jobs as they stood when they were read.
 pub struct Submissions<'a> {
     store: &'a Store,
     all: Vec<Submission>,
@@ -89,179 +47,198 @@ pub struct Submissions<'a> {
 }
 
 impl<'a> Submissions<'a> {
+    /// Reads the submissions, and asks Slurm about their unfinished jobs.
     pub fn read(store: &'a Store) -> Result<Self> {
         let mut all: Vec<Submission> = store.submissions()?;
         all.sort_by(|one, other| {
-            one.time
-                .total_cmp(&other.time)
-                .then(one.run.started.total_cmp(&other.run.started))
+            let by_command = one.time.total_cmp(&other.time);
+            by_command.then(one.run.started.total_cmp(&other.run.started))
         });
-        Ok(Self {
-            store,
-            jobs: Jobs::read(store, all.iter().flat_map(Submission::definition_hashes))?,
-            all,
-        })
+        let hashes = all.iter().flat_map(Submission::job_hashes).collect();
+        let jobs = Jobs::read(store, &hashes)?;
+        Ok(Self { store, all, jobs })
     }
 
-    /// The keys of what jobs may still read, for `gc` to keep. Where Slurm does not answer, any job may be live.
-    pub fn in_use(store: &Store) -> Result<BTreeSet<Digest>> {
+    /// Returns the keys of the results that jobs may still read, which `gc` must keep.
+    pub fn keys_in_use(store: &Store) -> Result<BTreeSet<Digest>> {
         let all: Vec<Submission> = store.submissions()?;
-        let definition_hashes = || all.iter().flat_map(Submission::definition_hashes);
-        let (jobs, is_live): (_, fn(&Job) -> bool) = match Jobs::read(store, definition_hashes()) {
-            Ok(jobs) => (jobs, Job::is_live),
-            Err(_) => (Jobs::stored(store, definition_hashes())?, |job| {
-                !job.has_reported_its_end() && !job.spec.cancelled
-            }),
-        };
-        let live = all.iter().filter(|one| {
-            one.definition_hashes()
-                .filter_map(|recipe| jobs.0.get(&recipe))
-                .any(is_live)
-        });
-        Ok(live
-            .flat_map(|one| &one.steps)
-            .filter_map(|step| step.key(&jobs))
-            .collect())
+        let hashes = all.iter().flat_map(Submission::job_hashes).collect();
+        if let Ok(jobs) = Jobs::read(store, &hashes) {
+            return Ok(keys_of_live_submissions(&all, &jobs, Job::is_live));
+        }
+        // Where Slurm does not answer, any unfinished job may be live.
+        let jobs = Jobs::read_files(store, &hashes)?;
+        let may_be_live = |job: &Job| !job.has_reported_its_end() && !job.spec.cancelled;
+        Ok(keys_of_live_submissions(&all, &jobs, may_be_live))
     }
 
-    /// For the history: how a run ended whose jobs are all gone, if none of them said so: they died, or were
-    /// another run's.
-    pub fn silent_end(&self, run: &Run) -> Option<&'static str> {
+    /// Works out how a run ended whose jobs are all gone. Its entry in the history does not say so
+    /// if they died, or if they were another run's.
+    pub fn end_of(&self, run: &Run) -> Option<RunStatus> {
         let submission = self
             .all
             .iter()
-            .find(|one| one.run.id == run.id && !one.is_live(&self.jobs))?;
-        let states: Vec<_> = submission
-            .steps
-            .iter()
-            .map(|step| self.state(step).0)
-            .collect();
-        if states.iter().all(|state| *state == JobState::Done) {
-            Some(if submission.is_whole {
-                "done"
-            } else {
-                "partial"
-            })
-        } else if states
-            .iter()
-            .any(|state| matches!(state, JobState::Failed | JobState::Unsubmitted))
-        {
-            Some("failed")
+            .find(|one| one.run.id == run.id && !one.has_live_job(&self.jobs))?;
+        let steps = submission.steps.iter();
+        let states: Vec<JobState> = steps.map(|step| self.job_status(step).state).collect();
+
+        let are_all_done = states.iter().all(|state| *state == JobState::Done);
+        if are_all_done && submission.is_whole {
+            Some(RunStatus::Done)
+        } else if are_all_done {
+            Some(RunStatus::Partial)
+        } else if states.contains(&JobState::Failed) || states.contains(&JobState::Unsubmitted) {
+            Some(RunStatus::Failed)
+        } else if states.contains(&JobState::Cancelled) {
+            Some(RunStatus::Cancelled)
         } else {
-            states.contains(&JobState::Cancelled).then_some("cancelled")
+            None
         }
     }
 
-    fn job(&self, step: &SubmittedStep) -> Option<&Job> {
-        self.jobs
-            .0
-            .get(&step.recipe)
-            .filter(|_| step.refusal.is_none())
-    }
-
-    fn state(&self, step: &SubmittedStep) -> (JobState, Option<String>) {
-        match self.job(step) {
-            _ if step.cached.is_some() => (JobState::Done, None),
-            Some(job) => self.jobs.state(job),
-            None => (JobState::Unsubmitted, step.refusal.clone()),
-        }
-    }
-
-    /// Of the `wanted` runs, those that have a live job, and those of each pipeline's last command.
-    pub fn current(&self, wanted: impl Fn(&Run) -> bool) -> Vec<&Submission> {
-        let found: Vec<_> = self.all.iter().filter(|one| wanted(&one.run)).collect();
-        let is_last = |one: &Submission| {
-            !found
+    /// Among the wanted runs, returns those that have a live job, and those of each pipeline's last
+    /// command.
+    pub fn current(&self, is_wanted: impl Fn(&Run) -> bool) -> Vec<&Submission> {
+        let wanted: Vec<&Submission> = self.all.iter().filter(|one| is_wanted(&one.run)).collect();
+        let is_superseded = |one: &Submission| {
+            wanted
                 .iter()
                 .any(|other| other.run.pipeline == one.run.pipeline && other.time > one.time)
         };
-        found
+        wanted
             .iter()
             .copied()
-            .filter(|one| is_last(one) || one.is_live(&self.jobs))
+            .filter(|one| !is_superseded(one) || one.has_live_job(&self.jobs))
             .collect()
     }
 
-    pub fn steps(&self, submission: &Submission) -> Result<Vec<StepStatus>> {
-        let status = |step: &SubmittedStep| {
-            let (job, (state, reason)) = (self.job(step), self.state(step));
-            let record = step
-                .key(&self.jobs)
-                .filter(|_| state == JobState::Done)
-                .map(|key| self.store.record(key))
-                .transpose()?
-                .flatten();
-            Ok(StepStatus {
-                name: step.name.clone(),
-                stage: step.stage.clone(),
-                state,
-                reason,
-                progress: record
-                    .as_ref()
-                    .map(|record| record.outcome.summary.clone())
-                    .or_else(|| job?.progress()),
-                job: job.and_then(Job::id).map(str::to_owned),
-                log: job.filter(|job| job.has_begun()).map(|job| job.log.clone()),
-                record,
-            })
-        };
-        submission.steps.iter().map(status).collect()
+    /// Returns the status of each step of a submission, in the pipeline's order.
+    pub fn steps(&self, submission: &Submission) -> Result<Vec<SubmittedStepStatus>> {
+        let steps = submission.steps.iter();
+        steps.map(|step| self.step_status(step)).collect()
     }
 
-    /// Returns the ids of the jobs that it ended, and of those that it left because other runs need them too.
-    pub fn cancel(&self, chosen: &[&Submission]) -> Result<[Vec<&str>; 2]> {
-        let is_chosen = |one: &Submission| chosen.iter().any(|other| other.run.id == one.run.id);
-        let others = self
-            .all
-            .iter()
-            .filter(|one| !one.cancelled && !is_chosen(one));
-        let needed: BTreeSet<_> = others
-            .flat_map(|one| one.live_recipes(&self.jobs))
-            .collect();
-        let live: Vec<_> = chosen
-            .iter()
-            .filter(|one| one.is_live(&self.jobs))
-            .collect();
-        let definition_hashes: BTreeSet<_> = live
-            .iter()
-            .flat_map(|one| one.live_recipes(&self.jobs))
-            .collect();
-        let (ended, left): (Vec<_>, Vec<_>) = definition_hashes
-            .into_iter()
-            .partition(|recipe| !needed.contains(recipe));
-        let ids = [&ended, &left]
-            .map(|part| Vec::from_iter(part.iter().filter_map(|recipe| self.jobs.0[recipe].id())));
-        // First, since a full disk must not keep jobs alive.
-        slurm::cancel(&ids[0])?;
-        for submission in live {
-            let lease = self.store.lease()?;
-            for recipe in submission
-                .definition_hashes()
-                .filter(|recipe| ended.contains(recipe))
-            {
-                lease.save_job_file(
-                    recipe,
-                    TICKET,
-                    &JobSpec {
-                        cancelled: true,
-                        ..self.jobs.0[&recipe].spec.clone()
-                    },
-                )?;
-            }
-            Submission {
-                cancelled: true,
-                ..(*submission).clone()
-            }
-            .save(&lease)?;
-            let run = self
-                .store
-                .run(&submission.run.id)?
-                .unwrap_or_else(|| submission.run.clone());
-            lease.save_run(&Run {
-                status: pipe_store::RunStatus::Cancelled,
-                ..run
-            })?;
-        }
-        Ok(ids)
+    fn step_status(&self, step: &SubmittedStep) -> Result<SubmittedStepStatus> {
+        let job = self.job(step);
+        let JobStatus { state, reason } = self.job_status(step);
+        let record = match step.key(&self.jobs) {
+            Some(key) if state == JobState::Done => self.store.record(key)?,
+            _ => None,
+        };
+        let progress = if let Some(record) = &record {
+            Some(record.outcome.summary.clone())
+        } else if job.is_some() {
+            JobProgress::read(self.store, step.definition_hash).map(|progress| progress.to_string())
+        } else {
+            None
+        };
+        Ok(SubmittedStepStatus {
+            name: step.name.clone(),
+            stage: step.stage.clone(),
+            state,
+            reason,
+            progress,
+            job: job.and_then(Job::id).map(str::to_owned),
+            log: job.filter(|job| job.has_begun()).map(|job| job.log.clone()),
+            record,
+        })
     }
+
+    fn job(&self, step: &SubmittedStep) -> Option<&Job> {
+        if step.refusal.is_some() {
+            return None;
+        }
+        self.jobs.get(step.definition_hash)
+    }
+
+    fn job_status(&self, step: &SubmittedStep) -> JobStatus {
+        if step.cached.is_some() {
+            return JobStatus::plain(JobState::Done);
+        }
+        match self.job(step) {
+            Some(job) => self.jobs.status(job),
+            None => JobStatus {
+                state: JobState::Unsubmitted,
+                reason: step.refusal.clone(),
+            },
+        }
+    }
+
+    /// Ends the live jobs of the `chosen` submissions, except those that another run needs too.
+    pub fn cancel(&self, chosen: &[&Submission]) -> Result<CancelledJobs> {
+        let mut needed_by_others = BTreeSet::new();
+        for submission in &self.all {
+            let is_chosen = chosen.iter().any(|one| one.run.id == submission.run.id);
+            if !is_chosen && !submission.cancelled {
+                needed_by_others.extend(submission.live_job_hashes(&self.jobs));
+            }
+        }
+        let live: BTreeSet<Digest> = chosen
+            .iter()
+            .flat_map(|one| one.live_job_hashes(&self.jobs))
+            .collect();
+        let to_cancel = &live - &needed_by_others;
+        let to_leave = &live & &needed_by_others;
+
+        // Slurm is told first, since a full disk must not keep jobs alive.
+        slurm::cancel(&self.slurm_ids(&to_cancel))?;
+        for submission in chosen {
+            if submission.has_live_job(&self.jobs) {
+                self.mark_cancelled(submission, &to_cancel)?;
+            }
+        }
+        let owned_ids = |hashes| self.slurm_ids(hashes).into_iter().map(str::to_owned);
+        Ok(CancelledJobs {
+            cancelled: owned_ids(&to_cancel).collect(),
+            left: owned_ids(&to_leave).collect(),
+        })
+    }
+
+    fn slurm_ids(&self, hashes: &BTreeSet<Digest>) -> Vec<&str> {
+        let jobs = hashes.iter().filter_map(|&hash| self.jobs.get(hash));
+        jobs.filter_map(Job::id).collect()
+    }
+
+    /// Notes the cancellation in the specs of the `cancelled` jobs, in the submission and in the
+    /// history.
+    fn mark_cancelled(&self, submission: &Submission, cancelled: &BTreeSet<Digest>) -> Result<()> {
+        let lease = self.store.lease()?;
+        for hash in submission.job_hashes() {
+            if cancelled.contains(&hash)
+                && let Some(job) = self.jobs.get(hash)
+            {
+                let spec = JobSpec {
+                    cancelled: true,
+                    ..job.spec.clone()
+                };
+                lease.save_job_file(hash, SPEC_FILE, &spec)?;
+            }
+        }
+
+        let mut submission = submission.clone();
+        submission.cancelled = true;
+        submission.save(&lease)?;
+
+        let stored_run = self.store.run(&submission.run.id)?;
+        let mut run = stored_run.unwrap_or(submission.run);
+        run.status = RunStatus::Cancelled;
+        lease.save_run(&run)
+    }
+}
+
+/// Returns the keys of the finished steps of each submission that has a job for which `is_live`
+/// holds.
+fn keys_of_live_submissions(
+    submissions: &[Submission],
+    jobs: &Jobs,
+    is_live: impl Fn(&Job) -> bool,
+) -> BTreeSet<Digest> {
+    let mut keys = BTreeSet::new();
+    for submission in submissions {
+        let mut own_jobs = submission.job_hashes().filter_map(|hash| jobs.get(hash));
+        if own_jobs.any(&is_live) {
+            keys.extend(submission.steps.iter().filter_map(|step| step.key(jobs)));
+        }
+    }
+    keys
 }

@@ -1,0 +1,126 @@
+//! Removes the results that nothing needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pipe_hash::Digest;
+use pipe_messages::{Error, Result, words};
+use pipe_runner::cluster::Submissions;
+use pipe_store::{Run, Store, Sweep};
+
+/// The fewest leading digits of a key that can name a model.
+const SHORTEST_KEY_PREFIX: usize = 8;
+
+/// What to remove.
+#[derive(Default)]
+pub struct GcOptions {
+    /// Whether to only find out what would be removed.
+    pub dry_run: bool,
+    /// The trained models to remove too, each named by the start of its key or by a run's id.
+    pub models: Vec<String>,
+}
+
+/// What was removed, or would be.
+pub struct Collection {
+    /// The space that each step's results take, by the step's name.
+    pub steps: BTreeMap<String, StepSpace>,
+    /// The trained models that nothing needs. They stay until they are named.
+    pub unused_models: Vec<UnusedModel>,
+}
+
+/// The space that the results of all steps with one name take.
+#[derive(Clone, Copy, Default)]
+pub struct StepSpace {
+    pub freed_bytes: u64,
+    pub kept_bytes: u64,
+}
+
+/// A trained model that belongs to no pin, no live run and no pipeline's latest run.
+pub struct UnusedModel {
+    pub key: Digest,
+    /// The name of the step that made it.
+    pub step: String,
+    /// The ids of the runs that used it.
+    pub runs: Vec<String>,
+}
+
+/// Frees space. Pins, live runs, each pipeline's latest run and unnamed trained models stay.
+pub fn collect_garbage(store: &Store, options: &GcOptions) -> Result<Collection> {
+    let runs = store.runs()?;
+    let mut models = BTreeSet::new();
+    for name in &options.models {
+        if let Some(run) = runs.iter().find(|run| run.id == *name) {
+            models.extend(models_of_run_alone(store, run, &runs)?);
+        } else {
+            models.insert(model_with_key_prefix(store, name)?);
+        }
+    }
+    let read_by_jobs = Submissions::keys_in_use(store)?;
+    // Collecting would create a store where there is none.
+    let sweep = if options.dry_run || !store.exists() {
+        store.survey(&models, &read_by_jobs)?
+    } else {
+        store.collect(&models, &read_by_jobs)?
+    };
+    Ok(Collection::new(sweep, &runs))
+}
+
+impl Collection {
+    fn new(sweep: Sweep, runs: &[Run]) -> Self {
+        let mut steps = BTreeMap::<String, StepSpace>::new();
+        for item in sweep.removed {
+            steps.entry(item.step).or_default().freed_bytes += item.bytes;
+        }
+        for item in sweep.kept {
+            steps.entry(item.step).or_default().kept_bytes += item.bytes;
+        }
+        let mut unused_models = Vec::new();
+        for (key, step) in sweep.unused_models {
+            let users = runs.iter().filter(|run| uses(run, key));
+            let runs = users.map(|run| run.id.clone()).collect();
+            unused_models.push(UnusedModel { key, step, runs });
+        }
+        Self {
+            steps,
+            unused_models,
+        }
+    }
+
+    /// Returns the space that was freed in all.
+    pub fn freed_bytes(&self) -> u64 {
+        self.steps.values().map(|space| space.freed_bytes).sum()
+    }
+}
+
+/// Returns the keys of the models that `run` uses and no other run does. There is at least one.
+fn models_of_run_alone(store: &Store, run: &Run, all_runs: &[Run]) -> Result<Vec<Digest>> {
+    let is_shared = |key| {
+        let mut others = all_runs.iter().filter(|other| other.id != run.id);
+        others.any(|other| uses(other, key))
+    };
+    let mut keys = store.model_keys()?;
+    keys.retain(|&key| uses(run, key) && !is_shared(key));
+    if keys.is_empty() {
+        let error = Error::usage(format!("run {} has no model that is its alone", run.id));
+        return Err(error.remedy("name the model by its key"));
+    }
+    Ok(keys)
+}
+
+fn model_with_key_prefix(store: &Store, prefix: &str) -> Result<Digest> {
+    let mut keys = store.model_keys()?;
+    keys.retain(|key| prefix.len() >= SHORTEST_KEY_PREFIX && key.to_string().starts_with(prefix));
+    if let [key] = keys[..] {
+        return Ok(key);
+    }
+    let models = words::count(keys.len(), "model");
+    Err(Error::usage(format!("`{prefix}` names {models}")).remedy(
+        "give a key from `pipe gc --dry-run`, with 8 digits or more, or an id from `pipe runs`",
+    ))
+}
+
+/// Says whether `key` is that of one of the run's records, saved states or outputs.
+fn uses(run: &Run, key: Digest) -> bool {
+    let mut traces = run.steps.values();
+    let is_traced = traces.any(|trace| trace.key == key || trace.saved_state == key);
+    is_traced || run.outputs.values().any(|&output| output == key)
+}

@@ -1,0 +1,70 @@
+//! What a run finds out before it starts: that the GPU opens, and what long work will cost.
+
+use pipe_machine::{Assumptions, Machine};
+use pipe_messages::Result;
+use pipe_runner::{Budget, Pipeline, Planned, Planner, Selection};
+use pipe_store::Store;
+
+use crate::hardware::require_gpu_for;
+
+/// A run that is expected to take less than this starts without a budget.
+const LONG_RUN_SECONDS: f64 = 120.0;
+
+struct PlannedPipeline<'a> {
+    planner: Planner<'a>,
+    plan: Vec<Planned<'a>>,
+}
+
+/// Fails if a step will need a GPU that cannot be opened. Returns the budget if the run is long.
+pub fn preflight(
+    pipelines: &[Pipeline],
+    store: &Store,
+    selection: &Selection,
+    machine: &Machine,
+) -> Result<Option<Budget>> {
+    // With a lease, the planner notes the digests of the user's files, so that the run does not
+    // hash them again.
+    let lease = store.lease()?;
+    let mut planned_pipelines = Vec::new();
+    for pipeline in pipelines {
+        // A variant that cannot be planned fails when its turn comes, and must not keep the others
+        // from running.
+        let Ok(planner) = Planner::new(pipeline, store, selection, Some(&lease)) else {
+            continue;
+        };
+        let Ok(plan) = planner.plan() else {
+            continue;
+        };
+        require_gpu_for(&plan, machine)?;
+        planned_pipelines.push(PlannedPipeline { planner, plan });
+    }
+
+    let mut machine_of_rank = machine.clone();
+    let mut ranks = 1;
+    if let Some(rank_group) = &machine.rank_group {
+        machine_of_rank.threads = rank_group.threads;
+        ranks = rank_group.ranks.count();
+    }
+    let mut assumptions = Assumptions {
+        machine: &machine_of_rank,
+        ranks,
+        gpu: None,
+        may_time: false,
+    };
+    // Timing the machine takes a second or two, so skip it if the run is short even on a slow one.
+    if budget_if_long(&planned_pipelines, assumptions).is_none() {
+        return Ok(None);
+    }
+    assumptions.may_time = true;
+    Ok(budget_if_long(&planned_pipelines, assumptions))
+}
+
+/// Returns `None` if the run is short, or cannot be estimated.
+fn budget_if_long(pipelines: &[PlannedPipeline], assumptions: Assumptions) -> Option<Budget> {
+    let mut budget = Budget::default();
+    for PlannedPipeline { planner, plan } in pipelines {
+        budget.add(planner, plan, assumptions).ok()?;
+    }
+    let seconds = budget.total().seconds?;
+    (seconds >= LONG_RUN_SECONDS).then_some(budget)
+}
