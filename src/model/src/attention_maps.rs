@@ -32,23 +32,45 @@ pub fn of_pair<B: Backend>(pass: &Pass<B>, pair: &MicroBatch) -> Result<Vec<Atte
     let mut maps = Vec::new();
     for (index, saved) in saved_encoder.layers.iter().enumerate() {
         let attention = &encoder.layers[index].self_attention.branch;
-        maps.extend(of_attention(pass.backend, index, attention, &saved.self_attention.branch)?);
+        maps.extend(of_attention(
+            pass.backend,
+            index,
+            attention,
+            &saved.self_attention.branch,
+        )?);
     }
     for (index, saved) in saved_decoder.layers.iter().enumerate() {
         let attention = &decoder.layers[index].self_attention.branch;
-        maps.extend(of_attention(pass.backend, index, attention, &saved.self_attention.branch)?);
+        maps.extend(of_attention(
+            pass.backend,
+            index,
+            attention,
+            &saved.self_attention.branch,
+        )?);
         let attention = &decoder.layers[index].cross_attention.branch;
-        maps.extend(of_attention(pass.backend, index, attention, &saved.cross_attention.branch)?);
+        maps.extend(of_attention(
+            pass.backend,
+            index,
+            attention,
+            &saved.cross_attention.branch,
+        )?);
     }
     Ok(maps)
 }
 
 /// Returns a map for each head of one attention.
-fn of_attention<B: Backend>(backend: &B, layer_index: usize, attention: &Attention, saved: &SavedAttention<B::Matrix>) -> Result<Vec<AttentionMap>> {
+fn of_attention<B: Backend>(
+    backend: &B,
+    layer_index: usize,
+    attention: &Attention,
+    saved: &SavedAttention<B::Matrix>,
+) -> Result<Vec<AttentionMap>> {
     let Attention { kind, heads, .. } = *attention;
     let queries = backend.read_matrix(&saved.queries)?;
     let keys_values = backend.read_matrix(&saved.keys_values)?;
-    let key_rows: Vec<&[f32]> = keys_values.chunks(heads.key_width() + heads.value_width()).collect();
+    let key_rows: Vec<&[f32]> = keys_values
+        .chunks(heads.key_width() + heads.value_width())
+        .collect();
 
     let mut maps = Vec::new();
     for head in 0..heads.count {
@@ -60,7 +82,12 @@ fn of_attention<B: Backend>(backend: &B, layer_index: usize, attention: &Attenti
             };
             weights.push(softmax(&scores(heads, head, query_row, visible_rows)));
         }
-        maps.push(AttentionMap { kind, layer: layer_index + 1, head: head + 1, weights });
+        maps.push(AttentionMap {
+            kind,
+            layer: layer_index + 1,
+            head: head + 1,
+            weights,
+        });
     }
     Ok(maps)
 }

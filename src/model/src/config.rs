@@ -143,7 +143,11 @@ impl Config {
 
     /// Returns where each sub-layer's norm stands.
     pub(crate) fn norm_placement(&self) -> NormPlacement {
-        if self.pre_norm == Some(true) { NormPlacement::Pre } else { NormPlacement::Post }
+        if self.pre_norm == Some(true) {
+            NormPlacement::Pre
+        } else {
+            NormPlacement::Post
+        }
     }
 
     /// Returns the FLOPs of the matmuls that train on one pair, whose lengths include EOS.
@@ -172,26 +176,33 @@ impl Config {
 
     /// Returns `length` random ids, to check or time the engine on.
     pub(crate) fn random_sentence(&self, length: usize, random: &mut Random) -> Vec<u32> {
-        (0..length).map(|_| random.below(self.vocab_size) as u32).collect()
+        (0..length)
+            .map(|_| random.below(self.vocab_size) as u32)
+            .collect()
     }
 
     /// Reads and checks a `config.json`.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let bytes = fs::read(path).reading(path)?;
-        let mut fields: Map<String, Value> = serde_json::from_slice(&bytes).map_err(|cause| damaged(path, cause))?;
+        let mut fields: Map<String, Value> =
+            serde_json::from_slice(&bytes).map_err(|cause| damaged(path, cause))?;
 
         let version = match fields.remove("format_version") {
             Some(version) => version.as_u64().unwrap_or(0),
             None => 1,
         };
         if version == 0 {
-            return Err(damaged(path, "format_version is not a positive whole number"));
+            return Err(damaged(
+                path,
+                "format_version is not a positive whole number",
+            ));
         }
         if version > Self::FORMAT_VERSION {
             return Err(Error::newer_format(path, version, Self::FORMAT_VERSION));
         }
 
-        let config: Self = serde_json::from_value(fields.into()).map_err(|cause| damaged(path, cause))?;
+        let config: Self =
+            serde_json::from_value(fields.into()).map_err(|cause| damaged(path, cause))?;
         if let Err(error) = config.check() {
             let cause = format!("{} {}", error.path.join("."), error.problem);
             return Err(damaged(path, cause));

@@ -7,7 +7,11 @@ use pipe_messages::Result;
 use pipe_ops::{Backend, Visible};
 
 use crate::config::Config;
-use crate::layers::{Attention, AttentionKind, Backward, Context, DropoutSites, Embeddings, FeedForward, FinalNorm, KeyValueCache, Mode, SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side, Sublayer};
+use crate::layers::{
+    Attention, AttentionKind, Backward, Context, DropoutSites, Embeddings, FeedForward, FinalNorm,
+    KeyValueCache, Mode, SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side,
+    Sublayer,
+};
 use crate::parameters::ParameterList;
 
 /// Turns target tokens and the encoder's states into the input of the output layer.
@@ -42,7 +46,10 @@ pub struct VisibleRows {
 
 impl Decoder {
     /// Returns the states of the context's text, `[tokens, d_model]`, and what `backward` needs.
-    pub fn forward<B: Backend>(&self, context: &Context<B>) -> Result<(B::Matrix, SavedDecoder<B::Matrix>)> {
+    pub fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+    ) -> Result<(B::Matrix, SavedDecoder<B::Matrix>)> {
         let mut hidden = self.embeddings.forward(context)?;
         let mut layers = Vec::new();
         for layer in &self.layers {
@@ -57,8 +64,16 @@ impl Decoder {
     }
 
     /// Adds to the gradients of all the decoder's parameters, and returns that of the encoder's output.
-    pub fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: SavedDecoder<B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
-        let mut d_hidden = self.final_norm.backward(context, backward, saved.final_norm, d_output)?;
+    pub fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        saved: SavedDecoder<B::Matrix>,
+        d_output: B::Matrix,
+    ) -> Result<B::Matrix> {
+        let mut d_hidden =
+            self.final_norm
+                .backward(context, backward, saved.final_norm, d_output)?;
         for (layer, saved) in self.layers.iter().zip(saved.layers).rev() {
             d_hidden = layer.backward(context, backward, saved, d_hidden)?;
         }
@@ -68,18 +83,33 @@ impl Decoder {
     }
 
     /// Returns each layer's cache for a search, given the encoder's output.
-    pub fn new_caches<B: Backend>(&self, context: &Context<B>, encoded_source: &B::Matrix) -> Result<Vec<LayerCache<B::Matrix>>> {
+    pub fn new_caches<B: Backend>(
+        &self,
+        context: &Context<B>,
+        encoded_source: &B::Matrix,
+    ) -> Result<Vec<LayerCache<B::Matrix>>> {
         let mut caches = Vec::new();
         for layer in &self.layers {
-            let target = layer.self_attention.branch.new_cache(context, encoded_source)?;
-            let source = layer.cross_attention.branch.new_cache(context, encoded_source)?;
+            let target = layer
+                .self_attention
+                .branch
+                .new_cache(context, encoded_source)?;
+            let source = layer
+                .cross_attention
+                .branch
+                .new_cache(context, encoded_source)?;
             caches.push(LayerCache { target, source });
         }
         Ok(caches)
     }
 
     /// Reads the context's text, one token for each hypothesis, and returns `[hypotheses, d_model]`.
-    pub fn step<B: Backend>(&self, context: &Context<B>, caches: &mut [LayerCache<B::Matrix>], visible: &VisibleRows) -> Result<B::Matrix> {
+    pub fn step<B: Backend>(
+        &self,
+        context: &Context<B>,
+        caches: &mut [LayerCache<B::Matrix>],
+        visible: &VisibleRows,
+    ) -> Result<B::Matrix> {
         let mut hidden = self.embeddings.forward(context)?;
         for (layer, cache) in self.layers.iter().zip(caches) {
             hidden = layer.step(context, hidden, cache, visible)?;
@@ -110,31 +140,66 @@ impl DecoderLayer {
         let mut layers = Vec::new();
         for index in 0..config.decoder_depth() {
             let name = format!("decoder.layers.{index}");
-            let self_attention = Attention::sublayer(parameters, sites, config, &name, AttentionKind::Decoder);
-            let cross_attention = Attention::sublayer(parameters, sites, config, &name, AttentionKind::Cross);
+            let self_attention =
+                Attention::sublayer(parameters, sites, config, &name, AttentionKind::Decoder);
+            let cross_attention =
+                Attention::sublayer(parameters, sites, config, &name, AttentionKind::Cross);
             let feed_forward = FeedForward::sublayer(parameters, sites, config, &name);
-            layers.push(Self { self_attention, cross_attention, feed_forward });
+            layers.push(Self {
+                self_attention,
+                cross_attention,
+                feed_forward,
+            });
         }
         layers
     }
 
-    fn forward<B: Backend>(&self, context: &Context<B>, input: B::Matrix) -> Result<(B::Matrix, SavedDecoderLayer<B::Matrix>)> {
+    fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: B::Matrix,
+    ) -> Result<(B::Matrix, SavedDecoderLayer<B::Matrix>)> {
         let (hidden, self_attention) = self.self_attention.forward(context, input)?;
         let (hidden, cross_attention) = self.cross_attention.forward(context, hidden)?;
         let (output, feed_forward) = self.feed_forward.forward(context, hidden)?;
-        let saved = SavedDecoderLayer { self_attention, cross_attention, feed_forward };
+        let saved = SavedDecoderLayer {
+            self_attention,
+            cross_attention,
+            feed_forward,
+        };
         Ok((output, saved))
     }
 
-    fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: SavedDecoderLayer<B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
-        let Self { self_attention, cross_attention, feed_forward } = self;
+    fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        saved: SavedDecoderLayer<B::Matrix>,
+        d_output: B::Matrix,
+    ) -> Result<B::Matrix> {
+        let Self {
+            self_attention,
+            cross_attention,
+            feed_forward,
+        } = self;
         let d_hidden = feed_forward.backward(context, backward, saved.feed_forward, d_output)?;
-        let d_hidden = cross_attention.backward(context, backward, saved.cross_attention, d_hidden)?;
+        let d_hidden =
+            cross_attention.backward(context, backward, saved.cross_attention, d_hidden)?;
         self_attention.backward(context, backward, saved.self_attention, d_hidden)
     }
 
-    fn step<B: Backend>(&self, context: &Context<B>, input: B::Matrix, cache: &mut LayerCache<B::Matrix>, visible: &VisibleRows) -> Result<B::Matrix> {
-        let Self { self_attention, cross_attention, feed_forward } = self;
+    fn step<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: B::Matrix,
+        cache: &mut LayerCache<B::Matrix>,
+        visible: &VisibleRows,
+    ) -> Result<B::Matrix> {
+        let Self {
+            self_attention,
+            cross_attention,
+            feed_forward,
+        } = self;
         let hidden = self_attention.step(context, input, &mut cache.target, &visible.target)?;
         let hidden = cross_attention.step(context, hidden, &mut cache.source, &visible.source)?;
         let (output, _) = feed_forward.forward(context, hidden)?;

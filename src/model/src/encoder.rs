@@ -4,7 +4,10 @@ use pipe_messages::Result;
 use pipe_ops::Backend;
 
 use crate::config::Config;
-use crate::layers::{Attention, AttentionKind, Backward, Context, DropoutSites, Embeddings, FeedForward, FinalNorm, Mode, SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side, Sublayer};
+use crate::layers::{
+    Attention, AttentionKind, Backward, Context, DropoutSites, Embeddings, FeedForward, FinalNorm,
+    Mode, SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side, Sublayer,
+};
 use crate::parameters::ParameterList;
 
 /// Turns source sentences into the states that the decoder attends to.
@@ -22,7 +25,10 @@ pub struct SavedEncoder<Matrix> {
 
 impl Encoder {
     /// Returns the states of the context's text, `[tokens, d_model]`, and what `backward` needs.
-    pub fn forward<B: Backend>(&self, context: &Context<B>) -> Result<(B::Matrix, SavedEncoder<B::Matrix>)> {
+    pub fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+    ) -> Result<(B::Matrix, SavedEncoder<B::Matrix>)> {
         let mut hidden = self.embeddings.forward(context)?;
         let mut layers = Vec::new();
         for layer in &self.layers {
@@ -37,8 +43,16 @@ impl Encoder {
     }
 
     /// Adds to the gradients of all the encoder's parameters.
-    pub fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: SavedEncoder<B::Matrix>, d_output: B::Matrix) -> Result<()> {
-        let mut d_hidden = self.final_norm.backward(context, backward, saved.final_norm, d_output)?;
+    pub fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        saved: SavedEncoder<B::Matrix>,
+        d_output: B::Matrix,
+    ) -> Result<()> {
+        let mut d_hidden =
+            self.final_norm
+                .backward(context, backward, saved.final_norm, d_output)?;
         for (layer, saved) in self.layers.iter().zip(saved.layers).rev() {
             d_hidden = layer.backward(context, backward, saved, d_hidden)?;
         }
@@ -65,21 +79,44 @@ impl EncoderLayer {
         let mut layers = Vec::new();
         for index in 0..config.layers {
             let name = format!("encoder.layers.{index}");
-            let self_attention = Attention::sublayer(parameters, sites, config, &name, AttentionKind::Encoder);
+            let self_attention =
+                Attention::sublayer(parameters, sites, config, &name, AttentionKind::Encoder);
             let feed_forward = FeedForward::sublayer(parameters, sites, config, &name);
-            layers.push(Self { self_attention, feed_forward });
+            layers.push(Self {
+                self_attention,
+                feed_forward,
+            });
         }
         layers
     }
 
-    fn forward<B: Backend>(&self, context: &Context<B>, input: B::Matrix) -> Result<(B::Matrix, SavedEncoderLayer<B::Matrix>)> {
+    fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: B::Matrix,
+    ) -> Result<(B::Matrix, SavedEncoderLayer<B::Matrix>)> {
         let (hidden, self_attention) = self.self_attention.forward(context, input)?;
         let (output, feed_forward) = self.feed_forward.forward(context, hidden)?;
-        Ok((output, SavedEncoderLayer { self_attention, feed_forward }))
+        Ok((
+            output,
+            SavedEncoderLayer {
+                self_attention,
+                feed_forward,
+            },
+        ))
     }
 
-    fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: SavedEncoderLayer<B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
-        let Self { self_attention, feed_forward } = self;
+    fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        saved: SavedEncoderLayer<B::Matrix>,
+        d_output: B::Matrix,
+    ) -> Result<B::Matrix> {
+        let Self {
+            self_attention,
+            feed_forward,
+        } = self;
         let d_hidden = feed_forward.backward(context, backward, saved.feed_forward, d_output)?;
         self_attention.backward(context, backward, saved.self_attention, d_hidden)
     }

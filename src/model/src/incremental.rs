@@ -30,7 +30,14 @@ impl<'a, B: Backend> Incremental<'a, B> {
         let encoded = pass.encode(source)?;
         let context = pass.context(source, Mode::Inference);
         let caches = pass.layout.decoder.new_caches(&context, &encoded)?;
-        Ok(Self { pass, source, caches, cached_rows: 0, histories: Visible::default(), position: 0 })
+        Ok(Self {
+            pass,
+            source,
+            caches,
+            cached_rows: 0,
+            histories: Visible::default(),
+            position: 0,
+        })
     }
 
     /// Reads the token of each extension, and returns the output layer's input, `[extensions, d_model]`.
@@ -43,7 +50,9 @@ impl<'a, B: Backend> Incremental<'a, B> {
                 Some(parent) => self.histories.rows(parent),
                 None => &[],
             };
-            visible.target.push(earlier_rows.iter().copied().chain([new_row]));
+            visible
+                .target
+                .push(earlier_rows.iter().copied().chain([new_row]));
             let source_rows = self.source.rows(extension.sentence);
             visible.source.push(source_rows.map(|row| row as u32));
         }
@@ -59,9 +68,18 @@ impl<'a, B: Backend> Incremental<'a, B> {
     }
 
     /// Takes a step, and returns for each extension the end token and then the best other tokens.
-    pub fn best_tokens(&mut self, extensions: &[Extension], choice: Choice) -> Result<Vec<Candidate>> {
+    pub fn best_tokens(
+        &mut self,
+        extensions: &[Extension],
+        choice: Choice,
+    ) -> Result<Vec<Candidate>> {
         let hidden = self.step(extensions)?;
-        let Pass { backend, layout, weights, .. } = self.pass;
+        let Pass {
+            backend,
+            layout,
+            weights,
+            ..
+        } = self.pass;
         layout.output.best_tokens(backend, weights, &hidden, choice)
     }
 

@@ -50,7 +50,11 @@ pub fn map<B: Backend, Item: Copy + Sync, Output: Send>(
 }
 
 /// Runs the batches one after another. A batch that does not fit in memory is run in halves.
-fn run_on_gpu<B, Item, Output>(backend: &B, batches: &[&[Item]], work: &impl Fn(&B, &[Item]) -> Result<Vec<Output>>) -> Result<Vec<Output>> {
+fn run_on_gpu<B, Item, Output>(
+    backend: &B,
+    batches: &[&[Item]],
+    work: &impl Fn(&B, &[Item]) -> Result<Vec<Output>>,
+) -> Result<Vec<Output>> {
     let mut outputs = Vec::new();
     for batch in batches {
         match work(backend, batch) {
@@ -65,7 +69,11 @@ fn run_on_gpu<B, Item, Output>(backend: &B, batches: &[&[Item]], work: &impl Fn(
 }
 
 /// Gives each thread whole batches. If there are too few for that, threads also share each batch.
-fn run_on_threads<B: Backend, Item: Sync, Output: Send>(backend: &B, batches: &[&[Item]], work: &(impl Fn(&B, &[Item]) -> Result<Vec<Output>> + Sync)) -> Result<Vec<Output>> {
+fn run_on_threads<B: Backend, Item: Sync, Output: Send>(
+    backend: &B,
+    batches: &[&[Item]],
+    work: &(impl Fn(&B, &[Item]) -> Result<Vec<Output>> + Sync),
+) -> Result<Vec<Output>> {
     let has_batches_for_all = batches.len() >= 2 * rayon::current_num_threads();
     let run = |batch: &[Item]| {
         if has_batches_for_all {
@@ -82,5 +90,8 @@ fn run_on_threads<B: Backend, Item: Sync, Output: Send>(backend: &B, batches: &[
         .map(|(number, batch)| Ok((number, run(batch)?)))
         .collect::<Result<Vec<_>>>()?;
     results.sort_by_key(|(number, _)| *number);
-    Ok(results.into_iter().flat_map(|(_, outputs)| outputs).collect())
+    Ok(results
+        .into_iter()
+        .flat_map(|(_, outputs)| outputs)
+        .collect())
 }

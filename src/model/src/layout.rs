@@ -48,8 +48,16 @@ impl Layout {
         let encoder_norm = FinalNorm::new(&mut parameters, config, Side::Encoder);
         let decoder_norm = FinalNorm::new(&mut parameters, config, Side::Decoder);
         Self {
-            encoder: Encoder { embeddings: source_embeddings, layers: encoder_layers, final_norm: encoder_norm },
-            decoder: Decoder { embeddings: target_embeddings, layers: decoder_layers, final_norm: decoder_norm },
+            encoder: Encoder {
+                embeddings: source_embeddings,
+                layers: encoder_layers,
+                final_norm: encoder_norm,
+            },
+            decoder: Decoder {
+                embeddings: target_embeddings,
+                layers: decoder_layers,
+                final_norm: decoder_norm,
+            },
             output,
             length: parameters.length(),
             tensors: parameters.tensors,
@@ -82,7 +90,10 @@ impl Layout {
         let is_frozen = |tensor: &Tensor| parts.iter().any(|part| lies_in(tensor, part));
         let mut trained = Vec::new();
         let mut frozen = Vec::new();
-        for run in self.tensors.chunk_by(|one, next| is_frozen(one) == is_frozen(next)) {
+        for run in self
+            .tensors
+            .chunk_by(|one, next| is_frozen(one) == is_frozen(next))
+        {
             let first = &run[0];
             let last = &run[run.len() - 1];
             let range = first.location.offset..last.location.range().end;
@@ -93,7 +104,9 @@ impl Layout {
             }
         }
         if trained.is_empty() {
-            return Err(Error::usage("with all of it frozen, nothing is left to train"));
+            return Err(Error::usage(
+                "with all of it frozen, nothing is left to train",
+            ));
         }
         Ok(Freezing { trained, frozen })
     }
@@ -118,7 +131,11 @@ impl Layout {
 
 /// Returns whether `part` is the tensor's name, or that name up to one of its dots.
 fn lies_in(tensor: &Tensor, part: &str) -> bool {
-    let prefix = if part == "embeddings" { SHARED_TABLE } else { part };
+    let prefix = if part == "embeddings" {
+        SHARED_TABLE
+    } else {
+        part
+    };
     let rest = tensor.name.strip_prefix(prefix);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }

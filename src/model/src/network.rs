@@ -27,10 +27,20 @@ pub trait Network: Send + Sync {
     fn log_probs(&self, pairs: &[Pair]) -> Result<Vec<f64>>;
 
     /// Translates `sources`, which have no EOS. Only ids below `id_limit` are produced.
-    fn search(&self, sources: &[&[u32]], search: &Search, id_limit: usize) -> Result<Vec<Hypothesis>>;
+    fn search(
+        &self,
+        sources: &[&[u32]],
+        search: &Search,
+        id_limit: usize,
+    ) -> Result<Vec<Hypothesis>>;
 
     /// Finds a well-formed tree for each input. The search's length limits give way to that.
-    fn parse(&self, inputs: &[ParserInput], search: &Search, symbols: &TreeSymbols) -> Result<Vec<Hypothesis>>;
+    fn parse(
+        &self,
+        inputs: &[ParserInput],
+        search: &Search,
+        symbols: &TreeSymbols,
+    ) -> Result<Vec<Hypothesis>>;
 
     /// Returns the weights of every attention head for one pair. An ensemble uses its first member.
     fn attention(&self, pair: Pair) -> Result<Vec<AttentionMap>>;
@@ -52,23 +62,55 @@ impl<B: Backend> Network for Transformer<B> {
 
     fn log_probs(&self, pairs: &[Pair]) -> Result<Vec<f64>> {
         let length = |pair: &Pair| pair.source.len().max(pair.target.len());
-        inference_batches::map(&self.backend, pairs, length, PAIRS_PER_BATCH, |backend, pairs| self.score_batch(backend, pairs))
+        inference_batches::map(
+            &self.backend,
+            pairs,
+            length,
+            PAIRS_PER_BATCH,
+            |backend, pairs| self.score_batch(backend, pairs),
+        )
     }
 
-    fn search(&self, sources: &[&[u32]], search: &Search, id_limit: usize) -> Result<Vec<Hypothesis>> {
-        inference_batches::map(&self.backend, sources, |ids| ids.len(), self.sentences_per_batch(search), |backend, sources| self.search_batch(backend, sources, search, id_limit))
+    fn search(
+        &self,
+        sources: &[&[u32]],
+        search: &Search,
+        id_limit: usize,
+    ) -> Result<Vec<Hypothesis>> {
+        inference_batches::map(
+            &self.backend,
+            sources,
+            |ids| ids.len(),
+            self.sentences_per_batch(search),
+            |backend, sources| self.search_batch(backend, sources, search, id_limit),
+        )
     }
 
-    fn parse(&self, inputs: &[ParserInput], search: &Search, symbols: &TreeSymbols) -> Result<Vec<Hypothesis>> {
-        let search = Search { min_length: 0, ..*search };
-        inference_batches::map(&self.backend, inputs, |input| input.ids.len(), self.sentences_per_batch(&search), |backend, inputs| self.parse_batch(backend, inputs, &search, symbols))
+    fn parse(
+        &self,
+        inputs: &[ParserInput],
+        search: &Search,
+        symbols: &TreeSymbols,
+    ) -> Result<Vec<Hypothesis>> {
+        let search = Search {
+            min_length: 0,
+            ..*search
+        };
+        inference_batches::map(
+            &self.backend,
+            inputs,
+            |input| input.ids.len(),
+            self.sentences_per_batch(&search),
+            |backend, inputs| self.parse_batch(backend, inputs, &search, symbols),
+        )
     }
 
     fn attention(&self, pair: Pair) -> Result<Vec<AttentionMap>> {
         let batch = Batch::new(&[pair], &self.config, usize::MAX);
         let micro_batch = &batch.micro_batches()[0];
         let pass = self.pass(&self.backend, Regularisation::default());
-        self.backend.scope(|| attention_maps::of_pair(&pass, micro_batch))
+        self.backend
+            .scope(|| attention_maps::of_pair(&pass, micro_batch))
     }
 }
 
@@ -78,7 +120,11 @@ impl<B: Backend> Transformer<B> {
         // A large model wants many hypotheses to share each pass over its weights. A small one
         // wants few enough for them to stay in the cache.
         let hypotheses = (self.config.d_model / 2).clamp(64, 256);
-        let hypotheses_per_sentence = if search.sample.is_some() { 1 } else { search.beam };
+        let hypotheses_per_sentence = if search.sample.is_some() {
+            1
+        } else {
+            search.beam
+        };
         hypotheses / hypotheses_per_sentence
     }
 
@@ -92,12 +138,22 @@ impl<B: Backend> Transformer<B> {
         let mut log_probs = Vec::new();
         for pair in 0..pairs.len() {
             let tokens = micro_batch.target.rows(pair);
-            log_probs.push(tokens.map(|token| ensemble_log_prob(&member_losses, token)).sum());
+            log_probs.push(
+                tokens
+                    .map(|token| ensemble_log_prob(&member_losses, token))
+                    .sum(),
+            );
         }
         Ok(log_probs)
     }
 
-    fn search_batch(&self, backend: &B, sources: &[&[u32]], search: &Search, id_limit: usize) -> Result<Vec<Hypothesis>> {
+    fn search_batch(
+        &self,
+        backend: &B,
+        sources: &[&[u32]],
+        search: &Search,
+        id_limit: usize,
+    ) -> Result<Vec<Hypothesis>> {
         let text = self.source_text(sources);
         let banned = self.banned_ids();
         let mut decoder = self.start_decoding(backend, &text, &banned, id_limit)?;
@@ -109,7 +165,13 @@ impl<B: Backend> Transformer<B> {
         search.run(&mut decoder, &max_lengths, self.config.bos_id)
     }
 
-    fn parse_batch(&self, backend: &B, inputs: &[ParserInput], search: &Search, symbols: &TreeSymbols) -> Result<Vec<Hypothesis>> {
+    fn parse_batch(
+        &self,
+        backend: &B,
+        inputs: &[ParserInput],
+        search: &Search,
+        symbols: &TreeSymbols,
+    ) -> Result<Vec<Hypothesis>> {
         let mut sources = Vec::new();
         let mut word_counts = Vec::new();
         let mut max_lengths = Vec::new();
@@ -142,19 +204,36 @@ impl<B: Backend> Transformer<B> {
     }
 
     /// Encodes `source` with every member, and returns decoders that offer the ids below `id_limit`.
-    fn start_decoding<'a>(&'a self, backend: &'a B, source: &'a Sentences, banned: &'a [u32], id_limit: usize) -> Result<Ensemble<'a, B>> {
+    fn start_decoding<'a>(
+        &'a self,
+        backend: &'a B,
+        source: &'a Sentences,
+        banned: &'a [u32],
+        id_limit: usize,
+    ) -> Result<Ensemble<'a, B>> {
         let mut members = Vec::new();
         for pass in self.member_passes(backend) {
             members.push(Incremental::new(pass, source)?);
         }
-        let choice = Choice { end: self.config.eos_id, others: 0, limit: id_limit, banned };
-        Ok(Ensemble { backend, members, choice })
+        let choice = Choice {
+            end: self.config.eos_id,
+            others: 0,
+            limit: id_limit,
+            banned,
+        };
+        Ok(Ensemble {
+            backend,
+            members,
+            choice,
+        })
     }
 }
 
 /// Returns the logarithm of the mean of the probabilities that the members give one target token.
 fn ensemble_log_prob(member_losses: &[Vec<TokenLoss>], token: usize) -> f64 {
-    let log_probs = member_losses.iter().map(|losses| -f64::from(losses[token].nll));
+    let log_probs = member_losses
+        .iter()
+        .map(|losses| -f64::from(losses[token].nll));
     // Probabilities are taken relative to the largest, so that they cannot all round to zero.
     let largest = log_probs.clone().fold(f64::NEG_INFINITY, f64::max);
     let sum: f64 = log_probs.map(|log_prob| (log_prob - largest).exp()).sum();

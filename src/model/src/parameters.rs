@@ -17,7 +17,9 @@ pub struct Tensor {
 enum Initialiser {
     Constant(f32),
     /// Glorot's uniform distribution, with its bounds multiplied by `gain`.
-    Glorot { gain: f64 },
+    Glorot {
+        gain: f64,
+    },
     /// A normal distribution whose variance is one over the width.
     Embedding,
 }
@@ -68,7 +70,12 @@ impl ParameterList {
 
     /// Adds a table of embeddings, `[rows, width]`.
     pub fn embedding(&mut self, name: &str, rows: usize, width: usize) -> ParameterRange {
-        self.matrix(format!("{name}.weight"), rows, width, Initialiser::Embedding)
+        self.matrix(
+            format!("{name}.weight"),
+            rows,
+            width,
+            Initialiser::Embedding,
+        )
     }
 
     /// Adds a linear layer from `inputs` to `outputs` columns.
@@ -84,7 +91,12 @@ impl ParameterList {
 
         let weight = self.next_location(all_outputs, inputs);
         for Projection { name, outputs } in projections {
-            self.matrix(format!("{name}.weight"), *outputs, inputs, Initialiser::Glorot { gain });
+            self.matrix(
+                format!("{name}.weight"),
+                *outputs,
+                inputs,
+                Initialiser::Glorot { gain },
+            );
         }
         self.matrices.push(weight);
 
@@ -102,19 +114,39 @@ impl ParameterList {
         Norm { gain, bias }
     }
 
-    fn matrix(&mut self, name: String, rows: usize, columns: usize, initialiser: Initialiser) -> ParameterRange {
+    fn matrix(
+        &mut self,
+        name: String,
+        rows: usize,
+        columns: usize,
+        initialiser: Initialiser,
+    ) -> ParameterRange {
         let location = self.next_location(rows, columns);
-        self.tensors.push(Tensor { name, shape: vec![rows, columns], location, initialiser });
+        self.tensors.push(Tensor {
+            name,
+            shape: vec![rows, columns],
+            location,
+            initialiser,
+        });
         location
     }
 
     fn vector(&mut self, name: String, length: usize, first_value: f32) -> ParameterRange {
         let location = self.next_location(1, length);
-        self.tensors.push(Tensor { name, shape: vec![length], location, initialiser: Initialiser::Constant(first_value) });
+        self.tensors.push(Tensor {
+            name,
+            shape: vec![length],
+            location,
+            initialiser: Initialiser::Constant(first_value),
+        });
         location
     }
 
     fn next_location(&self, rows: usize, columns: usize) -> ParameterRange {
-        ParameterRange { offset: self.length(), rows, columns }
+        ParameterRange {
+            offset: self.length(),
+            rows,
+            columns,
+        }
     }
 }

@@ -31,9 +31,20 @@ impl<'a, B: Backend> Pass<'a, B> {
     }
 
     /// Returns the context of a decoder that reads the targets and attends to the `encoded` sources.
-    pub fn decoder_context(&self, micro_batch: &'a MicroBatch, encoded: &'a B::Matrix, mode: Mode) -> Context<'a, B> {
-        let source = EncodedSource { states: encoded, text: &micro_batch.source };
-        Context { source: Some(source), ..self.context(&micro_batch.target, mode) }
+    pub fn decoder_context(
+        &self,
+        micro_batch: &'a MicroBatch,
+        encoded: &'a B::Matrix,
+        mode: Mode,
+    ) -> Context<'a, B> {
+        let source = EncodedSource {
+            states: encoded,
+            text: &micro_batch.source,
+        };
+        Context {
+            source: Some(source),
+            ..self.context(&micro_batch.target, mode)
+        }
     }
 
     /// Returns the encoder's output, `[source tokens, d_model]`.
@@ -63,8 +74,19 @@ impl<'a, B: Backend> Pass<'a, B> {
     /// Adds the gradient of `scale` times the sum of the smoothed losses, and returns the losses.
     ///
     /// The `buckets` are told of each finished sub-layer, so that they can start summing over ranks.
-    pub fn add_gradient(&self, micro_batch: &MicroBatch, scale: f32, gradients: &mut Gradients<B>, mut buckets: Option<&mut Buckets<B::ParameterBuffer>>) -> Result<B::Losses> {
-        let Layout { encoder, decoder, output, .. } = self.layout;
+    pub fn add_gradient(
+        &self,
+        micro_batch: &MicroBatch,
+        scale: f32,
+        gradients: &mut Gradients<B>,
+        mut buckets: Option<&mut Buckets<B::ParameterBuffer>>,
+    ) -> Result<B::Losses> {
+        let Layout {
+            encoder,
+            decoder,
+            output,
+            ..
+        } = self.layout;
         let encoder_context = self.context(&micro_batch.source, Mode::Training);
         let (encoded, saved_encoder) = encoder.forward(&encoder_context)?;
         let decoder_context = self.decoder_context(micro_batch, &encoded, Mode::Training);
@@ -74,9 +96,14 @@ impl<'a, B: Backend> Pass<'a, B> {
             Some(buckets) => buckets.reached(gradients, offset),
             None => Ok(()),
         };
-        let backward = &mut Backward { gradients, d_source: None, on_progress: &mut start_sums };
+        let backward = &mut Backward {
+            gradients,
+            d_source: None,
+            on_progress: &mut start_sums,
+        };
         let targets = &micro_batch.next_tokens;
-        let (losses, d_hidden) = output.forward_and_backward(&decoder_context, backward, &hidden, targets, scale)?;
+        let (losses, d_hidden) =
+            output.forward_and_backward(&decoder_context, backward, &hidden, targets, scale)?;
         let d_encoded = decoder.backward(&decoder_context, backward, saved_decoder, d_hidden)?;
         encoder.backward(&encoder_context, backward, saved_encoder, d_encoded)?;
         Ok(losses)

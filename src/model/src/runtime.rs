@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::memory::{HostMemory, fitting_tokens};
-use crate::transformer::Transformer;
 use crate::trainer::{LocalTrainer, RankTrainer};
+use crate::transformer::Transformer;
 use crate::{Config, ModelFolder, Network, Origin, Trainer, gpu};
 
 /// The number format in which matrices are multiplied.

@@ -24,7 +24,11 @@ struct Member<B: Backend> {
 }
 
 impl<B: Backend> Member<B> {
-    fn load(backend: &B, config: &Config, fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>) -> Result<Self> {
+    fn load(
+        backend: &B,
+        config: &Config,
+        fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>,
+    ) -> Result<Self> {
         let layout = Layout::new(config);
         let mut weights = Weights {
             values: backend.buffer(layout.length, |values| fill(&layout, values))?,
@@ -37,9 +41,19 @@ impl<B: Backend> Member<B> {
 
 impl<B: Backend> Transformer<B> {
     /// Returns a model whose parameters `fill` writes.
-    pub fn new(backend: B, config: Config, fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>) -> Result<Self> {
+    pub fn new(
+        backend: B,
+        config: Config,
+        fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>,
+    ) -> Result<Self> {
         let Member { layout, weights } = Member::load(&backend, &config, fill)?;
-        Ok(Self { backend, config, layout, weights, other_members: Vec::new() })
+        Ok(Self {
+            backend,
+            config,
+            layout,
+            weights,
+            other_members: Vec::new(),
+        })
     }
 
     /// Loads the model in `folder`.
@@ -59,7 +73,11 @@ impl<B: Backend> Transformer<B> {
     }
 
     /// Adds a member to the ensemble, whose parameters `fill` writes.
-    pub fn join(&mut self, config: &Config, fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>) -> Result<()> {
+    pub fn join(
+        &mut self,
+        config: &Config,
+        fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>,
+    ) -> Result<()> {
         let member = Member::load(&self.backend, config, fill)?;
         self.other_members.push(member);
         Ok(())
@@ -67,7 +85,12 @@ impl<B: Backend> Transformer<B> {
 
     /// Prepares to run the first member on `backend`, which is the model's own or one of its workers.
     pub fn pass<'a>(&'a self, backend: &'a B, regularisation: Regularisation) -> Pass<'a, B> {
-        Pass { backend, layout: &self.layout, weights: &self.weights, regularisation }
+        Pass {
+            backend,
+            layout: &self.layout,
+            weights: &self.weights,
+            regularisation,
+        }
     }
 
     /// Prepares to run every member on `backend`, with no dropout.
@@ -75,7 +98,12 @@ impl<B: Backend> Transformer<B> {
         let regularisation = Regularisation::default();
         let mut passes = vec![self.pass(backend, regularisation)];
         for Member { layout, weights } in &self.other_members {
-            passes.push(Pass { backend, layout, weights, regularisation });
+            passes.push(Pass {
+                backend,
+                layout,
+                weights,
+                regularisation,
+            });
         }
         passes
     }

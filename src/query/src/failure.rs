@@ -1,6 +1,6 @@
 //! probe
-use std::panic::{self, AssertUnwindSafe};
 use polars::prelude::PolarsResult;
+use std::panic::{self, AssertUnwindSafe};
 pub type Failure = String;
 pub fn attempt<T>(work: impl FnOnce() -> PolarsResult<T>) -> Result<T, Failure> {
     match panic::catch_unwind(AssertUnwindSafe(work)) {

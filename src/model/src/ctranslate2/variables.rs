@@ -41,7 +41,9 @@ pub fn convert(layout: &Layout, values: &[f32]) -> BTreeMap<String, Variable> {
         embeddings,
     );
 
-    let Layout { encoder, decoder, .. } = layout;
+    let Layout {
+        encoder, decoder, ..
+    } = layout;
     let heads = encoder.layers[0].self_attention.branch.heads;
     converter.add_side("encoder", &encoder.embeddings, &encoder.final_norm, heads);
     for (index, layer) in encoder.layers.iter().enumerate() {
@@ -72,7 +74,11 @@ fn unscaled(layer: Linear) -> ScaledLinear {
 /// CTranslate2 always divides the scores by `√d_k`. Larger queries undo that for a model that does
 /// not.
 fn query_factor(heads: Heads) -> f32 {
-    if heads.scaled { 1.0 } else { (heads.d_k as f32).sqrt() }
+    if heads.scaled {
+        1.0
+    } else {
+        (heads.d_k as f32).sqrt()
+    }
 }
 
 struct Converter<'a> {
@@ -82,7 +88,13 @@ struct Converter<'a> {
 
 impl Converter<'_> {
     /// Adds what the encoder or the decoder has besides its layers.
-    fn add_side(&mut self, name: &str, embeddings: &Embeddings, final_norm: &FinalNorm, heads: Heads) {
+    fn add_side(
+        &mut self,
+        name: &str,
+        embeddings: &Embeddings,
+        final_norm: &FinalNorm,
+        heads: Heads,
+    ) {
         let width = embeddings.tables.words.columns;
         self.add_tensor(
             format!("{name}/position_encodings/encodings"),
@@ -119,7 +131,10 @@ impl Converter<'_> {
 
     fn add_attention(&mut self, layer_scope: &str, sublayer: &Sublayer<Attention>) {
         let attention = &sublayer.branch;
-        let query = ScaledLinear { layer: attention.query, factor: query_factor(attention.heads) };
+        let query = ScaledLinear {
+            layer: attention.query,
+            factor: query_factor(attention.heads),
+        };
         let key_value = unscaled(attention.key_value);
         let output = unscaled(attention.output);
         if attention.kind == AttentionKind::Cross {

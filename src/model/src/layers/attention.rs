@@ -1,7 +1,9 @@
 //! The multi-head attention of the paper's section 3.2, over whole sentences and over a cache.
 
 use pipe_messages::Result;
-use pipe_ops::{AttentionGradients, AttentionInputs, Backend, Heads, InputGradient, Linear, Masks, Visible};
+use pipe_ops::{
+    AttentionGradients, AttentionInputs, Backend, Heads, InputGradient, Linear, Masks, Visible,
+};
 
 use super::context::{Backward, Context, EncodedSource};
 use super::dropout_sites::{DropoutSite, DropoutSites};
@@ -54,12 +56,21 @@ pub struct SavedAttention<Matrix> {
 
 impl Attention {
     /// Declares an attention sub-layer of the layer whose tensors' names start with `layer`.
-    pub fn sublayer(parameters: &mut ParameterList, dropout_sites: &mut DropoutSites, config: &Config, layer: &str, kind: AttentionKind) -> Sublayer<Self> {
+    pub fn sublayer(
+        parameters: &mut ParameterList,
+        dropout_sites: &mut DropoutSites,
+        config: &Config,
+        layer: &str,
+        kind: AttentionKind,
+    ) -> Sublayer<Self> {
         let name = match kind {
             AttentionKind::Encoder | AttentionKind::Decoder => format!("{layer}.self_attn"),
             AttentionKind::Cross => format!("{layer}.encoder_attn"),
         };
-        let projection = |letter: &str, outputs| Projection { name: format!("{name}.{letter}_proj"), outputs };
+        let projection = |letter: &str, outputs| Projection {
+            name: format!("{name}.{letter}_proj"),
+            outputs,
+        };
         let heads = config.attention_heads();
         let query = projection("q", heads.key_width());
         let key = projection("k", heads.key_width());
@@ -82,7 +93,10 @@ impl Attention {
     }
 
     /// Returns the encoder's output if this is a cross-attention, and else nothing.
-    fn source<'a, B: Backend>(&self, context: &'a Context<B>) -> Option<&'a EncodedSource<'a, B::Matrix>> {
+    fn source<'a, B: Backend>(
+        &self,
+        context: &'a Context<B>,
+    ) -> Option<&'a EncodedSource<'a, B::Matrix>> {
         if self.kind != AttentionKind::Cross {
             return None;
         }
@@ -91,7 +105,12 @@ impl Attention {
     }
 
     /// Describes the attention of `queries` over `keys_values` to the back end.
-    fn inputs<'a, B: Backend>(&self, context: &'a Context<B>, queries: &'a B::Matrix, keys_values: &'a B::Matrix) -> AttentionInputs<'a, B::Matrix> {
+    fn inputs<'a, B: Backend>(
+        &self,
+        context: &'a Context<B>,
+        queries: &'a B::Matrix,
+        keys_values: &'a B::Matrix,
+    ) -> AttentionInputs<'a, B::Matrix> {
         let masks = Masks {
             causal: self.kind == AttentionKind::Decoder,
             dropout: context.dropout(context.regularisation.attention_dropout, self.dropout_site),
@@ -101,7 +120,9 @@ impl Attention {
             queries,
             query_text: context.text,
             keys_values,
-            key_text: self.source(context).map_or(context.text, |source| source.text),
+            key_text: self
+                .source(context)
+                .map_or(context.text, |source| source.text),
             masks,
         }
     }
@@ -110,7 +131,11 @@ impl Attention {
     ///
     /// A cross-attention's holds the keys and values of the `encoded_source`, which so are made once
     /// for a sentence, and not once for each hypothesis and step.
-    pub fn new_cache<B: Backend>(&self, context: &Context<B>, encoded_source: &B::Matrix) -> Result<KeyValueCache<B::Matrix>> {
+    pub fn new_cache<B: Backend>(
+        &self,
+        context: &Context<B>,
+        encoded_source: &B::Matrix,
+    ) -> Result<KeyValueCache<B::Matrix>> {
         if self.kind != AttentionKind::Cross {
             return Ok(KeyValueCache(None));
         }
@@ -121,7 +146,13 @@ impl Attention {
     /// Attends from one new token of each hypothesis to its `visible` rows of the cache.
     ///
     /// A self-attention first adds the new tokens' keys and values to the cache.
-    fn step<B: Backend>(&self, context: &Context<B>, input: &B::Matrix, cache: &mut KeyValueCache<B::Matrix>, visible: &Visible) -> Result<B::Matrix> {
+    fn step<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: &B::Matrix,
+        cache: &mut KeyValueCache<B::Matrix>,
+        visible: &Visible,
+    ) -> Result<B::Matrix> {
         let backend = context.backend;
         if self.kind != AttentionKind::Cross {
             let new_rows = context.linear(self.key_value, input)?;
@@ -144,32 +175,67 @@ impl Branch for Attention {
         self.query.weight.offset
     }
 
-    fn forward<B: Backend>(&self, context: &Context<B>, input: &B::Matrix) -> Result<(B::Matrix, SavedAttention<B::Matrix>)> {
+    fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: &B::Matrix,
+    ) -> Result<(B::Matrix, SavedAttention<B::Matrix>)> {
         let key_input = self.source(context).map_or(input, |source| source.states);
         let queries = context.linear(self.query, input)?;
         let keys_values = context.linear(self.key_value, key_input)?;
         let inputs = self.inputs(context, &queries, &keys_values);
         let attended = context.backend.attention(inputs)?;
         let output = context.linear(self.output, &attended)?;
-        Ok((output, SavedAttention { queries, keys_values, attended }))
+        Ok((
+            output,
+            SavedAttention {
+                queries,
+                keys_values,
+                attended,
+            },
+        ))
     }
 
-    fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, input: &B::Matrix, saved: SavedAttention<B::Matrix>, d_output: &B::Matrix, d_input: InputGradient<B::Matrix>) -> Result<B::Matrix> {
+    fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        input: &B::Matrix,
+        saved: SavedAttention<B::Matrix>,
+        d_output: &B::Matrix,
+        d_input: InputGradient<B::Matrix>,
+    ) -> Result<B::Matrix> {
         use InputGradient::{AddedTo, New};
 
-        let d_attended = context.linear_backward(backward, self.output, &saved.attended, d_output, New)?;
+        let d_attended =
+            context.linear_backward(backward, self.output, &saved.attended, d_output, New)?;
         let inputs = self.inputs(context, &saved.queries, &saved.keys_values);
-        let AttentionGradients { d_queries, d_keys_values } = context.backend.attention_backward(inputs, &d_attended)?;
+        let AttentionGradients {
+            d_queries,
+            d_keys_values,
+        } = context.backend.attention_backward(inputs, &d_attended)?;
         drop(d_attended);
         let d_input = context.linear_backward(backward, self.query, input, &d_queries, d_input)?;
 
         // The gradient of the keys and values goes to whichever matrix they were made from.
         let Some(source) = self.source(context) else {
             let d_input = AddedTo(d_input);
-            return context.linear_backward(backward, self.key_value, input, &d_keys_values, d_input);
+            return context.linear_backward(
+                backward,
+                self.key_value,
+                input,
+                &d_keys_values,
+                d_input,
+            );
         };
         let d_source = backward.d_source.take().map_or(New, AddedTo);
-        let d_source = context.linear_backward(backward, self.key_value, source.states, &d_keys_values, d_source)?;
+        let d_source = context.linear_backward(
+            backward,
+            self.key_value,
+            source.states,
+            &d_keys_values,
+            d_source,
+        )?;
         backward.d_source = Some(d_source);
         Ok(d_input)
     }
@@ -182,7 +248,13 @@ pub struct KeyValueCache<Matrix>(Option<Matrix>);
 
 impl Sublayer<Attention> {
     /// Runs the sub-layer on one new token of each hypothesis, `[hypotheses, d_model]`.
-    pub fn step<B: Backend>(&self, context: &Context<B>, input: B::Matrix, cache: &mut KeyValueCache<B::Matrix>, visible: &Visible) -> Result<B::Matrix> {
+    pub fn step<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: B::Matrix,
+        cache: &mut KeyValueCache<B::Matrix>,
+        visible: &Visible,
+    ) -> Result<B::Matrix> {
         let cached_attention = |input: &B::Matrix| {
             let output = self.branch.step(context, input, cache, visible)?;
             Ok((output, ()))

@@ -58,7 +58,21 @@ impl<'a, B: Backend> Context<'a, B> {
     }
 
     /// Adds to a linear layer's gradients, and returns that of its input, as `d_input` asks.
-    pub fn linear_backward(&self, backward: &mut Backward<B>, layer: Linear, input: &B::Matrix, d_output: &B::Matrix, d_input: InputGradient<B::Matrix>) -> Result<B::Matrix> {
-        self.backend.linear_backward(self.weights, backward.gradients, layer, input, d_output, d_input)
+    pub fn linear_backward(
+        &self,
+        backward: &mut Backward<B>,
+        layer: Linear,
+        input: &B::Matrix,
+        d_output: &B::Matrix,
+        d_input: InputGradient<B::Matrix>,
+    ) -> Result<B::Matrix> {
+        self.backend.linear_backward(
+            self.weights,
+            backward.gradients,
+            layer,
+            input,
+            d_output,
+            d_input,
+        )
     }
 }

@@ -19,7 +19,12 @@ pub struct Embeddings {
 
 impl Embeddings {
     /// Declares one side's positions, if they are learned. `words` is `[vocabulary, d_model]`.
-    pub fn new(parameters: &mut ParameterList, config: &Config, side: Side, words: ParameterRange) -> Self {
+    pub fn new(
+        parameters: &mut ParameterList,
+        config: &Config,
+        side: Side,
+        words: ParameterRange,
+    ) -> Self {
         let positions = match config.positions {
             None | Some(Positions::Sinusoidal) => None,
             Some(Positions::Learned) => {
@@ -35,12 +40,22 @@ impl Embeddings {
 
     /// Returns the embeddings of the context's text, as `[tokens, d_model]`.
     pub fn forward<B: Backend>(&self, context: &Context<B>) -> Result<B::Matrix> {
-        let Context { backend, weights, text, .. } = *context;
+        let Context {
+            backend,
+            weights,
+            text,
+            ..
+        } = *context;
         backend.embed(weights, self.tables, text, self.dropout(context))
     }
 
     /// Adds to the gradients of the learned tables.
-    pub fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, d_output: &B::Matrix) -> Result<()> {
+    pub fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        d_output: &B::Matrix,
+    ) -> Result<()> {
         let Context { backend, text, .. } = *context;
         let dropout = self.dropout(context);
         backend.embed_backward(backward.gradients, self.tables, text, dropout, d_output)

@@ -29,7 +29,12 @@ pub struct SavedFeedForward<Matrix> {
 
 impl FeedForward {
     /// Declares the feed-forward sub-layer of the layer whose tensors' names start with `layer`.
-    pub fn sublayer(parameters: &mut ParameterList, dropout_sites: &mut DropoutSites, config: &Config, layer: &str) -> Sublayer<Self> {
+    pub fn sublayer(
+        parameters: &mut ParameterList,
+        dropout_sites: &mut DropoutSites,
+        config: &Config,
+        layer: &str,
+    ) -> Sublayer<Self> {
         let sites = dropout_sites.next_sublayer();
         let branch = Self {
             expand: parameters.linear(format!("{layer}.fc1"), config.d_model, config.d_ff),
@@ -58,9 +63,20 @@ impl Branch for FeedForward {
         self.expand.weight.offset
     }
 
-    fn forward<B: Backend>(&self, context: &Context<B>, input: &B::Matrix) -> Result<(B::Matrix, SavedFeedForward<B::Matrix>)> {
-        let Context { backend, weights, mode, .. } = *context;
-        let (expanded, activated) = if mode == Mode::Training && self.activation.backward_needs_input() {
+    fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: &B::Matrix,
+    ) -> Result<(B::Matrix, SavedFeedForward<B::Matrix>)> {
+        let Context {
+            backend,
+            weights,
+            mode,
+            ..
+        } = *context;
+        let (expanded, activated) = if mode == Mode::Training
+            && self.activation.backward_needs_input()
+        {
             let expanded = context.linear(self.expand, input)?;
             let activated = backend.activate(self.activation, &expanded)?;
             (Some(expanded), activated)
@@ -71,18 +87,41 @@ impl Branch for FeedForward {
         };
         let activated = self.drop_out(context, activated)?;
         let output = context.linear(self.contract, &activated)?;
-        Ok((output, SavedFeedForward { expanded, activated }))
+        Ok((
+            output,
+            SavedFeedForward {
+                expanded,
+                activated,
+            },
+        ))
     }
 
-    fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, input: &B::Matrix, saved: SavedFeedForward<B::Matrix>, d_output: &B::Matrix, d_input: InputGradient<B::Matrix>) -> Result<B::Matrix> {
-        let SavedFeedForward { expanded, activated } = &saved;
+    fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        input: &B::Matrix,
+        saved: SavedFeedForward<B::Matrix>,
+        d_output: &B::Matrix,
+        d_input: InputGradient<B::Matrix>,
+    ) -> Result<B::Matrix> {
+        let SavedFeedForward {
+            expanded,
+            activated,
+        } = &saved;
         // The dropout mask and the derivative each multiply a value by a factor, so they commute.
         // Taking the derivative first lets it be fused with the matmul.
         let through_activation = InputGradient::ThroughActivation {
             activation: self.activation,
             at: expanded.as_ref().unwrap_or(activated),
         };
-        let d_undropped = context.linear_backward(backward, self.contract, activated, d_output, through_activation)?;
+        let d_undropped = context.linear_backward(
+            backward,
+            self.contract,
+            activated,
+            d_output,
+            through_activation,
+        )?;
         let d_expanded = self.drop_out(context, d_undropped)?;
         context.linear_backward(backward, self.expand, input, &d_expanded, d_input)
     }

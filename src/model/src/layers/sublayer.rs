@@ -24,10 +24,22 @@ pub trait Branch {
     fn first_parameter(&self) -> usize;
 
     /// Maps `[tokens, d_model]` to `[tokens, d_model]`.
-    fn forward<B: Backend>(&self, context: &Context<B>, input: &B::Matrix) -> Result<(B::Matrix, Self::Saved<B::Matrix>)>;
+    fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: &B::Matrix,
+    ) -> Result<(B::Matrix, Self::Saved<B::Matrix>)>;
 
     /// Adds to the gradients of its parameters, and returns that of the input, as `d_input` asks.
-    fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, input: &B::Matrix, saved: Self::Saved<B::Matrix>, d_output: &B::Matrix, d_input: InputGradient<B::Matrix>) -> Result<B::Matrix>;
+    fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        input: &B::Matrix,
+        saved: Self::Saved<B::Matrix>,
+        d_output: &B::Matrix,
+        d_input: InputGradient<B::Matrix>,
+    ) -> Result<B::Matrix>;
 }
 
 /// A branch with its residual connection and its layer norm.
@@ -49,7 +61,13 @@ type Saved<T, Matrix> = SavedSublayer<Matrix, <T as Branch>::Saved<Matrix>>;
 
 impl<T: Branch> Sublayer<T> {
     /// Declares the norm of a `branch`, whose own parameters must be the last that were declared.
-    pub(super) fn new(parameters: &mut ParameterList, config: &Config, branch: T, norm_name: &str, dropout_site: DropoutSite) -> Self {
+    pub(super) fn new(
+        parameters: &mut ParameterList,
+        config: &Config,
+        branch: T,
+        norm_name: &str,
+        dropout_site: DropoutSite,
+    ) -> Self {
         Self {
             branch,
             norm: parameters.norm(norm_name, config.d_model),
@@ -64,31 +82,63 @@ impl<T: Branch> Sublayer<T> {
     }
 
     /// Maps `[tokens, d_model]` to `[tokens, d_model]`, and returns what `backward` needs.
-    pub fn forward<B: Backend>(&self, context: &Context<B>, input: B::Matrix) -> Result<(B::Matrix, Saved<T, B::Matrix>)> {
+    pub fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: B::Matrix,
+    ) -> Result<(B::Matrix, Saved<T, B::Matrix>)> {
         self.forward_with(context, input, |input| self.branch.forward(context, input))
     }
 
     /// Does what [`Self::forward`] does, but calls `branch` in place of the branch's forward pass.
-    pub(super) fn forward_with<B: Backend, S>(&self, context: &Context<B>, input: B::Matrix, branch: impl FnOnce(&B::Matrix) -> Result<(B::Matrix, S)>) -> Result<(B::Matrix, SavedSublayer<B::Matrix, S>)> {
-        let Context { backend, weights, .. } = *context;
+    pub(super) fn forward_with<B: Backend, S>(
+        &self,
+        context: &Context<B>,
+        input: B::Matrix,
+        branch: impl FnOnce(&B::Matrix) -> Result<(B::Matrix, S)>,
+    ) -> Result<(B::Matrix, SavedSublayer<B::Matrix, S>)> {
+        let Context {
+            backend, weights, ..
+        } = *context;
         let dropout = self.dropout(context);
         match self.placement {
             NormPlacement::Post => {
                 let (branch_output, branch) = branch(&input)?;
-                let (output, normalised) = backend.add_norm(weights, self.norm, &input, branch_output, dropout)?;
-                Ok((output, SavedSublayer { branch_input: input, branch, normalised }))
+                let (output, normalised) =
+                    backend.add_norm(weights, self.norm, &input, branch_output, dropout)?;
+                Ok((
+                    output,
+                    SavedSublayer {
+                        branch_input: input,
+                        branch,
+                        normalised,
+                    },
+                ))
             }
             NormPlacement::Pre => {
                 let (branch_input, normalised) = backend.layer_norm(weights, self.norm, &input)?;
                 let (branch_output, branch) = branch(&branch_input)?;
                 let output = backend.add_dropped(Some(&input), &branch_output, dropout)?;
-                Ok((output, SavedSublayer { branch_input, branch, normalised }))
+                Ok((
+                    output,
+                    SavedSublayer {
+                        branch_input,
+                        branch,
+                        normalised,
+                    },
+                ))
             }
         }
     }
 
     /// Adds to the gradients of its parameters, and returns that of the input.
-    pub fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: Saved<T, B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
+    pub fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        saved: Saved<T, B::Matrix>,
+        d_output: B::Matrix,
+    ) -> Result<B::Matrix> {
         let d_input = match self.placement {
             NormPlacement::Post => self.post_norm_backward(context, backward, saved, d_output)?,
             NormPlacement::Pre => self.pre_norm_backward(context, backward, saved, d_output)?,
@@ -97,18 +147,62 @@ impl<T: Branch> Sublayer<T> {
         Ok(d_input)
     }
 
-    fn post_norm_backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: Saved<T, B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
-        let d_addends = context.backend.add_norm_backward(context.weights, backward.gradients, self.norm, saved.normalised, d_output, self.dropout(context))?;
+    fn post_norm_backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        saved: Saved<T, B::Matrix>,
+        d_output: B::Matrix,
+    ) -> Result<B::Matrix> {
+        let d_addends = context.backend.add_norm_backward(
+            context.weights,
+            backward.gradients,
+            self.norm,
+            saved.normalised,
+            d_output,
+            self.dropout(context),
+        )?;
         // The input feeds both the residual and the branch, so its gradient is the sum of theirs.
         let d_input = InputGradient::AddedTo(d_addends.d_residual);
-        self.branch.backward(context, backward, &saved.branch_input, saved.branch, &d_addends.d_branch, d_input)
+        self.branch.backward(
+            context,
+            backward,
+            &saved.branch_input,
+            saved.branch,
+            &d_addends.d_branch,
+            d_input,
+        )
     }
 
-    fn pre_norm_backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: Saved<T, B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
-        let Context { backend, weights, text, .. } = *context;
+    fn pre_norm_backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        saved: Saved<T, B::Matrix>,
+        d_output: B::Matrix,
+    ) -> Result<B::Matrix> {
+        let Context {
+            backend,
+            weights,
+            text,
+            ..
+        } = *context;
         let d_branch_output = backend.add_dropped(None, &d_output, self.dropout(context))?;
-        let d_branch_input = self.branch.backward(context, backward, &saved.branch_input, saved.branch, &d_branch_output, InputGradient::New)?;
-        let d_norm_input = backend.layer_norm_backward(weights, backward.gradients, self.norm, saved.normalised, d_branch_input)?;
+        let d_branch_input = self.branch.backward(
+            context,
+            backward,
+            &saved.branch_input,
+            saved.branch,
+            &d_branch_output,
+            InputGradient::New,
+        )?;
+        let d_norm_input = backend.layer_norm_backward(
+            weights,
+            backward.gradients,
+            self.norm,
+            saved.normalised,
+            d_branch_input,
+        )?;
         // The residual connection passes the output's gradient on unchanged.
         backend.add_dropped(Some(&d_output), &d_norm_input, Dropout::none(text))
     }
@@ -138,7 +232,11 @@ impl FinalNorm {
     }
 
     /// Maps `[tokens, d_model]` to `[tokens, d_model]`, and returns what `backward` needs.
-    pub fn forward<B: Backend>(&self, context: &Context<B>, input: B::Matrix) -> Result<(B::Matrix, SavedFinalNorm<B::Matrix>)> {
+    pub fn forward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        input: B::Matrix,
+    ) -> Result<(B::Matrix, SavedFinalNorm<B::Matrix>)> {
         let Some(norm) = self.norm else {
             return Ok((input, None));
         };
@@ -147,11 +245,19 @@ impl FinalNorm {
     }
 
     /// Adds to the gradients of its parameters, and returns that of the input.
-    pub fn backward<B: Backend>(&self, context: &Context<B>, backward: &mut Backward<B>, saved: SavedFinalNorm<B::Matrix>, d_output: B::Matrix) -> Result<B::Matrix> {
+    pub fn backward<B: Backend>(
+        &self,
+        context: &Context<B>,
+        backward: &mut Backward<B>,
+        saved: SavedFinalNorm<B::Matrix>,
+        d_output: B::Matrix,
+    ) -> Result<B::Matrix> {
         let (Some(norm), Some(normalised)) = (self.norm, saved) else {
             return Ok(d_output);
         };
-        let Context { backend, weights, .. } = *context;
+        let Context {
+            backend, weights, ..
+        } = *context;
         backend.layer_norm_backward(weights, backward.gradients, norm, normalised, d_output)
     }
 }

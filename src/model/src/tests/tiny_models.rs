@@ -7,8 +7,8 @@ use pipe_ops::{Backend, Cpu, CpuPath, Cuda, Gpu, Precision};
 
 use super::simulator;
 use crate::layout::Layout;
-use crate::transformer::Transformer;
 use crate::trainer::LocalTrainer;
+use crate::transformer::Transformer;
 use crate::{
     Adam, Batch, Config, LengthPenalty, Origin, Pair, Positions, Regularisation, Search, Trainer,
 };

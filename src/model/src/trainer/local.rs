@@ -12,10 +12,10 @@ use super::interface::{Origin, RankTrainer, Trainer};
 use super::metrics::{Measured, PendingMetrics, sum_losses_over_ranks};
 use crate::buckets::Buckets;
 use crate::layout::Freezing;
-use crate::transformer::Transformer;
 use crate::state::MOMENT_FILES;
 use crate::state_transfer::receive_vector;
 use crate::tensor_file::TensorFile;
+use crate::transformer::Transformer;
 use crate::{Batch, ModelFolder, Network, Regularisation, State};
 
 /// A model with its gradients and its optimiser, on one back end.
