@@ -21,6 +21,7 @@ mod harness;
 mod housekeeping;
 mod init;
 mod inspect;
+mod library;
 mod lineage;
 mod manual;
 #[cfg(feature = "mpi")]

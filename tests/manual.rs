@@ -9,7 +9,8 @@ use crate::harness::{Answer, Cluster, Project, expand, gzip, list, own, python, 
 use crate::wmt14::Wmt14Server;
 
 /// The pages whose `sh` blocks are run, in this order and in one folder.
-const GUIDES: [&str; 12] = [
+const GUIDES: [&str; 13] = [
+    "docs/tutorial.md",
     "docs/planning.md",
     "docs/corpus.md",
     "docs/paper.md",

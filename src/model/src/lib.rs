@@ -46,7 +46,6 @@ pub use layers::AttentionKind;
 pub use memory::HostMemory;
 pub use network::{Network, ParserInput};
 pub use parallel::{DataParallelTrainer, run_worker, stop_workers};
-pub use parallel::{DataParallelTrainer as Leader, run_worker as follow, stop_workers as dismiss};
 pub use pipe_ops::{Adam, CpuPath, Extent, Gpu, Properties, Verdict};
 pub use regularisation::Regularisation;
 pub use runtime::{Precision, Runtime};

@@ -35,7 +35,7 @@ pub fn find(set: NamedSet, job: &Job, request: &Request) -> Result<Vec<Source>> 
 }
 
 /// Returns a file that the set names by itself, and that therefore must not be passed over.
-fn named_file(path: &Path, name: &str, origin: usize) -> Result<Source> {
+pub fn named_file(path: &Path, name: &str, origin: usize) -> Result<Source> {
     let is_named = true;
     Source::new(path, name, is_named, origin)
 }

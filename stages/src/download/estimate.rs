@@ -10,6 +10,7 @@ use crate::estimate::{DISK_BYTES_PER_SECOND, FileSize, host_cost};
 /// The network cannot be timed without using it, so its speed is assumed.
 const NETWORK_BYTES_PER_SECOND: u64 = 10_000_000;
 
+/// Estimates the step. Its cost is unknown if the size of any file is.
 pub fn estimate(download: &Download, request: &EstimateRequest) -> Result<Estimate> {
     let mirror = match &request.assumptions.machine.mirror {
         Some(folder) => Mirror::open(folder)?,
@@ -38,8 +39,9 @@ pub fn estimate(download: &Download, request: &EstimateRequest) -> Result<Estima
         return Ok(estimate);
     }
     let bytes = mirror_bytes as f64 + network_bytes as f64;
-    let seconds =
-        bytes / DISK_BYTES_PER_SECOND + network_bytes as f64 / NETWORK_BYTES_PER_SECOND as f64;
+    let disk_seconds = bytes / DISK_BYTES_PER_SECOND;
+    let network_seconds = network_bytes as f64 / NETWORK_BYTES_PER_SECOND as f64;
+    let seconds = disk_seconds + network_seconds;
     estimate.cost = Cost {
         download_bytes: Some(network_bytes),
         ..host_cost(seconds, bytes, 0.0)

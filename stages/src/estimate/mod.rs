@@ -1,6 +1,7 @@
-//! How stages describe their outputs to each other before anything has run, and what text costs to process.
+//! How stages describe their outputs to each other before anything has run.
 //!
-//! Each description can also be measured from a stored output, so an estimate improves as steps finish.
+//! Each description can also be measured from a stored output, so an estimate improves as steps
+//! finish.
 
 mod text;
 
@@ -23,15 +24,18 @@ pub const DISK_BYTES_PER_SECOND: f64 = 300e6;
 /// Describes a file of a `download` step.
 #[derive(Clone)]
 pub struct FileSize {
+    /// The file's size, if the pipeline states it or a copy is at hand.
     pub bytes: Option<u64>,
-    /// Where a copy can be looked into.
+    /// The path of a copy that is at hand, whose start can be sampled.
     pub path: Option<PathBuf>,
 }
 
 impl FileSize {
+    /// Describes a file that is on the disk.
     pub fn measure(path: &Path) -> Result<Self> {
+        let metadata = fs::metadata(path).reading(path)?;
         Ok(Self {
-            bytes: Some(fs::metadata(path).reading(path)?.len()),
+            bytes: Some(metadata.len()),
             path: Some(path.to_owned()),
         })
     }
@@ -42,12 +46,13 @@ impl FileSize {
 pub struct Vocabulary(pub usize);
 
 impl Vocabulary {
+    /// Describes a stored tokenizer.
     pub fn measure(path: &Path) -> Result<Self> {
         Ok(Self(Subwords::read(path)?.size()))
     }
 }
 
-/// A model is described by its config.
+/// Describes a stored model, by its config.
 pub fn measure_model(folder: &Path) -> Result<Config> {
     Ok(ModelFolder::open(folder)?.config)
 }
@@ -57,18 +62,16 @@ pub fn weights_bytes(config: &Config) -> f64 {
     4.0 * config.parameters() as f64
 }
 
-/// Returns the cost of a step that runs on the host and needs `memory_bytes` beyond the program's own.
+/// Returns the cost of a step that uses no GPU, and needs `memory_bytes` beyond the program's own.
 pub fn host_cost(seconds: f64, bytes: f64, memory_bytes: f64) -> Cost {
-    cost(
-        seconds,
-        bytes,
-        Memory {
-            host_bytes: memory_bytes,
-            gpu_bytes: None,
-        },
-    )
+    let memory = Memory {
+        host_bytes: memory_bytes,
+        gpu_bytes: None,
+    };
+    cost(seconds, bytes, memory)
 }
 
+/// Returns the cost of a step that writes `bytes`, and needs `memory` beyond the program's own.
 pub fn cost(seconds: f64, bytes: f64, memory: Memory) -> Cost {
     Cost {
         seconds: Some(seconds),

@@ -24,19 +24,16 @@ const UNKNOWN_CORPUS: BatchesSize = BatchesSize {
     sentence_length: 30.0,
 };
 
+/// Estimates the updates that the training still has to run.
 pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
-    let config = match train.parent {
-        Some(_) => request.input("parent", measure_model),
-        None => request
-            .input("tokenizer", Vocabulary::measure)
-            .map(|size| train.hyperparameters.model.config(size.0)),
-    };
-    let (Some(config), Some(batching)) = (config, request.input("batching", Batching::read)) else {
+    let Some(config) = model_config(train, request) else {
         return Ok(Estimate::default());
     };
-    let corpus = request
-        .input("train", BatchesSize::measure)
-        .unwrap_or(UNKNOWN_CORPUS);
+    let Some(batching) = request.input("batching", Batching::read) else {
+        return Ok(Estimate::default());
+    };
+    let corpus = request.input("train", BatchesSize::measure);
+    let corpus = corpus.unwrap_or(UNKNOWN_CORPUS);
     let tokens = batching.usual_real_tokens().min(corpus.tokens()).max(1.0);
     let ranks = request.assumptions.ranks as f64;
     let work = Work {
@@ -54,41 +51,50 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
 
     let processor = Processor::new(request.assumptions, train.hyperparameters.precision())?;
     let seconds = work.seconds(&processor)?;
-    let mut memory = processor.training_memory(
-        &config,
-        &Update {
-            tokens: tokens / ranks,
-            ..work.update
-        },
-    );
+    let share_of_one_rank = Update {
+        tokens: tokens / ranks,
+        ..work.update
+    };
+    let mut memory = processor.training_memory(&config, &share_of_one_rank);
     memory.host_bytes += data_loader_bytes(corpus, work.updates as f64 * tokens);
+
     let mut estimate = Estimate::new(cost(seconds, work.disk_bytes(), memory));
     estimate.basis = Some(work.describe(&processor));
     if !processor.is_gpu() && seconds > DAY_SECONDS {
-        let on_gpu = Processor::new(
-            Assumptions {
-                gpu: Some("h100"),
-                ..request.assumptions
-            },
-            None,
-        )?;
-        estimate.warning = Some(format!(
-            "this training would take about {} on the CPU, and an estimated {} on an H100; \
-             use a machine with a GPU and pipe's CUDA build, or try it first with --smoke",
-            words::duration(seconds),
-            words::duration(
-                Work {
-                    speed_up: 1.0,
-                    ..work
-                }
-                .seconds(&on_gpu)?
-            ),
-        ));
+        estimate.warning = Some(slow_cpu_warning(work, seconds, request.assumptions)?);
     }
     for output in ["model", "best", "checkpoints"] {
         estimate = estimate.with_output(output, config.clone());
     }
     Ok(estimate.with_output("tokenizer", Vocabulary(config.vocab_size)))
+}
+
+/// Returns the shape of the model, if the steps before the training can say what it will be.
+fn model_config(train: &Train, request: &EstimateRequest) -> Option<Config> {
+    if train.parent.is_some() {
+        return request.input("parent", measure_model);
+    }
+    let Vocabulary(size) = request.input("tokenizer", Vocabulary::measure)?;
+    Some(train.hyperparameters.model.config(size))
+}
+
+/// Sets the time on the CPU beside that on one H100.
+fn slow_cpu_warning(work: Work, cpu_seconds: f64, assumptions: Assumptions) -> Result<String> {
+    let with_gpu = Assumptions {
+        gpu: Some("h100"),
+        ..assumptions
+    };
+    let on_one_rank = Work {
+        speed_up: 1.0,
+        ..work
+    };
+    let gpu_seconds = on_one_rank.seconds(&Processor::new(with_gpu, None)?)?;
+    Ok(format!(
+        "this training would take about {} on the CPU, and an estimated {} on an H100; \
+         use a machine with a GPU and pipe's CUDA build, or try it first with --smoke",
+        words::duration(cpu_seconds),
+        words::duration(gpu_seconds),
+    ))
 }
 
 /// What is left of a training.
@@ -112,34 +118,46 @@ impl Work<'_> {
         if self.updates == 0 {
             return Ok(0.0);
         }
-        let update = processor.update_seconds(self.config, &self.update)?;
-        // A state is the weights and Adam's two moments. A GPU keeps training while the files are written.
-        let saving_rate = if processor.is_gpu() {
-            5.0 * DISK_BYTES_PER_SECOND
-        } else {
-            DISK_BYTES_PER_SECOND
-        };
-        let mut checkpoint = 3.0 * weights_bytes(self.config) / saving_rate;
-        if let Some(dev) = self.dev {
-            // Validation is a forward pass, which has a third of an update's work.
-            checkpoint += update / 3.0 * dev.tokens() / self.update.tokens;
-            if self.schedule.dev_bleu {
-                let greedy = Decoding {
-                    sentences: dev.pairs,
-                    sentence_length: dev.sentence_length,
-                    beam: 1,
-                };
-                checkpoint += processor.decoding_seconds(self.config, &greedy)?;
-            }
-        }
-        Ok(self.updates as f64 * update / self.speed_up + self.checkpoints() as f64 * checkpoint)
+        let update_seconds = processor.update_seconds(self.config, &self.update)?;
+        let training = self.updates as f64 * update_seconds / self.speed_up;
+        let each_checkpoint =
+            self.saving_seconds(processor) + self.validation_seconds(processor, update_seconds)?;
+        Ok(training + self.checkpoints() as f64 * each_checkpoint)
     }
 
-    /// Counts the checkpoints that are kept, and the two moments of each of the last two states.
+    /// Returns how long the training waits for a snapshot: the weights and Adam's two moments.
+    fn saving_seconds(&self, processor: &Processor) -> f64 {
+        let seconds = 3.0 * weights_bytes(self.config) / DISK_BYTES_PER_SECOND;
+        // A GPU waits only for the copy to the host, and trains on while the files are written.
+        if processor.is_gpu() {
+            seconds / 5.0
+        } else {
+            seconds
+        }
+    }
+
+    fn validation_seconds(&self, processor: &Processor, update_seconds: f64) -> Result<f64> {
+        let Some(dev) = self.dev else {
+            return Ok(0.0);
+        };
+        // The loss needs a forward pass, which is a third of an update's work.
+        let mut seconds = update_seconds / 3.0 * dev.tokens() / self.update.tokens;
+        if self.schedule.dev_bleu {
+            let greedy = Decoding {
+                sentences: dev.pairs,
+                sentence_length: dev.sentence_length,
+                beam: 1,
+            };
+            seconds += processor.decoding_seconds(self.config, &greedy)?;
+        }
+        Ok(seconds)
+    }
+
+    /// Counts the checkpoints that are kept, and the two moments of each of the last two snapshots.
     fn disk_bytes(&self) -> f64 {
         let kept = self.checkpoints().min(self.schedule.keep.saturating_add(1));
-        let states = self.checkpoints().min(2);
-        (kept as f64 + 2.0 * states as f64) * weights_bytes(self.config)
+        let snapshots = self.checkpoints().min(2);
+        (kept as f64 + 2.0 * snapshots as f64) * weights_bytes(self.config)
     }
 
     fn describe(&self, processor: &Processor) -> String {
@@ -159,7 +177,7 @@ impl Work<'_> {
     }
 }
 
-/// Returns the memory of the index of all rows, and of the two windows of ids that the data loader holds.
+/// Returns the data loader's memory: an index of all rows, and two windows of ids.
 fn data_loader_bytes(corpus: BatchesSize, trained_tokens: f64) -> f64 {
     let window_ids = (2.0 * corpus.tokens()).min(super::data_loader::WINDOW_IDS as f64);
     let ids = (2.0 * window_ids).min(2.0 * trained_tokens);

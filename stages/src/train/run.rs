@@ -6,7 +6,7 @@ use std::path::Path;
 
 use pipe_contract::{Job, Outcome};
 use pipe_messages::{Error, OnPath, Result};
-use pipe_model::{Leader, ModelFolder, Origin, Trainer};
+use pipe_model::{DataParallelTrainer, ModelFolder, Origin, Trainer};
 
 use super::data::Data;
 use super::settings::Train;
@@ -99,7 +99,7 @@ fn create_trainer<'a>(
     let Some(rank_group) = &job.machine.rank_group else {
         return training.runtime.trainer(origin, frozen);
     };
-    let leader = Leader::new(rank_group, &training.runtime, origin, frozen)?;
+    let trainer = DataParallelTrainer::new(rank_group, &training.runtime, origin, frozen)?;
     if training.runtime.is_gpu() && leader.collective != "nccl" {
         job.progress.warn(
             "gradients are summed through the host, which is slow; \
@@ -109,7 +109,7 @@ fn create_trainer<'a>(
     let note = format!("{} ranks share each update", training.rank_count());
     job.progress.note(&note);
     training.collective = Some(leader.collective);
-    Ok(Box::new(leader))
+    Ok(Box::new(trainer))
 }
 
 fn write_output(training: &mut Training) -> Result<()> {

@@ -75,7 +75,7 @@ impl Workers {
                     ..machine.clone()
                 };
                 threads.push(thread::spawn(move || {
-                    pipe_model::follow(&ranks, &own_machine, messages.warnings);
+                    pipe_model::run_worker(&ranks, &own_machine, messages.warnings);
                 }));
             }
             machine.rank_group = Some(rank_group(&all_ranks[0], machine.threads));
@@ -111,7 +111,7 @@ impl Workers {
 
         if ranks.rank() > 0 {
             machine.threads = threads;
-            pipe_model::follow(ranks, &machine, messages.warnings);
+            pipe_model::run_worker(ranks, &machine, messages.warnings);
             return None;
         }
         machine.rank_group = Some(rank_group(ranks, threads));
@@ -126,7 +126,7 @@ impl Workers {
 impl Drop for Workers {
     fn drop(&mut self) {
         if let Some(rank_group) = &self.machine.rank_group {
-            pipe_model::dismiss(&*rank_group.ranks);
+            pipe_model::stop_workers(&*rank_group.ranks);
         }
         for thread in self.threads.drain(..) {
             drop(thread.join());
