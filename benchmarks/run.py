@@ -18,7 +18,7 @@ from machine import Command
 from ours import Pipe
 
 PARTS = ["train-tiny", "train-base", "decode-tiny", "decode-base", "threads", "start"]
-# On a card, CTranslate2 is usually run in fp16.
+# On a GPU, CTranslate2 is usually run in fp16.
 CT2_PRECISIONS = {"f32": "float32", "int8": "int8", "bf16": "float16"}
 
 

@@ -155,7 +155,7 @@ fn until_and_only_choose_steps() {
 #[test]
 fn a_lost_or_damaged_file_is_named_and_rebuilt() {
     let (project, first) = Project::trained();
-    let straight = project.straight("");
+    let straight = project.run_uncached("");
     fs::remove_file(first.folder("bpe").join("tokenizer.json")).unwrap();
     fs::remove_dir_all(first.folder("average")).unwrap();
     let translations = first.folder("decode").join("translations.txt");
@@ -190,6 +190,6 @@ fn damage_of_the_same_size_is_never_fed_to_a_later_step() {
         log.contains("00000015/model.safetensors is damaged"),
         "{log}"
     );
-    rerun.assert_same_as(&project.straight("average.last=3"));
+    rerun.assert_same_as(&project.run_uncached("average.last=3"));
     project.pipe("verify").ok();
 }

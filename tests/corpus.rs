@@ -296,7 +296,7 @@ fn input_past_a_limit_is_refused_under_a_memory_cap() {
 #[test]
 fn prepared_data_has_the_same_bytes_on_any_number_of_threads() {
     let project = Project::new();
-    let on_five = project.straight("--until batch --threads 5");
-    let on_one = project.straight("--until batch --threads 1");
+    let on_five = project.run_uncached("--until batch --threads 5");
+    let on_one = project.run_uncached("--until batch --threads 1");
     on_five.assert_same_as(&on_one);
 }

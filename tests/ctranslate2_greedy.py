@@ -1,4 +1,4 @@
-"""Translates a file greedily with an exported model, as its card says to. The arguments are the folder and the file."""
+"""Translates a file greedily with an exported model, as its model card says to. The arguments are the folder and the file."""
 
 import sys
 from pathlib import Path

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::harness::{NONE, Project, Report};
 
 /// The name that the simulator gives its GPU.
-const GPU_NAME: &str = "simulated card";
+const GPU_NAME: &str = "simulated GPU";
 
 /// Returns a project with a simulated GPU. The simulator is slow, so updates are small and few.
 fn project() -> Project {
@@ -70,7 +70,7 @@ fn a_pipeline_runs_on_the_gpu_and_its_keys_are_the_cpus() {
             "translate --model {} --max-length 4 {options}",
             model.display()
         );
-        project.feed(&command, project.read("test.en"))
+        project.pipe_with_stdin(&command, project.read("test.en"))
     };
     assert_eq!(
         translate("--device cuda:0").ok().stdout,
@@ -100,7 +100,7 @@ fn a_checkpoint_from_one_device_resumes_on_the_other() {
 fn a_stopped_or_killed_training_ends_with_the_bytes_of_a_straight_one() {
     let project = project();
     let options = "--until train train.updates=16 train.checkpoint_every=2";
-    let saved_states = || project.shelved("state-");
+    let saved_states = || project.saved_entries("state-");
 
     let interrupted = project.start(options);
     interrupted.wait_until(|| !saved_states().is_empty());
@@ -118,7 +118,7 @@ fn a_stopped_or_killed_training_ends_with_the_bytes_of_a_straight_one() {
 
     let resumed = project.run(options);
     assert!(resumed.updates_run() < 14);
-    resumed.assert_same_as(&project.straight(options));
+    resumed.assert_same_as(&project.run_uncached(options));
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn patience_and_divergence_end_a_training_where_they_do_on_the_cpu() {
     let options = "--until train train.updates=60 train.patience=1 \
                    train.peak_learning_rate=1.0 train.precision=f32";
     let updates_on = |device: &str| {
-        let report = project.straight(&format!("{options} --device {device}"));
+        let report = project.run_uncached(&format!("{options} --device {device}"));
         report.metric("train", "updates")
     };
     let updates_on_cpu = updates_on("cpu");
@@ -170,7 +170,7 @@ fn a_broken_kernel_is_named_and_the_portable_engine_takes_over() {
     assert_trained_on_gpu(&report, "portable", "f32");
     assert_follows_the_cpu(&project, "", 0.02);
 
-    let portable_by_choice = project.straight("--until train --engine portable");
+    let portable_by_choice = project.run_uncached("--until train --engine portable");
     assert!(!portable_by_choice.stderr.contains("warning"));
     report.assert_same_as(&portable_by_choice);
 }
@@ -235,7 +235,7 @@ fn a_cpu_build_says_once_that_the_machine_has_a_gpu() {
     let stderr = project.run("").stderr;
     assert_eq!(stderr.matches("NVIDIA H100").count(), 1, "{stderr}");
     assert!(stderr.contains("--features cuda"), "{stderr}");
-    assert!(!project.straight("--device cpu").stderr.contains("NVIDIA"));
+    assert!(!project.run_uncached("--device cpu").stderr.contains("NVIDIA"));
     let diagnosis = project.pipe("doctor").ok().stdout;
     assert!(diagnosis.contains("NVIDIA H100, but"));
 }

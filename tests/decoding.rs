@@ -22,7 +22,7 @@ fn with_model() -> (Project, Report) {
 #[track_caller]
 fn translate(project: &Project, flags: &str, input: &str) -> String {
     project
-        .feed(&format!("{TRANSLATE} {flags}"), input)
+        .pipe_with_stdin(&format!("{TRANSLATE} {flags}"), input)
         .ok()
         .stdout
 }
@@ -44,13 +44,13 @@ fn there_is_one_line_for_each_line() {
 
     let too_long = format!("a\n{}\nb\n", "x ".repeat(2500));
     let answer = project
-        .feed(TRANSLATE, too_long)
+        .pipe_with_stdin(TRANSLATE, too_long)
         .exits(0, &["line 2", "1,024"]);
     assert_eq!(answer.stdout.lines().count(), 3);
     assert_eq!(answer.stderr.lines().count(), 1);
 
     let answer = project
-        .feed(TRANSLATE, b"a\n\xff\xfd\n")
+        .pipe_with_stdin(TRANSLATE, b"a\n\xff\xfd\n")
         .exits(0, &["line 2", "not UTF-8"]);
     assert_eq!(answer.stdout.lines().count(), 2);
 
@@ -141,7 +141,7 @@ fn score_follows_its_settings_and_checks_its_counts() {
     project.write("reference", "Der Hund, die Katze und die Maus.\n");
     let bleu = |flags: &str, hypothesis: &str| {
         let command = format!("score --ref reference --json {flags}");
-        let scores = project.feed(&command, hypothesis).ok().json();
+        let scores = project.pipe_with_stdin(&command, hypothesis).ok().json();
         scores["bleu"]["score"].as_f64().unwrap()
     };
     // 8 of 9 words, 7 of 8 pairs, 6 of 7 triples and 5 of 6 quadruples match.
@@ -152,13 +152,13 @@ fn score_follows_its_settings_and_checks_its_counts() {
 
     project.write("long", "a\n".repeat(3003));
     project
-        .feed("score --ref long", "a\n".repeat(2737))
+        .pipe_with_stdin("score --ref long", "a\n".repeat(2737))
         .exits(2, &["long", "2737", "3003"]);
     project
-        .feed("score --ref reference", "a\nb\n")
+        .pipe_with_stdin("score --ref reference", "a\nb\n")
         .exits(2, &["2 hypotheses against 1 references"]);
     project
-        .feed("score --ref reference --tokenize zh", "a\n")
+        .pipe_with_stdin("score --ref reference --tokenize zh", "a\n")
         .exits(2, &["13a"]);
     project
         .pipe("score --ref absent")
@@ -174,7 +174,7 @@ fn a_tokenizer_of_the_same_size_in_another_order_is_refused() {
     // The same vocabulary in other bytes is accepted.
     let mut tokenizer: Value = serde_json::from_str(&project.read("model/tokenizer.json")).unwrap();
     project.write("model/tokenizer.json", tokenizer.to_string());
-    project.feed(TRANSLATE, "a\n").ok();
+    project.pipe_with_stdin(TRANSLATE, "a\n").ok();
 
     let ids = &mut tokenizer["model"]["vocab"];
     let id_of_a = ids["a"].clone();
@@ -183,7 +183,7 @@ fn a_tokenizer_of_the_same_size_in_another_order_is_refused() {
     project.write("model/tokenizer.json", tokenizer.to_string());
     let problem = "tokenizer.json is not the tokenizer of these weights";
     project
-        .feed(TRANSLATE, "a\n")
+        .pipe_with_stdin(TRANSLATE, "a\n")
         .exits(2, &[problem, "digest"]);
 }
 
@@ -192,7 +192,7 @@ fn a_damaged_model_folder_is_named_with_a_remedy() {
     let (project, report) = with_model();
     let assert_refused = |words: &[&str]| {
         let words = [words, &["hint:"]].concat();
-        project.feed(TRANSLATE, "a\n").exits(2, &words);
+        project.pipe_with_stdin(TRANSLATE, "a\n").exits(2, &words);
     };
     let restore = || copy_folder(&report.folder("average"), &project.path("model"));
 
@@ -226,7 +226,7 @@ fn a_damaged_model_folder_is_named_with_a_remedy() {
     }
 
     project
-        .feed("translate --model model --beam 0", "")
+        .pipe_with_stdin("translate --model model --beam 0", "")
         .exits(2, &["--beam"]);
     Answer::of(project.command(TRANSLATE).env("PIPE_CPU_PATH", "fast"))
         .exits(2, &["PIPE_CPU_PATH", "`plain`"]);
@@ -246,7 +246,7 @@ fn translates_flags_are_decodes_settings() {
 
         let flags = format!("--max-length 60 --alpha 2 --length-penalty {penalty} --stop {stop}");
         let command = format!("translate --model {} {flags}", model.display());
-        let from_command = project.feed(&command, project.read("test.en")).ok().stdout;
+        let from_command = project.pipe_with_stdin(&command, project.read("test.en")).ok().stdout;
         assert_eq!(from_command, from_step);
         distinct_outputs.insert(from_step);
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use pipe_hash::Digest;
 
-use crate::harness::{Answer, Live, NONE, Project, Reply, Report, Server, list, own, python};
+use crate::harness::{Answer, Live, NONE, Project, Reply, Report, Server, list, in_repository, python};
 
 /// Returns the 800,000 bytes of the file that the tests download. No part of it repeats.
 fn content() -> Vec<u8> {
@@ -137,7 +137,7 @@ fn a_broken_transfer_resumes_where_it_stopped_even_in_the_next_run() {
     let offsets = requested_offsets(&server);
     assert_eq!(offsets[1], 100_000);
     assert_eq!(offsets[3], 200_000);
-    let saved = project.shelved(&checksum());
+    let saved = project.saved_entries(&checksum());
     assert_eq!(saved.len(), 1, "the whole file replaces its segments");
 }
 
@@ -155,13 +155,13 @@ fn a_kill_costs_only_the_last_segment() {
     let options = format!("download.files.data.sha256='{digest}'");
 
     let live = project.start(&options);
-    live.wait_until(|| project.shelved(&format!("{digest}.partial")).len() == 2);
+    live.wait_until(|| project.saved_entries(&format!("{digest}.partial")).len() == 2);
     live.kill();
 
     // `assert_eq` would print both files.
     assert!(fetched_file(&project.run(&options)) == large);
     assert!(requested_offsets(&server)[1] >= 64 << 20);
-    assert_eq!(project.shelved(&digest.to_string()).len(), 1);
+    assert_eq!(project.saved_entries(&digest.to_string()).len(), 1);
 }
 
 #[test]
@@ -303,7 +303,7 @@ fn https_trusts_the_systems_certificates_and_no_others() {
     create_certificate(&served);
     // The server prints its URL, and runs until its standard input is closed.
     let mut server = python(&served)
-        .arg(own("tests/https_server.py"))
+        .arg(in_repository("tests/https_server.py"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
@@ -453,7 +453,7 @@ fn offline_one_error_lists_every_missing_file_before_any_is_copied() {
     let report = project.try_run(&options).exits(2, &expected).report();
     let error = report.step("download")["error"].as_str().unwrap();
     assert!(error.contains("short.tgz"));
-    assert!(project.shelved(&checksum()).is_empty());
+    assert!(project.saved_entries(&checksum()).is_empty());
 
     project.write("mirror/large.tgz", "large");
     project.write("mirror/short.tgz", "short");

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::harness::{Answer, Project, Report, expand, own};
+use crate::harness::{Answer, Project, Report, expand, in_repository};
 
 /// The folder of the stand-in libraries, which are built on first use.
 static STAND_INS: LazyLock<PathBuf> = LazyLock::new(build_stand_ins);
 
 fn build_stand_ins() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-ins");
-    let mut build = Command::new(own("tests/stand_ins/build"));
+    let mut build = Command::new(in_repository("tests/stand_ins/build"));
     build.arg(env!("CARGO_BIN_EXE_pipe")).arg(&folder);
     Answer::of(&mut build).ok();
     folder
@@ -183,7 +183,7 @@ fn a_crash_is_blamed_on_an_earlier_kernel_and_the_advice_finds_which() {
 
     let resumed = project.run("");
     assert!(resumed.updates_run() < 6);
-    resumed.assert_same_as(&project.straight(""));
+    resumed.assert_same_as(&project.run_uncached(""));
     run_with(&project, &[("STAND_IN_CRASH", "adam:1")], "--store check")
         .exits(1, &["in adam", "--device cpu"]);
 }
@@ -199,7 +199,7 @@ fn a_matmul_that_finds_the_gpu_full_gets_the_spare_buffers_and_is_tried_again() 
         "{}",
         report.stderr
     );
-    report.assert_same_as(&project.straight("--until train"));
+    report.assert_same_as(&project.run_uncached("--until train"));
 }
 
 #[test]
@@ -210,7 +210,7 @@ fn ensembles_and_sampling_keep_their_logits_on_the_gpu() {
     // With no input, `translate` downloads only what the self-check does.
     project.write("calls.log", "");
     let translate = format!("translate --model {}", trained.folder("average").display());
-    project.feed(&translate, "").ok();
+    project.pipe_with_stdin(&translate, "").ok();
     let self_check_downloads = download_sizes(&project).len();
     // One step of the search has this many bytes of logits for the six test sentences.
     let logit_bytes = 6 * vocabulary * size_of::<f32>();
@@ -287,7 +287,7 @@ mod nccl {
         assert!(project.read("calls.log").contains("ncclCommAbort"));
         let resumed = project.run(TWO_GPUS);
         assert!(resumed.updates_run() < 6);
-        resumed.assert_same_as(&project.straight(TWO_GPUS));
+        resumed.assert_same_as(&project.run_uncached(TWO_GPUS));
     }
 
     #[test]
@@ -300,6 +300,6 @@ mod nccl {
         }
         project
             .run(TWO_GPUS)
-            .assert_same_as(&project.straight(TWO_GPUS));
+            .assert_same_as(&project.run_uncached(TWO_GPUS));
     }
 }

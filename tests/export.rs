@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use crate::harness::{Answer, NONE, Project, TINY, expand, list, own, python};
+use crate::harness::{Answer, NONE, Project, TINY, expand, list, in_repository, python};
 
 /// Returns what `pipe translate` with `options` makes of one of the project's files.
 fn translate(project: &Project, options: &str, file: &str) -> String {
     let command = format!("translate {options}");
-    project.feed(&command, project.read(file)).ok().stdout
+    project.pipe_with_stdin(&command, project.read(file)).ok().stdout
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn ctranslate2_gives_our_greedy_output() {
         let greedy = format!("--beam 1 --model {}", model.display());
         let ours = translate(&project, &greedy, "train.en");
         let mut ctranslate2 = python(&project);
-        ctranslate2.arg(own("tests/ctranslate2_greedy.py"));
+        ctranslate2.arg(in_repository("tests/ctranslate2_greedy.py"));
         ctranslate2.args([name, "train.en"]);
         assert_eq!(Answer::of(&mut ctranslate2).ok().stdout, ours, "{name}");
 
@@ -106,7 +106,7 @@ fn tensorboard_reads_the_whole_curve_of_a_resumed_training() {
     assert_eq!(project.run("").ran(), NONE);
 
     let mut read_events = python(&project);
-    read_events.arg(own("tests/read_events.py"));
+    read_events.arg(in_repository("tests/read_events.py"));
     read_events.arg("boards/tiny-base/train");
     read_events.arg(report.folder("train").join("metrics.parquet"));
     Answer::of(&mut read_events).ok();

@@ -2,12 +2,12 @@
 //!
 //! Never regenerate a fixture. Add one for each new format version.
 
-use crate::harness::{NONE, Project, contents, copy_folder, own};
+use crate::harness::{NONE, Project, contents, copy_folder, in_repository};
 
 /// Returns a project as the release with a format `version` left it.
 fn project_of_version(version: u32) -> Project {
     let project = Project::empty();
-    let fixture = own(&format!("tests/fixtures/format-{version}"));
+    let fixture = in_repository(&format!("tests/fixtures/format-{version}"));
     copy_folder(&fixture, &project.path(""));
     std::fs::rename(project.path("store"), project.path("artifacts")).unwrap();
     project
@@ -46,7 +46,7 @@ fn a_version_1_store_opens_whole_with_its_keys() {
 #[test]
 fn a_version_1_model_gives_its_old_answers() {
     let project = project_of_version(1);
-    let translated = project.feed("translate --model model", project.read("text.en"));
+    let translated = project.pipe_with_stdin("translate --model model", project.read("text.en"));
     assert_eq!(translated.ok().stdout, project.read("translated.de"));
 
     let rescored = project.pipe("rescore --model model text.en text.de").ok();
@@ -61,7 +61,7 @@ fn a_version_1_model_gives_its_old_answers() {
 #[test]
 fn a_newer_store_or_checkpoint_is_refused_and_left_alone() {
     let project = project_of_version(1);
-    let snapshot = project.shelved("final-")[0].join("snapshot.json");
+    let snapshot = project.saved_entries("final-")[0].join("snapshot.json");
     project.edit(
         snapshot.to_str().unwrap(),
         "\"format_version\": 1",

@@ -105,19 +105,19 @@ fn a_model_is_removed_only_when_it_is_named() {
     assert!(first.folder("train").exists());
     assert!(!second.folder("train").exists());
     assert!(third.folder("train").exists());
-    assert_eq!(project.shelved("final-").len(), 2);
+    assert_eq!(project.saved_entries("final-").len(), 2);
     project.pipe("verify").ok();
 
     let options = "train.seed=2 --until train";
     let retrained = project.run(options);
-    retrained.assert_same_as(&project.straight(options));
+    retrained.assert_same_as(&project.run_uncached(options));
 }
 
 #[test]
 fn verify_names_damage_and_the_next_run_mends_it() {
     let (project, first) = Project::trained();
     flip_a_bit(&first.folder("corpus").join("dropped.parquet"));
-    flip_a_bit(&project.shelved("final-20")[0].join("adam_squares.safetensors"));
+    flip_a_bit(&project.saved_entries("final-20")[0].join("adam_squares.safetensors"));
 
     let found = project.pipe("verify").exits(1, &["2 damaged"]).stdout;
     for expected in ["corpus: ", "dropped.parquet", "adam_squares"] {
@@ -131,7 +131,7 @@ fn verify_names_damage_and_the_next_run_mends_it() {
 fn a_damaged_snapshot_is_named_and_the_one_before_it_is_resumed() {
     for is_cut_short in [false, true] {
         let (project, _) = Project::trained();
-        let file = project.shelved("final-20")[0].join("adam_means.safetensors");
+        let file = project.saved_entries("final-20")[0].join("adam_means.safetensors");
         if is_cut_short {
             damage(&file, |bytes| bytes.truncate(100));
         } else {
@@ -141,7 +141,7 @@ fn a_damaged_snapshot_is_named_and_the_one_before_it_is_resumed() {
         let log = &longer.stderr;
         assert!(log.contains("adam_means.safetensors is damaged"), "{log}");
         assert_eq!(longer.updates_run(), 10);
-        longer.assert_same_as(&project.straight("train.updates=25"));
+        longer.assert_same_as(&project.run_uncached("train.updates=25"));
     }
 }
 

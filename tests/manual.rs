@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::harness::{Answer, Cluster, Project, expand, gzip, list, own, python, shared};
+use crate::harness::{Answer, Cluster, Project, expand, gzip, list, in_repository, python, shared};
 use crate::wmt14::Wmt14Server;
 
 /// The pages whose `sh` blocks are run, in this order and in one folder.
@@ -42,7 +42,7 @@ exec "$PIPE" "$@" "${more[@]}"
 "#;
 
 fn page(name: &str) -> String {
-    fs::read_to_string(own(name)).unwrap()
+    fs::read_to_string(in_repository(name)).unwrap()
 }
 
 /// A fenced block of code in a page.
@@ -117,8 +117,8 @@ fn assert_link_works(path: &Path, link: &str) {
 
 #[test]
 fn every_link_between_pages_leads_to_a_file_and_a_heading() {
-    let mut pages = list(&own("docs"));
-    pages.extend(list(&own("")));
+    let mut pages = list(&in_repository("docs"));
+    pages.extend(list(&in_repository("")));
     pages.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
     for path in pages {
         let text = fs::read_to_string(&path).unwrap();
@@ -136,9 +136,9 @@ fn the_schema_takes_every_shipped_and_documented_pipeline_and_finds_mistakes() {
         write_files(&project, &page(guide));
     }
     let mut check = python(&project);
-    check.arg(own("tests/check_schema.py"));
-    check.arg(own("docs/pipeline.schema.json"));
-    check.args(list(&own("pipelines")));
+    check.arg(in_repository("tests/check_schema.py"));
+    check.arg(in_repository("docs/pipeline.schema.json"));
+    check.args(list(&in_repository("pipelines")));
     check.args(list(&project.path("pipelines")));
     Answer::of(&mut check).ok();
 }

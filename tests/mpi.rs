@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use crate::harness::{
-    ALL, Answer, Cluster, ENDLESS, Live, NONE, Process, Project, Report, expand, log, own,
+    ALL, Answer, Cluster, ENDLESS, Live, NONE, Process, Project, Report, expand, log, in_repository,
 };
 
 /// These let Open MPI run as root and with more ranks than cores, and keep its traffic on this
@@ -120,7 +120,7 @@ fn one_two_and_three_ranks_give_one_curve_and_only_rank_0_prints() {
             assert_curve_of_one_process(&project, options);
             assert_eq!(
                 report.metric("train", "target_tokens"),
-                project.straight(options).metric("train", "target_tokens")
+                project.run_uncached(options).metric("train", "target_tokens")
             );
             assert_eq!(project.run(options).ran(), NONE);
             assert_eq!(mpirun(&project, 2, options).ran(), NONE);
@@ -244,7 +244,7 @@ fn ranks_wait_for_other_steps_without_spinning() {
 #[ignore = "needs root and iproute2"]
 fn a_run_crosses_two_network_namespaces_and_ends_when_their_link_is_cut() {
     let project = project_with_short_timeout();
-    let launcher = format!("bash {}", own("tests/two_hosts.sh").display());
+    let launcher = format!("bash {}", in_repository("tests/two_hosts.sh").display());
     let report = launch(&project, &launcher, "").ok().report();
     assert_eq!(report.step("train")["runtime"]["ranks"], 2);
     assert_curve_of_one_process(&project, "");

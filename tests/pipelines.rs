@@ -1,6 +1,6 @@
 //! Pipeline files: `extends`, the built-in pipelines, and the errors for mistakes.
 
-use crate::harness::{Project, list, own};
+use crate::harness::{Project, list, in_repository};
 
 /// Options with a mistake in them, each with the phrases that its error must have.
 const MISTAKES: &[(&str, &[&str])] = &[
@@ -133,7 +133,7 @@ fn every_shipped_pipeline_is_built_in_and_plans_anywhere() {
     for pipeline in listed["pipelines"].as_array().unwrap() {
         names.push(pipeline["name"].as_str().unwrap());
     }
-    let files = list(&own("pipelines"));
+    let files = list(&in_repository("pipelines"));
     let mut stems: Vec<_> = files.iter().map(|path| path.file_stem().unwrap()).collect();
     stems.sort();
     assert_eq!(names, stems);

@@ -49,7 +49,7 @@ fn each_signal_saves_and_the_next_run_resumes_exactly() {
     let nine_more = format!("{ENDLESS} train.updates={}", project.saved() + 9);
     let resumed = project.run(&nine_more);
     assert_eq!(resumed.updates_run(), 9);
-    resumed.assert_same_as(&project.straight(&nine_more));
+    resumed.assert_same_as(&project.run_uncached(&nine_more));
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_live_training_can_be_inspected_used_and_cleaned_around() {
     let path = format!("path tiny.toml train {}", expand(&options));
     let snapshot = project.pipe(&path).exits(0, &["newest snapshot"]).stdout;
     let translated = project
-        .feed(&format!("translate --model {snapshot}"), "a\n")
+        .pipe_with_stdin(&format!("translate --model {snapshot}"), "a\n")
         .ok();
     assert_eq!(translated.stdout.lines().count(), 1);
     assert!(project.pipe("runs").ok().stdout.contains("running"));
@@ -135,7 +135,7 @@ fn ten_runs_wait_for_one_and_take_over_when_it_is_killed() {
     let reports = finish_runs(waiting_runs);
     assert_eq!(reports.iter().map(Report::updates_run).sum::<u64>(), 50);
     assert_eq!(steps_run(&reports), 4);
-    let straight = project.straight(&fifty_more);
+    let straight = project.run_uncached(&fifty_more);
     for report in &reports {
         report.assert_same_as(&straight);
     }
@@ -210,7 +210,7 @@ fn kill_at_random(wanted_kills: usize) -> usize {
     let options =
         format!("train.updates={UPDATES} train.snapshot_minutes=0.0001 decode.save_every=2");
     let start = Instant::now();
-    let straight = project.straight(&options);
+    let straight = project.run_uncached(&options);
     let time_of_a_run = start.elapsed();
 
     let mut random = Random::keyed(&[4]);

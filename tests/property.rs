@@ -57,7 +57,7 @@ fn check_run(project: &Project, options: &str) {
         assert_eq!(run.updates_run(), 0, "{options}");
     }
     assert_eq!(project.plan(options).ran(), NONE, "{options}");
-    run.assert_same_as(&project.straight(options));
+    run.assert_same_as(&project.run_uncached(options));
 }
 
 #[test]

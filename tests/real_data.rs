@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::harness::{Answer, Project, Report, expand, list, own, python, shared};
+use crate::harness::{Answer, Project, Report, expand, list, in_repository, python, shared};
 use crate::wmt14::{Wmt14Server, data_lines};
 
 /// Three English-German systems of WMT14.
@@ -115,7 +115,7 @@ fn every_shipped_pipeline_and_variant_passes_a_smoke_test_with_a_model_of_its_ow
     project.variables.insert("PIPE_MIRROR", mirror.into());
     write_treebank(&project);
 
-    for file in list(&own("pipelines")) {
+    for file in list(&in_repository("pipelines")) {
         let name = file.file_stem().unwrap().to_str().unwrap();
         let options = if name.starts_with("wmt14-en-fr") {
             expand(&french.settings)
@@ -176,7 +176,7 @@ fn run_small_multi30k(project: &Project, options: &str) -> Report {
 /// Checks that `rescore` and PyTorch give the pairs of `text.en` and `text.de` the same scores.
 fn assert_same_scores_as_pytorch(project: &Project, model: &Path) {
     let mut oracle = python(project);
-    oracle.arg(own("benchmarks/peers/torch_score.py"));
+    oracle.arg(in_repository("benchmarks/peers/torch_score.py"));
     oracle.arg(model).args(["text.en", "text.de"]);
     let expected = Answer::of(&mut oracle).ok().stdout;
 
@@ -196,13 +196,13 @@ fn pytorch_pyarrow_and_tokenizers_read_what_pipe_writes_and_pipe_reads_pytorchs_
     let project = Project::empty();
     let report = run_small_multi30k(&project, "");
     let mut open_artifacts = python(&project);
-    open_artifacts.arg(own("tests/open_artifacts.py"));
+    open_artifacts.arg(in_repository("tests/open_artifacts.py"));
     open_artifacts.arg(report.json.to_string());
     assert_eq!(Answer::of(&mut open_artifacts).ok().stdout, "10 tables\n");
 
     let with_attention = run_small_multi30k(&project, "attention.sentences=1");
     let mut check_attention = python(&project);
-    check_attention.arg(own("tests/check_attention.py"));
+    check_attention.arg(in_repository("tests/check_attention.py"));
     for step in ["average", "decode", "attention"] {
         check_attention.arg(with_attention.folder(step));
     }
@@ -222,7 +222,7 @@ fn pytorch_pyarrow_and_tokenizers_read_what_pipe_writes_and_pipe_reads_pytorchs_
     let arguments = "text.en text.de --vocab 900 --steps 3 --untimed 1 --warmup 2 \
                      --batch-tokens 300 --out theirs";
     let mut train_in_pytorch = python(&project);
-    train_in_pytorch.arg(own("benchmarks/peers/torch_train.py"));
+    train_in_pytorch.arg(in_repository("benchmarks/peers/torch_train.py"));
     train_in_pytorch.args(arguments.split(' '));
     Answer::of(&mut train_in_pytorch).ok();
     assert_same_scores_as_pytorch(&project, &project.path("theirs"));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Answer, Project, TINY, column, expand, own, python};
+use crate::harness::{Answer, Project, TINY, column, expand, in_repository, python};
 
 /// A sentence that would run a script if the page took it for HTML.
 const MARKUP: &str = "</script><img src=x onerror=\"document.title='ran'\"><!-- & $1";
@@ -124,6 +124,6 @@ fn the_page_works_in_a_browser_without_a_network_and_text_stays_text() {
     assert_eq!(written, "tiny-report.html\n");
 
     let mut browse = python(&project);
-    browse.arg(own("tests/browse_report.py")).arg(MARKUP);
+    browse.arg(in_repository("tests/browse_report.py")).arg(MARKUP);
     Answer::of(&mut browse).ok();
 }

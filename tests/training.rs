@@ -14,7 +14,7 @@ fn train_and_check(project: &Project, options: &str, updates_run: u64, reason: &
     assert!(reasons.contains(reason), "{reasons}");
     let report = project.run(&options);
     assert_eq!(report.updates_run(), updates_run);
-    report.assert_same_as(&project.straight(&options));
+    report.assert_same_as(&project.run_uncached(&options));
     report
 }
 
@@ -82,9 +82,9 @@ fn the_store_keeps_two_recent_states_and_the_last_one_of_each_finished_training(
     project.run("train.updates=7 train.keep=2");
     project.run("train.updates=40 train.keep=2");
     for prefix in ["state-", "state-35-", "final-7-", "final-40-"] {
-        assert_eq!(project.shelved(prefix).len(), 1, "{prefix}");
+        assert_eq!(project.saved_entries(prefix).len(), 1, "{prefix}");
     }
-    assert!(project.shelved("weights-").len() <= 6);
+    assert!(project.saved_entries("weights-").len() <= 6);
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn patience_is_remembered_across_a_restart_and_the_best_checkpoint_is_kept() {
     let best = contents(&first.folder("train").join("best"));
     assert_eq!(contents(&stopped.folder("train").join("best")), best);
     assert_eq!(
-        contents(&project.straight("train.updates=5").folder("average")),
+        contents(&project.run_uncached("train.updates=5").folder("average")),
         best
     );
 
@@ -167,7 +167,7 @@ fn nan_stops_the_training_and_is_never_cached() {
 
     let path = format!("path tiny.toml train {}", expand(options));
     let kept = project.pipe(&path).ok().stdout;
-    project.feed(&format!("translate --model {kept}"), "").ok();
+    project.pipe_with_stdin(&format!("translate --model {kept}"), "").ok();
     let losses = curve(&project, options, "loss");
     assert!(losses.iter().all(|loss| loss.is_finite()));
 }
@@ -230,5 +230,5 @@ fn a_training_that_cannot_fit_says_so_before_it_starts() {
             .try_run("train.model={layers=1000,d_model=65536}")
             .exits(2, &["of memory"]);
     }
-    assert!(project.shelved("state").is_empty());
+    assert!(project.saved_entries("state").is_empty());
 }

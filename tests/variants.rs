@@ -3,7 +3,7 @@
 use pipe_runner::Catalogue;
 use pipe_store::Store;
 
-use crate::harness::{ALL, NONE, Project, Report, TINY, own};
+use crate::harness::{ALL, NONE, Project, Report, TINY, in_repository};
 
 /// One variant that changes the model, and one that changes only the decoding.
 const VARIANTS: &str = "
@@ -227,7 +227,7 @@ fn million_parameters(name: &str, variant: &str) -> f64 {
     };
     let project = Project::empty();
     let store = Store::open(&project.path("artifacts")).unwrap();
-    let file = own(&format!("pipelines/{name}.toml"));
+    let file = in_repository(&format!("pipelines/{name}.toml"));
     let family = catalogue.load(file.to_str().unwrap(), &[], &store).unwrap();
     let pipeline = family.member(variant, None).unwrap();
     let settings_of = |step| {

@@ -35,7 +35,7 @@ fn a_training_that_is_requeued_in_every_way_ends_with_the_bytes_of_an_undisturbe
     let saves = job_log.matches("stopped: train: interrupted; saved at update");
     assert!(saves.count() >= 3, "{job_log}");
     assert_eq!(status.step("train")["job"], id);
-    status.assert_same_as(&cluster.straight(options));
+    status.assert_same_as(&cluster.run_uncached(options));
 }
 
 #[test]

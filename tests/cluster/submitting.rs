@@ -44,7 +44,7 @@ fn variants_run_to_their_scores_and_shared_steps_once_however_often_they_are_sub
     cluster.submit("");
     let status = cluster.finish();
     assert_eq!(cluster.job_count(), 13);
-    let local = cluster.straight("");
+    let local = cluster.run_uncached("");
     for (from_job, from_local_run) in status.steps().iter().zip(local.steps()) {
         assert_same_artifact(from_job, from_local_run);
     }

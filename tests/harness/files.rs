@@ -11,13 +11,13 @@ use flate2::write::GzEncoder;
 use pipe_hash::Digest;
 
 /// Returns a path in the repository.
-pub fn own(path: &str) -> PathBuf {
+pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 /// Returns a path in `../shared`, which holds the real data.
 pub fn shared(path: &str) -> PathBuf {
-    own("../shared").join(path)
+    in_repository("../shared").join(path)
 }
 
 /// Returns a folder's entries in order. A folder that does not exist has none.

@@ -185,7 +185,7 @@ impl Project {
     }
 
     /// Runs `pipe` with `input` on its stdin.
-    pub fn feed(&self, line: &str, input: impl AsRef<[u8]>) -> Answer {
+    pub fn pipe_with_stdin(&self, line: &str, input: impl AsRef<[u8]>) -> Answer {
         let mut child = self.command(line).stdin(Stdio::piped()).spawn().unwrap();
         let mut stdin = child.stdin.take().unwrap();
         let input = input.as_ref().to_vec();
@@ -215,7 +215,7 @@ impl Project {
     }
 
     /// Runs `tiny.toml` in a new, empty store, so that nothing is cached or resumed.
-    pub fn straight(&self, options: &str) -> Report {
+    pub fn run_uncached(&self, options: &str) -> Report {
         let store = tempfile::tempdir_in(self.folder.path()).unwrap().keep();
         self.run(&format!("{options} --store {}", store.display()))
     }
@@ -234,7 +234,7 @@ impl Project {
     }
 
     /// Returns the checkpoints and snapshots of all trainings whose names start with `prefix`.
-    pub fn shelved(&self, prefix: &str) -> Vec<PathBuf> {
+    pub fn saved_entries(&self, prefix: &str) -> Vec<PathBuf> {
         let mut entries = Vec::new();
         for training in list(&self.path("artifacts/shelves")) {
             entries.extend(list(&training));
@@ -245,8 +245,8 @@ impl Project {
 
     /// Returns the update of the newest snapshot, or 0 if there is none.
     pub fn saved(&self) -> u64 {
-        let mut snapshots = self.shelved("state-");
-        snapshots.extend(self.shelved("final-"));
+        let mut snapshots = self.saved_entries("state-");
+        snapshots.extend(self.saved_entries("final-"));
         let updates = snapshots.iter().filter_map(|path| update_of(path));
         updates.max().unwrap_or(0)
     }

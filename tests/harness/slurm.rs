@@ -25,7 +25,7 @@ impl Cluster {
         project.variables.insert("SLURM_CONF", configuration.into());
         project.write("more.conf", settings);
 
-        let mut start = Command::new(own("scripts/slurm"));
+        let mut start = Command::new(in_repository("scripts/slurm"));
         start.arg("start").arg(project.path("slurm")).arg("-");
         start.stdin(fs::File::open(project.path("more.conf")).unwrap());
         Answer::of(&mut start).ok();
@@ -97,7 +97,7 @@ impl Deref for Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        let mut stop = Command::new(own("scripts/slurm"));
+        let mut stop = Command::new(in_repository("scripts/slurm"));
         stop.arg("stop").arg(self.path("slurm"));
         // A panic here would hide the failure of the test itself.
         let _ = stop.output();

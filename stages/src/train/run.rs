@@ -100,7 +100,7 @@ fn create_trainer<'a>(
         return training.runtime.trainer(origin, frozen);
     };
     let trainer = DataParallelTrainer::new(rank_group, &training.runtime, origin, frozen)?;
-    if training.runtime.is_gpu() && leader.collective != "nccl" {
+    if training.runtime.is_gpu() && trainer.collective != "nccl" {
         job.progress.warn(
             "gradients are summed through the host, which is slow; \
              NCCL needs a build with `--features nccl`, and the fused engine on every GPU",
@@ -108,7 +108,7 @@ fn create_trainer<'a>(
     }
     let note = format!("{} ranks share each update", training.rank_count());
     job.progress.note(&note);
-    training.collective = Some(leader.collective);
+    training.collective = Some(trainer.collective);
     Ok(Box::new(trainer))
 }
 

@@ -97,8 +97,8 @@ impl<B: Backend> Bench<'_, B> {
     }
 
     pub fn buffer(&self, values: &[f32]) -> Result<B::ParameterBuffer> {
-        self.backend.buffer(values.len(), |flat| {
-            flat.copy_from_slice(values);
+        self.backend.buffer(values.len(), |buffer| {
+            buffer.copy_from_slice(values);
             Ok(())
         })
     }
@@ -122,13 +122,13 @@ impl<B: Backend> Bench<'_, B> {
     pub fn found_in(
         &self,
         kernel: &'static str,
-        flat: &B::ParameterBuffer,
-        slot: ParameterRange,
+        buffer: &B::ParameterBuffer,
+        location: ParameterRange,
         rounded: bool,
     ) -> Result<Finding> {
         Ok(Finding {
             kernel,
-            values: self.backend.read_buffer(flat)?[slot.range()].to_vec(),
+            values: self.backend.read_buffer(buffer)?[location.range()].to_vec(),
             rounded,
         })
     }

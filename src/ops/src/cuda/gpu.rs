@@ -120,7 +120,7 @@ impl Gpu {
     /// makes.
     pub fn simulated(library: &Path, total_bytes: usize, free_bytes: usize) -> Result<Self> {
         let properties = Properties {
-            name: "simulated card".to_owned(),
+            name: "simulated GPU".to_owned(),
             generation: (9, 0),
             driver: "none".to_owned(),
             total_bytes,

@@ -2,7 +2,7 @@
 
 mod cuda;
 mod operations;
-mod products;
+mod matmul;
 mod simulator;
 
 use pipe_messages::Result;
