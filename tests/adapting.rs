@@ -289,7 +289,10 @@ fn an_ensemble_and_n_best_lists_work_as_commands() {
     let sources = project.read("test.en");
     let sentence_and_blank_line = format!("{}\n\n", sources.lines().next().unwrap());
     let command = format!("{translate} --n-best 3 --max-length 5");
-    let n_best = project.pipe_with_stdin(&command, sentence_and_blank_line).ok().stdout;
+    let n_best = project
+        .pipe_with_stdin(&command, sentence_and_blank_line)
+        .ok()
+        .stdout;
 
     // The first field of a line is its sentence's number, and the fourth is its score.
     let lines: Vec<Vec<_>> = n_best

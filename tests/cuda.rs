@@ -235,7 +235,12 @@ fn a_cpu_build_says_once_that_the_machine_has_a_gpu() {
     let stderr = project.run("").stderr;
     assert_eq!(stderr.matches("NVIDIA H100").count(), 1, "{stderr}");
     assert!(stderr.contains("--features cuda"), "{stderr}");
-    assert!(!project.run_uncached("--device cpu").stderr.contains("NVIDIA"));
+    assert!(
+        !project
+            .run_uncached("--device cpu")
+            .stderr
+            .contains("NVIDIA")
+    );
     let diagnosis = project.pipe("doctor").ok().stdout;
     assert!(diagnosis.contains("NVIDIA H100, but"));
 }

@@ -246,7 +246,10 @@ fn translates_flags_are_decodes_settings() {
 
         let flags = format!("--max-length 60 --alpha 2 --length-penalty {penalty} --stop {stop}");
         let command = format!("translate --model {} {flags}", model.display());
-        let from_command = project.pipe_with_stdin(&command, project.read("test.en")).ok().stdout;
+        let from_command = project
+            .pipe_with_stdin(&command, project.read("test.en"))
+            .ok()
+            .stdout;
         assert_eq!(from_command, from_step);
         distinct_outputs.insert(from_step);
     }

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use pipe_hash::Digest;
 
-use crate::harness::{Answer, Live, NONE, Project, Reply, Report, Server, list, in_repository, python};
+use crate::harness::{
+    Answer, Live, NONE, Project, Reply, Report, Server, in_repository, list, python,
+};
 
 /// Returns the 800,000 bytes of the file that the tests download. No part of it repeats.
 fn content() -> Vec<u8> {

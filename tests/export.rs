@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use crate::harness::{Answer, NONE, Project, TINY, expand, list, in_repository, python};
+use crate::harness::{Answer, NONE, Project, TINY, expand, in_repository, list, python};
 
 /// Returns what `pipe translate` with `options` makes of one of the project's files.
 fn translate(project: &Project, options: &str, file: &str) -> String {
     let command = format!("translate {options}");
-    project.pipe_with_stdin(&command, project.read(file)).ok().stdout
+    project
+        .pipe_with_stdin(&command, project.read(file))
+        .ok()
+        .stdout
 }
 
 #[test]

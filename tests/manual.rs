@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::harness::{Answer, Cluster, Project, expand, gzip, list, in_repository, python, shared};
+use crate::harness::{Answer, Cluster, Project, expand, gzip, in_repository, list, python, shared};
 use crate::wmt14::Wmt14Server;
 
 /// The pages whose `sh` blocks are run, in this order and in one folder.

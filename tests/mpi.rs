@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use crate::harness::{
-    ALL, Answer, Cluster, ENDLESS, Live, NONE, Process, Project, Report, expand, log, in_repository,
+    ALL, Answer, Cluster, ENDLESS, Live, NONE, Process, Project, Report, expand, in_repository, log,
 };
 
 /// These let Open MPI run as root and with more ranks than cores, and keep its traffic on this
@@ -120,7 +120,9 @@ fn one_two_and_three_ranks_give_one_curve_and_only_rank_0_prints() {
             assert_curve_of_one_process(&project, options);
             assert_eq!(
                 report.metric("train", "target_tokens"),
-                project.run_uncached(options).metric("train", "target_tokens")
+                project
+                    .run_uncached(options)
+                    .metric("train", "target_tokens")
             );
             assert_eq!(project.run(options).ran(), NONE);
             assert_eq!(mpirun(&project, 2, options).ran(), NONE);

@@ -152,7 +152,10 @@ fn a_barely_trained_parser_writes_a_tree_over_any_words_within_any_length() {
         "--min-length 200",
     ] {
         let command = format!("translate --model {} {search}", model.display());
-        let trees = project.pipe_with_stdin(&command, lines.join("\n")).ok().stdout;
+        let trees = project
+            .pipe_with_stdin(&command, lines.join("\n"))
+            .ok()
+            .stdout;
         assert_eq!(trees.lines().count(), lines.len());
         for (tree, line) in trees.lines().zip(lines) {
             // The tree of a blank line is empty, and cleaning leaves nothing of it.

@@ -1,6 +1,6 @@
 //! Pipeline files: `extends`, the built-in pipelines, and the errors for mistakes.
 
-use crate::harness::{Project, list, in_repository};
+use crate::harness::{Project, in_repository, list};
 
 /// Options with a mistake in them, each with the phrases that its error must have.
 const MISTAKES: &[(&str, &[&str])] = &[

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::harness::{Answer, Project, Report, expand, list, in_repository, python, shared};
+use crate::harness::{Answer, Project, Report, expand, in_repository, list, python, shared};
 use crate::wmt14::{Wmt14Server, data_lines};
 
 /// Three English-German systems of WMT14.

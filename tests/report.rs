@@ -124,6 +124,8 @@ fn the_page_works_in_a_browser_without_a_network_and_text_stays_text() {
     assert_eq!(written, "tiny-report.html\n");
 
     let mut browse = python(&project);
-    browse.arg(in_repository("tests/browse_report.py")).arg(MARKUP);
+    browse
+        .arg(in_repository("tests/browse_report.py"))
+        .arg(MARKUP);
     Answer::of(&mut browse).ok();
 }

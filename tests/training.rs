@@ -167,7 +167,9 @@ fn nan_stops_the_training_and_is_never_cached() {
 
     let path = format!("path tiny.toml train {}", expand(options));
     let kept = project.pipe(&path).ok().stdout;
-    project.pipe_with_stdin(&format!("translate --model {kept}"), "").ok();
+    project
+        .pipe_with_stdin(&format!("translate --model {kept}"), "")
+        .ok();
     let losses = curve(&project, options, "loss");
     assert!(losses.iter().all(|loss| loss.is_finite()));
 }

@@ -12,7 +12,9 @@ mod simulator;
 mod slurm;
 
 pub use answer::Answer;
-pub use files::{archive, contents, copy_folder, damage, flip_a_bit, gzip, list, in_repository, shared};
+pub use files::{
+    archive, contents, copy_folder, damage, flip_a_bit, gzip, in_repository, list, shared,
+};
 pub use live::Live;
 #[cfg(feature = "mpi")]
 pub use process::Process;

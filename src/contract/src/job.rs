@@ -105,7 +105,8 @@ impl Job<'_> {
 
     /// Fails if the store's disk has less than `bytes` free. Call it before work that writes much.
     ///
-    /// `further_remedy` is appended to the usual remedies. It is empty, or like `", or lower keep"`.
+    /// `further_remedy` is appended to the usual remedies. It is empty, or like `", or lower
+    /// keep"`.
     pub fn require_space(&self, bytes: u64, further_remedy: &str) -> Result<()> {
         if let Some(free_bytes) = self.free_bytes
             && free_bytes < bytes

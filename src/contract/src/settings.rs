@@ -60,7 +60,8 @@ impl Settings {
     /// Takes the last struct, and fails if any setting is then left over.
     pub fn finish<T: DeserializeOwned>(mut self) -> Result<T, SettingError> {
         let last = self.take();
-        // An unknown setting is reported first, since a misspelt name also looks like a missing one.
+        // An unknown setting is reported first, since a misspelt name also looks like a missing
+        // one.
         if let Some(name) = self.table.keys().next() {
             let remedy = suggest(name, &self.known_names);
             return Err(SettingError::new(name, "unknown setting").remedy(remedy));

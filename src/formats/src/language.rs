@@ -147,7 +147,8 @@ impl Language {
             && words(label).all(|word| self.has_name(word) || is_column_word(word))
     }
 
-    /// Returns the side whose language `label` names more plainly than the other's, and how plainly.
+    /// Returns the side whose language `label` names more plainly than the other's, and how
+    /// plainly.
     pub(crate) fn side_of(languages: &[Self; 2], label: &str) -> Option<(Side, Likeness)> {
         let source = languages[0].likeness(label);
         let target = languages[1].likeness(label);

@@ -88,7 +88,8 @@ impl Config {
 
     /// Checks that a model of this shape can be built.
     pub fn check(&self) -> Result<(), SettingError> {
-        // The limits are far beyond any real model. They keep a damaged file from overflowing a size.
+        // The limits are far beyond any real model. They keep a damaged file from overflowing a
+        // size.
         check_size("vocab_size", self.vocab_size, 1 << 24)?;
         check_size("layers", self.layers, 1 << 10)?;
         check_size("decoder_layers", self.decoder_depth(), 1 << 10)?;

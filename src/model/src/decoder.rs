@@ -63,7 +63,8 @@ impl Decoder {
         Ok((output, SavedDecoder { layers, final_norm }))
     }
 
-    /// Adds to the gradients of all the decoder's parameters, and returns that of the encoder's output.
+    /// Adds to the gradients of all the decoder's parameters, and returns that of the encoder's
+    /// output.
     pub fn backward<B: Backend>(
         &self,
         context: &Context<B>,
@@ -103,7 +104,8 @@ impl Decoder {
         Ok(caches)
     }
 
-    /// Reads the context's text, one token for each hypothesis, and returns `[hypotheses, d_model]`.
+    /// Reads the context's text, one token for each hypothesis, and returns `[hypotheses,
+    /// d_model]`.
     pub fn step<B: Backend>(
         &self,
         context: &Context<B>,

@@ -40,7 +40,8 @@ impl<'a, B: Backend> Incremental<'a, B> {
         })
     }
 
-    /// Reads the token of each extension, and returns the output layer's input, `[extensions, d_model]`.
+    /// Reads the token of each extension, and returns the output layer's input, `[extensions,
+    /// d_model]`.
     pub fn step(&mut self, extensions: &[Extension]) -> Result<B::Matrix> {
         let mut tokens = Sentences::default();
         let mut visible = VisibleRows::default();

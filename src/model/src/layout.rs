@@ -74,7 +74,8 @@ impl Layout {
         first.self_attention.parameters().start..last.feed_forward.parameters().end
     }
 
-    /// Divides the parameters by whether they lie in one of the `parts`, such as `encoder.layers.0`.
+    /// Divides the parameters by whether they lie in one of the `parts`, such as
+    /// `encoder.layers.0`.
     ///
     /// It is an error if a part has no tensor, or if nothing is left to train.
     pub fn freeze(&self, parts: &[String]) -> Result<Freezing> {

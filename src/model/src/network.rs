@@ -203,7 +203,8 @@ impl<B: Backend> Transformer<B> {
         [self.config.pad_id, self.config.bos_id]
     }
 
-    /// Encodes `source` with every member, and returns decoders that offer the ids below `id_limit`.
+    /// Encodes `source` with every member, and returns decoders that offer the ids below
+    /// `id_limit`.
     fn start_decoding<'a>(
         &'a self,
         backend: &'a B,

@@ -30,7 +30,8 @@ impl<'a, B: Backend> Pass<'a, B> {
         }
     }
 
-    /// Returns the context of a decoder that reads the targets and attends to the `encoded` sources.
+    /// Returns the context of a decoder that reads the targets and attends to the `encoded`
+    /// sources.
     pub fn decoder_context(
         &self,
         micro_batch: &'a MicroBatch,
@@ -73,7 +74,8 @@ impl<'a, B: Backend> Pass<'a, B> {
 
     /// Adds the gradient of `scale` times the sum of the smoothed losses, and returns the losses.
     ///
-    /// The `buckets` are told of each finished sub-layer, so that they can start summing over ranks.
+    /// The `buckets` are told of each finished sub-layer, so that they can start summing over
+    /// ranks.
     pub fn add_gradient(
         &self,
         micro_batch: &MicroBatch,

@@ -83,7 +83,8 @@ impl<B: Backend> Transformer<B> {
         Ok(())
     }
 
-    /// Prepares to run the first member on `backend`, which is the model's own or one of its workers.
+    /// Prepares to run the first member on `backend`, which is the model's own or one of its
+    /// workers.
     pub fn pass<'a>(&'a self, backend: &'a B, regularisation: Regularisation) -> Pass<'a, B> {
         Pass {
             backend,

@@ -6,8 +6,8 @@
 //! 2. `cpu/activation.rs`;
 //! 3. `kernels/activation.cuh`, under the variant's number.
 //!
-//! The kernel checks and the tests then cover it, since they go through [`Activation::ALL`]. A model's activation is
-//! chosen by `Config::activation` in `pipe-model`.
+//! The kernel checks and the tests then cover it, since they go through [`Activation::ALL`]. A
+//! model's activation is chosen by `Config::activation` in `pipe-model`.
 
 /// Declares an enum together with a list of its variants, so that the list cannot miss one.
 macro_rules! enum_with_list {
@@ -38,8 +38,8 @@ enum_with_list! {
 impl Activation {
     /// Returns whether a training must keep the activation's input for the backward pass.
     ///
-    /// ReLU saves that memory. Its derivative depends only on whether the input was positive, which its output also
-    /// shows, even after dropout has scaled it.
+    /// ReLU saves that memory. Its derivative depends only on whether the input was positive, which
+    /// its output also shows, even after dropout has scaled it.
     pub fn backward_needs_input(self) -> bool {
         self != Self::Relu
     }

@@ -8,7 +8,8 @@ pub struct Adam {
     pub update: u64,
     /// A gradient whose norm is larger than this is scaled down to it.
     pub clip_norm: Option<f64>,
-    /// Decoupled weight decay, as in AdamW. Each value loses this share of itself, times the learning rate.
+    /// Decoupled weight decay, as in AdamW. Each value loses this share of itself, times the
+    /// learning rate.
     pub weight_decay: f64,
 }
 

@@ -1,7 +1,8 @@
 //! The operations of a Transformer, each with an explicit backward pass, on three back ends.
 //!
-//! [`Backend`] lists the operations. [`Portable`] implements them in stock candle and is the reference, [`Cpu`] and
-//! [`Cuda`] implement them with fused kernels, and [`check()`] compares a back end with the reference.
+//! [`Backend`] lists the operations. [`Portable`] implements them in stock candle and is the
+//! reference, [`Cpu`] and [`Cuda`] implement them with fused kernels, and [`check()`] compares a
+//! back end with the reference.
 
 mod activation;
 mod adam;

@@ -10,7 +10,8 @@ pub struct Sentences {
     pub(crate) ids: Vec<u32>,
     /// Each token's position in its sentence.
     pub(crate) positions: Vec<u32>,
-    /// For each token, the index of its sentence in the whole update, which decides its dropout masks.
+    /// For each token, the index of its sentence in the whole update, which decides its dropout
+    /// masks.
     pub(crate) sentence_indices: Vec<u32>,
     /// For each sentence, the row after its last token.
     pub(crate) ends: Vec<usize>,
@@ -20,7 +21,8 @@ pub struct Sentences {
 impl Sentences {
     /// Adds a sentence, or the part of one that starts at `first_position`. It must have a token.
     ///
-    /// `index_in_update` is the sentence's index among all those of the update, over all micro-batches and ranks.
+    /// `index_in_update` is the sentence's index among all those of the update, over all
+    /// micro-batches and ranks.
     pub fn push(
         &mut self,
         ids: impl IntoIterator<Item = u32>,
@@ -36,7 +38,8 @@ impl Sentences {
         self.identity = Identity::default();
     }
 
-    /// Returns some of the sentences. They keep their indices in the update, and so their dropout masks.
+    /// Returns some of the sentences. They keep their indices in the update, and so their dropout
+    /// masks.
     pub fn part(&self, sentences: Range<usize>) -> Self {
         let mut part = Self::default();
         for sentence in sentences {
@@ -106,14 +109,17 @@ fn start_of_group(ends: &[usize], group: usize) -> usize {
     if group == 0 { 0 } else { ends[group - 1] }
 }
 
-/// Identifies a table's contents, so that a back end can keep a copy of them. A table that changes gets a new one.
+/// Identifies a table's contents, so that a back end can keep a copy of them. A table that changes
+/// gets a new one.
 #[derive(Clone, Default)]
 pub(crate) struct Identity(OnceLock<Arc<()>>);
 
 impl Identity {
-    /// Returns a pointer that no other contents share, and that dangles once the table is changed or dropped.
+    /// Returns a pointer that no other contents share, and that dangles once the table is changed
+    /// or dropped.
     pub(crate) fn key(&self) -> Weak<()> {
-        // It is allocated on first use, so that building a table, or running on a CPU, pays nothing for it.
+        // It is allocated on first use, so that building a table, or running on a CPU, pays nothing
+        // for it.
         Arc::downgrade(self.0.get_or_init(Arc::default))
     }
 }

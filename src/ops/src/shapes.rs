@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::sentences::Sentences;
 
-/// Where a row-major `[rows, columns]` tensor lies in the buffer of all parameters, or of their gradients.
+/// Where a row-major `[rows, columns]` tensor lies in the buffer of all parameters, or of their
+/// gradients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ParameterRange {
     pub offset: usize,
@@ -33,7 +34,8 @@ pub struct Linear {
 pub struct Embedding {
     /// `[vocabulary, width]`
     pub words: ParameterRange,
-    /// A learned `[positions, width]`, whose last row also serves all later positions. Without it, they are sinusoids.
+    /// A learned `[positions, width]`, whose last row also serves all later positions. Without it,
+    /// they are sinusoids.
     pub positions: Option<ParameterRange>,
 }
 
@@ -166,7 +168,8 @@ pub struct TokenLoss {
 /// Which next tokens a search asks for.
 #[derive(Clone, Copy)]
 pub struct Choice<'a> {
-    /// The token that ends a sentence. It is always returned, and first, since a search may have to end.
+    /// The token that ends a sentence. It is always returned, and first, since a search may have to
+    /// end.
     pub end: u32,
     /// How many of the best other tokens follow it.
     pub others: usize,

@@ -19,7 +19,8 @@ const FIGURES_PER_COLUMN: usize = 4;
 pub struct Summary {
     /// How many rows the table has.
     pub count: u64,
-    /// A row for each column of the table, with its name, its type, its number of nulls, and its minimum, mean and maximum. Texts and lists are measured by their length.
+    /// A row for each column of the table, with its name, its type, its number of nulls, and its
+    /// minimum, mean and maximum. Texts and lists are measured by their length.
     pub schema: Rows,
     /// The table's first rows.
     pub head: Rows,

@@ -1,4 +1,5 @@
-//! Estimates the size of a corpus from the start of each file, or from what the pipeline says of it.
+//! Estimates the size of a corpus from the start of each file, or from what the pipeline says of
+//! it.
 
 use pipe_contract::{Cost, Estimate, EstimateRequest};
 use pipe_formats::{NO_TARGET, Volume};

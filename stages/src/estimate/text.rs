@@ -11,7 +11,8 @@ use pipe_tables::{Chunk, TableReader};
 /// A stored table is measured on this many rows, evenly spread.
 const SAMPLE_ROWS: u64 = 2000;
 
-/// The sample comes from this many first rows. One from all over a large table would read all of it.
+/// The sample comes from this many first rows. One from all over a large table would read all of
+/// it.
 const SAMPLED_SPAN: u64 = 1 << 20;
 
 /// Describes a table of pairs, or of translations.

@@ -83,7 +83,8 @@ impl Text {
 }
 
 impl TextOrigin {
-    /// Tells the user if the file was taken for Windows-1252, which other code pages look just like.
+    /// Tells the user if the file was taken for Windows-1252, which other code pages look just
+    /// like.
     pub fn report_guessed_encoding(&self, request: &Request) {
         if self.encoding.get() == Some(&WINDOWS_1252) && request.hints.encoding.is_none() {
             let name = &self.name;

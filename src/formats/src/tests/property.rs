@@ -126,7 +126,8 @@ fn one_bad_byte_costs_its_row_in_every_text_format() {
     }
 }
 
-/// Damage may merge a record with its neighbour, or hide it from the parser, but spreads no further.
+/// Damage may merge a record with its neighbour, or hide it from the parser, but spreads no
+/// further.
 #[test]
 fn damage_is_refused_or_costs_only_the_rows_that_it_touches() {
     let mut random = Random::keyed(&[3]);

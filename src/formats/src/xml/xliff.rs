@@ -36,7 +36,8 @@ pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
     })
 }
 
-/// Returns an attribute with one of the `names`, from the unit or the nearest ancestor that has one.
+/// Returns an attribute with one of the `names`, from the unit or the nearest ancestor that has
+/// one.
 fn inherited<'a>(unit: &'a Element, ancestors: &'a [Element], names: &[&str]) -> Option<&'a str> {
     let mut outwards = std::iter::once(unit).chain(ancestors.iter().rev());
     outwards.find_map(|element| names.iter().find_map(|name| element.attribute(name)))

@@ -129,8 +129,8 @@ impl Attention {
 
     /// Returns the cache that a search starts with.
     ///
-    /// A cross-attention's holds the keys and values of the `encoded_source`, which so are made once
-    /// for a sentence, and not once for each hypothesis and step.
+    /// A cross-attention's holds the keys and values of the `encoded_source`, which so are made
+    /// once for a sentence, and not once for each hypothesis and step.
     pub fn new_cache<B: Backend>(
         &self,
         context: &Context<B>,

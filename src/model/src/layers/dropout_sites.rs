@@ -19,7 +19,8 @@ impl Side {
     }
 }
 
-/// The number of one place where dropout is applied. It is even in the encoder and odd in the decoder.
+/// The number of one place where dropout is applied. It is even in the encoder and odd in the
+/// decoder.
 #[derive(Clone, Copy)]
 pub struct DropoutSite(pub u64);
 

@@ -8,7 +8,8 @@ use crate::dropout::{Dropout, Masks};
 use crate::sentences::Sentences;
 use crate::shapes::{Embedding, Heads, Linear, Loss, Norm};
 
-/// What [`LayerOps::linear_backward`] does with the gradient of its input, in the same pass as the matmul.
+/// What [`LayerOps::linear_backward`] does with the gradient of its input, in the same pass as the
+/// matmul.
 pub enum InputGradient<'a, Matrix> {
     /// Returns it in a new matrix.
     New,
@@ -17,13 +18,14 @@ pub enum InputGradient<'a, Matrix> {
     /// Takes it back through the activation that made the input.
     ThroughActivation {
         activation: Activation,
-        /// The activation's input, at which its derivative is taken. The output serves as well, unless
-        /// [`Activation::backward_needs_input`].
+        /// The activation's input, at which its derivative is taken. The output serves as well,
+        /// unless [`Activation::backward_needs_input`].
         at: &'a Matrix,
     },
 }
 
-/// What an attention over whole sentences reads. Each sentence of queries attends to the same sentence of keys.
+/// What an attention over whole sentences reads. Each sentence of queries attends to the same
+/// sentence of keys.
 pub struct AttentionInputs<'a, Matrix> {
     pub heads: Heads,
     /// `[query tokens, key width]`
@@ -57,10 +59,11 @@ pub struct AddNormGradients<Matrix> {
 
 /// The forward and backward operations of a Transformer's layers.
 ///
-/// `d_x` is the gradient of the loss with respect to `x`, and has its shape. A backward pass adds the gradients of its
-/// parameters to `gradients`, and returns those of its inputs.
+/// `d_x` is the gradient of the loss with respect to `x`, and has its shape. A backward pass adds
+/// the gradients of its parameters to `gradients`, and returns those of its inputs.
 pub trait LayerOps: Storage {
-    /// Returns `dropout(words[id] · √width + positions[position])` for each token, as `[tokens, width]`.
+    /// Returns `dropout(words[id] · √width + positions[position])` for each token, as `[tokens,
+    /// width]`.
     fn embed(
         &self,
         weights: &Weights<Self>,
@@ -79,7 +82,8 @@ pub trait LayerOps: Storage {
         d_output: &Self::Matrix,
     ) -> Result<()>;
 
-    /// Maps `[tokens, inputs]` to `[tokens, outputs]`, and applies the `activation` in the same pass as the bias.
+    /// Maps `[tokens, inputs]` to `[tokens, outputs]`, and applies the `activation` in the same
+    /// pass as the bias.
     fn linear(
         &self,
         weights: &Weights<Self>,
@@ -88,7 +92,8 @@ pub trait LayerOps: Storage {
         activation: Option<Activation>,
     ) -> Result<Self::Matrix>;
 
-    /// Returns the gradient of the input. If the layer has an activation, `d_output` has been taken back through it.
+    /// Returns the gradient of the input. If the layer has an activation, `d_output` has been taken
+    /// back through it.
     fn linear_backward(
         &self,
         weights: &Weights<Self>,
@@ -99,15 +104,18 @@ pub trait LayerOps: Storage {
         d_input: InputGradient<Self::Matrix>,
     ) -> Result<Self::Matrix>;
 
-    /// Returns the activation of each value in a new matrix, for a training that must keep the `input`.
+    /// Returns the activation of each value in a new matrix, for a training that must keep the
+    /// `input`.
     ///
     /// Its backward pass is [`InputGradient::ThroughActivation`].
     fn activate(&self, activation: Activation, input: &Self::Matrix) -> Result<Self::Matrix>;
 
-    /// Returns scaled dot-product attention with all heads side by side, as `[query tokens, value width]`.
+    /// Returns scaled dot-product attention with all heads side by side, as `[query tokens, value
+    /// width]`.
     fn attention(&self, inputs: AttentionInputs<Self::Matrix>) -> Result<Self::Matrix>;
 
-    /// Returns the gradients of the queries, keys and values. It computes the attention weights again.
+    /// Returns the gradients of the queries, keys and values. It computes the attention weights
+    /// again.
     fn attention_backward(
         &self,
         inputs: AttentionInputs<Self::Matrix>,
@@ -142,7 +150,8 @@ pub trait LayerOps: Storage {
         d_output: Self::Matrix,
     ) -> Result<Self::Matrix>;
 
-    /// Returns `layer_norm(residual + dropout(branch))`, fused into one pass, and what the backward pass needs.
+    /// Returns `layer_norm(residual + dropout(branch))`, fused into one pass, and what the backward
+    /// pass needs.
     ///
     /// This is the paper's "Add & Norm". All matrices are `[tokens, width]`.
     fn add_norm(
@@ -165,7 +174,8 @@ pub trait LayerOps: Storage {
         dropout: Dropout,
     ) -> Result<AddNormGradients<Self::Matrix>>;
 
-    /// Applies the output layer to `hidden`, which is `[tokens, width]`, and returns the loss of each row.
+    /// Applies the output layer to `hidden`, which is `[tokens, width]`, and returns the loss of
+    /// each row.
     fn loss(
         &self,
         weights: &Weights<Self>,
@@ -173,7 +183,8 @@ pub trait LayerOps: Storage {
         hidden: &Self::Matrix,
     ) -> Result<Self::Losses>;
 
-    /// Returns the losses, and the gradient of `hidden` for `scale` times the sum of the smoothed losses.
+    /// Returns the losses, and the gradient of `hidden` for `scale` times the sum of the smoothed
+    /// losses.
     ///
     /// It runs both directions at once, so that the logits of all tokens never have to be stored.
     fn loss_backward(

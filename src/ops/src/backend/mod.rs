@@ -1,7 +1,7 @@
 //! What a model needs from the hardware that it runs on, as a trait for each concern.
 //!
-//! Generic code asks for [`Backend`], which brings in the others. Code that names one back end, such as `Cpu`, imports
-//! the traits whose methods it calls.
+//! Generic code asks for [`Backend`], which brings in the others. Code that names one back end,
+//! such as `Cpu`, imports the traits whose methods it calls.
 
 mod layers;
 mod optimiser;
@@ -21,18 +21,21 @@ pub use optimiser::{AdamBuffers, OptimiserOps};
 pub use search::{DecoderOutput, Draw, SearchOps};
 pub use storage::{Gradients, Storage, Weights};
 
-/// Everything that trains and runs a Transformer. Its own methods say how work is spread over threads and ranks.
+/// Everything that trains and runs a Transformer. Its own methods say how work is spread over
+/// threads and ranks.
 pub trait Backend: Storage + LayerOps + SearchOps + OptimiserOps {
-    /// Returns whether this is a GPU, which wants few large batches one after another, and can run out of memory.
+    /// Returns whether this is a GPU, which wants few large batches one after another, and can run
+    /// out of memory.
     fn is_gpu(&self) -> bool;
 
-    /// Runs `work` on the back end's own threads, which saves each operation the cost of waking them.
+    /// Runs `work` on the back end's own threads, which saves each operation the cost of waking
+    /// them.
     fn scope<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R;
 
     /// Returns a back end that stays on the calling thread, for work that is split by batch.
     ///
-    /// It can read this one's weights. Those with the same `number` share their spare buffers, which therefore stay in
-    /// one core's cache.
+    /// It can read this one's weights. Those with the same `number` share their spare buffers,
+    /// which therefore stay in one core's cache.
     fn worker(&self, number: usize) -> Self;
 
     /// Returns whether it can sum gradients with others of its kind without the host, as NCCL does.
@@ -40,7 +43,8 @@ pub trait Backend: Storage + LayerOps + SearchOps + OptimiserOps {
         false
     }
 
-    /// Returns what sums gradients of `length` values over the ranks. Every rank must call it at the same time.
+    /// Returns what sums gradients of `length` values over the ranks. Every rank must call it at
+    /// the same time.
     ///
     /// `all_linked` says whether [`Self::has_link`] holds on every rank.
     fn collective(

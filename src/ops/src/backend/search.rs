@@ -28,9 +28,11 @@ pub struct Draw {
 
 /// The operations of a decoding step. Its matrices have one row for each hypothesis.
 ///
-/// A `table` is the output layer's weight, `[vocabulary, width]`, and `hidden` is its input, `[hypotheses, width]`.
+/// A `table` is the output layer's weight, `[vocabulary, width]`, and `hidden` is its input,
+/// `[hypotheses, width]`.
 pub trait SearchOps: Storage {
-    /// Returns the attention of each query over its visible rows of the cache, as `[hypotheses, value width]`.
+    /// Returns the attention of each query over its visible rows of the cache, as `[hypotheses,
+    /// value width]`.
     ///
     /// `queries` is `[hypotheses, key width]`, and `cache` is `[tokens, key width + value width]`.
     fn cached_attention(
@@ -52,7 +54,8 @@ pub trait SearchOps: Storage {
         hidden: &Self::Matrix,
     ) -> Result<Vec<f32>>;
 
-    /// Returns `[hypotheses, 1 + choice.others]`: the end token, and then the best other tokens, best first.
+    /// Returns `[hypotheses, 1 + choice.others]`: the end token, and then the best other tokens,
+    /// best first.
     fn best_tokens(
         &self,
         weights: &Weights<Self>,
@@ -61,14 +64,16 @@ pub trait SearchOps: Storage {
         choice: Choice,
     ) -> Result<Vec<Candidate>>;
 
-    /// Returns what [`Self::best_tokens`] does, by the mean of the probabilities of one or more models.
+    /// Returns what [`Self::best_tokens`] does, by the mean of the probabilities of one or more
+    /// models.
     fn best_of_ensemble(
         &self,
         members: &[DecoderOutput<Self>],
         choice: Choice,
     ) -> Result<Vec<Candidate>>;
 
-    /// Samples one token for each hypothesis, by the mean of the probabilities of one or more models.
+    /// Samples one token for each hypothesis, by the mean of the probabilities of one or more
+    /// models.
     fn draw_tokens(
         &self,
         members: &[DecoderOutput<Self>],

@@ -14,7 +14,8 @@ pub struct Weights<B: Storage> {
     pub packed: B::Packed,
 }
 
-/// The gradients of all parameters, laid out as [`Weights::values`]. Backward passes add to them, and Adam clears them.
+/// The gradients of all parameters, laid out as [`Weights::values`]. Backward passes add to them,
+/// and Adam clears them.
 pub type Gradients<B> = <B as Storage>::ParameterBuffer;
 
 /// Holds tensors in a back end's memory.
@@ -25,7 +26,8 @@ pub trait Storage: Send + Sync + Sized {
     type ParameterBuffer: Parts + Send + Sync;
     /// What [`Self::pack`] makes of the weight matrices.
     type Packed: Default + Send + Sync;
-    /// The loss of each token. It stays where it was computed until it is read, so that a GPU is not waited for.
+    /// The loss of each token. It stays where it was computed until it is read, so that a GPU is
+    /// not waited for.
     type Losses: Send;
     /// One number, which also stays where it was computed.
     type Scalar: Send;
@@ -52,6 +54,7 @@ pub trait Storage: Send + Sync + Sized {
     /// Waits for the number, and returns it.
     fn read_scalar(&self, scalar: &Self::Scalar) -> Result<f64>;
 
-    /// Prepares the `matrices` among the weights for matmuls. It must be called after every change of the values.
+    /// Prepares the `matrices` among the weights for matmuls. It must be called after every change
+    /// of the values.
     fn pack(&self, weights: &mut Weights<Self>, matrices: &[ParameterRange]) -> Result<()>;
 }

@@ -196,7 +196,8 @@ pub fn layer_norm_backward(
     d_output
 }
 
-/// Adds to the gradients of the gain and the bias, and returns those of the residual and the branch.
+/// Adds to the gradients of the gain and the bias, and returns those of the residual and the
+/// branch.
 pub fn add_norm_backward(
     cpu: &Cpu,
     parameters: &[f32],

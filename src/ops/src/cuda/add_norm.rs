@@ -133,7 +133,8 @@ pub fn add_norm(
     Ok((output, normalised))
 }
 
-/// Works in place: `d_output` becomes the residual's gradient, and the normalised values the branch's.
+/// Works in place: `d_output` becomes the residual's gradient, and the normalised values the
+/// branch's.
 pub fn add_norm_backward(
     cuda: &Cuda,
     parameters: &Matrix,

@@ -86,7 +86,8 @@ pub fn backward(
     Ok(())
 }
 
-/// Tokens grouped by their row of a table, so that one block owns each row's gradient and needs no atomics.
+/// Tokens grouped by their row of a table, so that one block owns each row's gradient and needs no
+/// atomics.
 struct Groups {
     /// Each group's row of the table, in ascending order.
     table_rows: Vec<u32>,

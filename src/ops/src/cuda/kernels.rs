@@ -12,7 +12,8 @@ use pipe_messages::{OnPath, Result};
 use super::device::Element;
 use super::queue::noticed_in;
 
-/// Names a folder with an `f32.fatbin` and a `bf16.fatbin`, so that changed kernels can be tried without a Rust build.
+/// Names a folder with an `f32.fatbin` and a `bf16.fatbin`, so that changed kernels can be tried
+/// without a Rust build.
 const FOLDER_VARIABLE: &str = "PIPE_CUDA_KERNELS";
 
 /// The compiled kernels for both types of activations, and those of them that have been loaded.

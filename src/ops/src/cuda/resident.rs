@@ -14,7 +14,8 @@ const WORD_BYTES: usize = size_of::<u32>();
 
 /// The copies of every [`Sentences`] and [`Visible`] that the back end has read, oldest first.
 ///
-/// A copy stays for as long as its table is unchanged and alive. The next upload after that frees it.
+/// A copy stays for as long as its table is unchanged and alive. The next upload after that frees
+/// it.
 #[derive(Default)]
 pub struct ResidentTables(Mutex<Vec<ResidentTable>>);
 

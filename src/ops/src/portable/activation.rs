@@ -4,7 +4,8 @@ use candle_core::{DType, Result, Tensor};
 
 use crate::Activation;
 
-/// Returns the activation of each value. The tests let autograd differentiate it, to check [`derivative`].
+/// Returns the activation of each value. The tests let autograd differentiate it, to check
+/// [`derivative`].
 pub fn apply(activation: Activation, input: &Tensor) -> Result<Tensor> {
     match activation {
         Activation::Relu => input.relu(),

@@ -62,7 +62,8 @@ pub fn layer_norm_backward(
     accumulate(gradients, norm.gain, &(d_output * values)?.sum_keepdim(0)?)?;
     accumulate(gradients, norm.bias, &d_output.sum_keepdim(0)?)?;
     let d_values = d_output.broadcast_mul(&parameter(parameters, norm.gain)?)?;
-    // The norm undoes any shift or scaling of a row, so the gradient loses its parts in those two directions.
+    // The norm undoes any shift or scaling of a row, so the gradient loses its parts in those two
+    // directions.
     let along_values = values.broadcast_mul(&(&d_values * values)?.mean_keepdim(1)?)?;
     let centred = d_values.broadcast_sub(&d_values.mean_keepdim(1)?)?;
     (centred - along_values)?.broadcast_mul(&normalised.inverse_deviations)

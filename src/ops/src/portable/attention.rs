@@ -21,7 +21,8 @@ impl SentenceRows {
         self.0.iter().map(Vec::len).max().unwrap_or(0)
     }
 
-    /// Maps `[tokens, heads · width]` to `[sentences, heads, longest, width]`, with zeros as padding.
+    /// Maps `[tokens, heads · width]` to `[sentences, heads, longest, width]`, with zeros as
+    /// padding.
     fn pad(&self, packed: &Tensor, heads: usize) -> Result<Tensor> {
         let longest = self.longest();
         let zero_row = packed.dim(0)? as u32;
@@ -62,7 +63,8 @@ struct Pairing {
 }
 
 impl Pairing {
-    /// Returns `[sentences, 1, queries, keys]`: negative infinity where a query may not see a key, and else zero.
+    /// Returns `[sentences, 1, queries, keys]`: negative infinity where a query may not see a key,
+    /// and else zero.
     fn additive_mask(&self, device: &Device) -> Result<Tensor> {
         let queries = self.query_rows.longest();
         let keys = self.key_rows.longest();
@@ -112,7 +114,8 @@ impl PaddedAttention {
         Ok(attention)
     }
 
-    /// Computes the weights of a decoding step, in which each query counts as a sentence of one token.
+    /// Computes the weights of a decoding step, in which each query counts as a sentence of one
+    /// token.
     pub fn of_cache(
         heads: Heads,
         queries: &Tensor,
@@ -185,14 +188,16 @@ impl PaddedAttention {
         self.pairing.query_rows.unpad(&output)
     }
 
-    /// Returns the gradients of the inputs, given that of the output, `[query tokens, value width]`.
+    /// Returns the gradients of the inputs, given that of the output, `[query tokens, value
+    /// width]`.
     pub fn backward(&self, d_output: &Tensor) -> Result<AttentionGradients<Tensor>> {
         let query_rows = &self.pairing.query_rows;
         let key_rows = &self.pairing.key_rows;
         let d_output = query_rows.pad(d_output, self.heads.count)?;
         let d_weights = self.drop_out(&d_output.matmul(&self.values.t()?)?)?;
 
-        // Through the softmax: each weight times its gradient's distance from the weighted mean of the row's gradients.
+        // Through the softmax: each weight times its gradient's distance from the weighted mean of
+        // the row's gradients.
         let weighted_means = (&d_weights * &self.weights)?.sum_keepdim(D::Minus1)?;
         let centred = d_weights.broadcast_sub(&weighted_means)?;
         let d_scores = ((centred * &self.weights)? * f64::from(self.heads.scale()))?;

@@ -36,7 +36,8 @@ fn look_up(table: Tensor, rows: &[u32]) -> Result<Tensor> {
     candle_nn::Embedding::new(table, width).forward(&rows)
 }
 
-/// Adds each row of `d_output`, which is `[tokens, width]`, to the gradients of the rows that its token looked up.
+/// Adds each row of `d_output`, which is `[tokens, width]`, to the gradients of the rows that its
+/// token looked up.
 pub fn backward(
     gradients: &Tensor,
     tables: Embedding,

@@ -1,7 +1,9 @@
-//! Every operation in stock candle, for any of its devices. It is slow and plain, and the reference for the others.
+//! Every operation in stock candle, for any of its devices. It is slow and plain, and the reference
+//! for the others.
 //!
-//! The forward passes use only what candle's autograd can differentiate, which rules out its fused layer norm and
-//! softmax. `backend/` implements the traits, and each of the other files holds an operation.
+//! The forward passes use only what candle's autograd can differentiate, which rules out its fused
+//! layer norm and softmax. `backend/` implements the traits, and each of the other files holds an
+//! operation.
 
 mod activation;
 mod add_norm;
@@ -40,7 +42,8 @@ impl Portable {
         Ok(())
     }
 
-    /// Returns the sum of the smoothed losses of `hidden`, `[tokens, width]`, as a tensor for autograd to differentiate.
+    /// Returns the sum of the smoothed losses of `hidden`, `[tokens, width]`, as a tensor for
+    /// autograd to differentiate.
     pub fn total_loss(
         &self,
         weights: &Weights<Self>,

@@ -56,7 +56,8 @@ pub fn loss_backward(
 ) -> Result<(Vec<TokenLoss>, Tensor)> {
     let log_probs = log_probs(parameters, loss.table, hidden)?;
 
-    // The gradient of the logits is the softmax less the smoothed target, which has a uniform part and a peak.
+    // The gradient of the logits is the softmax less the smoothed target, which has a uniform part
+    // and a peak.
     let uniform_part = f64::from(loss.smoothing) / loss.table.rows as f64;
     let less_uniform = (log_probs.exp()? - uniform_part)?;
     let shape = (loss.targets.len(), 1);
@@ -70,7 +71,8 @@ pub fn loss_backward(
     Ok((losses, d_hidden))
 }
 
-/// Returns the end token and then the best others, for each row of `log_probs`, which is `[hypotheses, vocabulary]`.
+/// Returns the end token and then the best others, for each row of `log_probs`, which is
+/// `[hypotheses, vocabulary]`.
 pub fn best_tokens(log_probs: &Tensor, choice: Choice) -> Result<Vec<Candidate>> {
     let mut best = Vec::new();
     for row in log_probs.to_vec2::<f32>()? {

@@ -1,4 +1,5 @@
-//! Reads and writes parts of a parameter buffer that is a candle tensor, and translates candle's errors.
+//! Reads and writes parts of a parameter buffer that is a candle tensor, and translates candle's
+//! errors.
 
 use candle_core::Tensor;
 use pipe_messages::{Error, Result};

@@ -1,32 +1,43 @@
+//! The CUDA kernels on the simulated GPU, and proof that the kernel check finds their faults.
+
 use std::collections::BTreeSet;
+use std::fs;
 use std::sync::{Arc, Mutex};
 
-use super::simulator::LIBRARY;
-use super::*;
-use crate::cuda::device::{Address, Device, Gemm, Launch};
+use super::comparison::{F32_TOLERANCE, Inputs, assert_close, reference, run_case};
+use super::tampering::{simulated_gpu, with_changed_gemms, with_changed_launches};
+use crate::check::Bench;
+use crate::check::cases::OutputCase;
+use crate::cuda::device::{Gemm, Launch};
+use crate::{
+    Choice, Cuda, Dropout, Extent, Gpu, LayerOps, ParameterRange, Precision, SearchOps, Sentences,
+    Storage, check,
+};
 
-fn gpu() -> Gpu {
-    Gpu::simulated(&LIBRARY, 1 << 30, 1 << 30).unwrap()
+/// A kernel that failed the check.
+#[derive(Debug, PartialEq)]
+struct Failure {
+    kernel: &'static str,
+    message: String,
 }
 
-fn failures(gpu: &Gpu, precision: Precision, extent: Extent) -> Vec<(&'static str, String)> {
-    let verdicts = check(&Cuda::new(gpu, precision).unwrap(), precision, extent).unwrap();
-    verdicts
-        .into_iter()
-        .filter_map(|verdict| Some((verdict.kernel, verdict.failure?)))
-        .collect()
+fn failures_of_the_short_check(gpu: &Gpu, precision: Precision) -> Vec<Failure> {
+    let backend = Cuda::new(gpu, precision).unwrap();
+    let mut failures = Vec::new();
+    for verdict in check(&backend, precision, Extent::Short).unwrap() {
+        if let Some(message) = verdict.failure {
+            let kernel = verdict.kernel;
+            failures.push(Failure { kernel, message });
+        }
+    }
+    failures
 }
 
 #[test]
 fn every_kernel_matches_candle_with_room_for_a_real_gpus_rounding() {
     for precision in [Precision::F32, Precision::Bf16] {
-        for verdict in check(
-            &Cuda::new(&gpu(), precision).unwrap(),
-            precision,
-            Extent::Full,
-        )
-        .unwrap()
-        {
+        let backend = Cuda::new(&simulated_gpu(), precision).unwrap();
+        for verdict in check(&backend, precision, Extent::Full).unwrap() {
             assert!(
                 verdict.error < 0.6,
                 "{precision:?} {}: {} {:?}",
@@ -40,35 +51,27 @@ fn every_kernel_matches_candle_with_room_for_a_real_gpus_rounding() {
 
 #[test]
 fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
-    let (table, cuda) = (
-        ParameterRange {
-            offset: 0,
-            rows: 70_000,
-            columns: 1,
-        },
-        Cuda::new(&gpu(), Precision::F32).unwrap(),
-    );
-    let (bench, mut logits) = (
-        Bench {
-            backend: &cuda,
-            coarse: false,
-        },
-        vec![0.0; table.rows],
-    );
-    for (token, logit) in [
-        (7, 9.0),
-        (7 + 256, 5.0),
-        (7 + 256 * 260, 8.0),
-        (7 + 512, 5.0),
-        (8, 5.0),
-        (1, 10.0),
-    ] {
-        logits[token] = logit;
-    }
-    let (weights, hidden) = (
-        bench.weights(&logits, &[table]).unwrap(),
-        cuda.matrix(&[1.0], 1).unwrap(),
-    );
+    let table = ParameterRange {
+        offset: 0,
+        rows: 70_000,
+        columns: 1,
+    };
+    // A block has 256 threads, so tokens that are a multiple of 256 apart fall to the same thread.
+    let mut logits = vec![0.0; table.rows];
+    logits[1] = 10.0;
+    logits[7] = 9.0;
+    logits[7 + 256] = 5.0;
+    logits[7 + 256 * 2] = 5.0;
+    logits[7 + 256 * 260] = 8.0;
+    logits[8] = 5.0;
+
+    let cuda = Cuda::new(&simulated_gpu(), Precision::F32).unwrap();
+    let bench = Bench {
+        backend: &cuda,
+        coarse: false,
+    };
+    let weights = bench.weights(&logits, &[table]).unwrap();
+    let hidden = cuda.matrix(&[1.0], 1).unwrap();
     let choice = Choice {
         end: 2,
         others: 7,
@@ -76,106 +79,24 @@ fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
         banned: &[1],
     };
     let best = cuda.best_tokens(&weights, table, &hidden, choice).unwrap();
-    assert_eq!(
-        Vec::from_iter(best.iter().map(|found| found.token)),
-        [2, 7, 7 + 256 * 260, 8, 263, 519, 0, 3]
-    );
+
+    let tokens: Vec<_> = best.iter().map(|candidate| candidate.token).collect();
+    assert_eq!(tokens, [2, 7, 7 + 256 * 260, 8, 263, 519, 0, 3]);
 }
 
 #[test]
 fn a_small_gpu_makes_logits_in_chunks() {
-    let (mut small, case) = (
-        gpu(),
-        OutputCase {
-            shape: [11, 131, 10],
-        },
-    );
-    small.properties.total_bytes = 64 * 4 * 192 * 4;
-    let found = case
-        .run(Bench {
-            backend: &Cuda::new(&small, Precision::F32).unwrap(),
-            coarse: false,
-        })
-        .unwrap();
-    for (found, expected) in found.iter().zip(reference(&case, false)) {
-        assert_close(&found.values, &expected.values, 5e-5, found.kernel);
-    }
-}
+    let mut small_gpu = simulated_gpu();
+    small_gpu.properties.total_bytes = 64 * 4 * 192 * 4;
+    let backend = Cuda::new(&small_gpu, Precision::F32).unwrap();
+    let case = OutputCase {
+        shape: [11, 131, 10],
+    };
 
-/// Changes calls on their way to the GPU. A launch for which `launch` says false is left out.
-struct Tampered<L, G> {
-    device: Arc<dyn Device>,
-    launch: L,
-    gemm: G,
-}
+    let findings = run_case(&case, &backend, Inputs::AnyF32);
 
-fn tampered(
-    launch: impl Fn(&mut Launch) -> bool + Send + Sync + 'static,
-    gemm: impl Fn(&mut Gemm) + Send + Sync + 'static,
-) -> Gpu {
-    let gpu = gpu();
-    Gpu {
-        device: Arc::new(Tampered {
-            device: gpu.device,
-            launch,
-            gemm,
-        }),
-        ..gpu
-    }
-}
-
-// A changed call may break the rules of `Device`. The simulator refuses those that would leave a buffer.
-#[allow(unsafe_code)]
-impl<L: Fn(&mut Launch) -> bool + Send + Sync, G: Fn(&mut Gemm) + Send + Sync> Device
-    for Tampered<L, G>
-{
-    fn allocate(&self, bytes: usize) -> Result<Address> {
-        self.device.allocate(bytes)
-    }
-
-    unsafe fn free(&self, address: Address) {
-        // SAFETY: the call is passed on unchanged.
-        unsafe { self.device.free(address) }
-    }
-
-    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
-        // SAFETY: the call is passed on unchanged.
-        unsafe { self.device.upload(to, from) }
-    }
-
-    unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
-        // SAFETY: the call is passed on unchanged.
-        unsafe { self.device.download(to, from) }
-    }
-
-    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
-        // SAFETY: the call is passed on unchanged.
-        unsafe { self.device.copy(to, from, bytes) }
-    }
-
-    unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()> {
-        // SAFETY: the call is passed on unchanged.
-        unsafe { self.device.zero(to, bytes) }
-    }
-
-    unsafe fn launch(&self, launch: &Launch) -> Result<()> {
-        let mut launch = launch.clone();
-        if !(self.launch)(&mut launch) {
-            return Ok(());
-        }
-        // SAFETY: the tests only shrink a grid, or make a launch that the simulator refuses.
-        unsafe { self.device.launch(&launch) }
-    }
-
-    unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
-        let mut gemm = *gemm;
-        (self.gemm)(&mut gemm);
-        // SAFETY: the simulator checks each operand against its allocation.
-        unsafe { self.device.gemm(&gemm) }
-    }
-
-    fn wait(&self) -> Result<()> {
-        self.device.wait()
+    for (found, expected) in findings.iter().zip(reference(&case, Inputs::AnyF32)) {
+        assert_close(&found.values, &expected.values, F32_TOLERANCE, found.kernel);
     }
 }
 
@@ -183,30 +104,24 @@ impl<L: Fn(&mut Launch) -> bool + Send + Sync, G: Fn(&mut Gemm) + Send + Sync> D
 fn the_output_layer_pads_its_vocabulary_to_a_multiple_of_eight() {
     let sizes = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&sizes);
-    let gpu = tampered(
-        |_| true,
-        move |gemm| log.lock().unwrap().push([gemm.m, gemm.n, gemm.k]),
-    );
-    let backend = &Cuda::new(&gpu, Precision::Bf16).unwrap();
-    OutputCase {
+    let gpu = with_changed_gemms(move |gemm| log.lock().unwrap().push([gemm.m, gemm.n, gemm.k]));
+    let backend = Cuda::new(&gpu, Precision::Bf16).unwrap();
+    let case = OutputCase {
         shape: [16, 131, 24],
-    }
-    .run(Bench {
-        backend,
-        coarse: true,
-    })
-    .unwrap();
-    // These are the logits, the gradient of the input, and the gradient of the table.
-    assert_eq!(
-        sizes.lock().unwrap()[..3],
-        [[136, 16, 24], [24, 16, 136], [24, 136, 16]]
-    );
+    };
+
+    run_case(&case, &backend, Inputs::ExactInBf16);
+
+    let logits = [136, 16, 24];
+    let d_input = [24, 16, 136];
+    let d_table = [24, 136, 16];
+    assert_eq!(sizes.lock().unwrap()[..3], [logits, d_input, d_table]);
 }
 
 #[test]
 #[should_panic(expected = "wrong shape")]
 fn a_matrix_of_the_wrong_shape_never_reaches_a_kernel() {
-    let cuda = Cuda::new(&gpu(), Precision::F32).unwrap();
+    let cuda = Cuda::new(&simulated_gpu(), Precision::F32).unwrap();
     let mut text = Sentences::default();
     text.push([3, 4], 0, 0);
     let branch = cuda.matrix(&[1.0; 16], 8).unwrap();
@@ -214,41 +129,51 @@ fn a_matrix_of_the_wrong_shape_never_reaches_a_kernel() {
     drop(cuda.add_dropped(Some(&short_residual), &branch, Dropout::none(&text)));
 }
 
+/// The names that the `KERNEL` macro declares in the CUDA sources.
 fn kernels_in_the_source() -> BTreeSet<String> {
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap();
-    let source: String = files
-        .filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok())
-        .collect();
-    source
-        .lines()
-        .filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(',')?.0.to_owned()))
-        .collect()
+    let mut names = BTreeSet::new();
+    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            continue;
+        }
+        for line in fs::read_to_string(path).unwrap().lines() {
+            if let Some(arguments) = line.strip_prefix("KERNEL(")
+                && let Some((name, _)) = arguments.split_once(',')
+            {
+                names.insert(name.to_owned());
+            }
+        }
+    }
+    names
 }
 
 #[test]
-fn the_short_check_runs_every_kernel_and_names_one_that_lost_a_block() {
+fn the_short_check_runs_every_kernel() {
     let launched = Arc::new(Mutex::new(BTreeSet::new()));
     let log = Arc::clone(&launched);
-    let watch = move |launch: &mut Launch| {
+    let gpu = with_changed_launches(move |launch| {
         log.lock().unwrap().insert(launch.kernel.to_owned());
         true
-    };
-    assert_eq!(
-        failures(&tampered(watch, |_| ()), Precision::Bf16, Extent::Short),
-        []
-    );
+    });
+
+    assert_eq!(failures_of_the_short_check(&gpu, Precision::Bf16), []);
     assert_eq!(*launched.lock().unwrap(), kernels_in_the_source());
+}
+
+#[test]
+fn the_short_check_names_a_kernel_that_lost_a_block() {
     for kernel in kernels_in_the_source() {
-        let name = kernel.clone();
-        let shorten = move |launch: &mut Launch| {
-            launch.grid[0] -= u32::from(launch.kernel == name);
+        let shortened = kernel.clone();
+        let gpu = with_changed_launches(move |launch| {
+            if launch.kernel == shortened {
+                launch.grid[0] -= 1;
+            }
             launch.grid[0] > 0
-        };
-        let failed = failures(&tampered(shorten, |_| ()), Precision::Bf16, Extent::Short);
-        assert!(
-            failed.iter().any(|(name, _)| *name == kernel),
-            "{kernel}: {failed:?}"
-        );
+        });
+        let failures = failures_of_the_short_check(&gpu, Precision::Bf16);
+        let is_named = failures.iter().any(|failure| failure.kernel == kernel);
+        assert!(is_named, "{kernel}: {failures:?}");
     }
 }
 
@@ -258,14 +183,12 @@ fn a_wrong_stride_transposition_or_beta_fails_the_check() {
         |gemm| gemm.a.leading += 1,
         |gemm| gemm.b.leading -= 1,
         |gemm| gemm.c.leading = gemm.m,
-        |gemm| gemm.a.transposed ^= true,
+        |gemm| gemm.a.transposed = !gemm.a.transposed,
         |gemm| gemm.beta = 0.0,
     ];
     for fault in faults {
-        assert_ne!(
-            failures(&tampered(|_| true, fault), Precision::F32, Extent::Short),
-            []
-        );
+        let gpu = with_changed_gemms(fault);
+        assert_ne!(failures_of_the_short_check(&gpu, Precision::F32), []);
     }
 }
 
@@ -278,15 +201,16 @@ fn the_simulator_refuses_a_launch_that_does_not_fit_its_kernel() {
         (|launch| launch.threads /= 2, "not of the size"),
         (|launch| launch.grid[1] = 1 << 16, "too large"),
     ];
-    for (fault, words) in faults {
-        let change = move |launch: &mut Launch| {
-            (launch.kernel == "add_bias").then(|| fault(launch));
+    for (fault, expected_words) in faults {
+        let gpu = with_changed_launches(move |launch| {
+            if launch.kernel == "add_bias" {
+                fault(launch);
+            }
             true
-        };
-        let failed = failures(&tampered(change, |_| ()), Precision::F32, Extent::Short);
-        assert!(
-            failed.len() == 1 && failed[0].0 == "add_bias" && failed[0].1.contains(words),
-            "{failed:?}"
-        );
+        });
+        let failures = failures_of_the_short_check(&gpu, Precision::F32);
+        assert_eq!(failures.len(), 1, "{failures:?}");
+        assert_eq!(failures[0].kernel, "add_bias");
+        assert!(failures[0].message.contains(expected_words), "{failures:?}");
     }
 }

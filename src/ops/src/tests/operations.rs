@@ -1,11 +1,19 @@
-use super::*;
+//! The CPU's kernels other than matmuls.
+
+use candle_core::{DType, Device, Tensor, Var};
+use candle_nn::{AdamW, Optimizer, ParamsAdamW};
+
+use super::comparison::{F32_TOLERANCE, Inputs, assert_close, check_f32, reference};
+use crate::check::cases::{
+    AdamCase, AttentionCase, EmbedAndNorm, EnsembleCase, LENGTHS, OutputCase,
+};
 
 #[test]
 fn attention_matches_candle() {
-    for heads in &AttentionCase::HEADS[..6] {
+    for &heads in &AttentionCase::HEADS[..6] {
         for causal in [false, true] {
             check_f32(AttentionCase {
-                heads: *heads,
+                heads,
                 causal,
                 lengths: &LENGTHS,
             });
@@ -15,16 +23,16 @@ fn attention_matches_candle() {
 
 #[test]
 fn embeddings_and_layer_norm_match_candle() {
-    EmbedAndNorm::WIDTHS
-        .into_iter()
-        .for_each(|width| check_f32(EmbedAndNorm { width }));
+    for width in EmbedAndNorm::WIDTHS {
+        check_f32(EmbedAndNorm { width });
+    }
 }
 
 #[test]
 fn the_output_layer_matches_candle() {
-    OutputCase::SHAPES
-        .into_iter()
-        .for_each(|shape| check_f32(OutputCase { shape }));
+    for shape in OutputCase::SHAPES {
+        check_f32(OutputCase { shape });
+    }
 }
 
 #[test]
@@ -34,13 +42,9 @@ fn ensembles_and_sampling_match_candle() {
     }
 }
 
-#[test]
-fn adam_matches_candle_nns() {
-    use candle_core::{DType, Device, Tensor, Var};
-    use candle_nn::{AdamW, Optimizer, ParamsAdamW};
-
-    check_f32(AdamCase);
-    let values = Var::zeros(AdamCase::LENGTH, DType::F32, &Device::Cpu).unwrap();
+/// The parameters after the updates of `AdamCase`, as candle's own optimiser makes them.
+fn parameters_by_candle_nn() -> candle_core::Result<Vec<f32>> {
+    let parameters = Var::zeros(AdamCase::LENGTH, DType::F32, &Device::Cpu)?;
     let settings = ParamsAdamW {
         lr: 0.1,
         beta1: 0.9,
@@ -48,31 +52,29 @@ fn adam_matches_candle_nns() {
         eps: 1e-9,
         weight_decay: AdamCase::WEIGHT_DECAY,
     };
-    let mut theirs = AdamW::new(vec![values.clone()], settings).unwrap();
-    for gradients in [1, 2, 3].map(AdamCase::gradients) {
-        let norm = gradients
-            .iter()
-            .map(|value| f64::from(*value).powi(2))
-            .sum::<f64>()
-            .sqrt();
-        let clipped = (Tensor::new(gradients, &Device::Cpu).unwrap()
-            * (AdamCase::CLIP_NORM / norm).min(1.0))
-        .unwrap();
-        theirs
-            .backward_step(&(values.as_tensor() * clipped).unwrap().sum_all().unwrap())
-            .unwrap();
+    let mut optimiser = AdamW::new(vec![parameters.clone()], settings)?;
+    for update in 1..=3 {
+        let gradients = AdamCase::gradients(update);
+        let squares = gradients.iter().map(|value| f64::from(*value).powi(2));
+        let norm = squares.sum::<f64>().sqrt();
+        let clipping = (AdamCase::CLIP_NORM / norm).min(1.0);
+        let clipped = (Tensor::new(gradients, &Device::Cpu)? * clipping)?;
+        // The gradient of this loss is `clipped`.
+        let loss = (parameters.as_tensor() * clipped)?.sum_all()?;
+        optimiser.backward_step(&loss)?;
     }
-    let ours = reference(&AdamCase, false);
-    assert_close(
-        &ours[ours.len() - 1].values,
-        &values.to_vec1().unwrap(),
-        5e-5,
-        "AdamW",
-    );
-    assert!(
-        ours[ours.len() - 2]
-            .values
-            .iter()
-            .all(|gradient| *gradient == 0.0)
-    );
+    parameters.to_vec1()
+}
+
+#[test]
+fn adam_matches_candle_nns() {
+    check_f32(AdamCase);
+
+    let findings = reference(&AdamCase, Inputs::AnyF32);
+    let [.., gradients, parameters] = findings.as_slice() else {
+        panic!("the case should end with the gradients and the parameters");
+    };
+    let expected = parameters_by_candle_nn().unwrap();
+    assert_close(&parameters.values, &expected, F32_TOLERANCE, "AdamW");
+    assert!(gradients.values.iter().all(|gradient| *gradient == 0.0));
 }

@@ -4,23 +4,22 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// It lies beside the test programs, which share it.
-pub static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let roots = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
-    let script = roots
-        .map(|root| root.join("src/ops/kernels/simulator/build"))
-        .find(|path| path.exists())
-        .unwrap();
-    let library = std::env::current_exe()
-        .unwrap()
-        .with_file_name("simulator.so");
-    assert!(
-        Command::new(script)
-            .arg(&library)
-            .status()
-            .unwrap()
-            .success(),
-        "the simulator needs a C++17 compiler"
-    );
+/// The simulator's shared library. It lies beside the test programs, which all use the same copy.
+pub static LIBRARY: LazyLock<PathBuf> = LazyLock::new(build_library);
+
+fn build_library() -> PathBuf {
+    let test_program = std::env::current_exe().unwrap();
+    let library = test_program.with_file_name("simulator.so");
+    let status = Command::new(build_script()).arg(&library).status().unwrap();
+    assert!(status.success(), "the simulator needs a C++17 compiler");
     library
-});
+}
+
+/// Looks upwards for the script, since the crates that include this file lie at different depths.
+fn build_script() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .map(|folder| folder.join("src/ops/kernels/simulator/build"))
+        .find(|script| script.exists())
+        .unwrap()
+}

@@ -56,7 +56,8 @@ impl StepReport<'_> {
 pub struct RunReport<'a> {
     /// The run's id in the history.
     pub id: String,
-    /// How each step ended, by its index in the pipeline. A step that was never reached is left out.
+    /// How each step ended, by its index in the pipeline. A step that was never reached is left
+    /// out.
     pub steps: BTreeMap<usize, StepReport<'a>>,
     /// Why the run is not complete, if it is not. This only names the steps that failed; their own
     /// errors are in `steps`.

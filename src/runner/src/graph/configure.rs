@@ -24,7 +24,8 @@ pub struct CommonSettings {
     /// The stage that the step runs. If it is unset, the step's own name must be that of a stage.
     stage: Option<String>,
     /// Where the step's inputs come from, each as `STEP` or `STEP:OUTPUT`, for example
-    /// `{ model = "train:best" }`. An input that is not listed reads the step that usually makes it.
+    /// `{ model = "train:best" }`. An input that is not listed reads the step that usually makes
+    /// it.
     inputs: BTreeMap<String, String>,
     /// What the step's job asks Slurm for under `--executor slurm`. Changing it reruns nothing.
     resources: Resources,

@@ -1,7 +1,7 @@
 //! Reads TSV and CSV.
 //!
-//! `delimiter` and `dialect` guess how a file was written, `records` finds the lines of each record,
-//! and `parser` has the `csv-core` crate split them into cells.
+//! `delimiter` and `dialect` guess how a file was written, `records` finds the lines of each
+//! record, and `parser` has the `csv-core` crate split them into cells.
 
 mod delimiter;
 mod dialect;

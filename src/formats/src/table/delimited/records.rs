@@ -1,7 +1,8 @@
 //! Finds the lines that make up each record of a delimited file.
 //!
-//! A CSV parser that is given the whole file lets one unclosed quote, as in a hand-typed `"Stop,Halt`,
-//! swallow the rows after it. Here a record takes further lines only if its quote closes properly.
+//! A CSV parser that is given the whole file lets one unclosed quote, as in a hand-typed
+//! `"Stop,Halt`, swallow the rows after it. Here a record takes further lines only if its quote
+//! closes properly.
 
 use std::collections::VecDeque;
 use std::io::BufRead;

@@ -124,7 +124,8 @@ impl<'a, R: BufRead> Items<'a, R> {
         Ok(None)
     }
 
-    /// Skips spaces, commas, BOMs and the array's own brackets. Returns false at the end of the file.
+    /// Skips spaces, commas, BOMs and the array's own brackets. Returns false at the end of the
+    /// file.
     fn skip_separators(&mut self) -> Result<bool> {
         while let Some(byte) = self.peek()? {
             match byte {

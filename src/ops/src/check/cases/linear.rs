@@ -16,7 +16,8 @@ pub struct LinearCase {
 }
 
 impl LinearCase {
-    /// Shapes around every edge of the CPU's matmul: strips, vectors, panels, words, blocks and tasks.
+    /// Shapes around every edge of the CPU's matmul: strips, vectors, panels, words, blocks and
+    /// tasks.
     pub const SHAPES: [[usize; 3]; 14] = [
         [4, 17, 33],
         [136, 64, 96],

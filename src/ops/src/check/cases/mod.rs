@@ -5,6 +5,7 @@
 mod adam;
 mod attention;
 mod embedding_and_norm;
+mod ensemble;
 mod inputs;
 mod linear;
 mod output;
@@ -12,6 +13,7 @@ mod output;
 pub use adam::AdamCase;
 pub use attention::AttentionCase;
 pub use embedding_and_norm::EmbedAndNorm;
+pub use ensemble::EnsembleCase;
 pub use inputs::LENGTHS;
 pub use linear::LinearCase;
 pub use output::OutputCase;

@@ -1,6 +1,7 @@
 //! Computes one thread's rectangle of a matmul, in blocks that stay in the cache.
 //!
-//! The loops go over blocks of the depth, then over groups of columns, and then over strips of rows.
+//! The loops go over blocks of the depth, then over groups of columns, and then over strips of
+//! rows.
 
 use std::ops::Range;
 
@@ -82,7 +83,8 @@ impl<'a> Task<'a> {
             let right = self.matmul.right.block(block, right_columns.start);
             let start = self.start_of(block, right_columns.clone());
 
-            // Each strip prefetches a share of the next group, so the kernel never waits for memory.
+            // Each strip prefetches a share of the next group, so the kernel never waits for
+            // memory.
             let next_words = self.words_after(block, columns.end, output.columns());
             let share_length = next_words.len().div_ceil(strip_count).max(1);
             let mut shares = next_words.chunks(share_length);

@@ -1,7 +1,8 @@
 //! Whole matmuls, `[rows, depth] · [depth, columns]`.
 //!
 //! `tasks` cuts the output into a rectangle for each thread. `blocks` computes one rectangle in
-//! blocks that stay in the cache, and `left` prepares each block of the left operand for the kernel.
+//! blocks that stay in the cache, and `left` prepares each block of the left operand for the
+//! kernel.
 
 mod blocks;
 mod left;

@@ -1,4 +1,5 @@
-//! The portable back end's layer operations. It fuses nothing, so Add & Norm is simply its two parts.
+//! The portable back end's layer operations. It fuses nothing, so Add & Norm is simply its two
+//! parts.
 
 use candle_core::Tensor;
 use pipe_messages::Result;

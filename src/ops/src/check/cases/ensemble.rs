@@ -2,7 +2,7 @@
 
 use pipe_messages::Result;
 
-use super::{Bench, Case, Finding};
+use crate::check::{Bench, Case, Finding};
 use crate::{Backend, Candidate, Choice, DecoderOutput, Draw, ParameterRange};
 
 /// Two models of different widths that share a vocabulary.
@@ -54,7 +54,8 @@ impl Case for EnsembleCase {
                 rows: self.vocabulary,
                 columns: width,
             };
-            let weights = bench.weights(&bench.draw(seed, table.range().end, 0.7), &[table])?;
+            let values = bench.draw(seed, table.range().end, 0.7);
+            let weights = bench.weights(&values, &[table])?;
             let hidden = bench.matrix(seed + 10, Self::DRAWS.len(), width)?;
             models.push((weights, table, hidden));
         }
@@ -77,17 +78,14 @@ impl Case for EnsembleCase {
         let drawn = bench
             .backend
             .draw_tokens(&members[..1], choice, 0.8, &Self::DRAWS)?;
-        Ok([
-            findings("add_probabilities", &best),
-            findings("draw_token", &drawn),
-        ]
-        .into_iter()
-        .flatten()
-        .collect())
+        let mut findings = Vec::new();
+        findings.extend(tokens_and_log_probs("add_probabilities", &best));
+        findings.extend(tokens_and_log_probs("draw_token", &drawn));
+        Ok(findings)
     }
 }
 
-fn findings(kernel: &'static str, candidates: &[Candidate]) -> [Finding; 2] {
+fn tokens_and_log_probs(kernel: &'static str, candidates: &[Candidate]) -> [Finding; 2] {
     let tokens = candidates.iter().map(|candidate| candidate.token as f32);
     let log_probs = candidates
         .iter()
