@@ -8,7 +8,6 @@ mod stdout;
 mod table;
 
 pub use budget::budget_table;
-pub use pipe_app::markdown::{markdown_table, markdown_text};
 pub use reporter::{RANK_MESSAGES, Stderr, Warnings};
 pub use stderr::{error, message, warning};
 pub use stdout::{data, json};

@@ -149,12 +149,12 @@ fn find_row(all_ids: &[u64], id: u64) -> Result<usize> {
 /// Writes a row for each head, query and key of the sentence `id`.
 fn write_weights(table: &mut TableWriter, id: u64, attended: &Attended) -> Result<()> {
     for map in &attended.maps {
-        let [query_tokens, key_tokens] = attended.tokens(map.over);
+        let [query_tokens, key_tokens] = attended.tokens(map.kind);
         for (query, weights) in map.weights.iter().enumerate() {
             for (key, &weight) in weights.iter().enumerate() {
                 table.push(&[
                     Cell::Whole(id),
-                    Cell::Text(map.over.name()),
+                    Cell::Text(map.kind.name()),
                     Cell::Whole(map.layer as u64),
                     Cell::Whole(map.head as u64),
                     Cell::Whole(query as u64),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::answer::Answer;
-use super::files::own;
+use super::files::in_repository;
 use super::project::Project;
 use super::report::Report;
 

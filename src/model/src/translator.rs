@@ -8,7 +8,10 @@ use rayon::iter::{
     IndexedParallelIterator, IntoParallelIterator, IntoParallelRefIterator, ParallelIterator,
 };
 
-use crate::{AttentionMap, Hypothesis, Keys, ModelFolder, Network, Pair, Runtime, Search};
+use crate::{
+    AttentionKind, AttentionMap, Hypothesis, ModelFolder, Network, Pair, ParserInput, Runtime,
+    Search,
+};
 
 /// A model with its tokenizer. It reads text, and writes text or, if it is a parser, trees.
 pub struct Translator {
@@ -59,8 +62,8 @@ pub struct Attended {
 
 impl Attended {
     /// Returns the tokens of the queries and those of the keys, for one kind of attention.
-    pub fn tokens(&self, over: Keys) -> [&[String]; 2] {
-        match over {
+    pub fn tokens(&self, kind: AttentionKind) -> [&[String]; 2] {
+        match kind {
             AttentionKind::Encoder => [&self.source, &self.source],
             AttentionKind::Decoder => [&self.read, &self.read],
             AttentionKind::Cross => [&self.written, &self.source],
@@ -238,11 +241,14 @@ impl Translator {
         if search.sample.is_some() {
             return Err(Error::usage("a parser searches, and cannot `sample`"));
         }
-        let ids_and_word_counts: Vec<_> = sources
-            .iter()
-            .map(|source| (source.ids.as_slice(), source.word_count()))
-            .collect();
-        self.network.parse(&ids_and_word_counts, search, symbols)
+        let mut inputs = Vec::with_capacity(sources.len());
+        for source in sources {
+            inputs.push(ParserInput {
+                ids: &source.ids,
+                word_count: source.word_count(),
+            });
+        }
+        self.network.parse(&inputs, search, symbols)
     }
 
     /// Turns the result of a search into text. A blank source has no hypothesis.

@@ -145,9 +145,8 @@ impl SlurmRun<'_> {
             machine: machine.clone(),
             jobs: 1,
             stop: self.stop,
-            observer: &*observer,
         };
-        let report = execution.run()?;
+        let report = execution.run(observer.as_ref())?;
         if let Some(error) = report.error {
             return Err(error);
         }

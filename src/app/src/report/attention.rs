@@ -94,8 +94,8 @@ fn sentence_attention(
         .map_err(|error| error.within(format!("id {id}")))?;
     let mut tokens = BTreeMap::new();
     for map in &attended.maps {
-        let queries_and_keys = attended.tokens(map.over).map(<[String]>::to_vec);
-        tokens.insert(map.over.name(), queries_and_keys);
+        let queries_and_keys = attended.tokens(map.kind).map(<[String]>::to_vec);
+        tokens.insert(map.kind.name(), queries_and_keys);
     }
     Ok(SentenceAttention {
         id,
@@ -109,7 +109,7 @@ fn head_weights(map: &AttentionMap) -> HeadWeights {
     let percent = |weight: &f32| (100.0 * weight).round() as u8;
     let rows = map.weights.iter();
     HeadWeights {
-        kind: map.over.name(),
+        kind: map.kind.name(),
         layer: map.layer,
         head: map.head,
         weights: rows.map(|row| row.iter().map(percent).collect()).collect(),

@@ -97,9 +97,8 @@ impl<'a> LocalRun<'a> {
             machine: self.machine.clone(),
             jobs: self.jobs,
             stop: self.stop,
-            observer: &*observer,
         };
-        let report = execution.run()?;
+        let report = execution.run(observer.as_ref())?;
 
         // A run's id covers the user's files, so repeating a run gives a new id if they changed.
         let is_whole_pipeline = selection.until.is_empty();

@@ -15,6 +15,9 @@ use super::dropout_sites::{DropoutSite, Side};
 use crate::config::{Config, NormPlacement};
 use crate::parameters::ParameterList;
 
+/// The result of a forward pass: its output, and what the backward pass needs from it.
+type Forward<Output, Saved> = Result<(Output, Saved)>;
+
 /// What a residual connection goes around, such as an attention or a feed-forward block.
 pub trait Branch {
     /// What the backward pass needs from the forward pass, besides the input.
@@ -28,7 +31,7 @@ pub trait Branch {
         &self,
         context: &Context<B>,
         input: &B::Matrix,
-    ) -> Result<(B::Matrix, Self::Saved<B::Matrix>)>;
+    ) -> Forward<B::Matrix, Self::Saved<B::Matrix>>;
 
     /// Adds to the gradients of its parameters, and returns that of the input, as `d_input` asks.
     fn backward<B: Backend>(
@@ -86,7 +89,7 @@ impl<T: Branch> Sublayer<T> {
         &self,
         context: &Context<B>,
         input: B::Matrix,
-    ) -> Result<(B::Matrix, Saved<T, B::Matrix>)> {
+    ) -> Forward<B::Matrix, Saved<T, B::Matrix>> {
         self.forward_with(context, input, |input| self.branch.forward(context, input))
     }
 
@@ -95,8 +98,8 @@ impl<T: Branch> Sublayer<T> {
         &self,
         context: &Context<B>,
         input: B::Matrix,
-        branch: impl FnOnce(&B::Matrix) -> Result<(B::Matrix, S)>,
-    ) -> Result<(B::Matrix, SavedSublayer<B::Matrix, S>)> {
+        branch: impl FnOnce(&B::Matrix) -> Forward<B::Matrix, S>,
+    ) -> Forward<B::Matrix, SavedSublayer<B::Matrix, S>> {
         let Context {
             backend, weights, ..
         } = *context;
@@ -236,7 +239,7 @@ impl FinalNorm {
         &self,
         context: &Context<B>,
         input: B::Matrix,
-    ) -> Result<(B::Matrix, SavedFinalNorm<B::Matrix>)> {
+    ) -> Forward<B::Matrix, SavedFinalNorm<B::Matrix>> {
         let Some(norm) = self.norm else {
             return Ok((input, None));
         };

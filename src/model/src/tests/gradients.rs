@@ -46,9 +46,11 @@ fn autograd(config: &Config, batch: &Batch) -> Derivative {
     let pass = oracle.pass(&oracle.backend, REGULARISATION);
     let micro_batch = &batch.micro_batches()[0];
     let hidden = pass.hidden(micro_batch).unwrap();
+    let output = &oracle.layout.output;
+    let objective = output.loss(&micro_batch.next_tokens, REGULARISATION.label_smoothing);
     let loss = oracle
         .backend
-        .total_loss(&oracle.weights, pass.loss(micro_batch), &hidden)
+        .total_loss(&oracle.weights, objective, &hidden)
         .unwrap();
     let gradients = loss.backward().unwrap();
     Derivative {

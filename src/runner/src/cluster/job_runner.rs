@@ -15,6 +15,7 @@ use super::log::ATTEMPT_HEADING;
 use super::progress::{ProgressRecorder, without_step_name};
 use super::saved_work::{Gain, SavedWork};
 use super::slurm::{self, SlurmState};
+use crate::pipeline::restore_run;
 use crate::{Catalogue, Execution, Observer, Pipeline, Planned, Planner, Selection, Status};
 
 /// A job fails at this many stalled attempts in a row. Otherwise it would be requeued forever.
@@ -64,8 +65,8 @@ impl<'a> JobRunner<'a> {
 
     /// Returns the pipeline as it was when the job was submitted.
     pub fn pipeline(&self, catalogue: &Catalogue) -> Result<Pipeline> {
-        let (identity, definition) = Pipeline::restore(self.spec.run.clone(), self.store)?;
-        Pipeline::new(identity, definition, catalogue.stages)
+        let unchecked = restore_run(self.spec.run.clone(), self.store)?;
+        Pipeline::check(&unchecked, catalogue.stages)
     }
 
     /// Runs the job's step, and returns its key. Pass the result to [`Self::conclude`].
@@ -98,9 +99,9 @@ impl<'a> JobRunner<'a> {
             machine,
             jobs: 1,
             stop,
-            observer: &recorder,
         };
-        let report = recorder.write_during(store, self.definition_hash, || execution.run())?;
+        let report =
+            recorder.write_during(store, self.definition_hash, || execution.run(&recorder))?;
         if let (Some(before), Some(now)) = (saved_before, saved_work()) {
             self.gain = now.gain_since(&before);
         }

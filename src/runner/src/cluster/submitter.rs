@@ -16,8 +16,7 @@ use super::jobs::Jobs;
 use super::placer::{AssignedJob, JobRequest, Placer};
 use super::slurm;
 use super::submission::{Submission, SubmittedStep};
-use crate::journal::Journal;
-use crate::pipeline::setting_error;
+use crate::execute::Journal;
 use crate::{Pipeline, Planned, Planner, Selection, Step};
 
 /// How long to wait for a job that is being stopped. It is longer than Slurm's usual time from
@@ -73,7 +72,7 @@ impl Submitter<'_> {
             for step in &pipeline.steps {
                 if let Err(error) = step.resources.check(step.stage.uses_ranks()) {
                     let table = format!("{}.resources", step.name);
-                    return Err(setting_error(&pipeline.definition, &table, error));
+                    return Err(pipeline.definition.setting_error(&table, error));
                 }
             }
         }
@@ -233,9 +232,9 @@ impl PendingRun<'_> {
     /// of their step.
     fn dependencies(&self, step: &Step, job_ids: &BTreeMap<usize, String>) -> Dependencies {
         let mut dependencies = Dependencies::new();
-        for wire in &step.wires {
-            if let Some(id) = job_ids.get(&wire.from) {
-                dependencies.insert(self.definition_hashes[&wire.from], id.clone());
+        for source in step.sources() {
+            if let Some(id) = job_ids.get(&source) {
+                dependencies.insert(self.definition_hashes[&source], id.clone());
             }
         }
         dependencies

@@ -42,16 +42,14 @@ pub struct Execution<'a> {
     pub jobs: usize,
     /// Setting this asks the running steps to save their work and stop.
     pub stop: &'a AtomicBool,
-    /// Is told when steps start and end.
-    pub observer: &'a dyn Observer,
 }
 
 impl<'a> Execution<'a> {
-    /// Runs the selected steps that are not cached.
+    /// Runs the selected steps that are not cached, and tells `observer` when they start and end.
     ///
     /// A step's failure stops only the steps that depend on it, and is returned in the report.
     /// This function itself fails if the run cannot be planned, or the store cannot be used.
-    pub fn run(&self) -> Result<RunReport<'a>> {
+    pub fn run(&self, observer: &dyn Observer) -> Result<RunReport<'a>> {
         let lease = self.store.lease()?;
         let planner_for = |steps| Planner::new(self.pipeline, self.store, steps, Some(&lease));
         let planner = planner_for(&self.selection)?;
@@ -61,6 +59,7 @@ impl<'a> Execution<'a> {
 
         let mut scheduler = Scheduler {
             execution: self,
+            observer,
             lease: &lease,
             planner,
             running: BTreeMap::new(),
@@ -116,6 +115,7 @@ fn summarise_failures(reports: &BTreeMap<usize, StepReport>) -> Option<Error> {
 /// The pipeline lives for `'a`, and the call of [`Execution::run`] lasts for `'run`.
 struct Scheduler<'run, 'a> {
     execution: &'run Execution<'a>,
+    observer: &'run dyn Observer,
     lease: &'run Lease<'run>,
     planner: Planner<'a>,
     /// The key of each step that is running.
@@ -246,7 +246,7 @@ impl<'run, 'a> Scheduler<'run, 'a> {
             lease: self.lease,
             machine: self.machine_for(planned.step),
             stop: execution.stop,
-            progress: execution.observer.started(planned),
+            progress: self.observer.started(planned),
         }
     }
 
@@ -292,7 +292,7 @@ impl<'run, 'a> Scheduler<'run, 'a> {
     fn report(&mut self, index: usize, key: Digest, status: Status) {
         let step = &self.execution.pipeline.steps[index];
         let report = StepReport { step, key, status };
-        self.execution.observer.ended(&report);
+        self.observer.ended(&report);
         self.reports.insert(index, report);
     }
 }

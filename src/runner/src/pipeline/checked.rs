@@ -24,7 +24,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Checks the settings, and connects the steps. The variants must have been removed.
-    pub(super) fn check(unchecked: &Unchecked, stages: &'static [StageKind]) -> Result<Self> {
+    pub(crate) fn check(unchecked: &Unchecked, stages: &'static [StageKind]) -> Result<Self> {
         let Unchecked {
             identity,
             definition,
