@@ -40,7 +40,8 @@ fn plan_gives_reasons_and_touches_nothing() {
     project.run("");
     let answer = project.pipe("plan tiny.toml --set train.dropout=0.3");
     let text = answer.ok().stdout;
-    assert!(text.contains("train: dropout 0.1 -> 0.3 (about"), "{text}");
+    assert!(text.contains("train: dropout 0.1 -> 0.3\n"), "{text}");
+    assert!(text.contains("train: 20 updates of "), "{text}");
     assert!(text.contains("average: waits for train"), "{text}");
 
     let more_heads = project.plan("train.model.heads=4");

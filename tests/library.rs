@@ -95,10 +95,8 @@ fn the_library_plans_runs_and_exports_a_pipeline_as_the_commands_do() {
 
     let by_command = project.run("");
     assert_eq!(by_command.ran(), NONE);
-    assert_eq!(
-        results.scores[0].summary,
-        by_command.step("score")["summary"]
-    );
+    let chrf = results.scores[0].metrics.scores.0["chrf"];
+    assert_eq!(by_command.step("score")["metrics"]["chrf"], chrf);
     let model = by_command.folder("average");
     let weights = fs::read(model.join("model.safetensors")).unwrap();
     assert!(library.export_weights(&project) == weights);
