@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    screen::hide_caught_panics();
     match cli::Command::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -122,3 +122,12 @@ fn a_damaged_table_is_named_and_never_crashes() {
         .pipe("inspect tiny.toml batch")
         .exits(2, &["dev.parquet is damaged", "pipe verify"]);
 }
+
+#[test]
+fn a_query_on_which_polars_panics_is_an_ordinary_error() {
+    let project = Project::new();
+    project.run("--until corpus");
+    let sql = "SELECT CAST(2147483647 AS DATE)";
+    let answer = query(&project, "tiny.toml corpus", sql);
+    answer.exits(2, &["the query failed: out-of-range date"]);
+}

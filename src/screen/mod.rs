@@ -9,6 +9,6 @@ mod table;
 
 pub use budget::budget_table;
 pub use reporter::{RANK_MESSAGES, Stderr, Warnings};
-pub use stderr::{error, message, warning};
+pub use stderr::{error, hide_caught_panics, message, warning};
 pub use stdout::{data, json};
 pub use table::{csv, table};

@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::panic;
 
 use console::style;
-use pipe_messages::{Error, ErrorKind, words};
+use pipe_messages::{Error, ErrorKind, is_panic_caught, words};
 
 /// Starts an item of a list in an error's message. It is the only line break there that is not
 /// escaped, so a user's text cannot pass for a message of its own.
@@ -38,4 +39,15 @@ pub fn error(error: &Error) {
         let label = style("hint").for_stderr().cyan();
         message(format_args!("  {label}: {}", words::printable(remedy)));
     }
+}
+
+/// Keeps a panic from being printed if its message is about to be shown as an error. Any other
+/// panic is printed as usual.
+pub fn hide_caught_panics() {
+    let default_hook = panic::take_hook();
+    panic::set_hook(Box::new(move |details| {
+        if !is_panic_caught() {
+            default_hook(details);
+        }
+    }));
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use pipe_messages::{Error, OnPath};
+use pipe_messages::{Error, OnPath, Result, catch_panic};
 
 /// Returns the error for a file that a decompressor or a parser cannot make sense of.
 pub fn damaged(file: &str, cause: impl Display) -> Error {
@@ -29,4 +29,10 @@ pub fn not_utf8(file: &str, line: u64) -> Error {
     Error::usage(format!("{file}:{line}: this line is not UTF-8")).remedy(
         "mend the line, or save the file as UTF-8; a set of a corpus can also name its `encoding`",
     )
+}
+
+/// Calls a library that reads `file`, and reports its error or its panic as damage to the file.
+pub fn catch_damage<T, E: Display>(file: &str, call: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    let result = catch_panic(call).map_err(|message| damaged(file, message))?;
+    result.map_err(|cause| damaged(file, cause))
 }

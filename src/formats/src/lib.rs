@@ -16,7 +16,6 @@ mod hints;
 mod language;
 mod limits;
 mod lines;
-mod panics;
 mod part;
 mod request;
 mod row;

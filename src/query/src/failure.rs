@@ -1,10 +1,13 @@
-//! probe
+//! Gives one form to the two ways in which polars fails.
+
+use pipe_messages::catch_panic;
 use polars::prelude::PolarsResult;
-use std::panic::{self, AssertUnwindSafe};
+
+/// What polars said about a file or a query that it could not handle.
 pub type Failure = String;
+
+/// Runs some work of polars. It reports most bad input as an error, but panics on some, such as a
+/// date that is out of range or a damaged page header.
 pub fn attempt<T>(work: impl FnOnce() -> PolarsResult<T>) -> Result<T, Failure> {
-    match panic::catch_unwind(AssertUnwindSafe(work)) {
-        Ok(result) => result.map_err(|cause| cause.to_string()),
-        Err(_) => Err("PANIC".to_owned()),
-    }
+    catch_panic(work)?.map_err(|cause| cause.to_string())
 }

@@ -159,20 +159,6 @@ impl Manifest {
             .iter()
             .filter_map(move |(name, checksum)| checksum.find_damage(folder.join(name), check))
     }
-
-    /// Calls [`Self::find_damage`], which checks the contents if `rehash` is set.
-    pub fn damage<'a>(
-        &'a self,
-        folder: &'a Path,
-        rehash: bool,
-    ) -> impl Iterator<Item = Damage> + 'a {
-        let check = if rehash {
-            Check::Contents
-        } else {
-            Check::Sizes
-        };
-        self.find_damage(folder, check)
-    }
 }
 
 impl Checksum {

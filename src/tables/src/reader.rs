@@ -1,7 +1,6 @@
 //! Reads a table in order, or only chosen rows of it.
 
 use std::fs::File;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 
@@ -9,7 +8,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use pipe_messages::{OnPath, Result};
+use pipe_messages::{OnPath, Result, catch_panic};
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use crate::chunk::{Chunk, damaged};
@@ -148,8 +147,8 @@ impl IntoIterator for TableReader {
         let (sender, receiver) = mpsc::sync_channel(1);
         std::thread::spawn(move || {
             // If a panic just closed the channel, that would pass for the end of the table.
-            let result = catch_unwind(AssertUnwindSafe(|| self.send_chunks(&sender)))
-                .unwrap_or_else(|_| Err(damaged(&self.path, "its contents make no sense")));
+            let result = catch_panic(|| self.send_chunks(&sender))
+                .unwrap_or_else(|message| Err(damaged(&self.path, message)));
             if let Err(error) = result {
                 // The receiver may be gone, and then nobody needs the error.
                 let _ = sender.send(Err(error));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use pipe_contract::Outcome;
 use pipe_messages::{Error, OnPath, Result, words};
 use pipe_query::{Rows, Summary};
-use pipe_store::Record;
+use pipe_store::{Check, Record};
 
 use crate::results::Located;
 
@@ -131,7 +131,7 @@ impl Contents {
 /// Compares the digest of each table with the one in the step's record.
 fn require_intact_tables(record: &Record, folder: &Path) -> Result<()> {
     let tables = record.files.filter(|name| name.ends_with(PARQUET));
-    let first_damage = tables.damage(folder, true).next();
+    let first_damage = tables.find_damage(folder, Check::Contents).next();
     match first_damage {
         Some(damage) => {
             Err(Error::usage(damage).remedy("`pipe verify` and then `pipe run` rebuild it"))

@@ -13,8 +13,8 @@ use pipe_messages::{Error, Result};
 use super::columns::Columns;
 use super::record::Record;
 use crate::bytes::Source;
+use crate::errors::catch_damage;
 use crate::limits;
-use crate::panics::catch_damage;
 use crate::request::Request;
 use crate::row::{Fault, OnRow};
 

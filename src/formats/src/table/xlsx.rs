@@ -11,8 +11,8 @@ use super::grid::{self, SurplusCells};
 use super::header::find_named_header;
 use super::record::{Record, take_sample, without_blanks};
 use crate::bytes::Source;
+use crate::errors::catch_damage;
 use crate::limits;
-use crate::panics::catch_damage;
 use crate::request::Request;
 use crate::row::OnRow;
 

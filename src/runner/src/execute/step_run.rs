@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use pipe_contract::{Job, Outcome};
 use pipe_machine::Machine;
-use pipe_messages::{Error, Progress, Result};
+use pipe_messages::{Error, Progress, Result, panic_message};
 use pipe_store::{Attempt, Check, IfRecorded, Lease, Record, Store, UserFile};
 
 use crate::graph::{Step, StepFile};
@@ -175,7 +175,7 @@ impl StepRun<'_> {
         // A panic fails only this step, so that the others can finish.
         match catch_unwind(AssertUnwindSafe(|| stage.run(&job))) {
             Ok(result) => result,
-            Err(_) => Err(Error::own_fault()),
+            Err(panic) => Err(Error::own_fault().within(panic_message(panic.as_ref()))),
         }
     }
 
