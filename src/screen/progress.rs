@@ -152,12 +152,13 @@ impl Progress for RunningStep<'_> {
         let Some(work) = &mut *self.work() else {
             return;
         };
+        work.counter.advance(done);
         if self.display.is_terminal() {
-            let count = work.counter.count(done, detail);
+            let count = work.counter.count(detail);
             self.bar.set_position(done);
             self.bar.set_message(count.to_string());
         } else if work.log_line_is_due() {
-            let count = work.counter.count(done, detail);
+            let count = work.counter.count(detail);
             work.last_logged = Instant::now();
             self.display.line(&self.name, count);
         }

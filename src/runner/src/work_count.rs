@@ -15,6 +15,9 @@ pub struct WorkCounter {
     total: Option<u64>,
     unit: String,
     start: Instant,
+    done: u64,
+    /// How long it took to reach `done`. The time since then belongs to a unit that is not done.
+    time_to_done: Duration,
 }
 
 /// How far a step has come. It is displayed as `1,200/5,000 updates, loss 3.21, 17 min left`.
@@ -36,6 +39,8 @@ impl WorkCounter {
             total,
             unit: unit.to_owned(),
             start: Instant::now(),
+            done,
+            time_to_done: Duration::ZERO,
         }
     }
 
@@ -44,24 +49,33 @@ impl WorkCounter {
         self.start.elapsed()
     }
 
-    /// Returns the count now that `done` units are done.
-    pub fn count(&self, done: u64, detail: &str) -> WorkCount {
-        WorkCount {
-            done,
-            total: self.total,
-            unit: self.unit.clone(),
-            detail: detail.to_owned(),
-            seconds_left: self.seconds_left(done),
+    /// Notes that `done` units are done.
+    pub fn advance(&mut self, done: u64) {
+        if done != self.done {
+            self.done = done;
+            self.time_to_done = self.elapsed();
         }
     }
 
-    fn seconds_left(&self, done: u64) -> Option<f64> {
+    /// Returns the count as it stands.
+    pub fn count(&self, detail: &str) -> WorkCount {
+        WorkCount {
+            done: self.done,
+            total: self.total,
+            unit: self.unit.clone(),
+            detail: detail.to_owned(),
+            seconds_left: self.seconds_left(),
+        }
+    }
+
+    fn seconds_left(&self) -> Option<f64> {
         let total = self.total?;
-        if done <= self.done_at_start || done >= total {
+        if self.done <= self.done_at_start || self.done >= total {
             return None;
         }
-        let done_since_start = (done - self.done_at_start) as f64;
-        Some(self.elapsed().as_secs_f64() * (total - done) as f64 / done_since_start)
+        let done_since_start = (self.done - self.done_at_start) as f64;
+        let seconds_per_unit = self.time_to_done.as_secs_f64() / done_since_start;
+        Some(seconds_per_unit * (total - self.done) as f64)
     }
 }
 
@@ -91,5 +105,23 @@ impl Display for WorkCount {
             write!(formatter, ", {} left", words::duration(seconds))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_left_does_not_grow_within_a_long_unit() {
+        let mut counter = WorkCounter::start(0, Some(10), "updates");
+        counter.start -= Duration::from_secs(30);
+        counter.advance(1);
+        let after_first_update = counter.seconds_left().unwrap();
+        assert!(after_first_update >= 270.0);
+
+        counter.start -= Duration::from_secs(20);
+        counter.advance(1);
+        assert_eq!(counter.seconds_left(), Some(after_first_update));
     }
 }

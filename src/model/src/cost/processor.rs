@@ -4,7 +4,7 @@ use pipe_machine::Assumptions;
 use pipe_messages::{Result, Silent, words};
 
 use super::gpu_model::GpuModel;
-use super::timing::training_rate;
+use super::timing::training_speed;
 use super::workload::{Decoding, Update};
 use crate::{Config, Precision, Runtime};
 
@@ -71,14 +71,16 @@ impl Processor {
 
     /// Estimates the time of one update.
     pub fn update_seconds(&self, config: &Config, update: &Update) -> Result<f64> {
-        let flops_per_second = match self {
-            Self::Assumed { gpu, precision } => {
-                return Ok(gpu.update_seconds(config, update, *precision));
+        let flops = update.flops(config);
+        match self {
+            Self::Assumed { gpu, precision } => Ok(gpu.update_seconds(config, update, *precision)),
+            Self::Untimed { threads } => Ok(flops / (SLOW_FLOPS_PER_THREAD * *threads as f64)),
+            Self::Timed(runtime) => {
+                let speed = training_speed(runtime, config, update)?;
+                let fixed_seconds = config.parameters() as f64 * speed.seconds_per_parameter;
+                Ok(fixed_seconds + flops / speed.flops_per_second)
             }
-            Self::Timed(runtime) => training_rate(runtime, config, update)?,
-            Self::Untimed { threads } => SLOW_FLOPS_PER_THREAD * *threads as f64,
-        };
-        Ok(update.flops(config) / flops_per_second)
+        }
     }
 
     /// Estimates the time of a search from the speed of a training, since both spend their time in

@@ -13,8 +13,8 @@ use super::workload::Update;
 use crate::trainer::accumulator_count;
 use crate::{Batch, Config, Origin, Pair, Precision, Regularisation, Runtime, Trainer};
 
-/// Timing stops after this long, or after [`MOST_UPDATES`].
-const ENOUGH_TIME: Duration = Duration::from_millis(500);
+/// The timing of one batch stops after this long, or after [`MOST_UPDATES`].
+const ENOUGH_TIME: Duration = Duration::from_millis(600);
 const MOST_UPDATES: u32 = 8;
 
 /// A device on which a toy model's update takes longer than this, such as the simulator, gets
@@ -35,13 +35,25 @@ struct SpeedClass {
     tokens_log2: u32,
 }
 
-/// Returns the FLOP/s that `runtime` reaches in training.
-pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Result<f64> {
-    static RATES: Mutex<BTreeMap<SpeedClass, f64>> = Mutex::new(BTreeMap::new());
+/// How fast a device trains.
+#[derive(Clone, Copy)]
+pub struct Speed {
+    /// The rate of the forward and backward passes.
+    pub flops_per_second: f64,
+    /// What an update costs for each parameter, however few tokens it has. This is mostly the
+    /// optimiser's step.
+    pub seconds_per_parameter: f64,
+}
+
+/// Returns the speed that `runtime` reaches in training.
+pub fn training_speed(runtime: &Runtime, config: &Config, update: &Update) -> Result<Speed> {
+    static SPEEDS: Mutex<BTreeMap<SpeedClass, Speed>> = Mutex::new(BTreeMap::new());
     if runtime.precision == Precision::Int8 {
         // Nothing trains in int8, whose matmuls are about twice as fast as f32's.
         let in_f32 = runtime.in_precision(Precision::F32);
-        return Ok(2.0 * training_rate(&in_f32, config, update)?);
+        let mut speed = training_speed(&in_f32, config, update)?;
+        speed.flops_per_second *= 2.0;
+        return Ok(speed);
     }
     let micro_batch_tokens = update
         .micro_batch_tokens
@@ -53,9 +65,9 @@ pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Res
         d_model: config.d_model,
         tokens_log2: tokens.ilog2(),
     };
-    let mut rates = RATES.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(rate) = rates.get(&class) {
-        return Ok(*rate);
+    let mut speeds = SPEEDS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(speed) = speeds.get(&class) {
+        return Ok(*speed);
     }
 
     let mut timing = time_toy_updates(runtime)?;
@@ -67,9 +79,8 @@ pub fn training_rate(runtime: &Runtime, config: &Config, update: &Update) -> Res
         };
         timing = time_updates(runtime, &smaller_model(config, runtime), &batch_size)?;
     }
-    let rate = timing.flops / timing.update_time.as_secs_f64();
-    rates.insert(class, rate);
-    Ok(rate)
+    speeds.insert(class, timing.speed);
+    Ok(timing.speed)
 }
 
 /// Returns the size of the update to time.
@@ -128,15 +139,21 @@ struct BatchSize {
 }
 
 impl BatchSize {
+    const ONE_SENTENCE: Self = Self {
+        tokens: 2,
+        sentence_length: 2,
+        micro_batch_tokens: 64,
+    };
+
     fn pair_count(&self) -> usize {
         (self.tokens / self.sentence_length).max(1)
     }
 }
 
-/// The work and the mean time of one update.
+/// The time of one update, and the speed that follows from it.
 struct Timing {
-    flops: f64,
     update_time: Duration,
+    speed: Speed,
 }
 
 /// Times a model so small that even the slowest device is done with it soon.
@@ -167,17 +184,38 @@ fn time_updates(runtime: &Runtime, config: &Config, batch_size: &BatchSize) -> R
 
     // The first update allocates its buffers, and on a GPU loads the kernels.
     update_and_wait(&mut *trainer, &batch)?;
-    let start = Instant::now();
-    let mut updates = 0;
-    while updates < MOST_UPDATES && start.elapsed() < ENOUGH_TIME {
-        update_and_wait(&mut *trainer, &batch)?;
-        updates += 1;
+    let update_time = fastest_update(&mut *trainer, &batch)?;
+
+    // An update of one short sentence shows the cost that a large update spreads over many
+    // micro-batches. On a GPU it would show only the latency of the launches.
+    let mut fixed_time = Duration::ZERO;
+    if !runtime.is_gpu() {
+        let one_sentence = random_batch(config, &BatchSize::ONE_SENTENCE);
+        fixed_time = fastest_update(&mut *trainer, &one_sentence)?.min(update_time / 2);
     }
+
     let length = batch_size.sentence_length as f64;
-    Ok(Timing {
-        flops: batch_size.pair_count() as f64 * config.training_flops(length, length),
-        update_time: start.elapsed() / updates,
-    })
+    let flops = batch_size.pair_count() as f64 * config.training_flops(length, length);
+    let speed = Speed {
+        flops_per_second: flops / (update_time - fixed_time).as_secs_f64(),
+        seconds_per_parameter: fixed_time.as_secs_f64() / config.parameters() as f64,
+    };
+    Ok(Timing { update_time, speed })
+}
+
+/// Returns the shortest time of a few updates, since the first ones run on cold caches.
+fn fastest_update(trainer: &mut dyn Trainer, batch: &Batch) -> Result<Duration> {
+    let start = Instant::now();
+    let mut fastest = Duration::MAX;
+    for _ in 0..MOST_UPDATES {
+        let update_start = Instant::now();
+        update_and_wait(trainer, batch)?;
+        fastest = fastest.min(update_start.elapsed());
+        if start.elapsed() >= ENOUGH_TIME {
+            break;
+        }
+    }
+    Ok(fastest)
 }
 
 /// Returns a batch of random sentences, each of which is its own translation.

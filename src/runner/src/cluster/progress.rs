@@ -187,8 +187,9 @@ impl Progress for RecordedProgress<'_> {
 
     fn advance(&self, done: u64, detail: &str) {
         self.inner.advance(done, detail);
-        if let Some(counter) = &*lock(&self.counter) {
-            *lock(self.unwritten) = Some(JobProgress::Count(counter.count(done, detail)));
+        if let Some(counter) = &mut *lock(&self.counter) {
+            counter.advance(done);
+            *lock(self.unwritten) = Some(JobProgress::Count(counter.count(detail)));
         }
     }
 
@@ -212,8 +213,8 @@ mod tests {
 
     #[test]
     fn stored_progress_reads_as_the_line_in_the_log() {
-        let updates = WorkCounter::start(1200, Some(5000), "updates").count(1200, "loss 3.21");
-        let bytes = WorkCounter::start(0, None, "bytes").count(9_400_000, "");
+        let updates = WorkCounter::start(1200, Some(5000), "updates").count("loss 3.21");
+        let bytes = WorkCounter::start(9_400_000, None, "bytes").count("");
         let done = JobProgress::Done {
             seconds: 2.5,
             summary: "50 pairs".to_owned(),
