@@ -114,14 +114,14 @@ fn a_mistake_in_a_rule_is_refused() {
 }
 
 #[test]
-fn dev_and_test_rows_are_neither_filtered_nor_changed() {
+fn dev_and_test_rows_are_normalised_but_never_filtered() {
     let project = project_with_examples();
     let options = format!("{ALL_RULES} corpus.clean.overlap=false");
     project.run(&format!("--until corpus {options}"));
     let test = project.sql(&format!("corpus {options}"), "SELECT target FROM test");
     let targets: Vec<_> = examples()
         .into_iter()
-        .map(|example| example.target)
+        .map(|example| example.target.replace("e\u{301}", "é"))
         .collect();
     assert_eq!(column(&test, "target"), targets);
 }

@@ -166,7 +166,7 @@ fn bleu_paper_needs_a_language_and_bleu_warns_of_scripts_without_spaces() {
     let report = project.run("score.metrics=['bleu-paper'] score.language=de-AT");
     let signature = &report.step("score")["runtime"]["signatures"]["bleu-paper"];
     assert!(signature.as_str().unwrap().contains("tok:paper-de|"));
-    assert!(!report.stderr.contains("warning"));
+    assert!(!report.stderr.contains("warning: score"));
     project
         .try_run("score.metrics=['bleu-paper'] score.language=fr")
         .exits(0, &["seem to be in another"]);

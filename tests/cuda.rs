@@ -60,7 +60,7 @@ fn a_pipeline_runs_on_the_gpu_and_its_keys_are_the_cpus() {
     let report = project.run("decode.max_length=4");
     assert_trained_on_gpu(&report, "cuda", "bf16");
     assert_eq!(engine(&report, "decode"), format!("cuda {GPU_NAME}"));
-    assert!(!report.stderr.contains("warning"), "{}", report.stderr);
+    report.assert_no_real_warning();
     assert_eq!(project.run("decode.max_length=4 --device cpu").ran(), NONE);
     assert_follows_the_cpu(&project, "", 0.02);
 
@@ -171,7 +171,7 @@ fn a_broken_kernel_is_named_and_the_portable_engine_takes_over() {
     assert_follows_the_cpu(&project, "", 0.02);
 
     let portable_by_choice = project.run_uncached("--until train --engine portable");
-    assert!(!portable_by_choice.stderr.contains("warning"));
+    portable_by_choice.assert_no_real_warning();
     report.assert_same_as(&portable_by_choice);
 }
 

@@ -47,7 +47,7 @@ fn there_is_one_line_for_each_line() {
         .pipe_with_stdin(TRANSLATE, too_long)
         .exits(0, &["line 2", "1,024"]);
     assert_eq!(answer.stdout.lines().count(), 3);
-    assert_eq!(answer.stderr.lines().count(), 1);
+    assert_eq!(answer.stderr.matches("1,024").count(), 1);
 
     let answer = project
         .pipe_with_stdin(TRANSLATE, b"a\n\xff\xfd\n")
@@ -158,7 +158,7 @@ fn score_follows_its_settings_and_checks_its_counts() {
         .pipe_with_stdin("score --ref reference", "a\nb\n")
         .exits(2, &["2 hypotheses against 1 references"]);
     project
-        .pipe_with_stdin("score --ref reference --tokenize zh", "a\n")
+        .pipe_with_stdin("score --ref reference --tokenize ja-mecab", "a\n")
         .exits(2, &["13a"]);
     project
         .pipe("score --ref absent")

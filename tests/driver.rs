@@ -77,7 +77,7 @@ fn a_pipeline_on_deferred_streams_has_the_simulators_bytes() {
     let report = project.run("");
     assert_eq!(engine(&report, "train"), "cuda stand-in GPU");
     assert_eq!(engine(&report, "decode"), "cuda stand-in GPU");
-    assert!(!report.stderr.contains("warning"), "{}", report.stderr);
+    report.assert_no_real_warning();
     report.assert_same_as(&run_on_simulator(&project, ""));
 }
 

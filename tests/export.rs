@@ -21,6 +21,7 @@ fn an_export_translates_without_the_store_and_its_model_card_says_how_it_was_mad
         "tiny.toml",
         format!("[pipeline]\ndescription = '<b>|[x](y)'\n{TINY}"),
     );
+    project.run("--until corpus");
     project
         .pipe("export tiny.toml out")
         .exits(2, &["average has no output"]);

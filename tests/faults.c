@@ -8,6 +8,7 @@
 //   term    Call number FAULT_AT sends SIGTERM, and then goes on.
 //   full    Call number FAULT_AT and all later ones fail as on a full disk.
 //   locks   Every flock fails, as on a file system without locks.
+//   local   Every flock succeeds and locks nothing, as other nodes see it on some file systems.
 //   links   Every hard link fails, as on a file system without those.
 //
 // If FAULT_COUNT is set, the number of calls is written to that file at exit.
@@ -115,6 +116,9 @@ int flock(int file, int operation) {
     if (fault_is("locks")) {
         errno = ENOLCK;
         return -1;
+    }
+    if (fault_is("local")) {
+        return 0;
     }
     return REAL(flock)(file, operation);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pipe_hash::{Digest, Random};
 
-use crate::harness::{Answer, Live, NONE, Project, Report, expand, list};
+use crate::harness::{Answer, ENDLESS, Live, NONE, Project, Report, expand, list};
 
 /// The options of a short run that has every stage, two checkpoints and two decoded parts.
 const SHORT_RUN: &str = "--threads 1 --offline --mirror . train.updates=4 \
@@ -25,6 +25,7 @@ enum Fault {
     FullDisk(usize),
     Sigterm(usize),
     NoLocks,
+    NodeLocalLocks,
     NoHardLinks,
 }
 
@@ -37,6 +38,7 @@ impl Fault {
             Self::FullDisk(_) => "full",
             Self::Sigterm(_) => "term",
             Self::NoLocks => "locks",
+            Self::NodeLocalLocks => "local",
             Self::NoHardLinks => "links",
         }
     }
@@ -45,7 +47,7 @@ impl Fault {
     fn call(self) -> usize {
         match self {
             Self::Crash(call) | Self::FullDisk(call) | Self::Sigterm(call) => call,
-            Self::None | Self::NoLocks | Self::NoHardLinks => 0,
+            Self::None | Self::NoLocks | Self::NodeLocalLocks | Self::NoHardLinks => 0,
         }
     }
 
@@ -60,7 +62,9 @@ impl Fault {
                     && answer.stderr.contains("No space left")
                     && answer.stderr.contains("pipe gc")
             }
-            Self::None | Self::NoLocks | Self::NoHardLinks => answer.code == Some(0),
+            Self::None | Self::NoLocks | Self::NodeLocalLocks | Self::NoHardLinks => {
+                answer.code == Some(0)
+            }
         }
     }
 }
@@ -138,7 +142,10 @@ impl FaultyProject {
         let store = format!("{}-{}", fault.name(), fault.call());
         let failed = self.run(&store, fault);
         assert!(fault.explains(&failed), "{failed:#?}");
-        self.pipe("verify", &store, Fault::None).ok();
+        // The earliest faults come before the store exists.
+        if self.project.path(&store).join("store.json").exists() {
+            self.pipe("verify", &store, Fault::None).ok();
+        }
 
         let updates_left = self.unsaved_updates(&store);
         let recovery = self.run(&store, Fault::None).ok().report();
@@ -229,4 +236,39 @@ fn without_locks_or_hard_links_runs_are_still_right() {
         faulty.pipe("verify", store, fault).ok();
         assert_eq!(faulty.run(store, fault).ok().report().ran(), NONE);
     }
+}
+
+#[test]
+#[ignore = "needs the right to make a UTS namespace"]
+fn a_live_lease_survives_commands_on_another_host_with_node_local_locks() {
+    let faulty = FaultyProject::new();
+    let project = &faulty.project;
+    let options = expand(&format!(
+        "{ENDLESS} --until train train.snapshot_minutes=0.001"
+    ));
+    let line = format!("run tiny.toml {options}");
+    let training = Live::start(command(project, &line, "artifacts", Fault::NodeLocalLocks));
+    training.wait_until(|| project.saved() > 0);
+    let leases = list(&project.path("artifacts/tmp"));
+    assert_eq!(leases.len(), 1);
+
+    let on_login_node = |line: &str| {
+        let pipe = command(project, line, "artifacts", Fault::NodeLocalLocks);
+        let mut unshare = project.program("unshare");
+        unshare.args(["--map-root-user", "--uts", "sh", "-c"]);
+        unshare.args([r#"hostname login-node && exec "$@""#, "sh"]);
+        unshare.arg(pipe.get_program()).args(pipe.get_args());
+        for (name, value) in pipe.get_envs() {
+            unshare.env(name, value.unwrap_or_default());
+        }
+        Answer::of(&mut unshare).ok()
+    };
+    on_login_node("gc");
+    on_login_node("verify");
+    let runs = on_login_node("runs --json").json();
+    assert_eq!(runs["runs"][0]["status"], "running");
+
+    assert_eq!(list(&project.path("artifacts/tmp")), leases);
+    training.signal("TERM");
+    training.finish().exits(75, &["saved"]);
 }

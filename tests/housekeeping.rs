@@ -73,8 +73,8 @@ fn gc_keeps_the_latest_run_pins_and_every_model() {
     assert_eq!(stored_steps(&latest, &ALL), ALL);
     // Two runs may get the same scores, and then share that output.
     let before_score = &ALL[..6];
-    let shared_steps_and_models = ["corpus", "bpe", "train", "average"];
-    assert_eq!(stored_steps(&old, before_score), shared_steps_and_models);
+    let all_but_batch = ["corpus", "bpe", "train", "average", "decode"];
+    assert_eq!(stored_steps(&old, before_score), all_but_batch);
     project.pipe("verify").ok();
 
     // The old run's batches are gone, and are rebuilt only once a step has to read them.
@@ -86,7 +86,7 @@ fn gc_keeps_the_latest_run_pins_and_every_model() {
 
     project.pipe("pin --remove kept").ok();
     project.pipe("gc").ok();
-    assert_eq!(stored_steps(&pinned, before_score), shared_steps_and_models);
+    assert_eq!(stored_steps(&pinned, before_score), all_but_batch);
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod decoding;
 mod download;
 #[cfg(feature = "cuda")]
 mod driver;
+mod exit_codes;
 mod export;
 #[cfg(target_os = "linux")]
 mod faults;
@@ -21,11 +22,16 @@ mod harness;
 mod housekeeping;
 mod init;
 mod inspect;
+mod integrity;
+// The library would link this program to NVIDIA's driver, which the tests of `driver` do without.
+#[cfg(not(feature = "cuda"))]
 mod library;
+mod limits;
 mod lineage;
 mod manual;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod normalization;
 mod parsing;
 mod pipelines;
 mod processes;
@@ -34,6 +40,8 @@ mod property;
 mod real_data;
 mod real_formats;
 mod report;
+mod scores;
 mod training;
+mod user_files;
 mod variants;
 mod wmt14;

@@ -70,7 +70,11 @@ fn a_second_signal_exits_at_once() {
     live.wait_until(|| !server.requests().is_empty());
     live.signal("TERM");
     live.signal("INT");
-    assert_eq!(live.finish().exits(75, &[]).stdout, "");
+    let answer = live.finish();
+    // Signals that are pending together may be seen in either order.
+    assert!(matches!(answer.code, Some(130 | 143)), "{answer:?}");
+    assert!(answer.stderr.contains("without saving"), "{answer:?}");
+    assert_eq!(answer.stdout, "");
 }
 
 #[test]

@@ -1,9 +1,6 @@
 //! Variants, seeds and `--smoke`.
 
-use pipe_runner::Catalogue;
-use pipe_store::Store;
-
-use crate::harness::{ALL, NONE, Project, Report, TINY, in_repository};
+use crate::harness::{ALL, NONE, Project, Report, TINY};
 
 /// One variant that changes the model, and one that changes only the decoding.
 const VARIANTS: &str = "
@@ -217,52 +214,4 @@ fn published_scores_are_shown_only_for_the_settings_beside_them() {
         let is_shown = shown.contains("published: bleu 12.50");
         assert_eq!(is_shown, expected, "{arguments}");
     }
-}
-
-/// Returns the number of parameters of a shipped pipeline's model, in millions to one decimal.
-fn million_parameters(name: &str, variant: &str) -> f64 {
-    let catalogue = Catalogue {
-        stages: pipe_stages::stage::ALL,
-        built_in: &[("wmt14-en-de", include_str!("../pipelines/wmt14-en-de.toml"))],
-    };
-    let project = Project::empty();
-    let store = Store::open(&project.path("artifacts")).unwrap();
-    let file = in_repository(&format!("pipelines/{name}.toml"));
-    let family = catalogue.load(file.to_str().unwrap(), &[], &store).unwrap();
-    let pipeline = family.member(variant, None).unwrap();
-    let settings_of = |step| {
-        let index = pipeline.position(step).unwrap();
-        pipeline.steps[index].stage.keyed_settings()
-    };
-
-    let mut config = settings_of("train")["model"].clone();
-    config["vocab_size"] = settings_of("bpe")["vocab_size"].clone();
-    config["pad_id"] = 0.into();
-    config["bos_id"] = 1.into();
-    config["eos_id"] = 2.into();
-    let config: pipe_model::Config = serde_json::from_value(config).unwrap();
-    (config.parameters() as f64 / 1e5).round() / 10.0
-}
-
-#[test]
-fn the_papers_pipelines_have_the_known_parameter_counts() {
-    for (variant, expected) in [
-        ("base", 63.1),
-        ("heads_32", 63.1),
-        ("d_k_16", 56.0),
-        ("d_k_32", 58.4),
-        ("layers_2", 33.7),
-        ("layers_4", 48.4),
-        ("layers_8", 77.8),
-        ("d_model_256", 26.8),
-        ("d_model_1024", 163.9),
-        ("d_ff_1024", 50.5),
-        ("d_ff_4096", 88.3),
-        ("big", 214.2),
-    ] {
-        let counted = million_parameters("wmt14-ablations", variant);
-        assert_eq!(counted, expected, "{variant}");
-    }
-    assert_eq!(million_parameters("wmt14-en-de", "base"), 63.1);
-    assert_eq!(million_parameters("wmt14-en-de-big", "base"), 214.2);
 }

@@ -39,7 +39,7 @@ enum Format {
 
 impl Export {
     pub fn run(self, places: &Places) -> Result<()> {
-        let store = places.store()?;
+        let store = places.existing_store()?;
         let family = self.which.load(&store)?;
         let pipeline = self.member.of(&family)?;
         let options = ExportOptions {

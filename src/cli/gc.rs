@@ -1,7 +1,7 @@
 //! `pipe gc` frees space in the store.
 
 use clap::Args;
-use pipe_app::housekeeping::{Collection, GcOptions, UnusedModel, collect_garbage};
+use pipe_app::housekeeping::{AffectedRun, Collection, GcOptions, UnusedModel, collect_garbage};
 use pipe_messages::{Result, words};
 use serde_json::{Value, json};
 
@@ -11,10 +11,10 @@ use crate::screen;
 const WIDEST_CELL: usize = 60;
 
 /// Free disk space by removing old results. It keeps pinned results, runs in progress, each
-/// pipeline's latest run, and every trained model
+/// pipeline's latest run, every trained model, and the translations and scores of all runs
 #[derive(Args)]
 pub struct Gc {
-    /// Show how much space would be freed, and remove nothing
+    /// Show how much space would be freed and which runs would lose an output, and remove nothing
     #[arg(long)]
     dry_run: bool,
     /// Also remove the trained model with this key, which `--dry-run` lists. Given an id from
@@ -38,6 +38,9 @@ impl Gc {
             return screen::json(&document(&collection, &options));
         }
         print_sizes(&collection, &options)?;
+        if !collection.affected_runs.is_empty() {
+            print_affected_runs(&collection.affected_runs)?;
+        }
         if !collection.unused_models.is_empty() {
             print_unused_models(&collection.unused_models)?;
         }
@@ -58,7 +61,12 @@ fn document(collection: &Collection, options: &GcOptions) -> Value {
     for model in &collection.unused_models {
         unused_models.push(json!({"key": model.key, "step": model.step}));
     }
+    let mut runs = Vec::new();
+    for run in &collection.affected_runs {
+        runs.push(json!({"id": run.id, "title": run.title, "steps": run.steps}));
+    }
     json!({
+        "runs": runs,
         "dry_run": options.dry_run,
         "freed_bytes": collection.freed_bytes(),
         "steps": steps,
@@ -83,6 +91,20 @@ fn print_sizes(collection: &Collection, options: &GcOptions) -> Result<()> {
     screen::data(screen::table(&["step", verb, "kept"], &rows, WIDEST_CELL))?;
     let total = words::size(collection.freed_bytes());
     screen::data(format_args!("{verb} {total}"))
+}
+
+fn print_affected_runs(runs: &[AffectedRun]) -> Result<()> {
+    let mut rows = Vec::new();
+    for run in runs {
+        let steps = run.steps.join(" ");
+        rows.push(vec![json!(run.id), json!(run.title), json!(steps)]);
+    }
+    screen::data("\nThese runs lose outputs, which `pipe run ID` can rebuild:")?;
+    screen::data(screen::table(
+        &["id", "pipeline", "steps"],
+        &rows,
+        WIDEST_CELL,
+    ))
 }
 
 fn print_unused_models(models: &[UnusedModel]) -> Result<()> {

@@ -44,8 +44,20 @@ pub struct Places {
 impl Places {
     /// Opens the store, which need not exist yet.
     pub fn store(&self) -> Result<Store> {
-        let chosen = self.store.clone().or_else(|| path_variable("PIPE_STORE"));
-        Store::open(chosen.as_deref().unwrap_or(Path::new("artifacts")))
+        let named = self.named_store();
+        Store::open(named.as_deref().unwrap_or(Path::new("artifacts")))
+    }
+
+    /// Returns the store's folder if the flag or the variable names one.
+    pub fn named_store(&self) -> Option<PathBuf> {
+        self.store.clone().or_else(|| path_variable("PIPE_STORE"))
+    }
+
+    /// Opens the store for a command that has nothing to say about one that does not exist.
+    pub fn existing_store(&self) -> Result<Store> {
+        let store = self.store()?;
+        store.require_existing()?;
+        Ok(store)
     }
 
     /// Returns the folder that is searched before the network, if there is one.
@@ -149,8 +161,8 @@ impl Steps {
     }
 }
 
-const METRICS: &[&str] = &["bleu", "bleu-paper", "chrf", "brackets"];
-const TOKENIZERS: &[&str] = &["13a", "intl", "char", "none"];
+const METRICS: &[&str] = &["bleu", "bleu-paper", "chrf", "chrf++", "ter", "brackets"];
+const TOKENIZERS: &[&str] = &["13a", "intl", "zh", "char", "none"];
 
 /// Says how to score files. A pipeline has the same choices as settings of its `score` step.
 #[derive(Args)]

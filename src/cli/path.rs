@@ -22,7 +22,7 @@ pub struct Path {
 
 impl Path {
     pub fn run(self, places: &Places) -> Result<()> {
-        let store = places.store()?;
+        let store = places.existing_store()?;
         let family = self.which.load(&store)?;
         let pipeline = self.member.of(&family)?;
         let (step, located) = match self.step.split_once(':') {

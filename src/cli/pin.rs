@@ -34,7 +34,7 @@ pub struct Pin {
 
 impl Pin {
     pub fn run(self, places: &Places) -> Result<()> {
-        let store = places.store()?;
+        let store = places.existing_store()?;
         if let Some(name) = &self.remove {
             return unpin(&store, name);
         }

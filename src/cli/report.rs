@@ -1,11 +1,10 @@
 //! `pipe report` writes an HTML page about a pipeline's results.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use pipe_app::report::{self, ReportRequest};
-use pipe_messages::{OnPath, Result};
+use pipe_messages::Result;
 
 use super::hardware::Hardware;
 use super::options::{Member, Places, Which};
@@ -36,7 +35,11 @@ pub struct Report {
 
 impl Report {
     pub fn run(self, places: &Places) -> Result<()> {
+        // A pipeline that has never run has a report too, but a store that was named must exist.
         let store = places.store()?;
+        if places.named_store().is_some() {
+            store.require_existing()?;
+        }
         let family = self.which.load(&store)?;
         let pipeline = self.member.of(&family)?;
         let machine = self.hardware.machine(self.hardware.place.device()?)?;
@@ -54,7 +57,7 @@ impl Report {
         if path == Path::new("-") {
             return screen::data(page);
         }
-        fs::write(&path, page).writing(&path)?;
+        report::write_page(&path, &page)?;
         screen::data(path.display())
     }
 }

@@ -34,6 +34,9 @@ impl Rescore {
                 log_probs.push(format!("{:.5}", line.log_prob));
             }
             screen::data(log_probs.join("\n"))?;
+            if screen::is_stdout_closed() {
+                break;
+            }
         }
         Ok(())
     }

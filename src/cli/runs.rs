@@ -35,7 +35,7 @@ pub struct Runs {
 
 impl Runs {
     pub fn run(self, places: &Places) -> Result<()> {
-        let store = places.store()?;
+        let store = places.existing_store()?;
         let runs = list_runs(&store, self.pipeline.as_deref())?;
         if self.json {
             let runs: Vec<Value> = runs.iter().map(run_json).collect();

@@ -37,7 +37,7 @@ impl Score {
             _ => content.read_stream(io::stdin().lock(), "stdin")?,
         };
         let scorer = self.scoring.scorer()?;
-        let scores = references.score(&hypotheses, &scorer, metrics, &screen::Warnings)?;
+        let scores = references.score(hypotheses, &scorer, metrics, &screen::Warnings)?;
 
         if self.json {
             let mut document = Map::new();

@@ -57,7 +57,7 @@ impl From<Filter> for RunFilter {
 
 impl Status {
     pub fn run(self, places: &Places) -> Result<()> {
-        let store = places.store()?;
+        let store = places.existing_store()?;
         let runs = status(&store, &self.filter.into(), &screen::Stderr)?;
         if self.json {
             let mut steps = Vec::new();

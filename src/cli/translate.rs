@@ -4,12 +4,15 @@ use std::io::{self, BufReader};
 
 use clap::Args;
 use pipe_app::translate::{TranslatedLine, TranslationStream};
-use pipe_messages::{Error, Result};
+use pipe_messages::{Error, Result, words};
 use pipe_model::{LengthPenalty, Search, Stop};
 
 use super::hardware::Model;
 use super::options::one_of;
 use crate::screen;
+
+/// After this many warnings about single lines, the rest are only counted.
+const MOST_WARNINGS: usize = 100;
 
 /// Translate the sentences on stdin with a trained model, and print one line for each line of input
 #[derive(Args)]
@@ -49,11 +52,15 @@ impl Translate {
         let search = self.search()?;
         let (translator, threads) = self.model.open()?;
         let stdin = BufReader::new(io::stdin());
+        let mut warnings = 0;
         for window in TranslationStream::new(&translator, threads, search, stdin, "stdin") {
             let mut output = Vec::new();
             for line in window? {
                 for problem in &line.problems {
-                    screen::warning(format_args!("line {} has {problem}", line.number));
+                    warnings += 1;
+                    if warnings <= MOST_WARNINGS {
+                        screen::warning(format_args!("line {} has {problem}", line.number));
+                    }
                 }
                 if self.n_best.is_some() {
                     output.extend(n_best_lines(&line, &search));
@@ -62,6 +69,13 @@ impl Translate {
                 }
             }
             screen::data(output.join("\n"))?;
+            if screen::is_stdout_closed() {
+                break;
+            }
+        }
+        if warnings > MOST_WARNINGS {
+            let hidden = words::count(warnings - MOST_WARNINGS, "further warning");
+            screen::warning(format_args!("left out {hidden}"));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use clap::Args;
 use pipe_app::housekeeping::{require_no_damage, verify};
 use pipe_messages::{Result, words};
-use pipe_store::Verification;
+use pipe_store::{Damage, Verification};
 use serde_json::{Value, json};
 
 use super::options::Places;
@@ -21,7 +21,7 @@ pub struct Verify {
 impl Verify {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
-        let verification = verify(&store, &screen::Stderr)?;
+        let verification = verify(&store)?;
         if self.json {
             screen::json(&document(&verification))?;
         } else {
@@ -32,23 +32,28 @@ impl Verify {
 }
 
 fn document(verification: &Verification) -> Value {
-    let mut damaged_files = Vec::new();
-    for (step, damage) in &verification.damage {
-        damaged_files.push(json!({
+    json!({
+        "outputs": verification.outputs,
+        "bytes": verification.bytes,
+        "damage": files_json(&verification.damage),
+        "unreadable": files_json(&verification.unreadable),
+    })
+}
+
+fn files_json(files: &[(Option<String>, Damage)]) -> Vec<Value> {
+    let mut entries = Vec::new();
+    for (step, damage) in files {
+        entries.push(json!({
             "step": step,
             "path": damage.path.display().to_string(),
             "message": damage.to_string(),
         }));
     }
-    json!({
-        "outputs": verification.outputs,
-        "bytes": verification.bytes,
-        "damage": damaged_files,
-    })
+    entries
 }
 
 fn print_findings(verification: &Verification) -> Result<()> {
-    for (step, damage) in &verification.damage {
+    for (step, damage) in verification.damage.iter().chain(&verification.unreadable) {
         match step {
             Some(step) => screen::data(format_args!("{step}: {damage}"))?,
             None => screen::data(damage)?,

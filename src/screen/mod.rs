@@ -10,5 +10,5 @@ mod table;
 pub use budget::budget_table;
 pub use reporter::{RANK_MESSAGES, Stderr, Warnings};
 pub use stderr::{error, hide_caught_panics, message, warning};
-pub use stdout::{data, json};
+pub use stdout::{data, error_json, is_stdout_closed, json};
 pub use table::{csv, table};

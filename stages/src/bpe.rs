@@ -3,19 +3,21 @@
 use std::collections::BTreeSet;
 
 use pipe_contract::{
-    Estimate, EstimateRequest, Input, Job, Outcome, Output, Settings, Stage, StageKind, schema,
+    Estimate, EstimateRequest, Inherited, Input, Job, OrOff, Outcome, Output, Relation, Settings,
+    Stage, StageKind, schema,
 };
 use pipe_hash::keyed;
 use pipe_messages::{Error, Result, SettingError, words};
 use pipe_tables::TableReader;
-use pipe_text::{Algorithm, Boundary, Scheme, Subwords, TreeSymbols, WordCounts};
+use pipe_text::{Algorithm, Boundary, Normalization, Scheme, Subwords, TreeSymbols, WordCounts};
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::estimate::{TextSize, Vocabulary, host_cost, text_seconds};
 use crate::kind;
-use crate::setting::is_default;
+use crate::setting::{is_default, none_if_false};
 
 /// Registers the stage under its name.
 pub const KIND: StageKind = StageKind {
@@ -42,6 +44,11 @@ struct Bpe {
     /// subword spans a space or a punctuation mark. With `spaces`, only spaces and `<` split.
     #[serde(skip_serializing_if = "is_default")]
     split_at: Boundary,
+    /// How the tokenizer normalises any text that it is given, so that a model in use reads text as
+    /// it did in training. If unset, it is the corpus's `clean.normalize`.
+    #[serde(deserialize_with = "none_if_false")]
+    #[schemars(with = "Option<OrOff<Normalization>>")]
+    normalize: Option<Normalization>,
 }
 
 impl Default for Bpe {
@@ -50,6 +57,7 @@ impl Default for Bpe {
             vocab_size: 37_000,
             algorithm: Algorithm::Bpe,
             split_at: Boundary::Punctuation,
+            normalize: None,
         }
     }
 }
@@ -68,6 +76,27 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
 impl Stage for Bpe {
     fn keyed_settings(&self) -> Value {
         keyed(self)
+    }
+
+    fn inherited_settings(&self) -> Vec<Inherited> {
+        vec![Inherited {
+            setting: "normalize",
+            stage: "corpus",
+            relation: Relation::Source,
+            pointer: "/clean/normalize",
+            default: json!(false),
+        }]
+    }
+
+    /// The first release's tokenizers do not normalise. They read a normalised corpus rightly, so
+    /// they stay, and with them the trainings that use them.
+    fn first_release_settings(&self) -> Option<Value> {
+        let is_old_form = matches!(self.normalize?, Normalization::Nfc | Normalization::Nfkc);
+        let without_normalizer = Self {
+            normalize: None,
+            ..*self
+        };
+        is_old_form.then(|| keyed(&without_normalizer))
     }
 
     fn smoke_settings(&self) -> Value {
@@ -105,7 +134,7 @@ impl Stage for Bpe {
             let problem = "word pieces cannot keep a tree's symbols whole";
             return Err(Error::usage(problem).remedy("set `algorithm` to bpe"));
         }
-        let counts = count_words(job, table)?;
+        let counts = count_words(job, table, self.normalize)?;
         let word_types = counts.words.types();
 
         job.progress.advance(counts.pairs, "merging");
@@ -115,7 +144,10 @@ impl Stage for Bpe {
             scheme = Scheme::Trees;
             tree_symbols = TreeSymbols::new(counts.tree_labels).spellings();
         }
-        let tokenizer = counts.words.learn(self.vocab_size, scheme, &tree_symbols)?;
+        let tokenizer =
+            counts
+                .words
+                .learn(self.vocab_size, scheme, self.normalize, &tree_symbols)?;
         job.write(Subwords::FILE, tokenizer)?;
 
         let size = Subwords::read(&job.output.join(Subwords::FILE))?.size();
@@ -138,7 +170,11 @@ struct Counts {
 }
 
 /// Counts the words of both sides. If the targets are trees, it collects their labels instead.
-fn count_words(job: &Job, table: TableReader) -> Result<Counts> {
+fn count_words(
+    job: &Job,
+    table: TableReader,
+    normalization: Option<Normalization>,
+) -> Result<Counts> {
     let has_trees = table.has("tree");
     let mut counts = Counts::default();
     job.progress.begin(0, Some(table.rows()), "pairs");
@@ -155,7 +191,16 @@ fn count_words(job: &Job, table: TableReader) -> Result<Counts> {
         } else {
             lines.extend(targets);
         }
-        counts.words.add(&lines);
+        if let Some(normalization) = normalization {
+            let normalized: Vec<_> = lines
+                .par_iter()
+                .map(|line| normalization.apply(line))
+                .collect();
+            let lines: Vec<&str> = normalized.iter().map(AsRef::as_ref).collect();
+            counts.words.add(&lines);
+        } else {
+            counts.words.add(&lines);
+        }
         counts.pairs += chunk.rows() as u64;
         job.progress.advance(counts.pairs, "counting words");
         job.stop_if_requested()?;

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 
 use pipe_messages::SettingError;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
 /// Fails unless `value`, the value of `setting`, is at least `minimum`.
 pub fn at_least<T: PartialOrd + Display>(
@@ -20,4 +22,17 @@ pub fn at_least<T: PartialOrd + Display>(
 /// setting then stays out of the key until it is used, so that cached results remain valid.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Reads `false` as `None`. TOML has no null, so that is how a pipeline turns an inherited setting
+/// off.
+pub fn none_if_false<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de>,
+{
+    match Value::deserialize(deserializer)? {
+        Value::Bool(false) => Ok(None),
+        value => T::deserialize(value).map(Some).map_err(de::Error::custom),
+    }
 }

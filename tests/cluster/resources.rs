@@ -64,10 +64,10 @@ fn wrong_resources_and_a_missing_slurm_are_refused_before_any_work() {
     let answer = project.try_run("--gpu-program pipe");
     answer.exits(2, &["--executor slurm"]);
 
-    let status = project.pipe("status --json").ok().json();
-    assert_eq!(status, json!({"steps": []}));
     assert_eq!(project.pipe("cancel").ok().stdout, "cancelled 0 jobs\n");
     assert_eq!(project.run("train.resources.gpus=8").ran(), ALL);
+    let status = project.pipe("status --json").ok().json();
+    assert_eq!(status, json!({"steps": []}));
 }
 
 #[test]

@@ -56,6 +56,15 @@ impl Report {
         reasons.join("; ")
     }
 
+    /// Checks that the only warnings are of the poor translations that a tiny model makes.
+    #[track_caller]
+    pub fn assert_no_real_warning(&self) {
+        for line in self.stderr.lines().filter(|line| line.contains("warning")) {
+            let is_expected = line.contains("the length cap cut") || line.contains("broken UTF-8");
+            assert!(is_expected, "{}", self.stderr);
+        }
+    }
+
     /// Checks that every step of `other` has the same key and the same bytes here.
     #[track_caller]
     pub fn assert_same_as(&self, other: &Self) {

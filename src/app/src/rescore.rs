@@ -5,6 +5,8 @@ use std::path::Path;
 use pipe_messages::Result;
 use pipe_model::Translator;
 
+use crate::score::drop_surplus_blank_lines;
+
 /// How many pairs are scored together. It bounds the memory that their subwords take.
 const WINDOW_PAIRS: usize = 8192;
 
@@ -27,8 +29,9 @@ pub struct RescoredLine {
 impl ParallelText {
     /// Reads two files, which must have the same number of lines.
     pub fn read(source: &Path, target: &Path) -> Result<Self> {
-        let sources = pipe_formats::read_all(source)?;
-        let targets = pipe_formats::read_all(target)?;
+        let mut sources = pipe_formats::read_all(source)?;
+        let mut targets = pipe_formats::read_all(target)?;
+        drop_surplus_blank_lines([&mut sources, &mut targets]);
         if sources.len() != targets.len() {
             return Err(pipe_formats::sides_differ([
                 (source.display(), sources.len() as u64),

@@ -4,8 +4,8 @@ use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
 use pipe_formats::Lines;
-use pipe_messages::{Progress, Result};
-use pipe_text::{Metric, Score, Scorer};
+use pipe_messages::{Error, Progress, Result};
+use pipe_text::{Metric, Score, Scorer, Tree};
 
 /// What a file of translations or references holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,24 @@ impl Content {
         self.join_lines(lines, &path.display().to_string())
     }
 
+    /// Works like [`Self::read_file`], and refuses a broken tree by its line. A parser's output may
+    /// have those, but a reference may not.
+    pub fn read_reference(self, path: &Path) -> Result<Vec<String>> {
+        if self == Self::Sentences {
+            return self.read_file(path);
+        }
+        let name = path.display().to_string();
+        let mut trees = Vec::new();
+        for tree in pipe_formats::join_trees(pipe_formats::read_all(path)?, &name)? {
+            if Tree::parse(&tree.text).is_none() {
+                let problem = format!("{name}:{}: this reference is no tree", tree.number);
+                return Err(Error::usage(problem).remedy("`brackets` scores Penn-style trees"));
+            }
+            trees.push(tree.text);
+        }
+        Ok(trees)
+    }
+
     /// Returns the sentences or trees of a stream of UTF-8 text. Errors call the stream `name`.
     pub fn read_stream(self, stream: impl BufRead, name: &str) -> Result<Vec<String>> {
         let mut lines = Vec::new();
@@ -44,7 +62,26 @@ impl Content {
     fn join_lines(self, lines: Vec<String>, name: &str) -> Result<Vec<String>> {
         match self {
             Self::Sentences => Ok(lines),
-            Self::Trees => pipe_formats::join_trees(lines, name),
+            Self::Trees => {
+                let trees = pipe_formats::join_trees(lines, name)?;
+                Ok(trees.into_iter().map(|tree| tree.text).collect())
+            }
+        }
+    }
+}
+
+/// Removes the blank lines by which any of some aligned files is longer than the shortest. Editors
+/// leave those at the end of a file, and they shift no sentence.
+pub(crate) fn drop_surplus_blank_lines<'a>(files: impl IntoIterator<Item = &'a mut Vec<String>>) {
+    let files: Vec<&mut Vec<String>> = files.into_iter().collect();
+    let shortest = files.iter().map(|lines| lines.len()).min().unwrap_or(0);
+    let is_blank = |line: &String| line.trim().is_empty();
+    if files
+        .iter()
+        .all(|lines| lines[shortest..].iter().all(is_blank))
+    {
+        for lines in files {
+            lines.truncate(shortest);
         }
     }
 }
@@ -67,7 +104,7 @@ impl References {
     pub fn read(paths: &[PathBuf], content: Content) -> Result<Self> {
         let mut sentences = Vec::new();
         for path in paths {
-            sentences.push(content.read_file(path)?);
+            sentences.push(content.read_reference(path)?);
         }
         Ok(Self {
             paths: paths.to_vec(),
@@ -79,12 +116,14 @@ impl References {
     ///
     /// Reasons to doubt a score go to `progress` as warnings.
     pub fn score(
-        &self,
-        hypotheses: &[String],
+        mut self,
+        mut hypotheses: Vec<String>,
         scorer: &Scorer,
         metrics: &[Metric],
         progress: &dyn Progress,
     ) -> Result<Vec<MetricScore>> {
+        drop_surplus_blank_lines(self.sentences.iter_mut().chain([&mut hypotheses]));
+        let hypotheses = &hypotheses;
         for (path, sentences) in self.paths.iter().zip(&self.sentences) {
             Scorer::check_counts(hypotheses, sentences)
                 .map_err(|error| error.within(path.display()))?;
@@ -94,7 +133,7 @@ impl References {
         } else {
             metrics
         };
-        if let Some(caution) = scorer.caution(metrics, self.sentences.iter().flatten()) {
+        for caution in scorer.cautions(metrics, hypotheses, self.sentences.iter().flatten()) {
             progress.warn(&caution);
         }
         let mut scores = Vec::new();

@@ -8,9 +8,12 @@ use std::time::Duration;
 use pipe_formats::{Line, Lines};
 use pipe_messages::Result;
 use pipe_model::{Search, Translation, Translator};
+use pipe_text::has_broken_characters;
 
 /// How many lines for each thread are sorted by length and translated together.
 const WINDOW_LINES_PER_THREAD: usize = 1024;
+/// A longer line is cut before it waits in a window. The translator reads less, and says so.
+const LONGEST_WAITING_LINE_BYTES: usize = 300 << 10;
 /// How long to wait for another line before translating those that have come. A file or a pipe
 /// delivers its next line sooner, and a person who types does not notice the wait.
 const PATIENCE: Duration = Duration::from_millis(3);
@@ -51,7 +54,11 @@ impl<'a> TranslationStream<'a> {
         let window_lines = WINDOW_LINES_PER_THREAD * threads;
         let (sender, lines) = mpsc::sync_channel(window_lines);
         thread::spawn(move || {
-            for line in Lines::new(input, name) {
+            for mut line in Lines::new(input, name) {
+                if let Ok(Line { text, .. }) = &mut line {
+                    text.truncate(text.floor_char_boundary(LONGEST_WAITING_LINE_BYTES));
+                    text.shrink_to_fit();
+                }
                 // The stream has been dropped, so nobody wants the rest.
                 if sender.send(line).is_err() {
                     break;
@@ -84,6 +91,17 @@ impl<'a> TranslationStream<'a> {
                 problems.push("bytes that are not UTF-8; they were replaced".to_owned());
             }
             problems.extend(translation.warning.clone());
+            if let Some(name) = self.translator.hidden_character(&line.text, &translation)? {
+                problems.push(format!("{name}, which this model does not normalise"));
+            }
+            if translation.reached_length_cap {
+                let problem = "a translation that was cut at the length cap; see --max-length";
+                problems.push(problem.to_owned());
+            }
+            if has_broken_characters(&translation.text, &line.text) {
+                let problem = "a translation with broken UTF-8, which was replaced with U+FFFD";
+                problems.push(problem.to_owned());
+            }
             translated.push(TranslatedLine {
                 number: line.number,
                 translation,

@@ -66,7 +66,7 @@ impl Inspect {
             let contents = Contents::of_file(Path::new(&self.which.pipeline))?;
             return self.show(&contents, None);
         };
-        let store = places.store()?;
+        let store = places.existing_store()?;
         let family = self.which.load(&store)?;
         let pipeline = self.member.of(&family)?;
         let step = InspectedStep::new(&pipeline, &store, name)?;

@@ -4,6 +4,7 @@
 //! file: a stage with particular settings. To add a stage, read [`Stage`] and then [`Job`].
 
 mod estimate;
+mod inherited;
 mod inputs;
 mod job;
 mod outcome;
@@ -14,6 +15,7 @@ mod settings;
 mod stage;
 
 pub use estimate::{Cost, Estimate, EstimateRequest, KnownInput};
+pub use inherited::{Inherited, Relation};
 pub use inputs::{Input, LocalFile};
 pub use job::Job;
 pub use outcome::{Metrics, Outcome};

@@ -4,8 +4,8 @@ use pipe_messages::{Result, SettingError};
 use serde_json::Value;
 
 use crate::{
-    Estimate, EstimateRequest, Forecast, Input, Job, LocalFile, Outcome, Output, SavedState,
-    SavedStateKey, Settings,
+    Estimate, EstimateRequest, Forecast, Inherited, Input, Job, LocalFile, Outcome, Output,
+    SavedState, SavedStateKey, Settings,
 };
 
 /// A stage as the runner finds it by name. Each stage's module defines one, as a constant.
@@ -79,6 +79,18 @@ pub trait Stage: Send + Sync {
     /// and [`Job::local_files`] later gives their paths.
     fn local_files(&self) -> Vec<LocalFile> {
         Vec::new()
+    }
+
+    /// Returns the settings that follow those of other steps. The runner fills them in, and then
+    /// configures the stage again.
+    fn inherited_settings(&self) -> Vec<Inherited> {
+        Vec::new()
+    }
+
+    /// Returns the keyed settings that the first release had for this step, if they were different
+    /// and its result is still good. A result that it cached under those is then used.
+    fn first_release_settings(&self) -> Option<Value> {
+        None
     }
 
     /// Returns whether the output is a trained model, which `pipe gc` removes only when the user

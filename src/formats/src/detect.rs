@@ -8,7 +8,7 @@ use crate::hints::TextFormat;
 use crate::request::Request;
 use crate::table::delimited::{self, Evidence};
 use crate::table::json;
-use crate::{sgml, treebank, xml};
+use crate::{sgml, treebank, unsupported, xml};
 
 /// The format that a file seems to have.
 #[derive(Clone, Copy)]
@@ -57,7 +57,8 @@ pub fn guess_format(file: &Source, request: &Request) -> Result<Guess> {
     let guess = match request.hints.format {
         Some(TextFormat::Text) => None,
         Some(TextFormat::Tsv | TextFormat::Csv) => as_delimited(&head, &file.name, request),
-        None => as_markup(&head)
+        None => as_unsupported(&head, request)
+            .or_else(|| as_markup(&head))
             .or_else(|| as_json(&head, &file.name, request))
             .or_else(|| as_delimited(&head, &file.name, request)),
     };
@@ -76,12 +77,22 @@ fn by_signature(bytes: &[u8]) -> Option<Format> {
         [b'%', b'P', b'D', b'F', b'-', _, b'.', _, b'\r' | b'\n', ..] => {
             Format::Unsupported("a PDF")
         }
+        [0xde, 0x12, 0x04, 0x95, ..] => Format::Unsupported("a gettext MO file"),
         [b'7', b'z', 0xbc, 0xaf, ..] | [b'R', b'a', b'r', b'!', 0x1a, ..] => {
             Format::Unsupported("a 7z or RAR archive")
         }
         _ => return None,
     };
     Some(format)
+}
+
+/// A user who has named the columns knows how to read the file as a table.
+fn as_unsupported(head: &str, request: &Request) -> Option<Guess> {
+    if request.hints.columns.is_some() {
+        return None;
+    }
+    let description = unsupported::describe(head)?;
+    Some(Guess::certain(Format::Unsupported(description)))
 }
 
 /// Recognises XML and SGML, mostly by the root element.

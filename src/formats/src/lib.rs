@@ -25,6 +25,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod treebank;
+mod unsupported;
 mod xml;
 
 pub use aligned::{read_all, sides_differ};
@@ -35,4 +36,5 @@ pub use lines::{Line, Lines};
 pub use part::Part;
 pub use request::{NO_TARGET, Request, TREE};
 pub use row::{Fault, Row};
+pub use table::parquet_depth::check_parquet_depth;
 pub use treebank::join_trees;

@@ -10,7 +10,7 @@ pub const LINE_BYTES: u64 = 64 << 20;
 pub const RECORD_BYTES: usize = 8 << 20;
 /// The number of a table's columns. Excel has the same limit.
 pub const COLUMNS: usize = 16_384;
-/// The depth to which JSON and XML may be nested.
+/// The depth to which JSON, XML and a Parquet schema may be nested.
 pub const DEPTH: usize = 64;
 /// The number of archives and compressions around one file.
 pub const LAYERS: usize = 6;

@@ -31,6 +31,21 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// Warns of each of the `labels` that was read as a side whose script it may not have.
+    pub(crate) fn warn_of_scripts<'l>(
+        &self,
+        labels: impl IntoIterator<Item = &'l str>,
+        file: &str,
+    ) {
+        for label in labels {
+            if let Some((side, _)) = Language::side_of(self.languages, label)
+                && let Some(warning) = self.languages[side.index()].script_warning(label, file)
+            {
+                self.progress.warn(&warning);
+            }
+        }
+    }
+
     /// Fails if the user has interrupted the program.
     pub(crate) fn stop_if_requested(&self) -> Result<()> {
         if self.stop.load(Ordering::Relaxed) {

@@ -34,6 +34,8 @@ pub enum Fault {
     OtherLanguage,
     /// It is marked `translate="no"`.
     NotToTranslate,
+    /// Its translation is marked as new or initial.
+    Draft,
     /// It repeats a table's header, or stands above it.
     Header,
 }
@@ -47,6 +49,7 @@ impl Fault {
             Self::MissingSide => "missing_side",
             Self::OtherLanguage => "other_language",
             Self::NotToTranslate => "not_to_translate",
+            Self::Draft => "draft",
             Self::Header => "header",
         }
     }

@@ -18,14 +18,17 @@ pub fn is_sgml(head: &str) -> bool {
 pub struct Sgml<I> {
     lines: I,
     name: String,
-    /// The part of the current line that has not been read yet.
-    rest: Line,
+    line: Line,
+    /// The current line with ASCII in lower case, in which tags are searched for.
+    lowercase: String,
+    /// How many bytes of the current line have been read.
+    position: usize,
 }
 
 impl<I: Iterator<Item = Result<Line>>> Sgml<I> {
     /// Starts before the first of `lines`. Errors will call the file `name`.
     pub fn new(lines: I, name: &str) -> Self {
-        let rest = Line {
+        let line = Line {
             number: 0,
             text: String::new(),
             intact: true,
@@ -33,49 +36,60 @@ impl<I: Iterator<Item = Result<Line>>> Sgml<I> {
         Self {
             lines,
             name: name.to_owned(),
-            rest,
+            line,
+            lowercase: String::new(),
+            position: 0,
         }
     }
 
     fn read(&mut self) -> Result<Option<Line>> {
         loop {
-            if let Some(end) = end_of_opening_tag(&self.rest.text.to_ascii_lowercase()) {
-                self.rest.text.drain(..end);
+            if let Some(end) = end_of_opening_tag(&self.lowercase[self.position..]) {
+                self.position += end;
                 return self.read_segment().map(Some);
             }
-            let Some(line) = self.lines.next() else {
+            if !self.next_line()? {
                 return Ok(None);
-            };
-            self.rest = line?;
+            }
         }
+    }
+
+    /// Moves to the start of the next line, and returns whether there is one.
+    fn next_line(&mut self) -> Result<bool> {
+        let Some(line) = self.lines.next() else {
+            return Ok(false);
+        };
+        self.line = line?;
+        self.lowercase = self.line.text.to_ascii_lowercase();
+        self.position = 0;
+        Ok(true)
     }
 
     /// Reads from just after an opening tag to the closing one, which may be on a later line.
     fn read_segment(&mut self) -> Result<Line> {
         let mut segment = Line {
-            number: self.rest.number,
+            number: self.line.number,
             text: String::new(),
             intact: true,
         };
         loop {
-            let lowercase = self.rest.text.to_ascii_lowercase();
-            let closing_tag = lowercase.find("</seg>");
-            let end = closing_tag.unwrap_or(lowercase.len());
-            if end_of_opening_tag(&lowercase[..end]).is_some() {
+            let rest = &self.lowercase[self.position..];
+            let closing_tag = rest.find("</seg>");
+            let length = closing_tag.unwrap_or(rest.len());
+            if end_of_opening_tag(&rest[..length]).is_some() {
                 return Err(self.never_closed(&segment));
             }
-            segment.text.push_str(&self.rest.text[..end]);
-            segment.intact &= self.rest.intact;
+            segment.text += &self.line.text[self.position..][..length];
+            segment.intact &= self.line.intact;
+            self.position += length;
             if closing_tag.is_some() {
-                self.rest.text.drain(..end);
                 segment.text = segment.text.trim_ascii().to_owned();
                 return Ok(segment);
             }
-            let Some(line) = self.lines.next() else {
+            if !self.next_line()? {
                 return Err(self.never_closed(&segment));
-            };
+            }
             segment.text.push(' ');
-            self.rest = line?;
         }
     }
 

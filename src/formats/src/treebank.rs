@@ -22,6 +22,9 @@ pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
     for_each_block(lines, &file.name, |block| {
         let fault = (!block.lines.intact).then_some(Fault::InvalidUtf8);
         for tree in block.trees() {
+            if tree.text.len() > limits::RECORD_BYTES {
+                return Err(limits::record_too_large(&file.name, tree.line));
+            }
             let target = tree.text.to_owned();
             let row = Row::new(&file.name, tree.line, Some(String::new()), [target]);
             on_row(row.with_fault(fault))?;
@@ -32,25 +35,25 @@ pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
     Ok(())
 }
 
-/// Returns one text for each sentence of a file of trees that is to be scored.
+/// Returns each sentence of a file of trees that is to be scored, with the line where it starts.
 ///
 /// As in EVALB, each line is a sentence and a blank one has no parse. Only if some tree has several
 /// lines are the lines joined into trees.
-pub fn join_trees(lines: Vec<String>, file: &str) -> Result<Vec<String>> {
+pub fn join_trees(lines: Vec<String>, file: &str) -> Result<Vec<Line>> {
     let has_multi_line_tree = lines.windows(2).any(|pair| {
         unclosed_brackets(&pair[0]) > 0 && indentation(&pair[1]) > indentation(&pair[0])
     });
-    if !has_multi_line_tree {
-        return Ok(lines);
-    }
     let numbered = (1..).zip(lines).map(|(number, text)| Line {
         number,
         text,
         intact: true,
     });
+    if !has_multi_line_tree {
+        return Ok(numbered.collect());
+    }
     let mut trees = Vec::new();
     for_each_block(numbered.map(Ok), file, |block| {
-        trees.push(block.lines.text);
+        trees.push(block.lines);
         Ok(())
     })?;
     Ok(trees)

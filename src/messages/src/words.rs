@@ -98,6 +98,19 @@ pub fn printable(text: &str) -> String {
     escaped
 }
 
+/// Returns a file's name as text. Each byte that is not UTF-8 becomes U+FFFD and two hexadecimal
+/// digits, so that different names stay different.
+pub fn file_name(bytes: &[u8]) -> String {
+    let mut name = String::new();
+    for chunk in bytes.utf8_chunks() {
+        name += chunk.valid();
+        for byte in chunk.invalid() {
+            name += &format!("{}{byte:02X}", char::REPLACEMENT_CHARACTER);
+        }
+    }
+    name
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -43,7 +43,7 @@ pub use cost::{Decoding, GpuModel, Memory, Processor, Update};
 pub use folder::ModelFolder;
 pub use gpu::{open as open_gpu, unused_gpu};
 pub use layers::AttentionKind;
-pub use memory::HostMemory;
+pub use memory::{HostMemory, MemoryLimit, require_host_memory};
 pub use network::{Network, ParserInput};
 pub use parallel::{DataParallelTrainer, run_worker, stop_workers};
 pub use pipe_ops::{Adam, CpuPath, Extent, Gpu, Properties, Verdict};

@@ -1,7 +1,9 @@
 //! Finds out how much memory this machine has, and how many tokens of a training fit on a GPU.
 
 use pipe_machine::Engine;
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use pipe_messages::{Error, Result, words};
+use rustix::process::{Resource, getrlimit};
+use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 use crate::Config;
 
@@ -35,6 +37,64 @@ impl HostMemory {
         };
         (memory.total_bytes > 0).then_some(memory)
     }
+}
+
+/// The most memory that this process can get, and what sets that bound.
+pub struct MemoryLimit {
+    pub bytes: u64,
+    /// The words that complete "and … 3.0 GB", such as "the machine has".
+    pub origin: &'static str,
+}
+
+impl MemoryLimit {
+    /// Returns the least of the machine's memory, the cgroup's limit and the process's own limits.
+    pub fn find() -> Option<Self> {
+        let memory = HostMemory::read()?;
+        let mut limit = Self {
+            bytes: memory.total_bytes + memory.swap_bytes,
+            origin: "the machine has",
+        };
+        // A cgroup without a limit reports the size of the RAM.
+        let cgroup_bytes = cgroup_limit().filter(|bytes| *bytes < memory.total_bytes);
+        limit.lower_to(cgroup_bytes, "its job or container is limited to");
+        for resource in [Resource::As, Resource::Data] {
+            limit.lower_to(getrlimit(resource).current, "`ulimit` allows");
+        }
+        Some(limit)
+    }
+
+    fn lower_to(&mut self, bytes: Option<u64>, origin: &'static str) {
+        if let Some(bytes) = bytes
+            && bytes < self.bytes
+        {
+            *self = Self { bytes, origin };
+        }
+    }
+}
+
+/// Refuses a model that needs more memory than this process can get. `remedy` says how to need less.
+pub fn require_host_memory(needed_bytes: f64, remedy: &str) -> Result<()> {
+    let Some(limit) = MemoryLimit::find() else {
+        return Ok(());
+    };
+    if needed_bytes <= limit.bytes as f64 {
+        return Ok(());
+    }
+    let problem = format!(
+        "this model needs at least {} of memory, and {} {}",
+        words::size(needed_bytes as u64),
+        limit.origin,
+        words::size(limit.bytes)
+    );
+    Err(Error::usage(problem).remedy(format!("{remedy}, or allow it more memory")))
+}
+
+fn cgroup_limit() -> Option<u64> {
+    let pid = sysinfo::get_current_pid().ok()?;
+    let mut system = System::new();
+    let only_this_process = ProcessesToUpdate::Some(&[pid]);
+    system.refresh_processes_specifics(only_this_process, false, ProcessRefreshKind::nothing());
+    Some(system.process(pid)?.cgroup_limits()?.total_memory)
 }
 
 /// Returns how many activations a training keeps for each token of a side until its backward pass.

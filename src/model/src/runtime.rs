@@ -1,12 +1,12 @@
 //! Chooses a back end and a precision, and makes trainers and networks that hide the choice.
 
 use pipe_machine::{Device, Engine, Machine};
-use pipe_messages::{Error, Progress, Result, words};
+use pipe_messages::{Error, Progress, Result};
 use pipe_ops::{Cpu, CpuPath, Cuda, Extent, Gpu, Portable, Verdict, check};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::memory::{HostMemory, fitting_tokens};
+use crate::memory::{fitting_tokens, require_host_memory};
 use crate::trainer::{LocalTrainer, RankTrainer};
 use crate::transformer::Transformer;
 use crate::{Config, ModelFolder, Network, Origin, Trainer, gpu};
@@ -192,27 +192,6 @@ impl Runtime {
         }
     }
 
-    /// Refuses a training that cannot fit in this machine's memory.
-    pub fn require_memory(&self, config: &Config) -> Result<()> {
-        // The host holds the weights, two moments and, unless a GPU does, the gradients. All are
-        // f32.
-        let bytes_per_parameter = if self.is_gpu() { 12 } else { 16 };
-        let needed = (config.parameters() as u64).saturating_mul(bytes_per_parameter);
-        let Some(memory) = HostMemory::read() else {
-            return Ok(());
-        };
-        let capacity = memory.total_bytes + memory.swap_bytes;
-        if needed <= capacity {
-            return Ok(());
-        }
-        let problem = format!(
-            "this model needs at least {} of memory to train, and the machine has {}",
-            words::size(needed),
-            words::size(capacity)
-        );
-        Err(Error::usage(problem).remedy("make the model smaller"))
-    }
-
     /// Makes a trainer that works alone. The `frozen` parts of the model stay as they are.
     pub fn trainer(&self, origin: Origin, frozen: &[String]) -> Result<Box<dyn Trainer>> {
         let trainer = self.rank_trainer(origin, frozen)?;
@@ -236,6 +215,15 @@ impl Runtime {
 
     /// Loads a model for decoding and scoring. Several `folders` make an ensemble.
     pub fn network(&self, folders: &[ModelFolder]) -> Result<Box<dyn Network>> {
+        if !self.is_gpu() {
+            let parameters: usize = folders
+                .iter()
+                .map(|folder| folder.config.parameters())
+                .sum();
+            // The weights are held in f32, and again in a packed copy.
+            let bytes = parameters as f64 * (4 + self.precision.value_bytes()) as f64;
+            require_host_memory(bytes, "make the model smaller")?;
+        }
         Ok(match (self.engine, &self.gpu) {
             (Engine::Fused, None) => Box::new(Transformer::ensemble(self.cpu()?, folders)?),
             (Engine::Fused, Some(gpu)) => {

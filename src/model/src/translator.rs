@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use pipe_messages::{Error, Result, words};
-use pipe_text::{Subwords, Tree, TreeSymbols, treebank_words};
+use pipe_text::{Subwords, Tree, TreeSymbols, first_hidden_character, is_blank, treebank_words};
 use rayon::iter::{
     IndexedParallelIterator, IntoParallelIterator, IntoParallelRefIterator, ParallelIterator,
 };
@@ -12,6 +12,9 @@ use crate::{
     AttentionKind, AttentionMap, Hypothesis, ModelFolder, Network, Pair, ParserInput, Runtime,
     Search,
 };
+
+/// No more of a source is encoded. This is far more than the subwords that are read can span.
+const LONGEST_SOURCE_BYTES: usize = 256 << 10;
 
 /// A model with its tokenizer. It reads text, and writes text or, if it is a parser, trees.
 pub struct Translator {
@@ -36,6 +39,8 @@ pub struct Translation {
     pub source_ids: Vec<u32>,
     /// A message for the user, if the source was too long and was cut.
     pub warning: Option<String>,
+    /// Whether the translation has the greatest length allowed, and so was probably cut short.
+    pub reached_length_cap: bool,
 }
 
 impl Translation {
@@ -81,7 +86,7 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn is_blank(&self) -> bool {
-        self.line.trim().is_empty() || self.ids.is_empty()
+        is_blank(self.line) || self.ids.is_empty()
     }
 
     /// Returns how many words a parser's tree must span. A line that was cut may have more words
@@ -123,6 +128,20 @@ impl Translator {
         self.tree_symbols.is_some()
     }
 
+    /// Names the first character of a line that looks like a space or like nothing, if the
+    /// tokenizer passes it on to the model as a part of a word.
+    pub fn hidden_character(
+        &self,
+        line: &str,
+        translation: &Translation,
+    ) -> Result<Option<String>> {
+        if self.is_parser() || first_hidden_character(line).is_none() {
+            return Ok(None);
+        }
+        let as_read = self.subwords.decode(&translation.source_ids)?;
+        Ok(first_hidden_character(&as_read))
+    }
+
     /// Returns one translation for each line. That of a blank line is empty.
     pub fn translate(&self, lines: &[&str], search: &Search) -> Result<Vec<Translation>> {
         let sources = lines
@@ -130,7 +149,9 @@ impl Translator {
             .map(|line| self.encode_source(line))
             .collect::<Result<Vec<_>>>()?;
         let not_blank: Vec<&Source> = sources.iter().filter(|source| !source.is_blank()).collect();
-        let mut found = self.search(&not_blank, search)?.into_iter();
+        let found = self.search(&not_blank, search)?;
+        require_finite(found.iter().map(|hypothesis| hypothesis.log_prob))?;
+        let mut found = found.into_iter();
 
         let mut hypotheses = Vec::with_capacity(sources.len());
         for source in &sources {
@@ -143,7 +164,7 @@ impl Translator {
         sources
             .into_par_iter()
             .zip(hypotheses)
-            .map(|(source, hypothesis)| self.translation(source, hypothesis))
+            .map(|(source, hypothesis)| self.translation(source, hypothesis, search))
             .collect()
     }
 
@@ -177,6 +198,7 @@ impl Translator {
         for (index, log_prob) in rescored_indices.into_iter().zip(rescored) {
             log_probs[index] = log_prob;
         }
+        require_finite(log_probs.iter().copied())?;
         Ok(log_probs)
     }
 
@@ -202,6 +224,7 @@ impl Translator {
             })
             .collect();
         let log_probs = self.network.log_probs(&id_pairs)?;
+        require_finite(log_probs.iter().copied())?;
         let warnings = encoded.into_iter().map(|(source, _)| source.warning);
         Ok(log_probs.into_iter().zip(warnings).collect())
     }
@@ -252,7 +275,16 @@ impl Translator {
     }
 
     /// Turns the result of a search into text. A blank source has no hypothesis.
-    fn translation(&self, source: Source, hypothesis: Option<Hypothesis>) -> Result<Translation> {
+    fn translation(
+        &self,
+        source: Source,
+        hypothesis: Option<Hypothesis>,
+        search: &Search,
+    ) -> Result<Translation> {
+        let length_cap = search.longest(source.ids.len() + 1);
+        let length_with_eos = hypothesis.as_ref().map(|found| found.ids.len() + 1);
+        // A parser's search closes its tree in time, whatever the cap.
+        let reached_length_cap = !self.is_parser() && length_with_eos >= Some(length_cap);
         let text = match &hypothesis {
             Some(hypothesis) => self.decode(hypothesis, source.line)?,
             None => String::new(),
@@ -269,6 +301,7 @@ impl Translator {
             hypothesis,
             source_ids: source.ids,
             warning: source.warning,
+            reached_length_cap,
         })
     }
 
@@ -283,15 +316,21 @@ impl Translator {
     }
 
     fn encode_source<'a>(&self, line: &'a str) -> Result<Source<'a>> {
+        let start = &line[..line.floor_char_boundary(LONGEST_SOURCE_BYTES)];
         let mut ids = if self.is_parser() {
-            self.subwords.encode(&treebank_words(line).join(" "))?
+            self.subwords.encode(&treebank_words(start).join(" "))?
         } else {
-            self.subwords.encode(line)?
+            self.subwords.encode(start)?
         };
         let mut warning = None;
-        if ids.len() > Self::LONGEST_SOURCE {
+        let over = if start.len() < line.len() {
+            "over "
+        } else {
+            ""
+        };
+        if ids.len() > Self::LONGEST_SOURCE || start.len() < line.len() {
             warning = Some(format!(
-                "{} subwords; only the first {} were read",
+                "{over}{} subwords; only the first {} were read",
                 words::number(ids.len()),
                 words::number(Self::LONGEST_SOURCE)
             ));
@@ -327,4 +366,13 @@ impl Translator {
         }
         Ok((self.encode_source(source)?, target))
     }
+}
+
+/// Fails if the model has given a score that no sound model can.
+fn require_finite(mut log_probs: impl Iterator<Item = f64>) -> Result<()> {
+    if log_probs.all(f64::is_finite) {
+        return Ok(());
+    }
+    let error = Error::failure("the model's scores are NaN or infinite");
+    Err(error.remedy("train with a lower learning rate"))
 }

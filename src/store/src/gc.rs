@@ -19,12 +19,12 @@ impl Store {
     ///
     /// It is safe beside running pipelines. They delay it only while they plan or publish, and it
     /// delays them only until it has renamed the garbage.
-    pub fn collect(&self, models: &BTreeSet<Digest>, awaited: &BTreeSet<Digest>) -> Result<Sweep> {
+    pub fn collect(&self, models: &BTreeSet<Digest>, wanted: &BTreeSet<Digest>) -> Result<Sweep> {
         self.clear_dead_leases()?;
         let lock = self.open_gc_lock()?;
         // This fails only where there are no locks.
         let _ = lock.lock();
-        let sweep = self.survey(models, awaited)?;
+        let sweep = self.survey(models, wanted)?;
         let mut withdrawn = Vec::new();
         for garbage in &sweep.removed {
             if let Some(path) = self.withdraw_garbage(&garbage.path)? {

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::disk;
 use crate::lease::Lease;
+use crate::liveness::Liveness;
 use crate::store::{Area, Store};
 
 /// The two keys by which a step's work is found in the store.
@@ -143,7 +144,8 @@ impl Store {
 
     /// Returns whether a live process is working on this run.
     pub fn is_running(&self, id: &str) -> Result<bool> {
-        Ok(self.in_use()?.contains(&Digest::of(id)))
+        let keys = self.protected_keys(|liveness| liveness == Liveness::Alive)?;
+        Ok(keys.contains(&Digest::of(id)))
     }
 
     /// Returns where a pipeline stands. The state is empty if the pipeline has never run.

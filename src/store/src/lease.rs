@@ -1,26 +1,20 @@
 //! A process's own folder in the store, which holds its drafts and lists what it uses.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use pipe_hash::Digest;
 use pipe_messages::{OnPath, Result};
 use serde::Serialize;
 
+use crate::damage::Damage;
+use crate::liveness::{Heartbeat, Liveness, USES};
 use crate::store::{Area, Store};
 use crate::{disk, process};
-
-/// The file in a lease's folder that lists the protected keys, one on each line. It is locked for
-/// as long as the lease lives.
-const USES: &str = "uses";
-
-/// Without locks, another host's lease counts as dead once it has not changed for this long.
-const LONGEST_IDLE_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The right to write to a store.
 ///
@@ -32,6 +26,7 @@ pub struct Lease<'a> {
     /// The number that names the next draft.
     next_draft: AtomicU64,
     protected: Mutex<ProtectedKeys>,
+    _heartbeat: Heartbeat,
 }
 
 /// The open file [`USES`], and the keys that have been written to it.
@@ -54,9 +49,11 @@ impl Store {
         // This fails only where there are no locks.
         let _ = file.try_lock();
         fs::rename(new_path, folder.join(USES)).writing(&folder)?;
+        let heartbeat = Heartbeat::start(&folder)?;
 
         Ok(Lease {
             store: self,
+            _heartbeat: heartbeat,
             folder,
             next_draft: AtomicU64::new(0),
             protected: Mutex::new(ProtectedKeys {
@@ -69,7 +66,7 @@ impl Store {
     /// Removes the folders of leases whose processes have died.
     pub(crate) fn clear_dead_leases(&self) -> Result<()> {
         for folder in disk::list(&self.area(Area::Temporary))? {
-            if !is_live(&folder) {
+            if Liveness::of(&folder) == Liveness::Dead {
                 // Another process may be removing it too, or it may belong to another user.
                 let _ = disk::remove(&folder);
             }
@@ -77,11 +74,16 @@ impl Store {
         Ok(())
     }
 
-    /// Returns every key that a live lease [protects](Lease::protect).
+    /// Returns every key that is [protected](Lease::protect) by a lease that may be alive.
     pub(crate) fn in_use(&self) -> Result<BTreeSet<Digest>> {
+        self.protected_keys(|liveness| liveness != Liveness::Dead)
+    }
+
+    /// Returns the keys that those leases protect whose liveness `counts`.
+    pub(crate) fn protected_keys(&self, counts: fn(Liveness) -> bool) -> Result<BTreeSet<Digest>> {
         let mut keys = BTreeSet::new();
         for folder in disk::list(&self.area(Area::Temporary))? {
-            if folder.is_dir() && is_live(&folder) {
+            if folder.is_dir() && counts(Liveness::of(&folder)) {
                 let read = fs::read_to_string(folder.join(USES));
                 let text = disk::unless_missing(read).reading(&folder)?;
                 let text = text.unwrap_or_default();
@@ -125,16 +127,17 @@ impl Lease<'_> {
         Ok(())
     }
 
-    /// Renames a sealed draft to `to`. A folder that is already there stays, unless it
-    /// `is_damaged`. Either way the draft is gone afterwards.
+    /// Renames a sealed draft to `to`. A folder that is already there stays, unless `find_damage`
+    /// proves it damaged. Either way the draft is gone afterwards.
     pub(crate) fn install(
         &self,
         draft: &Path,
         to: &Path,
-        is_damaged: impl FnOnce() -> bool,
+        find_damage: impl FnOnce() -> Option<Damage>,
     ) -> Result<()> {
         let was_renamed = disk::rename_if_free(draft, to)?;
-        if !was_renamed && is_damaged() {
+        if !was_renamed && let Some(damage) = find_damage() {
+            damage.proven()?;
             self.set_aside(to)?;
             disk::rename_if_free(draft, to)?;
         }
@@ -173,26 +176,4 @@ impl Drop for Lease<'_> {
         // If this fails, the next process removes the folder.
         let _ = disk::remove(&self.folder);
     }
-}
-
-/// Returns whether the process that owns a lease's folder may still be running.
-fn is_live(folder: &Path) -> bool {
-    let lock_attempt = File::open(folder.join(USES)).map(|file| file.try_lock_shared());
-    if let Ok(Err(TryLockError::WouldBlock)) = lock_attempt {
-        return true;
-    }
-    if let Some(pid) = process::local_owner(&disk::name(folder)) {
-        return process::exists(pid);
-    }
-    // The owner is on another host. If locks work here, it would have held this one.
-    if let Ok(Ok(())) = lock_attempt {
-        return false;
-    }
-    idle_time(folder).is_none_or(|idle| idle <= LONGEST_IDLE_TIME)
-}
-
-/// Returns how long ago the names in a folder last changed.
-fn idle_time(folder: &Path) -> Option<Duration> {
-    let modified = fs::metadata(folder).ok()?.modified().ok()?;
-    modified.elapsed().ok()
 }

@@ -9,15 +9,18 @@
 //! written in the lease's own folder, synced, and then renamed. Files are changed through
 //! `std::fs` alone, so that `tests/faults.c` can make each of those calls fail.
 
+mod damage;
 mod disk;
 mod gc;
 mod history;
 mod jobs;
 mod lease;
+mod liveness;
 mod lock;
 mod manifest;
 mod process;
 mod record;
+mod record_file;
 mod saved_state;
 mod store;
 mod survey;
@@ -26,13 +29,14 @@ mod tests;
 mod user_files;
 mod verify;
 
+pub use damage::Damage;
 pub use history::{Latest, Pin, Run, RunStatus, StepTrace};
 pub use lease::Lease;
 pub use lock::Attempt;
-pub use manifest::{Check, Damage, Manifest};
+pub use manifest::{Check, Manifest};
 pub use record::{IfRecorded, Presence, Record};
 pub use saved_state::StoredSavedState;
 pub use store::Store;
 pub use survey::{Garbage, Sweep};
-pub use user_files::UserFile;
+pub use user_files::{FileIdentity, UserFile};
 pub use verify::Verification;

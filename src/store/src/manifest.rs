@@ -1,16 +1,16 @@
 //! The list of a folder's files with their sizes and digests, and the checks for damage.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
 use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use pipe_hash::Digest;
-use pipe_messages::{OnPath, Result};
+use pipe_messages::{Error, OnPath, Result};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use crate::damage::{Damage, Problem};
 use crate::disk;
 
 /// The size and digest of each file in a folder, by its path below the folder.
@@ -32,21 +32,6 @@ pub enum Check {
     Sizes,
     /// Also reads each file, and compares its digest.
     Contents,
-}
-
-/// A stored file that differs from what was published.
-#[derive(Clone, Debug)]
-pub struct Damage {
-    /// The path of the file.
-    pub path: PathBuf,
-    /// The rest of a sentence that starts with the path, such as "is missing".
-    pub(crate) problem: &'static str,
-}
-
-impl Display for Damage {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.path.display(), self.problem)
-    }
 }
 
 impl TryFrom<BTreeMap<String, Checksum>> for Manifest {
@@ -159,19 +144,33 @@ impl Manifest {
             .iter()
             .filter_map(move |(name, checksum)| checksum.find_damage(folder.join(name), check))
     }
+
+    /// Hashes the files in `folder` again, and fails if one differs from the manifest.
+    pub fn require_intact(&self, folder: &Path) -> Result<()> {
+        let Some(damage) = self.find_damage(folder, Check::Contents).next() else {
+            return Ok(());
+        };
+        let error = Error::usage(damage.proven()?);
+        Err(error.remedy("`pipe verify` and then `pipe run` rebuild it"))
+    }
 }
 
 impl Checksum {
     fn find_damage(&self, path: PathBuf, check: Check) -> Option<Damage> {
-        let has_other_bytes = || Digest::of_file(&path).ok() != Some(self.sha256);
-        let problem = match fs::metadata(&path) {
-            Err(_) => "is missing",
-            Ok(metadata) if metadata.len() != self.size => "is damaged: its size has changed",
-            Ok(_) if check == Check::Contents && has_other_bytes() => {
-                "is damaged: its bytes have changed"
-            }
-            Ok(_) => return None,
+        let problem = match self.compare(&path, check) {
+            Ok(problem) => problem?,
+            Err(cause) => Problem::of_io_error(&cause),
         };
         Some(Damage { path, problem })
+    }
+
+    fn compare(&self, path: &Path, check: Check) -> io::Result<Option<Problem>> {
+        if fs::metadata(path)?.len() != self.size {
+            return Ok(Some(Problem::OtherSize));
+        }
+        if check == Check::Contents && Digest::of_file(path)? != self.sha256 {
+            return Ok(Some(Problem::OtherBytes));
+        }
+        Ok(None)
     }
 }

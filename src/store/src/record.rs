@@ -9,11 +9,12 @@ use pipe_messages::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::disk;
+use crate::damage::Damage;
 use crate::history::Run;
 use crate::lease::Lease;
-use crate::manifest::{Check, Damage, Manifest};
+use crate::manifest::{Check, Manifest};
 use crate::store::{Area, Store};
+use crate::{disk, record_file};
 
 /// What the store knows about one finished step.
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,7 +51,7 @@ pub enum Presence {
     Whole,
     /// `gc` removed the files. The record still gives later steps their keys.
     Collected,
-    /// A file is missing or has changed.
+    /// A file is missing, has changed, or cannot be looked at.
     Damaged(Damage),
 }
 
@@ -73,8 +74,13 @@ pub(crate) struct FiledRecord {
 impl Store {
     /// Returns the record for a key. One that does not match its own digests counts as missing.
     pub fn record(&self, key: Digest) -> Result<Option<Record>> {
-        let record: Option<Record> = disk::read_json(&self.json_path(Area::Records, key))?;
+        let record = record_file::read(&self.json_path(Area::Records, key))?;
         Ok(record.filter(|record| record.key() == key && record.files.digest() == record.output))
+    }
+
+    /// Returns whether a key has a record that the first release wrote.
+    pub fn has_first_release_record(&self, key: Digest) -> Result<bool> {
+        record_file::is_from_first_release(&self.json_path(Area::Records, key))
     }
 
     /// Returns the record of what a step made in a given run, even if a forced run has since
@@ -85,7 +91,7 @@ impl Store {
         };
         match self.record(trace.key)? {
             Some(current) if current.output == *output => Ok(Some(current)),
-            _ => disk::read_json(&self.json_path(Area::Replaced, output)),
+            _ => record_file::read(&self.json_path(Area::Replaced, output)),
         }
     }
 
@@ -112,11 +118,13 @@ impl Store {
     /// Returns every readable record: first the replaced ones, and then the current ones.
     pub(crate) fn records(&self) -> Result<Vec<FiledRecord>> {
         let mut records = Vec::new();
-        for record in disk::read_every_json::<Record>(&self.area(Area::Replaced))? {
-            records.push(FiledRecord {
-                filed_under: record.output,
-                record,
-            });
+        for path in disk::list(&self.area(Area::Replaced))? {
+            if let Some(record) = record_file::read(&path)? {
+                records.push(FiledRecord {
+                    filed_under: record.output,
+                    record,
+                });
+            }
         }
         for path in disk::list(&self.area(Area::Records))? {
             if let Some(key) = key_of_file(&path)
@@ -161,15 +169,14 @@ impl Lease<'_> {
         let _no_cleaning = self.pause_cleaning()?;
         let folder = self.store.object_path(record.output);
         self.install(draft, &folder, || {
-            let mut damage = record.files.find_damage(&folder, Check::Contents);
-            damage.next().is_some()
+            record.files.find_damage(&folder, Check::Contents).next()
         })?;
         disk::remove(&self.store.collected_marker(record.output))?;
         self.write_record(record, if_recorded)
     }
 
     fn write_record(&self, record: Record, if_recorded: IfRecorded) -> Result<Record> {
-        let draft = self.draft_json(&record)?;
+        let draft = self.draft_json(&record_file::contents(&record))?;
         let path = self.store.json_path(Area::Records, record.key());
         disk::make_folder(disk::parent(&path))?;
 
@@ -185,7 +192,7 @@ impl Lease<'_> {
             // The earlier output may be pinned, or a trained model, so its record must stay.
             if earlier.output != record.output {
                 let replaced = self.store.json_path(Area::Replaced, earlier.output);
-                self.write_json(&replaced, &earlier)?;
+                self.write_json(&replaced, &record_file::contents(&earlier))?;
             }
         }
         disk::rename(&draft, &path)?;

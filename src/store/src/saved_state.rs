@@ -3,6 +3,7 @@
 //! One saved state is a folder `shelves/KEY`. It holds a [`Label`], and a subfolder for each
 //! entry. Each entry holds its own manifest.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use pipe_contract::{SavedState, link_or_copy};
@@ -10,9 +11,10 @@ use pipe_hash::Digest;
 use pipe_messages::{Error, Progress, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::damage::{Damage, Problem};
 use crate::disk;
 use crate::lease::Lease;
-use crate::manifest::{Check, Damage, Manifest};
+use crate::manifest::{Check, Manifest};
 use crate::store::{Area, Store};
 
 /// The name of the manifest in each entry.
@@ -122,13 +124,14 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 /// Returns the first damaged file of an entry, which may be its manifest.
 pub fn first_damage(entry: &Path, check: Check) -> Option<Damage> {
     let path = entry.join(MANIFEST);
-    match disk::read_json::<Manifest>(&path) {
-        Ok(Some(manifest)) => manifest.find_damage(entry, check).next(),
-        _ => Some(Damage {
-            path,
-            problem: "is missing or damaged",
-        }),
-    }
+    let problem = match fs::read(&path) {
+        Err(cause) => Problem::of_io_error(&cause),
+        Ok(bytes) => match serde_json::from_slice::<Manifest>(&bytes) {
+            Ok(manifest) => return manifest.find_damage(entry, check).next(),
+            Err(_) => Problem::Malformed,
+        },
+    };
+    Some(Damage { path, problem })
 }
 
 impl StoredSavedState<'_> {
@@ -147,8 +150,10 @@ impl SavedState for StoredSavedState<'_> {
 
     fn peek(&self, name: &str) -> Option<PathBuf> {
         let entry = self.folder.join(name);
-        let is_whole = first_damage(&entry, Check::Sizes).is_none();
-        is_whole.then_some(entry)
+        // An entry that is merely unreadable counts, so that opening it reports the real cause.
+        let damage = first_damage(&entry, Check::Sizes);
+        let is_damaged = damage.is_some_and(|damage| damage.is_proven());
+        (!is_damaged).then_some(entry)
     }
 
     fn open(&self, name: &str) -> Result<Option<PathBuf>> {
@@ -157,6 +162,7 @@ impl SavedState for StoredSavedState<'_> {
         let damage = first_damage(&entry, Check::Contents);
         let manifest = disk::read_json::<Manifest>(&entry.join(MANIFEST))?;
         if let Some(damage) = damage {
+            let damage = damage.proven()?;
             if entry.exists() {
                 let warning = format!("{damage}; that work is done again");
                 writer.progress.warn(&warning);
@@ -192,9 +198,7 @@ impl SavedState for StoredSavedState<'_> {
             lease.write_json(&label_path, label)?;
         }
         let entry = self.folder.join(name);
-        lease.install(draft, &entry, || {
-            first_damage(&entry, Check::Contents).is_some()
-        })
+        lease.install(draft, &entry, || first_damage(&entry, Check::Contents))
     }
 
     fn remove(&self, name: &str) -> Result<()> {

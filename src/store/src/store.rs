@@ -117,6 +117,24 @@ impl Store {
         Ok(store)
     }
 
+    /// Returns whether a folder is some store, and not one that merely has a file `store.json`.
+    pub fn is_at(folder: &Path) -> bool {
+        let marker = disk::read_json::<Value>(&folder.join(MARKER));
+        let Ok(Some(Value::Object(fields))) = marker else {
+            return false;
+        };
+        fields.len() == 1 && fields.get("format_version").is_some_and(Value::is_u64)
+    }
+
+    /// Fails unless the store has been created, since a mistyped path would look like an empty one.
+    pub fn require_existing(&self) -> Result<()> {
+        if self.exists() {
+            return Ok(());
+        }
+        let error = Error::usage(format!("there is no store at {}", self.root.display()));
+        Err(error.remedy("`pipe run` makes one; or name another with --store or PIPE_STORE"))
+    }
+
     /// Returns the absolute path of the store's folder.
     pub fn root(&self) -> &Path {
         &self.root

@@ -63,10 +63,14 @@ struct Survey<'a> {
 impl Store {
     /// Returns what [`Self::collect`] would do.
     ///
-    /// `models` are those of [`Self::model_keys`] that the user wants removed, and `awaited` are
-    /// the keys of what queued cluster jobs will read. Fails if one of the `models` is pinned or
+    /// `models` are those of [`Self::model_keys`] that the user wants removed, and `wanted` are
+    /// further keys and outputs to keep. Fails if one of the `models` is pinned or
     /// in use.
-    pub fn survey(&self, models: &BTreeSet<Digest>, awaited: &BTreeSet<Digest>) -> Result<Sweep> {
+    pub fn survey(&self, models: &BTreeSet<Digest>, wanted: &BTreeSet<Digest>) -> Result<Sweep> {
+        // A process on another host may not see the lock of `gc`, and publish meanwhile. In this
+        // order, each listed output either has its record, or its writer was seen to be at work.
+        let outputs = self.folders_by_digest(Area::Objects)?;
+        let in_use = self.in_use()?;
         let mut survey = Survey {
             store: self,
             unwanted_models: models,
@@ -77,13 +81,14 @@ impl Store {
             unneeded_entries: Vec::new(),
             unused_models: Vec::new(),
         };
-        survey.mark_live_runs(awaited)?;
+        survey.mark_live_runs(&in_use | wanted)?;
         survey.mark_pins()?;
         survey.mark_latest_runs()?;
         survey.mark_models();
         survey.mark_outputs();
+        survey.mark_outputs_without_records(&outputs, !in_use.is_empty())?;
 
-        survey.classify_outputs()?;
+        survey.classify_outputs(outputs);
         survey.classify_saved_states()?;
         for path in disk::list(&self.area(Area::Aside))? {
             let step = "(set aside)".to_owned();
@@ -124,9 +129,7 @@ impl Store {
 }
 
 impl Survey<'_> {
-    fn mark_live_runs(&mut self, awaited: &BTreeSet<Digest>) -> Result<()> {
-        let mut keys = self.store.in_use()?;
-        keys.extend(awaited);
+    fn mark_live_runs(&mut self, keys: BTreeSet<Digest>) -> Result<()> {
         if let Some(model) = keys.intersection(self.unwanted_models).next() {
             let message = format!("a running pipe uses the model {}", model.short());
             return Err(Error::usage(message).remedy("wait for it"));
@@ -197,13 +200,33 @@ impl Survey<'_> {
         self.roots.extend(outputs);
     }
 
-    fn classify_outputs(&mut self) -> Result<()> {
+    /// Marks the outputs that have no record and might still be wanted: those that some run made,
+    /// and all of them if a live process may be about to write the record.
+    fn mark_outputs_without_records(
+        &mut self,
+        outputs: &[(Digest, PathBuf)],
+        has_live_process: bool,
+    ) -> Result<()> {
+        let records = self.records.iter();
+        let recorded: HashSet<Digest> = records.map(|filed| filed.record.output).collect();
+        let runs = self.store.runs()?.into_iter();
+        let made_by_runs: HashSet<Digest> =
+            runs.flat_map(|run| run.outputs.into_values()).collect();
+        for (output, _) in outputs {
+            if !recorded.contains(output) && (has_live_process || made_by_runs.contains(output)) {
+                self.roots.insert(*output);
+            }
+        }
+        Ok(())
+    }
+
+    fn classify_outputs(&mut self, outputs: Vec<(Digest, PathBuf)>) {
         let step_by_output: HashMap<Digest, &str> = self
             .records
             .iter()
             .map(|filed| (filed.record.output, filed.record.step.as_str()))
             .collect();
-        for (output, path) in self.store.folders_by_digest(Area::Objects)? {
+        for (output, path) in outputs {
             let step = step_by_output.get(&output).copied();
             let step = step.unwrap_or("(no record)").to_owned();
             if self.roots.contains(&output) {
@@ -212,7 +235,6 @@ impl Survey<'_> {
                 self.removed.push(Item { step, path });
             }
         }
-        Ok(())
     }
 
     fn classify_saved_states(&mut self) -> Result<()> {

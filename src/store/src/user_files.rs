@@ -17,8 +17,8 @@ use crate::store::{Area, Store};
 const SETTLING_SECONDS: f64 = 2.0;
 
 /// What the file system says about a file. It changes whenever the file's contents do.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct FileIdentity {
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct FileIdentity {
     device: u64,
     inode: u64,
     size: u64,
@@ -26,10 +26,14 @@ struct FileIdentity {
     modified: (i64, i64),
     /// The change time (ctime), which a program cannot set back, as seconds and nanoseconds.
     changed: (i64, i64),
+    /// The number of hard links. It is not stored.
+    #[serde(skip)]
+    links: u64,
 }
 
 impl FileIdentity {
-    fn of(path: &Path) -> Result<Self> {
+    /// Looks at a file, which must be a regular one.
+    pub fn of(path: &Path) -> Result<Self> {
         let metadata = fs::metadata(path).reading(path)?;
         // The runner expands a folder into its files, so only an empty one arrives here.
         if metadata.is_dir() {
@@ -46,7 +50,27 @@ impl FileIdentity {
             size: metadata.size(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
+            links: metadata.nlink(),
         })
+    }
+
+    /// Returns whether nothing at all was done to the file between two looks at it.
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.has_same_version_as(other) && self.changed == other.changed
+    }
+
+    fn has_same_version_as(&self, other: &Self) -> bool {
+        self.device == other.device
+            && self.inode == other.inode
+            && self.size == other.size
+            && self.modified == other.modified
+    }
+
+    /// Returns whether the file may have been edited since an `earlier` look, even if the edit was
+    /// undone. A new hard link also sets the change time, and is no edit.
+    pub fn may_have_been_edited_since(&self, earlier: &Self) -> bool {
+        let was_only_linked = self.has_same_version_as(earlier) && self.links != earlier.links;
+        !self.is_same_as(earlier) && !was_only_linked
     }
 
     /// Returns the change time, in seconds since 1970.
@@ -69,7 +93,7 @@ pub struct UserFile {
 impl UserFile {
     /// Returns whether the file at `path` still has the contents that were hashed.
     pub fn is_unchanged(&self, path: &Path) -> Result<bool> {
-        if self.settled && FileIdentity::of(path)? == self.identity {
+        if self.settled && FileIdentity::of(path)?.is_same_as(&self.identity) {
             return Ok(true);
         }
         Ok(Digest::of_file(path).reading(path)? == self.digest)
@@ -85,14 +109,14 @@ impl Store {
         let cache_name = format!("{}-{}", identity.device, identity.inode);
         let cache_path = self.json_path(Area::Digests, cache_name);
         if let Some(remembered) = disk::read_json::<UserFile>(&cache_path)?
-            && remembered.identity == identity
+            && remembered.identity.is_same_as(&identity)
         {
             return Ok(remembered);
         }
 
         let digest = Digest::of_file(path).reading(path)?;
         // The file may also have changed while it was being hashed.
-        let settled = age > SETTLING_SECONDS && FileIdentity::of(path)? == identity;
+        let settled = age > SETTLING_SECONDS && FileIdentity::of(path)?.is_same_as(&identity);
         let file = UserFile {
             identity,
             digest,

@@ -7,12 +7,13 @@ use pipe_hash::Digest;
 use pipe_messages::Result;
 use serde::de::DeserializeOwned;
 
+use crate::damage::{Damage, Problem};
 use crate::history::{Latest, Pin, Run};
 use crate::lease::Lease;
-use crate::manifest::{Check, Damage};
+use crate::manifest::Check;
 use crate::record::{Presence, Record, key_of_file};
 use crate::store::{Area, Store};
-use crate::{disk, saved_state};
+use crate::{disk, record_file, saved_state};
 
 /// What [`Lease::verify`] checked and found.
 #[derive(Default)]
@@ -23,12 +24,22 @@ pub struct Verification {
     pub bytes: u64,
     /// Each damaged file, after the name of its step if that is known.
     pub damage: Vec<(Option<String>, Damage)>,
+    /// Each file that could not be read, in the same form. These stay where they are.
+    pub unreadable: Vec<(Option<String>, Damage)>,
 }
 
 impl Verification {
-    fn add_unreadable(&mut self, path: PathBuf) {
-        let problem = "is damaged";
-        self.damage.push((None, Damage { path, problem }));
+    fn add(&mut self, step: Option<String>, damage: Damage) {
+        if damage.is_proven() {
+            self.damage.push((step, damage));
+        } else {
+            self.unreadable.push((step, damage));
+        }
+    }
+
+    fn add_malformed(&mut self, path: PathBuf) {
+        let problem = Problem::Malformed;
+        self.add(None, Damage { path, problem });
     }
 
     /// Finds the records that do not parse, or do not match their own digests.
@@ -37,7 +48,12 @@ impl Verification {
             if let Some(key) = key_of_file(&path)
                 && store.record(key)?.is_none()
             {
-                self.add_unreadable(path);
+                self.add_malformed(path);
+            }
+        }
+        for path in disk::list(&store.area(Area::Replaced))? {
+            if record_file::read(&path)?.is_none() {
+                self.add_malformed(path);
             }
         }
         Ok(())
@@ -53,15 +69,15 @@ impl Verification {
         self.outputs += 1;
         self.bytes += record.files.bytes();
         for damage in found {
-            self.damage.push((Some(record.step.clone()), damage));
+            self.add(Some(record.step.clone()), damage);
         }
     }
 
     /// Finds the files of an area that do not parse as a `T`.
     fn check_json<T: DeserializeOwned>(&mut self, store: &Store, area: Area) -> Result<()> {
         for path in disk::list(&store.area(area))? {
-            if matches!(disk::read_json::<T>(&path), Ok(None)) && path.exists() {
-                self.add_unreadable(path);
+            if disk::read_json::<T>(&path)?.is_none() && path.exists() {
+                self.add_malformed(path);
             }
         }
         Ok(())
@@ -84,7 +100,6 @@ impl Lease<'_> {
         for record in by_output.values() {
             verification.check_output(store, record);
         }
-        verification.check_json::<Record>(store, Area::Replaced)?;
         verification.check_json::<Run>(store, Area::Runs)?;
         verification.check_json::<Latest>(store, Area::Latest)?;
         verification.check_json::<Pin>(store, Area::Pins)?;
@@ -108,8 +123,10 @@ impl Lease<'_> {
                 if let Some(damage) = saved_state::first_damage(&entry, Check::Contents)
                     && entry.exists()
                 {
-                    self.set_aside(&entry)?;
-                    verification.damage.push((step.clone(), damage));
+                    if damage.is_proven() {
+                        self.set_aside(&entry)?;
+                    }
+                    verification.add(step.clone(), damage);
                 }
             }
         }

@@ -4,12 +4,15 @@ use std::fs;
 use std::path::Path;
 
 use pipe_hash::Digest;
-use pipe_messages::{Error, OnPath, Result};
+use pipe_messages::{Error, OnPath, Result, catch_panic};
 use rayon::prelude::*;
 use tokenizers::Tokenizer;
 
 use crate::TreeSymbols;
 use crate::bpe::Encoder;
+
+/// The library needs over a hundred times a text's size in memory, so it gets a longer one in parts.
+const LONGEST_PART_BYTES: usize = 256 << 10;
 
 /// A `tokenizer.json`, ours or another tool's.
 pub struct Subwords {
@@ -39,9 +42,7 @@ impl Subwords {
     }
 
     pub(crate) fn parse(json: &[u8]) -> tokenizers::Result<Self> {
-        // The library panics on some malformed files, so its parser only sees well-formed JSON.
-        serde_json::from_slice::<serde::de::IgnoredAny>(json)?;
-        let mut tokenizer = Tokenizer::from_bytes(json)?;
+        let mut tokenizer = catch_panic(|| Tokenizer::from_bytes(json))??;
         // A literal `</s>` in a sentence is text.
         tokenizer.set_encode_special_tokens(true);
         tokenizer.with_padding(None);
@@ -93,8 +94,17 @@ impl Subwords {
 
     /// Returns the ids of a sentence, without BOS or EOS.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let encoding = self.tokenizer.encode_fast(text, false).map_err(failed)?;
-        Ok(encoding.get_ids().to_vec())
+        let mut ids = Vec::new();
+        let mut rest = text;
+        loop {
+            let (part, after) = split_first_part(rest);
+            let encoding = call_library(|| self.tokenizer.encode_fast(part, false))?;
+            ids.extend(encoding.get_ids());
+            if after.is_empty() {
+                return Ok(ids);
+            }
+            rest = after;
+        }
     }
 
     /// Does [`Self::encode`] for many lines, on all threads.
@@ -122,10 +132,25 @@ impl Subwords {
         if ids.is_empty() {
             return Ok(String::new());
         }
-        self.tokenizer.decode(ids, true).map_err(failed)
+        call_library(|| self.tokenizer.decode(ids, true))
     }
 }
 
-fn failed(cause: tokenizers::Error) -> Error {
-    Error::usage(format!("the tokenizer failed: {cause}"))
+/// Splits a very long text, at a space if it has one. That space is dropped, since the tokenizer
+/// gives the next part its own.
+fn split_first_part(text: &str) -> (&str, &str) {
+    if text.len() <= LONGEST_PART_BYTES {
+        return (text, "");
+    }
+    let end = text.floor_char_boundary(LONGEST_PART_BYTES);
+    match text[..end].rfind(' ') {
+        Some(space) => (&text[..space], &text[space + 1..]),
+        None => text.split_at(end),
+    }
+}
+
+/// The library panics on some tokenizers that it has parsed without complaint.
+fn call_library<T>(call: impl FnOnce() -> tokenizers::Result<T>) -> Result<T> {
+    let result = catch_panic(call).unwrap_or_else(|message| Err(message.into()));
+    result.map_err(|cause| Error::usage(format!("the tokenizer failed: {cause}")))
 }

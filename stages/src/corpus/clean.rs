@@ -3,11 +3,11 @@
 use pipe_contract::OrOff;
 use pipe_formats::Language;
 use pipe_messages::SettingError;
+use pipe_text::Normalization;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
-use crate::setting::{at_least, is_default};
+use crate::setting::{at_least, is_default, none_if_false};
 
 // A rule at its default stays out of the key, so that adding a rule invalidates no cached corpus.
 /// The rules that drop training pairs.
@@ -38,19 +38,12 @@ pub struct Clean {
     /// Whether to drop a pair if a language detector is sure that a side is in the wrong language.
     #[serde(skip_serializing_if = "is_default")]
     pub language: bool,
-    /// The Unicode normal form to convert the training text to, before the other rules apply. If
-    /// unset, the text stays as it is.
+    /// The form to convert all text to, before the other rules apply. `nfc` and `nfkc` are Unicode's.
+    /// `nmt_nfc` also removes soft hyphens and zero-width spaces, and makes any white space one
+    /// space. It applies to dev and test sets too. If unset, the text stays as it is.
     #[serde(deserialize_with = "none_if_false")]
-    #[schemars(with = "Option<OrOff<NormalForm>>")]
-    pub normalize: Option<NormalForm>,
-}
-
-/// A Unicode normal form.
-#[derive(Clone, Copy, Serialize, Deserialize, PartialEq, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum NormalForm {
-    Nfc,
-    Nfkc,
+    #[schemars(with = "Option<OrOff<Normalization>>")]
+    pub normalize: Option<Normalization>,
 }
 
 impl Default for Clean {
@@ -96,17 +89,4 @@ impl Clean {
 
 fn is_true(value: &bool) -> bool {
     *value
-}
-
-/// Reads `false` as `None`. TOML has no null, so that is how a pipeline turns an inherited rule
-/// off.
-fn none_if_false<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de>,
-{
-    match Value::deserialize(deserializer)? {
-        Value::Bool(false) => Ok(None),
-        value => T::deserialize(value).map(Some).map_err(de::Error::custom),
-    }
 }

@@ -1,21 +1,17 @@
-//! Applies the cleaning rules to training pairs. Dev and test pairs are never cleaned.
+//! Applies the cleaning rules to training pairs. Dev and test pairs are only normalised.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use pipe_formats::{Fault, Language, NO_TARGET, Row};
-use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick, is_nfkc_quick};
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
-use super::clean::{Clean, NormalForm};
-use super::word_count::{count_words, highest_byte};
+use super::clean::Clean;
+use super::word_count::count_words;
 
 /// In a ratio of lengths, a shorter side counts as this long, since "Yes." may well be translated
 /// as several words.
 const FEWEST_WORDS: f64 = 3.0;
-
-/// The first byte of U+0300 in UTF-8. NFC changes no character below that, and so most Western
-/// text.
-const FIRST_BYTE_OF_COMBINING_MARKS: u8 = 0xcc;
 
 /// Why a row goes into the table `dropped`.
 #[derive(Clone, Copy)]
@@ -81,20 +77,14 @@ impl<'a> Cleaner<'a> {
         }
     }
 
-    /// Remembers a dev or test pair, so that training pairs which overlap with it can be found.
+    /// Remembers a normalised dev or test pair, so that training pairs which overlap with it can be found.
     pub fn add_evaluation_pair(&mut self, row: &Row) {
-        let source = self.normalized_fingerprint(&row.source);
+        let source = fingerprint(&row.source);
         self.evaluation_sources.insert(source);
         for reference in std::iter::once(&row.target).chain(&row.more_references) {
-            let target = self.normalized_fingerprint(reference);
+            let target = fingerprint(reference);
             self.evaluation_targets.insert(target);
         }
-    }
-
-    fn normalized_fingerprint(&self, text: &str) -> Fingerprint {
-        let mut text = text.to_owned();
-        self.normalize(&mut text);
-        fingerprint(&text)
     }
 
     /// Returns whether the row's source or target also occurs in a dev or test set.
@@ -109,10 +99,19 @@ impl<'a> Cleaner<'a> {
 
     /// Converts `text` to the normal form that the rules ask for, if any.
     pub fn normalize(&self, text: &mut String) {
-        match self.rules.normalize {
-            Some(NormalForm::Nfc) if !is_surely_nfc(text) => *text = text.nfc().collect(),
-            Some(NormalForm::Nfkc) if !is_surely_nfkc(text) => *text = text.nfkc().collect(),
-            _ => {}
+        if let Some(normalization) = self.rules.normalize
+            && let Cow::Owned(normalized) = normalization.apply(text)
+        {
+            *text = normalized;
+        }
+    }
+
+    /// Normalises a row's source and all its references.
+    pub fn normalize_row(&self, row: &mut Row) {
+        self.normalize(&mut row.source);
+        self.normalize(&mut row.target);
+        for reference in &mut row.more_references {
+            self.normalize(reference);
         }
     }
 
@@ -121,8 +120,7 @@ impl<'a> Cleaner<'a> {
         if let Some(fault) = row.fault {
             return Some(DropReason::Unusable(fault));
         }
-        self.normalize(&mut row.source);
-        self.normalize(&mut row.target);
+        self.normalize_row(row);
         self.broken_rule(row)
     }
 
@@ -186,13 +184,4 @@ impl<'a> Cleaner<'a> {
         let target = xxh3_128_with_seed(row.target.trim().as_bytes(), 1);
         Some(fingerprint(&row.source) ^ target)
     }
-}
-
-fn is_surely_nfc(text: &str) -> bool {
-    highest_byte(text) < FIRST_BYTE_OF_COMBINING_MARKS
-        || is_nfc_quick(text.chars()) == IsNormalized::Yes
-}
-
-fn is_surely_nfkc(text: &str) -> bool {
-    text.is_ascii() || is_nfkc_quick(text.chars()) == IsNormalized::Yes
 }

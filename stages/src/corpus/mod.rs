@@ -53,7 +53,13 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
 
 impl Stage for Corpus {
     fn keyed_settings(&self) -> Value {
-        keyed(self)
+        let mut settings = keyed(self);
+        // The first release left dev and test sets unnormalised, which could make scores wrong.
+        // Where it did not, this step reruns to the same bytes, and the later ones stay cached.
+        if self.clean.normalize.is_some() {
+            settings["normalize_dev_and_test"] = json!(true);
+        }
+        settings
     }
 
     fn smoke_settings(&self) -> Value {

@@ -76,7 +76,8 @@ impl<'a> CorpusBuilder<'a> {
                     Ok(())
                 })?;
             }
-            for row in rows.iter().filter(|row| row.fault.is_none()) {
+            for row in rows.iter_mut().filter(|row| row.fault.is_none()) {
+                self.cleaner.normalize_row(row);
                 self.cleaner.add_evaluation_pair(row);
             }
             evaluation_sets.push(EvaluationSet { set, rows });
@@ -96,7 +97,8 @@ impl<'a> CorpusBuilder<'a> {
             let count = set.settings.hold_out.unwrap_or(0);
             let mut pairs: Vec<HeldOut> = chosen.drain(..count).collect();
             pairs.sort_by_key(|pair| pair.index);
-            for pair in pairs {
+            for mut pair in pairs {
+                self.cleaner.normalize_row(&mut pair.row);
                 self.cleaner.add_evaluation_pair(&pair.row);
                 indices.insert(pair.index);
                 rows.push(pair.row);

@@ -30,7 +30,7 @@ pub struct Corpus {
     /// The sets that are translated and scored. Each has the same settings as a set of `train`.
     #[serde(default)]
     test: BTreeMap<String, Set>,
-    /// The rules that drop bad training pairs. They never apply to dev or test pairs. Set a rule to
+    /// The rules that drop bad training pairs. They never drop a dev or test pair. Set a rule to
     /// `false` to turn it off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clean: Clean,

@@ -20,7 +20,7 @@ pub fn count_words(text: &str) -> f64 {
 }
 
 /// Returns the largest byte of `text`, which is a quick way to rule out whole ranges of Unicode.
-pub fn highest_byte(text: &str) -> u8 {
+fn highest_byte(text: &str) -> u8 {
     text.bytes().fold(0, u8::max)
 }
 

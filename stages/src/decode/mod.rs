@@ -3,6 +3,7 @@
 //! It works in *parts* of consecutive rows, and saves each, so that an interrupted step resumes.
 
 mod estimate;
+mod faults;
 mod input;
 mod output;
 mod parts;

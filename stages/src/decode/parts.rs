@@ -23,29 +23,43 @@ pub struct Decoded {
     pub best: Candidate,
     /// The rest of the n-best list, best first.
     pub runners_up: Vec<Candidate>,
+    pub reached_length_cap: bool,
 }
 
-/// How `part.json` stores a [`Decoded`]: as `[text, log_prob, [[text, log_prob], …]]`.
+/// How `part.json` stores a [`Decoded`]: as `[text, log_prob, [[text, log_prob], …], cut]`.
 #[derive(Serialize, Deserialize)]
-struct Stored(String, f64, #[serde(default)] Vec<(String, f64)>);
+struct Stored(
+    String,
+    f64,
+    #[serde(default)] Vec<(String, f64)>,
+    #[serde(default)] bool,
+);
 
 impl From<&Decoded> for Stored {
-    fn from(Decoded { best, runners_up }: &Decoded) -> Self {
-        let runners_up = runners_up
+    fn from(decoded: &Decoded) -> Self {
+        let best = &decoded.best;
+        let runners_up = decoded
+            .runners_up
             .iter()
             .map(|candidate| (candidate.text.clone(), candidate.log_prob));
-        Self(best.text.clone(), best.log_prob, runners_up.collect())
+        Self(
+            best.text.clone(),
+            best.log_prob,
+            runners_up.collect(),
+            decoded.reached_length_cap,
+        )
     }
 }
 
 impl From<Stored> for Decoded {
-    fn from(Stored(text, log_prob, runners_up): Stored) -> Self {
+    fn from(Stored(text, log_prob, runners_up, reached_length_cap): Stored) -> Self {
         let runners_up = runners_up
             .into_iter()
             .map(|(text, log_prob)| Candidate { text, log_prob });
         Self {
             best: Candidate { text, log_prob },
             runners_up: runners_up.collect(),
+            reached_length_cap,
         }
     }
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::time::Instant;
 
 use pipe_contract::{Job, Outcome};
-use pipe_messages::{Error, Result, words};
+use pipe_messages::{Result, words};
 use pipe_model::{Runtime, Search, Translation, Translator};
 
+use super::faults::Faults;
 use super::input::{self, Sentence};
 use super::output::TranslationWriter;
 use super::parts::{self, Candidate, Decoded};
@@ -29,6 +30,7 @@ pub fn run(settings: &Decode, job: &Job) -> Result<Outcome> {
     let start_time = Instant::now();
     let mut writer = TranslationWriter::create(job.output, settings, &sentences)?;
     let total = sentences.len();
+    let mut faults = Faults::default();
     let mut done = 0;
     let mut newly_translated = 0;
     job.progress.begin(0, Some(total as u64), "sentences");
@@ -47,15 +49,19 @@ pub fn run(settings: &Decode, job: &Job) -> Result<Outcome> {
         };
         for decoded in &part {
             writer.push(&sentences[done], decoded)?;
+            faults.count(done + 1, &sentences[done], decoded);
             done += 1;
         }
         job.progress.advance(done as u64, "");
     }
     writer.finish()?;
+    faults.warn(job.progress);
 
     let speed = newly_translated as f64 / start_time.elapsed().as_secs_f64();
     let outcome = Outcome::new(summary(&settings.search, total))
         .metric("sentences", total)
+        .metric("cut", faults.cut.lines)
+        .metric("broken", faults.broken.lines)
         .throughput("sentences_run", newly_translated)
         .throughput("sentences_per_second", speed)
         .runtime("engine", runtime.name())
@@ -91,10 +97,6 @@ fn translate(
         }
     }
     let log_probs = translator.log_probs(&translations)?;
-    if !log_probs.iter().all(|log_prob| log_prob.is_finite()) {
-        return Err(Error::failure("the model's scores are NaN or infinite")
-            .remedy("train with a lower learning rate"));
-    }
     let scored = translations.iter().zip(log_probs);
     Ok(scored
         .map(|(translation, log_prob)| to_decoded(translation, log_prob))
@@ -113,6 +115,7 @@ fn to_decoded(translation: &Translation, log_prob: f64) -> Decoded {
     Decoded {
         best: Candidate { text, log_prob },
         runners_up,
+        reached_length_cap: translation.reached_length_cap,
     }
 }
 

@@ -115,7 +115,10 @@ impl Score {
     /// Warns if the settings do not suit the references' script or language.
     fn warn_about_references(&self, text: &Translated, progress: &dyn Progress) {
         let references = text.references.iter().flatten();
-        if let Some(caution) = self.scorer().caution(&self.metrics, references) {
+        for caution in self
+            .scorer()
+            .cautions(&self.metrics, &text.hypotheses, references)
+        {
             progress.warn(&caution);
         }
         let Some(code) = &self.language else {

@@ -14,11 +14,12 @@ use crate::metrics::SETS;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Score {
-    /// The metrics to compute. `bleu` and `chrf` match sacreBLEU, `bleu-paper` counts BLEU as
-    /// "Attention Is All You Need" did, and `brackets` is a parser's F1 as in EVALB.
+    /// The metrics to compute. `bleu`, `chrf`, `chrf++` and `ter` match sacreBLEU, `bleu-paper`
+    /// counts BLEU as "Attention Is All You Need" did, and `brackets` is a parser's F1 as in
+    /// EVALB.
     pub metrics: Vec<Metric>,
-    /// How the `bleu` metric splits text into words, as sacreBLEU's `--tokenize`. Use `char` for a
-    /// language that is written without spaces.
+    /// How the `bleu` metric splits text into words, as sacreBLEU's `--tokenize`. Use `zh` for
+    /// Chinese, and `char` for another language that is written without spaces.
     pub tokenize: Tokenize,
     /// Whether to lowercase translations and references before they are compared.
     pub lowercase: bool,
@@ -52,7 +53,7 @@ impl Score {
         SettingError::unless(!self.metrics.is_empty(), "metrics", "names no metric")?;
         for name in self.extra.keys() {
             SettingError::unless(
-                words::is_name(name) && !is_reserved(name),
+                words::is_name(name) && !self.is_reserved(name),
                 &extra::setting_name(name),
                 "needs a plain name that is not yet taken",
             )?;
@@ -78,10 +79,10 @@ impl Score {
             ..Scorer::default()
         }
     }
-}
 
-/// Returns whether the step's own output already has a column or a field of this name.
-fn is_reserved(name: &str) -> bool {
-    let is_built_in_metric = serde_json::from_value::<Metric>(name.into()).is_ok();
-    is_built_in_metric || ["id", "set", SETS].contains(&name)
+    /// Returns whether the step's own output already has a column or a field of this name.
+    fn is_reserved(&self, name: &str) -> bool {
+        let is_computed = self.metrics.iter().any(|metric| metric.name() == name);
+        is_computed || ["id", "set", SETS].contains(&name)
+    }
 }

@@ -24,10 +24,10 @@ impl Checkpoint {
     /// Returns the dev metrics that `schedule` asks for, if all of them have been measured.
     pub fn validation(
         &self,
-        dev_digest: &str,
+        validation_key: &str,
         schedule: &CheckpointSchedule,
     ) -> Option<Validation> {
-        self.validations.get(dev_digest)?.for_schedule(schedule)
+        self.validations.get(validation_key)?.for_schedule(schedule)
     }
 
     /// Returns the name of the saved-state entry that holds the weights.
@@ -79,11 +79,11 @@ impl CheckpointChain {
     pub fn validation_at(
         &self,
         update: u64,
-        dev_digest: &str,
+        validation_key: &str,
         schedule: &CheckpointSchedule,
     ) -> Validation {
         find(&self.checkpoints, update)
-            .and_then(|checkpoint| checkpoint.validation(dev_digest, schedule))
+            .and_then(|checkpoint| checkpoint.validation(validation_key, schedule))
             .unwrap_or_default()
     }
 

@@ -6,7 +6,6 @@ use pipe_contract::Job;
 use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
 use pipe_text::Subwords;
-use serde_json::Value;
 
 use super::pairs::Pairs;
 use crate::batching::Batching;
@@ -42,11 +41,6 @@ impl Data {
             batching,
         })
     }
-}
-
-/// Returns the digest of the dev set, given the digests of all inputs.
-pub fn dev_digest(key_inputs: &Value) -> &str {
-    key_inputs["dev"].as_str().unwrap_or_default()
 }
 
 fn tokenizer_mismatch_error(job: &Job) -> Error {

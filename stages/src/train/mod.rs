@@ -35,12 +35,13 @@ mod update_progress;
 mod validation;
 
 use pipe_contract::{
-    Capacity, Estimate, EstimateRequest, Forecast, Input, Job, Outcome, Output, SavedState,
-    SavedStateKey, Settings, Stage, StageKind,
+    Capacity, Estimate, EstimateRequest, Forecast, Inherited, Input, Job, Outcome, Output,
+    Relation, SavedState, SavedStateKey, Settings, Stage, StageKind,
 };
 use pipe_hash::keyed;
 use pipe_messages::{Result, SettingError};
 use pipe_model::ModelFolder;
+use pipe_text::Tokenize;
 use serde_json::{Value, json};
 
 use crate::kind;
@@ -71,6 +72,16 @@ fn batches_input(name: &str) -> Input {
 impl Stage for Train {
     fn keyed_settings(&self) -> Value {
         keyed(self)
+    }
+
+    fn inherited_settings(&self) -> Vec<Inherited> {
+        vec![Inherited {
+            setting: "dev_tokenize",
+            stage: "score",
+            relation: Relation::Reader,
+            pointer: "/tokenize",
+            default: json!(Tokenize::default()),
+        }]
     }
 
     fn smoke_settings(&self) -> Value {
@@ -147,7 +158,7 @@ impl Stage for Train {
 
     fn forecast(&self, saved_state: &dyn SavedState, key_inputs: &Value) -> Result<Forecast> {
         let schedule = &self.schedule;
-        let plan = ResumePlan::choose(schedule, data::dev_digest(key_inputs), saved_state)?;
+        let plan = ResumePlan::choose(schedule, &schedule.validation_key(key_inputs), saved_state)?;
         Ok(Forecast {
             resumes: plan.describe_resume(schedule),
             restarts: plan.describe_restart(schedule),

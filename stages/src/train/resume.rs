@@ -22,7 +22,7 @@ pub fn restore(training: &mut Training) -> Result<Option<PathBuf>> {
 
     // Opening a damaged entry reports it and sets it aside, so each round has fewer to choose from.
     loop {
-        let plan = ResumePlan::choose(schedule, training.dev_digest(), job.saved_state)?;
+        let plan = ResumePlan::choose(schedule, &training.validation_key(), job.saved_state)?;
         let Some(snapshot) = &plan.snapshot else {
             if let Some(reason) = plan.describe_restart(schedule) {
                 job.progress.note(&reason);
@@ -78,7 +78,7 @@ fn rebuild_chain(training: &mut Training, checkpoints: Vec<Checkpoint>) -> Resul
         if training.is_finished() {
             break;
         }
-        let validation = match checkpoint.validation(training.dev_digest(), schedule) {
+        let validation = match checkpoint.validation(&training.validation_key(), schedule) {
             Some(validation) => validation,
             None => validate_again(training, &mut checkpoint)?,
         };
@@ -93,7 +93,7 @@ fn validate_again(training: &Training, checkpoint: &mut Checkpoint) -> Result<Va
     let model = ModelFolder::open(training.saved.folders.get(checkpoint.update))?;
     let network = training.runtime.network(&[model])?;
     let validation = training.validate(&*network, checkpoint.update)?;
-    let dev_digest = training.dev_digest().to_owned();
-    checkpoint.validations.insert(dev_digest, validation);
+    let validation_key = training.validation_key();
+    checkpoint.validations.insert(validation_key, validation);
     Ok(validation)
 }

@@ -26,7 +26,7 @@ impl ResumePlan {
     /// Returns the plan that resumes from the newest snapshot that `schedule` can use.
     pub fn choose(
         schedule: &CheckpointSchedule,
-        dev_digest: &str,
+        validation_key: &str,
         saved_state: &dyn SavedState,
     ) -> Result<Self> {
         let mut unusable_update = None;
@@ -34,7 +34,7 @@ impl ResumePlan {
             let Some(snapshot) = Snapshot::read(saved_state, &entry.name)? else {
                 continue;
             };
-            if let Some(plan) = Self::from_snapshot(&snapshot, schedule, dev_digest)
+            if let Some(plan) = Self::from_snapshot(&snapshot, schedule, validation_key)
                 && plan.has_all_weights(saved_state)
             {
                 return Ok(Self {
@@ -56,7 +56,7 @@ impl ResumePlan {
     fn from_snapshot(
         snapshot: &Snapshot,
         schedule: &CheckpointSchedule,
-        dev_digest: &str,
+        validation_key: &str,
     ) -> Option<Self> {
         let mut plan = Self::default();
         let mut validated = CheckpointChain::default();
@@ -65,7 +65,7 @@ impl ResumePlan {
             plan.checkpoints.push(checkpoint.clone());
             // From the first checkpoint that has yet to be validated, any may turn out to be the
             // best or the last. So all of them are opened.
-            match checkpoint.validation(dev_digest, schedule) {
+            match checkpoint.validation(validation_key, schedule) {
                 Some(validation) if plan.to_open.is_empty() => {
                     validated.push(checkpoint.clone(), validation, schedule);
                 }

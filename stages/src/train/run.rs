@@ -6,12 +6,15 @@ use std::path::Path;
 
 use pipe_contract::{Job, Outcome};
 use pipe_messages::{Error, OnPath, Result};
-use pipe_model::{DataParallelTrainer, ModelFolder, Origin, Trainer};
+use pipe_model::{
+    DataParallelTrainer, ModelFolder, Origin, Processor, Trainer, Update, require_host_memory,
+};
 
 use super::data::Data;
 use super::settings::Train;
 use super::training::Training;
 use super::{outcome, resume, training_loop};
+use crate::estimate::BatchesSize;
 
 /// Runs the step. Its saved state may already hold some or all of its updates.
 pub fn run(settings: &Train, job: &Job) -> Result<Outcome> {
@@ -48,7 +51,7 @@ pub fn run(settings: &Train, job: &Job) -> Result<Outcome> {
 }
 
 fn train_remaining_updates(training: &mut Training, snapshot_folder: Option<&Path>) -> Result<()> {
-    training.runtime.require_memory(&training.config)?;
+    require_memory(training)?;
     require_disk_space(training)?;
 
     let origin = match (snapshot_folder, training.job.inputs.get("parent")) {
@@ -65,6 +68,27 @@ fn train_remaining_updates(training: &mut Training, snapshot_folder: Option<&Pat
         fs::remove_dir_all(folder).writing(folder)?;
     }
     training_loop::run(training, &mut *trainer)
+}
+
+/// Refuses to start if the model and one micro-batch's activations will not fit in memory.
+fn require_memory(training: &Training) -> Result<()> {
+    let corpus = BatchesSize::measure(training.job.input("train"))?;
+    let tokens = training
+        .data
+        .batching
+        .usual_real_tokens()
+        .min(corpus.tokens());
+    let update = Update {
+        tokens: (tokens / training.rank_count() as f64).max(1.0),
+        sentence_length: corpus.sentence_length,
+        micro_batch_tokens: Some(training.micro_batch_tokens),
+    };
+    let processor = Processor::Timed(training.runtime.clone());
+    let memory = processor.training_memory(&training.config, &update);
+    require_host_memory(
+        memory.host_bytes,
+        "make the model or `micro_batch_tokens` smaller",
+    )
 }
 
 /// Refuses to start if the checkpoints and snapshots to come will clearly not fit on the disk.

@@ -9,7 +9,6 @@ use pipe_messages::{OnPath, Result};
 use pipe_model::{ModelFolder, State};
 
 use super::checkpoints::{Checkpoint, CheckpointChain};
-use super::data::dev_digest;
 use super::history::History;
 use super::output::{self, CheckpointFolders};
 use super::settings::Train;
@@ -77,11 +76,15 @@ impl PendingSave<'_> {
         Ok(saved)
     }
 
+    fn validation_key(&self) -> String {
+        self.settings.schedule.validation_key(&self.job.key_inputs)
+    }
+
     fn describe_checkpoint(&self, model_folder: &Path) -> Result<Checkpoint> {
         let weights = model_folder.join(ModelFolder::WEIGHTS);
         let mut validations = BTreeMap::new();
         if let Some(validation) = self.validation {
-            validations.insert(dev_digest(&self.job.key_inputs).to_owned(), validation);
+            validations.insert(self.validation_key(), validation);
         }
         Ok(Checkpoint {
             update: self.history.last_update(),
@@ -91,10 +94,10 @@ impl PendingSave<'_> {
     }
 
     fn write_history(&self, folder: &Path) -> Result<()> {
-        let dev_digest = dev_digest(&self.job.key_inputs);
+        let validation_key = self.validation_key();
         let chain = &self.saved.chain;
         let schedule = &self.settings.schedule;
-        let validation_at = |update| chain.validation_at(update, dev_digest, schedule);
+        let validation_at = |update| chain.validation_at(update, &validation_key, schedule);
         self.history
             .write(folder, &self.settings.hyperparameters, validation_at)
     }

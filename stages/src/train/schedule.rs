@@ -3,10 +3,12 @@
 //! They change no weights. So they are in the step's key, but not in the key of its saved state.
 
 use pipe_messages::SettingError;
+use pipe_text::Tokenize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::setting::at_least;
+use crate::setting::{at_least, is_default};
 
 /// When a training makes checkpoints, which of them it keeps, and when it stops.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +29,10 @@ pub struct CheckpointSchedule {
     /// The dev metric that chooses the output `best` and that `patience` watches. `bleu` turns
     /// `dev_bleu` on.
     pub best_by: Criterion,
+    /// How dev BLEU splits text into words. If unset, it is the `tokenize` of the `score` step that
+    /// scores this model.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dev_tokenize: Tokenize,
 }
 
 /// The dev metrics by which checkpoints can be compared.
@@ -46,6 +52,7 @@ impl Default for CheckpointSchedule {
             patience: None,
             dev_bleu: false,
             best_by: Criterion::Perplexity,
+            dev_tokenize: Tokenize::default(),
         }
     }
 }
@@ -57,6 +64,16 @@ impl CheckpointSchedule {
         at_least(1, self.checkpoint_every, "checkpoint_every")?;
         at_least(1, self.keep, "keep")?;
         at_least(1, self.patience.unwrap_or(1), "patience")
+    }
+
+    /// Returns the name under which a checkpoint records its validation, given the digests of the
+    /// step's inputs. It changes with the dev set, and with the way in which BLEU is counted.
+    pub fn validation_key(&self, key_inputs: &Value) -> String {
+        let dev_digest = key_inputs["dev"].as_str().unwrap_or_default();
+        if is_default(&self.dev_tokenize) {
+            return dev_digest.to_owned();
+        }
+        format!("{dev_digest} {}", json!(self.dev_tokenize))
     }
 
     /// Returns whether a checkpoint is made after `update`. The final update always has one.

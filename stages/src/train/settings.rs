@@ -10,6 +10,7 @@ use pipe_contract::{Settings, schema};
 use pipe_hash::keyed;
 use pipe_messages::{Error, Result, SettingError};
 use pipe_model::Config;
+use pipe_text::Tokenize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -86,6 +87,9 @@ impl Train {
         hyperparameters.freeze.dedup();
         if schedule.best_by == Criterion::Bleu {
             schedule.dev_bleu = true;
+        }
+        if !schedule.dev_bleu {
+            schedule.dev_tokenize = Tokenize::default();
         }
         let train = Self {
             hyperparameters,

@@ -5,7 +5,7 @@ use pipe_machine::Machine;
 use pipe_messages::{Error, OnPath, Result};
 use pipe_model::{Config, Network, Runtime};
 
-use super::data::{self, Data};
+use super::data::Data;
 use super::history::History;
 use super::saving::SavedProgress;
 use super::settings::Train;
@@ -72,9 +72,9 @@ impl<'a> Training<'a> {
         self.saved.chain.is_finished(&self.settings.schedule)
     }
 
-    /// Returns the digest under which checkpoints record their validation on this step's dev set.
-    pub fn dev_digest(&self) -> &'a str {
-        data::dev_digest(&self.job.key_inputs)
+    /// Returns the name under which checkpoints record their validation on this step's dev set.
+    pub fn validation_key(&self) -> String {
+        self.settings.schedule.validation_key(&self.job.key_inputs)
     }
 
     /// Returns the dev metrics after `update`. They are empty unless it has a checkpoint.
@@ -82,7 +82,7 @@ impl<'a> Training<'a> {
         let schedule = &self.settings.schedule;
         self.saved
             .chain
-            .validation_at(update, self.dev_digest(), schedule)
+            .validation_at(update, &self.validation_key(), schedule)
     }
 
     /// Returns the dev metrics of the newest checkpoint.

@@ -2,7 +2,7 @@
 
 use pipe_messages::Result;
 use pipe_model::{Network, Pair, Search, Translator};
-use pipe_text::{Metric, Scorer};
+use pipe_text::{Metric, Scorer, Tokenize};
 use serde::{Deserialize, Serialize};
 
 use super::data::Data;
@@ -29,7 +29,7 @@ impl Validation {
         let pairs: Vec<_> = data.dev.iter().map(truncated).collect();
         let perplexity = perplexity(network, &pairs)?;
         let bleu = if schedule.dev_bleu && perplexity.is_finite() {
-            Some(greedy_bleu(network, data, &pairs)?)
+            Some(greedy_bleu(network, data, &pairs, schedule.dev_tokenize)?)
         } else {
             None
         };
@@ -81,7 +81,12 @@ fn perplexity(network: &dyn Network, pairs: &[Pair]) -> Result<f64> {
 }
 
 /// Translates the sources of `pairs` greedily, and scores them against the whole dev targets.
-fn greedy_bleu(network: &dyn Network, data: &Data, pairs: &[Pair]) -> Result<f64> {
+fn greedy_bleu(
+    network: &dyn Network,
+    data: &Data,
+    pairs: &[Pair],
+    tokenize: Tokenize,
+) -> Result<f64> {
     let sources: Vec<_> = pairs.iter().map(|pair| pair.source).collect();
     let greedy = Search {
         beam: 1,
@@ -95,6 +100,10 @@ fn greedy_bleu(network: &dyn Network, data: &Data, pairs: &[Pair]) -> Result<f64
     for pair in data.dev.iter() {
         references.push(data.subwords.decode(pair.target)?);
     }
-    let bleu = Scorer::default().corpus(Metric::Bleu, &hypotheses, &[references])?;
+    let scorer = Scorer {
+        tokenize,
+        ..Scorer::default()
+    };
+    let bleu = scorer.corpus(Metric::Bleu, &hypotheses, &[references])?;
     Ok(bleu.score)
 }

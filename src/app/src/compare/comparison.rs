@@ -40,8 +40,14 @@ pub fn compare(systems: &[System], options: &CompareOptions) -> Result<Findings>
     metrics.dedup();
 
     let signatures = shared_signatures(systems, &metrics)?;
-    let references = test_set.references.iter().flatten();
-    let caution = baseline.scorer.caution(&metrics, references);
+    let mut warnings = Vec::new();
+    for system in systems {
+        let hypotheses = &system.first_text().hypotheses;
+        let references = test_set.references.iter().flatten();
+        warnings.extend(system.scorer.cautions(&metrics, hypotheses, references));
+    }
+    warnings.sort();
+    warnings.dedup();
 
     let mut compared = Vec::new();
     for system in systems {
@@ -67,7 +73,7 @@ pub fn compare(systems: &[System], options: &CompareOptions) -> Result<Findings>
         signatures,
         settings: differing_settings(&settings),
         systems: compared,
-        warnings: caution.into_iter().collect(),
+        warnings,
     })
 }
 

@@ -12,8 +12,8 @@ use pipe_text::{Metric, Scorer};
 use super::settings::flat_settings;
 use super::system::{System, Training};
 use crate::CATALOGUE;
-use crate::results::locate;
-use crate::score::Content;
+use crate::results::{Located, locate};
+use crate::score::{Content, drop_surplus_blank_lines};
 
 /// Which systems to compare.
 pub struct FindOptions {
@@ -54,10 +54,17 @@ pub fn find_systems(options: &FindOptions, store: &Store) -> Result<FoundSystems
         )
         .remedy("a pipeline is scored by its own settings, which --set score.KEY=VALUE changes"));
     }
+    // Each is read only once, since it may be a pipe.
+    let mut reference_files = Vec::new();
+    for path in &options.references {
+        reference_files.push(options.file_content.read_reference(path)?);
+    }
     let mut found = FoundSystems::default();
     for name in &options.names {
         if is_translation_file(name) {
-            found.systems.push(file_system(name, options)?);
+            found
+                .systems
+                .push(file_system(name, reference_files.clone(), options)?);
             continue;
         }
         let variants = pipeline_systems(name, options, store)?;
@@ -74,20 +81,27 @@ pub fn find_systems(options: &FindOptions, store: &Store) -> Result<FoundSystems
 }
 
 fn is_translation_file(name: &str) -> bool {
-    Path::new(name).is_file() && !is_pipeline_file(name)
+    // A pipe, such as the shell's `<(command)`, counts as a file.
+    let path = Path::new(name);
+    path.exists() && !path.is_dir() && !is_pipeline_file(name)
 }
 
-fn file_system(name: &str, options: &FindOptions) -> Result<System> {
-    if options.references.is_empty() {
+/// Reads a file of translations. `reference_files` has the lines of each reference.
+fn file_system(
+    name: &str,
+    mut reference_files: Vec<Vec<String>>,
+    options: &FindOptions,
+) -> Result<System> {
+    if reference_files.is_empty() {
         return Err(Error::usage(format!(
             "{name} is a file of translations, and there is no reference"
         ))
         .remedy("add --ref FILE"));
     }
-    let hypotheses = options.file_content.read_file(Path::new(name))?;
+    let mut hypotheses = options.file_content.read_file(Path::new(name))?;
+    drop_surplus_blank_lines(reference_files.iter_mut().chain([&mut hypotheses]));
     let mut references = vec![Vec::new(); hypotheses.len()];
-    for path in &options.references {
-        let lines = options.file_content.read_file(path)?;
+    for lines in reference_files {
         Scorer::check_counts(&hypotheses, &lines).map_err(|error| error.within(name))?;
         for (of_sentence, line) in references.iter_mut().zip(lines) {
             of_sentence.push(line);
@@ -120,6 +134,7 @@ fn pipeline_systems(
         _ => (name, None),
     };
     let mut family = CATALOGUE.load(pipeline, &options.overrides, store)?;
+    store.require_existing()?;
     family.smoke = options.smoke;
     let reader = VariantReader {
         pipeline,
@@ -172,8 +187,10 @@ impl VariantReader<'_> {
         let mut first_failure = None;
         for seed in self.seeds_to_try(pipeline)? {
             let member = self.family.member(variant, seed)?;
-            match self.translations(&member) {
-                Ok(text) => {
+            match self.locate_translations(&member) {
+                Ok((located, table)) => {
+                    located.require_intact(|name| name == table, self.store)?;
+                    let text = Translated::read(&located.path.join(table))?;
                     by_seed.insert(training_seed(&member), text);
                 }
                 Err(error) => {
@@ -207,14 +224,14 @@ impl VariantReader<'_> {
         Ok(seeds)
     }
 
-    /// Reads the translations that the pipeline's `score` step scores.
-    fn translations(&self, pipeline: &Pipeline) -> Result<Translated> {
+    /// Returns the output that the pipeline's `score` step scores, and the name of its table.
+    fn locate_translations<'p>(&self, pipeline: &'p Pipeline) -> Result<(Located, &'p str)> {
         let score_step = &pipeline.steps[pipeline.position(&self.options.score_step)?];
         let (source, table) = score_step
             .source_of("translations")
             .expect("a score step reads translations");
         let located = locate(pipeline, self.store, &pipeline.steps[source].name)?;
-        Translated::read(&located.path.join(table))
+        Ok((located, table))
     }
 
     /// Returns the remedy for a training that has no results.

@@ -11,7 +11,7 @@ use pipe_model::ModelFolder;
 use pipe_runner::Pipeline;
 use pipe_store::Store;
 
-use crate::results::{StepResults, locate};
+use crate::results::{StepResults, is_of_model, locate};
 use crate::{ModelOutput, pipeline_model};
 use model_card::ModelCard;
 
@@ -45,6 +45,7 @@ pub fn export(pipeline: &Pipeline, store: &Store, options: &ExportOptions) -> Re
         );
     }
     require_new_or_empty(&options.folder)?;
+    located.require_intact(|name| is_of_model(name, &output.path), store)?;
 
     let model = ModelFolder::open(&located.path.join(&output.path))?;
     let model_card = ModelCard {

@@ -5,10 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use pipe_hash::Digest;
 use pipe_messages::{Error, Result, words};
 use pipe_runner::cluster::Submissions;
+use pipe_stages::stage;
 use pipe_store::{Run, Store, Sweep};
+
+use super::history::run_title;
 
 /// The fewest leading digits of a key that can name a model.
 const SHORTEST_KEY_PREFIX: usize = 8;
+
+/// The stages whose outputs are an experiment's findings, as opposed to its prepared data.
+const RESULT_STAGES: [&str; 3] = [stage::DECODE.name, stage::SCORE.name, stage::COMMAND.name];
+/// Such an output is kept for every run if it is no larger than this.
+const SMALL_RESULT_BYTES: u64 = 32_000_000;
 
 /// What to remove.
 #[derive(Default)]
@@ -25,6 +33,17 @@ pub struct Collection {
     pub steps: BTreeMap<String, StepSpace>,
     /// The trained models that nothing needs. They stay until they are named.
     pub unused_models: Vec<UnusedModel>,
+    /// The runs that lose an output.
+    pub affected_runs: Vec<AffectedRun>,
+}
+
+/// A run that loses some of its outputs.
+pub struct AffectedRun {
+    pub id: String,
+    /// The pipeline's name, with the variant and the seed.
+    pub title: String,
+    /// The names of the steps whose outputs go.
+    pub steps: Vec<String>,
 }
 
 /// The space that the results of all steps with one name take.
@@ -43,8 +62,12 @@ pub struct UnusedModel {
     pub runs: Vec<String>,
 }
 
-/// Frees space. Pins, live runs, each pipeline's latest run and unnamed trained models stay.
+/// Frees space. Pins, live runs, each pipeline's latest run, small results and unnamed trained
+/// models stay.
 pub fn collect_garbage(store: &Store, options: &GcOptions) -> Result<Collection> {
+    if options.dry_run {
+        store.require_existing()?;
+    }
     let runs = store.runs()?;
     let mut models = BTreeSet::new();
     for name in &options.models {
@@ -54,18 +77,59 @@ pub fn collect_garbage(store: &Store, options: &GcOptions) -> Result<Collection>
             models.insert(model_with_key_prefix(store, name)?);
         }
     }
-    let read_by_jobs = Submissions::keys_in_use(store)?;
+    let mut wanted = Submissions::keys_in_use(store)?;
+    wanted.extend(small_results(store, &runs)?);
     // Collecting would create a store where there is none.
     let sweep = if options.dry_run || !store.exists() {
-        store.survey(&models, &read_by_jobs)?
+        store.survey(&models, &wanted)?
     } else {
-        store.collect(&models, &read_by_jobs)?
+        store.collect(&models, &wanted)?
     };
-    Ok(Collection::new(sweep, &runs))
+    Ok(Collection::new(sweep, &runs, store))
+}
+
+/// Returns the outputs that hold any run's translations, scores and the like, if they are small.
+fn small_results(store: &Store, runs: &[Run]) -> Result<Vec<Digest>> {
+    let mut outputs = Vec::new();
+    for run in runs {
+        for step in run.outputs.keys() {
+            if let Some(record) = store.result(run, step)?
+                && RESULT_STAGES
+                    .iter()
+                    .any(|name| record.document["stage"] == *name)
+                && record.files.bytes() <= SMALL_RESULT_BYTES
+            {
+                outputs.push(record.output);
+            }
+        }
+    }
+    Ok(outputs)
+}
+
+fn affected_runs(sweep: &Sweep, runs: &[Run], store: &Store) -> Vec<AffectedRun> {
+    let removed: BTreeSet<_> = sweep.removed.iter().map(|item| &item.path).collect();
+    let mut affected = Vec::new();
+    for run in runs {
+        let mut steps = Vec::new();
+        for (step, &output) in &run.outputs {
+            if removed.contains(&store.object_path(output)) {
+                steps.push(step.clone());
+            }
+        }
+        if !steps.is_empty() {
+            affected.push(AffectedRun {
+                id: run.id.clone(),
+                title: run_title(run),
+                steps,
+            });
+        }
+    }
+    affected
 }
 
 impl Collection {
-    fn new(sweep: Sweep, runs: &[Run]) -> Self {
+    fn new(sweep: Sweep, runs: &[Run], store: &Store) -> Self {
+        let affected_runs = affected_runs(&sweep, runs, store);
         let mut steps = BTreeMap::<String, StepSpace>::new();
         for item in sweep.removed {
             steps.entry(item.step).or_default().freed_bytes += item.bytes;
@@ -82,6 +146,7 @@ impl Collection {
         Self {
             steps,
             unused_models,
+            affected_runs,
         }
     }
 

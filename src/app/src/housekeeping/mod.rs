@@ -5,7 +5,7 @@ mod history;
 mod pin;
 mod verify;
 
-pub use gc::{Collection, GcOptions, StepSpace, UnusedModel, collect_garbage};
+pub use gc::{AffectedRun, Collection, GcOptions, StepSpace, UnusedModel, collect_garbage};
 pub(crate) use history::name_in_history;
 pub use history::{ListedRun, list_runs, run_title};
 pub use pin::{PinRequest, pin, unpin};

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use pipe_formats::{Language, Part, Request, Source};
 use pipe_messages::{Error, OnPath, Progress, Result};
+use pipe_runner::{Hidden, find_files};
 
 use super::corpus_set::CorpusSet;
 use super::options::{InitOptions, Split};
@@ -117,7 +118,7 @@ fn read_sets(
 fn find_sources(arguments: &[String]) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     for (origin, argument) in arguments.iter().enumerate() {
-        for file in pipe_runner::find_files(Path::new(""), argument) {
+        for file in find_files(Path::new(""), argument, Hidden::Skipped) {
             if file.path.exists() && !file.path.is_file() {
                 return Err(Error::usage(format!(
                     "{} is an empty folder, or no regular file",

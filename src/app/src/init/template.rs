@@ -4,6 +4,7 @@ use std::env;
 use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 
+use pipe_formats::Language;
 use pipe_messages::words;
 use toml::{Table, Value};
 
@@ -14,7 +15,7 @@ use super::survey::Survey;
 /// How many checkpoints a training writes and keeps.
 const CHECKPOINTS: u64 = 20;
 /// BLEU counts characters in these languages, which have no spaces between words.
-const LANGUAGES_WITHOUT_SPACES: [&str; 6] = ["zh", "ja", "th", "km", "lo", "my"];
+const LANGUAGES_WITHOUT_SPACES: [&str; 5] = ["ja", "th", "km", "lo", "my"];
 
 /// All that a pipeline file is written from. It is displayed as the file's text.
 pub struct Template<'a> {
@@ -97,7 +98,7 @@ identical = true   # the target is a copy of the source
 duplicates = true
 overlap = true     # a side also stands in dev or test
 language = false   # a side is clearly in another language; slower
-normalize = "nfc"
+normalize = "nmt_nfc" # NFC, plain spaces and no invisible characters; also in dev, test and use
 "#
         )
     }
@@ -151,10 +152,11 @@ last = 5
     }
 
     fn write_scoring(&self, file: &mut Formatter<'_>) -> fmt::Result {
-        let tokenize_line = if has_no_spaces(&self.options.target) {
-            "tokenize = \"char\" # the target has no spaces between words\n"
-        } else {
-            ""
+        let tokenize_line = match special_tokenizer(&self.options.target) {
+            Some(name) => {
+                format!("tokenize = \"{name}\" # the target has no spaces between words\n")
+            }
+            None => String::new(),
         };
         write!(
             file,
@@ -186,10 +188,12 @@ inputs = {{ translations = "decode_dev" }}
     }
 }
 
-/// Returns whether a language, such as `zh-Hant`, is written without spaces between words.
-fn has_no_spaces(code: &str) -> bool {
-    let language = code.split(['-', '_']).next().unwrap_or_default();
-    LANGUAGES_WITHOUT_SPACES.contains(&language.to_lowercase().as_str())
+/// Returns BLEU's tokenizer for a language that is written without spaces between words.
+fn special_tokenizer(code: &str) -> Option<&'static str> {
+    match Language::new(code).short_code() {
+        "zh" | "yue" => Some("zh"),
+        other => LANGUAGES_WITHOUT_SPACES.contains(&other).then_some("char"),
+    }
 }
 
 /// Returns a bare TOML key for a set: its file's name up to the first dot, or else a folder's.

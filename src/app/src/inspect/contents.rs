@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use pipe_contract::Outcome;
 use pipe_messages::{Error, OnPath, Result, words};
 use pipe_query::{Rows, Summary};
-use pipe_store::{Check, Record};
 
 use crate::results::Located;
 
@@ -36,14 +35,11 @@ pub struct FileEntry {
 }
 
 impl Contents {
-    /// Lists a step's output, after checking that its tables are as they were stored.
+    /// Lists a step's output.
     pub fn of_step(located: Located) -> Result<Self> {
         let folder = located.path;
         let names = match &located.record {
-            Some(record) => {
-                require_intact_tables(record, &folder)?;
-                record.files.names().map(str::to_owned).collect()
-            }
+            Some(record) => record.files.names().map(str::to_owned).collect(),
             None => file_names(&folder)?,
         };
         let mut files = Vec::new();
@@ -74,6 +70,7 @@ impl Contents {
             );
         }
         let absolute = fs::canonicalize(path).reading(path)?;
+        pipe_formats::check_parquet_depth(&absolute)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         Ok(Self {
             path: absolute.clone(),
@@ -125,18 +122,6 @@ impl Contents {
                 .remedy("without --sql and CSV, it lists its files"));
         }
         Ok(())
-    }
-}
-
-/// Compares the digest of each table with the one in the step's record.
-fn require_intact_tables(record: &Record, folder: &Path) -> Result<()> {
-    let tables = record.files.filter(|name| name.ends_with(PARQUET));
-    let first_damage = tables.find_damage(folder, Check::Contents).next();
-    match first_damage {
-        Some(damage) => {
-            Err(Error::usage(damage).remedy("`pipe verify` and then `pipe run` rebuild it"))
-        }
-        None => Ok(()),
     }
 }
 

@@ -10,7 +10,7 @@ use pipe_stages::stage;
 use pipe_store::Store;
 
 use super::contents::Contents;
-use crate::results::{Located, TrainSettings, locate};
+use crate::results::{Located, TrainSettings, is_table_or_json, locate};
 
 /// A step, with what is needed to find its output and those of the steps before it.
 #[derive(Clone, Copy)]
@@ -42,9 +42,11 @@ impl<'a> InspectedStep<'a> {
         self.step.is(&stage::TRAIN)
     }
 
-    /// Returns where the step's output is.
+    /// Returns where the step's output is, after checking that its tables are as they were stored.
     pub fn locate(self) -> Result<Located> {
-        locate(self.pipeline, self.store, &self.step.name)
+        let located = locate(self.pipeline, self.store, &self.step.name)?;
+        located.require_intact(is_table_or_json, self.store)?;
+        Ok(located)
     }
 
     /// Returns the sentence pairs that one update of this training learns from, with their files

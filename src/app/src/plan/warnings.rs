@@ -1,7 +1,7 @@
 //! What a user should know of a budget before starting the work.
 
 use pipe_messages::words;
-use pipe_model::HostMemory;
+use pipe_model::MemoryLimit;
 use pipe_runner::Budget;
 use pipe_store::Store;
 
@@ -26,13 +26,14 @@ pub fn budget_warnings(budget: &Budget, store: &Store) -> Vec<String> {
             words::size(free)
         ));
     }
-    if let (Some(needed), Some(memory)) = (total.memory_bytes, HostMemory::read())
-        && needed > memory.total_bytes
+    if let (Some(needed), Some(limit)) = (total.memory_bytes, MemoryLimit::find())
+        && needed > limit.bytes
     {
         warnings.push(format!(
-            "this may need {} of memory, and this machine has {}",
+            "this may need {} of memory, and {} {}",
             words::size(needed),
-            words::size(memory.total_bytes)
+            limit.origin,
+            words::size(limit.bytes)
         ));
     }
     warnings

@@ -3,6 +3,7 @@
 //! The page holds the [`Report`] as JSON, and the scripts in `page/` draw it.
 
 mod attention;
+mod file;
 mod html;
 mod paper;
 mod quality;
@@ -24,6 +25,7 @@ use serde::Serialize;
 use crate::results::{StepResults, TrainSettings};
 
 pub use attention::{HeadWeights, SentenceAttention};
+pub use file::write_page;
 pub use paper::PaperTables;
 pub use quality::{Example, LengthScore, Quality};
 pub use steps::StepSummary;
@@ -84,6 +86,7 @@ impl Report {
     pub fn gather(request: &ReportRequest, store: &Store, progress: &dyn Progress) -> Result<Self> {
         let pipeline = request.pipeline;
         let results = StepResults::of(pipeline, store, request.step)?;
+        results.require_intact()?;
 
         let mut quality = None;
         let mut attention = None;

@@ -73,9 +73,12 @@ impl Quality {
         let mut ranked: Vec<usize> = (0..lengths.len()).collect();
         ranked.sort_by_key(|id| Reverse(lengths[*id]));
         ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
-        let best = first_examples(&ranked, text, &scores);
+        let mut best = first_examples(&ranked, text, &scores);
         ranked.sort_by(|a, b| scores[*a].total_cmp(&scores[*b]));
-        let worst = first_examples(&ranked, text, &scores);
+        let mut worst = first_examples(&ranked, text, &scores);
+        if metric.is_error_rate() {
+            std::mem::swap(&mut best, &mut worst);
+        }
 
         Ok(Self {
             metric,

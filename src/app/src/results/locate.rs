@@ -1,6 +1,6 @@
 //! Finds the folder that holds one step's output, or says why there is none.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pipe_messages::{Error, Result, words};
 use pipe_runner::{Pipeline, Planned, Planner, Reason, Selection, State};
@@ -19,6 +19,16 @@ impl Located {
     /// Returns whether this is an unfinished training's snapshot, which a later one will replace.
     pub fn is_snapshot(&self) -> bool {
         self.record.is_none()
+    }
+
+    /// Hashes those files of the output again whose names are `wanted`, and fails if one has
+    /// changed. Whatever hands a stored file's contents to the user calls this first.
+    pub fn require_intact(&self, wanted: impl Fn(&str) -> bool, store: &Store) -> Result<()> {
+        let Some(record) = &self.record else {
+            return Ok(());
+        };
+        let folder = store.object_path(record.output);
+        record.files.filter(wanted).require_intact(&folder)
     }
 
     fn finished(record: Record, store: &Store) -> Self {
@@ -89,7 +99,7 @@ fn locate_recorded(record: Record, store: &Store, step: &str) -> Result<Located>
     let error = match store.presence(&record) {
         Presence::Whole => return Ok(Located::finished(record, store)),
         Presence::Collected => Error::usage(format!("gc removed that run's {step}")),
-        Presence::Damaged(damage) => Error::usage(damage),
+        Presence::Damaged(damage) => Error::usage(damage.proven()?),
     };
     Err(error.remedy("`pipe run` with the same id rebuilds it, if its files are unchanged"))
 }
@@ -105,4 +115,15 @@ fn no_output(step: &str, cause: &Planned) -> Error {
     .remedy(format!(
         "`pipe run` with the same pipeline and `--until {step}` makes it"
     ))
+}
+
+/// Returns whether a file of a step's output is one of those that describe its results, as opposed
+/// to weights or a download.
+pub fn is_table_or_json(name: &str) -> bool {
+    name.ends_with(".parquet") || name.ends_with(".json")
+}
+
+/// Returns whether a file of a step's output belongs to the model folder at `model_path`.
+pub fn is_of_model(name: &str, model_path: &str) -> bool {
+    Path::new(name).parent() == Some(Path::new(model_path))
 }

@@ -9,6 +9,8 @@ use pipe_stages::stage;
 use pipe_store::{Presence, Record, Run, Store};
 use serde::Serialize;
 
+use super::locate::{is_of_model, is_table_or_json};
+
 /// How far a step has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,6 +47,13 @@ impl<'a> StepResult<'a> {
     /// Returns the indices of the steps whose outputs this one reads.
     pub fn sources(&self) -> Vec<usize> {
         sources(self.step)
+    }
+
+    fn require_intact(&self, wanted: impl Fn(&str) -> bool) -> Result<()> {
+        match (&self.record, &self.folder) {
+            (Some(record), Some(folder)) => record.files.filter(wanted).require_intact(folder),
+            _ => Ok(()),
+        }
     }
 
     fn finished(step: &'a Step, record: Record, store: &Store) -> Self {
@@ -128,6 +137,19 @@ impl<'a> StepResults<'a> {
             }
         }
         finished
+    }
+
+    /// Hashes again the tables of the subject and of all that it reads, and the model that the
+    /// nearest `decode` step reads. It fails if one of those files has changed.
+    pub fn require_intact(&self) -> Result<()> {
+        for &index in &self.lineage {
+            self.results[index].require_intact(is_table_or_json)?;
+        }
+        let decode = self.step(&stage::DECODE);
+        if let Some((source, path)) = decode.and_then(|step| step.source_of("model")) {
+            self.results[source].require_intact(|name| is_of_model(name, path))?;
+        }
+        Ok(())
     }
 
     /// Returns the nearest step of a stage.

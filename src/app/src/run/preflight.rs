@@ -23,13 +23,13 @@ pub fn preflight(
     machine: &Machine,
 ) -> Result<Option<Budget>> {
     // With a lease, the planner notes the digests of the user's files, so that the run does not
-    // hash them again.
-    let lease = store.lease()?;
+    // hash them again. A read-only store gives no lease, and may still have every result.
+    let lease = store.lease().ok();
     let mut planned_pipelines = Vec::new();
     for pipeline in pipelines {
         // A variant that cannot be planned fails when its turn comes, and must not keep the others
         // from running.
-        let Ok(planner) = Planner::new(pipeline, store, selection, Some(&lease)) else {
+        let Ok(planner) = Planner::new(pipeline, store, selection, lease.as_ref()) else {
             continue;
         };
         let Ok(plan) = planner.plan() else {

@@ -10,6 +10,7 @@ use pipe_store::{Presence, Store};
 
 use super::step_summary::{StepOutcome, StepSummary};
 use crate::pipeline_model;
+use crate::results::is_table_or_json;
 
 /// The run of one variant and seed.
 pub struct PipelineRun<'a> {
@@ -80,9 +81,14 @@ impl PipelineRun<'_> {
         }
         let reports = self.report.steps.values();
         let mut decode_steps = reports.filter(|report| report.step.is(&stage::DECODE));
-        let Some(folder) = decode_steps.find_map(|report| output_folder(report, store)) else {
+        let finished = |report| Some((output_folder(report, store)?, report.record()?));
+        let Some((folder, record)) = decode_steps.find_map(finished) else {
             return Ok(Vec::new());
         };
+        record
+            .files
+            .filter(is_table_or_json)
+            .require_intact(&folder)?;
         let mut examples = Vec::new();
         for [source, hypothesis] in pipe_stages::first_translations(&folder, count)? {
             examples.push(ExampleTranslation { source, hypothesis });

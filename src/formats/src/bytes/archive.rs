@@ -11,6 +11,7 @@ use zip::ZipArchive;
 
 use super::source::Source;
 use super::stream::Stream;
+use super::zip_directory::repeated_name;
 use crate::errors::damaged;
 use crate::limits;
 use crate::request::Request;
@@ -24,8 +25,8 @@ enum Archive {
     Tar(Stream),
     Zip {
         zip: Zip,
-        /// Keeps the file that `zip` reads, which may be a temporary copy.
-        _file: Source,
+        /// The file that `zip` reads, which may be a temporary copy.
+        file: Source,
     },
 }
 
@@ -72,13 +73,13 @@ impl<'a> Selection<'a> {
         self.members.push(member);
     }
 
-    fn into_members(mut self) -> Vec<Source> {
+    fn into_members(mut self, archive: &Source) -> Result<Vec<Source>> {
         // If a member has this very name, then the name was not meant as a pattern.
         if self.members.iter().any(|member| member.is_named) {
             self.members.retain(|member| member.is_named);
         }
-        sort_by_name(&mut self.members);
-        self.members
+        archive.sort_members(&mut self.members)?;
+        Ok(self.members)
     }
 }
 
@@ -116,7 +117,7 @@ impl Source {
                 return Err(Error::usage(format!("the archive has no file {name}"))
                     .remedy(words::suggest(name, unwanted)));
             }
-            members.extend(selection.into_members());
+            members.extend(selection.into_members(self)?);
         }
         Ok(members)
     }
@@ -137,7 +138,7 @@ impl Source {
             }
             Ok(())
         })?;
-        sort_by_name(&mut members);
+        self.sort_members(&mut members)?;
 
         let mut files = Vec::new();
         for member in members {
@@ -174,7 +175,7 @@ impl Source {
             if is_office_file {
                 return Ok(None);
             }
-            return Ok(Some(Archive::Zip { zip, _file: file }));
+            return Ok(Some(Archive::Zip { zip, file }));
         }
         if is_tar(&content.head) {
             return Ok(Some(Archive::Tar(content.stream)));
@@ -189,7 +190,13 @@ impl Source {
     fn for_each_member(&self, archive: Archive, request: &Request, visit: OnMember) -> Result<()> {
         match archive {
             Archive::Tar(stream) => self.for_each_in_tar(stream, request, visit),
-            Archive::Zip { zip, _file } => self.for_each_in_zip(zip, visit),
+            Archive::Zip { zip, file } => {
+                let repeated = repeated_name(file.file()?, zip.central_directory_start());
+                if let Some(name) = repeated.map_err(|cause| self.error(cause))? {
+                    return Err(self.two_members_named(&name));
+                }
+                self.for_each_in_zip(zip, visit)
+            }
         }
     }
 
@@ -201,7 +208,7 @@ impl Source {
             self.check_member_count(count)?;
             let entry = entry.map_err(|cause| self.error(cause))?;
             if entry.header().entry_type().is_file() {
-                let name = normalize_name(&String::from_utf8_lossy(&entry.path_bytes()));
+                let name = normalize_name(&words::file_name(&entry.path_bytes()));
                 let size = entry.size();
                 visit(&name, &mut ExactLength(entry.take(size)))?;
             }
@@ -228,6 +235,23 @@ impl Source {
         Ok(())
     }
 
+    /// Sorts members by name. Two of one name must be equal, since nothing says which is meant.
+    fn sort_members(&self, members: &mut Vec<Self>) -> Result<()> {
+        members.sort_by(|one, other| one.name.cmp(&other.name));
+        for pair in members.windows(2) {
+            if pair[0].name == pair[1].name && pair[0].digest()? != pair[1].digest()? {
+                return Err(self.two_members_named(&pair[0].name));
+            }
+        }
+        members.dedup_by(|one, other| one.name == other.name);
+        Ok(())
+    }
+
+    fn two_members_named(&self, name: &str) -> Error {
+        let problem = format!("{} has two different files named {name}", self.name);
+        Error::usage(problem).remedy("unpack it, and keep the one that you mean")
+    }
+
     fn check_member_count(&self, count: usize) -> Result<()> {
         if count > limits::MEMBERS {
             let limit = words::number(limits::MEMBERS);
@@ -236,13 +260,6 @@ impl Source {
         }
         Ok(())
     }
-}
-
-/// Sorts members. Of two with the same name the later one is kept, as when an archive is unpacked.
-fn sort_by_name(members: &mut Vec<Source>) {
-    members.reverse();
-    members.sort_by(|one, other| one.name.cmp(&other.name));
-    members.dedup_by(|one, other| one.name == other.name);
 }
 
 fn normalize_name(name: &str) -> String {

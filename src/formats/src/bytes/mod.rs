@@ -8,6 +8,7 @@ mod source;
 mod stream;
 mod text;
 mod volume;
+mod zip_directory;
 
 pub use decoder::{DamageMarker, XML_DAMAGE};
 pub use encoding::is_binary;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
 use tempfile::{NamedTempFile, TempPath};
 
@@ -28,6 +29,9 @@ pub struct Source {
     /// The caller's own number for the file, which sets the order of reading. Members inherit it.
     pub origin: usize,
     path: PathBuf,
+    /// The user's file with all links resolved, followed by the names of any members. Two sources
+    /// with the same real path are one file.
+    pub(crate) real_path: PathBuf,
     /// Deletes the file at `path`, if that is a copy, when the last clone is dropped.
     _copy: Option<Arc<TempPath>>,
     /// The number of archives and compressions that it was copied out of.
@@ -56,6 +60,8 @@ impl Source {
             is_named,
             origin,
             path: path.to_owned(),
+            // A pipe has no real path, and no other name either.
+            real_path: fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()),
             _copy: None,
             layers: 0,
             budget: Arc::new(AtomicU64::new(limits::max_unpacked_bytes(size))),
@@ -65,6 +71,11 @@ impl Source {
     /// Opens the file as it is on disk.
     pub(crate) fn file(&self) -> Result<File> {
         File::open(&self.path).reading(&self.path)
+    }
+
+    /// Returns the digest of the file as it is on disk.
+    pub(super) fn digest(&self) -> Result<Digest> {
+        Digest::of_file(&self.path).reading(&self.path)
     }
 
     /// Returns the size of the file on disk.
@@ -139,8 +150,10 @@ impl Source {
         let mut copy = NamedTempFile::new_in(request.scratch).writing(request.scratch)?;
         self.copy_within_budget(content, &mut copy, request)?;
         let copy = copy.into_temp_path();
+        let member = name.strip_prefix(&*self.name).unwrap_or(name);
         Ok(Self {
             name: name.into(),
+            real_path: self.real_path.join(member.trim_start_matches('/')),
             path: copy.to_path_buf(),
             _copy: Some(Arc::new(copy)),
             layers,

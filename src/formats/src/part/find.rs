@@ -73,7 +73,7 @@ impl Part {
         let files = unpack(sources, request)?;
         let candidates = guess_formats(files, request)?;
         if request.wants_trees() {
-            return treebank_parts(candidates, request);
+            return treebank_parts(candidates, request).map(without_aliases);
         }
         let parts = if request.is_monolingual() {
             let parts = candidates.iter().map(Candidate::as_monolingual_part);
@@ -95,8 +95,19 @@ impl Part {
             return Err(Error::usage(problem)
                 .remedy("name the source's file and then the target's in `files`"));
         }
-        Ok(parts)
+        Ok(without_aliases(parts))
     }
+}
+
+/// Leaves out each part that a folder or a pattern reached a second time, through a link.
+fn without_aliases(mut parts: Vec<Part>) -> Vec<Part> {
+    let is_named = |part: &Part| part.files.iter().any(|file| file.is_named);
+    let real_paths =
+        |part: &Part| Vec::from_iter(part.files.iter().map(|file| file.real_path.clone()));
+    let named_parts = parts.iter().filter(|part| is_named(part));
+    let mut seen: BTreeSet<_> = named_parts.map(real_paths).collect();
+    parts.retain(|part| is_named(part) || seen.insert(real_paths(part)));
+    parts
 }
 
 /// Replaces each archive with its files. A folder or a pattern adds no clutter, and no file twice.
@@ -232,6 +243,13 @@ fn unpaired_part(candidate: &Candidate, request: &Request) -> Result<Option<Part
         let remedy =
             format!("name them alike, as x.{source} and x.{target}, or give each pair a set");
         return Err(Error::usage(problem).remedy(remedy));
+    }
+    if let Format::Unsupported(description) = candidate.format
+        && !candidate.may_be_text
+    {
+        let warning = format!("left out {name}, which is {description}");
+        request.progress.warn(&warning);
+        return Ok(None);
     }
     let note = format!("left out {name}, which is no table and names neither language");
     request.progress.note(&note);

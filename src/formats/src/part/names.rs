@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::language::{Language, Likeness};
+use crate::language::{Language, Likeness, is_script, words};
 use crate::request::Request;
 use crate::side::Side;
 
@@ -68,14 +68,35 @@ pub fn tells_a_side(name: &str, request: &Request) -> bool {
 fn parse(name: &str, request: &Request) -> Option<SidedName> {
     let by_language = |word: &str| {
         let (side, likeness) = Language::side_of(request.languages, word)?;
-        (likeness >= Likeness::Name).then_some(side)
+        // Without a script, a variety such as `en-de` is more likely a language pair.
+        let has_script = words(&word.to_lowercase()).any(is_script);
+        let is_plain = likeness >= Likeness::Name || (likeness == Likeness::Variety && has_script);
+        is_plain.then_some(side)
     };
     let components: Vec<&str> = name.split(['/', '.']).collect();
     // A role counts only in the file's own name, since `src` is a common name for a folder.
     let file_name = name.rsplit('/').next().unwrap_or_default();
     let file_name_start = components.len() - file_name.split('.').count();
+    let by_language = |component: &str| {
+        let found = parse_component(component, &by_language)?;
+        let language = &request.languages[found.side.index()];
+        (!names_other_script(component, language)).then_some(found)
+    };
+    let by_role = |component: &str| parse_component(component, &by_role);
     find_side(&components, 0, &by_language)
         .or_else(|| find_side(&components, file_name_start, &by_role))
+}
+
+/// Returns whether the language's code in a part of a name is followed by the code of another
+/// script, or of a region that implies one, as in `train_zh_TW` for `zh-CN`.
+fn names_other_script(component: &str, language: &Language) -> bool {
+    let is_language = |word: &&str| language.likeness(word) >= Likeness::Name;
+    let after_language = words(component)
+        .skip_while(|word| !is_language(word))
+        .skip(1);
+    let is_subtag = |word: &&str| word.len() == 2 || is_script(&word.to_lowercase());
+    let subtags: Vec<&str> = after_language.take_while(is_subtag).collect();
+    language.has_other_script(&subtags.join("-"))
 }
 
 fn by_role(word: &str) -> Option<Side> {
@@ -87,9 +108,13 @@ fn by_role(word: &str) -> Option<Side> {
 }
 
 /// Finds the last of a name's `components` that tells a side, not looking before `first`.
-fn find_side(components: &[&str], first: usize, side_of: SideOfWord) -> Option<SidedName> {
+fn find_side(
+    components: &[&str],
+    first: usize,
+    parse: &dyn Fn(&str) -> Option<SidedName>,
+) -> Option<SidedName> {
     for index in (first..components.len()).rev() {
-        if let Some(found) = parse_component(components[index], side_of) {
+        if let Some(found) = parse(components[index]) {
             let mut stem = components.to_vec();
             stem[index] = &found.stem;
             return Some(SidedName {
@@ -113,7 +138,7 @@ fn parse_component(component: &str, side_of: SideOfWord) -> Option<SidedName> {
         let is_region = word.len() == 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
         if let Some(side) = side_of(word) {
             sides.push(side);
-        } else if !is_region {
+        } else if !is_region && !is_script(&word.to_lowercase()) {
             other_words.push(word);
         }
     }

@@ -65,6 +65,13 @@ impl Columns {
             return Ok(None);
         };
         let mut columns = Self::at(&indices);
+        // A file without a name is only being probed.
+        if request.hints.columns.is_none() && !file.is_empty() {
+            let labels = columns
+                .sides()
+                .map(|column| column_names::innermost(names[column]));
+            request.warn_of_scripts(labels, file);
+        }
         if !names_a_language {
             columns.labels = LabelColumns::find(names);
         }

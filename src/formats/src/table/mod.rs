@@ -13,5 +13,6 @@ mod header;
 pub mod json;
 mod labels;
 pub mod parquet;
+pub mod parquet_depth;
 mod record;
 pub mod xlsx;

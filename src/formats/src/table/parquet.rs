@@ -11,6 +11,7 @@ use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 use pipe_messages::{Error, Result};
 
 use super::columns::Columns;
+use super::parquet_depth::check_depth;
 use super::record::Record;
 use crate::bytes::Source;
 use crate::errors::catch_damage;
@@ -24,6 +25,7 @@ const CHUNK_ROWS: usize = 1024;
 /// Gives a row for each of the table's rows.
 pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
     let file = &file.with_own_budget().seekable(request)?;
+    check_depth(file.file()?, &file.name)?;
     let handle = file.file()?;
     let table = catch_damage(&file.name, || SerializedFileReader::new(handle))?;
     let schema = table.metadata().file_metadata().schema_descr().columns();

@@ -30,7 +30,7 @@ fn a_broken_line_has_its_reason_and_its_number() {
 fn an_array_is_read_on_after_a_record_that_is_not_json() {
     let text = r#"[
         {"en": "a", "de": "b", "score": NaN},
-        {"en": "c", "de": "d",},
+        {"en": "c", "de": d},
         {"en": "e", "de": "f"}
     ]"#;
     assert_eq!(TestReader::new().rows(text), ["a|b", "malformed", "e|f"]);

@@ -72,7 +72,19 @@ impl Element {
         found
     }
 
-    fn child_elements(&self) -> impl Iterator<Item = &Self> {
+    /// Returns the text that stands directly in this element.
+    pub fn own_text(&self) -> String {
+        let mut text = String::new();
+        for node in &self.children {
+            if let Node::Text(part) = node {
+                text += part;
+            }
+        }
+        text
+    }
+
+    /// Returns all the elements that stand directly in this one.
+    pub fn child_elements(&self) -> impl Iterator<Item = &Self> {
         self.children.iter().filter_map(|node| match node {
             Node::Element(element) => Some(element),
             Node::Text(_) | Node::UnknownEntity(_) => None,

@@ -27,10 +27,18 @@ struct Variant<'a> {
 pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
     let mut has_pair = false;
     let mut languages_seen = BTreeSet::new();
+    let mut languages_read = BTreeSet::new();
     for_each_unit(file, &["tu"], request, |unit, _| {
         let variants = requested_variants(unit, request);
-        let source = segments(&variants, Side::Source).first().copied();
-        let targets = segments(&variants, Side::Target);
+        let sources = plainest(&variants, Side::Source);
+        let targets = plainest(&variants, Side::Target);
+        for variant in sources.iter().chain(&targets) {
+            if !languages_read.contains(language_of(variant)) {
+                languages_read.insert(language_of(variant).to_owned());
+            }
+        }
+        let source = segments(&sources).first().copied();
+        let targets = segments(&targets);
         has_pair |= source.is_some() && !targets.is_empty();
         if !has_pair && languages_seen.len() < LANGUAGES_SHOWN {
             for variant in unit.children_named("tuv") {
@@ -39,6 +47,7 @@ pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
         }
         on_row(segment::row(&file.name, unit.line, source, targets))
     })?;
+    request.warn_of_scripts(languages_read.iter().map(String::as_str), &file.name);
     if has_pair || languages_seen.is_empty() {
         return Ok(());
     }
@@ -65,14 +74,21 @@ fn requested_variants<'a>(unit: &'a Element, request: &Request) -> Vec<Variant<'
     variants
 }
 
-/// Returns the `<seg>`s of the variants that name a side's language most plainly.
-fn segments<'a>(variants: &[Variant<'a>], side: Side) -> Vec<&'a Element> {
+/// Returns the variants that name a side's language most plainly.
+fn plainest<'a>(variants: &[Variant<'a>], side: Side) -> Vec<&'a Element> {
     let of_side = variants.iter().filter(|variant| variant.side == side);
     let plainest = of_side.clone().map(|variant| variant.likeness).max();
     of_side
         .filter(|variant| Some(variant.likeness) == plainest)
-        .flat_map(|variant| variant.element.children_named("seg"))
+        .map(|variant| variant.element)
         .collect()
+}
+
+fn segments<'a>(variants: &[&'a Element]) -> Vec<&'a Element> {
+    let segments = variants
+        .iter()
+        .flat_map(|variant| variant.children_named("seg"));
+    segments.collect()
 }
 
 fn language_of(variant: &Element) -> &str {

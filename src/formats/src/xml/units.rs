@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pipe_messages::{Error, Result};
 use quick_xml::Reader;
-use quick_xml::escape::resolve_predefined_entity;
+use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesRef, Event};
 
 use super::element::{Element, Node};
@@ -106,7 +106,7 @@ pub fn for_each_unit(
 fn resolve_entity(entity: BytesRef) -> Node {
     if let Ok(Some(character)) = entity.resolve_char_ref() {
         Node::Text(character.into())
-    } else if let Some(text) = resolve_predefined_entity(&entity) {
+    } else if let Some(text) = resolve_xml_entity(&entity) {
         Node::Text(text.to_owned())
     } else {
         Node::UnknownEntity(entity.into_inner().into_owned())

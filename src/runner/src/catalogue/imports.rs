@@ -130,8 +130,8 @@ fn copy_origins(from: &Definition, old_name: &str, to: &mut Definition, new_name
     }
 }
 
-/// Returns a step's table with its stage and every input spelled out, since the defaults would
-/// lead to the importing pipeline's steps. `new_names` has each step's new name, by its index.
+/// Returns a step's table with its stage, its inputs and its inherited settings spelled out, since
+/// the defaults would lead to the importing pipeline's steps. `new_names` has each step's new name, by its index.
 ///
 /// Each input is written where a user would change it: in the stage's own setting that names it,
 /// or else in the `inputs` table.
@@ -164,6 +164,9 @@ fn with_explicit_inputs(step: &Step, mut table: Value, new_names: &[String]) -> 
         } else {
             references.remove(0)
         };
+    }
+    for (setting, value) in &step.inherited {
+        table[setting] = value.clone();
     }
     table["stage"] = Value::from(step.kind.name);
     table["inputs"] = Value::Object(inputs_table);

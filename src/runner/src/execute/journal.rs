@@ -45,8 +45,8 @@ impl<'a> Journal<'a> {
     pub fn note(&mut self, plan: &[Planned]) -> Result<()> {
         let mut latest = self.latest.clone();
         // A step that was removed from the pipeline must not keep its output from `gc`.
-        let still_exists = |name: &str| self.pipeline.position(name).is_ok();
-        latest.attempted.retain(|name, _| still_exists(name));
+        let tables = &self.pipeline.definition.tables;
+        latest.attempted.retain(|name, _| tables.contains_key(name));
         for planned in plan {
             self.note_step(planned, &mut latest);
         }

@@ -3,6 +3,7 @@
 mod execution;
 mod journal;
 mod report;
+mod scheduler;
 mod step_run;
 
 pub use execution::Execution;

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use pipe_contract::{Job, Outcome};
 use pipe_machine::Machine;
 use pipe_messages::{Error, Progress, Result, panic_message};
-use pipe_store::{Attempt, Check, IfRecorded, Lease, Record, Store, UserFile};
+use pipe_store::{Attempt, Check, FileIdentity, IfRecorded, Lease, Record, Store, UserFile};
 
 use crate::graph::{Step, StepFile};
 use crate::plan::Keyed;
@@ -114,7 +114,9 @@ impl StepRun<'_> {
     fn set_aside_damaged_inputs(&self) -> Result<usize> {
         let mut found = Vec::new();
         for input in &self.keyed.inputs {
-            found.extend(input.files.find_damage(&input.folder, Check::Contents));
+            for damage in input.files.find_damage(&input.folder, Check::Contents) {
+                found.push(damage.proven()?);
+            }
         }
         for damage in &found {
             self.progress.warn(&format!("its input {damage}"));
@@ -125,6 +127,7 @@ impl StepRun<'_> {
 
     /// Lets the stage fill the folder `output`, and checks that what it read still matches the key.
     fn run_stage(&self, output: &Path) -> Result<Outcome> {
+        let files_before = self.look_at_user_files()?;
         let result = self.call_stage(output);
         // This is checked even if the program failed, since it may have done the damage first.
         if self.step.stage.runs_programs() && self.set_aside_damaged_inputs()? > 0 {
@@ -132,14 +135,23 @@ impl StepRun<'_> {
             return Err(Error::usage(message).remedy("let it write only to its `outputs`"));
         }
         let outcome = result?;
-        for file in &self.step.files {
-            let path = &file.found.path;
-            if !self.user_files[path].is_unchanged(path)? {
+        for (path, before) in files_before {
+            let was_edited = FileIdentity::of(path)?.may_have_been_edited_since(&before);
+            if was_edited || !self.user_files[path].is_unchanged(path)? {
                 let message = format!("{} changed while it was being read", path.display());
                 return Err(Error::usage(message).remedy("run again once it is complete"));
             }
         }
         Ok(outcome)
+    }
+
+    fn look_at_user_files(&self) -> Result<Vec<(&Path, FileIdentity)>> {
+        let mut files = Vec::new();
+        for file in &self.step.files {
+            let path = file.found.path.as_path();
+            files.push((path, FileIdentity::of(path)?));
+        }
+        Ok(files)
     }
 
     fn call_stage(&self, output: &Path) -> Result<Outcome> {

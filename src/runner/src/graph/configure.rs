@@ -6,9 +6,9 @@ use pipe_contract::{Settings, Stage, StageKind};
 use pipe_messages::{Result, words};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::files::find_files;
+use super::files::{Hidden, find_files};
 use super::step::{Step, StepFile};
 use crate::cluster::Resources;
 use crate::definition::Definition;
@@ -65,6 +65,7 @@ pub fn configure_step(
         resources: common.resources,
         written_inputs: common.inputs,
         edges: Vec::new(),
+        inherited: Map::new(),
     })
 }
 
@@ -92,10 +93,15 @@ fn find_stage(
 
 /// Expands the folders and patterns among a stage's local files.
 fn find_step_files(definition: &Definition, step: &str, stage: &dyn Stage) -> Vec<StepFile> {
+    let hidden = if stage.runs_programs() {
+        Hidden::Included
+    } else {
+        Hidden::Skipped
+    };
     let mut files = Vec::new();
     for declared in stage.local_files() {
         let folder = definition.folder_of(&format!("{step}.{}", declared.setting));
-        for found in find_files(&folder, &declared.written) {
+        for found in find_files(&folder, &declared.written, hidden) {
             files.push(StepFile {
                 declared: declared.clone(),
                 found,

@@ -3,6 +3,7 @@
 mod configure;
 mod connect;
 mod files;
+mod inherit;
 mod order;
 mod references;
 mod step;
@@ -13,7 +14,7 @@ use pipe_contract::StageKind;
 use pipe_messages::Result;
 
 pub use configure::{CommonSettings, IMPORT_SETTING};
-pub use files::{FoundFile, find_files};
+pub use files::{FoundFile, Hidden, find_files};
 pub use step::{Edge, Step, StepFile};
 
 use crate::definition::{Definition, HEADER_TABLE};
@@ -45,5 +46,6 @@ pub fn build(definition: &Definition, stages: &'static [StageKind]) -> Result<Ve
             steps[index].edges.push(edge);
         }
     }
+    inherit::inherit_settings(definition, &mut steps)?;
     Ok(steps)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pipe_contract::{LocalFile, Output, Stage, StageKind};
+use serde_json::{Map, Value};
 
 use super::files::FoundFile;
 use crate::cluster::Resources;
@@ -25,6 +26,8 @@ pub struct Step {
     pub(crate) edges: Vec<Edge>,
     /// The user's own files that the step reads.
     pub(crate) files: Vec<StepFile>,
+    /// The settings that the step took from other steps, since its own table leaves them unset.
+    pub(crate) inherited: Map<String, Value>,
 }
 
 /// Leads from one step's output to another step's input.

@@ -37,10 +37,11 @@ pub struct StoredInput {
 }
 
 impl Keyed {
-    /// Computes a step's keys. `sources` has the record that each of its edges comes from, and
+    /// Computes a step's keys from its keyed `settings`. `sources` has the record that each of its edges comes from, and
     /// `user_files` has at least the step's own files.
     pub fn new(
         step: &Step,
+        settings: Value,
         sources: &[&Record],
         user_files: &BTreeMap<PathBuf, UserFile>,
         store: &Store,
@@ -58,7 +59,7 @@ impl Keyed {
             digests.insert(name, json!(user_files[&file.found.path].digest));
         }
 
-        let document = key_document(step, step.stage.keyed_settings(), &digests);
+        let document = key_document(step, settings, &digests);
         let saved_state_document = match step.stage.saved_state_key() {
             Some(part) => {
                 digests.retain(|name, _| part.inputs.contains(&name.as_str()));

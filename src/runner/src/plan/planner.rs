@@ -75,7 +75,13 @@ impl<'a> Planner<'a> {
 
     /// Returns the selected steps in order, each with what a run would now do about it.
     pub fn plan(&self) -> Result<Vec<Planned<'a>>> {
-        let mut plan = self.look_up_steps()?;
+        self.plan_again(Vec::new())
+    }
+
+    /// Works like [`Self::plan`], given steps of an earlier plan that are known to be as they were.
+    /// Each is looked up again only if a step that it reads is.
+    pub(crate) fn plan_again(&self, unchanged: Vec<Planned<'a>>) -> Result<Vec<Planned<'a>>> {
+        let mut plan = self.look_up_steps(unchanged)?;
         self.rebuild_collected(&mut plan, &[State::Run]);
         Ok(plan)
     }
@@ -83,7 +89,7 @@ impl<'a> Planner<'a> {
     /// Works like [`Self::plan`], for a cluster's jobs, which are all submitted at once. Since a
     /// step that waits may have to run, whatever it reads must exist too.
     pub(crate) fn plan_ahead(&self) -> Result<Vec<Planned<'a>>> {
-        let mut plan = self.look_up_steps()?;
+        let mut plan = self.look_up_steps(Vec::new())?;
         self.rebuild_collected(&mut plan, &[State::Run, State::Waits]);
         Ok(plan)
     }
@@ -149,10 +155,19 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn look_up_steps(&self) -> Result<Vec<Planned<'a>>> {
-        let mut plan = BTreeMap::<usize, Planned>::new();
+    fn look_up_steps(&self, unchanged: Vec<Planned<'a>>) -> Result<Vec<Planned<'a>>> {
+        let by_index = unchanged
+            .into_iter()
+            .map(|planned| (planned.index, planned));
+        let mut plan: BTreeMap<usize, Planned> = by_index.collect();
+        let mut looked_up = BTreeSet::new();
         for &index in &self.selected {
             let step = &self.pipeline.steps[index];
+            let reads_news = step.sources().any(|source| looked_up.contains(&source));
+            if plan.contains_key(&index) && !reads_news {
+                continue;
+            }
+            looked_up.insert(index);
             let sources: Option<Vec<&Record>> = step
                 .sources()
                 .map(|source| plan[&source].record.as_ref())
@@ -169,7 +184,7 @@ impl<'a> Planner<'a> {
     /// Plans a step whose key can be computed, from the records of the `sources` that it reads.
     fn look_up(&self, index: usize, sources: &[&Record]) -> Result<Planned<'a>> {
         let step = &self.pipeline.steps[index];
-        let keyed = Keyed::new(step, sources, &self.user_files, self.store);
+        let keyed = self.keys_of(index, sources)?;
         let key = keyed.trace.key;
         let mut planned = Planned {
             index,
@@ -195,11 +210,35 @@ impl<'a> Planner<'a> {
                     planned.state = State::Collected;
                     planned.record = Some(record);
                 }
-                Presence::Damaged(damage) => planned.reasons.push(Reason::Damaged(damage)),
+                Presence::Damaged(damage) => {
+                    planned.reasons.push(Reason::Damaged(damage.proven()?));
+                }
             },
         }
         planned.keyed = Some(keyed);
         Ok(planned)
+    }
+
+    /// Returns a step's keys. A result that the first release made under other settings stands in,
+    /// if the stage accepts it and nothing newer is there.
+    fn keys_of(&self, index: usize, sources: &[&Record]) -> Result<Keyed> {
+        let step = &self.pipeline.steps[index];
+        let with_settings =
+            |settings| Keyed::new(step, settings, sources, &self.user_files, self.store);
+        let current = with_settings(step.stage.keyed_settings());
+        let Some(settings) = step.stage.first_release_settings() else {
+            return Ok(current);
+        };
+        let is_forced = self.forced.contains(&index);
+        if is_forced || self.store.record(current.trace.key)?.is_some() {
+            return Ok(current);
+        }
+        let earlier = with_settings(settings);
+        let key = earlier.trace.key;
+        if self.store.has_first_release_record(key)? && self.store.whole_record(key)?.is_some() {
+            return Ok(earlier);
+        }
+        Ok(current)
     }
 
     fn explain_new_key(&self, step: &Step, keyed: &Keyed) -> Result<Vec<Reason>> {

@@ -1,6 +1,8 @@
 //! Encodes a corpus with a tokenizer of ours. It gives the ids of Hugging Face's library, several
 //! times as fast.
 
+use std::iter;
+
 use ahash::AHashMap;
 use compact_str::CompactString;
 use rayon::prelude::*;
@@ -9,6 +11,7 @@ use tokenizers::Tokenizer;
 use super::scheme::{LONGEST_PRE_TOKEN, Scheme};
 use super::segmenter::Segmenter;
 use super::word_counts::words;
+use crate::Normalization;
 
 /// This many words about fill a CPU's caches. Splitting a rare word anew is as quick as fetching it
 /// from memory.
@@ -22,6 +25,7 @@ const _: () = assert!(LONGEST_WORD < LONGEST_PRE_TOKEN);
 /// Splits words into subwords, and remembers the frequent ones.
 pub struct Encoder {
     scheme: Scheme,
+    normalization: Option<Normalization>,
     segmenter: Segmenter,
     cache: AHashMap<CompactString, InlineIds>,
 }
@@ -64,16 +68,20 @@ impl Encoder {
         let model = file["model"].as_object_mut()?;
         model.remove("vocab");
         let merges = model.remove("merges").unwrap_or_default();
-        let scheme = Scheme::of_file(&file)?;
+        let mut normalizations = iter::once(None).chain(Normalization::ALL.map(Some));
+        let normalization = normalizations.find(|form| Scheme::of_file(&file, *form).is_some())?;
+        let scheme = Scheme::of_file(&file, normalization)?;
         let segmenter = Segmenter::of(tokenizer, scheme, &merges)?;
         Some(Self {
             scheme,
+            normalization,
             segmenter,
             cache: AHashMap::new(),
         })
     }
 
-    /// Returns the ids of each line, or `None` for a line that has a very long word.
+    /// Returns the ids of each line, or `None` for a line that has a very long word or that
+    /// the normalizer might change.
     pub fn encode(&mut self, lines: &[&str]) -> Vec<Option<Vec<u32>>> {
         let chunk_count = 4 * rayon::current_num_threads();
         let chunks = lines.par_chunks(lines.len().div_ceil(chunk_count).max(1));
@@ -106,6 +114,11 @@ impl Encoder {
     fn encode_line(&self, line: &str, new_words: &mut NewWords) -> Option<Vec<u32>> {
         if line.is_empty() {
             return Some(Vec::new());
+        }
+        if let Some(normalization) = self.normalization
+            && !normalization.surely_keeps(line)
+        {
+            return None;
         }
         let mut ids = Vec::with_capacity(line.len() / 3);
         for word in words(line) {

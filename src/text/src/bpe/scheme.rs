@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use unicode_categories::UnicodeCategories;
 
+use crate::Normalization;
+
 /// Hugging Face's longest match takes time that is cubic in a pre-token's length, so longer ones
 /// are split.
 pub const LONGEST_PRE_TOKEN: usize = 128;
@@ -60,11 +62,11 @@ impl Scheme {
     }
 
     /// Returns the scheme of a tokenizer's file from which the vocabulary and the merges have been
-    /// removed.
-    pub(super) fn of_file(file: &Value) -> Option<Self> {
+    /// removed, if the file has that `normalization`.
+    pub(super) fn of_file(file: &Value, normalization: Option<Normalization>) -> Option<Self> {
         let parts = ["normalizer", "pre_tokenizer", "added_tokens", "model"];
         Self::ALL.into_iter().find(|scheme| {
-            let expected = scheme.file();
+            let expected = scheme.file(normalization);
             parts.iter().all(|part| file[part] == expected[part])
         })
     }
@@ -73,11 +75,11 @@ impl Scheme {
     ///
     /// A word starts with a real space, not the usual `▁`, so that a literal `▁` comes back as
     /// itself.
-    pub(super) fn file(self) -> Value {
+    pub(super) fn file(self, normalization: Option<Normalization>) -> Value {
         json!({
             "version": "1.0",
             "added_tokens": [],
-            "normalizer": {"type": "Prepend", "prepend": " "},
+            "normalizer": normalizer(normalization),
             "pre_tokenizer": {"type": "Sequence", "pretokenizers": self.pre_tokenizers()},
             "decoder": {"type": "Sequence", "decoders": self.decoders()},
             "model": self.model(),
@@ -167,6 +169,17 @@ impl Scheme {
             character.is_punctuation()
         }
     }
+}
+
+/// Returns the normalizer, which ends by giving the first word its space.
+fn normalizer(normalization: Option<Normalization>) -> Value {
+    let prepend_space = json!({"type": "Prepend", "prepend": " "});
+    let Some(normalization) = normalization else {
+        return prepend_space;
+    };
+    let mut steps = normalization.normalizers();
+    steps.push(prepend_space);
+    json!({"type": "Sequence", "normalizers": steps})
 }
 
 /// Returns the pre-tokenizer that makes each match of `pattern` a pre-token of its own.

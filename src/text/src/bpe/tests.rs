@@ -21,7 +21,9 @@ fn tree_symbols(scheme: Scheme) -> Vec<String> {
 fn learn(lines: &[&str], size: usize, scheme: Scheme) -> String {
     let mut counts = WordCounts::default();
     counts.add(lines);
-    counts.learn(size, scheme, &tree_symbols(scheme)).unwrap()
+    counts
+        .learn(size, scheme, None, &tree_symbols(scheme))
+        .unwrap()
 }
 
 /// Returns lines of fewer than `length_limit` random parts each.
@@ -135,5 +137,34 @@ fn assert_round_trip(lines: &[&str], size: usize, scheme: Scheme) {
             ids.iter().all(|id| *id > 2),
             "{line:?} became a control token"
         );
+    }
+}
+
+#[test]
+fn the_tokenizer_normalises_as_the_corpus_does() {
+    let parts = [
+        "a", "e", " ", "\u{301}", "\u{323}", "\u{a0}", "\u{ad}", "\u{200b}", "\t", "ﬁ", "ệ",
+        "\u{2000}", "\u{85}", "\u{1c}",
+    ];
+    let mut random = Random::keyed(&[7]);
+    let mut lines = Vec::<String>::new();
+    for _ in 0..500 {
+        let length = random.below(7);
+        lines.push((0..length).map(|_| *random.pick(&parts)).collect());
+    }
+    let lines: Vec<&str> = lines.iter().map(String::as_str).collect();
+
+    for normalization in crate::Normalization::ALL {
+        let mut counts = WordCounts::default();
+        counts.add(&lines);
+        let file = counts.learn(300, Scheme::ALL[0], Some(normalization), &[]);
+        let file = file.unwrap();
+        assert!(Encoder::of(&Tokenizer::from_bytes(&file).unwrap()).is_some());
+        let mut subwords = Subwords::parse(file.as_bytes()).unwrap();
+        for (line, ids) in lines.iter().zip(subwords.encode_all(&lines).unwrap()) {
+            let expected = normalization.apply(line);
+            assert_eq!(subwords.decode(&ids).unwrap(), expected, "{line:?}");
+            assert_eq!(ids, subwords.encode(&expected).unwrap(), "{line:?}");
+        }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::merges::Merger;
 use super::scheme::Scheme;
 use super::word_counts::WordCounts;
+use crate::Normalization;
 
 /// They have the first ids, and the 256 bytes follow.
 const CONTROL_TOKENS: [&str; 3] = ["<pad>", "<s>", "</s>"];
@@ -25,7 +26,13 @@ impl WordCounts {
     ///
     /// The `symbols` of trees follow the control tokens, so that a parser's search can ask for them
     /// alone.
-    pub fn learn(self, size: usize, scheme: Scheme, symbols: &[String]) -> Result<String> {
+    pub fn learn(
+        self,
+        size: usize,
+        scheme: Scheme,
+        normalization: Option<Normalization>,
+        symbols: &[String],
+    ) -> Result<String> {
         let size = size.saturating_sub(symbols.len());
         let mut tokens: Vec<String> = CONTROL_TOKENS.map(str::to_owned).into();
         tokens.extend((0..=255).map(|byte| scheme.byte_token(byte)));
@@ -51,7 +58,7 @@ impl WordCounts {
         }
 
         insert_symbols(&mut tokens, symbols);
-        let mut file = scheme.file();
+        let mut file = scheme.file(normalization);
         file["model"]["vocab"] = tokens.into_iter().zip(0u32..).collect();
         if !scheme.is_word_piece() {
             file["model"]["merges"] = json!(merges);

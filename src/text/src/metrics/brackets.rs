@@ -227,27 +227,39 @@ impl Evalb {
 
     /// Pairs gold brackets with predicted ones, each of which may be used once.
     fn count_matches(&self, gold: &[Bracket], predicted: &[Bracket]) -> i64 {
-        let mut unmatched_labels = HashMap::<&Range<usize>, Vec<&str>>::new();
+        let mut unmatched = HashMap::<(&Range<usize>, &str), usize>::new();
         for bracket in predicted {
-            unmatched_labels
-                .entry(&bracket.span)
-                .or_default()
-                .push(bracket.label);
+            let label = self.compared_label(bracket);
+            *unmatched.entry((&bracket.span, label)).or_default() += 1;
         }
         let mut matches = 0;
         for bracket in gold {
-            let Some(labels) = unmatched_labels.get_mut(&bracket.span) else {
-                continue;
-            };
-            let fits = |label: &&str| {
-                !self.labelled || are_equal(&self.equal_labels, label, bracket.label)
-            };
-            if let Some(index) = labels.iter().position(fits) {
-                labels.swap_remove(index);
-                matches += 1;
+            for label in self.labels_equal_to(self.compared_label(bracket)) {
+                if let Some(count @ 1..) = unmatched.get_mut(&(&bracket.span, label)) {
+                    *count -= 1;
+                    matches += 1;
+                    break;
+                }
             }
         }
         matches
+    }
+
+    fn compared_label<'a>(&self, bracket: &Bracket<'a>) -> &'a str {
+        if self.labelled { bracket.label } else { "" }
+    }
+
+    /// Returns a label, and then those that the rules make equal to it.
+    fn labels_equal_to<'a>(&'a self, label: &'a str) -> Vec<&'a str> {
+        let mut labels = vec![label];
+        for [one, other] in &self.equal_labels {
+            if one == label {
+                labels.push(other);
+            } else if other == label {
+                labels.push(one);
+            }
+        }
+        labels
     }
 }
 

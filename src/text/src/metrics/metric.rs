@@ -17,6 +17,11 @@ pub enum Metric {
     BleuPaper,
     /// The F-score of character n-grams.
     Chrf,
+    /// chrF with the unigrams and bigrams of words added.
+    #[serde(rename = "chrf++")]
+    ChrfPlusPlus,
+    /// The translation edit rate, which is better the lower it is. It ignores case.
+    Ter,
     /// The F1 of a parser's brackets, as EVALB counts it.
     Brackets,
 }
@@ -28,6 +33,8 @@ impl Metric {
             Self::Bleu => "bleu",
             Self::BleuPaper => "bleu-paper",
             Self::Chrf => "chrf",
+            Self::ChrfPlusPlus => "chrf++",
+            Self::Ter => "ter",
             Self::Brackets => "brackets",
         }
     }
@@ -38,8 +45,15 @@ impl Metric {
             Self::Bleu => "BLEU",
             Self::BleuPaper => "BLEU-paper",
             Self::Chrf => "chrF",
+            Self::ChrfPlusPlus => "chrF++",
+            Self::Ter => "TER",
             Self::Brackets => "F1",
         }
+    }
+
+    /// Returns whether a lower score is the better one.
+    pub fn is_error_rate(self) -> bool {
+        self == Self::Ter
     }
 
     /// Returns the score of some sentences together.
@@ -47,7 +61,8 @@ impl Metric {
         let sums = counts::sum(sentences);
         match self {
             Self::Bleu | Self::BleuPaper => counts::bleu(&sums),
-            Self::Chrf => counts::chrf(&sums),
+            Self::Chrf | Self::ChrfPlusPlus => counts::chrf(&sums),
+            Self::Ter => counts::ter(&sums),
             Self::Brackets => BracketCounts::from(&sums).f1(),
         }
     }
@@ -61,6 +76,7 @@ pub enum Tokenize {
     #[serde(rename = "13a")]
     V13a,
     Intl,
+    Zh,
     Char,
     None,
 }

@@ -1,7 +1,9 @@
-//! Scores translations by BLEU and chrF, and trees by their brackets.
+//! Scores translations by BLEU, chrF and TER, and trees by their brackets.
 
 mod bootstrap;
 mod brackets;
+mod cautions;
+mod chinese;
 mod counts;
 mod metric;
 mod paper;

@@ -1,13 +1,23 @@
 //! Computes a metric. sacrebleu-rs trusts its inputs, so they are checked here.
 
-use pipe_messages::{Error, Result};
+use pipe_messages::{Error, Result, words};
 use rayon::prelude::*;
-use sacrebleu_rs::{Bleu, BleuScore, Chrf};
+use sacrebleu_rs::{Bleu, BleuScore, Chrf, Ter};
 
 use super::brackets::{BracketCounts, Evalb};
 use super::counts::{self, Counts};
 use super::metric::{Brackets, Metric, Score, Tokenize};
-use super::paper;
+use super::{chinese, paper};
+
+/// A longer line is no sentence, and its n-grams could fill the memory.
+const LONGEST_LINE_BYTES: usize = 1_000_000;
+/// TER's time and memory grow with the square of a line's length.
+const LONGEST_TER_LINE_BYTES: usize = 20_000;
+
+/// Python counts these separators as white space, and Rust does not.
+const SEPARATOR_CONTROLS: [char; 4] = ['\u{1c}', '\u{1d}', '\u{1e}', '\u{1f}'];
+/// Both count this as white space. Unlike a space, it is in none of the tokenizers' rules.
+const VERTICAL_TAB: &str = "\u{b}";
 
 /// The settings of all metrics.
 #[derive(Clone, Default)]
@@ -33,30 +43,6 @@ impl Scorer {
         Err(Error::usage(message).remedy("translate the same test set, one line for each line"))
     }
 
-    /// Returns a warning if BLEU would count whole sentences as words, since the references have no
-    /// spaces.
-    pub fn caution<'a>(
-        &self,
-        metrics: &[Metric],
-        references: impl Iterator<Item = &'a String>,
-    ) -> Option<String> {
-        let splits_at_spaces = metrics.iter().any(|metric| self.splits_at_spaces(*metric));
-        if !splits_at_spaces || !is_written_without_spaces(references) {
-            return None;
-        }
-        let warning = "the references are in a script without spaces, such as Chinese or Japanese, where \
-                       this BLEU means little; use `bleu` with `tokenize` set to char, or chrF";
-        Some(warning.to_owned())
-    }
-
-    fn splits_at_spaces(&self, metric: Metric) -> bool {
-        match metric {
-            Metric::Bleu => matches!(self.tokenize, Tokenize::V13a | Tokenize::Intl),
-            Metric::BleuPaper => true,
-            Metric::Chrf | Metric::Brackets => false,
-        }
-    }
-
     /// Scores a test set. Each of the `references` is a whole translation of it, with a line for
     /// every hypothesis.
     pub fn corpus(
@@ -71,34 +57,27 @@ impl Scorer {
         if hypotheses.is_empty() || references.is_empty() {
             return Err(Error::usage("there are no lines to score"));
         }
-        let score = match metric {
-            Metric::Bleu | Metric::BleuPaper => self.corpus_bleu(metric, hypotheses, references)?,
-            Metric::Chrf => self.chrf().corpus_score(hypotheses, references).score,
-            Metric::Brackets => return self.corpus_brackets(hypotheses, references),
-        };
+        if metric == Metric::Brackets {
+            return self.corpus_brackets(hypotheses, references);
+        }
         let signature = self.signature(metric, references.len())?;
+        let hypotheses = self.prepare_all(metric, hypotheses)?;
+        let mut streams = Vec::new();
+        for lines in references {
+            streams.push(self.prepare_all(metric, lines)?);
+        }
+        let score = match metric {
+            Metric::Ter => Ter::default().corpus_score(&hypotheses, &streams).score,
+            Metric::Chrf | Metric::ChrfPlusPlus => {
+                self.chrf(metric).corpus_score(&hypotheses, &streams).score
+            }
+            _ => self.bleu(metric).corpus_score(&hypotheses, &streams).score,
+        };
         Ok(Score {
             score,
             signature,
             brackets: None,
         })
-    }
-
-    fn corpus_bleu(
-        &self,
-        metric: Metric,
-        hypotheses: &[String],
-        references: &[Vec<String>],
-    ) -> Result<f64> {
-        let mut tokenised_references = Vec::new();
-        for lines in references {
-            tokenised_references.push(self.pre_tokenise(metric, lines)?);
-        }
-        let hypotheses = self.pre_tokenise(metric, hypotheses)?;
-        let result = self
-            .bleu(metric)
-            .corpus_score(&hypotheses, &tokenised_references);
-        Ok(result.score)
     }
 
     fn corpus_brackets(&self, hypotheses: &[String], references: &[Vec<String>]) -> Result<Score> {
@@ -122,24 +101,36 @@ impl Scorer {
     pub fn signature(&self, metric: Metric, references: usize) -> Result<String> {
         let references = references as i64;
         Ok(match metric {
+            Metric::Bleu if self.tokenize == Tokenize::Zh => {
+                let signature = self.bleu(metric).signature(references);
+                signature.replace("tok:none", "tok:zh")
+            }
             Metric::Bleu => self.bleu(metric).signature(references),
             Metric::BleuPaper => {
                 let tokenizer = format!("tok:paper-{}", self.language()?);
                 let signature = self.bleu(metric).signature(references);
                 signature.replace("tok:none", &tokenizer)
             }
-            Metric::Chrf => self.chrf().signature(references),
+            Metric::Chrf | Metric::ChrfPlusPlus => self.chrf(metric).signature(references),
+            Metric::Ter => Ter::default().signature(references),
             Metric::Brackets => self.evalb.signature(),
         })
     }
 
     /// Scores one sentence against its references.
     pub fn sentence(&self, metric: Metric, hypothesis: &str, references: &[String]) -> Result<f64> {
+        let hypothesis = &self.prepare(metric, hypothesis)?;
+        let references = &self.prepare_all(metric, references)?;
         Ok(match metric {
             Metric::Bleu | Metric::BleuPaper => {
-                self.sentence_bleu(metric, hypothesis, references)?.score
+                self.sentence_bleu(metric, hypothesis, references).score
             }
-            Metric::Chrf => self.chrf().sentence_score(hypothesis, references).score,
+            Metric::Chrf | Metric::ChrfPlusPlus => {
+                self.chrf(metric)
+                    .sentence_score(hypothesis, references)
+                    .score
+            }
+            Metric::Ter => Ter::default().sentence_score(hypothesis, references).score,
             Metric::Brackets => self.evalb.counts(hypothesis, references)?.f1(),
         })
     }
@@ -164,14 +155,19 @@ impl Scorer {
         hypothesis: &str,
         references: &[String],
     ) -> Result<Counts> {
+        let hypothesis = &self.prepare(metric, hypothesis)?;
+        let references = &self.prepare_all(metric, references)?;
         Ok(match metric {
             Metric::Bleu | Metric::BleuPaper => {
-                counts::of_bleu(&self.sentence_bleu(metric, hypothesis, references)?)
+                counts::of_bleu(&self.sentence_bleu(metric, hypothesis, references))
             }
-            Metric::Chrf => {
-                let references = references.iter().map(|text| self.with_case(text));
-                counts::of_chrf(&self.with_case(hypothesis), references)
+            Metric::Chrf | Metric::ChrfPlusPlus => {
+                let references: Vec<_> =
+                    references.iter().map(|text| self.with_case(text)).collect();
+                let word_orders = self.chrf(metric).word_order;
+                counts::of_chrf(&self.with_case(hypothesis), &references, word_orders)
             }
+            Metric::Ter => counts::of_ter(&Ter::default().sentence_score(hypothesis, references)),
             Metric::Brackets => self.evalb.counts(hypothesis, references)?.into(),
         })
     }
@@ -184,20 +180,13 @@ impl Scorer {
         }
     }
 
-    fn sentence_bleu(
-        &self,
-        metric: Metric,
-        hypothesis: &str,
-        references: &[String],
-    ) -> Result<BleuScore> {
-        let hypothesis = self.pre_tokenise(metric, &[hypothesis.to_owned()])?;
-        let references = self.pre_tokenise(metric, references)?;
+    fn sentence_bleu(&self, metric: Metric, hypothesis: &str, references: &[String]) -> BleuScore {
         // A sentence of under four words has no 4-grams, and would otherwise score 0.
         let bleu = Bleu {
             effective_order: true,
             ..self.bleu(metric)
         };
-        Ok(bleu.sentence_score(&hypothesis[0], &references))
+        bleu.sentence_score(hypothesis, references)
     }
 
     /// Returns the target language's two-letter code, without a region.
@@ -211,14 +200,33 @@ impl Scorer {
             .remedy("set `language` to its two-letter code, such as de"))
     }
 
-    /// Applies the paper's tokenisation for `bleu-paper`. sacreBLEU does its own for `bleu`.
-    fn pre_tokenise(&self, metric: Metric, lines: &[String]) -> Result<Vec<String>> {
-        if metric != Metric::BleuPaper {
-            return Ok(lines.to_vec());
+    /// Does to a line what sacrebleu-rs would not: the tokenisations that it lacks, and Python's
+    /// idea of white space.
+    fn prepare(&self, metric: Metric, line: &str) -> Result<String> {
+        let longest = match metric {
+            Metric::Brackets => return Ok(line.to_owned()),
+            Metric::Ter => LONGEST_TER_LINE_BYTES,
+            _ => LONGEST_LINE_BYTES,
+        };
+        if line.len() > longest {
+            let title = metric.title();
+            let limit = words::size(longest as u64);
+            let error = Error::usage(format!("{title} cannot score a line of over {limit}"));
+            return Err(error.remedy("give one sentence a line"));
         }
-        let language = self.language()?;
-        let tokenised = lines.iter().map(|line| paper::tokenize(line, &language));
-        Ok(tokenised.collect())
+        if metric == Metric::BleuPaper {
+            return Ok(paper::tokenize(line, &self.language()?));
+        }
+        let line = line.replace(SEPARATOR_CONTROLS, VERTICAL_TAB);
+        if metric == Metric::Bleu && self.tokenize == Tokenize::Zh {
+            return Ok(chinese::tokenize(&self.with_case(&line)));
+        }
+        Ok(line)
+    }
+
+    fn prepare_all(&self, metric: Metric, lines: &[String]) -> Result<Vec<String>> {
+        let prepared = lines.iter().map(|line| self.prepare(metric, line));
+        prepared.collect()
     }
 
     fn bleu(&self, metric: Metric) -> Bleu {
@@ -227,7 +235,7 @@ impl Scorer {
             Tokenize::V13a => "13a",
             Tokenize::Intl => "intl",
             Tokenize::Char => "char",
-            Tokenize::None => "none",
+            Tokenize::Zh | Tokenize::None => "none",
         };
         Bleu {
             lowercase: self.lowercase,
@@ -236,8 +244,13 @@ impl Scorer {
         }
     }
 
-    fn chrf(&self) -> Chrf {
+    fn chrf(&self, metric: Metric) -> Chrf {
+        let word_order = match metric {
+            Metric::ChrfPlusPlus => counts::CHRF_WORD_ORDERS,
+            _ => 0,
+        };
         Chrf {
+            word_order,
             lowercase: self.lowercase,
             ..Chrf::default()
         }
@@ -250,29 +263,6 @@ fn references_by_row(references: &[Vec<String>], row_count: usize) -> Vec<Vec<St
     (0..row_count).map(of_row).collect()
 }
 
-/// Returns whether over a third of the first letters are of a script that puts no spaces between
-/// words.
-fn is_written_without_spaces<'a>(lines: impl Iterator<Item = &'a String>) -> bool {
-    let characters = lines.flat_map(|line| line.chars());
-    let letters = characters.filter(|character| character.is_alphabetic());
-    let sample: Vec<char> = letters.take(100_000).collect();
-    let unspaced = sample
-        .iter()
-        .filter(|letter| is_of_unspaced_script(**letter));
-    3 * unspaced.count() > sample.len()
-}
-
-fn is_of_unspaced_script(letter: char) -> bool {
-    matches!(
-        u32::from(letter),
-        0x0e00..0x0f00 // Thai and Lao
-        | 0x1000..0x10a0 // Burmese
-        | 0x1780..0x1800 // Khmer
-        | 0x3040..0x3100 // kana
-        | 0x3400..0xa000 // Chinese characters
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use pipe_hash::Random;
@@ -280,7 +270,7 @@ mod tests {
     use super::*;
 
     fn random_lines(random: &mut Random, count: usize) -> Vec<String> {
-        let parts = ["a ", "A-b ", "ü", "c. ", "dd "];
+        let parts = ["a ", "A-b ", "ü", "c. ", "dd ", "(", "\u{1c}"];
         let mut lines = Vec::new();
         for _ in 0..count {
             let length = random.below(12);
@@ -304,7 +294,13 @@ mod tests {
                 language: Some("de".to_owned()),
                 ..Scorer::default()
             };
-            for metric in [Metric::Bleu, Metric::BleuPaper, Metric::Chrf] {
+            for metric in [
+                Metric::Bleu,
+                Metric::BleuPaper,
+                Metric::Chrf,
+                Metric::ChrfPlusPlus,
+                Metric::Ter,
+            ] {
                 let counts = scorer.counts(metric, &hypotheses, &by_row).unwrap();
                 let summed = metric.of_sums(counts.iter());
                 let whole = scorer.corpus(metric, &hypotheses, &references).unwrap();

@@ -90,15 +90,16 @@ impl<'a> Tree<'a> {
     pub fn cleaned(&self) -> Option<Self> {
         let items = self.without_annotations()?;
         let mut inner = &items[..];
-        while let [Item::Open(TOP | "ROOT"), children @ .., _] = inner
-            && has_one_root(inner)
-        {
+        for _ in 0..brackets_around_all(&items) {
+            let [Item::Open(TOP | "ROOT"), children @ .., _] = inner else {
+                break;
+            };
             inner = children;
         }
         if inner.is_empty() {
             return None;
         }
-        let items = if has_one_root(inner) {
+        let items = if brackets_around_all(inner) > 0 {
             inner.to_vec()
         } else {
             [&[Item::Open(TOP)], inner, &[Item::Close(TOP)]].concat()
@@ -150,20 +151,23 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// Returns whether the first item opens a bracket that the last one closes.
-fn has_one_root(items: &[Item]) -> bool {
-    let mut depth = 0;
-    for (index, item) in items.iter().enumerate() {
+/// Returns how many brackets enclose every word, where each bracket holds at least one.
+fn brackets_around_all(items: &[Item]) -> usize {
+    let is_word = |item: &Item| matches!(item, Item::Word { .. });
+    let first_word = items.iter().position(is_word).unwrap_or(0);
+    let last_word = items.iter().rposition(is_word).unwrap_or(0);
+    // Only opening brackets come before the first word.
+    let mut depth = first_word;
+    let mut least_depth = depth;
+    for item in &items[first_word..last_word] {
         match item {
             Item::Open(_) => depth += 1,
             Item::Close(_) => depth -= 1,
             Item::Word { .. } => {}
         }
-        if depth == 0 {
-            return index > 0 && index == items.len() - 1;
-        }
+        least_depth = least_depth.min(depth);
     }
-    false
+    least_depth
 }
 
 /// Writes the tree on one line, under TOP.

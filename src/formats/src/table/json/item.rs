@@ -4,52 +4,61 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::limits;
+use super::documents;
+use super::fields::{Field, ObjectLists, fields_of};
+use crate::request::Request;
 use crate::row::Fault;
 use crate::table::record::Record;
 
 /// A dropped row shows this many characters of a record that is not JSON.
 const MALFORMED_CHARACTERS: usize = 1000;
-/// A field with a longer name is ignored, since each field within it would repeat the name.
-const MAX_NAME_BYTES: usize = 1000;
 
 /// One object or list of a JSON file.
 pub struct Item {
     line: u64,
-    /// The size of its text.
+    /// The size of its fields.
     pub bytes: usize,
     pub fields: Vec<Field>,
     /// The start of its text, if that is no JSON object or list.
     malformed_text: Option<String>,
     is_utf8: bool,
-}
-
-/// A string, a number or a truth value in an item.
-pub struct Field {
-    /// A nested field is named `outer.inner`, and the values of a list are numbered from 1.
-    pub name: String,
-    text: String,
+    /// Whether it is one of the pairs in a record's list.
+    pub is_from_list: bool,
 }
 
 impl Item {
-    /// Parses the text of a record that starts on `line`.
-    pub fn parse(bytes: &[u8], line: u64) -> Self {
+    /// Parses the text of a record that starts on `line`. It gives one item, or one for each pair
+    /// if the record holds a list of pairs.
+    pub fn parse(bytes: &[u8], line: u64, request: &Request) -> Vec<Self> {
         let text = String::from_utf8_lossy(bytes);
-        let mut item = Self {
+        let item_of = |fields: Vec<Field>| Self {
             line,
-            bytes: bytes.len(),
-            fields: Vec::new(),
+            bytes: fields
+                .iter()
+                .map(|field| field.name.len() + field.text.len())
+                .sum(),
+            fields,
             malformed_text: None,
             is_utf8: matches!(text, Cow::Borrowed(_)),
+            is_from_list: false,
         };
-        // Python's `json.dump` writes a missing number as NaN, which is not JSON.
-        let parsed = serde_json::from_str(&text)
-            .or_else(|_| serde_json::from_str(&text.replace("\": NaN", "\": null")));
-        match parsed {
-            Ok(value @ (Value::Object(_) | Value::Array(_))) => item.add(String::new(), value),
-            _ => item.malformed_text = Some(text.chars().take(MALFORMED_CHARACTERS).collect()),
+        let parsed = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&mended(&text)));
+        let Ok(value @ (Value::Object(_) | Value::Array(_))) = parsed else {
+            let mut item = item_of(Vec::new());
+            item.malformed_text = Some(text.chars().take(MALFORMED_CHARACTERS).collect());
+            return vec![item];
+        };
+        let mut items = Vec::new();
+        for fields in documents::split(&value, request) {
+            items.push(Self {
+                is_from_list: true,
+                ..item_of(fields)
+            });
         }
-        item
+        if items.is_empty() {
+            items.push(item_of(fields_of("", &value, ObjectLists::Included)));
+        }
+        items
     }
 
     /// Makes a record with a cell for each of `names`. A malformed item's text fills every cell.
@@ -72,37 +81,17 @@ impl Item {
             fault,
         }
     }
-
-    /// Adds a value as a field called `name`, or adds the values within it.
-    fn add(&mut self, name: String, value: Value) {
-        if self.fields.len() >= limits::COLUMNS || name.len() > MAX_NAME_BYTES {
-            return;
-        }
-        match value {
-            Value::Null => {}
-            Value::String(text) => self.fields.push(Field { name, text }),
-            Value::Bool(_) | Value::Number(_) => {
-                let text = value.to_string();
-                self.fields.push(Field { name, text });
-            }
-            Value::Object(members) => {
-                for (key, member) in members {
-                    self.add(nested_name(&name, &key), member);
-                }
-            }
-            Value::Array(members) => {
-                for (number, member) in (1..).zip(members) {
-                    self.add(nested_name(&name, &number.to_string()), member);
-                }
-            }
-        }
-    }
 }
 
-fn nested_name(outer: &str, inner: &str) -> String {
-    if outer.is_empty() {
-        inner.to_owned()
-    } else {
-        format!("{outer}.{inner}")
+/// Mends the two ways in which a record is commonly not JSON: Python's NaN for a missing number,
+/// and a comma after the record or after its last field.
+fn mended(text: &str) -> String {
+    let text = text.trim_end().trim_end_matches(',');
+    let text = text.replace("\": NaN", "\": null");
+    if let Some(fields) = text.trim_end().strip_suffix('}')
+        && let Some(without_comma) = fields.trim_end().strip_suffix(',')
+    {
+        return format!("{without_comma}}}");
     }
+    text
 }

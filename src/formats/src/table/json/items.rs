@@ -5,18 +5,20 @@
 //! `json.dump` with one NaN, or a hand-edited one with a surplus comma, would lose every later row.
 
 use std::io::BufRead;
+use std::vec;
 
 use pipe_messages::{Error, Result};
 
 use super::item::Item;
 use crate::errors::read_error;
 use crate::limits;
+use crate::request::Request;
 
 /// Returns whether a text starts like an object, a list of objects or a list of lists.
 pub fn is_json(head: &str) -> bool {
     let text = content_lines(head).flat_map(str::chars);
     let start: String = text.filter(|c| !c.is_whitespace()).take(4).collect();
-    let known_starts = ["{\"", "[{\"", "[[\"", "[{}", "{}"];
+    let known_starts = ["{\"", "[{\"", "[[\"", "[[{\"", "[{}", "{}"];
     known_starts.iter().any(|known| start.starts_with(known))
         || start == "[]"
         || content_lines(head).next().is_some_and(is_pair_of_strings)
@@ -93,29 +95,38 @@ impl Nesting {
 pub struct Items<'a, R> {
     reader: R,
     file: &'a str,
+    request: &'a Request<'a>,
     layout: Layout,
+    /// The items of the last record that have yet to be given.
+    pending: vec::IntoIter<Item>,
     /// The line that the next byte is on.
     line: u64,
 }
 
 impl<'a, R: BufRead> Items<'a, R> {
     /// Starts at the beginning of `reader`, whose text begins with `head`.
-    pub fn new(reader: R, head: &str, file: &'a str) -> Self {
+    pub fn new(reader: R, head: &str, file: &'a str, request: &'a Request<'a>) -> Self {
         Self {
             reader,
             file,
+            request,
             layout: Layout::guess(head),
+            pending: Vec::new().into_iter(),
             line: 1,
         }
     }
 
     fn read(&mut self) -> Result<Option<Item>> {
+        if let Some(item) = self.pending.next() {
+            return Ok(Some(item));
+        }
         let previous_end = self.line;
         while self.skip_separators()? {
             let line = self.line;
             let text = self.read_record()?;
             if !is_comment(&text) {
-                return Ok(Some(Item::parse(&text, line)));
+                self.pending = Item::parse(&text, line, self.request).into_iter();
+                return Ok(self.pending.next());
             }
         }
         if self.layout == Layout::InsideArray {

@@ -2,6 +2,8 @@
 //!
 //! `items` finds the text of each record, and `item` has `serde_json` parse it.
 
+mod documents;
+mod fields;
 mod item;
 mod items;
 
@@ -24,7 +26,7 @@ use items::Items;
 
 /// Returns whether the records in `head` have fields for both sides, even if ambiguous ones.
 pub fn names_both_sides(head: &str, request: &Request) -> bool {
-    let items = Items::new(head.as_bytes(), head, "");
+    let items = Items::new(head.as_bytes(), head, "", request);
     let sample: Vec<Item> = items.map_while(Result::ok).take(SAMPLE_RECORDS).collect();
     let names = field_names(&sample);
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
@@ -34,10 +36,18 @@ pub fn names_both_sides(head: &str, request: &Request) -> bool {
 /// Gives a row for each object or list.
 pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
     let text = file.text(request)?;
-    let mut items = Items::new(text.reader, &text.head, &file.name);
+    let mut items = Items::new(text.reader, &text.head, &file.name, request);
     let sample = take_sample(&mut items)?;
     let names = field_names(&sample);
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    let mut hints = request.hints.clone();
+    if sample.iter().any(|item| item.is_from_list) {
+        hints = documents::without_places(&hints);
+    }
+    let request = &Request {
+        hints: &hints,
+        ..*request
+    };
 
     let to_record = |item: Item| item.into_record(&names);
     let sample: Vec<Record> = sample.into_iter().map(to_record).collect();

@@ -1,32 +1,22 @@
 //! Recognises a language by the labels that people give it in columns, tags and file names.
+//!
+//! A label never matches if it states or implies another script than the user's code does.
+
+mod codes;
+mod identifier;
+mod scripts;
 
 use std::fmt::{self, Display};
+use std::iter;
 
-use isolang::Language as Iso;
+use unic_langid::subtags::Script;
 use whatlang::Lang;
 
 use crate::side::{Direction, Side};
-
-/// ISO 639-1 codes with their bibliographic ISO 639-2 codes, which some corpora still use.
-const BIBLIOGRAPHIC_CODES: &[(&str, &str)] = &[
-    ("sq", "alb"),
-    ("hy", "arm"),
-    ("eu", "baq"),
-    ("zh", "chi"),
-    ("cs", "cze"),
-    ("nl", "dut"),
-    ("fr", "fre"),
-    ("ka", "geo"),
-    ("de", "ger"),
-    ("el", "gre"),
-    ("is", "ice"),
-    ("mk", "mac"),
-    ("ms", "may"),
-    ("fa", "per"),
-    ("ro", "rum"),
-    ("sk", "slo"),
-    ("cy", "wel"),
-];
+use codes::{find_iso, names_of};
+use identifier::in_identifier;
+pub use scripts::is_script;
+use scripts::likely_script;
 
 /// Words that may stand beside a language in a column's name.
 const COLUMN_WORDS: &[&str] = &[
@@ -55,13 +45,6 @@ const COLUMN_WORDS: &[&str] = &[
     "phrases",
 ];
 
-/// The ISO 15924 codes of common scripts, as in `deu_Latn`.
-const SCRIPTS: &[&str] = &[
-    "latn", "cyrl", "arab", "hans", "hant", "jpan", "hang", "kore", "deva", "grek", "hebr", "thai",
-    "beng", "taml", "telu", "ethi", "geor", "armn", "gujr", "guru", "knda", "mlym", "mymr", "khmr",
-    "laoo", "sinh", "orya", "tibt",
-];
-
 /// The language of one side of a corpus.
 #[derive(Clone)]
 pub struct Language {
@@ -69,6 +52,11 @@ pub struct Language {
     tag: String,
     /// The language's codes and names, in lower case and without a region.
     names: Vec<String>,
+    /// The language's shortest code, such as `pt`.
+    short_code: String,
+    /// The script that the user's code states or implies, and the language's usual one.
+    script: Option<Script>,
+    usual_script: Option<Script>,
     /// The same language in the language identifier, if that knows it.
     detectable: Option<Lang>,
 }
@@ -83,6 +71,9 @@ pub enum Likeness {
     Variety,
     /// The label is another code or a name, such as `German`.
     Name,
+    /// The label states or implies the unusual script that the user asked for, as `zh-Hant` does
+    /// for `zh-TW`.
+    Script,
     /// The label is the user's own code.
     Exact,
 }
@@ -92,8 +83,8 @@ impl Language {
     pub fn new(code: &str) -> Self {
         let tag = normalize(code);
         let primary = primary_subtag(&tag);
-        let bibliographic = BIBLIOGRAPHIC_CODES.iter().find(|(_, old)| *old == primary);
-        let iso = find_iso(bibliographic.map_or(primary, |(code, _)| code));
+        let iso = find_iso(primary);
+        let short_code = iso.and_then(|iso| iso.to_639_1()).unwrap_or(primary);
 
         let mut names = vec![primary];
         if let Some(iso) = iso {
@@ -101,6 +92,9 @@ impl Language {
         }
         Self {
             names: names.into_iter().map(normalize).collect(),
+            script: likely_script(short_code, words(&tag).skip(1)),
+            usual_script: likely_script(short_code, iter::empty()),
+            short_code: short_code.to_owned(),
             detectable: iso.and_then(in_identifier),
             tag,
         }
@@ -110,16 +104,58 @@ impl Language {
     pub(crate) fn likeness(&self, label: &str) -> Likeness {
         let normalized = normalize(label);
         if normalized == self.tag {
-            Likeness::Exact
-        } else if self.has_name(&normalized) {
-            Likeness::Name
-        } else if self.has_variety(label) {
-            Likeness::Variety
-        } else if self.is_mentioned_in(&normalized) {
-            Likeness::Mentioned
-        } else {
-            Likeness::None
+            return Likeness::Exact;
         }
+        if self.has_name(&normalized) {
+            return Likeness::Name;
+        }
+        let is_variety = self.has_variety(label);
+        if !is_variety && !self.is_mentioned_in(&normalized) {
+            return Likeness::None;
+        }
+        if self.has_other_script(label) {
+            Likeness::None
+        } else if !is_variety {
+            Likeness::Mentioned
+        } else if self.has_unusual_script() {
+            Likeness::Script
+        } else {
+            Likeness::Variety
+        }
+    }
+
+    /// Returns the language's two-letter code, or else the code that the user gave.
+    pub fn short_code(&self) -> &str {
+        &self.short_code
+    }
+
+    /// Returns whether the subtags in a label of this language state or imply another script.
+    pub(crate) fn has_other_script(&self, label: &str) -> bool {
+        let normalized = normalize(label);
+        let is_qualifier = |word: &&str| !self.has_name(word) && !COLUMN_WORDS.contains(word);
+        let mut subtags = words(&normalized).filter(is_qualifier).peekable();
+        if subtags.peek().is_none() {
+            return false;
+        }
+        let script = likely_script(&self.short_code, subtags);
+        script.is_some() && self.script.is_some() && script != self.script
+    }
+
+    fn has_unusual_script(&self) -> bool {
+        self.script != self.usual_script
+    }
+
+    /// Returns a warning if `label` was taken for this language, but leaves open whether its text
+    /// has the unusual script that the user asked for.
+    pub(crate) fn script_warning(&self, label: &str, file: &str) -> Option<String> {
+        let usual_script = self.usual_script?;
+        let is_bare = matches!(self.likeness(label), Likeness::Name | Likeness::Mentioned);
+        (is_bare && self.has_unusual_script()).then(|| {
+            format!(
+                "{file}: `{label}` was read as {self}, although it usually stands for the script \
+                 {usual_script}"
+            )
+        })
     }
 
     fn has_name(&self, word: &str) -> bool {
@@ -135,7 +171,7 @@ impl Language {
         let Some((name, subtags)) = normalized.split_once('-') else {
             return false;
         };
-        let is_subtag = |subtag: &str| is_region(subtag, label) || SCRIPTS.contains(&subtag);
+        let is_subtag = |subtag: &str| is_region(subtag, label) || is_script(subtag);
         self.has_name(name) && subtags.split('-').all(is_subtag)
     }
 
@@ -185,29 +221,6 @@ impl Language {
         // Nearly any three letters are some language's code, so it must also have one of two.
         iso.is_some_and(|iso| iso.to_639_1().is_some())
     }
-
-    /// Returns whether the language identifier knows this language.
-    pub fn is_detectable(&self) -> bool {
-        self.detectable.is_some()
-    }
-
-    /// Returns whether `text` is in this language, or `None` if the language identifier is unsure,
-    /// as it is of short texts.
-    pub fn matches(&self, text: &str) -> Option<bool> {
-        let wanted = self.detectable?;
-        let found = whatlang::detect(text)?;
-        found.is_reliable().then(|| found.lang() == wanted)
-    }
-
-    /// Returns whether two long samples of text are in these languages, but in the other order.
-    pub fn seem_swapped(languages: &[Self; 2], samples: &[String; 2]) -> bool {
-        let [source, target] = languages;
-        let [first, second] = samples;
-        let is_in = |language: &Self, text: &str| language.matches(text) == Some(true);
-        let fits_swapped = is_in(source, second) || is_in(target, first);
-        let fits_as_given = is_in(source, first) || is_in(target, second);
-        fits_swapped && !fits_as_given
-    }
 }
 
 impl Display for Language {
@@ -232,39 +245,6 @@ fn primary_subtag(tag: &str) -> &str {
     tag.split('-').next().unwrap_or_default()
 }
 
-/// Looks a language up by its two-letter code, its three-letter code or its English name.
-fn find_iso(name: &str) -> Option<Iso> {
-    let is_named = |iso: &Iso| iso.to_639_1().is_some() && iso.to_name().eq_ignore_ascii_case(name);
-    Iso::from_639_1(name)
-        .or(Iso::from_639_3(name))
-        .or_else(|| isolang::languages().find(is_named))
-}
-
-/// Returns a language's codes, its English name, and its name for itself.
-fn names_of(iso: Iso) -> Vec<&'static str> {
-    // The standard has names such as "Modern Greek (1453-)".
-    let english = iso.to_name().split(" (").next().unwrap_or_default();
-    let mut names = vec![iso.to_639_3(), english.trim_start_matches("Modern ")];
-    names.extend(iso.to_639_1());
-    names.extend(iso.to_autonym());
-    for &(code, bibliographic) in BIBLIOGRAPHIC_CODES {
-        if iso.to_639_1() == Some(code) {
-            names.push(bibliographic);
-        }
-    }
-    names
-}
-
-/// Finds a language in the language identifier, which knows a macrolanguage by its main member.
-fn in_identifier(iso: Iso) -> Option<Lang> {
-    match iso.to_639_3() {
-        "zho" => Some(Lang::Cmn),
-        "fas" => Some(Lang::Pes),
-        "nor" => Some(Lang::Nob),
-        code => Lang::from_code(code),
-    }
-}
-
 /// Returns whether a normalized `subtag` of `label` is a country or a numbered area such as 419.
 fn is_region(subtag: &str, label: &str) -> bool {
     if subtag == "id" {
@@ -275,5 +255,5 @@ fn is_region(subtag: &str, label: &str) -> bool {
 }
 
 fn is_column_word(word: &str) -> bool {
-    word.parse::<u8>().is_ok() || COLUMN_WORDS.contains(&word) || SCRIPTS.contains(&word)
+    word.parse::<u8>().is_ok() || COLUMN_WORDS.contains(&word) || is_script(word)
 }
