@@ -7,7 +7,7 @@ use pipe_ops::Backend;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
 /// The most tokens in a core's batch, which bounds the memory that long sentences take.
-const MAX_TOKENS: usize = 2048;
+pub const MAX_TOKENS: usize = 2048;
 /// A GPU's batches are this many times as large as a core's.
 const GPU_FACTOR: usize = 8;
 

@@ -57,6 +57,9 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
     };
     let mut memory = processor.training_memory(&config, &share_of_one_rank);
     memory.host_bytes += data_loader_bytes(corpus, work.updates as f64 * tokens);
+    if let Some(dev) = work.dev {
+        memory.host_bytes += processor.validation_memory(&config, dev.tokens());
+    }
 
     let mut estimate = Estimate::new(cost(seconds, work.disk_bytes(), memory));
     estimate.basis = Some(work.describe(&processor));

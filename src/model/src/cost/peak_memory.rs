@@ -4,6 +4,7 @@ use pipe_machine::Engine;
 
 use super::processor::Processor;
 use super::workload::{Decoding, Update};
+use crate::inference_batches::MAX_TOKENS;
 use crate::memory::{GPU_BYTES_PER_PARAMETER, fitting_tokens, saved_activations};
 use crate::trainer::accumulator_count;
 use crate::{Config, Runtime};
@@ -17,6 +18,8 @@ const WITH_SPARE_BUFFERS: f64 = 1.25;
 // The logits are made for this many tokens at a time.
 const GPU_LOGIT_ROWS: f64 = 4096.0;
 const CPU_LOGIT_ROWS: f64 = 384.0;
+/// The last chunk of each batch has another size, so a thread ends up with about this many buffers.
+const LOGIT_BUFFERS: f64 = 3.0;
 
 /// The peak memory of some work.
 pub struct Memory {
@@ -81,6 +84,22 @@ impl Processor {
             host_bytes: model + concurrent_micro_batches * (activations + logits),
             gpu_bytes: None,
         }
+    }
+
+    /// Estimates the host's memory that validating on `dev_tokens` adds to a training. On the CPU
+    /// each thread takes batches of its own, and keeps their buffers.
+    pub fn validation_memory(&self, config: &Config, dev_tokens: f64) -> f64 {
+        if self.is_gpu() {
+            return 0.0;
+        }
+        let batch_tokens = dev_tokens.min(MAX_TOKENS as f64);
+        let [encoder_layers, decoder_layers] = config.depths();
+        let per_layer = saved_activations(config) / encoder_layers.max(decoder_layers);
+        let activations = batch_tokens * per_layer as f64;
+        let logit_rows = LOGIT_BUFFERS * batch_tokens.min(CPU_LOGIT_ROWS);
+        let logits = logit_rows * config.vocab_size as f64;
+        let batches = (dev_tokens / MAX_TOKENS as f64).ceil();
+        batches.min(self.threads() as f64) * (activations + logits) * F32_BYTES
     }
 
     /// Estimates the peak memory of a search.
