@@ -12,10 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import machine
 import theirs
-from machine import Command
 from ours import Pipe
+
+import machine
+from machine import Command
 
 PARTS = ["train-tiny", "train-base", "decode-tiny", "decode-base", "threads", "start"]
 # On a GPU, CTranslate2 is usually run in fp16.

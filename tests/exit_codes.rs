@@ -30,7 +30,16 @@ fn a_closed_stdout_skips_no_work_and_hides_no_failure() {
 fn a_signal_that_arrives_twice_saves_and_so_does_a_hang_up() {
     for signals in ["TERM TERM", "HUP HUP"] {
         let project = Project::new();
-        let live = project.start(ENDLESS);
+        // The tests may themselves run under `nohup`, which their children would inherit.
+        let mut env = project.program("env");
+        env.args([
+            "--default-signal",
+            env!("CARGO_BIN_EXE_pipe"),
+            "run",
+            "tiny.toml",
+        ]);
+        env.args(expand(ENDLESS).split(' '));
+        let live = Live::start(env);
         live.wait_for("an epoch is");
         let script = format!(
             "sleep 0.2; for s in {signals}; do kill -s $s {}; done; :",

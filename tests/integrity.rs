@@ -84,6 +84,23 @@ fn a_changed_record_is_found_and_its_output_outlives_gc() {
 }
 
 #[test]
+fn a_changed_score_is_found_wherever_it_is_kept() {
+    let (project, report) = Project::trained();
+    let replace = |path: &Path, from: &str, to: &str| {
+        let text = fs::read_to_string(path).unwrap();
+        fs::write(path, text.replace(from, to)).unwrap();
+    };
+    let run = &list(&project.path("artifacts/runs"))[0];
+    replace(run, r#""bleu": "#, r#""bleu": 9"#);
+    project.pipe("verify").exits(1, &["1 damaged"]);
+
+    let key = report.step("score")["key"].as_str().unwrap();
+    let record = project.path(&format!("artifacts/records/{key}.json"));
+    replace(&record, "checksum", "checksul");
+    project.pipe("verify").exits(1, &["1 damaged"]);
+}
+
+#[test]
 fn a_store_that_cannot_be_written_serves_a_cached_run() {
     let (project, first) = Project::trained();
     // Permissions would not stop root, but a file in place of the leases' folder stops everyone.
@@ -94,6 +111,7 @@ fn a_store_that_cannot_be_written_serves_a_cached_run() {
     assert_eq!(again.ran(), NONE);
     assert_eq!(again.json["id"], first.json["id"]);
     again.assert_same_as(&first);
+    project.pipe("verify").ok();
     project
         .try_run("decode.beam=1")
         .exits(2, &["artifacts/tmp"]);

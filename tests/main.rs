@@ -13,6 +13,7 @@ mod decoding;
 mod download;
 #[cfg(feature = "cuda")]
 mod driver;
+#[cfg(target_os = "linux")]
 mod exit_codes;
 mod export;
 #[cfg(target_os = "linux")]

@@ -9,9 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from machine import Command
-
 from gpu.verdict import require
+from machine import Command
 
 TOOLKIT = Path("/usr/local/cuda")
 

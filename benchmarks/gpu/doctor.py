@@ -7,11 +7,10 @@ import subprocess
 from collections import defaultdict
 from typing import Any
 
-from machine import Command
-
 from gpu.commands import attempt, require_success
 from gpu.setup import Setup
 from gpu.verdict import Skipped, require
+from machine import Command
 
 # One entry of `checks` in the output of `pipe doctor --json`.
 Comparison = dict[str, Any]

@@ -9,9 +9,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from machine import HERE
-
 from gpu.variants import KERNEL_SOURCES
+from machine import HERE
 
 MIB = 1 << 20
 LIMIT_BYTES = 60 * MIB

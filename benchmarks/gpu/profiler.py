@@ -7,11 +7,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import dropwhile
 
-from machine import Command
-
 from gpu.commands import attempt, require_success
 from gpu.setup import Setup
 from gpu.verdict import Skipped, require, skip_without_program
+from machine import Command
 
 METRIC = "gpu__time_duration.sum"
 # Older versions of ncu spell the units out.

@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 import subprocess
 
-from machine import Command
-
 from gpu.commands import attempt, require_success
 from gpu.doctor import doctor_command, judge_doctor
 from gpu.setup import Setup
 from gpu.verdict import Skipped, require, skip_without_program
+from machine import Command
 
 SUMMARY = re.compile(r"^=+ (?:ERROR|RACECHECK) SUMMARY: (\d+) (?:error|hazard)", re.MULTILINE)
 # The sanitizer's complaints about itself, such as "Device not supported", can precede a clean summary.

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from machine import Command
 from ours import Pipe
 
 from gpu.commands import output_of
 from gpu.verdict import require
+from machine import Command
 
 # One entry of `steps` in the output of `pipe run --json`.
 Step = dict[str, Any]

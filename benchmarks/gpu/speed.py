@@ -7,12 +7,12 @@ import shutil
 import sys
 
 import theirs
-from machine import HERE, Command
 
 from gpu.commands import attempt, output_of
 from gpu.setup import Setup
 from gpu.training import time_base
 from gpu.verdict import Skipped, require, skip_without_packages
+from machine import HERE, Command
 
 TRAINING_RATIO = 1.5
 DECODING_RUNS = 2

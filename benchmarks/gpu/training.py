@@ -8,11 +8,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from machine import Command
-
 from gpu.commands import logged_words
 from gpu.setup import Setup, Step
 from gpu.verdict import require
+from machine import Command
 
 BLEU_FLOOR = 37.0
 

@@ -9,13 +9,12 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from machine import HERE, Command
-
 from gpu.commands import attempt, logged_words
 from gpu.doctor import check_kernels, doctor_command
 from gpu.setup import Setup
 from gpu.training import time_base
 from gpu.verdict import Skipped, require, skip_without_program
+from machine import HERE, Command
 
 KERNEL_SOURCES = HERE.parent / "src/ops/kernels"
 KERNELS_VARIABLE = "PIPE_CUDA_KERNELS"

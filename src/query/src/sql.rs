@@ -40,7 +40,17 @@ pub fn query(tables: &BTreeMap<String, PathBuf>, sql: &str) -> Result<Rows> {
 
 /// Counts what could add a level to a query's tree. It may count too many, as within strings.
 fn count_operators(sql: &str) -> usize {
-    const WORDS: [&str; 9] = [
+    const WORDS: &[&str] = &[
+        "like",
+        "ilike",
+        "rlike",
+        "regexp",
+        "similar",
+        "between",
+        "in",
+        "at",
+        "collate",
+        "div",
         "and",
         "or",
         "xor",
@@ -54,7 +64,7 @@ fn count_operators(sql: &str) -> usize {
     let is_operator = |word: &&str| WORDS.contains(&word.to_lowercase().as_str());
     let words = sql.split(|character: char| !character.is_alphanumeric());
     let symbols = sql.matches([
-        '+', '-', '*', '/', '%', '|', '&', '^', ':', '<', '>', '=', '[',
+        '+', '-', '*', '/', '%', '|', '&', '^', ':', '<', '>', '=', '[', '~', '!',
     ]);
     words.filter(is_operator).count() + symbols.count()
 }

@@ -115,6 +115,12 @@ impl Store {
         Ok(record.filter(|record| matches!(self.presence(record), Presence::Whole)))
     }
 
+    /// Returns the outputs of all the records that are `wanted`.
+    pub fn outputs_where(&self, wanted: impl Fn(&Record) -> bool) -> Result<Vec<Digest>> {
+        let records = self.records()?.into_iter().map(|filed| filed.record);
+        Ok(records.filter(wanted).map(|record| record.output).collect())
+    }
+
     /// Returns every readable record: first the replaced ones, and then the current ones.
     pub(crate) fn records(&self) -> Result<Vec<FiledRecord>> {
         let mut records = Vec::new();

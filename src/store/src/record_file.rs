@@ -11,6 +11,9 @@ use crate::record::Record;
 
 /// The field that holds the digest of all the others. The first release's records lack it.
 const CHECKSUM: &str = "checksum";
+/// A record without a checksum has exactly this many fields. One more is a checksum whose name is
+/// damaged.
+const FIRST_RELEASE_FIELDS: usize = 8;
 
 /// Returns what a record's file holds.
 pub fn contents(record: &Record) -> Value {
@@ -25,8 +28,13 @@ pub fn read(path: &Path) -> Result<Option<Record>> {
         return Ok(None);
     };
     let stated_checksum = fields.remove(CHECKSUM);
+    let field_count = fields.len();
     let fields = Value::Object(fields);
-    if stated_checksum.is_some_and(|stated| stated != checksum(&fields)) {
+    let is_intact = match stated_checksum {
+        Some(stated) => stated == checksum(&fields),
+        None => field_count == FIRST_RELEASE_FIELDS,
+    };
+    if !is_intact {
         return Ok(None);
     }
     Ok(serde_json::from_value(fields).ok())

@@ -20,7 +20,8 @@ use crate::store::{Area, Store};
 /// The name of the manifest in each entry.
 pub const MANIFEST: &str = "manifest.json";
 
-const LABEL: &str = "shelf.json";
+/// The name of the file that holds the [`Label`].
+pub const LABEL: &str = "shelf.json";
 
 /// What `gc` needs to know about saved state whose step never finished, and so has no record.
 #[derive(Serialize, Deserialize)]

@@ -26,6 +26,8 @@ pub struct Verification {
     pub damage: Vec<(Option<String>, Damage)>,
     /// Each file that could not be read, in the same form. These stay where they are.
     pub unreadable: Vec<(Option<String>, Damage)>,
+    /// The damaged files, or the entries of saved state that hold them.
+    to_set_aside: Vec<PathBuf>,
 }
 
 impl Verification {
@@ -73,6 +75,24 @@ impl Verification {
         }
     }
 
+    /// Finds the runs that do not parse, or whose scores are not those of their steps' records.
+    fn check_runs(&mut self, store: &Store) -> Result<()> {
+        self.check_json::<Run>(store, Area::Runs)?;
+        for path in disk::list(&store.area(Area::Runs))? {
+            let Some(run) = disk::read_json::<Run>(&path)? else {
+                continue;
+            };
+            for (step, scores) in &run.scores {
+                let record = store.result(&run, step)?;
+                if record.is_some_and(|record| record.outcome.metrics != *scores) {
+                    self.add_malformed(path);
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Finds the files of an area that do not parse as a `T`.
     fn check_json<T: DeserializeOwned>(&mut self, store: &Store, area: Area) -> Result<()> {
         for path in disk::list(&store.area(area))? {
@@ -88,43 +108,60 @@ impl Lease<'_> {
     /// Hashes everything in the store again. Whatever is damaged is set aside, so that the next
     /// run that needs it rebuilds it.
     pub fn verify(&self) -> Result<Verification> {
-        let store = self.store;
+        let verification = self.store.verify()?;
+        for path in &verification.to_set_aside {
+            self.set_aside(path)?;
+        }
+        Ok(verification)
+    }
+}
+
+impl Store {
+    /// Hashes everything in the store again, and changes nothing.
+    pub fn verify(&self) -> Result<Verification> {
         // Several keys can lead to one output, which is then hashed only once.
         let mut by_output = BTreeMap::<Digest, Record>::new();
-        for filed in store.records()? {
+        for filed in self.records()? {
             by_output.insert(filed.record.output, filed.record);
         }
 
         let mut verification = Verification::default();
-        verification.check_records(store)?;
+        verification.check_records(self)?;
         for record in by_output.values() {
-            verification.check_output(store, record);
+            verification.check_output(self, record);
         }
-        verification.check_json::<Run>(store, Area::Runs)?;
-        verification.check_json::<Latest>(store, Area::Latest)?;
-        verification.check_json::<Pin>(store, Area::Pins)?;
+        verification.check_runs(self)?;
+        verification.check_json::<Latest>(self, Area::Latest)?;
+        verification.check_json::<Pin>(self, Area::Pins)?;
         for (_, damage) in &verification.damage {
-            self.set_aside(&damage.path)?;
+            verification.to_set_aside.push(damage.path.clone());
         }
 
         self.verify_saved_states(&mut verification)?;
         Ok(verification)
     }
 
-    /// Sets aside each entry of saved state that has a damaged file, as a whole.
+    /// Finds each entry of saved state that has a damaged file. It is set aside as a whole.
     fn verify_saved_states(&self, verification: &mut Verification) -> Result<()> {
-        for folder in disk::list(&self.store.area(Area::SavedStates))? {
+        for folder in disk::list(&self.area(Area::SavedStates))? {
             if !folder.is_dir() {
                 continue;
             }
+            let label_path = folder.join(saved_state::LABEL);
+            let has_label = label_path.exists();
             let step = saved_state::read_label(&folder)?.map(|label| label.step);
+            // A live process may have removed the saved state in the meantime.
+            if has_label && step.is_none() && label_path.exists() {
+                verification.to_set_aside.push(label_path.clone());
+                verification.add_malformed(label_path);
+            }
             for entry in saved_state::entries(&folder)? {
                 // An entry that has vanished is no damage: a live training removes old snapshots.
                 if let Some(damage) = saved_state::first_damage(&entry, Check::Contents)
                     && entry.exists()
                 {
                     if damage.is_proven() {
-                        self.set_aside(&entry)?;
+                        verification.to_set_aside.push(entry);
                     }
                     verification.add(step.clone(), damage);
                 }

@@ -6,7 +6,7 @@ use pipe_hash::Digest;
 use pipe_messages::{Error, Result, words};
 use pipe_runner::cluster::Submissions;
 use pipe_stages::stage;
-use pipe_store::{Run, Store, Sweep};
+use pipe_store::{Record, Run, Store, Sweep};
 
 use super::history::run_title;
 
@@ -78,7 +78,7 @@ pub fn collect_garbage(store: &Store, options: &GcOptions) -> Result<Collection>
         }
     }
     let mut wanted = Submissions::keys_in_use(store)?;
-    wanted.extend(small_results(store, &runs)?);
+    wanted.extend(store.outputs_where(is_small_result)?);
     // Collecting would create a store where there is none.
     let sweep = if options.dry_run || !store.exists() {
         store.survey(&models, &wanted)?
@@ -88,22 +88,10 @@ pub fn collect_garbage(store: &Store, options: &GcOptions) -> Result<Collection>
     Ok(Collection::new(sweep, &runs, store))
 }
 
-/// Returns the outputs that hold any run's translations, scores and the like, if they are small.
-fn small_results(store: &Store, runs: &[Run]) -> Result<Vec<Digest>> {
-    let mut outputs = Vec::new();
-    for run in runs {
-        for step in run.outputs.keys() {
-            if let Some(record) = store.result(run, step)?
-                && RESULT_STAGES
-                    .iter()
-                    .any(|name| record.document["stage"] == *name)
-                && record.files.bytes() <= SMALL_RESULT_BYTES
-            {
-                outputs.push(record.output);
-            }
-        }
-    }
-    Ok(outputs)
+/// Returns whether a record's output holds translations, scores or the like, and is small.
+fn is_small_result(record: &Record) -> bool {
+    let stage = record.document["stage"].as_str().unwrap_or_default();
+    RESULT_STAGES.contains(&stage) && record.files.bytes() <= SMALL_RESULT_BYTES
 }
 
 fn affected_runs(sweep: &Sweep, runs: &[Run], store: &Store) -> Vec<AffectedRun> {

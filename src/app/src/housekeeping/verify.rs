@@ -6,7 +6,11 @@ use pipe_store::{Store, Verification};
 /// Hashes the store's files again, and sets the damaged ones aside. It never creates a store.
 pub fn verify(store: &Store) -> Result<Verification> {
     store.require_existing()?;
-    store.lease()?.verify()
+    match store.lease() {
+        Ok(lease) => lease.verify(),
+        // A read-only store can be checked too, although nothing can be moved.
+        Err(_) => store.verify(),
+    }
 }
 
 /// Fails if the verification found a damaged or missing file, or could not read one.

@@ -26,8 +26,6 @@ const OTHER_CODES: &[(&str, &str)] = &[
     ("he", "iw"),
     ("yi", "ji"),
     // These are the members of macrolanguages that the standard languages are based on.
-    ("no", "nb"),
-    ("no", "nob"),
     ("ar", "arb"),
     ("az", "azj"),
     ("et", "ekk"),
@@ -54,6 +52,15 @@ pub fn find_iso(name: &str) -> Option<Iso> {
     Iso::from_639_1(name)
         .or(Iso::from_639_3(name))
         .or_else(|| isolang::languages().find(is_named))
+}
+
+/// Returns Norwegian for Bokmål, and the reverse. Corpora use either code for the same text.
+pub fn related(iso: Iso) -> Option<Iso> {
+    match iso {
+        Iso::Nor => Some(Iso::Nob),
+        Iso::Nob => Some(Iso::Nor),
+        _ => None,
+    }
 }
 
 /// Returns a language's codes, its English name, and its name for itself.

@@ -13,10 +13,10 @@ use unic_langid::subtags::Script;
 use whatlang::Lang;
 
 use crate::side::{Direction, Side};
-use codes::{find_iso, names_of};
+use codes::{find_iso, names_of, related};
 use identifier::in_identifier;
-pub use scripts::is_script;
 use scripts::likely_script;
+pub use scripts::{is_script, spelled_out};
 
 /// Words that may stand beside a language in a column's name.
 const COLUMN_WORDS: &[&str] = &[
@@ -52,6 +52,8 @@ pub struct Language {
     tag: String,
     /// The language's codes and names, in lower case and without a region.
     names: Vec<String>,
+    /// The codes and names of a language that is taken for this one if nothing fits better.
+    related_names: Vec<String>,
     /// The language's shortest code, such as `pt`.
     short_code: String,
     /// The script that the user's code states or implies, and the language's usual one.
@@ -65,6 +67,8 @@ pub struct Language {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
     None,
+    /// The label is that of a related language, as `nb` is for `no`.
+    Related,
     /// The language is one of the label's words, as in `text_de`.
     Mentioned,
     /// The label adds a region or a script, as in `de-AT`.
@@ -90,8 +94,10 @@ impl Language {
         if let Some(iso) = iso {
             names.extend(names_of(iso));
         }
+        let related_names = iso.and_then(related).map(names_of).unwrap_or_default();
         Self {
             names: names.into_iter().map(normalize).collect(),
+            related_names: related_names.into_iter().map(normalize).collect(),
             script: likely_script(short_code, words(&tag).skip(1)),
             usual_script: likely_script(short_code, iter::empty()),
             short_code: short_code.to_owned(),
@@ -109,7 +115,10 @@ impl Language {
         if self.has_name(&normalized) {
             return Likeness::Name;
         }
-        let is_variety = self.has_variety(label);
+        if self.is_related(label) {
+            return Likeness::Related;
+        }
+        let is_variety = is_variety_of(&self.names, label);
         if !is_variety && !self.is_mentioned_in(&normalized) {
             return Likeness::None;
         }
@@ -141,6 +150,17 @@ impl Language {
         script.is_some() && self.script.is_some() && script != self.script
     }
 
+    /// Returns whether a label names this language, but in another script.
+    pub(crate) fn is_named_in_other_script(&self, label: &str) -> bool {
+        let is_named = is_variety_of(&self.names, label) || self.is_mentioned_in(&normalize(label));
+        is_named && self.has_other_script(label)
+    }
+
+    fn is_related(&self, label: &str) -> bool {
+        let names = &self.related_names;
+        !names.is_empty() && (names.contains(&normalize(label)) || is_variety_of(names, label))
+    }
+
     fn has_unusual_script(&self) -> bool {
         self.script != self.usual_script
     }
@@ -149,7 +169,9 @@ impl Language {
     /// has the unusual script that the user asked for.
     pub(crate) fn script_warning(&self, label: &str, file: &str) -> Option<String> {
         let usual_script = self.usual_script?;
-        let is_bare = matches!(self.likeness(label), Likeness::Name | Likeness::Mentioned);
+        let has_script = words(&normalize(label)).any(is_script);
+        let likeness = self.likeness(label);
+        let is_bare = !has_script && matches!(likeness, Likeness::Name | Likeness::Mentioned);
         (is_bare && self.has_unusual_script()).then(|| {
             format!(
                 "{file}: `{label}` was read as {self}, although it usually stands for the script \
@@ -160,19 +182,6 @@ impl Language {
 
     fn has_name(&self, word: &str) -> bool {
         self.names.iter().any(|name| name == word)
-    }
-
-    /// Returns whether `label` is this language with a qualifier: `de-AT` or `German (Austria)`.
-    fn has_variety(&self, label: &str) -> bool {
-        let normalized = normalize(label);
-        if let Some((name, qualifier)) = normalized.split_once('(') {
-            return self.has_name(name.trim_end()) && qualifier.ends_with(')');
-        }
-        let Some((name, subtags)) = normalized.split_once('-') else {
-            return false;
-        };
-        let is_subtag = |subtag: &str| is_region(subtag, label) || is_script(subtag);
-        self.has_name(name) && subtags.split('-').all(is_subtag)
     }
 
     /// Returns whether `label` has this language among words that are usual in a column's name.
@@ -227,6 +236,20 @@ impl Display for Language {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.tag)
     }
+}
+
+/// Returns whether `label` is one of `names` with a qualifier: `de-AT` or `German (Austria)`.
+fn is_variety_of(names: &[String], label: &str) -> bool {
+    let is_name = |word: &str| names.iter().any(|name| name == word);
+    let normalized = normalize(label);
+    if let Some((name, qualifier)) = normalized.split_once('(') {
+        return is_name(name.trim_end()) && qualifier.ends_with(')');
+    }
+    let Some((name, subtags)) = normalized.split_once('-') else {
+        return false;
+    };
+    let is_subtag = |subtag: &str| is_region(subtag, label) || is_script(subtag);
+    is_name(name) && subtags.split('-').all(is_subtag)
 }
 
 /// Splits a label into its runs of letters and digits.

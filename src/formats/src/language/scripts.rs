@@ -22,18 +22,28 @@ pub fn is_script(word: &str) -> bool {
 pub fn likely_script<'a>(code: &str, subtags: impl Iterator<Item = &'a str>) -> Option<Script> {
     let mut tag: LanguageIdentifier = code.parse().ok()?;
     for subtag in subtags {
-        match subtag {
-            // Korean's two codes differ only in whether Chinese characters may occur.
-            "hang" => tag.script = "kore".parse().ok(),
-            "simplified" => tag.script = "hans".parse().ok(),
-            "traditional" => tag.script = "hant".parse().ok(),
-            "latin" => tag.script = "latn".parse().ok(),
-            "cyrillic" => tag.script = "cyrl".parse().ok(),
-            "taiwan" => tag.region = "tw".parse().ok(),
-            _ if is_script(subtag) => tag.script = subtag.parse().ok(),
-            _ => tag.region = subtag.parse::<Region>().ok().or(tag.region),
+        let subtag = spelled_out(subtag).unwrap_or(subtag);
+        if is_script(subtag) {
+            tag.script = subtag.parse().ok();
+        } else if let Ok(region) = subtag.parse::<Region>() {
+            tag.region = Some(region);
         }
     }
     tag.maximize();
     tag.script
+}
+
+/// Returns the subtag that people mean by a word, as in `Chinese (Hong Kong)` or `sr_latin`.
+pub fn spelled_out(word: &str) -> Option<&'static str> {
+    match word {
+        "simplified" => Some("hans"),
+        "traditional" => Some("hant"),
+        "latin" => Some("latn"),
+        "cyrillic" => Some("cyrl"),
+        "taiwan" => Some("tw"),
+        "kong" | "macao" | "macau" => Some("hk"),
+        // Korean's two codes differ only in whether Chinese characters may occur.
+        "hang" => Some("kore"),
+        _ => None,
+    }
 }

@@ -4,12 +4,19 @@
 
 use std::collections::BTreeMap;
 
-use crate::language::{Language, Likeness, is_script, words};
+use crate::language::{Language, Likeness, is_script, spelled_out, words};
 use crate::request::Request;
 use crate::side::Side;
 
 /// Returns the side that one word of a name stands for.
 type SideOfWord<'a> = &'a dyn Fn(&str) -> Option<Side>;
+
+/// Whether the code of a related language tells a side, as `nb` may for `no`.
+#[derive(Clone, Copy, PartialEq)]
+enum Related {
+    Ignored,
+    Accepted,
+}
 
 /// A file name that tells a side.
 struct SidedName {
@@ -36,10 +43,18 @@ impl FilesBySide {
 
 /// Returns the indices of each source and target whose `names` differ only in their side.
 pub fn pair(names: &[&str], request: &Request) -> Vec<[usize; 2]> {
+    let pairs = pair_with(Related::Ignored, names, request);
+    if pairs.is_empty() {
+        return pair_with(Related::Accepted, names, request);
+    }
+    pairs
+}
+
+fn pair_with(related: Related, names: &[&str], request: &Request) -> Vec<[usize; 2]> {
     let mut all = FilesBySide::default();
     let mut by_stem = BTreeMap::<String, FilesBySide>::new();
     for (index, name) in names.iter().enumerate() {
-        if let Some(SidedName { side, stem }) = parse(name, request) {
+        if let Some(SidedName { side, stem }) = parse(name, related, request) {
             all.add(side, index);
             by_stem.entry(stem).or_default().add(side, index);
         }
@@ -62,16 +77,17 @@ pub fn pair(names: &[&str], request: &Request) -> Vec<[usize; 2]> {
 
 /// Returns whether a file's name says which side it holds.
 pub fn tells_a_side(name: &str, request: &Request) -> bool {
-    parse(name, request).is_some()
+    parse(name, Related::Ignored, request).is_some()
 }
 
-fn parse(name: &str, request: &Request) -> Option<SidedName> {
+fn parse(name: &str, related: Related, request: &Request) -> Option<SidedName> {
     let by_language = |word: &str| {
         let (side, likeness) = Language::side_of(request.languages, word)?;
         // Without a script, a variety such as `en-de` is more likely a language pair.
         let has_script = words(&word.to_lowercase()).any(is_script);
         let is_plain = likeness >= Likeness::Name || (likeness == Likeness::Variety && has_script);
-        is_plain.then_some(side)
+        let is_accepted = likeness == Likeness::Related && related == Related::Accepted;
+        (is_plain || is_accepted).then_some(side)
     };
     let components: Vec<&str> = name.split(['/', '.']).collect();
     // A role counts only in the file's own name, since `src` is a common name for a folder.
@@ -94,7 +110,10 @@ fn names_other_script(component: &str, language: &Language) -> bool {
     let after_language = words(component)
         .skip_while(|word| !is_language(word))
         .skip(1);
-    let is_subtag = |word: &&str| word.len() == 2 || is_script(&word.to_lowercase());
+    let is_subtag = |word: &&str| {
+        let word = word.to_lowercase();
+        word.len() == 2 || is_script(&word) || spelled_out(&word).is_some()
+    };
     let subtags: Vec<&str> = after_language.take_while(is_subtag).collect();
     language.has_other_script(&subtags.join("-"))
 }

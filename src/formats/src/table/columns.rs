@@ -8,7 +8,7 @@ use super::column_names::{self, REFERENCE, SOURCE, TARGET, names_text_of, positi
 use super::labels::LabelColumns;
 use super::record::Record;
 use crate::hints::Column;
-use crate::language::Language;
+use crate::language::{Language, Likeness};
 use crate::request::Request;
 use crate::row::{Fault, Row, on_one_line};
 use crate::side::{Direction, Side};
@@ -176,6 +176,10 @@ impl Search<'_> {
         };
         let mut columns = self.prefer_text(self.matching(|name| likeness(name).is_some()));
         let likeness_of = |column: &usize| likeness(self.names[*column]);
+        // A column `No` that holds no text numbers the rows, and is not Norwegian.
+        columns.retain(|column| {
+            likeness_of(column) != Some(Likeness::Related) || (self.holds_text)(*column)
+        });
         let plainest = columns.iter().map(likeness_of).max().flatten();
         columns.retain(|column| likeness_of(column) == plainest);
         columns

@@ -166,7 +166,9 @@ fn guess_is_header(first: &Record, file: &str, request: &Request) -> Result<bool
 fn names_languages(names: &[&str], request: &Request) -> bool {
     let is_requested = |name: &&str| {
         let mut languages = request.languages.iter();
-        languages.any(|language| language.likeness(name) >= Likeness::Variety)
+        languages.any(|language| {
+            language.likeness(name) >= Likeness::Variety || language.is_named_in_other_script(name)
+        })
     };
     let languages = names.iter().filter(|name| Language::is_any_name(name));
     names.iter().any(is_requested) || languages.count() >= 2

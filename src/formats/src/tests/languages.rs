@@ -90,3 +90,27 @@ fn the_identifier_does_not_judge_a_script_that_it_lacks() {
         Some(false)
     );
 }
+
+#[test]
+fn norwegians_other_code_counts_only_where_nothing_fits_better() {
+    let numbered = "No,source,target\n1,Good morning to you.,God morgen til deg.\n";
+    assert_eq!(
+        reader("nb").rows(numbered),
+        ["Good morning to you.|God morgen til deg."]
+    );
+
+    let files = [("a.en", "a"), ("a.nb", "nb"), ("a.no", "no")];
+    assert_eq!(reader("no").in_folder().rows_of(&files), ["a|no"]);
+    assert_eq!(reader("no").in_folder().rows_of(&files[..2]), ["a|nb"]);
+}
+
+#[test]
+fn a_header_that_names_another_script_is_refused() {
+    for header in [
+        "sentence_eng_Latn,sentence_zho_Hant",
+        "English,Chinese (Hong Kong)",
+    ] {
+        let error = reader("zh").error(format!("{header}\nGood morning.,早安。\n"));
+        assert_says(&error, &["no columns for en and zh"]);
+    }
+}

@@ -114,3 +114,35 @@ fn a_zip_file_with_two_members_of_one_name_is_refused() {
         &["two different files named 1.tsv"],
     );
 }
+
+#[test]
+fn a_list_that_holds_no_pairs_is_not_read_as_if_it_did() {
+    let chat = r#"{"messages": [{"content": "a"}, {"content": "A"}]}"#;
+    let reader = TestReader::new().columns(&["messages.1.content", "messages.2.content"]);
+    assert_eq!(reader.rows(chat), ["a|A"]);
+
+    let aligned = r#"{"first": "a", "second": "A", "align": [{"src": 0, "tgt": 1}]}"#;
+    let reader = TestReader::new().columns(&["first", "second"]);
+    assert_eq!(reader.rows(aligned), ["a|A"]);
+}
+
+#[test]
+fn lists_of_different_names_give_one_table() {
+    let text = r#"{"d1": [{"en": "a", "de": "A"}], "d2": [{"en": "b", "de": "B"}]}"#;
+    assert_eq!(TestReader::new().rows(text), ["a|A", "b|B"]);
+}
+
+#[test]
+fn columns_that_would_lose_the_rest_of_a_list_are_refused() {
+    let reader = TestReader::new().columns(&["en.1", "de.1"]);
+    let error = reader.error(r#"{"en": ["a", "b"], "de": ["A", "B"]}"#);
+    assert_says(&error, &["only the first entry of each list `en`"]);
+}
+
+#[test]
+fn sentences_that_start_like_subtitles_are_read() {
+    for text in ["WEBVTT is a format.", "12:30:00, 13:00:00 are the times"] {
+        let rows = TestReader::new().rows_of(&[("a.en", text), ("a.de", "b")]);
+        assert_eq!(rows, [format!("{text}|b")]);
+    }
+}

@@ -114,6 +114,7 @@ impl TextExtractor<'_> {
                 .and_then(|value| unescape(value).ok());
             codes.extend(value.map(String::from));
         }
+        codes.extend(placeholder.attribute("hex").map(|hex| format!("&#x{hex};")));
         codes.iter().find_map(|code| single_character(code))
     }
 
@@ -137,7 +138,11 @@ fn is_deletion(element: &Element) -> bool {
         let last_word = value.rsplit(['-', ':']).next().unwrap_or_default();
         matches!(last_word, "del" | "delete" | "deleted" | "deletion")
     };
-    element.name == "del" || ["mtype", "tctype", "type"].into_iter().any(says_deleted)
+    match element.name.as_str() {
+        "del" => true,
+        "mrk" => ["mtype", "tctype", "type"].into_iter().any(says_deleted),
+        _ => false,
+    }
 }
 
 /// Returns the character that the original document's markup spells, such as `&#39;` or `&nbsp;`.

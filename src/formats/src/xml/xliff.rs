@@ -31,8 +31,10 @@ pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
     let unit_names = ["trans-unit", "unit", "segment"];
     for_each_unit(file, &unit_names, request, |unit, ancestors| {
         let labels = [
-            inherited(unit, ancestors, &["source-language", "srcLang"]),
-            inherited(unit, ancestors, &["target-language", "trgLang"]),
+            inherited(unit, ancestors, &["source-language", "srcLang"])
+                .or(own_language(unit, "source")),
+            inherited(unit, ancestors, &["target-language", "trgLang"])
+                .or(own_language(unit, "target")),
         ];
         let direction = Language::direction(request.languages, labels);
         let mut unit_fault = None;
@@ -63,6 +65,11 @@ pub fn read(file: &Source, request: &Request, on_row: OnRow) -> Result<()> {
     })?;
     request.warn_of_scripts(languages_read.iter().map(String::as_str), &file.name);
     Ok(())
+}
+
+/// Returns the `xml:lang` of a unit's source or target.
+fn own_language<'a>(unit: &'a Element, side: &'static str) -> Option<&'a str> {
+    unit.children_named(side).next()?.attribute("lang")
 }
 
 fn pairs_of(unit: &Element) -> Vec<Pair<'_>> {

@@ -3,6 +3,7 @@
 mod execution;
 mod journal;
 mod report;
+mod run;
 mod scheduler;
 mod step_run;
 

@@ -117,5 +117,12 @@ fn find_columns(
             ),
         );
     }
-    columns
+    let columns = columns?;
+    if let Some(list) = documents::list_read_in_part(columns.sides().map(|side| names[side]), names)
+    {
+        let problem =
+            format!("{file}: these columns would read only the first entry of each list `{list}`");
+        return Err(Error::usage(problem).remedy("save it with an object for each pair"));
+    }
+    Ok(columns)
 }
