@@ -225,7 +225,10 @@ fn kill_at_random(wanted_kills: usize) -> usize {
         let live = project.start(&options);
         thread::sleep(time_of_a_run.mul_f64(0.6 * random.unit()));
         let answer = live.kill();
-        project.pipe("verify").ok();
+        // The earliest kills come before the store exists.
+        if project.path("artifacts/store.json").exists() {
+            project.pipe("verify").ok();
+        }
         assert!(project.saved() >= saved_before);
         if let Some(update) = resumed_from(&answer.stderr) {
             assert_eq!(update, saved_before);

@@ -80,6 +80,7 @@ impl Stage for Average {
         ]
     }
 
+    /// This makes `gc` spare the output. A stage that makes no model leaves it out.
     fn makes_model(&self) -> bool {
         true
     }

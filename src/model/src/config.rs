@@ -137,7 +137,8 @@ impl Config {
         }
     }
 
-    /// Returns the activation of the feed-forward blocks. No setting chooses another.
+    /// Returns the activation of the feed-forward blocks. It is in no key and no stored model, so
+    /// another must come from a new setting, and this default must never change.
     pub(crate) fn activation(&self) -> Activation {
         Activation::Relu
     }

@@ -101,7 +101,7 @@ impl<'a, B: Backend> Pass<'a, B> {
         let backward = &mut Backward {
             gradients,
             d_source: None,
-            on_progress: &mut start_sums,
+            on_sublayer_done: &mut start_sums,
         };
         let targets = &micro_batch.next_tokens;
         let (losses, d_hidden) =

@@ -87,6 +87,8 @@ KERNEL(best_tokens, THREADS, Candidate* best, const float* logits, int vocabular
             best[rank] = {taken.token, statistics.log_prob(taken.logit)};
         }
 
+        // The owner's tokens are shared out among all threads, each of which takes every
+        // THREADS-th of them.
         unsigned owner = taken.token % THREADS;
         unsigned first = owner + THREADS * threadIdx.x;
         ScoredToken found = best_below(logits, choice, first, THREADS * THREADS, taken);

@@ -52,7 +52,8 @@ impl ResumePlan {
     }
 
     /// Returns the plan that resumes from `snapshot`, or `None` if the schedule has a checkpoint
-    /// before it that the snapshot's training never made.
+    /// before it that the snapshot's training never made. `validation_key` names the dev set and the
+    /// way of scoring under which a stored validation counts.
     fn from_snapshot(
         snapshot: &Snapshot,
         schedule: &CheckpointSchedule,
@@ -65,8 +66,9 @@ impl ResumePlan {
             plan.checkpoints.push(checkpoint.clone());
             // From the first checkpoint that has yet to be validated, any may turn out to be the
             // best or the last. So all of them are opened.
+            let are_all_validated_so_far = plan.to_open.is_empty();
             match checkpoint.validation(validation_key, schedule) {
-                Some(validation) if plan.to_open.is_empty() => {
+                Some(validation) if are_all_validated_so_far => {
                     validated.push(checkpoint.clone(), validation, schedule);
                 }
                 _ => plan.to_open.push(checkpoint.clone()),

@@ -62,28 +62,28 @@ pub struct UnusedModel {
     pub runs: Vec<String>,
 }
 
-/// Frees space. Pins, live runs, each pipeline's latest run, small results and unnamed trained
-/// models stay.
+/// Frees space. Pins, live runs, each pipeline's latest run, small results and all trained
+/// models but `options.models` stay.
 pub fn collect_garbage(store: &Store, options: &GcOptions) -> Result<Collection> {
     if options.dry_run {
         store.require_existing()?;
     }
     let runs = store.runs()?;
-    let mut models = BTreeSet::new();
+    let mut models_to_remove = BTreeSet::new();
     for name in &options.models {
         if let Some(run) = runs.iter().find(|run| run.id == *name) {
-            models.extend(models_of_run_alone(store, run, &runs)?);
+            models_to_remove.extend(models_of_run_alone(store, run, &runs)?);
         } else {
-            models.insert(model_with_key_prefix(store, name)?);
+            models_to_remove.insert(model_with_key_prefix(store, name)?);
         }
     }
-    let mut wanted = Submissions::keys_in_use(store)?;
-    wanted.extend(store.outputs_where(is_small_result)?);
+    let mut to_keep = Submissions::keys_in_use(store)?;
+    to_keep.extend(store.outputs_where(is_small_result)?);
     // Collecting would create a store where there is none.
     let sweep = if options.dry_run || !store.exists() {
-        store.survey(&models, &wanted)?
+        store.survey(&models_to_remove, &to_keep)?
     } else {
-        store.collect(&models, &wanted)?
+        store.collect(&models_to_remove, &to_keep)?
     };
     Ok(Collection::new(sweep, &runs, store))
 }

@@ -83,7 +83,8 @@ impl Layout {
 
 /// Finds the row that names both sides.
 ///
-/// A title or a form can mention the languages too, so a row with sentences below it is preferred.
+/// A title, or a row such as `From: English, To: German`, can mention the languages too. So a row
+/// with sentences below it is preferred.
 pub fn find_named_header(
     sample: &[Record],
     file: &str,
@@ -107,13 +108,14 @@ pub fn find_named_header(
         };
         let [source, target] = columns.sides().map(below);
         if source.has_language_names() && target.has_language_names() {
-            // This row is labelled with its languages like the others, so any header was above it.
+            // This is a row of data such as `en,de,Hello,Hallo`, so any header was above it.
             break;
         }
         let header = NamedHeader { index, columns };
         if source.has_sentences() && target.has_sentences() {
             return Ok(Some(header));
         }
+        // A glossary has single words and no sentences, so its first plausible row must do.
         if fallback.is_none() && !source.has_language_names() && !target.has_language_names() {
             fallback = Some(header);
         }

@@ -33,7 +33,7 @@ pub struct Context<'a, B: Backend> {
 }
 
 /// Is told the gradients, and the offset from which on those of the sub-layers are complete.
-type OnProgress<'a, B> = &'a mut dyn FnMut(&Gradients<B>, usize) -> Result<()>;
+type OnSublayerDone<'a, B> = &'a mut dyn FnMut(&Gradients<B>, usize) -> Result<()>;
 
 /// What the layers write during a backward pass.
 pub struct Backward<'a, B: Backend> {
@@ -42,7 +42,7 @@ pub struct Backward<'a, B: Backend> {
     /// The gradient of the encoder's output, which each cross-attention adds to.
     pub d_source: Option<B::Matrix>,
     /// Is called after each sub-layer, so that the sum over ranks can start early.
-    pub on_progress: OnProgress<'a, B>,
+    pub on_sublayer_done: OnSublayerDone<'a, B>,
 }
 
 impl<'a, B: Backend> Context<'a, B> {

@@ -146,7 +146,7 @@ impl<T: Branch> Sublayer<T> {
             NormPlacement::Post => self.post_norm_backward(context, backward, saved, d_output)?,
             NormPlacement::Pre => self.pre_norm_backward(context, backward, saved, d_output)?,
         };
-        (backward.on_progress)(backward.gradients, self.parameters().start)?;
+        (backward.on_sublayer_done)(backward.gradients, self.parameters().start)?;
         Ok(d_input)
     }
 
@@ -206,7 +206,8 @@ impl<T: Branch> Sublayer<T> {
             saved.normalised,
             d_branch_input,
         )?;
-        // The residual connection passes the output's gradient on unchanged.
+        // The residual connection passes the output's gradient on unchanged, so this is a plain
+        // addition.
         backend.add_dropped(Some(&d_output), &d_norm_input, Dropout::none(text))
     }
 

@@ -128,7 +128,7 @@ impl<B: Backend> Accumulation<'_, B> {
     }
 
     /// Runs the micro-batches that belong to the `accumulators`, the first of which has index
-    /// `first_index`.
+    /// `first_index`. The `buckets` are those of the all-reduce, if there are several ranks.
     fn fill(
         &self,
         backend: &B,
@@ -145,7 +145,7 @@ impl<B: Backend> Accumulation<'_, B> {
             for micro_batch in micro_batches.skip(index).step_by(self.accumulator_count) {
                 micro_batch.for_each_part(self.max_tokens, &mut |part| {
                     pairs_left -= part.pair_count();
-                    // Only the batch's last backward pass leaves finished gradients behind it.
+                    // Only the batch's last backward pass may start the all-reduce.
                     let buckets = buckets.as_deref_mut().filter(|_| pairs_left == 0);
                     losses.push(pass.add_gradient(part, loss_scale, accumulator, buckets)?);
                     self.batch.add_progress(part.pair_count());

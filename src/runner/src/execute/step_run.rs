@@ -50,9 +50,10 @@ pub struct StepRun<'a> {
 impl StepRun<'_> {
     /// Makes the attempt. It first waits for any other process that is doing the same work.
     pub fn run(self) -> Result<Ending> {
-        let trace = self.keyed.trace;
+        let keys = self.keyed.trace;
         let _lock = self.wait_for_lock()?;
-        if self.store.whole_record(trace.key)?.is_some() && !self.forced {
+        // The process that held the lock may have finished this very step.
+        if self.store.whole_record(keys.key)?.is_some() && !self.forced {
             return Ok(Ending::FoundCached);
         }
         let start = Instant::now();
@@ -61,7 +62,8 @@ impl StepRun<'_> {
             return Ok(Ending::InputDamaged);
         }
         if self.forced {
-            self.lease.begin_forced(trace.key, trace.saved_state)?;
+            // This sets earlier saved state aside, so that the stage starts from nothing.
+            self.lease.begin_forced(keys.key, keys.saved_state)?;
         }
 
         let draft = self.lease.draft()?;
@@ -74,10 +76,10 @@ impl StepRun<'_> {
             }
         };
         let mut record = self.publish(&draft, &outcome, start)?;
-        self.lease.end_forced(trace.key)?;
+        self.lease.end_forced(keys.key)?;
         // Saved state with a key of its own stays, because other steps can resume from it.
         if self.step.stage.saved_state_key().is_none() {
-            self.lease.clear_saved_state(trace.saved_state)?;
+            self.lease.clear_saved_state(keys.saved_state)?;
         }
 
         // The record may be that of another process, which published first.

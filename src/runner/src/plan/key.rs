@@ -69,7 +69,8 @@ impl Keyed {
         };
         let trace = StepTrace {
             key: Digest::of_document(&document),
-            // The wrapper keeps the two keys apart even if their documents are equal.
+            // The wrapper keeps the two keys apart even if their documents are equal. `shelf` is the
+            // name that stored data has for saved state.
             saved_state: Digest::of_document(&json!({"shelf": saved_state_document})),
         };
         Self {

@@ -129,11 +129,11 @@ impl Merger {
             self.merge_in_sequence(sequence, pair, token);
         }
 
-        // In `a b a b`, the first merge makes `ab a` and the second unmakes it. So gains come
-        // before losses.
-        let mut losses = Vec::new();
+        // In `a b a b`, the first merge makes `ab a` and the second unmakes it. So counts rise
+        // before any falls.
+        let mut decrements = Vec::new();
         let mut replace = |old: Pair, new: Pair, occurrences: Occurrences| {
-            losses.push((old, occurrences.count));
+            decrements.push((old, occurrences.count));
             self.queue.push((occurrences.count, Reverse(new)));
             self.pairs.insert(new, occurrences);
         };
@@ -143,7 +143,7 @@ impl Merger {
         for (right, occurrences) in self.right_neighbours.drain() {
             replace([pair[1], right], [token, right], occurrences);
         }
-        for (old, count) in losses {
+        for (old, count) in decrements {
             self.subtract(old, count);
         }
     }

@@ -92,7 +92,7 @@ unsafe fn multiply_panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
     let left = strip.left.words.as_ptr();
     let left_rows = std::array::from_fn(|row| left.wrapping_add(row * strip.left.row_stride));
     let mut at = Cursor::<ROWS> {
-        // If the compiler cannot see how the rows are related, it indexes them all with one offset.
+        // Hide how the rows are related, so that the compiler indexes them all with one offset.
         // Otherwise it walks from row to row, which costs five additions at each step.
         left_rows: black_box(left_rows),
         right: strip.right.words.as_ptr(),
