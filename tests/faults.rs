@@ -256,11 +256,14 @@ fn a_live_lease_survives_commands_on_another_host_with_node_local_locks() {
         let pipe = command(project, line, "artifacts", Fault::NodeLocalLocks);
         let mut unshare = project.program("unshare");
         unshare.args(["--map-root-user", "--uts", "sh", "-c"]);
-        unshare.args([r#"hostname login-node && exec "$@""#, "sh"]);
-        unshare.arg(pipe.get_program()).args(pipe.get_args());
+        unshare.args([r#"hostname login-node && exec env "$@""#, "sh"]);
+        // The variables reach only pipe, since the library splits writes, which `unshare` must not.
         for (name, value) in pipe.get_envs() {
-            unshare.env(name, value.unwrap_or_default());
+            if let Some(value) = value {
+                unshare.arg(format!("{}={}", name.display(), value.display()));
+            }
         }
+        unshare.arg(pipe.get_program()).args(pipe.get_args());
         Answer::of(&mut unshare).ok()
     };
     on_login_node("gc");
