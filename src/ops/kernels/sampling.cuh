@@ -53,6 +53,8 @@ struct DrawnRun {
 // If rounding leaves some of the draw over, that is the last run with any weight.
 DEVICE DrawnRun find_run(const float* run_weights, float unit) {
     float total = 0.0f;
+    // Fully unrolled, this loop keeps every weight in a register for the next one, and spills.
+    #pragma unroll 8
     for (int run = 0; run < THREADS; run++) {
         total += run_weights[run];
     }
