@@ -119,7 +119,7 @@ impl Language {
             return Likeness::Related;
         }
         let is_variety = is_variety_of(&self.names, label);
-        if !is_variety && !self.is_mentioned_in(&normalized) {
+        if !is_variety && !self.is_mentioned_in(label) {
             return Likeness::None;
         }
         if self.has_other_script(label) {
@@ -152,7 +152,7 @@ impl Language {
 
     /// Returns whether a label names this language, but in another script.
     pub(crate) fn is_named_in_other_script(&self, label: &str) -> bool {
-        let is_named = is_variety_of(&self.names, label) || self.is_mentioned_in(&normalize(label));
+        let is_named = is_variety_of(&self.names, label) || self.is_mentioned_in(label);
         is_named && self.has_other_script(label)
     }
 
@@ -186,10 +186,20 @@ impl Language {
 
     /// Returns whether `label` has this language among words that are usual in a column's name.
     fn is_mentioned_in(&self, label: &str) -> bool {
-        let is_sentence = label.ends_with(['.', '!', '?']);
-        !is_sentence
-            && words(label).any(|word| self.has_name(word))
-            && words(label).all(|word| self.has_name(word) || is_column_word(word))
+        let is_sentence = label.trim_end().ends_with(['.', '!', '?']);
+        let mut has_name = false;
+        let mut follows_name = false;
+        for word in words(label) {
+            let lowercase = word.to_lowercase();
+            let is_name = self.has_name(&lowercase);
+            let is_region = follows_name && is_region_in_capitals(word);
+            if !is_name && !is_region && !is_column_word(&lowercase) {
+                return false;
+            }
+            has_name |= is_name;
+            follows_name = is_name;
+        }
+        has_name && !is_sentence
     }
 
     /// Returns the side whose language `label` names more plainly than the other's, and how
@@ -275,6 +285,11 @@ fn is_region(subtag: &str, label: &str) -> bool {
         return label.contains("-ID");
     }
     subtag.len() == 2 || subtag.parse::<u16>().is_ok_and(|area| area >= 100)
+}
+
+/// Recognises the `TW` of `text_zh_TW`, but not the `ID` of a column of keys.
+fn is_region_in_capitals(word: &str) -> bool {
+    word.len() == 2 && word != "ID" && word.bytes().all(|byte| byte.is_ascii_uppercase())
 }
 
 fn is_column_word(word: &str) -> bool {

@@ -109,6 +109,7 @@ fn a_header_that_names_another_script_is_refused() {
     for header in [
         "sentence_eng_Latn,sentence_zho_Hant",
         "English,Chinese (Hong Kong)",
+        "text_en,text_zh_TW",
     ] {
         let error = reader("zh").error(format!("{header}\nGood morning.,早安。\n"));
         assert_says(&error, &["no columns for en and zh"]);
