@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use pipe_messages::{Progress, words};
-use pipe_runner::{Observer, Pipeline, Planned, Reason, Status, StepReport, WorkCounter};
+use pipe_runner::{Observer, Pipeline, Planned, Status, StepReport, WorkCounter};
 
 use super::stderr;
 
@@ -62,12 +62,7 @@ impl StepDisplay {
 impl Observer for StepDisplay {
     fn started(&self, planned: &Planned) -> Box<dyn Progress + Send + '_> {
         let name = &planned.step.name;
-        let reasons: Vec<String> = planned
-            .reasons
-            .iter()
-            .filter(|reason| !matches!(reason, Reason::NeverRun))
-            .map(Reason::to_string)
-            .collect();
+        let reasons = planned.rerun_reasons();
         if !reasons.is_empty() {
             self.line(name, format_args!("running: {}", reasons.join("; ")));
         } else if !self.is_terminal() {

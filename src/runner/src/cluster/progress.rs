@@ -13,7 +13,7 @@ use pipe_store::Store;
 use serde::{Deserialize, Serialize};
 
 use super::job_files::PROGRESS_FILE;
-use crate::{Observer, Planned, Reason, Status, StepReport, WorkCount, WorkCounter};
+use crate::{Observer, Planned, Status, StepReport, WorkCount, WorkCounter};
 
 /// The file is written at most this often while the step runs, to spare a shared file system.
 const WRITE_INTERVAL: Duration = Duration::from_secs(5);
@@ -145,12 +145,7 @@ impl Observer for ProgressRecorder<'_> {
         if planned.step.name != self.step {
             return inner;
         }
-        let reasons: Vec<String> = planned
-            .reasons
-            .iter()
-            .filter(|reason| !matches!(reason, Reason::NeverRun))
-            .map(Reason::to_string)
-            .collect();
+        let reasons = planned.rerun_reasons();
         // A bare "running" would say less than what an earlier attempt left in the file.
         if !reasons.is_empty() {
             *lock(&self.unwritten) = Some(JobProgress::Started { reasons });

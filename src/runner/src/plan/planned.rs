@@ -37,6 +37,15 @@ pub struct Planned<'a> {
 }
 
 impl Planned<'_> {
+    /// Returns why the step runs again, as sentences. A step that has never run has no such reason.
+    pub fn rerun_reasons(&self) -> Vec<String> {
+        self.reasons
+            .iter()
+            .filter(|reason| !matches!(reason, Reason::NeverRun))
+            .map(Reason::to_string)
+            .collect()
+    }
+
     /// Returns the keys of the step and of its saved state, unless it waits.
     pub fn trace(&self) -> Option<StepTrace> {
         self.keyed.as_ref().map(|keyed| keyed.trace)
