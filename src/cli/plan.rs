@@ -5,7 +5,7 @@ use pipe_app::plan::{self, PipelinePlan, StepPlan, budget_warnings, machine_to_p
 use pipe_contract::Cost;
 use pipe_machine::{Assumptions, Machine};
 use pipe_messages::Result;
-use pipe_runner::Pipeline;
+use pipe_runner::{Budget, Pipeline};
 use serde_json::{Value, json};
 
 use super::hardware::Hardware;
@@ -26,6 +26,10 @@ pub struct Plan {
     /// l4, rtx4090, rtx3090 or t4
     #[arg(long, value_name = "NAME")]
     assume_gpu: Option<String>,
+    /// Also count one update of each training on the assumed GPU, and print the launches, FLOPs,
+    /// bytes and estimated time of each kind of kernel
+    #[arg(long, requires = "assume_gpu")]
+    kernels: bool,
     /// Print the plan and its estimates as one JSON document
     #[arg(long)]
     json: bool,
@@ -53,16 +57,24 @@ impl Plan {
         let plan = plan::plan(&pipelines, &self.steps.choice(), &store, assumptions)?;
 
         if self.json {
-            screen::json(&json!({
+            let mut document = json!({
                 "pipeline": pipelines[0].name(),
                 "steps": steps_json(&plan.pipelines),
                 "estimate": cost_json(&plan.budget.total()),
-            }))?;
+            });
+            if self.kernels {
+                document["kernels"] = kernels_json(&plan.budget).into();
+            }
+            screen::json(&document)?;
         } else {
             screen::data(listing(&plan.pipelines))?;
             if !plan.budget.items.is_empty() {
                 let table = screen::budget_table(&plan.budget, &pipelines);
                 screen::data(format_args!("\n{table}"))?;
+            }
+            if self.kernels {
+                let tables = screen::kernel_tables(&plan.budget, &pipelines);
+                screen::data(format_args!("\n{tables}"))?;
             }
         }
         for warning in budget_warnings(&plan.budget, &store) {
@@ -110,6 +122,24 @@ fn step_json(pipeline: &Pipeline, plan: &StepPlan) -> Value {
         "path": plan.folder.as_ref().map(|folder| folder.display().to_string()),
         "estimate": plan.cost.as_ref().map(cost_json),
     })
+}
+
+fn kernels_json(budget: &Budget) -> Vec<Value> {
+    let mut rows = Vec::new();
+    for item in &budget.items {
+        for cost in &item.estimate.kernels {
+            rows.push(json!({
+                "step": item.step,
+                "variant": item.variant,
+                "kernel": cost.kernel,
+                "launches": cost.launches,
+                "flops": cost.flops,
+                "bytes": cost.bytes,
+                "seconds": cost.seconds,
+            }));
+        }
+    }
+    rows
 }
 
 fn cost_json(cost: &Cost) -> Value {

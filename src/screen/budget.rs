@@ -58,13 +58,7 @@ impl Column {
 
 /// Returns the table of the budget for `pipelines`, and its notes.
 pub fn budget_table(budget: &Budget, pipelines: &[Pipeline]) -> String {
-    let name_of = |item: &BudgetItem| {
-        if pipelines.len() > 1 {
-            format!("{}: {}", item.variant, item.step)
-        } else {
-            item.step.clone()
-        }
-    };
+    let name_of = |item: &BudgetItem| item_name(item, pipelines);
     let total = budget.total();
     let columns = Column::for_total(&total);
 
@@ -94,6 +88,15 @@ pub fn budget_table(budget: &Budget, pipelines: &[Pipeline]) -> String {
         "Estimates, which may be off by half:\n  {}",
         lines.join("\n  ")
     )
+}
+
+/// Names a step, with its variant if there are several.
+pub(super) fn item_name(item: &BudgetItem, pipelines: &[Pipeline]) -> String {
+    if pipelines.len() > 1 {
+        format!("{}: {}", item.variant, item.step)
+    } else {
+        item.step.clone()
+    }
 }
 
 fn row(name: String, cost: &Cost, columns: &[Column]) -> Vec<String> {

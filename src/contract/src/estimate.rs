@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use pipe_machine::Assumptions;
+use pipe_machine::{Assumptions, KernelCost};
 use pipe_messages::Result;
 
 /// The resources that a step will take. A figure that cannot be known is unset.
@@ -32,6 +32,8 @@ pub struct Estimate {
     pub basis: Option<String>,
     /// Tells the user why they may not want to start the step like this.
     pub warning: Option<String>,
+    /// For a training on an assumed GPU, the work of one update by kernel.
+    pub kernels: Vec<KernelCost>,
     /// Describes outputs, by name, to the steps that read them. Each kind of output has its own
     /// type of description.
     pub outputs: BTreeMap<String, Rc<dyn Any>>,

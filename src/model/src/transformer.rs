@@ -30,8 +30,13 @@ impl<B: Backend> Member<B> {
         fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>,
     ) -> Result<Self> {
         let layout = Layout::new(config);
+        let values = backend.buffer(layout.length, |values| fill(&layout, values))?;
+        Self::packed(backend, layout, values)
+    }
+
+    fn packed(backend: &B, layout: Layout, values: B::ParameterBuffer) -> Result<Self> {
         let mut weights = Weights {
-            values: backend.buffer(layout.length, |values| fill(&layout, values))?,
+            values,
             packed: B::Packed::default(),
         };
         backend.pack(&mut weights, &layout.matrices)?;
@@ -46,14 +51,26 @@ impl<B: Backend> Transformer<B> {
         config: Config,
         fill: impl FnOnce(&Layout, &mut [f32]) -> Result<()>,
     ) -> Result<Self> {
-        let Member { layout, weights } = Member::load(&backend, &config, fill)?;
-        Ok(Self {
+        let member = Member::load(&backend, &config, fill)?;
+        Ok(Self::of_member(backend, config, member))
+    }
+
+    /// Returns a model whose parameters are all zero.
+    pub fn zeros(backend: B, config: Config) -> Result<Self> {
+        let layout = Layout::new(&config);
+        let values = backend.zeros(layout.length)?;
+        let member = Member::packed(&backend, layout, values)?;
+        Ok(Self::of_member(backend, config, member))
+    }
+
+    fn of_member(backend: B, config: Config, member: Member<B>) -> Self {
+        Self {
             backend,
             config,
-            layout,
-            weights,
+            layout: member.layout,
+            weights: member.weights,
             other_members: Vec::new(),
-        })
+        }
     }
 
     /// Loads the model in `folder`.

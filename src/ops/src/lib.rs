@@ -33,7 +33,7 @@ pub use backend::{
 pub use check::{Extent, Verdict, check};
 pub use collective::Collective;
 pub use cpu::{Cpu, CpuPath};
-pub use cuda::{Cuda, Gpu, Properties};
+pub use cuda::{Counter, Cuda, Gpu, Properties, Work};
 pub use dropout::{Dropout, Masks};
 pub use next_tokens::likelier_first;
 pub use portable::Portable;

@@ -63,6 +63,7 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
 
     let mut estimate = Estimate::new(cost(seconds, work.disk_bytes(), memory));
     estimate.basis = Some(work.describe(&processor));
+    estimate.kernels = processor.kernel_costs(&config, &share_of_one_rank)?;
     if !processor.is_gpu() && seconds > DAY_SECONDS {
         estimate.warning = Some(slow_cpu_warning(work, seconds, request.assumptions)?);
     }

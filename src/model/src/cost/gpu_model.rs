@@ -1,18 +1,23 @@
 //! The time of an update on a GPU that is not here, from its data sheet and a count of the update's
 //! work.
 
-use pipe_messages::{Error, Result, words};
+use std::collections::BTreeMap;
 
+use pipe_machine::KernelCost;
+use pipe_messages::{Error, Result, words};
+use pipe_ops::Work;
+
+use super::counting::{Repeated, count_update};
 use super::workload::Update;
 use crate::{Config, Precision};
 
-// Both shares are assumptions about untuned kernels. Neither has been measured on a GPU.
+// These shares are assumptions. None has been measured on a GPU.
 const SHARE_OF_PEAK_FLOPS: f64 = 0.56;
+const GEMM_SHARE_OF_PEAK_BANDWIDTH: f64 = 0.85;
 const SHARE_OF_PEAK_BANDWIDTH: f64 = 0.46;
 
-/// The host's time to queue one sub-layer's kernels, forward and backward. It bounds the speed of
-/// small updates.
-const HOST_SECONDS_PER_SUBLAYER: f64 = 200e-6;
+/// The host's time to queue one launch. It bounds the speed of small updates.
+const HOST_SECONDS_PER_LAUNCH: f64 = 8e-6;
 
 /// The figures that NVIDIA publishes for a GPU, without sparsity.
 pub struct GpuModel {
@@ -75,75 +80,95 @@ impl GpuModel {
         self.gibibytes << 30
     }
 
-    /// Estimates the time of one update.
-    ///
-    /// Matmuls are bound by arithmetic and the other kernels by memory, and they run one after
-    /// another.
-    pub(super) fn update_seconds(
+    /// Counts the launches of one update, and estimates their time. The longest kind comes first.
+    pub(super) fn kernel_costs(
         &self,
         config: &Config,
         update: &Update,
         precision: Precision,
-    ) -> f64 {
-        let (teraflops, value_bytes) = match self.bf16_teraflops {
-            Some(teraflops) if precision == Precision::Bf16 => (teraflops, 2.0),
-            _ => (self.f32_teraflops, 4.0),
+    ) -> Result<Vec<KernelCost>> {
+        let mut costs = BTreeMap::<_, KernelCost>::new();
+        for launch in count_update(config, update, precision, self.memory_bytes())? {
+            let Repeated { work, times } = launch;
+            let cost = costs.entry(work.kernel).or_default();
+            cost.kernel = work.kernel;
+            cost.launches += times;
+            cost.flops += times as f64 * work.flops;
+            cost.bytes += times as f64 * work.bytes;
+            cost.seconds += times as f64 * self.seconds(work, precision);
+        }
+        let mut costs: Vec<KernelCost> = costs.into_values().collect();
+        costs.sort_by(|one, other| other.seconds.total_cmp(&one.seconds));
+        Ok(costs)
+    }
+
+    /// Estimates the time of one launch, which is bound either by arithmetic or by memory.
+    fn seconds(&self, work: Work, precision: Precision) -> f64 {
+        let teraflops = match self.bf16_teraflops {
+            Some(teraflops) if precision == Precision::Bf16 => teraflops,
+            _ => self.f32_teraflops,
         };
-        let matmuls = update.flops(config) / (SHARE_OF_PEAK_FLOPS * teraflops * 1e12);
-        let bytes = bytes_outside_matmuls(config, update.tokens, value_bytes);
-        let other_kernels = bytes / (SHARE_OF_PEAK_BANDWIDTH * self.gigabytes_per_second * 1e9);
-        let [encoder_layers, decoder_layers] = config.depths();
-        let sublayers = 2 * encoder_layers + 3 * decoder_layers;
-        let host = sublayers as f64 * HOST_SECONDS_PER_SUBLAYER;
-        host.max(matmuls + other_kernels)
+        let share_of_bandwidth = if work.kernel == Work::GEMM {
+            GEMM_SHARE_OF_PEAK_BANDWIDTH
+        } else {
+            SHARE_OF_PEAK_BANDWIDTH
+        };
+        let arithmetic = work.flops / (SHARE_OF_PEAK_FLOPS * teraflops * 1e12);
+        let memory = work.bytes / (share_of_bandwidth * self.gigabytes_per_second * 1e9);
+        arithmetic.max(memory)
     }
 }
 
-/// Counts what the kernels other than matmuls read and write in one update of `tokens` a side.
-fn bytes_outside_matmuls(config: &Config, tokens: f64, value_bytes: f64) -> f64 {
-    let heads = config.attention_heads();
-    let width = config.d_model as f64;
-    let inner_width = config.d_ff as f64;
-    let projections = (2 * heads.key_width() + heads.value_width()) as f64;
-
-    // A bias reads and writes its layer's output, and its gradient reads it once more.
-    let bias_passes = 3.0;
-    // A norm passes over its rows four times in each direction, and three times for its gain and
-    // bias.
-    let norm = 11.0 * width;
-    // Attention passes over its queries, keys and values five times, counting both backward
-    // kernels.
-    let attention = (5.0 + bias_passes) * projections + bias_passes * width + norm;
-    // The ReLU's backward pass reads two matrices and writes one.
-    let feed_forward = (3.0 + bias_passes) * inner_width + bias_passes * width + norm;
-
-    let [encoder_layers, decoder_layers] = config.depths().map(|depth| depth as f64);
-    let layers = encoder_layers * (attention + feed_forward)
-        + decoder_layers * (2.0 * attention + feed_forward);
-    // The loss reads the f32 logits twice, and writes their gradient.
-    let logits = config.vocab_size as f64 * (8.0 + value_bytes);
-    // Adam reads and writes four f32 vectors. The norm, the rounding and the embeddings add half as
-    // much again.
-    let optimiser = 48.0 * config.parameters() as f64;
-    tokens * (layers * value_bytes + logits) + optimiser
+/// Estimates the time of an update from its kernels, which run one after another.
+pub(super) fn update_seconds(kernels: &[KernelCost]) -> f64 {
+    let total = KernelCost::total(kernels);
+    let host_seconds = total.launches as f64 * HOST_SECONDS_PER_LAUNCH;
+    total.seconds.max(host_seconds)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The expected figures were counted from the kernels' source, launch by launch.
+    const UPDATE: Update = Update {
+        tokens: 25_000.0,
+        sentence_length: 25.0,
+        micro_batch_tokens: None,
+    };
+
+    fn on_h100(update: &Update) -> Vec<KernelCost> {
+        let h100 = GpuModel::named("h100").unwrap();
+        let costs = h100.kernel_costs(&Config::base(), update, Precision::Bf16);
+        costs.unwrap()
+    }
+
+    fn gemms(costs: &[KernelCost]) -> &KernelCost {
+        let is_gemm = |cost: &&KernelCost| cost.kernel == Work::GEMM;
+        costs.iter().find(is_gemm).unwrap()
+    }
+
     #[test]
-    fn an_update_of_base_has_the_counted_flops_and_bytes() {
-        let update = Update {
-            tokens: 25_000.0,
-            sentence_length: 30.0,
-            micro_batch_tokens: None,
+    fn the_gemms_of_base_take_six_flops_for_each_weight_and_token() {
+        let attention = 4 * 512 * 512;
+        let feed_forward = 2 * 512 * 2048;
+        let weights = 18 * attention + 12 * feed_forward + 37_000 * 512;
+        let expected = 6.0 * f64::from(weights) * UPDATE.tokens;
+        assert_eq!(gemms(&on_h100(&UPDATE)).flops, expected);
+    }
+
+    #[test]
+    fn micro_batches_repeat_the_layers_and_not_the_optimiser() {
+        let split = on_h100(&Update {
+            micro_batch_tokens: Some(5000),
+            ..UPDATE
+        });
+        let launches = |kernel: &str| {
+            let cost = split.iter().find(|cost| cost.kernel == kernel);
+            cost.unwrap().launches
         };
-        let flops = update.flops(&Config::base());
-        let bytes = bytes_outside_matmuls(&Config::base(), update.tokens, 2.0);
-        assert!((flops / 9.45e12 - 1.0).abs() < 0.02);
-        assert!((bytes / 41.5e9 - 1.0).abs() < 0.02);
+        assert_eq!(launches("attention"), 5 * 18);
+        assert_eq!(launches("adam"), 1);
+        assert_eq!(gemms(&split).flops, gemms(&on_h100(&UPDATE)).flops);
     }
 
     #[test]

@@ -1,9 +1,9 @@
 //! The CPU or GPU that an estimate is for, and the time that work takes on it.
 
-use pipe_machine::Assumptions;
+use pipe_machine::{Assumptions, KernelCost};
 use pipe_messages::{Result, Silent, words};
 
-use super::gpu_model::GpuModel;
+use super::gpu_model::{GpuModel, update_seconds};
 use super::timing::training_speed;
 use super::workload::{Decoding, Update};
 use crate::{Config, Precision, Runtime};
@@ -73,13 +73,21 @@ impl Processor {
     pub fn update_seconds(&self, config: &Config, update: &Update) -> Result<f64> {
         let flops = update.flops(config);
         match self {
-            Self::Assumed { gpu, precision } => Ok(gpu.update_seconds(config, update, *precision)),
+            Self::Assumed { .. } => Ok(update_seconds(&self.kernel_costs(config, update)?)),
             Self::Untimed { threads } => Ok(flops / (SLOW_FLOPS_PER_THREAD * *threads as f64)),
             Self::Timed(runtime) => {
                 let speed = training_speed(runtime, config, update)?;
                 let fixed_seconds = config.parameters() as f64 * speed.seconds_per_parameter;
                 Ok(fixed_seconds + flops / speed.flops_per_second)
             }
+        }
+    }
+
+    /// Counts one update's work by kernel. Only an assumed GPU has such a count.
+    pub fn kernel_costs(&self, config: &Config, update: &Update) -> Result<Vec<KernelCost>> {
+        match self {
+            Self::Assumed { gpu, precision } => gpu.kernel_costs(config, update, *precision),
+            Self::Timed(_) | Self::Untimed { .. } => Ok(Vec::new()),
         }
     }
 

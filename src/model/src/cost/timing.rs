@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use pipe_hash::Random;
 use pipe_messages::Result;
-use pipe_ops::Adam;
 
+use super::sample_update::{BatchSize, IDLE_STEP, random_batch, usual_regularisation};
 use super::workload::Update;
 use crate::trainer::accumulator_count;
-use crate::{Batch, Config, Origin, Pair, Precision, Regularisation, Runtime, Trainer};
+use crate::{Batch, Config, Origin, Precision, Runtime, Trainer};
 
 /// The timing of one batch stops after this long, or after [`MOST_UPDATES`].
 const ENOUGH_TIME: Duration = Duration::from_millis(600);
@@ -130,26 +129,6 @@ fn smaller_model(config: &Config, runtime: &Runtime) -> Config {
     }
 }
 
-/// The size of the random batch that is timed.
-struct BatchSize {
-    tokens: usize,
-    /// The length of every sentence, with EOS.
-    sentence_length: usize,
-    micro_batch_tokens: usize,
-}
-
-impl BatchSize {
-    const ONE_SENTENCE: Self = Self {
-        tokens: 2,
-        sentence_length: 2,
-        micro_batch_tokens: 64,
-    };
-
-    fn pair_count(&self) -> usize {
-        (self.tokens / self.sentence_length).max(1)
-    }
-}
-
 /// The time of one update, and the speed that follows from it.
 struct Timing {
     update_time: Duration,
@@ -218,36 +197,8 @@ fn fastest_update(trainer: &mut dyn Trainer, batch: &Batch) -> Result<Duration> 
     Ok(fastest)
 }
 
-/// Returns a batch of random sentences, each of which is its own translation.
-fn random_batch(config: &Config, size: &BatchSize) -> Batch {
-    let mut random = Random::keyed(&[1]);
-    let mut sentences = Vec::new();
-    for _ in 0..size.pair_count() {
-        sentences.push(config.random_sentence(size.sentence_length - 1, &mut random));
-    }
-    let pairs: Vec<_> = sentences
-        .iter()
-        .map(|ids| Pair {
-            source: ids,
-            target: ids,
-        })
-        .collect();
-    Batch::new(&pairs, config, size.micro_batch_tokens)
-}
-
 fn update_and_wait(trainer: &mut dyn Trainer, batch: &Batch) -> Result<()> {
-    let regularisation = Regularisation {
-        dropout: 0.1,
-        label_smoothing: 0.1,
-        ..Regularisation::default()
-    };
-    let step = Adam {
-        learning_rate: 0.0,
-        update: 1,
-        clip_norm: None,
-        weight_decay: 0.0,
-    };
-    trainer.update(batch, regularisation, step)?;
+    trainer.update(batch, usual_regularisation(), IDLE_STEP)?;
     trainer.measurements()?;
     Ok(())
 }

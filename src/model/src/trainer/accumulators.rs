@@ -89,7 +89,7 @@ impl<B: Backend> Accumulators<B> {
 }
 
 fn zeros<B: Backend>(model: &Transformer<B>) -> Result<Gradients<B>> {
-    model.backend.buffer(model.layout.length, |_| Ok(()))
+    model.backend.zeros(model.layout.length)
 }
 
 /// The forward and backward passes over one batch.

@@ -14,6 +14,8 @@ use crate::{Batch, Config, Network, Regularisation, State};
 pub enum Origin<'a> {
     /// Random weights that follow from the seed, with a fresh optimiser.
     Fresh { config: Config, seed: u64 },
+    /// Weights of zero, which take no time to make. They serve to count an update's work.
+    Zeros(Config),
     /// The weights of a model folder, with a fresh optimiser.
     Parent(&'a Path),
     /// A model folder that also holds the optimiser, from which a training resumes.

@@ -134,6 +134,7 @@ fn load_model<B: Backend>(backend: B, origin: &Origin) -> Result<Transformer<B>>
                 receive_vector(*ranks, values)
             })
         }
+        Origin::Zeros(config) => Transformer::zeros(backend, config.clone()),
         Origin::Fresh { config, seed } => {
             Transformer::new(backend, config.clone(), |layout, values| {
                 layout.initialise(*seed, values);
@@ -151,11 +152,17 @@ fn load_moment<B: Backend>(
     file: &str,
 ) -> Result<B::ParameterBuffer> {
     let layout = &model.layout;
-    model.backend.buffer(layout.length, |values| match origin {
-        Origin::Saved(folder) => TensorFile::open(&folder.join(file), layout)?.read(layout, values),
-        Origin::Broadcast { ranks, .. } => receive_vector(*ranks, values),
-        Origin::Fresh { .. } | Origin::Parent(_) => Ok(()),
-    })
+    let backend = &model.backend;
+    match origin {
+        Origin::Saved(folder) => {
+            let saved = TensorFile::open(&folder.join(file), layout)?;
+            backend.buffer(layout.length, |values| saved.read(layout, values))
+        }
+        Origin::Broadcast { ranks, .. } => {
+            backend.buffer(layout.length, |values| receive_vector(*ranks, values))
+        }
+        Origin::Fresh { .. } | Origin::Zeros(_) | Origin::Parent(_) => backend.zeros(layout.length),
+    }
 }
 
 impl<B: Backend> RankTrainer for LocalTrainer<B> {

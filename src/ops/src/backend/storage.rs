@@ -39,6 +39,11 @@ pub trait Storage: Send + Sync + Sized {
         fill: impl FnOnce(&mut [f32]) -> Result<()>,
     ) -> Result<Self::ParameterBuffer>;
 
+    /// Returns a buffer of `length` zeros.
+    fn zeros(&self, length: usize) -> Result<Self::ParameterBuffer> {
+        self.buffer(length, |_| Ok(()))
+    }
+
     /// Returns a buffer's values in the host's memory.
     fn read_buffer<'a>(&self, buffer: &'a Self::ParameterBuffer) -> Result<Cow<'a, [f32]>>;
 

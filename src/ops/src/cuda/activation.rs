@@ -18,7 +18,7 @@ pub fn forward(cuda: &Cuda, activation: Activation, input: &Matrix) -> Result<Ma
     let output = cuda.activations(input.rows(), input.columns())?;
     let grid = Grid::thread_for_each_eight(input.length());
     let arguments = arguments![
-        output.start(),
+        output.span(),
         cuda.activations_at(input, input.rows(), input.columns()),
         input.length() as u64,
         number(Some(activation)),
@@ -39,7 +39,7 @@ pub fn backward(
     let columns = gradient.columns();
     let grid = Grid::thread_for_each_eight(gradient.length());
     let arguments = arguments![
-        cuda.activations_at(gradient, rows, columns),
+        cuda.activations_at(gradient, rows, columns).updated(),
         cuda.activations_at(inputs, rows, columns),
         gradient.length() as u64,
         number(Some(activation)),

@@ -2,9 +2,10 @@
 
 use pipe_messages::Result;
 
-use super::device::{Address, Element, arguments};
+use super::device::{Element, arguments};
 use super::launch::Grid;
 use super::matrix::Matrix;
+use super::span::Span;
 use super::{Cuda, column_sums};
 use crate::{AddNormGradients, Dropout, Norm, Normalised};
 
@@ -20,10 +21,10 @@ pub fn add_dropped(
     let output = cuda.activations(rows, width)?;
     let residual = match residual {
         Some(residual) => cuda.activations_at(residual, rows, width),
-        None => Address::NULL,
+        None => Span::NONE,
     };
     let arguments = arguments![
-        output.start(),
+        output.span(),
         residual,
         cuda.activations_at(branch, rows, width),
         rows,
@@ -48,9 +49,9 @@ pub fn layer_norm(
     let values = cuda.activations(rows, width)?;
     let inverse_deviations = Matrix::new(&cuda.pool, Element::F32, rows, 1)?;
     let arguments = arguments![
-        output.start(),
-        values.start(),
-        inverse_deviations.start(),
+        output.span(),
+        values.span(),
+        inverse_deviations.span(),
         cuda.activations_at(input, rows, width),
         parameters.tensor(norm.gain),
         parameters.tensor(norm.bias),
@@ -83,11 +84,9 @@ pub fn layer_norm_backward(
     let rows = d_output.rows();
     let width = width_of(norm);
     let arguments = arguments![
-        cuda.activations_at(&d_output, rows, width),
+        cuda.activations_at(&d_output, rows, width).updated(),
         cuda.activations_at(&normalised.values, rows, width),
-        normalised
-            .inverse_deviations
-            .address_of(Element::F32, 0..rows),
+        normalised.inverse_deviations.span_of(Element::F32, 0..rows),
         parameters.tensor(norm.gain),
         rows,
         width,
@@ -112,9 +111,9 @@ pub fn add_norm(
     let output = cuda.activations(rows, width)?;
     let inverse_deviations = Matrix::new(&cuda.pool, Element::F32, rows, 1)?;
     let arguments = arguments![
-        output.start(),
-        cuda.activations_at(&branch, rows, width),
-        inverse_deviations.start(),
+        output.span(),
+        cuda.activations_at(&branch, rows, width).updated(),
+        inverse_deviations.span(),
         cuda.activations_at(residual, rows, width),
         parameters.tensor(norm.gain),
         parameters.tensor(norm.bias),
@@ -148,11 +147,10 @@ pub fn add_norm_backward(
     let rows = d_output.rows();
     let width = width_of(norm);
     let arguments = arguments![
-        cuda.activations_at(&d_output, rows, width),
-        cuda.activations_at(&normalised.values, rows, width),
-        normalised
-            .inverse_deviations
-            .address_of(Element::F32, 0..rows),
+        cuda.activations_at(&d_output, rows, width).updated(),
+        cuda.activations_at(&normalised.values, rows, width)
+            .updated(),
+        normalised.inverse_deviations.span_of(Element::F32, 0..rows),
         parameters.tensor(norm.gain),
         rows,
         width,

@@ -21,9 +21,10 @@ pub fn forward(cuda: &Cuda, inputs: &AttentionInputs<Matrix>) -> Result<Matrix> 
     let heads = inputs.heads;
     let output = cuda.activations(inputs.query_text.tokens(), heads.value_width())?;
     let tiling = Tiling::new(inputs.query_text, heads.count, heads.d_v);
-    let arguments = arguments![output.start(), describe(cuda, inputs, &tiling)?];
+    let grid = tiling.grid(inputs, heads.d_k + heads.d_v);
+    let arguments = arguments![output.span(), describe(cuda, inputs, &tiling)?];
     // SAFETY: `describe` has checked the inputs, and the output has a row for each query.
-    unsafe { cuda.launch("attention", tiling.grid, arguments) }?;
+    unsafe { cuda.launch("attention", grid, arguments) }?;
     Ok(output)
 }
 
@@ -48,22 +49,19 @@ pub fn backward(
     let statistics = Matrix::new(&cuda.pool, Element::F32, queries.rows(), 2 * heads.count)?;
 
     let tiling = Tiling::new(inputs.query_text, heads.count, heads.d_k);
+    let grid = tiling.grid(inputs, 2 * heads.d_k + heads.d_v);
     let attention = describe(cuda, inputs, &tiling)?;
-    let arguments = arguments![d_queries.start(), statistics.start(), d_output, attention];
+    let arguments = arguments![d_queries.span(), statistics.span(), d_output, attention];
     // SAFETY: `describe` has checked the inputs, the gradient has the shape of the queries, and
     // there are two statistics for each query and head.
-    unsafe { cuda.launch("attention_backward_queries", tiling.grid, arguments) }?;
+    unsafe { cuda.launch("attention_backward_queries", grid, arguments) }?;
 
     let tiling = Tiling::new(inputs.key_text, heads.count, heads.d_k.max(heads.d_v));
+    let grid = tiling.grid(inputs, 2 * (heads.d_k + heads.d_v));
     let attention = describe(cuda, inputs, &tiling)?;
-    let arguments = arguments![
-        d_keys_values.start(),
-        statistics.start(),
-        d_output,
-        attention
-    ];
+    let arguments = arguments![d_keys_values.span(), statistics.span(), d_output, attention];
     // SAFETY: the gradient has the shape of the keys and values, and the rest is as above.
-    unsafe { cuda.launch("attention_backward_keys", tiling.grid, arguments) }?;
+    unsafe { cuda.launch("attention_backward_keys", grid, arguments) }?;
     Ok(AttentionGradients {
         d_queries,
         d_keys_values,
@@ -74,7 +72,7 @@ pub fn backward(
 struct Tiling {
     /// The tiles of the longest sentence. A shorter one leaves some of its blocks idle.
     tiles_per_sentence: usize,
-    grid: Grid,
+    blocks: [usize; 3],
 }
 
 impl Tiling {
@@ -83,13 +81,25 @@ impl Tiling {
         let lengths = (0..text.count()).map(|sentence| text.rows(sentence).len());
         let tiles_per_sentence = lengths.max().unwrap_or(0).div_ceil(TILE);
         let tiles = text.count() * tiles_per_sentence;
-        let grid = Grid {
-            blocks: [tiles, head_count, head_columns.div_ceil(SLICE)],
-            threads: TILE_THREADS,
-        };
         Self {
             tiles_per_sentence,
-            grid,
+            blocks: [tiles, head_count, head_columns.div_ceil(SLICE)],
+        }
+    }
+
+    /// Returns the grid of a kernel that multiplies `products_per_score` pairs of values for each
+    /// query, key and head.
+    fn grid(&self, inputs: &AttentionInputs<Matrix>, products_per_score: usize) -> Grid {
+        let mut scores = 0;
+        for sentence in 0..inputs.query_text.count() {
+            let queries = inputs.query_text.rows(sentence).len();
+            let keys = inputs.key_text.rows(sentence).len();
+            scores += inputs.heads.count * queries * keys;
+        }
+        Grid {
+            blocks: self.blocks,
+            threads: TILE_THREADS,
+            flops: 2.0 * scores as f64 * products_per_score as f64,
         }
     }
 }
@@ -139,7 +149,7 @@ pub fn cached(
     let row_blocks = Grid::warp_for_each(rows).blocks[0];
     let grid = Grid::of([row_blocks, heads.count, heads.d_v.div_ceil(SLICE)]);
     let arguments = arguments![
-        output.start(),
+        output.span(),
         cuda.activations_at(queries, rows, heads.key_width()),
         cuda.activations_at(cache, cache.rows(), heads.key_width() + heads.value_width()),
         visible.starts,

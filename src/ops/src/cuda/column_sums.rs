@@ -3,9 +3,10 @@
 use pipe_messages::Result;
 
 use super::Cuda;
-use super::device::{Address, Element, arguments};
+use super::device::{Element, arguments};
 use super::launch::{Grid, THREADS};
 use super::matrix::Matrix;
+use super::span::Span;
 use crate::ParameterRange;
 
 /// The rows that one block sums.
@@ -41,7 +42,7 @@ fn sum_by_block(
     let values = cuda.activations_at(values, rows, width);
     let factors = match factors {
         Some(factors) => cuda.activations_at(factors, rows, width),
-        None => Address::NULL,
+        None => Span::NONE,
     };
     let blocks = rows.div_ceil(BLOCK_ROWS);
     let partial_sums = Matrix::new(&cuda.pool, Element::F32, blocks, width)?;
@@ -49,7 +50,7 @@ fn sum_by_block(
     let grid = Grid::of([blocks, width.div_ceil(THREADS), 1]);
     let accumulate = false;
     let arguments = arguments![
-        partial_sums.start(),
+        partial_sums.span(),
         values,
         factors,
         rows,
@@ -72,12 +73,12 @@ fn add_rows(
     let rows = partial_sums.rows();
     let width = partial_sums.columns();
     let grid = Grid::of([1, width.div_ceil(THREADS), 1]);
-    let factors = Address::NULL;
+    let factors = Span::NONE;
     let block_rows = rows;
     let accumulate = true;
     let arguments = arguments![
-        gradients.tensor(sums),
-        partial_sums.start(),
+        gradients.tensor(sums).updated(),
+        partial_sums.span(),
         factors,
         rows,
         width,

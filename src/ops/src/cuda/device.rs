@@ -1,6 +1,9 @@
-//! The interface between the back end and a GPU. The driver and the simulator each implement it.
+//! The interface between the back end and a GPU. The driver, the simulator and the counter each
+//! implement it.
 
 use pipe_messages::{Error, Result};
+
+use super::span::Span;
 
 /// A place in a GPU's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,6 +116,8 @@ pub struct Launch {
     /// The threads in each block.
     pub threads: u32,
     pub arguments: Vec<Argument>,
+    /// The FLOPs of the kernel's matmuls, if it has any.
+    pub flops: f64,
 }
 
 /// What sort of value an argument is. The simulator checks it against the kernel's parameter, and
@@ -139,6 +144,8 @@ pub struct Argument {
     alignment: usize,
     /// The value's bytes. They are kept in words, so that they are aligned for any field.
     pub words: [u64; ARGUMENT_WORDS],
+    /// The [`Span::traffic`] of all the memory that the value points to.
+    pub traffic: usize,
 }
 
 impl Argument {
@@ -151,6 +158,7 @@ impl Argument {
             size: bytes.len(),
             alignment: bytes.len(),
             words,
+            traffic: 0,
         }
     }
 
@@ -159,7 +167,7 @@ impl Argument {
         let mut words = [0; ARGUMENT_WORDS];
         let mut end: usize = 0;
         let mut alignment = 1;
-        for field in fields {
+        for field in &fields {
             let start = end.next_multiple_of(field.alignment);
             end = start + field.size;
             bytemuck::bytes_of_mut(&mut words)[start..end].copy_from_slice(field.bytes());
@@ -170,6 +178,7 @@ impl Argument {
             size: end.next_multiple_of(alignment),
             alignment,
             words,
+            traffic: fields.iter().map(|field| field.traffic).sum(),
         }
     }
 
@@ -194,6 +203,15 @@ impl ToArgument for Address {
     fn argument(self) -> Result<Argument> {
         let bytes = self.0.to_ne_bytes();
         Ok(Argument::scalar(ArgumentKind::Address, &bytes))
+    }
+}
+
+impl ToArgument for Span {
+    fn argument(self) -> Result<Argument> {
+        Ok(Argument {
+            traffic: self.traffic,
+            ..self.address.argument()?
+        })
     }
 }
 

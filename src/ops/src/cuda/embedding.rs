@@ -6,8 +6,9 @@ use super::Cuda;
 use super::device::arguments;
 use super::launch::{Grid, THREADS};
 use super::matrix::Matrix;
+use super::span::Span;
 use crate::shapes::Lookup;
-use crate::{Dropout, Embedding, Sentences};
+use crate::{Dropout, Embedding, ParameterRange, Sentences};
 
 /// Returns the embedding of each token, as `[tokens, width]`.
 pub fn forward(
@@ -27,13 +28,13 @@ pub fn forward(
     let (positions, position_count) = match tables.positions {
         Some(learned) => {
             assert!(learned.columns == width && learned.rows > 0);
-            (parameters.tensor(learned), learned.rows)
+            (parameters.tensor(learned).address, learned.rows)
         }
         None => (sinusoids.start(), text.longest()),
     };
     let arguments = arguments![
-        output.start(),
-        parameters.tensor(tables.words),
+        output.span(),
+        rows_of(parameters, tables.words, rows),
         cuda.text(text)?.ids,
         positions,
         position_count,
@@ -70,7 +71,7 @@ pub fn backward(
         let starts = table_rows.after(size_of::<u32>() * group_count);
         let tokens = starts.after(size_of::<u32>() * (group_count + 1));
         let arguments = arguments![
-            gradients.tensor(table),
+            rows_of(gradients, table, group_count).updated(),
             cuda.activations_at(d_output, rows.len(), table.columns),
             table_rows,
             starts,
@@ -84,6 +85,12 @@ pub fn backward(
         unsafe { cuda.launch("embed_backward", grid, arguments) }?;
     }
     Ok(())
+}
+
+/// Returns a table for a kernel that touches only `count` of its rows.
+fn rows_of(buffer: &Matrix, table: ParameterRange, count: usize) -> Span {
+    let bytes = count * table.columns * size_of::<f32>();
+    buffer.tensor(table).with_traffic(bytes)
 }
 
 /// Tokens grouped by their row of a table, so that one block owns each row's gradient and needs no

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use pipe_messages::{Error, ErrorKind, Result};
 
+use super::counter::Counter;
 use super::device::Device;
 use super::properties::Properties;
 use super::simulator::Simulator;
@@ -131,6 +132,22 @@ impl Gpu {
             device: Arc::new(Simulator::load(library, free_bytes)?),
             portable: Portable::on_cpu(),
         })
+    }
+
+    /// Returns a GPU of `total_bytes` that computes nothing, and tells the `counter` of its work.
+    pub fn counting(counter: Arc<Counter>, total_bytes: usize) -> Self {
+        let properties = Properties {
+            name: "counted GPU".to_owned(),
+            generation: (9, 0),
+            driver: "none".to_owned(),
+            total_bytes,
+            free_bytes: total_bytes,
+        };
+        Self {
+            properties,
+            device: counter,
+            portable: Portable::on_cpu(),
+        }
     }
 
     /// Returns the error for asking a build without CUDA for a GPU.

@@ -3,19 +3,22 @@
 use pipe_messages::Result;
 
 use super::Cuda;
-use super::device::{Address, Argument, Device, Element, Launch, int};
+use super::device::{Argument, Device, Element, Launch, int};
 use super::matrix::Matrix;
+use super::span::Span;
 
 /// The threads in a block of most kernels. It must equal `THREADS` in `eight.cuh`.
 pub const THREADS: usize = 256;
 const WARP_SIZE: usize = 32;
 
-/// How many threads a launch starts.
+/// How many threads a launch starts, and how much arithmetic they share.
 pub struct Grid {
     /// The number of blocks along x, y and z.
     pub blocks: [usize; 3],
     /// The threads in each block.
     pub threads: usize,
+    /// The FLOPs of the matmuls that all of them compute.
+    pub flops: f64,
 }
 
 impl Grid {
@@ -24,6 +27,7 @@ impl Grid {
         Self {
             blocks,
             threads: THREADS,
+            flops: 0.0,
         }
     }
 
@@ -45,14 +49,14 @@ impl Grid {
 }
 
 impl Cuda {
-    /// Returns the address of `matrix`, after checking that it holds activations of this shape.
-    pub(super) fn activations_at(&self, matrix: &Matrix, rows: usize, columns: usize) -> Address {
+    /// Returns `matrix` for a kernel, after checking that it holds activations of this shape.
+    pub(super) fn activations_at(&self, matrix: &Matrix, rows: usize, columns: usize) -> Span {
         assert_eq!(
             [matrix.rows(), matrix.columns()],
             [rows, columns],
             "a matrix has the wrong shape"
         );
-        matrix.address_of(self.element, 0..rows * columns)
+        matrix.span_of(self.element, 0..rows * columns)
     }
 
     /// Queues `kernel`, in the version that was compiled for this back end's type of activations.
@@ -89,6 +93,7 @@ impl Cuda {
             grid: blocks,
             threads: grid.threads as u32,
             arguments,
+            flops: grid.flops,
         };
         // SAFETY: the caller vouches for the arguments.
         self.enqueue(kernel, |device| unsafe { device.launch(&launch) })

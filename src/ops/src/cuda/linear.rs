@@ -24,7 +24,7 @@ pub fn forward(
     cuda.matmul(output.view(), input.view(), weight, Output::Overwrite)?;
 
     let arguments = arguments![
-        output.start(),
+        output.span().updated(),
         weights.values.tensor(layer.bias),
         rows,
         columns,

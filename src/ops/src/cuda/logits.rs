@@ -3,9 +3,10 @@
 use pipe_messages::Result;
 
 use super::Cuda;
-use super::device::{Address, Element};
+use super::device::Element;
 use super::matmul::Output;
 use super::matrix::Matrix;
+use super::span::Span;
 use crate::{ParameterRange, Weights};
 
 /// The most rows in a chunk. This many fill any GPU with one matmul.
@@ -24,11 +25,11 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// Returns an address that is valid for these rows of an f32 matrix that has all the rows.
-    pub fn address_in(self, matrix: &Matrix) -> Address {
+    /// Returns these rows of an f32 matrix that has all the rows.
+    pub fn span_in(self, matrix: &Matrix) -> Span {
         let start = self.first * matrix.columns();
         let end = start + self.rows * matrix.columns();
-        matrix.address_of(Element::F32, start..end)
+        matrix.span_of(Element::F32, start..end)
     }
 }
 
@@ -67,10 +68,10 @@ impl Logits {
         })
     }
 
-    /// Returns an address that is valid for the chunk's rows of `stride` f32 values.
-    pub fn address_of(&self, chunk: Chunk) -> Address {
+    /// Returns the chunk's rows of `stride` f32 values.
+    pub fn span_of(&self, chunk: Chunk) -> Span {
         let length = chunk.rows * self.stride();
-        self.matrix.address_of(Element::F32, 0..length)
+        self.matrix.span_of(Element::F32, 0..length)
     }
 
     /// Computes `hidden · tableᵀ` for one chunk of `hidden`, which is `[rows, width]`.

@@ -10,6 +10,7 @@ use pipe_messages::Result;
 
 use super::device::{Address, Element};
 use super::memory::{Buffer, Pool};
+use super::span::Span;
 use crate::ParameterRange;
 use crate::collective::Parts;
 
@@ -67,21 +68,29 @@ impl Matrix {
         self.rows * self.columns
     }
 
-    /// Returns an address that is valid for the whole matrix.
-    pub(super) fn start(&self) -> Address {
-        self.buffer.start()
+    /// Returns the whole matrix, for a kernel.
+    pub(super) fn span(&self) -> Span {
+        self.span_of(self.element, 0..self.length())
+    }
+
+    /// Returns the values in `range` for a kernel, after checking their type.
+    pub(super) fn span_of(&self, element: Element, range: Range<usize>) -> Span {
+        Span {
+            traffic: range.len() * element.bytes(),
+            address: self.address_of(element, range),
+        }
     }
 
     /// Returns an address that is valid for the values in `range`, after checking their type.
     pub(super) fn address_of(&self, element: Element, range: Range<usize>) -> Address {
         assert_eq!(self.element, element, "a matrix has the wrong type");
         let bytes = self.byte_range(range);
-        self.start().after(bytes.start)
+        self.buffer.start().after(bytes.start)
     }
 
-    /// Returns an address that is valid for one f32 tensor in a buffer of parameters or gradients.
-    pub(super) fn tensor(&self, tensor: ParameterRange) -> Address {
-        self.address_of(Element::F32, tensor.range())
+    /// Returns one f32 tensor in a buffer of parameters or gradients, for a kernel.
+    pub(super) fn tensor(&self, tensor: ParameterRange) -> Span {
+        self.span_of(Element::F32, tensor.range())
     }
 
     /// Returns the bytes that some values take, after checking that they lie within the matrix.

@@ -12,6 +12,7 @@ mod add_norm;
 mod attention;
 mod backend;
 mod column_sums;
+mod counter;
 pub(crate) mod device;
 #[cfg(feature = "cuda")]
 mod discovery;
@@ -37,6 +38,7 @@ mod properties;
 mod queue;
 mod resident;
 mod simulator;
+mod span;
 #[cfg(feature = "nccl")]
 mod watchdog;
 
@@ -47,6 +49,7 @@ use pipe_messages::{Error, Result};
 
 use crate::Precision;
 use crate::sinusoids::Sinusoids;
+pub use counter::{Counter, Work};
 use device::Element;
 pub use gpu::Gpu;
 use matrix::Matrix;

@@ -25,8 +25,8 @@ pub fn best_tokens(
         let logits = ensemble.logits(chunk)?;
         let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
-            chunk.address_in(&best),
-            logits.address_of(chunk),
+            chunk.span_in(&best),
+            logits.span_of(chunk),
             logits.vocabulary,
             logits.stride(),
             choice.clone(),
@@ -58,8 +58,8 @@ pub fn draw_tokens(
         let logits = ensemble.logits(chunk)?;
         let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
-            chunk.address_in(&drawn),
-            logits.address_of(chunk),
+            chunk.span_in(&drawn),
+            logits.span_of(chunk),
             draws.start().after(size_of::<DrawRecord>() * chunk.first),
             logits.vocabulary,
             logits.stride(),
@@ -164,8 +164,8 @@ impl<'a> Ensemble<'a> {
             let grid = Grid::block_for_each(chunk.rows);
             let is_first = index == 0;
             let arguments = arguments![
-                log_sums.address_of(chunk),
-                logits.address_of(chunk),
+                log_sums.span_of(chunk).updated(),
+                logits.span_of(chunk),
                 logits.vocabulary,
                 logits.stride(),
                 is_first,

@@ -18,8 +18,8 @@ pub fn round(cuda: &Cuda, rounded: &mut Matrix, values: &Matrix) -> Result<()> {
     let length = values.length();
     let grid = Grid::thread_for_each_eight(length);
     let arguments = arguments![
-        rounded.address_of(cuda.element, 0..length),
-        values.address_of(Element::F32, 0..length),
+        rounded.span_of(cuda.element, 0..length),
+        values.span_of(Element::F32, 0..length),
         length as u64,
     ];
     // SAFETY: both have `length` values of the kernel's types.
@@ -31,8 +31,8 @@ pub fn absorb(cuda: &Cuda, total: &mut Matrix, addend: &mut Matrix) -> Result<()
     let length = total.length();
     let grid = Grid::thread_for_each_eight(length);
     let arguments = arguments![
-        total.address_of(Element::F32, 0..length),
-        addend.address_of(Element::F32, 0..length),
+        total.span_of(Element::F32, 0..length).updated(),
+        addend.span_of(Element::F32, 0..length).updated(),
         length as u64,
     ];
     // SAFETY: both have `length` f32 values.
@@ -52,8 +52,8 @@ fn block_norms(cuda: &Cuda, values: &Matrix, block_values: usize) -> Result<Matr
     let blocks = length.div_ceil(block_values);
     let norms = Matrix::new(&cuda.pool, Element::F32, blocks, 1)?;
     let arguments = arguments![
-        norms.start(),
-        values.address_of(Element::F32, 0..length),
+        norms.span(),
+        values.span_of(Element::F32, 0..length),
         length as u64,
         block_values as u64,
     ];
@@ -76,11 +76,11 @@ pub fn adam(
     let [values, gradients, means, squares] = buffers;
     let grid = Grid::thread_for_each_eight(part.len());
     let arguments = arguments![
-        values.address_of(Element::F32, part.clone()),
-        gradients.address_of(Element::F32, part.clone()),
-        means.address_of(Element::F32, part.clone()),
-        squares.address_of(Element::F32, part.clone()),
-        norm.address_of(Element::F32, 0..1),
+        values.span_of(Element::F32, part.clone()).updated(),
+        gradients.span_of(Element::F32, part.clone()).updated(),
+        means.span_of(Element::F32, part.clone()).updated(),
+        squares.span_of(Element::F32, part.clone()).updated(),
+        norm.span_of(Element::F32, 0..1),
         part.len() as u64,
         adam_argument(step)?,
     ];

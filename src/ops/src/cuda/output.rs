@@ -3,11 +3,12 @@
 use pipe_messages::Result;
 
 use super::Cuda;
-use super::device::{Address, Element, arguments};
+use super::device::{Element, arguments};
 use super::launch::Grid;
 use super::logits::{Chunk, Logits, padded_table};
 use super::matmul::Output;
 use super::matrix::Matrix;
+use super::span::Span;
 use crate::{Loss, ParameterRange, Weights};
 
 /// Where the backward pass writes the gradients of `scale` times the sum of the smoothed losses.
@@ -47,11 +48,14 @@ pub fn loss(
             None
         };
 
+        let logit_passes = if d_logits.is_some() { 2 } else { 1 };
         let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
-            chunk.address_in(&losses),
-            d_logits.as_ref().map_or(Address::NULL, Matrix::start),
-            logits.address_of(chunk),
+            chunk.span_in(&losses),
+            d_logits.as_ref().map_or(Span::NONE, Matrix::span),
+            logits
+                .span_of(chunk)
+                .with_traffic(logit_passes * logits.span_of(chunk).traffic),
             targets.start().after(size_of::<u32>() * chunk.first),
             vocabulary,
             logits.stride(),

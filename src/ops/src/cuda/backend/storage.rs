@@ -26,6 +26,12 @@ impl Storage for Cuda {
         self.upload(&values, 1)
     }
 
+    fn zeros(&self, length: usize) -> Result<Matrix> {
+        let mut buffer = Matrix::new(&self.pool, Element::F32, length, 1)?;
+        buffer.clear(0..length)?;
+        Ok(buffer)
+    }
+
     fn read_buffer<'a>(&self, buffer: &'a Matrix) -> Result<Cow<'a, [f32]>> {
         Ok(Cow::Owned(buffer.read()?))
     }

@@ -1,0 +1,60 @@
+//! An update on random sentences, which is timed or counted in place of a real one.
+
+use pipe_hash::Random;
+use pipe_ops::Adam;
+
+use crate::{Batch, Config, Pair, Regularisation};
+
+/// A step that costs as much as any other, and leaves the weights as they are.
+pub const IDLE_STEP: Adam = Adam {
+    learning_rate: 0.0,
+    update: 1,
+    clip_norm: None,
+    weight_decay: 0.0,
+};
+
+/// Returns the paper's dropout and label smoothing.
+pub fn usual_regularisation() -> Regularisation {
+    Regularisation {
+        dropout: 0.1,
+        label_smoothing: 0.1,
+        ..Regularisation::default()
+    }
+}
+
+/// The size of a random batch.
+pub struct BatchSize {
+    pub tokens: usize,
+    /// The length of every sentence, with EOS.
+    pub sentence_length: usize,
+    pub micro_batch_tokens: usize,
+}
+
+impl BatchSize {
+    pub const ONE_SENTENCE: Self = Self {
+        tokens: 2,
+        sentence_length: 2,
+        micro_batch_tokens: 64,
+    };
+
+    pub fn pair_count(&self) -> usize {
+        (self.tokens / self.sentence_length).max(1)
+    }
+}
+
+/// Returns a batch of random sentences, each of which is its own translation.
+pub fn random_batch(config: &Config, size: &BatchSize) -> Batch {
+    let mut random = Random::keyed(&[1]);
+    let mut sentences = Vec::new();
+    for _ in 0..size.pair_count() {
+        sentences.push(config.random_sentence(size.sentence_length - 1, &mut random));
+    }
+    let pairs: Vec<_> = sentences
+        .iter()
+        .map(|ids| Pair {
+            source: ids,
+            target: ids,
+        })
+        .collect();
+    Batch::new(&pairs, config, size.micro_batch_tokens)
+}
