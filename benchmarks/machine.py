@@ -62,12 +62,28 @@ def cpu_name() -> str:
     return f"{cpu_field('model name')} (family {cpu_field('cpu family')}, model {cpu_field('model')})"
 
 
+def is_limited_to_avx2() -> bool:
+    """Whether this CPU stands in for one without AVX-512. The peers are then limited as pipe is."""
+    return os.environ.get("PIPE_CPU_PATH") == "avx2"
+
+
+def limit_peers() -> None:
+    """Sets the variables by which the peers and their libraries choose their instructions."""
+    if is_limited_to_avx2():
+        os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
+        for variable in ("ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS", "CT2_FORCE_CPU_ISA"):
+            os.environ[variable] = "AVX2"
+
+
 def has(flag: str) -> bool:
+    if flag.startswith("avx512") and is_limited_to_avx2():
+        return False
     return flag in cpu_field("flags").split()
 
 
 def peak_gflops(work: Path, threads: int) -> float:
     """All threads at once, since cores may share units and a power budget."""
-    execute(["cc", "-O2", "-march=native", "-ffp-contract=fast", HERE / "peak.c", "-o", work / "peak"])
+    target = ["-mavx2", "-mfma"] if is_limited_to_avx2() else ["-march=native"]
+    execute(["cc", "-O2", *target, "-ffp-contract=fast", HERE / "peak.c", "-o", work / "peak"])
     with ThreadPoolExecutor(threads) as pool:
         return max(sum(pool.map(lambda _: float(execute([work / "peak"]).stdout), range(threads))) for _ in range(3))

@@ -68,6 +68,12 @@ class Pipe:
     def folder(self, pipeline: str, step: str) -> Path:
         return Path(self.run(pipeline, ["--until", step])[0]["path"])
 
+    def shortlist(self) -> Path:
+        """The file that a `shortlist` step with the default settings learns for `multi30k`."""
+        pipeline = self.work / "shortlist.toml"
+        pipeline.write_text('[pipeline]\nextends = "multi30k"\n\n[shortlist]\n')
+        return self.folder(str(pipeline), "shortlist") / "shortlist.json"
+
     def train(self, pipeline: str, updates: int, threads: int, store: str = "timing", ranks: int = 1) -> Training:
         self.run(pipeline, ["--until", "batch"], store)
         options: Command = ["--only", "train", "--force", "train", "--set", f"train.updates={updates}"]

@@ -19,6 +19,7 @@ import machine
 from machine import Command
 
 PARTS = ["train-tiny", "train-base", "decode-tiny", "decode-base", "threads", "start"]
+WIDTHS = {"tiny": 128, "base": 512}
 # On a GPU, CTranslate2 is usually run in fp16.
 CT2_PRECISIONS = {"f32": "float32", "int8": "int8", "bf16": "float16"}
 
@@ -38,6 +39,33 @@ def fastest(choices: list[theirs.Settings], speed: Callable[[theirs.Settings], f
     for settings, found in zip(choices, speeds, strict=True):
         print(f"  tried {settings}: {found:,.1f}", file=sys.stderr)
     return choices[speeds.index(max(speeds))]
+
+
+@dataclass
+class Search:
+    """A beam search that both sides run alike."""
+
+    model: Path
+    text: str
+    precision: str
+    # An untrained model never ends a sentence.
+    forced_length: int | None
+
+    @property
+    def sentences(self) -> int:
+        return self.text.count("\n")
+
+    def own_options(self) -> Command:
+        options: Command = ["--precision", self.precision, "--length-penalty", "power", "--alpha", 1]
+        if self.forced_length is None:
+            return options
+        return [*options, "--min-length", self.forced_length, "--max-length", self.forced_length]
+
+    def peer_options(self) -> Command:
+        options: Command = [self.model, "--precision", CT2_PRECISIONS[self.precision]]
+        if self.forced_length is None:
+            return options
+        return [*options, "--length", self.forced_length]
 
 
 @dataclass
@@ -76,8 +104,10 @@ class Benchmark:
         speed = self.compare(
             f"training {shape}", "target tokens/s", ours, lambda: theirs.torch_train(work, best, updates, threads)[0]
         )
-        # Two operations a weight forward and four backward; the encoder's tokens are taken to be as many.
-        gflops = 6 * runs[0].step["metrics"]["parameters"] * speed / 1e9
+        # A weight takes two operations forward and four backward, and the encoder's tokens are taken to be as many.
+        # The CPU skips nearly all of the output layer's backward pass, so that does not count.
+        skipped = 4 * vocabulary * WIDTHS[shape] if self.args.device == "cpu" else 0
+        gflops = (6 * runs[0].step["metrics"]["parameters"] - skipped) * speed / 1e9
         runtime = runs[0].step["runtime"]
         share = f"{gflops / self.peak_gflops:.0%} of the f32 peak" if self.peak_gflops else f"{gflops:,.0f} GFLOP/s"
         report(f"  ours: {runtime['engine']}, {runtime['precision']}, {share}")
@@ -98,30 +128,34 @@ class Benchmark:
         else:
             model, text = self.pipe.folder(self.pipe.base_pipeline(), "train"), self.news()
         for precision in ("f32", "int8") if self.args.device == "cpu" else ("bf16",):
-            self.decoding_at(f"beam 4, {shape}, {precision}", model, text, precision, forced=shape == "base")
+            search = Search(model, text, precision, forced_length=28 if shape == "base" else None)
+            name = f"beam 4, {shape}, {precision}"
+            peer = self.best_peer(search, [])
+            self.compare_decoding(name, search, [], peer)
+            if shape == "tiny" and precision == "int8":
+                option = f"--shortlist={self.pipe.shortlist()}"
+                self.compare_decoding(f"{name}, shortlist against none", search, [option], peer)
+                peer = self.best_peer(search, [option])
+                self.compare_decoding(f"{name}, shortlist against vmap", search, [option], peer)
 
-    def decoding_at(self, name: str, model: Path, text: str, precision: str, forced: bool) -> None:
-        own: Command = [
-            "--precision",
-            precision,
-            "--length-penalty",
-            "power",
-            "--alpha",
-            1,
-            "--threads",
-            self.args.threads,
+    def peer_speed(self, search: Search, settings: theirs.Settings) -> float:
+        work = [*search.peer_options(), "--device", self.args.device]
+        return search.sentences / theirs.ct2_seconds(work, settings, search.text)
+
+    def best_peer(self, search: Search, options: Command) -> theirs.Settings:
+        choices = [
+            theirs.Settings([*settings.options, *options], settings.variables)
+            for settings in theirs.ct2_settings(self.args.device, self.args.threads)
         ]
-        work: Command = [model, "--precision", CT2_PRECISIONS[precision], "--device", self.args.device]
-        if forced:
-            own, work = [*own, "--min-length", 28, "--max-length", 28], [*work, "--length", 28]
-        count = text.count("\n")
+        return fastest(choices, lambda settings: self.peer_speed(search, settings))
 
-        def peer(settings: theirs.Settings) -> float:
-            return count / theirs.ct2_seconds(work, settings, text)
+    def compare_decoding(self, name: str, search: Search, options: Command, peer: theirs.Settings) -> None:
+        def ours() -> float:
+            own = [*search.own_options(), *options, "--threads", self.args.threads]
+            return search.sentences / self.pipe.translate(search.model, search.text, own)[1]
 
-        best = fastest(theirs.ct2_settings(self.args.device, self.args.threads), peer)
-        self.compare(name, "sentences/s", lambda: count / self.pipe.translate(model, text, own)[1], lambda: peer(best))
-        report(f"  peer: {best}")
+        self.compare(name, "sentences/s", ours, lambda: self.peer_speed(search, peer))
+        report(f"  peer: {peer}")
 
     def scaling(self, unit: str) -> None:
         """One training on all cores, as threads or as ranks, against one on a single core."""
@@ -175,11 +209,13 @@ def parse_args() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_args()
+    machine.limit_peers()
     args.work.mkdir(parents=True, exist_ok=True)
     pipe = Pipe(args.pipe, args.work.resolve(), args.data.resolve(), args.device, args.base_tokens)
     peak = machine.peak_gflops(pipe.work, args.threads) if args.device == "cpu" else None
     benchmark = Benchmark(pipe, args, peak)
-    report(f"{machine.cpu_name()}, {args.threads} threads" + (f", f32 peak {peak:.0f} GFLOP/s" if peak else ""))
+    cpu = machine.cpu_name() + (", limited to AVX2" if machine.is_limited_to_avx2() else "")
+    report(f"{cpu}, {args.threads} threads" + (f", f32 peak {peak:.0f} GFLOP/s" if peak else ""))
     report(f"Each ratio is the median of {args.rounds} rounds, with its range.")
     for part in args.parts:
         match part.split("-"):

@@ -47,8 +47,8 @@ fn the_papers_pipeline_has_a_whole_budget_on_an_empty_store() {
         estimate(&on_h100, "download", "download_bytes"),
         1_695_017_123.0
     );
-    // 100,000 updates at 38 to 52 ms, and 21 checkpoints and two states of a model of 252 MB.
-    assert!((3800.0..5200.0).contains(&estimate(&on_h100, "train", "seconds")));
+    // 100,000 updates at 30 to 36 ms, and 21 checkpoints and two states of a model of 252 MB.
+    assert!((3000.0..3600.0).contains(&estimate(&on_h100, "train", "seconds")));
     assert!((6.0e9..6.6e9).contains(&estimate(&on_h100, "train", "bytes")));
     let seconds: f64 = on_h100
         .steps()
@@ -72,6 +72,31 @@ fn the_papers_pipeline_has_a_whole_budget_on_an_empty_store() {
     for words in ["Estimates", "total", "1.7 GB", "FLOPs"] {
         assert!(table.contains(words), "{table}");
     }
+}
+
+#[test]
+fn an_update_of_base_keeps_to_its_bytes_and_launches_on_a_gpu() {
+    let project = Project::empty();
+    let counted = plan(&project, "wmt14-en-de --assume-gpu h100 --kernels");
+    let kernels = counted.json["kernels"].as_array().unwrap();
+    let sum = |figure: &str, wanted: fn(&Value) -> bool| -> f64 {
+        let chosen = kernels.iter().filter(|row| wanted(&row["kernel"]));
+        chosen.map(|row| row[figure].as_f64().unwrap()).sum()
+    };
+    assert!((20e9..27e9).contains(&sum("bytes", |name| name != "gemm")));
+    assert!((300.0..=450.0).contains(&sum("launches", |_| true)));
+    // Each of the 63 million weights takes about six operations for each of 25,000 tokens.
+    assert!((9.2e12..9.6e12).contains(&sum("flops", |name| name == "gemm")));
+
+    let training = estimate(&counted, "train", "seconds");
+    let share = 100_000.0 * sum("seconds", |_| true) / training;
+    assert!((0.95..=1.0).contains(&share), "{share}");
+
+    let table = project.pipe("plan wmt14-en-de --assume-gpu h100 --kernels");
+    assert!(table.ok().stdout.contains("add_norm_backward"));
+    project
+        .pipe("plan wmt14-en-de --kernels")
+        .exits(2, &["--assume-gpu"]);
 }
 
 #[test]

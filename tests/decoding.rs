@@ -136,6 +136,27 @@ fn the_decode_step_agrees_with_translate_rescore_and_score() {
 }
 
 #[test]
+fn a_table_of_several_chunks_is_decoded_in_order_whatever_the_size_of_its_parts() {
+    let project = Project::new();
+    let options = "--until decode decode.beam=1 decode.max_length=4";
+    let once = decoded(&project.run(options));
+    // Tables are read and written in chunks of 8,192 rows.
+    let copies = 9000 / once.lines().count() + 1;
+    for file in ["test.en", "test.de"] {
+        project.write(file, project.read(file).repeat(copies));
+    }
+
+    let mut tables = BTreeSet::new();
+    for part_rows in [700, 100_000] {
+        let options = format!("{options} decode.save_every={part_rows} --force decode");
+        let report = project.run(&options);
+        assert_eq!(decoded(&report), once.repeat(copies));
+        tables.insert(fs::read(report.folder("decode").join("translations.parquet")).unwrap());
+    }
+    assert_eq!(tables.len(), 1);
+}
+
+#[test]
 fn score_follows_its_settings_and_checks_its_counts() {
     let project = Project::empty();
     project.write("reference", "Der Hund, die Katze und die Maus.\n");

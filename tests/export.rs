@@ -80,14 +80,25 @@ fn ctranslate2_gives_our_greedy_output() {
     let pre_norm = "train.model.pre_norm=true train.model.decoder_layers=2";
     let unusual =
         "train.model.positions=learned train.model.scale_attention=false bpe.algorithm=wordpiece";
-    for (name, settings) in [("post", ""), ("pre", pre_norm), ("unusual", unusual)] {
+    let shortlist = "shortlist.frequent=5 shortlist.per_token=2";
+    let variants = [
+        ("post", ""),
+        ("pre", pre_norm),
+        ("unusual", unusual),
+        ("short", shortlist),
+    ];
+    for (name, settings) in variants {
         let options =
             format!("{settings} train.updates=300 train.checkpoint_every=100 train.dropout=0");
-        let model = project.run(&options).folder("average");
+        let report = project.run(&options);
         let export = format!("export tiny.toml {name} --format ctranslate2 {options}");
         project.pipe(&expand(&export)).ok();
 
-        let greedy = format!("--beam 1 --model {}", model.display());
+        let mut greedy = format!("--beam 1 --model {}", report.folder("average").display());
+        if settings == shortlist {
+            let file = report.folder("shortlist").join("shortlist.json");
+            greedy += &format!(" --shortlist={}", file.display());
+        }
         let ours = translate(&project, &greedy, "train.en");
         let mut ctranslate2 = python(&project);
         ctranslate2.arg(in_repository("tests/ctranslate2_greedy.py"));

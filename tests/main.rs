@@ -42,6 +42,7 @@ mod real_data;
 mod real_formats;
 mod report;
 mod scores;
+mod shortlist;
 mod training;
 mod user_files;
 mod variants;

@@ -60,6 +60,17 @@ def convert(model: Transformer, vocabulary: list[str], folder: str) -> None:
     spec.save(folder)
 
 
+def write_vmap(shortlist_file: Path, vocabulary: list[str], folder: str) -> None:
+    """Writes a `pipe` shortlist as a vocabulary map. The line with no source token holds for every sentence."""
+    shortlist = json.loads(shortlist_file.read_text())
+    lists = {"": shortlist["frequent"]}
+    for source, translations in enumerate(shortlist["translations"]):
+        lists[vocabulary[source]] = [source, *translations]
+    with open(Path(folder) / "vmap.txt", "w", encoding="utf-8") as file:
+        for token, ids in lists.items():
+            print(token, " ".join(vocabulary[target] for target in ids), sep="\t", file=file)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
@@ -70,6 +81,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="batches in parallel")
     parser.add_argument("--threads", type=int, default=1, help="threads for each worker")
     parser.add_argument("--length", type=int, help="force this many tokens, to time an untrained model")
+    parser.add_argument("--shortlist", type=Path, help="a shortlist.json, to use as a vocabulary map")
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 
@@ -79,6 +91,8 @@ def main() -> None:
     ids = {token: i for i, token in enumerate(vocabulary)}
     with tempfile.TemporaryDirectory() as folder:
         convert(model, vocabulary, folder)
+        if args.shortlist:
+            write_vmap(args.shortlist, vocabulary, folder)
         translator = ctranslate2.Translator(
             folder, args.device, compute_type=args.precision, inter_threads=args.workers, intra_threads=args.threads
         )
@@ -91,6 +105,7 @@ def main() -> None:
         max_batch_size=args.batch,
         min_decoding_length=args.length or 1,
         max_decoding_length=args.length or 256,
+        use_vmap=args.shortlist is not None,
     )
     texts = tokenizer.decode_batch([[ids[token] for token in result.hypotheses[0]] for result in results])
     seconds = time.perf_counter() - start

@@ -1,6 +1,6 @@
 //! Arguments that say which hardware computes, and which model it runs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use pipe_app::hardware::{DeviceChoice, HardwareOptions};
@@ -95,6 +95,11 @@ pub struct Model {
 }
 
 impl Model {
+    /// Returns the folder of the first model.
+    pub fn folder(&self) -> &Path {
+        &self.model[0]
+    }
+
     /// Loads the models, and returns them with the number of threads that they run on.
     pub fn open(&self) -> Result<(Translator, usize)> {
         let device = self.hardware.place.device()?;

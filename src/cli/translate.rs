@@ -1,11 +1,12 @@
 //! `pipe translate` translates the lines of stdin.
 
 use std::io::{self, BufReader};
+use std::path::PathBuf;
 
 use clap::Args;
 use pipe_app::translate::{TranslatedLine, TranslationStream};
 use pipe_messages::{Error, Result, words};
-use pipe_model::{LengthPenalty, Search, Stop};
+use pipe_model::{LengthPenalty, ModelFolder, Search, Stop};
 
 use super::hardware::Model;
 use super::options::one_of;
@@ -45,12 +46,20 @@ pub struct Translate {
     /// log_prob= X ||| SCORE
     #[arg(long, value_name = "N")]
     n_best: Option<usize>,
+    /// Score only the subwords that a shortlist gives each sentence, which is much faster on the
+    /// CPU. Alone, it takes the one in the model's folder; `--shortlist=FILE` names another
+    #[arg(long, value_name = "FILE", require_equals = true)]
+    shortlist: Option<Option<PathBuf>>,
 }
 
 impl Translate {
     pub fn run(self) -> Result<()> {
         let search = self.search()?;
-        let (translator, threads) = self.model.open()?;
+        let shortlist = self.shortlist()?;
+        let (mut translator, threads) = self.model.open()?;
+        if let Some(path) = &shortlist {
+            translator.use_shortlist(path)?;
+        }
         let stdin = BufReader::new(io::stdin());
         let mut warnings = 0;
         for window in TranslationStream::new(&translator, threads, search, stdin, "stdin") {
@@ -78,6 +87,17 @@ impl Translate {
             screen::warning(format_args!("left out {hidden}"));
         }
         Ok(())
+    }
+
+    /// Returns the file of the shortlist, if one is asked for.
+    fn shortlist(&self) -> Result<Option<PathBuf>> {
+        match &self.shortlist {
+            None => Ok(None),
+            Some(Some(path)) => Ok(Some(path.clone())),
+            Some(None) => ModelFolder::open(self.model.folder())?
+                .shortlist()
+                .map(Some),
+        }
     }
 
     /// Returns the search that the flags describe, or an error that names the wrong flag.

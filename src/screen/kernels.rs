@@ -38,7 +38,7 @@ fn lines(kernels: &[KernelCost]) -> Vec<String> {
 
 fn row(cost: &KernelCost) -> Vec<String> {
     vec![
-        cost.kernel.to_owned(),
+        cost.kernel.clone(),
         words::number(cost.launches),
         words::number((cost.flops / 1e9).round()),
         format!("{:.2}", cost.bytes / 1e9),

@@ -15,6 +15,8 @@ pub const BATCHES: &str = "batches";
 pub const MODEL: &str = "model";
 /// A folder with one model folder for each checkpoint, named by its update.
 pub const CHECKPOINTS: &str = "checkpoints";
+/// A `shortlist.json`.
+pub const SHORTLIST: &str = "shortlist";
 /// The table of a `decode` step.
 pub const TRANSLATIONS: &str = "translations";
 

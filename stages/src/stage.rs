@@ -16,6 +16,8 @@ pub const BATCH: StageKind = crate::batch::KIND;
 pub const TRAIN: StageKind = crate::train::KIND;
 /// Averages a training's last checkpoints.
 pub const AVERAGE: StageKind = crate::average::KIND;
+/// Learns which target tokens each source token makes likely.
+pub const SHORTLIST: StageKind = crate::shortlist::KIND;
 /// Translates a table of sentences.
 pub const DECODE: StageKind = crate::decode::KIND;
 /// Runs a user's program.
@@ -27,5 +29,6 @@ pub const ATTENTION: StageKind = crate::attention::KIND;
 
 /// Every stage, in the order of the manual.
 pub const ALL: &[StageKind] = &[
-    DOWNLOAD, PRETRAINED, CORPUS, BPE, BATCH, TRAIN, AVERAGE, DECODE, COMMAND, SCORE, ATTENTION,
+    DOWNLOAD, PRETRAINED, CORPUS, BPE, BATCH, TRAIN, AVERAGE, SHORTLIST, DECODE, COMMAND, SCORE,
+    ATTENTION,
 ];

@@ -23,6 +23,8 @@ pub struct Input {
     /// How many of the output's items the step needs. Loading the pipeline fails if the output
     /// [keeps](crate::Output::keeps) fewer.
     pub wants: Option<Capacity>,
+    /// Whether the step does without the input if the pipeline has none of the default steps.
+    pub is_optional: bool,
 }
 
 impl Input {
@@ -40,6 +42,7 @@ impl Input {
             setting: None,
             default_output: None,
             wants: None,
+            is_optional: false,
         }
     }
 
@@ -61,6 +64,16 @@ impl Input {
         match reference.split_once(':') {
             Some((step, output)) => (step, Some(output)),
             None => (reference, None),
+        }
+    }
+
+    /// Lets the step do without the input if the pipeline has none of the default steps.
+    ///
+    /// The stage must have a setting of the input's name, and not declare the input if that is false.
+    pub fn optional(self) -> Self {
+        Self {
+            is_optional: true,
+            ..self
         }
     }
 

@@ -61,6 +61,11 @@ impl Job<'_> {
         &self.inputs[name]
     }
 
+    /// Returns the path of an [optional](crate::Input::optional) input, if the step has it.
+    pub fn optional_input(&self, name: &str) -> Option<&Path> {
+        self.inputs.get(name).map(PathBuf::as_path)
+    }
+
     /// Returns the paths of the files that one [`LocalFile`](crate::LocalFile) stands for, by
     /// name. A folder or a pattern can stand for many.
     ///

@@ -3,7 +3,7 @@
 /// All launches of one kind of kernel in one update.
 #[derive(Clone, Default)]
 pub struct KernelCost {
-    pub kernel: &'static str,
+    pub kernel: String,
     pub launches: u64,
     /// The FLOPs of their matmuls.
     pub flops: f64,
@@ -17,7 +17,7 @@ impl KernelCost {
     /// Adds up the costs of several kernels.
     pub fn total(costs: &[Self]) -> Self {
         Self {
-            kernel: "total",
+            kernel: "total".to_owned(),
             launches: costs.iter().map(|cost| cost.launches).sum(),
             flops: costs.iter().map(|cost| cost.flops).sum(),
             bytes: costs.iter().map(|cost| cost.bytes).sum(),

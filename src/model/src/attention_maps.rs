@@ -24,16 +24,19 @@ pub struct AttentionMap {
 pub fn of_pair<B: Backend>(pass: &Pass<B>, pair: &MicroBatch) -> Result<Vec<AttentionMap>> {
     let encoder = &pass.layout.encoder;
     let decoder = &pass.layout.decoder;
-    // In this mode the layers keep their queries and keys.
-    let mode = Mode::Training;
-    let (encoded, saved_encoder) = encoder.forward(&pass.context(&pair.source, mode))?;
-    let (_, saved_decoder) = decoder.forward(&pass.decoder_context(pair, &encoded, mode))?;
+    // With every layer saved, as for a backward pass, they keep their queries and keys.
+    let mode = Mode::Inference;
+    let every_layer = Some(0);
+    let encoder_context = pass.context(&pair.source, mode);
+    let (encoded, saved_encoder) = encoder.forward(&encoder_context, every_layer)?;
+    let decoder_context = pass.decoder_context(pair, &encoded, mode);
+    let (_, saved_decoder) = decoder.forward(&decoder_context, every_layer)?;
 
     let mut maps = Vec::new();
     for (index, saved) in saved_encoder.layers.iter().enumerate() {
         let attention = &encoder.layers[index].self_attention.branch;
         maps.extend(of_attention(
-            pass.backend,
+            pass,
             index,
             attention,
             &saved.self_attention.branch,
@@ -42,14 +45,14 @@ pub fn of_pair<B: Backend>(pass: &Pass<B>, pair: &MicroBatch) -> Result<Vec<Atte
     for (index, saved) in saved_decoder.layers.iter().enumerate() {
         let attention = &decoder.layers[index].self_attention.branch;
         maps.extend(of_attention(
-            pass.backend,
+            pass,
             index,
             attention,
             &saved.self_attention.branch,
         )?);
         let attention = &decoder.layers[index].cross_attention.branch;
         maps.extend(of_attention(
-            pass.backend,
+            pass,
             index,
             attention,
             &saved.cross_attention.branch,
@@ -60,22 +63,28 @@ pub fn of_pair<B: Backend>(pass: &Pass<B>, pair: &MicroBatch) -> Result<Vec<Atte
 
 /// Returns a map for each head of one attention.
 fn of_attention<B: Backend>(
-    backend: &B,
+    pass: &Pass<B>,
     layer_index: usize,
     attention: &Attention,
     saved: &SavedAttention<B::Matrix>,
 ) -> Result<Vec<AttentionMap>> {
     let Attention { kind, heads, .. } = *attention;
-    let queries = backend.read_matrix(&saved.queries)?;
-    let keys_values = backend.read_matrix(&saved.keys_values)?;
+    let queries = saved.projected.queries().read(pass.backend, pass.weights)?;
+    let query_stride = attention.projections.queries().weight.rows;
+    let keys_values = saved
+        .projected
+        .keys_values()
+        .read(pass.backend, pass.weights)?;
+    let columns = saved.projected.key_value_columns(heads);
     let key_rows: Vec<&[f32]> = keys_values
-        .chunks(heads.key_width() + heads.value_width())
+        .chunks(columns.end)
+        .map(|row| &row[columns.clone()])
         .collect();
 
     let mut maps = Vec::new();
     for head in 0..heads.count {
         let mut weights = Vec::new();
-        for (position, query_row) in queries.chunks(heads.key_width()).enumerate() {
+        for (position, query_row) in queries.chunks(query_stride).enumerate() {
             let visible_rows = match kind {
                 AttentionKind::Decoder => &key_rows[..=position],
                 AttentionKind::Encoder | AttentionKind::Cross => &key_rows[..],

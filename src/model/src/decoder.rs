@@ -3,14 +3,16 @@
 //! `forward` reads whole target sentences at once, as a training does. `step` runs the same layers
 //! on one new token of each hypothesis, as a search does.
 
+use std::ops::Range;
+
 use pipe_messages::Result;
 use pipe_ops::{Backend, Visible};
 
 use crate::config::Config;
+use crate::freezing::Freezing;
 use crate::layers::{
     Attention, AttentionKind, Backward, Context, DropoutSites, Embeddings, FeedForward, FinalNorm,
-    KeyValueCache, Mode, SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side,
-    Sublayer,
+    KeyValueCache, SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side, Sublayer,
 };
 use crate::parameters::ParameterList;
 
@@ -21,7 +23,7 @@ pub struct Decoder {
     pub final_norm: FinalNorm,
 }
 
-/// What the decoder's backward pass needs. It holds the layers' share only in [`Mode::Training`].
+/// What the decoder's backward pass needs. It holds only the layers that the pass will reach.
 pub struct SavedDecoder<Matrix> {
     pub layers: Vec<SavedDecoderLayer<Matrix>>,
     final_norm: SavedFinalNorm<Matrix>,
@@ -45,17 +47,27 @@ pub struct VisibleRows {
 }
 
 impl Decoder {
-    /// Returns the states of the context's text, `[tokens, d_model]`, and what `backward` needs.
+    /// Returns the lowest layer that a gradient must pass to reach all that is trained here.
+    ///
+    /// It is one past the last layer if only the final norm is trained, and unset if nothing is.
+    pub fn lowest_trained_layer(&self, freezing: &Freezing) -> Option<usize> {
+        let layers = self.layers.iter().map(DecoderLayer::parameters);
+        freezing.lowest_trained_layer(&self.embeddings, layers, &self.final_norm)
+    }
+
+    /// Returns the states of the context's text, `[tokens, d_model]`, and what `backward` needs
+    /// to come down to the layer `lowest_layer`. Without one, no layer's values are saved.
     pub fn forward<B: Backend>(
         &self,
         context: &Context<B>,
+        lowest_layer: Option<usize>,
     ) -> Result<(B::Matrix, SavedDecoder<B::Matrix>)> {
         let mut hidden = self.embeddings.forward(context)?;
         let mut layers = Vec::new();
-        for layer in &self.layers {
+        for (index, layer) in self.layers.iter().enumerate() {
             let (output, saved) = layer.forward(context, hidden)?;
             hidden = output;
-            if context.mode == Mode::Training {
+            if lowest_layer.is_some_and(|lowest| index >= lowest) {
                 layers.push(saved);
             }
         }
@@ -63,24 +75,22 @@ impl Decoder {
         Ok((output, SavedDecoder { layers, final_norm }))
     }
 
-    /// Adds to the gradients of all the decoder's parameters, and returns that of the encoder's
-    /// output.
+    /// Adds to the gradients of the decoder's parameters, down to the lowest layer that was saved.
+    /// It leaves that of the encoder's output in `backward`.
     pub fn backward<B: Backend>(
         &self,
         context: &Context<B>,
         backward: &mut Backward<B>,
         saved: SavedDecoder<B::Matrix>,
         d_output: B::Matrix,
-    ) -> Result<B::Matrix> {
+    ) -> Result<()> {
         let mut d_hidden =
             self.final_norm
                 .backward(context, backward, saved.final_norm, d_output)?;
-        for (layer, saved) in self.layers.iter().zip(saved.layers).rev() {
+        for (layer, saved) in self.layers.iter().rev().zip(saved.layers.into_iter().rev()) {
             d_hidden = layer.backward(context, backward, saved, d_hidden)?;
         }
-        self.embeddings.backward(context, backward, &d_hidden)?;
-        let d_source = backward.d_source.take();
-        Ok(d_source.expect("every decoder layer attends to the source"))
+        self.embeddings.backward(context, backward, &d_hidden)
     }
 
     /// Returns each layer's cache for a search, given the encoder's output.
@@ -154,6 +164,11 @@ impl DecoderLayer {
             });
         }
         layers
+    }
+
+    /// Returns where the parameters of all its sub-layers lie.
+    pub fn parameters(&self) -> Range<usize> {
+        self.self_attention.parameters().start..self.feed_forward.parameters().end
     }
 
     fn forward<B: Backend>(

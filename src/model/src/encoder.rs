@@ -1,12 +1,15 @@
 //! The encoder: the left half of the paper's Figure 1.
 
+use std::ops::Range;
+
 use pipe_messages::Result;
 use pipe_ops::Backend;
 
 use crate::config::Config;
+use crate::freezing::Freezing;
 use crate::layers::{
     Attention, AttentionKind, Backward, Context, DropoutSites, Embeddings, FeedForward, FinalNorm,
-    Mode, SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side, Sublayer,
+    SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side, Sublayer,
 };
 use crate::parameters::ParameterList;
 
@@ -17,24 +20,34 @@ pub struct Encoder {
     pub final_norm: FinalNorm,
 }
 
-/// What the encoder's backward pass needs. It holds the layers' share only in [`Mode::Training`].
+/// What the encoder's backward pass needs. It holds only the layers that the pass will reach.
 pub struct SavedEncoder<Matrix> {
     pub layers: Vec<SavedEncoderLayer<Matrix>>,
     final_norm: SavedFinalNorm<Matrix>,
 }
 
 impl Encoder {
-    /// Returns the states of the context's text, `[tokens, d_model]`, and what `backward` needs.
+    /// Returns the lowest layer that a gradient must pass to reach all that is trained here.
+    ///
+    /// It is one past the last layer if only the final norm is trained, and unset if nothing is.
+    pub fn lowest_trained_layer(&self, freezing: &Freezing) -> Option<usize> {
+        let layers = self.layers.iter().map(EncoderLayer::parameters);
+        freezing.lowest_trained_layer(&self.embeddings, layers, &self.final_norm)
+    }
+
+    /// Returns the states of the context's text, `[tokens, d_model]`, and what `backward` needs
+    /// to come down to the layer `lowest_layer`. Without one, no layer's values are saved.
     pub fn forward<B: Backend>(
         &self,
         context: &Context<B>,
+        lowest_layer: Option<usize>,
     ) -> Result<(B::Matrix, SavedEncoder<B::Matrix>)> {
         let mut hidden = self.embeddings.forward(context)?;
         let mut layers = Vec::new();
-        for layer in &self.layers {
+        for (index, layer) in self.layers.iter().enumerate() {
             let (output, saved) = layer.forward(context, hidden)?;
             hidden = output;
-            if context.mode == Mode::Training {
+            if lowest_layer.is_some_and(|lowest| index >= lowest) {
                 layers.push(saved);
             }
         }
@@ -42,7 +55,7 @@ impl Encoder {
         Ok((output, SavedEncoder { layers, final_norm }))
     }
 
-    /// Adds to the gradients of all the encoder's parameters.
+    /// Adds to the gradients of the encoder's parameters, down to the lowest layer that was saved.
     pub fn backward<B: Backend>(
         &self,
         context: &Context<B>,
@@ -53,7 +66,7 @@ impl Encoder {
         let mut d_hidden =
             self.final_norm
                 .backward(context, backward, saved.final_norm, d_output)?;
-        for (layer, saved) in self.layers.iter().zip(saved.layers).rev() {
+        for (layer, saved) in self.layers.iter().rev().zip(saved.layers.into_iter().rev()) {
             d_hidden = layer.backward(context, backward, saved, d_hidden)?;
         }
         self.embeddings.backward(context, backward, &d_hidden)
@@ -88,6 +101,11 @@ impl EncoderLayer {
             });
         }
         layers
+    }
+
+    /// Returns where the parameters of all its sub-layers lie.
+    pub fn parameters(&self) -> Range<usize> {
+        self.self_attention.parameters().start..self.feed_forward.parameters().end
     }
 
     fn forward<B: Backend>(

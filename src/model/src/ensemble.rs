@@ -67,7 +67,8 @@ impl<B: Backend> NextTokens for Ensemble<'_, B> {
                 others,
                 ..self.choice
             };
-            return single.best_tokens(extensions, choice);
+            let hidden = single.step(extensions)?;
+            return self.backend.best_tokens(&single.output(&hidden), choice);
         }
         self.best_of_ensemble(extensions, others)
     }

@@ -8,9 +8,9 @@ use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
 use pipe_text::Subwords;
 
-use crate::Config;
 use crate::layout::Layout;
 use crate::tensor_file::{self, TensorFile};
+use crate::{Config, Shortlist};
 
 const CONFIG: &str = "config.json";
 
@@ -64,6 +64,18 @@ impl ModelFolder {
             path.display()
         );
         Err(Error::usage(problem).remedy("use the tokenizer.json that the model was trained with"))
+    }
+
+    /// Returns the path of the folder's shortlist. It is an error if it has none.
+    pub fn shortlist(&self) -> Result<PathBuf> {
+        let path = self.path.join(Shortlist::FILE);
+        if path.is_file() {
+            return Ok(path);
+        }
+        let problem = format!("{} has no {}", self.path.display(), Shortlist::FILE);
+        let remedy = "add a `[shortlist]` step to the pipeline, and run it. Then `pipe export` the \
+                      model, or name the step's file with --shortlist=FILE";
+        Err(Error::usage(problem).remedy(remedy))
     }
 
     /// Says why the weights cannot have been trained with `subwords`, if anything shows that.

@@ -4,7 +4,7 @@
 //! is the list of its rows, so reordering a beam copies only those lists.
 
 use pipe_messages::Result;
-use pipe_ops::{Backend, Candidate, Choice, DecoderOutput, Sentences, Visible};
+use pipe_ops::{Backend, DecoderOutput, Sentences, Shortlisted, TokenLists, Visible};
 
 use crate::decoder::{LayerCache, VisibleRows};
 use crate::layers::Mode;
@@ -22,14 +22,29 @@ pub struct Incremental<'a, B: Backend> {
     histories: Visible,
     /// The position of the tokens that the next step reads.
     position: u32,
+    /// The tokens that each sentence may be translated with, if they are limited.
+    shortlists: Option<B::Shortlists>,
+    /// For each hypothesis of the last step, the index of its sentence.
+    sentences: Vec<u32>,
 }
 
 impl<'a, B: Backend> Incremental<'a, B> {
     /// Runs the encoder on `source`, and returns a decoder that has read no token yet.
-    pub fn new(pass: Pass<'a, B>, source: &'a Sentences) -> Result<Self> {
+    ///
+    /// `shortlists` has the tokens that each sentence may be translated with, if they are limited.
+    pub fn new(
+        pass: Pass<'a, B>,
+        source: &'a Sentences,
+        shortlists: Option<&TokenLists>,
+    ) -> Result<Self> {
         let encoded = pass.encode(source)?;
         let context = pass.context(source, Mode::Inference);
         let caches = pass.layout.decoder.new_caches(&context, &encoded)?;
+        let prepare = |lists| {
+            pass.backend
+                .shortlists(pass.weights, pass.layout.output.weight, lists)
+        };
+        let shortlists = shortlists.map(prepare).transpose()?;
         Ok(Self {
             pass,
             source,
@@ -37,6 +52,8 @@ impl<'a, B: Backend> Incremental<'a, B> {
             cached_rows: 0,
             histories: Visible::default(),
             position: 0,
+            shortlists,
+            sentences: Vec::new(),
         })
     }
 
@@ -45,7 +62,9 @@ impl<'a, B: Backend> Incremental<'a, B> {
     pub fn step(&mut self, extensions: &[Extension]) -> Result<B::Matrix> {
         let mut tokens = Sentences::default();
         let mut visible = VisibleRows::default();
+        self.sentences.clear();
         for (extension, new_row) in extensions.iter().zip(self.cached_rows..) {
+            self.sentences.push(extension.sentence as u32);
             tokens.push([extension.token], 0, self.position);
             let earlier_rows = match extension.parent {
                 Some(parent) => self.histories.rows(parent),
@@ -68,24 +87,17 @@ impl<'a, B: Backend> Incremental<'a, B> {
         Ok(hidden)
     }
 
-    /// Takes a step, and returns for each extension the end token and then the best other tokens.
-    pub fn best_tokens(
-        &mut self,
-        extensions: &[Extension],
-        choice: Choice,
-    ) -> Result<Vec<Candidate>> {
-        let hidden = self.step(extensions)?;
-        let Pass {
-            backend,
-            layout,
-            weights,
-            ..
-        } = self.pass;
-        layout.output.best_tokens(backend, weights, &hidden, choice)
-    }
-
     /// Pairs the result of [`Self::step`] with this model's output layer.
     pub fn output<'o>(&'o self, hidden: &'o B::Matrix) -> DecoderOutput<'o, B> {
-        self.pass.layout.output.as_member(self.pass.weights, hidden)
+        let shortlisted = self.shortlists.as_ref().map(|lists| Shortlisted {
+            lists,
+            sentences: &self.sentences,
+        });
+        DecoderOutput {
+            weights: self.pass.weights,
+            table: self.pass.layout.output.weight,
+            hidden,
+            shortlisted,
+        }
     }
 }

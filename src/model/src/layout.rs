@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use pipe_messages::{Error, Result};
 use pipe_ops::ParameterRange;
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
@@ -13,7 +12,7 @@ use crate::layers::{Embeddings, FinalNorm, Output, Side};
 use crate::parameters::{ParameterList, Tensor};
 
 /// The name of the table that both sides' embeddings and the output layer share.
-const SHARED_TABLE: &str = "shared";
+pub const SHARED_TABLE: &str = "shared";
 
 /// A whole model without its values, which lie in one buffer of `length` numbers.
 pub struct Layout {
@@ -26,12 +25,6 @@ pub struct Layout {
     pub matrices: Vec<ParameterRange>,
     /// The number of parameters.
     pub length: usize,
-}
-
-/// Which ranges of the parameters a training changes, and which it leaves alone.
-pub struct Freezing {
-    pub trained: Vec<Range<usize>>,
-    pub frozen: Vec<Range<usize>>,
 }
 
 impl Layout {
@@ -71,45 +64,7 @@ impl Layout {
     pub fn layers(&self) -> Range<usize> {
         let first = &self.encoder.layers[0];
         let last = &self.decoder.layers[self.decoder.layers.len() - 1];
-        first.self_attention.parameters().start..last.feed_forward.parameters().end
-    }
-
-    /// Divides the parameters by whether they lie in one of the `parts`, such as
-    /// `encoder.layers.0`.
-    ///
-    /// It is an error if a part has no tensor, or if nothing is left to train.
-    pub fn freeze(&self, parts: &[String]) -> Result<Freezing> {
-        for part in parts {
-            if !self.tensors.iter().any(|tensor| lies_in(tensor, part)) {
-                let message = format!("there is no part {part:?} to freeze in this model");
-                let remedy = "name embeddings, encoder, decoder, or the start of a tensor's name, \
-                              such as encoder.layers.0";
-                return Err(Error::usage(message).remedy(remedy));
-            }
-        }
-
-        let is_frozen = |tensor: &Tensor| parts.iter().any(|part| lies_in(tensor, part));
-        let mut trained = Vec::new();
-        let mut frozen = Vec::new();
-        for run in self
-            .tensors
-            .chunk_by(|one, next| is_frozen(one) == is_frozen(next))
-        {
-            let first = &run[0];
-            let last = &run[run.len() - 1];
-            let range = first.location.offset..last.location.range().end;
-            if is_frozen(first) {
-                frozen.push(range);
-            } else {
-                trained.push(range);
-            }
-        }
-        if trained.is_empty() {
-            return Err(Error::usage(
-                "with all of it frozen, nothing is left to train",
-            ));
-        }
-        Ok(Freezing { trained, frozen })
+        first.parameters().start..last.parameters().end
     }
 
     /// Pairs each tensor with its own part of `values`, which holds all parameters.
@@ -130,26 +85,9 @@ impl Layout {
     }
 }
 
-/// Returns whether `part` is the tensor's name, or that name up to one of its dots.
-fn lies_in(tensor: &Tensor, part: &str) -> bool {
-    let prefix = if part == "embeddings" {
-        SHARED_TABLE
-    } else {
-        part
-    };
-    let rest = tensor.name.strip_prefix(prefix);
-    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
 impl Config {
     /// Returns the number of parameters of such a model.
     pub fn parameters(&self) -> usize {
         Layout::new(self).length
-    }
-
-    /// Checks that such a model has all the `parts` to freeze, and something left to train.
-    pub fn check_frozen(&self, parts: &[String]) -> Result<()> {
-        Layout::new(self).freeze(parts)?;
-        Ok(())
     }
 }

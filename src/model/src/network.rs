@@ -1,7 +1,7 @@
 //! What a trained model can do with token ids, whichever back end it runs on.
 
 use pipe_messages::Result;
-use pipe_ops::{Backend, Choice, Sentences, TokenLoss};
+use pipe_ops::{Backend, Choice, Sentences, TokenLists, TokenLoss};
 use pipe_text::TreeSymbols;
 
 use crate::attention_maps::{self, AttentionMap};
@@ -12,6 +12,7 @@ use crate::incremental::Incremental;
 use crate::inference_batches;
 use crate::regularisation::Regularisation;
 use crate::search::{Hypothesis, Search};
+use crate::shortlist::Shortlist;
 use crate::transformer::Transformer;
 use crate::well_formed::{WellFormed, shortest_tree};
 
@@ -25,6 +26,12 @@ pub trait Network: Send + Sync {
 
     /// Returns the log-probability of each pair's target, with its EOS.
     fn log_probs(&self, pairs: &[Pair]) -> Result<Vec<f64>>;
+
+    /// Limits later beam searches to the tokens that a shortlist gives each sentence.
+    fn use_shortlist(&mut self, shortlist: Shortlist);
+
+    /// Returns the shortlist that is in use.
+    fn shortlist(&self) -> Option<&Shortlist>;
 
     /// Translates `sources`, which have no EOS. Only ids below `id_limit` are produced.
     fn search(
@@ -58,6 +65,14 @@ pub struct ParserInput<'a> {
 impl<B: Backend> Network for Transformer<B> {
     fn config(&self) -> &Config {
         &self.config
+    }
+
+    fn use_shortlist(&mut self, shortlist: Shortlist) {
+        self.shortlist = Some(shortlist);
+    }
+
+    fn shortlist(&self) -> Option<&Shortlist> {
+        self.shortlist.as_ref()
     }
 
     fn log_probs(&self, pairs: &[Pair]) -> Result<Vec<f64>> {
@@ -156,10 +171,14 @@ impl<B: Backend> Transformer<B> {
     ) -> Result<Vec<Hypothesis>> {
         let text = self.source_text(sources);
         let banned = self.banned_ids();
-        let mut decoder = self.start_decoding(backend, &text, &banned, id_limit)?;
+        let choice = self.choice(&banned, id_limit);
         if let Some(sampling) = search.sample {
+            let mut decoder = self.start_decoding(backend, &text, choice, None)?;
             return sampling.run(&mut decoder, sources, search, self.config.bos_id);
         }
+        let shortlist = self.shortlist.as_ref();
+        let lists = shortlist.map(|shortlist| shortlist.token_lists(sources, choice));
+        let mut decoder = self.start_decoding(backend, &text, choice, lists.as_ref())?;
         let max_length = |ids: &&[u32]| search.longest(ids.len() + 1);
         let max_lengths: Vec<usize> = sources.iter().map(max_length).collect();
         search.run(&mut decoder, &max_lengths, self.config.bos_id)
@@ -183,8 +202,8 @@ impl<B: Backend> Transformer<B> {
         }
         let text = self.source_text(&sources);
         let banned = self.banned_ids();
-        let id_limit = symbols.ids().end as usize;
-        let decoder = self.start_decoding(backend, &text, &banned, id_limit)?;
+        let choice = self.choice(&banned, symbols.ids().end as usize);
+        let decoder = self.start_decoding(backend, &text, choice, None)?;
         let mut tree_decoder = WellFormed::new(decoder, symbols, &word_counts, &max_lengths);
         search.run(&mut tree_decoder, &max_lengths, self.config.bos_id)
     }
@@ -203,25 +222,28 @@ impl<B: Backend> Transformer<B> {
         [self.config.pad_id, self.config.bos_id]
     }
 
-    /// Encodes `source` with every member, and returns decoders that offer the ids below
-    /// `id_limit`.
-    fn start_decoding<'a>(
-        &'a self,
-        backend: &'a B,
-        source: &'a Sentences,
-        banned: &'a [u32],
-        id_limit: usize,
-    ) -> Result<Ensemble<'a, B>> {
-        let mut members = Vec::new();
-        for pass in self.member_passes(backend) {
-            members.push(Incremental::new(pass, source)?);
-        }
-        let choice = Choice {
+    /// Returns a choice among the ids below `id_limit`. Each step sets how many it wants.
+    fn choice<'a>(&self, banned: &'a [u32], id_limit: usize) -> Choice<'a> {
+        Choice {
             end: self.config.eos_id,
             others: 0,
             limit: id_limit,
             banned,
-        };
+        }
+    }
+
+    /// Encodes `source` with every member, and returns their decoders.
+    fn start_decoding<'a>(
+        &'a self,
+        backend: &'a B,
+        source: &'a Sentences,
+        choice: Choice<'a>,
+        shortlists: Option<&TokenLists>,
+    ) -> Result<Ensemble<'a, B>> {
+        let mut members = Vec::new();
+        for pass in self.member_passes(backend) {
+            members.push(Incremental::new(pass, source, shortlists)?);
+        }
         Ok(Ensemble {
             backend,
             members,

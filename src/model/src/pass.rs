@@ -5,6 +5,7 @@ use pipe_ops::{Backend, Gradients, Sentences, TokenLoss, Weights};
 
 use crate::batch::MicroBatch;
 use crate::buckets::Buckets;
+use crate::freezing::Freezing;
 use crate::layers::{Backward, Context, EncodedSource, Mode};
 use crate::layout::Layout;
 use crate::regularisation::Regularisation;
@@ -51,7 +52,7 @@ impl<'a, B: Backend> Pass<'a, B> {
     /// Returns the encoder's output, `[source tokens, d_model]`.
     pub fn encode(&self, source: &Sentences) -> Result<B::Matrix> {
         let context = self.context(source, Mode::Inference);
-        let (encoded, _) = self.layout.encoder.forward(&context)?;
+        let (encoded, _) = self.layout.encoder.forward(&context, None)?;
         Ok(encoded)
     }
 
@@ -59,7 +60,7 @@ impl<'a, B: Backend> Pass<'a, B> {
     pub fn hidden(&self, micro_batch: &MicroBatch) -> Result<B::Matrix> {
         let encoded = self.encode(&micro_batch.source)?;
         let context = self.decoder_context(micro_batch, &encoded, Mode::Inference);
-        let (hidden, _) = self.layout.decoder.forward(&context)?;
+        let (hidden, _) = self.layout.decoder.forward(&context, None)?;
         Ok(hidden)
     }
 
@@ -74,12 +75,15 @@ impl<'a, B: Backend> Pass<'a, B> {
 
     /// Adds the gradient of `scale` times the sum of the smoothed losses, and returns the losses.
     ///
+    /// Nothing is propagated below the lowest layer that `freezing` leaves to train.
+    ///
     /// The `buckets` are told of each finished sub-layer, so that they can start summing over
     /// ranks.
     pub fn add_gradient(
         &self,
         micro_batch: &MicroBatch,
         scale: f32,
+        freezing: &Freezing,
         gradients: &mut Gradients<B>,
         mut buckets: Option<&mut Buckets<B::ParameterBuffer>>,
     ) -> Result<B::Losses> {
@@ -89,10 +93,19 @@ impl<'a, B: Backend> Pass<'a, B> {
             output,
             ..
         } = self.layout;
+        let lowest_in_encoder = encoder.lowest_trained_layer(freezing);
+        let trains_encoder = lowest_in_encoder.is_some();
+        // The encoder gets its gradient from every layer of the decoder.
+        let lowest_in_decoder = if trains_encoder {
+            Some(0)
+        } else {
+            decoder.lowest_trained_layer(freezing)
+        };
+
         let encoder_context = self.context(&micro_batch.source, Mode::Training);
-        let (encoded, saved_encoder) = encoder.forward(&encoder_context)?;
+        let (encoded, saved_encoder) = encoder.forward(&encoder_context, lowest_in_encoder)?;
         let decoder_context = self.decoder_context(micro_batch, &encoded, Mode::Training);
-        let (hidden, saved_decoder) = decoder.forward(&decoder_context)?;
+        let (hidden, saved_decoder) = decoder.forward(&decoder_context, lowest_in_decoder)?;
 
         let mut start_sums = |gradients: &Gradients<B>, offset| match &mut buckets {
             Some(buckets) => buckets.reached(gradients, offset),
@@ -100,14 +113,18 @@ impl<'a, B: Backend> Pass<'a, B> {
         };
         let backward = &mut Backward {
             gradients,
+            freezing,
+            trains_encoder,
             d_source: None,
             on_sublayer_done: &mut start_sums,
         };
         let targets = &micro_batch.next_tokens;
         let (losses, d_hidden) =
             output.forward_and_backward(&decoder_context, backward, &hidden, targets, scale)?;
-        let d_encoded = decoder.backward(&decoder_context, backward, saved_decoder, d_hidden)?;
-        encoder.backward(&encoder_context, backward, saved_encoder, d_encoded)?;
+        decoder.backward(&decoder_context, backward, saved_decoder, d_hidden)?;
+        if let Some(d_encoded) = backward.d_source.take() {
+            encoder.backward(&encoder_context, backward, saved_encoder, d_encoded)?;
+        }
         Ok(losses)
     }
 }

@@ -14,6 +14,9 @@ pub struct Regularisation {
     pub activation_dropout: f32,
     /// The share of each target's probability that is spread over the vocabulary.
     pub label_smoothing: f32,
+    /// Whether the CPU may round the logits' tiny gradients at random, and skip those that become
+    /// zero.
+    pub rounds_small_gradients: bool,
     /// The training's seed. Together with `update`, it decides the dropout masks.
     pub seed: u64,
     /// The number of the update.

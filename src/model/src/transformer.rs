@@ -8,6 +8,7 @@ use crate::folder::ModelFolder;
 use crate::layout::Layout;
 use crate::pass::Pass;
 use crate::regularisation::Regularisation;
+use crate::shortlist::Shortlist;
 
 /// A model on a back end. In an ensemble, the public fields are those of the first member.
 pub struct Transformer<B: Backend> {
@@ -15,6 +16,8 @@ pub struct Transformer<B: Backend> {
     pub config: Config,
     pub layout: Layout,
     pub weights: Weights<B>,
+    /// If this is set, a beam search offers each sentence only the tokens that it lists.
+    pub shortlist: Option<Shortlist>,
     other_members: Vec<Member<B>>,
 }
 
@@ -69,6 +72,7 @@ impl<B: Backend> Transformer<B> {
             config,
             layout: member.layout,
             weights: member.weights,
+            shortlist: None,
             other_members: Vec::new(),
         }
     }

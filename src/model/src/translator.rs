@@ -10,7 +10,7 @@ use rayon::iter::{
 
 use crate::{
     AttentionKind, AttentionMap, Hypothesis, ModelFolder, Network, Pair, ParserInput, Runtime,
-    Search,
+    Search, Shortlist,
 };
 
 /// No more of a source is encoded. This is far more than the subwords that are read can span.
@@ -123,6 +123,28 @@ impl Translator {
         })
     }
 
+    /// Limits beam searches to the tokens that the shortlist in the file `path` gives each sentence.
+    pub fn use_shortlist(&mut self, path: &Path) -> Result<()> {
+        if self.is_parser() {
+            return Err(Error::usage(
+                "a parser has few symbols to choose from, and takes no shortlist",
+            ));
+        }
+        let shortlist = Shortlist::read(path, &self.subwords)?;
+        self.network.use_shortlist(shortlist);
+        Ok(())
+    }
+
+    /// Returns how many of a source's tokens the shortlist has no translation for. Without a
+    /// shortlist, that is none.
+    pub fn unlisted_tokens(&self, translation: &Translation) -> usize {
+        let Some(shortlist) = self.network.shortlist() else {
+            return 0;
+        };
+        let is_unlisted = |id: &&u32| shortlist.translations_of(**id).is_empty();
+        translation.source_ids.iter().filter(is_unlisted).count()
+    }
+
     /// Returns whether the model writes trees, and not text.
     pub fn is_parser(&self) -> bool {
         self.tree_symbols.is_some()
@@ -171,7 +193,7 @@ impl Translator {
     /// Returns the log-probability of each translation's text, as [`Self::rescore`] gives it.
     ///
     /// That is the search's own, unless the search spelled the text with other subwords than the
-    /// tokenizer does.
+    /// tokenizer does, or its softmax covered only a shortlist.
     pub fn log_probs(&self, translations: &[Translation]) -> Result<Vec<f64>> {
         let targets = translations
             .par_iter()
@@ -184,7 +206,8 @@ impl Translator {
         for (index, (translation, target)) in translations.iter().zip(&targets).enumerate() {
             log_probs.push(translation.hypothesis.log_prob);
             // A blank line was never searched, and so has no log-probability yet.
-            let needs_rescoring = target.is_empty() || *target != translation.hypothesis.ids;
+            let is_respelled = target.is_empty() || *target != translation.hypothesis.ids;
+            let needs_rescoring = is_respelled || self.network.shortlist().is_some();
             let is_too_long = self.is_parser() && target.len() > Self::LONGEST_TARGET;
             if needs_rescoring && !is_too_long {
                 rescored_indices.push(index);

@@ -1,4 +1,4 @@
-// Each activation function and its derivative, and the kernels that apply them to a matrix.
+// Each activation function and its derivative, and the kernels that apply them after a bias.
 
 // The numbers are those of `Activation` in `src/activation.rs`.
 enum Activation { NO_ACTIVATION = 0, RELU = 1 };
@@ -23,26 +23,79 @@ DEVICE float through_activation(int activation, float x, float gradient) {
     }
 }
 
-// Writes the activation of each of `length` inputs.
-KERNEL(activate, THREADS, Element* output, const Element* inputs, Long length, int activation) {
-    Long first = 8 * thread_in_grid();
-    Long count = length - first;
-    Eight value = load(inputs + first, count);
-    EACH(i) {
-        value.at[i] = activation_of(activation, value.at[i]);
-    }
-    store(output + first, count, value);
+// ReLU's derivative depends only on whether its input was positive. So its backward pass reads a
+// bit for each value, and not the value. This returns the index of the byte with a thread's bits.
+DEVICE Long sign_byte(const Patch& patch, int r) {
+    int row_bytes = (patch.width + 7) / 8;
+    return Long(patch.row(r)) * row_bytes + patch.column() / 8;
 }
 
-// Multiplies each of `length` gradients by the activation's derivative at the matching input.
-KERNEL(activate_backward, THREADS, Element* gradients, const Element* inputs, Long length,
-       int activation) {
-    Long first = 8 * thread_in_grid();
-    Long count = length - first;
-    Eight gradient = load(gradients + first, count);
-    Eight input = load(inputs + first, count);
-    EACH(i) {
-        gradient.at[i] = through_activation(activation, input.at[i], gradient.at[i]);
+// Writes `dropout(activation(inputs + bias))` to `output`, which may be the same matrix.
+//
+//   output, inputs  [rows, width]
+//   signs           [rows, width / 8] or null: a bit for each value, set if the sum was positive
+//   bias            [width]
+KERNEL(add_bias, THREADS, 2 + BF16, Element* output, unsigned char* signs, const Element* inputs,
+       const float* bias, int rows, int width, int activation, Dropout dropout) {
+    Patch patch = patch_of_block(rows, width);
+    Fetched<Element> fetched[WARP_ROWS];
+    patch.fetch_rows(fetched, inputs);
+    Eight shift = patch.load_columns(bias);
+
+    EACH_ROW(r) {
+        Eight value = widen(fetched[r]);
+        add_to(value, shift);
+        unsigned positives = 0;
+        EACH(i) {
+            positives |= unsigned(value.at[i] > 0.0f) << i;
+            value.at[i] = activation_of(activation, value.at[i]);
+        }
+        multiply_by(value, mask(dropout, patch.clamped_row(r), patch.column()));
+        store(output + patch.offset(r), patch.count(r), value);
+        if (signs && patch.count(r) > 0) {
+            signs[sign_byte(patch, r)] = positives;
+        }
     }
-    store(gradients + first, count, gradient);
+}
+
+// Returns 1 for each of eight bits that is set, and 0 for each other.
+DEVICE Eight bits_as_values(unsigned bits) {
+    Eight values;
+    EACH(i) {
+        values.at[i] = float(bits >> i & 1);
+    }
+    return values;
+}
+
+// Takes the `gradients` back through `add_bias`, and sums them for the gradient of its bias.
+//
+// It is given either the `signs` that `add_bias` wrote, or the `inputs` and the `bias` that it read.
+// `partial_sums` is [rows / PATCH_ROWS, width].
+KERNEL(activate_backward, THREADS, 2 + BF16, Element* gradients, float* partial_sums,
+       const unsigned char* signs, const Element* inputs, const float* bias, int rows, int width,
+       int activation, Dropout dropout) {
+    Patch patch = patch_of_block(rows, width);
+    Fetched<Element> fetched_gradients[WARP_ROWS];
+    Fetched<Element> fetched_inputs[WARP_ROWS];
+    unsigned positives[WARP_ROWS];
+    patch.fetch_rows(fetched_gradients, gradients);
+    patch.fetch_rows(fetched_inputs, inputs);
+    EACH_ROW(r) {
+        positives[r] = signs && patch.count(r) > 0 ? signs[sign_byte(patch, r)] : 0;
+    }
+    Eight shift = patch.load_columns(bias);
+
+    Eight sums = {};
+    EACH_ROW(r) {
+        Eight input = signs ? bits_as_values(positives[r]) : widen(fetched_inputs[r]);
+        add_to(input, shift);
+        Eight gradient = widen(fetched_gradients[r]);
+        multiply_by(gradient, mask(dropout, patch.clamped_row(r), patch.column()));
+        EACH(i) {
+            gradient.at[i] = through_activation(activation, input.at[i], gradient.at[i]);
+        }
+        store(gradients + patch.offset(r), patch.count(r), gradient);
+        add_to(sums, gradient);
+    }
+    patch.write_column_sums(partial_sums, sums);
 }

@@ -1,26 +1,45 @@
 // Dropout, the residual connection and layer norm. Every matrix is [rows, width].
-//
-// A warp takes a row. Each lane reads back only what it wrote itself, so no barrier is needed.
 
-// Writes `residual + dropout(branch)`. `residual` may be null.
-KERNEL(add_dropped, THREADS, Element* output, const Element* residual, const Element* branch,
-       int rows, int width, Dropout dropout) {
-    Long row = thread_in_grid() / WARP_SIZE;
-    if (row >= rows) {
-        return;
-    }
-    EACH_EIGHT_OF_ROW(column, width) {
-        Long first = row * width + column;
-        int count = width - column;
-        Eight value = load(branch + first, count);
-        Eight factors = mask(dropout, row, column);
-        Eight sum = residual ? load(residual + first, count) : Eight{};
-        EACH(i) {
-            sum.at[i] += value.at[i] * factors.at[i];
+// Writes `residual + dropout(branch + bias)`, and sums it by column for a backward pass.
+//
+// `residual`, `bias` and `partial_sums` may be null. The last is [rows / PATCH_ROWS, width].
+KERNEL(add_dropped, THREADS, 2 + BF16, Element* output, float* partial_sums,
+       const Element* residual, const Element* branch, const float* bias, int rows, int width,
+       Dropout dropout) {
+    Patch patch = patch_of_block(rows, width);
+    Fetched<Element> branches[WARP_ROWS];
+    Fetched<Element> residuals[WARP_ROWS];
+    patch.fetch_rows(branches, branch);
+    patch.fetch_rows(residuals, residual);
+    Eight shift = patch.load_columns(bias);
+
+    Eight sums = {};
+    EACH_ROW(r) {
+        Eight value = widen(branches[r]);
+        add_to(value, shift);
+        multiply_by(value, mask(dropout, patch.clamped_row(r), patch.column()));
+        add_to(value, widen(residuals[r]));
+        store(output + patch.offset(r), patch.count(r), value);
+        if (patch.count(r) > 0) {
+            add_to(sums, value);
         }
-        store(output + first, count, sum);
+    }
+    if (partial_sums) {
+        patch.write_column_sums(partial_sums, sums);
     }
 }
+
+// In a layer norm, a warp takes a row. Each lane reads back only what it wrote itself, so no barrier
+// is needed. The first pass over the row fetches this many times eight values at once, and the later
+// ones find the row in the cache.
+constexpr int ROW_FETCHES = 2;
+
+// A loop over the steps of that first pass, and one over the fetches of a step. In both, `column` is
+// the first of this lane's eight columns.
+#define EACH_STEP_OF_ROW(column, width) \
+    for (int column = 8 * lane(); column < width; column += ROW_FETCHES * 8 * WARP_SIZE)
+#define EACH_FETCH(f, column, first) \
+    _Pragma("unroll") for (int f = 0, column = first; f < ROW_FETCHES; f++, column += 8 * WARP_SIZE)
 
 // Normalises the row `input` into `values`, which may be the same row, and writes it with gain and
 // bias to `output`. `lane_sum` is the sum of this lane's share of the row.
@@ -61,7 +80,7 @@ DEVICE void normalise_row(Element* output, Element* values, float* inverse_devia
 
 // Writes the layer norm of `input`. For the backward pass, it also writes the normalised `values`
 // before gain and bias, and one over each row's standard deviation.
-KERNEL(layer_norm, THREADS, Element* output, Element* values, float* inverse_deviations,
+KERNEL(layer_norm, THREADS, 4, Element* output, Element* values, float* inverse_deviations,
        const Element* input, const float* gain, const float* bias, int rows, int width,
        float epsilon) {
     Long row = thread_in_grid() / WARP_SIZE;
@@ -73,20 +92,27 @@ KERNEL(layer_norm, THREADS, Element* output, Element* values, float* inverse_dev
     input += row * width;
 
     float lane_sum = 0.0f;
-    EACH_EIGHT_OF_ROW(column, width) {
-        Eight value = load(input + column, width - column);
-        EACH(i) {
-            lane_sum += value.at[i];
+    EACH_STEP_OF_ROW(first, width) {
+        Fetched<Element> inputs[ROW_FETCHES];
+        EACH_FETCH(f, column, first) {
+            inputs[f] = fetch(input + column, width - column);
+        }
+        EACH_FETCH(f, column, first) {
+            Eight value = widen(inputs[f]);
+            EACH(i) {
+                lane_sum += value.at[i];
+            }
         }
     }
     normalise_row(output, values, inverse_deviations + row, input, lane_sum, gain, bias, width,
                   epsilon);
 }
 
-// As `layer_norm`, of `residual + dropout(branch)`. `values` holds the branch at the start.
-KERNEL(add_norm, THREADS, Element* output, Element* values, float* inverse_deviations,
-       const Element* residual, const float* gain, const float* bias, int rows, int width,
-       float epsilon, Dropout dropout) {
+// As `layer_norm`, of `residual + dropout(branch + branch_bias)`. `values` holds the branch at the
+// start, and `branch_bias` may be null.
+KERNEL(add_norm, THREADS, 3 + BF16, Element* output, Element* values, float* inverse_deviations,
+       const Element* residual, const float* branch_bias, const float* gain, const float* bias,
+       int rows, int width, float epsilon, Dropout dropout) {
     Long row = thread_in_grid() / WARP_SIZE;
     if (row >= rows) {
         return;
@@ -96,103 +122,27 @@ KERNEL(add_norm, THREADS, Element* output, Element* values, float* inverse_devia
     residual += row * width;
 
     float lane_sum = 0.0f;
-    EACH_EIGHT_OF_ROW(column, width) {
-        int count = width - column;
-        Eight value = load(values + column, count);
-        Eight skipped = load(residual + column, count);
-        Eight factors = mask(dropout, row, column);
-        EACH(i) {
-            // The mean must be that of the values as they are stored, so they are rounded first.
-            value.at[i] = float(Element(skipped.at[i] + value.at[i] * factors.at[i]));
-            lane_sum += value.at[i];
+    EACH_STEP_OF_ROW(first, width) {
+        Fetched<Element> branches[ROW_FETCHES];
+        Fetched<Element> residuals[ROW_FETCHES];
+        EACH_FETCH(f, column, first) {
+            branches[f] = fetch(values + column, width - column);
+            residuals[f] = fetch(residual + column, width - column);
         }
-        store(values + column, count, value);
+        EACH_FETCH(f, column, first) {
+            Eight value = widen(branches[f]);
+            add_to(value, load(branch_bias + column, branch_bias ? width - column : 0));
+            multiply_by(value, mask(dropout, row, column));
+            add_to(value, widen(residuals[f]));
+            // The mean must be that of the values as they are stored, so they are rounded first.
+            Fetched<Element> rounded = narrow<Element>(value);
+            put(values + column, width - column, rounded);
+            value = widen(rounded);
+            EACH(i) {
+                lane_sum += value.at[i];
+            }
+        }
     }
     normalise_row(output, values, inverse_deviations + row, values, lane_sum, gain, bias, width,
                   epsilon);
-}
-
-// The backward pass of one row's norm. The norm undoes any shift or scaling of the row, so the
-// gradient loses its parts in those two directions, which are `mean` and `slope`.
-struct NormBackward {
-    const Element* d_output;
-    const Element* values;
-    const float* gain;
-    int width;
-    float inverse_deviation;
-    float mean;
-    float slope;
-};
-
-// Sums over a row of the output's gradient and of the normalised values. The whole warp calls it.
-DEVICE NormBackward start_norm_backward(const Element* d_output, const Element* values,
-                                        const float* gain, int width, float inverse_deviation) {
-    float mean = 0.0f;
-    float slope = 0.0f;
-    EACH_EIGHT_OF_ROW(column, width) {
-        int count = width - column;
-        Eight gradient = load(d_output + column, count);
-        Eight value = load(values + column, count);
-        Eight gains = load(gain + column, count);
-        EACH(i) {
-            mean += gradient.at[i] * gains.at[i];
-            slope += gradient.at[i] * gains.at[i] * value.at[i];
-        }
-    }
-    mean = across_lanes(mean, Add()) / width;
-    slope = across_lanes(slope, Add()) / width;
-    return NormBackward{d_output, values, gain, width, inverse_deviation, mean, slope};
-}
-
-// Returns the gradient of the norm's input, for the eight columns from `column` on.
-DEVICE Eight norm_input_gradient(const NormBackward& norm, int column) {
-    int count = norm.width - column;
-    Eight gradient = load(norm.d_output + column, count);
-    Eight value = load(norm.values + column, count);
-    Eight gains = load(norm.gain + column, count);
-    EACH(i) {
-        float projected = gradient.at[i] * gains.at[i] - norm.mean - value.at[i] * norm.slope;
-        gradient.at[i] = projected * norm.inverse_deviation;
-    }
-    return gradient;
-}
-
-// Turns the `gradient` of the output into that of the input.
-KERNEL(layer_norm_backward, THREADS, Element* gradient, const Element* values,
-       const float* inverse_deviations, const float* gain, int rows, int width) {
-    Long row = thread_in_grid() / WARP_SIZE;
-    if (row >= rows) {
-        return;
-    }
-    gradient += row * width;
-    values += row * width;
-
-    NormBackward norm = start_norm_backward(gradient, values, gain, width, inverse_deviations[row]);
-    EACH_EIGHT_OF_ROW(column, width) {
-        store(gradient + column, width - column, norm_input_gradient(norm, column));
-    }
-}
-
-// Turns the `gradient` of the output into that of the residual, and overwrites the normalised
-// `values` with that of the branch.
-KERNEL(add_norm_backward, THREADS, Element* gradient, Element* values,
-       const float* inverse_deviations, const float* gain, int rows, int width, Dropout dropout) {
-    Long row = thread_in_grid() / WARP_SIZE;
-    if (row >= rows) {
-        return;
-    }
-    gradient += row * width;
-    values += row * width;
-
-    NormBackward norm = start_norm_backward(gradient, values, gain, width, inverse_deviations[row]);
-    EACH_EIGHT_OF_ROW(column, width) {
-        Eight d_residual = norm_input_gradient(norm, column);
-        Eight factors = mask(dropout, row, column);
-        Eight d_branch;
-        EACH(i) {
-            d_branch.at[i] = d_residual.at[i] * factors.at[i];
-        }
-        store(gradient + column, width - column, d_residual);
-        store(values + column, width - column, d_branch);
-    }
 }

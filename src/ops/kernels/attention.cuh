@@ -17,9 +17,16 @@ struct Attention {
     Element* queries;
     // [key tokens, heads · (d_k + d_v)]: the keys of all heads, and then their values.
     Element* keys_values;
+    // [heads · d_k] and [heads · d_v]: the biases that have yet to be added, or null. That of the
+    // keys would shift all scores of a query alike, so it changes nothing and has no gradient.
+    const float* query_bias;
+    const float* value_bias;
     // Both are [sentences + 1]: the first row of each sentence, and the end of the last.
     const int* query_starts;
     const int* key_starts;
+    // The distances between the rows of both matrices, and of their gradients.
+    int query_stride;
+    int key_stride;
     int heads;
     int d_k;
     int d_v;
@@ -59,7 +66,7 @@ struct Attention {
 
     // Views this head in the queries or in their gradient.
     DEVICE HeadView queries_in(Element* matrix) const {
-        return view(matrix, query_starts, heads * d_k, 0, d_k);
+        return view(matrix, query_starts, query_stride, 0, d_k);
     }
 
     // Views this head in the attention's output or in its gradient.
@@ -69,12 +76,26 @@ struct Attention {
 
     // Views this head's keys in `keys_values` or in their gradient.
     DEVICE HeadView keys_in(Element* matrix) const {
-        return view(matrix, key_starts, heads * (d_k + d_v), 0, d_k);
+        return view(matrix, key_starts, key_stride, 0, d_k);
     }
 
     // Views this head's values in `keys_values` or in their gradient.
     DEVICE HeadView values_in(Element* matrix) const {
-        return view(matrix, key_starts, heads * (d_k + d_v), heads * d_k, d_v);
+        return view(matrix, key_starts, key_stride, heads * d_k, d_v);
+    }
+
+    // Views this head's queries, with their bias.
+    DEVICE HeadView biased_queries() const {
+        HeadView head = queries_in(queries);
+        head.bias = query_bias ? query_bias + blockIdx.y * d_k : nullptr;
+        return head;
+    }
+
+    // Views this head's values, with their bias.
+    DEVICE HeadView biased_values() const {
+        HeadView head = values_in(keys_values);
+        head.bias = value_bias ? value_bias + blockIdx.y * d_v : nullptr;
+        return head;
     }
 
     // Returns the offset of one query's statistics in [query tokens, heads, 2].
@@ -86,7 +107,7 @@ struct Attention {
     // Returns this thread's scaled scores of a tile. A key that the query cannot see gets -∞, which
     // becomes a weight of zero.
     DEVICE Eight scores(Shared& shared, int query, int key) const {
-        HeadView tile_queries = queries_in(queries).from(query);
+        HeadView tile_queries = biased_queries().from(query);
         HeadView tile_keys = keys_in(keys_values).from(key);
         Eight scores = dot_products(shared, tile_queries, tile_keys);
         int visible = causal ? min(key_count(), query + own_row() + 1) : key_count();
@@ -104,17 +125,14 @@ struct Attention {
         }
         Long row = query_starts[sentence()] + query + own_row();
         // The head and the key make up the mask's column, as in `dropout.rs`.
-        Eight factors = mask(dropout, row, blockIdx.y << 16 | (key + own_column()));
-        EACH(i) {
-            values.at[i] *= factors.at[i];
-        }
+        multiply_by(values, mask(dropout, row, blockIdx.y << 16 | (key + own_column())));
         return values;
     }
 
     // Returns this thread's gradients of a tile's weights: `dropout(d_output · valuesᵀ)`.
     DEVICE Eight d_weights(Shared& shared, Element* d_output, int query, int key) const {
         HeadView d_context = context_in(d_output).from(query);
-        HeadView values = values_in(keys_values).from(key);
+        HeadView values = biased_values().from(key);
         Eight d_dropped = dot_products(shared, d_context, values);
         return with_dropout(d_dropped, query, key);
     }
@@ -182,7 +200,7 @@ DEVICE Eight softmax_weights(Eight scores, float log_sum_exp) {
 //
 // The sums in a tensor core cannot be rescaled row by row. So a first pass over the keys finds the
 // softmax's denominators, and a second one adds up the values.
-KERNEL(attention, TILE_THREADS, Element* output, Attention inputs) {
+KERNEL(attention, TILE_THREADS, 3 + BF16, Element* output, Attention inputs) {
     __shared__ Shared shared;
     int query = inputs.tile_start();
     int visible_keys = inputs.visible_keys();
@@ -205,7 +223,7 @@ KERNEL(attention, TILE_THREADS, Element* output, Attention inputs) {
         }
         Eight weights = softmax_weights(scores, softmax.log_sum_exp());
         Eight dropped = inputs.with_dropout(weights, query, key);
-        HeadView values = inputs.values_in(inputs.keys_values).from(key);
+        HeadView values = inputs.biased_values().from(key);
         context.add<false>(shared, dropped, values);
     }
     context.write(shared, inputs.context_in(output).from(query));
@@ -217,14 +235,16 @@ KERNEL(attention, TILE_THREADS, Element* output, Attention inputs) {
 // keys of a query.
 //
 //   d_queries   [query tokens, heads · d_k]
+//   bias_sums   [blocks along x, heads · d_k] or null: each block's sums of `d_queries`
 //   statistics  [query tokens, heads, 2]: `log Σ exp(score)`, and `Σ weight · d_weight`
 //   d_output    [query tokens, heads · d_v]
-KERNEL(attention_backward_queries, TILE_THREADS, Element* d_queries, float* statistics,
-       Element* d_output, Attention inputs) {
+KERNEL(attention_backward_queries, TILE_THREADS, 3 + BF16, Element* d_queries, float* bias_sums,
+       float* statistics, Element* d_output, Attention inputs) {
     __shared__ Shared shared;
     int query = inputs.tile_start();
     int visible_keys = inputs.visible_keys();
     if (query >= inputs.query_count()) {
+        write_slice_sums(bias_sums, shared, 0, inputs.heads, inputs.d_k);
         return;
     }
 
@@ -256,19 +276,22 @@ KERNEL(attention_backward_queries, TILE_THREADS, Element* d_queries, float* stat
         gradient.add<false>(shared, d_scores, keys);
     }
     gradient.write(shared, inputs.queries_in(d_queries).from(query));
+    write_slice_sums(bias_sums, shared, inputs.query_count() - query, inputs.heads, inputs.d_k);
 }
 
 // Writes `d_keys = d_scoresᵀ · queries` and `d_values = dropout(weights)ᵀ · d_output`. A block owns
 // a tile of keys.
 //
 //   d_keys_values  [key tokens, heads · (d_k + d_v)]
+//   bias_sums      [blocks along x, heads · d_v] or null: each block's sums of `d_values`
 //   statistics     [query tokens, heads, 2], from `attention_backward_queries`
 //   d_output       [query tokens, heads · d_v]
-KERNEL(attention_backward_keys, TILE_THREADS, Element* d_keys_values, const float* statistics,
-       Element* d_output, Attention inputs) {
+KERNEL(attention_backward_keys, TILE_THREADS, 3 + BF16, Element* d_keys_values, float* bias_sums,
+       const float* statistics, Element* d_output, Attention inputs) {
     __shared__ Shared shared;
     int key = inputs.tile_start();
     if (key >= inputs.key_count()) {
+        write_slice_sums(bias_sums, shared, 0, inputs.heads, inputs.d_v);
         return;
     }
 
@@ -293,9 +316,10 @@ KERNEL(attention_backward_keys, TILE_THREADS, Element* d_keys_values, const floa
 
         Eight d_weights = inputs.d_weights(shared, d_output, query, key);
         Eight d_scores = inputs.d_scores(weights, d_weights, mean);
-        HeadView queries = inputs.queries_in(inputs.queries).from(query);
+        HeadView queries = inputs.biased_queries().from(query);
         d_keys.add<true>(shared, d_scores, queries);
     }
     d_keys.write(shared, inputs.keys_in(d_keys_values).from(key));
     d_values.write(shared, inputs.values_in(d_keys_values).from(key));
+    write_slice_sums(bias_sums, shared, inputs.key_count() - key, inputs.heads, inputs.d_v);
 }

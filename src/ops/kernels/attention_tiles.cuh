@@ -38,10 +38,12 @@ struct HeadView {
     int rows;
     int columns;
     int stride;
+    // [columns]: what has yet to be added to every row. It may be null.
+    const float* bias = nullptr;
 
     // Returns the view without the rows before `row`.
     DEVICE HeadView from(int row) const {
-        return {first + Long(row) * stride, rows - row, columns, stride};
+        return {first + Long(row) * stride, rows - row, columns, stride, bias};
     }
 
     DEVICE Element* address(int row, int column) const {
@@ -53,19 +55,48 @@ struct HeadView {
     DEVICE int remaining(int row, int column) const { return row < rows ? columns - column : 0; }
 };
 
-// A loop in which the block covers [TILE, SLICE]. Eight threads share a row, and this one takes the
-// eight values from `offset` on.
-#define EACH_EIGHT_OF_SLICE(row, offset)                                           \
-    _Pragma("unroll") for (int row = threadIdx.x / 8, offset = threadIdx.x % 8 * 8; \
-                           row < TILE; row += TILE_THREADS / 8)
+// When the block copies [TILE, SLICE], eight threads share a row, and each thread has this many rows.
+constexpr int SLICE_PARTS = TILE / (TILE_THREADS / 8);
 
-// Copies [TILE, SLICE] of `from` to shared memory, from `first_column` on, and pads it with zeros.
-DEVICE void copy_to_shared(Element (*to)[Shared::OPERAND_STRIDE], const HeadView& from,
-                           int first_column) {
-    EACH_EIGHT_OF_SLICE(row, offset) {
-        int column = first_column + offset;
-        Eight values = load(from.address(row, column), from.remaining(row, column));
-        store(&to[row][offset], 8, values);
+// Returns where this thread's eight values begin in each of those rows.
+DEVICE int slice_offset() { return threadIdx.x % 8 * 8; }
+
+// A loop over this thread's rows of such a copy.
+#define EACH_ROW_OF_SLICE(part, row)                                              \
+    _Pragma("unroll") for (int part = 0, row = threadIdx.x / 8; part < SLICE_PARTS; \
+                           part++, row += TILE / SLICE_PARTS)
+
+// This thread's share of [TILE, SLICE], on its way to shared memory.
+struct FetchedSlice {
+    Fetched<Element> parts[SLICE_PARTS];
+};
+
+// Starts the loads of [TILE, SLICE] of `from`, from `first_column` on. It is padded with zeros.
+DEVICE FetchedSlice fetch_slice(const HeadView& from, int first_column) {
+    int column = first_column + slice_offset();
+    FetchedSlice slice;
+    EACH_ROW_OF_SLICE(part, row) {
+        slice.parts[part] = fetch(from.address(row, column), from.remaining(row, column));
+    }
+    return slice;
+}
+
+// Writes a slice to shared memory. It is converted only if `from` has a bias to add.
+//
+// Rows of padding get the bias too, which does no harm, since their weights are zero.
+DEVICE void put_slice(Element (*to)[Shared::OPERAND_STRIDE], FetchedSlice slice,
+                      const HeadView& from, int first_column) {
+    if (from.bias) {
+        int column = first_column + slice_offset();
+        Eight bias = load(from.bias + column, from.columns - column);
+        EACH_ROW_OF_SLICE(part, row) {
+            Eight values = widen(slice.parts[part]);
+            add_to(values, bias);
+            slice.parts[part] = narrow<Element>(values);
+        }
+    }
+    EACH_ROW_OF_SLICE(part, row) {
+        put_whole(&to[row][slice_offset()], slice.parts[part]);
     }
 }
 
@@ -76,10 +107,12 @@ DEVICE Eight dot_products(Shared& shared, const HeadView& left, const HeadView& 
     int right_row = warp() % 2 * FRAGMENT;
     Accumulator quarter;
     for (int column = 0; column < left.columns; column += SLICE) {
+        FetchedSlice left_slice = fetch_slice(left, column);
+        FetchedSlice right_slice = fetch_slice(right, column);
         // A slow warp may still be reading the previous operands.
         __syncthreads();
-        copy_to_shared(shared.left, left, column);
-        copy_to_shared(shared.right, right, column);
+        put_slice(shared.left, left_slice, left, column);
+        put_slice(shared.right, right_slice, right, column);
         __syncthreads();
         for (int depth = 0; depth < SLICE && column + depth < left.columns; depth += FRAGMENT) {
             quarter.add<false, true>(&shared.left[left_row][depth], Shared::OPERAND_STRIDE,
@@ -90,7 +123,7 @@ DEVICE Eight dot_products(Shared& shared, const HeadView& left, const HeadView& 
     // Which lane of a tensor core holds which sum is unspecified, so they go through shared memory.
     quarter.write(&shared.sums[left_row][right_row], Shared::SUMS_STRIDE);
     __syncthreads();
-    return load(&shared.sums[own_row()][own_column()], 8);
+    return load_whole(&shared.sums[own_row()][own_column()]);
 }
 
 // Accumulates weighted sums of rows, [TILE, SLICE], for the block's slice of a head's columns.
@@ -108,9 +141,10 @@ struct WeightedSums {
         if (first_column >= rows.columns) {
             return;
         }
+        FetchedSlice slice = fetch_slice(rows, first_column);
         __syncthreads();
-        store(&shared.weights[own_row()][own_column()], 8, weights);
-        copy_to_shared(shared.right, rows, first_column);
+        store_whole(&shared.weights[own_row()][own_column()], weights);
+        put_slice(shared.right, slice, rows, first_column);
         __syncthreads();
 
 #pragma unroll
@@ -134,11 +168,27 @@ struct WeightedSums {
         halves[0].write(&shared.sums[0][FRAGMENT * warp()], Shared::SUMS_STRIDE);
         halves[1].write(&shared.sums[FRAGMENT][FRAGMENT * warp()], Shared::SUMS_STRIDE);
         __syncthreads();
-        EACH_EIGHT_OF_SLICE(row, offset) {
-            int column = first_column + offset;
-            Element* address = to.address(row, column);
-            int count = to.remaining(row, column);
-            store(address, count, load(&shared.sums[row][offset], 8));
+        int column = first_column + slice_offset();
+        EACH_ROW_OF_SLICE(part, row) {
+            Eight sums = load_whole(&shared.sums[row][slice_offset()]);
+            store(to.address(row, column), to.remaining(row, column), sums);
         }
     }
 };
+
+// Sums the first `rows` rows of what `WeightedSums::write` has just written, for the gradient of a
+// bias. A block with no tokens passes no rows, and so writes zeros.
+//
+// `partial_sums` is [blocks along x, heads · columns]. If it is null, nothing is done.
+DEVICE void write_slice_sums(float* partial_sums, const Shared& shared, int rows, int heads,
+                             int columns) {
+    int column = slice_start() + threadIdx.x;
+    if (!partial_sums || threadIdx.x >= SLICE || column >= columns) {
+        return;
+    }
+    float total = 0.0f;
+    for (int row = 0; row < min(rows, TILE); row++) {
+        total += shared.sums[row][threadIdx.x];
+    }
+    partial_sums[(Long(blockIdx.x) * heads + blockIdx.y) * columns + column] = total;
+}

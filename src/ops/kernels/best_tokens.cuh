@@ -69,7 +69,7 @@ DEVICE ScoredToken best_of_block(ScoredToken own) {
 //
 //   best    [rows, 1 + choice.others]
 //   logits  [rows, stride]
-KERNEL(best_tokens, THREADS, Candidate* best, const float* logits, int vocabulary, int stride,
+KERNEL(best_tokens, THREADS, 3, Candidate* best, const float* logits, int vocabulary, int stride,
        Choice choice) {
     Long row = blockIdx.x;
     logits += row * stride;

@@ -1,8 +1,21 @@
 // Attention in decoding: one new query for each hypothesis, over cached keys and values.
 
+// Copies [rows, width] from a matrix whose rows are `stride` apart, to add it to a cache.
+KERNEL(copy_columns, THREADS, 4, Element* to, const Element* from, int rows, int width, int stride) {
+    Patch patch = patch_of_block(rows, width);
+    Fetched<Element> values[WARP_ROWS];
+    EACH_ROW(r) {
+        values[r] = fetch(from + Long(patch.row(r)) * stride + patch.column(), patch.count(r));
+    }
+    EACH_ROW(r) {
+        put(to + patch.offset(r), patch.count(r), values[r]);
+    }
+}
+
 // Returns the dot product of two rows of `width` values. One thread computes it alone.
 DEVICE float dot_product(const Element* left, const Element* right, int width) {
     float sum = 0.0f;
+#pragma unroll 4
     for (int column = 0; column < width; column += 8) {
         Eight left_values = load(left + column, width - column);
         Eight right_values = load(right + column, width - column);
@@ -20,13 +33,13 @@ DEVICE float dot_product(const Element* left, const Element* right, int width) {
 // all their values.
 //
 //   output   [rows, heads · d_v]
-//   queries  [rows, heads · d_k]
+//   queries  [rows, query_stride], of which the first heads · d_k columns are read
 //   cache    [tokens, heads · (d_k + d_v)]: the keys of all heads, and then their values
 //   starts   [rows + 1]: where each query's list begins in `visible`, and where the last one ends
 //   visible  the rows of the cache that the queries see, one list after another
-KERNEL(cached_attention, THREADS, Element* output, const Element* queries, const Element* cache,
-       const int* starts, const unsigned* visible, int rows, int heads, int d_k, int d_v,
-       float scale) {
+KERNEL(cached_attention, THREADS, 3, Element* output, const Element* queries, const Element* cache,
+       const int* starts, const unsigned* visible, int rows, int query_stride, int heads, int d_k,
+       int d_v, float scale) {
     Long row = thread_in_grid() / WARP_SIZE;
     Long cache_stride = heads * (d_k + d_v);
     if (row >= rows) {
@@ -36,7 +49,7 @@ KERNEL(cached_attention, THREADS, Element* output, const Element* queries, const
     int low_column = slice_start() + lane();
     int high_column = low_column + WARP_SIZE;
     int end = starts[row + 1];
-    const Element* query = queries + (row * heads + head) * d_k;
+    const Element* query = queries + row * query_stride + head * d_k;
 
     // This is an online softmax. The three sums are relative to the largest score so far, so that
     // no exponential can overflow.

@@ -2,7 +2,7 @@
 //
 // This is the same integer arithmetic as in `dropout.rs`, so every device drops the same values.
 
-// Dropout at one site of the network, in one update.
+// Dropout at one site of the network, in one update. If it drops nothing, `mask` reads no table.
 struct Dropout {
     // [tokens]: the index of each token's sentence in the whole update.
     const unsigned* sentence_indices;
@@ -29,6 +29,9 @@ DEVICE unsigned mix(unsigned bits) {
 
 // Returns the factors of the eight columns from `column` on: zero if dropped, and else the scale.
 DEVICE Eight mask(const Dropout& dropout, Long row, int column) {
+    if (dropout.threshold == 0) {
+        return {{1.0f, 1.0f, 1.0f, 1.0f, 1.0f, 1.0f, 1.0f, 1.0f}};
+    }
     unsigned position_hash = mix(dropout.key_low ^ dropout.positions[row]);
     unsigned row_key = mix(position_hash ^ dropout.key_high ^ mix(dropout.sentence_indices[row]));
     Eight factors;

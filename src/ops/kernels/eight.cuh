@@ -41,53 +41,117 @@ DEVICE int warp() { return threadIdx.x / WARP_SIZE; }
 // Returns the thread's index in a grid of one dimension.
 DEVICE Long thread_in_grid() { return Long(blockIdx.x) * THREADS + threadIdx.x; }
 
-// Returns whether eight values can be moved in 16-byte words, which must be aligned.
-DEVICE bool can_vectorise(const void* address, Long count) {
-    return count >= 8 && Long(address) % 16 == 0;
+DEVICE void add_to(Eight& sums, const Eight& terms) {
+    EACH(i) {
+        sums.at[i] += terms.at[i];
+    }
+}
+
+DEVICE void multiply_by(Eight& values, const Eight& factors) {
+    EACH(i) {
+        values.at[i] *= factors.at[i];
+    }
+}
+
+// Eight values as they are stored, in 16-byte words.
+//
+// A thread waits for a load only when it first uses the result. So a kernel fetches all that it
+// needs before it widens any of it, and the loads are in flight together.
+template <class T> struct Fetched {
+    static constexpr int WORDS = 8 * sizeof(T) / sizeof(int4);
+    int4 words[WORDS];
+};
+
+// Reads eight values from an address that is a multiple of 16 bytes.
+template <class T> DEVICE Fetched<T> fetch_whole(const T* from) {
+    Fetched<T> fetched;
+#pragma unroll
+    for (int word = 0; word < Fetched<T>::WORDS; word++) {
+        fetched.words[word] = reinterpret_cast<const int4*>(from)[word];
+    }
+    return fetched;
+}
+
+// Writes eight values to an address that is a multiple of 16 bytes.
+template <class T> DEVICE void put_whole(T* to, const Fetched<T>& fetched) {
+#pragma unroll
+    for (int word = 0; word < Fetched<T>::WORDS; word++) {
+        reinterpret_cast<int4*>(to)[word] = fetched.words[word];
+    }
 }
 
 // Reads eight values. If `count` is less, it reads only that many, and the rest are zeros.
-template <class T> DEVICE Eight load(const T* from, Long count) {
-    constexpr unsigned WORDS = 8 * sizeof(T) / sizeof(int4);
-    Eight values;
-    if (can_vectorise(from, count)) {
-        int4 words[WORDS];
-#pragma unroll
-        for (unsigned word = 0; word < WORDS; word++) {
-            words[word] = reinterpret_cast<const int4*>(from)[word];
-        }
+//
+// In an aligned row, there are either eight values or none.
+template <class T> DEVICE Fetched<T> fetch(const T* from, Long count) {
+    Fetched<T> fetched = {};
+    if (!ALIGNED) {
         T stored[8];
-        memcpy(static_cast<void*>(stored), words, sizeof stored);
         EACH(i) {
-            values.at[i] = float(stored[i]);
+            stored[i] = i < count ? from[i] : T(0.0f);
         }
-    } else {
+        memcpy(fetched.words, stored, sizeof stored);
+    } else if (count > 0) {
+        fetched = fetch_whole(from);
+    }
+    return fetched;
+}
+
+// Writes eight values. If `count` is less, it writes only that many.
+template <class T> DEVICE void put(T* to, Long count, const Fetched<T>& fetched) {
+    if (!ALIGNED) {
+        T stored[8];
+        memcpy(static_cast<void*>(stored), fetched.words, sizeof stored);
         EACH(i) {
-            values.at[i] = i < count ? float(from[i]) : 0.0f;
+            if (i < count) {
+                to[i] = stored[i];
+            }
         }
+    } else if (count > 0) {
+        put_whole(to, fetched);
+    }
+}
+
+DEVICE Eight widen(const Fetched<float>& fetched) {
+    Eight values;
+    memcpy(values.at, fetched.words, sizeof values);
+    return values;
+}
+
+// A bf16 is the upper half of an f32. Working on whole words keeps each pair in one register.
+DEVICE Eight widen(const Fetched<__nv_bfloat16>& fetched) {
+    unsigned pairs[4];
+    memcpy(pairs, fetched.words, sizeof pairs);
+    Eight values;
+    EACH(i) {
+        unsigned bits = i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xffff0000u;
+        memcpy(&values.at[i], &bits, sizeof bits);
     }
     return values;
 }
 
-// Writes eight values, rounded to the nearest `T`. If `count` is less, it writes only that many.
-template <class T> DEVICE void store(T* to, Long count, const Eight& values) {
-    constexpr unsigned WORDS = 8 * sizeof(T) / sizeof(int4);
-    if (can_vectorise(to, count)) {
-        T stored[8];
-        EACH(i) {
-            stored[i] = T(values.at[i]);
-        }
-        int4 words[WORDS];
-        memcpy(words, stored, sizeof stored);
-#pragma unroll
-        for (unsigned word = 0; word < WORDS; word++) {
-            reinterpret_cast<int4*>(to)[word] = words[word];
-        }
-    } else {
-        EACH(i) {
-            if (i < count) {
-                to[i] = T(values.at[i]);
-            }
-        }
+// Rounds eight values to the nearest `T`.
+template <class T> DEVICE Fetched<T> narrow(const Eight& values) {
+    T stored[8];
+    EACH(i) {
+        stored[i] = T(values.at[i]);
     }
+    Fetched<T> fetched;
+    memcpy(fetched.words, stored, sizeof stored);
+    return fetched;
+}
+
+// These four do the same as `fetch` and `put`, with values in f32.
+template <class T> DEVICE Eight load(const T* from, Long count) {
+    return widen(fetch(from, count));
+}
+
+template <class T> DEVICE Eight load_whole(const T* from) { return widen(fetch_whole(from)); }
+
+template <class T> DEVICE void store(T* to, Long count, const Eight& values) {
+    put(to, count, narrow<T>(values));
+}
+
+template <class T> DEVICE void store_whole(T* to, const Eight& values) {
+    put_whole(to, narrow<T>(values));
 }

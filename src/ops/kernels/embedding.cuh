@@ -6,7 +6,7 @@
 //   words      [vocabulary, width]
 //   ids        [rows]
 //   positions  [position_count, width], whose last row also serves all later positions
-KERNEL(embed, THREADS, Element* output, const float* words, const unsigned* ids,
+KERNEL(embed, THREADS, 3, Element* output, const float* words, const unsigned* ids,
        const float* positions, int position_count, int rows, int width, float scale,
        Dropout dropout) {
     Long row = thread_in_grid() / WARP_SIZE;
@@ -39,7 +39,7 @@ KERNEL(embed, THREADS, Element* output, const float* words, const unsigned* ids,
 //   table_rows  [groups]: the row that each group looked up
 //   starts      [groups + 1]: where each group begins in `tokens`, and where the last one ends
 //   tokens      [tokens]: the rows of `d_output`, group by group
-KERNEL(embed_backward, THREADS, float* d_table, const Element* d_output, const unsigned* table_rows,
+KERNEL(embed_backward, THREADS, 3, float* d_table, const Element* d_output, const unsigned* table_rows,
        const int* starts, const unsigned* tokens, int width, float scale, Dropout dropout) {
     unsigned group = blockIdx.x;
     int first_column = blockIdx.y * THREADS;
@@ -50,10 +50,8 @@ KERNEL(embed_backward, THREADS, float* d_table, const Element* d_output, const u
     for (int index = starts[group] + warp(); index < starts[group + 1]; index += WARPS) {
         Long token = tokens[index];
         Eight gradient = load(d_output + token * width + column, width - column);
-        Eight factors = mask(dropout, token, column);
-        EACH(i) {
-            sums.at[i] += gradient.at[i] * factors.at[i];
-        }
+        multiply_by(gradient, mask(dropout, token, column));
+        add_to(sums, gradient);
     }
 
     // From here on a thread has one column, and not eight.

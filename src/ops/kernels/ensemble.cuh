@@ -14,7 +14,7 @@ DEVICE float log_add_exp(float a, float b) {
 //
 //   log_sums  [rows, stride]
 //   logits    [rows, stride]
-KERNEL(add_probabilities, THREADS, float* log_sums, const float* logits, int vocabulary, int stride,
+KERNEL(add_probabilities, THREADS, 3, float* log_sums, const float* logits, int vocabulary, int stride,
        int is_first) {
     Long row = blockIdx.x;
     log_sums += row * stride;

@@ -3,21 +3,18 @@
 // A thread takes eight values, unless a kernel says otherwise.
 
 // Copies f32 values to the type of activations, which is what matmuls read.
-KERNEL(round_weights, THREADS, Element* rounded, const float* values, Long length) {
+KERNEL(round_weights, THREADS, 3, Element* rounded, const float* values, Long length) {
     Long start = 8 * thread_in_grid();
     Long count = length - start;
     store(rounded + start, count, load(values + start, count));
 }
 
 // Adds `addend` to `total`, and clears `addend`.
-KERNEL(absorb, THREADS, float* total, float* addend, Long length) {
+KERNEL(absorb, THREADS, 3, float* total, float* addend, Long length) {
     Long start = 8 * thread_in_grid();
     Long count = length - start;
     Eight sum = load(total + start, count);
-    Eight term = load(addend + start, count);
-    EACH(i) {
-        sum.at[i] += term.at[i];
-    }
+    add_to(sum, load(addend + start, count));
     store(total + start, count, sum);
     store(addend + start, count, Eight{});
 }
@@ -25,10 +22,11 @@ KERNEL(absorb, THREADS, float* total, float* addend, Long length) {
 // Writes the Euclidean norm of each `block_length` values to `results`, which is [blocks].
 //
 // The norm of those norms is that of the whole buffer, so a second launch finishes the job.
-KERNEL(norms, THREADS, float* results, const float* values, Long length, Long block_length) {
+KERNEL(norms, THREADS, 3, float* results, const float* values, Long length, Long block_length) {
     Long block_start = blockIdx.x * block_length;
     Long block_end = min(length, block_start + block_length);
     float own_squares = 0.0f;
+#pragma unroll 4
     for (Long start = block_start + 8 * threadIdx.x; start < block_end; start += 8 * THREADS) {
         Eight value = load(values + start, block_end - start);
         EACH(i) {
@@ -60,7 +58,7 @@ struct Adam {
 //
 // `means` and `squares` are the running means of the gradients and of their squares. `norm` points
 // to the whole gradient's norm, which is read here so that the host never waits for it.
-KERNEL(adam, THREADS, float* values, float* gradients, float* means, float* squares,
+KERNEL(adam, THREADS, 3, float* values, float* gradients, float* means, float* squares,
        const float* norm, Long length, Adam step) {
     Long start = 8 * thread_in_grid();
     Long count = length - start;

@@ -45,10 +45,12 @@ template <class Join> DEVICE float across_block(float value, Join join) {
 
 // Adds up the warps' sums of the same 256 columns, of which each lane brings eight.
 //
-// Thread `t` gets the total of column `t`. The whole block must call it, and only once.
+// Thread `t` gets the total of column `t`. The whole block must call it.
 DEVICE float across_warps(const Eight& sums) {
     __shared__ __align__(16) float by_warp[WARPS][THREADS];
-    store(&by_warp[warp()][8 * lane()], 8, sums);
+    // A slow warp may still be reading what the previous call wrote.
+    __syncthreads();
+    store_whole(&by_warp[warp()][8 * lane()], sums);
     __syncthreads();
 
     float total = 0.0f;

@@ -78,7 +78,7 @@ DEVICE DrawnRun find_run(const float* run_weights, float unit) {
 //   drawn   [rows]: the token, with its log-probability at a temperature of 1
 //   logits  [rows, stride]
 //   draws   [rows]
-KERNEL(draw_token, THREADS, Candidate* drawn, const float* logits, const Draw* draws,
+KERNEL(draw_token, THREADS, 3, Candidate* drawn, const float* logits, const Draw* draws,
        int vocabulary, int stride, float temperature, Choice choice) {
     __shared__ float run_weights[THREADS];
     Long row = blockIdx.x;

@@ -72,7 +72,7 @@ struct Accumulator {
     }
 
     DEVICE void write(float* to, int stride) const {
-        store(to + own_row() * stride + own_column(), 8, sums);
+        store_whole(to + own_row() * stride + own_column(), sums);
     }
 };
 #endif

@@ -7,7 +7,7 @@ use pipe_hash::Random;
 use crate::Sentences;
 
 /// 2³² divided by the golden ratio. Its multiples spread neighbouring columns far apart.
-const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+pub(crate) const GOLDEN_RATIO: u32 = 0x9e37_79b9;
 
 /// Dropout at one site of the network, in one update.
 ///
@@ -66,6 +66,27 @@ impl<'a> Dropout<'a> {
             threshold: self.threshold,
             scale: self.scale,
         }
+    }
+}
+
+/// The random numbers with which one update rounds the gradients of its logits.
+///
+/// They are hashes of a token's place, as dropout masks are, and so have the same virtues.
+#[derive(Clone, Copy)]
+pub struct StochasticRounding<'a>(Dropout<'a>);
+
+impl<'a> StochasticRounding<'a> {
+    /// No dropout has this site.
+    const SITE: u64 = u64::MAX;
+
+    /// Returns the numbers for the tokens of `sentences`.
+    pub fn new(seed: u64, update: u64, sentences: &'a Sentences) -> Self {
+        Self(Dropout::new(0.0, seed, update, Self::SITE, sentences))
+    }
+
+    /// Returns the hash of one token's row.
+    pub(crate) fn row_key(&self, row: usize) -> u32 {
+        self.0.row(row).key
     }
 }
 

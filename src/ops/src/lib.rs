@@ -26,20 +26,21 @@ mod tests;
 pub use activation::Activation;
 pub use adam::Adam;
 pub use backend::{
-    AdamBuffers, AddNormGradients, AttentionGradients, AttentionInputs, Backend, DecoderOutput,
-    Draw, Gradients, InputGradient, LayerOps, Normalised, OptimiserOps, SearchOps, Storage,
-    Weights,
+    Activated, ActivatedLinear, AdamBuffers, AddNormGradients, AttentionInputs, Backend, BranchEnd,
+    DecoderOutput, Draw, Gradients, LayerOps, Mode, Normalised, OptimiserOps, PendingBias,
+    Projected, QueriesKeysValues, SearchOps, Shortlisted, Storage, Weights,
 };
 pub use check::{Extent, Verdict, check};
 pub use collective::Collective;
 pub use cpu::{Cpu, CpuPath};
 pub use cuda::{Counter, Cuda, Gpu, Properties, Work};
-pub use dropout::{Dropout, Masks};
+pub use dropout::{Dropout, Masks, StochasticRounding};
 pub use next_tokens::likelier_first;
 pub use portable::Portable;
 pub use precision::Precision;
 pub use sentences::{Sentences, Visible};
 pub use shapes::{
-    Candidate, Choice, Embedding, Heads, Linear, Loss, Norm, ParameterRange, TokenLoss,
+    Candidate, Choice, Embedding, Heads, Linear, Lookup, Loss, Norm, ParameterRange, TokenLists,
+    TokenLoss,
 };
 pub use sinusoids::sinusoids;

@@ -117,7 +117,7 @@ fn mean_probabilities<B: SearchOps>(backend: &B, members: &[DecoderOutput<B>]) -
     let vocabulary = members[0].table.rows;
     let mut means = Vec::new();
     for member in members {
-        let mut logits = backend.logits(member.weights, member.table, member.hidden)?;
+        let mut logits = backend.logits(member)?;
         // The sums start just above zero, so the end token's logarithm is finite and a search can
         // always end.
         means.resize(logits.len(), f32::MIN_POSITIVE);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::dropout::StochasticRounding;
 use crate::sentences::Sentences;
 
 /// Where a row-major `[rows, columns]` tensor lies in the buffer of all parameters, or of their
@@ -17,6 +18,16 @@ impl ParameterRange {
     /// Returns the indices of the tensor's values in the buffer.
     pub fn range(self) -> Range<usize> {
         self.offset..self.offset + self.rows * self.columns
+    }
+
+    /// Returns some `columns` of a tensor that has one row.
+    pub(crate) fn part(self, columns: Range<usize>) -> Self {
+        assert!(self.rows == 1 && columns.end <= self.columns);
+        Self {
+            offset: self.offset + columns.start,
+            rows: 1,
+            columns: columns.len(),
+        }
     }
 }
 
@@ -40,12 +51,12 @@ pub struct Embedding {
 }
 
 /// What one learned table adds to the embeddings of some tokens.
-pub(crate) struct Lookup {
+pub struct Lookup {
     pub table: ParameterRange,
     /// Each token's row of the table.
-    pub rows: Vec<u32>,
+    pub(crate) rows: Vec<u32>,
     /// The factor that the rows are multiplied by.
-    pub scale: f32,
+    pub(crate) scale: f32,
 }
 
 impl Embedding {
@@ -55,7 +66,7 @@ impl Embedding {
     }
 
     /// Returns the lookup of the words, and then that of the positions if they are learned.
-    pub(crate) fn lookups(self, text: &Sentences) -> impl Iterator<Item = Lookup> {
+    pub fn lookups(self, text: &Sentences) -> impl Iterator<Item = Lookup> {
         let words = Lookup {
             table: self.words,
             rows: text.ids.clone(),
@@ -154,6 +165,9 @@ pub struct Loss<'a> {
     pub targets: &'a [u32],
     /// The share of the target's probability that label smoothing spreads over the vocabulary.
     pub smoothing: f32,
+    /// If this is set, the backward pass may round the logits' tiny gradients at random, so that
+    /// most become zero and can be skipped.
+    pub rounding: Option<StochasticRounding<'a>>,
 }
 
 /// The loss of one target token, in nats.
@@ -177,6 +191,24 @@ pub struct Choice<'a> {
     pub limit: usize,
     /// The ids that are never offered.
     pub banned: &'a [u32],
+}
+
+/// The tokens that each sentence of a batch may be translated with.
+///
+/// Each list is in ascending order, and has only tokens that the search's [`Choice`] offers.
+pub struct TokenLists {
+    /// The tokens of every sentence, with the one that ends it.
+    pub common: Vec<u32>,
+    /// Each sentence's further tokens.
+    pub by_sentence: Vec<Vec<u32>>,
+}
+
+impl TokenLists {
+    /// Returns all the tokens of one sentence.
+    pub(crate) fn of_sentence(&self, sentence: usize) -> impl Iterator<Item = usize> {
+        let tokens = self.common.iter().chain(&self.by_sentence[sentence]);
+        tokens.map(|&token| token as usize)
+    }
 }
 
 /// A possible next token.

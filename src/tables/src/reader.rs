@@ -20,6 +20,7 @@ pub struct TableReader {
     path: PathBuf,
     metadata: ArrowReaderMetadata,
     columns: ProjectionMask,
+    chunk_rows: usize,
 }
 
 /// Where one of the file's row groups lies in the table.
@@ -40,7 +41,13 @@ impl TableReader {
             path: path.to_owned(),
             metadata,
             columns,
+            chunk_rows: CHUNK_ROWS,
         })
+    }
+
+    /// Sets the most rows in a chunk, for a reader that must keep little in memory.
+    pub fn in_chunks_of(self, chunk_rows: usize) -> Self {
+        Self { chunk_rows, ..self }
     }
 
     /// Returns the number of rows.
@@ -117,7 +124,7 @@ impl TableReader {
             ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
                 .with_projection(self.columns.clone())
                 .with_row_groups(groups)
-                .with_batch_size(CHUNK_ROWS)
+                .with_batch_size(self.chunk_rows)
                 .build()
                 .map_err(|cause| damaged(path, cause))?;
         Ok(batches.map(move |batch| match batch {

@@ -86,6 +86,15 @@ pub const METRICS: &[Column] = &[
     ("dev_bleu", OptionalReal),
 ];
 
+/// The translations that `shortlist` lists, with each source token's likeliest first.
+pub const SHORTLIST: &[Column] = &[
+    ("source_id", Whole),
+    ("target_id", Whole),
+    ("source_token", Text),
+    ("target_token", Text),
+    ("probability", Real),
+];
+
 /// The best hypothesis of `decode` for each source.
 pub const TRANSLATIONS: &[Column] = &[
     ("id", Whole),

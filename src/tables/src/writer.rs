@@ -43,6 +43,16 @@ pub struct TableWriter {
 impl TableWriter {
     /// Creates the file at `path`, for a table with the given `columns`.
     pub fn create(path: &Path, columns: &[(&str, Kind)]) -> Result<Self> {
+        Self::with_group_rows(path, columns, GROUP_ROWS)
+    }
+
+    /// Does what [`Self::create`] does, with row groups so small that a long table takes no more
+    /// memory than a short one.
+    pub fn create_streaming(path: &Path, columns: &[(&str, Kind)]) -> Result<Self> {
+        Self::with_group_rows(path, columns, CHUNK_ROWS)
+    }
+
+    fn with_group_rows(path: &Path, columns: &[(&str, Kind)], group_rows: usize) -> Result<Self> {
         let mut fields = Vec::new();
         let mut builders = Vec::new();
         for &(name, kind) in columns {
@@ -53,9 +63,10 @@ impl TableWriter {
         }
         let schema = Arc::new(Schema::new(fields));
         let file = File::create(path).writing(path)?;
-        let writer = ArrowWriter::try_new_with_options(file, schema.clone(), writer_options())
-            .map_err(to_io_error)
-            .writing(path)?;
+        let writer =
+            ArrowWriter::try_new_with_options(file, schema.clone(), writer_options(group_rows))
+                .map_err(to_io_error)
+                .writing(path)?;
         Ok(Self {
             path: path.to_owned(),
             schema,
@@ -126,12 +137,12 @@ impl TableWriter {
     }
 }
 
-fn writer_options() -> ArrowWriterOptions {
+fn writer_options(group_rows: usize) -> ArrowWriterOptions {
     // By default the file names the library's version, so each upgrade would change every digest.
     let properties = WriterProperties::builder()
         .set_created_by("pipe".to_owned())
         .set_compression(Compression::SNAPPY)
-        .set_max_row_group_row_count(Some(GROUP_ROWS))
+        .set_max_row_group_row_count(Some(group_rows))
         .build();
     ArrowWriterOptions::new()
         .with_properties(properties)

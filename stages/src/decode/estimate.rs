@@ -30,7 +30,6 @@ pub fn estimate(settings: &Decode, request: &EstimateRequest) -> Result<Estimate
         Some(gpu_bytes) => *gpu_bytes *= members,
         None => memory.host_bytes *= members,
     }
-    memory.host_bytes += 2.0 * text.bytes;
     estimate.cost = cost(seconds, 1.4 * text.bytes, memory);
     Ok(estimate)
 }

@@ -6,6 +6,9 @@ use pipe_text::has_broken_characters;
 use super::input::Sentence;
 use super::parts::Decoded;
 
+/// A shortlist that lacks more than this share of the sources' tokens was learned from other text.
+const MOST_UNLISTED_SHARE: f64 = 0.2;
+
 /// The lines of a whole table that have each fault.
 #[derive(Default)]
 pub struct Faults {
@@ -13,6 +16,10 @@ pub struct Faults {
     pub cut: FaultCount,
     /// The translations with bytes that are no whole character.
     pub broken: FaultCount,
+    /// The tokens of the sources that this run translated.
+    pub source_tokens: usize,
+    /// How many of those a shortlist had no translation for.
+    pub unlisted_tokens: usize,
 }
 
 #[derive(Default)]
@@ -36,6 +43,14 @@ impl Faults {
         if let Some(lines) = self.cut.describe() {
             progress.warn(&format!(
                 "the length cap cut {lines}; train for longer, or raise `extra_length` or `max_length`"
+            ));
+        }
+        let unlisted_share = self.unlisted_tokens as f64 / self.source_tokens.max(1) as f64;
+        if unlisted_share > MOST_UNLISTED_SHARE {
+            progress.warn(&format!(
+                "the shortlist knows no translation of {:.0}% of the sources' subwords; \
+                 if it is for another direction, set `shortlist = false`",
+                100.0 * unlisted_share
             ));
         }
         if let Some(lines) = self.broken.describe() {

@@ -1,6 +1,7 @@
 //! The `decode` stage translates a table of sentences, by beam search or by sampling.
 //!
 //! It works in *parts* of consecutive rows, and saves each, so that an interrupted step resumes.
+//! Only one part is in memory at a time.
 
 mod estimate;
 mod faults;
@@ -52,6 +53,9 @@ impl Stage for Decode {
     fn inputs(&self) -> Vec<Input> {
         let mut inputs = self.model_inputs();
         inputs.push(Input::new("text", kind::PAIRS, &["corpus"]).output("test"));
+        if self.reads_shortlist {
+            inputs.push(Input::new("shortlist", kind::SHORTLIST, &["shortlist"]).optional());
+        }
         inputs
     }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use pipe_messages::{OnPath, Result};
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 
-use super::input::Sentence;
+use super::input::{Sentence, SentenceReader};
 use super::parts::Decoded;
 use super::settings::Decode;
 
@@ -27,23 +27,20 @@ pub struct TranslationWriter {
 }
 
 impl TranslationWriter {
-    /// Creates the files in `folder`, with the columns that `sentences` need.
-    pub fn create(folder: &Path, settings: &Decode, sentences: &[Sentence]) -> Result<Self> {
-        let has_more_references = sentences
-            .iter()
-            .any(|sentence| !sentence.more_references.is_empty());
+    /// Creates the files in `folder`, with the columns that the `input` needs.
+    pub fn create(folder: &Path, settings: &Decode, input: &SentenceReader) -> Result<Self> {
         let columns = schemas::with(
             schemas::TRANSLATIONS,
             schemas::MORE_REFERENCES,
-            has_more_references,
+            input.has_more_references,
         );
-        let mut table = TableWriter::create(&folder.join(TABLE), &columns)?;
+        let mut table = TableWriter::create_streaming(&folder.join(TABLE), &columns)?;
         // With this, a table that is copied elsewhere still says how it was searched.
         table.annotate("beam", settings.effective_beam().to_string());
 
         let n_best_table = if settings.search.n_best.is_some() {
             let path = folder.join(N_BEST_TABLE);
-            Some(TableWriter::create(&path, schemas::N_BEST)?)
+            Some(TableWriter::create_streaming(&path, schemas::N_BEST)?)
         } else {
             None
         };

@@ -8,7 +8,7 @@ use pipe_messages::{Result, words};
 use pipe_model::{Runtime, Search, Translation, Translator};
 
 use super::faults::Faults;
-use super::input::{self, Sentence};
+use super::input::{Sentence, SentenceReader};
 use super::output::TranslationWriter;
 use super::parts::{self, Candidate, Decoded};
 use super::settings::Decode;
@@ -22,34 +22,40 @@ pub fn run(settings: &Decode, job: &Job) -> Result<Outcome> {
     let runtime = Runtime::for_step(job.machine, Some(settings.precision), job.progress)?;
     let models = settings.model_inputs();
     let folders: Vec<&Path> = models.iter().map(|model| job.input(&model.name)).collect();
-    let translator = Translator::open(&folders, &runtime)?;
-    let sentences = input::read_sentences(job.input("text"))?;
+    let mut translator = Translator::open(&folders, &runtime)?;
+    let shortlist = job.optional_input("shortlist");
+    if let Some(path) = shortlist {
+        translator.use_shortlist(path)?;
+    }
+    let mut input = SentenceReader::open(job.input("text"))?;
     let saved_names = job.saved_state.names()?;
     let part_rows = part_rows(settings, job, &runtime);
 
     let start_time = Instant::now();
-    let mut writer = TranslationWriter::create(job.output, settings, &sentences)?;
-    let total = sentences.len();
+    let mut writer = TranslationWriter::create(job.output, settings, &input)?;
+    let total = input.rows;
     let mut faults = Faults::default();
     let mut done = 0;
     let mut newly_translated = 0;
     job.progress.begin(0, Some(total as u64), "sentences");
     while done < total {
-        let part = match parts::load(job.saved_state, &saved_names, done)? {
+        let saved_part = parts::load(job.saved_state, &saved_names, done)?;
+        let rows = saved_part.as_ref().map_or(part_rows, Vec::len);
+        let sentences = input.take(rows.min(total - done))?;
+        let part = match saved_part {
             Some(part) => part,
             None => {
                 job.stop_if_requested()?;
-                let end = total.min(done.saturating_add(part_rows));
-                let pending = &sentences[done..end];
-                let part = translate(job, &translator, &settings.search, pending, done)?;
+                let search = &settings.search;
+                let part = translate(job, &translator, search, &sentences, done, &mut faults)?;
                 parts::save(job.saved_state, done, &part)?;
                 newly_translated += part.len();
                 part
             }
         };
-        for decoded in &part {
-            writer.push(&sentences[done], decoded)?;
-            faults.count(done + 1, &sentences[done], decoded);
+        for (sentence, decoded) in sentences.iter().zip(&part) {
+            writer.push(sentence, decoded)?;
+            faults.count(done + 1, sentence, decoded);
             done += 1;
         }
         job.progress.advance(done as u64, "");
@@ -58,7 +64,11 @@ pub fn run(settings: &Decode, job: &Job) -> Result<Outcome> {
     faults.warn(job.progress);
 
     let speed = newly_translated as f64 / start_time.elapsed().as_secs_f64();
-    let outcome = Outcome::new(summary(&settings.search, total))
+    let mut summary = summary(&settings.search, total);
+    if shortlist.is_some() {
+        summary += ", with a shortlist";
+    }
+    let outcome = Outcome::new(summary)
         .metric("sentences", total)
         .metric("cut", faults.cut.lines)
         .metric("broken", faults.broken.lines)
@@ -88,10 +98,13 @@ fn translate(
     search: &Search,
     sentences: &[Sentence],
     first_row: usize,
+    faults: &mut Faults,
 ) -> Result<Vec<Decoded>> {
     let sources: Vec<&str> = sentences.iter().map(|one| one.source.as_str()).collect();
     let translations = translator.translate(&sources, search)?;
     for (line, translation) in (first_row + 1..).zip(&translations) {
+        faults.source_tokens += translation.source_ids.len();
+        faults.unlisted_tokens += translator.unlisted_tokens(translation);
         if let Some(warning) = &translation.warning {
             job.progress.warn(&format!("line {line} has {warning}"));
         }

@@ -21,6 +21,9 @@ pub struct Decode {
     /// A key holds the digests of these models, and not the names of their steps.
     #[serde(skip)]
     pub ensemble: Vec<String>,
+    /// Whether it reads a shortlist, if the pipeline has one. That input is then in the key.
+    #[serde(skip)]
+    pub reads_shortlist: bool,
 }
 
 /// The settings that the stage has beside those of the search.
@@ -33,6 +36,9 @@ struct StageSettings {
     /// the models are averaged for each token.
     #[serde(default)]
     ensemble: Vec<String>,
+    /// Whether a beam search uses the pipeline's `shortlist` step, if it has one. If unset, it does.
+    /// Set it to false for a model of another direction. Sampling never uses a shortlist.
+    shortlist: Option<bool>,
     /// How many sentences to translate between saves. An interrupted step resumes from its last
     /// save. If unset, it is 256 for each thread, or 8192 on a GPU. Changing it reruns nothing.
     save_every: Option<usize>,
@@ -45,6 +51,7 @@ impl Decode {
         let stage: StageSettings = settings.finish()?;
         at_least(1, stage.save_every.unwrap_or(1), "save_every")?;
         Ok(Self {
+            reads_shortlist: stage.shortlist != Some(false) && search.sample.is_none(),
             search: search.checked()?,
             precision: stage.precision,
             save_every: stage.save_every,

@@ -7,8 +7,8 @@ use pipe_hash::Digest;
 use pipe_messages::{Error, OnPath, Result};
 use pipe_text::Subwords;
 
-use super::pairs::Pairs;
 use crate::batching::Batching;
+use crate::pairs::Pairs;
 
 /// The dev set, the tokenizer, and the description of the batches.
 pub struct Data {

@@ -15,9 +15,9 @@ use pipe_messages::{Error, Result};
 use pipe_model::Pair;
 use pipe_tables::TableReader;
 
-use super::pairs::Pairs;
 use crate::batching::Batching;
 use crate::epochs::Epochs;
+use crate::pairs::Pairs;
 
 /// The most token ids in a window. Each takes four bytes, and two windows are held at a time.
 pub const WINDOW_IDS: usize = 64 << 20;

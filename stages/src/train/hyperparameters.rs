@@ -51,6 +51,11 @@ pub struct Hyperparameters {
     /// The number format of matrix multiplications. `auto` chooses bf16 if the CPU or GPU supports
     /// it, and f32 otherwise. Weights and sums are always f32.
     pub precision: TrainingPrecision,
+    /// Whether the CPU computes the output layer's gradient from every word of the vocabulary. If
+    /// unset, it rounds the tiny gradients of unlikely words at random and skips those that become
+    /// zero, which is right on average and much faster. A GPU always computes them all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exact_gradients: bool,
 }
 
 /// The number formats that a training can multiply matrices in.
@@ -77,6 +82,7 @@ impl Default for Hyperparameters {
             clip_norm: None,
             freeze: Vec::new(),
             precision: TrainingPrecision::Auto,
+            exact_gradients: false,
         }
     }
 }
@@ -122,6 +128,7 @@ impl Hyperparameters {
             attention_dropout: self.attention_dropout as f32,
             activation_dropout: self.activation_dropout as f32,
             label_smoothing: self.label_smoothing as f32,
+            rounds_small_gradients: !self.exact_gradients,
             seed: self.seed,
             update,
         }

@@ -18,7 +18,6 @@ mod history;
 mod hyperparameters;
 mod outcome;
 mod output;
-mod pairs;
 mod resume;
 mod resume_plan;
 mod run;

@@ -20,7 +20,9 @@ pub fn flat_settings(pipeline: &Pipeline) -> FlatSettings {
             settings.remove(&format!("{}.seed", step.name));
         }
         for input in step.stage.inputs() {
-            let (index, path) = step.source_of(&input.name).expect("every input is wired");
+            let Some((index, path)) = step.source_of(&input.name) else {
+                continue;
+            };
             let source = format!("{}/{path}", pipeline.steps[index].name);
             settings.insert(
                 format!("{}.inputs.{}", step.name, input.name),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use pipe_messages::Result;
-use pipe_model::ModelFolder;
+use pipe_model::{ModelFolder, Shortlist};
 
 const PIPE_USAGE: &str = "```sh\npipe translate --model . < source.txt\n```";
 const CTRANSLATE2_USAGE: &str = r#"```python
@@ -36,6 +36,29 @@ impl ExportFormat {
                 Ok(())
             }
             Self::Ctranslate2 => model.write_ctranslate2(folder),
+        }
+    }
+
+    /// Writes the shortlist in the file `path` into `folder`, after checking that it fits the model.
+    pub(super) fn write_shortlist(
+        self,
+        path: &Path,
+        model: &ModelFolder,
+        folder: &Path,
+    ) -> Result<()> {
+        let subwords = model.subwords()?;
+        let shortlist = Shortlist::read(path, &subwords)?;
+        match self {
+            Self::Pipe => shortlist.write(&folder.join(Shortlist::FILE)),
+            Self::Ctranslate2 => shortlist.write_ctranslate2(&subwords, folder),
+        }
+    }
+
+    /// Returns the sentence that says how to translate with the model's shortlist.
+    pub(super) fn shortlist_usage(self) -> &'static str {
+        match self {
+            Self::Pipe => "The model has a shortlist, which `--shortlist` uses.",
+            Self::Ctranslate2 => "The model has a shortlist, which `use_vmap=True` uses.",
         }
     }
 

@@ -7,8 +7,9 @@ use std::fs;
 use std::path::{self, Path, PathBuf};
 
 use pipe_messages::{Error, OnPath, Result, words};
-use pipe_model::ModelFolder;
-use pipe_runner::Pipeline;
+use pipe_model::{ModelFolder, Shortlist};
+use pipe_runner::{Pipeline, Step};
+use pipe_stages::stage;
 use pipe_store::Store;
 
 use crate::results::{StepResults, is_of_model, locate};
@@ -48,18 +49,56 @@ pub fn export(pipeline: &Pipeline, store: &Store, options: &ExportOptions) -> Re
     located.require_intact(|name| is_of_model(name, &output.path), store)?;
 
     let model = ModelFolder::open(&located.path.join(&output.path))?;
+    let shortlist = shortlist_file(pipeline, store, &output)?;
     let model_card = ModelCard {
         pipeline,
         results: &StepResults::of(pipeline, store, Some(step))?,
         output: &output,
         config: &model.config,
         format: options.format,
+        has_shortlist: shortlist.is_some(),
     }
     .to_markdown();
     write_all_or_nothing(&options.folder, |draft| {
         options.format.write_model(&model, draft)?;
+        if let Some(path) = &shortlist {
+            options.format.write_shortlist(path, &model, draft)?;
+        }
         fs::write(draft.join("README.md"), model_card).writing(draft)
     })
+}
+
+/// Returns the file of the shortlist that belongs to a model, if the pipeline has one.
+fn shortlist_file(
+    pipeline: &Pipeline,
+    store: &Store,
+    model: &ModelOutput,
+) -> Result<Option<PathBuf>> {
+    let Some(step) = shortlist_step(pipeline, model) else {
+        return Ok(None);
+    };
+    let located = locate(pipeline, store, &pipeline.steps[step].name)?;
+    located.require_intact(|name| name == Shortlist::FILE, store)?;
+    Ok(Some(located.path.join(Shortlist::FILE)))
+}
+
+/// Returns the step whose shortlist the model is decoded with. A model that no step decodes with
+/// gets the pipeline's only shortlist.
+fn shortlist_step(pipeline: &Pipeline, model: &ModelOutput) -> Option<usize> {
+    let steps = &pipeline.steps;
+    let this_model = Some((model.step, model.path.as_str()));
+    let uses_model =
+        |step: &&Step| step.is(&stage::DECODE) && step.source_of("model") == this_model;
+    let decodings: Vec<&Step> = steps.iter().filter(uses_model).collect();
+    if !decodings.is_empty() {
+        let (step, _) = decodings
+            .iter()
+            .find_map(|step| step.source_of("shortlist"))?;
+        return Some(step);
+    }
+    let mut shortlists = (0..steps.len()).filter(|&index| steps[index].is(&stage::SHORTLIST));
+    let first = shortlists.next()?;
+    shortlists.next().is_none().then_some(first)
 }
 
 /// Returns the model that `STEP` or `STEP:OUTPUT` names.

@@ -23,6 +23,7 @@ pub struct ModelCard<'a> {
     pub output: &'a ModelOutput,
     pub config: &'a Config,
     pub format: ExportFormat,
+    pub has_shortlist: bool,
 }
 
 impl ModelCard<'_> {
@@ -36,7 +37,7 @@ impl ModelCard<'_> {
             markdown_text(pipeline.notice().unwrap_or_default()),
             self.introduction(),
             "## Use".to_owned(),
-            self.format.usage().to_owned(),
+            self.usage(),
             "## Scores".to_owned(),
             self.scores(),
             "## Data".to_owned(),
@@ -48,6 +49,15 @@ impl ModelCard<'_> {
         }
         blocks.retain(|block| !block.is_empty());
         blocks.join("\n\n") + "\n"
+    }
+
+    fn usage(&self) -> String {
+        let usage = self.format.usage();
+        if self.has_shortlist {
+            format!("{usage}\n\n{}", self.format.shortlist_usage())
+        } else {
+            usage.to_owned()
+        }
     }
 
     fn introduction(&self) -> String {

@@ -90,12 +90,12 @@ impl GpuModel {
         let mut costs = BTreeMap::<_, KernelCost>::new();
         for launch in count_update(config, update, precision, self.memory_bytes())? {
             let Repeated { work, times } = launch;
-            let cost = costs.entry(work.kernel).or_default();
-            cost.kernel = work.kernel;
+            let cost = costs.entry(work.kernel.clone()).or_default();
+            cost.kernel = work.kernel.to_string();
             cost.launches += times;
             cost.flops += times as f64 * work.flops;
             cost.bytes += times as f64 * work.bytes;
-            cost.seconds += times as f64 * self.seconds(work, precision);
+            cost.seconds += times as f64 * self.seconds(&work, precision);
         }
         let mut costs: Vec<KernelCost> = costs.into_values().collect();
         costs.sort_by(|one, other| other.seconds.total_cmp(&one.seconds));
@@ -103,7 +103,7 @@ impl GpuModel {
     }
 
     /// Estimates the time of one launch, which is bound either by arithmetic or by memory.
-    fn seconds(&self, work: Work, precision: Precision) -> f64 {
+    fn seconds(&self, work: &Work, precision: Precision) -> f64 {
         let teraflops = match self.bf16_teraflops {
             Some(teraflops) if precision == Precision::Bf16 => teraflops,
             _ => self.f32_teraflops,
@@ -154,6 +154,18 @@ mod tests {
         let weights = 18 * attention + 12 * feed_forward + 37_000 * 512;
         let expected = 6.0 * f64::from(weights) * UPDATE.tokens;
         assert_eq!(gemms(&on_h100(&UPDATE)).flops, expected);
+    }
+
+    #[test]
+    fn an_update_of_base_moves_at_most_27_gb_outside_the_gemms_in_450_launches() {
+        let costs = on_h100(&UPDATE);
+        let total = KernelCost::total(&costs);
+        assert!(total.bytes - gemms(&costs).bytes <= 27e9, "{}", total.bytes);
+        assert!(total.launches <= 450, "{}", total.launches);
+        for cost in &costs {
+            let is_slow = cost.kernel.ends_with("_unaligned") && cost.bytes > 1e6;
+            assert!(!is_slow, "{}", cost.kernel);
+        }
     }
 
     #[test]

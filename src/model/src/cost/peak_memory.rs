@@ -15,8 +15,9 @@ const F32_BYTES: f64 = 4.0;
 /// Spare buffers add about a quarter to the activations.
 const WITH_SPARE_BUFFERS: f64 = 1.25;
 
-// The logits are made for this many tokens at a time.
-const GPU_LOGIT_ROWS: f64 = 4096.0;
+/// A GPU makes the logits of as many tokens at a time as take this much for each word.
+const GPU_LOGIT_BYTES_PER_WORD: f64 = 16_384.0;
+/// The CPU makes the logits of this many tokens at a time.
 const CPU_LOGIT_ROWS: f64 = 384.0;
 /// The last chunk of each batch has another size, so a thread ends up with about this many buffers.
 const LOGIT_BUFFERS: f64 = 3.0;
@@ -49,8 +50,8 @@ impl Processor {
         let model = GPU_BYTES_PER_PARAMETER as f64 * parameters;
         let activations =
             WITH_SPARE_BUFFERS * tokens * saved_activations(config) as f64 * value_bytes;
-        let logits =
-            tokens.min(GPU_LOGIT_ROWS) * config.vocab_size as f64 * (F32_BYTES + value_bytes);
+        let logit_rows = tokens.min(GPU_LOGIT_BYTES_PER_WORD / value_bytes);
+        let logits = logit_rows * config.vocab_size as f64 * value_bytes;
         // The host holds a copy of the weights and of both moments while it saves them.
         let saved_state = 3.0 * F32_BYTES * parameters;
         Memory {

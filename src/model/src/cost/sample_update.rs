@@ -13,11 +13,12 @@ pub const IDLE_STEP: Adam = Adam {
     weight_decay: 0.0,
 };
 
-/// Returns the paper's dropout and label smoothing.
+/// Returns what a training has by default.
 pub fn usual_regularisation() -> Regularisation {
     Regularisation {
         dropout: 0.1,
         label_smoothing: 0.1,
+        rounds_small_gradients: true,
         ..Regularisation::default()
     }
 }

@@ -13,7 +13,7 @@ use pipe_text::Subwords;
 use serde_json::{Value, json};
 
 use crate::layout::Layout;
-use crate::{Config, ModelFolder};
+use crate::{Config, ModelFolder, Shortlist};
 
 impl ModelFolder {
     /// Writes the model into the folder `output` in CTranslate2's format, together with its
@@ -33,6 +33,29 @@ impl ModelFolder {
 
         write_config_and_vocabulary(&self.config, &subwords, output)?;
         self.copy_file(Subwords::FILE, output)
+    }
+}
+
+impl Shortlist {
+    /// Writes the shortlist into the folder `output` as a vocabulary map, for `use_vmap=True`.
+    ///
+    /// Each line has a source token, a tab, and its translations. The frequent tokens have no source.
+    pub fn write_ctranslate2(&self, subwords: &Subwords, output: &Path) -> Result<()> {
+        let joined = |ids: &[u32]| {
+            let tokens: Vec<String> = ids.iter().filter_map(|id| subwords.token(*id)).collect();
+            tokens.join(" ")
+        };
+        let mut text = format!("\t{}\n", joined(self.frequent()));
+        for id in 0..subwords.size() as u32 {
+            let source = joined(&[id]);
+            // The format cannot hold a token with a space, a tab or a line break.
+            if !source.is_empty() && !source.contains([' ', '\t', '\n', '\r']) {
+                let with_itself = [&[id], self.translations_of(id)].concat();
+                text += &format!("{source}\t{}\n", joined(&with_itself));
+            }
+        }
+        let path = output.join("vmap.txt");
+        fs::write(&path, text).writing(&path)
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use pipe_ops::{Heads, Linear, Norm, ParameterRange, sinusoids};
+use pipe_ops::{Heads, Linear, Norm, ParameterRange, QueriesKeysValues, sinusoids};
 
 use super::model_file::{Alias, Variable};
 use crate::Translator;
-use crate::layers::{Attention, AttentionKind, Embeddings, FeedForward, FinalNorm, Sublayer};
+use crate::layers::{Attention, Embeddings, FeedForward, FinalNorm, Sublayer};
 use crate::layout::Layout;
 
 const EMBEDDINGS: &str = "decoder/embeddings/weight";
@@ -61,14 +61,27 @@ pub fn convert(layout: &Layout, values: &[f32]) -> BTreeMap<String, Variable> {
     converter.variables
 }
 
-/// A linear layer whose weight and bias are exported times a factor.
-struct ScaledLinear {
-    layer: Linear,
-    factor: f32,
+/// A copy of a linear layer's parameters.
+struct LinearValues {
+    /// `[outputs, inputs]`
+    weight: Vec<f32>,
+    bias: Vec<f32>,
 }
 
-fn unscaled(layer: Linear) -> ScaledLinear {
-    ScaledLinear { layer, factor: 1.0 }
+impl LinearValues {
+    fn inputs(&self) -> usize {
+        self.weight.len() / self.bias.len()
+    }
+
+    fn scale_first_outputs(&mut self, outputs: usize, factor: f32) {
+        let weights = outputs * self.inputs();
+        for value in self.weight[..weights]
+            .iter_mut()
+            .chain(&mut self.bias[..outputs])
+        {
+            *value *= factor;
+        }
+    }
 }
 
 /// CTranslate2 always divides the scores by `√d_k`. Larger queries undo that for a model that does
@@ -131,49 +144,52 @@ impl Converter<'_> {
 
     fn add_attention(&mut self, layer_scope: &str, sublayer: &Sublayer<Attention>) {
         let attention = &sublayer.branch;
-        let query = ScaledLinear {
-            layer: attention.query,
-            factor: query_factor(attention.heads),
+        let (scope, mut linears) = match attention.projections {
+            QueriesKeysValues::Joint(all) => ("self_attention", vec![self.linear(all)]),
+            QueriesKeysValues::Separate {
+                queries,
+                keys_values,
+            } => (
+                "attention",
+                vec![self.linear(queries), self.linear(keys_values)],
+            ),
         };
-        let key_value = unscaled(attention.key_value);
-        let output = unscaled(attention.output);
-        if attention.kind == AttentionKind::Cross {
-            let scope = format!("{layer_scope}/attention");
-            self.add_sublayer(&scope, &[&[query], &[key_value], &[output]], sublayer.norm);
-        } else {
-            let scope = format!("{layer_scope}/self_attention");
-            self.add_sublayer(&scope, &[&[query, key_value], &[output]], sublayer.norm);
-        }
+        let heads = attention.heads;
+        linears[0].scale_first_outputs(heads.key_width(), query_factor(heads));
+        linears.push(self.linear(attention.output));
+        self.add_sublayer(&format!("{layer_scope}/{scope}"), linears, sublayer.norm);
     }
 
     fn add_feed_forward(&mut self, layer_scope: &str, sublayer: &Sublayer<FeedForward>) {
-        let expand = unscaled(sublayer.branch.expand);
-        let contract = unscaled(sublayer.branch.contract);
+        let expand = self.linear(sublayer.branch.expand);
+        let contract = self.linear(sublayer.branch.contract);
         let scope = format!("{layer_scope}/ffn");
-        self.add_sublayer(&scope, &[&[expand], &[contract]], sublayer.norm);
+        self.add_sublayer(&scope, vec![expand, contract], sublayer.norm);
     }
 
-    /// Each list of `linears` becomes one of CTranslate2's linear layers.
-    fn add_sublayer(&mut self, scope: &str, linears: &[&[ScaledLinear]], norm: Norm) {
-        for (index, fused) in linears.iter().enumerate() {
-            self.add_linear(&format!("{scope}/linear_{index}"), fused);
+    fn linear(&self, layer: Linear) -> LinearValues {
+        LinearValues {
+            weight: self.values[layer.weight.range()].to_vec(),
+            bias: self.values[layer.bias.range()].to_vec(),
+        }
+    }
+
+    fn add_sublayer(&mut self, scope: &str, linears: Vec<LinearValues>, norm: Norm) {
+        for (index, linear) in linears.into_iter().enumerate() {
+            let outputs = linear.bias.len();
+            let shape = vec![outputs, linear.inputs()];
+            self.add_tensor(
+                format!("{scope}/linear_{index}/weight"),
+                shape,
+                linear.weight,
+            );
+            self.add_tensor(
+                format!("{scope}/linear_{index}/bias"),
+                vec![outputs],
+                linear.bias,
+            );
         }
         self.add_norm(scope, norm);
-    }
-
-    /// Adds several linear layers that read the same input as one, whose outputs lie side by side.
-    fn add_linear(&mut self, scope: &str, fused: &[ScaledLinear]) {
-        let mut weight = Vec::new();
-        let mut bias = Vec::new();
-        for ScaledLinear { layer, factor } in fused {
-            let scale = |value: &f32| value * factor;
-            weight.extend(self.values[layer.weight.range()].iter().map(scale));
-            bias.extend(self.values[layer.bias.range()].iter().map(scale));
-        }
-        let outputs = bias.len();
-        let inputs = weight.len() / outputs;
-        self.add_tensor(format!("{scope}/weight"), vec![outputs, inputs], weight);
-        self.add_tensor(format!("{scope}/bias"), vec![outputs], bias);
     }
 
     fn add_norm(&mut self, scope: &str, norm: Norm) {

@@ -2,7 +2,7 @@
 
 use pipe_messages::Result;
 use pipe_ops::{
-    AttentionGradients, AttentionInputs, Backend, Heads, InputGradient, Linear, Masks, Visible,
+    AttentionInputs, Backend, Heads, Linear, Masks, Projected, QueriesKeysValues, Visible,
 };
 
 use super::context::{Backward, Context, EncodedSource};
@@ -37,19 +37,15 @@ impl AttentionKind {
 pub struct Attention {
     pub kind: AttentionKind,
     pub heads: Heads,
-    pub query: Linear,
-    /// Makes the keys and the values side by side, in one matmul.
-    pub key_value: Linear,
+    /// Whatever is made from the same input is made by one matmul.
+    pub projections: QueriesKeysValues<Linear>,
     pub output: Linear,
     dropout_site: DropoutSite,
 }
 
 /// What the backward pass needs. It computes the attention weights again, to save memory.
 pub struct SavedAttention<Matrix> {
-    /// `[query tokens, key width]`
-    pub queries: Matrix,
-    /// `[key tokens, key width + value width]`
-    pub keys_values: Matrix,
+    pub projected: QueriesKeysValues<Projected<Matrix>>,
     /// The results of all heads, `[query tokens, value width]`.
     attended: Matrix,
 }
@@ -79,12 +75,19 @@ impl Attention {
         let gain = 0.5f64.sqrt();
 
         let width = config.d_model;
+        let projections = if kind == AttentionKind::Cross {
+            QueriesKeysValues::Separate {
+                queries: parameters.fused_linear(&[query], width, gain),
+                keys_values: parameters.fused_linear(&[key, value], width, gain),
+            }
+        } else {
+            QueriesKeysValues::Joint(parameters.fused_linear(&[query, key, value], width, gain))
+        };
         let sites = dropout_sites.next_sublayer();
         let branch = Self {
             kind,
             heads,
-            query: parameters.fused_linear(&[query], width, gain),
-            key_value: parameters.fused_linear(&[key, value], width, gain),
+            projections,
             output: parameters.linear(format!("{name}.out_proj"), heads.value_width(), width),
             dropout_site: sites.inner,
         };
@@ -92,37 +95,25 @@ impl Attention {
         Sublayer::new(parameters, config, branch, &norm_name, sites.output)
     }
 
-    /// Returns the encoder's output if this is a cross-attention, and else nothing.
-    fn source<'a, B: Backend>(
-        &self,
-        context: &'a Context<B>,
-    ) -> Option<&'a EncodedSource<'a, B::Matrix>> {
-        if self.kind != AttentionKind::Cross {
-            return None;
-        }
-        let source = context.source.as_ref();
-        Some(source.expect("a decoder's context has the encoder's output"))
-    }
-
-    /// Describes the attention of `queries` over `keys_values` to the back end.
+    /// Describes the attention over the `projected` queries, keys and values to the back end.
     fn inputs<'a, B: Backend>(
         &self,
         context: &'a Context<B>,
-        queries: &'a B::Matrix,
-        keys_values: &'a B::Matrix,
+        projected: &'a QueriesKeysValues<Projected<B::Matrix>>,
     ) -> AttentionInputs<'a, B::Matrix> {
         let masks = Masks {
             causal: self.kind == AttentionKind::Decoder,
             dropout: context.dropout(context.regularisation.attention_dropout, self.dropout_site),
         };
+        let key_text = match self.kind {
+            AttentionKind::Cross => source(context).text,
+            AttentionKind::Encoder | AttentionKind::Decoder => context.text,
+        };
         AttentionInputs {
             heads: self.heads,
-            queries,
+            projections: projected,
             query_text: context.text,
-            keys_values,
-            key_text: self
-                .source(context)
-                .map_or(context.text, |source| source.text),
+            key_text,
             masks,
         }
     }
@@ -136,11 +127,13 @@ impl Attention {
         context: &Context<B>,
         encoded_source: &B::Matrix,
     ) -> Result<KeyValueCache<B::Matrix>> {
-        if self.kind != AttentionKind::Cross {
+        let QueriesKeysValues::Separate { keys_values, .. } = self.projections else {
             return Ok(KeyValueCache(None));
-        }
-        let keys_values = context.linear(self.key_value, encoded_source)?;
-        Ok(KeyValueCache(Some(keys_values)))
+        };
+        let rows = context
+            .backend
+            .linear(context.weights, keys_values, encoded_source)?;
+        Ok(KeyValueCache(Some(rows)))
     }
 
     /// Attends from one new token of each hypothesis to its `visible` rows of the cache.
@@ -152,45 +145,54 @@ impl Attention {
         input: &B::Matrix,
         cache: &mut KeyValueCache<B::Matrix>,
         visible: &Visible,
-    ) -> Result<B::Matrix> {
+    ) -> Result<Projected<B::Matrix>> {
         let backend = context.backend;
+        let projected = backend.linear(context.weights, *self.projections.queries(), input)?;
         if self.kind != AttentionKind::Cross {
-            let new_rows = context.linear(self.key_value, input)?;
-            cache.0 = match cache.0.take() {
-                Some(earlier_rows) => Some(backend.append(earlier_rows, &new_rows)?),
-                None => Some(new_rows),
-            };
+            let columns = self.projections.key_value_columns(self.heads);
+            cache.0 = Some(backend.append(cache.0.take(), &projected, columns)?);
         }
         let keys_values = cache.0.as_ref().expect("the cache has been filled");
-        let queries = context.linear(self.query, input)?;
-        let attended = backend.cached_attention(self.heads, &queries, keys_values, visible)?;
-        context.linear(self.output, &attended)
+        let attended = backend.cached_attention(self.heads, &projected, keys_values, visible)?;
+        context.project(self.output, &attended)
     }
+}
+
+/// Returns the encoder's output, for a cross-attention.
+fn source<'a, B: Backend>(context: &'a Context<B>) -> &'a EncodedSource<'a, B::Matrix> {
+    let source = context.source.as_ref();
+    source.expect("a decoder's context has the encoder's output")
 }
 
 impl Branch for Attention {
     type Saved<Matrix> = SavedAttention<Matrix>;
 
     fn first_parameter(&self) -> usize {
-        self.query.weight.offset
+        self.projections.queries().weight.offset
     }
 
     fn forward<B: Backend>(
         &self,
         context: &Context<B>,
         input: &B::Matrix,
-    ) -> Result<(B::Matrix, SavedAttention<B::Matrix>)> {
-        let key_input = self.source(context).map_or(input, |source| source.states);
-        let queries = context.linear(self.query, input)?;
-        let keys_values = context.linear(self.key_value, key_input)?;
-        let inputs = self.inputs(context, &queries, &keys_values);
-        let attended = context.backend.attention(inputs)?;
-        let output = context.linear(self.output, &attended)?;
+    ) -> Result<(Projected<B::Matrix>, SavedAttention<B::Matrix>)> {
+        let projected = match self.projections {
+            QueriesKeysValues::Joint(all) => QueriesKeysValues::Joint(context.project(all, input)?),
+            QueriesKeysValues::Separate {
+                queries,
+                keys_values,
+            } => QueriesKeysValues::Separate {
+                queries: context.project(queries, input)?,
+                keys_values: context.project(keys_values, source(context).states)?,
+            },
+        };
+        let inputs = self.inputs(context, &projected);
+        let attended = context.backend.attention(context.weights, &inputs)?;
+        let output = context.project(self.output, &attended)?;
         Ok((
             output,
             SavedAttention {
-                queries,
-                keys_values,
+                projected,
                 attended,
             },
         ))
@@ -203,41 +205,31 @@ impl Branch for Attention {
         input: &B::Matrix,
         saved: SavedAttention<B::Matrix>,
         d_output: &B::Matrix,
-        d_input: InputGradient<B::Matrix>,
+        d_input: Option<B::Matrix>,
     ) -> Result<B::Matrix> {
-        use InputGradient::{AddedTo, New};
-
+        let Context {
+            backend, weights, ..
+        } = *context;
         let d_attended =
-            context.linear_backward(backward, self.output, &saved.attended, d_output, New)?;
-        let inputs = self.inputs(context, &saved.queries, &saved.keys_values);
-        let AttentionGradients {
-            d_queries,
-            d_keys_values,
-        } = context.backend.attention_backward(inputs, &d_attended)?;
+            context.linear_backward(backward, self.output, &saved.attended, d_output, None)?;
+        let inputs = self.inputs(context, &saved.projected);
+        let d_projected =
+            backend.attention_backward(weights, backward.gradients, &inputs, &d_attended)?;
         drop(d_attended);
-        let d_input = context.linear_backward(backward, self.query, input, &d_queries, d_input)?;
 
-        // The gradient of the keys and values goes to whichever matrix they were made from.
-        let Some(source) = self.source(context) else {
-            let d_input = AddedTo(d_input);
-            return context.linear_backward(
-                backward,
-                self.key_value,
-                input,
-                &d_keys_values,
-                d_input,
-            );
-        };
-        let d_source = backward.d_source.take().map_or(New, AddedTo);
-        let d_source = context.linear_backward(
-            backward,
-            self.key_value,
-            source.states,
-            &d_keys_values,
-            d_source,
-        )?;
-        backward.d_source = Some(d_source);
-        Ok(d_input)
+        // A cross-attention's keys and values were made from the encoder's output.
+        if self.kind == AttentionKind::Cross {
+            let layer = *self.projections.keys_values();
+            let d_keys_values = d_projected.keys_values();
+            context.weight_backward(backward, layer, source(context).states, d_keys_values)?;
+            if backward.trains_encoder {
+                let earlier = backward.d_source.take();
+                let d_source = backend.input_backward(weights, layer, d_keys_values, earlier)?;
+                backward.d_source = Some(d_source);
+            }
+        }
+        let layer = *self.projections.queries();
+        context.linear_backward(backward, layer, input, d_projected.queries(), d_input)
     }
 }
 

@@ -1,17 +1,11 @@
 //! What a layer gets besides its input: the back end, the weights, the text, and the gradients.
 
 use pipe_messages::Result;
-use pipe_ops::{Backend, Dropout, Gradients, InputGradient, Linear, Sentences, Weights};
+use pipe_ops::{Backend, Dropout, Gradients, Linear, Mode, Projected, Sentences, Weights};
 
 use super::dropout_sites::DropoutSite;
+use crate::freezing::Freezing;
 use crate::regularisation::Regularisation;
-
-/// Whether a forward pass keeps what a backward pass needs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Training,
-    Inference,
-}
 
 /// The encoder's output, which the decoder attends to.
 pub struct EncodedSource<'a, Matrix> {
@@ -39,6 +33,10 @@ type OnSublayerDone<'a, B> = &'a mut dyn FnMut(&Gradients<B>, usize) -> Result<(
 pub struct Backward<'a, B: Backend> {
     /// Each layer adds the gradients of its parameters to these.
     pub gradients: &'a mut Gradients<B>,
+    /// A frozen matrix gets no gradient. A frozen vector may, where that costs next to nothing.
+    pub freezing: &'a Freezing,
+    /// Whether any of the encoder is trained, so that its output needs a gradient.
+    pub trains_encoder: bool,
     /// The gradient of the encoder's output, which each cross-attention adds to.
     pub d_source: Option<B::Matrix>,
     /// Is called after each sub-layer, so that the sum over ranks can start early.
@@ -52,27 +50,37 @@ impl<'a, B: Backend> Context<'a, B> {
         Dropout::new(rate, seed, update, site.0, self.text)
     }
 
-    /// Applies a linear layer with no activation to `[tokens, inputs]`.
-    pub fn linear(&self, layer: Linear, input: &B::Matrix) -> Result<B::Matrix> {
-        self.backend.linear(self.weights, layer, input, None)
+    /// Applies a linear layer to `[tokens, inputs]`, for an operation that may add the bias.
+    pub fn project(&self, layer: Linear, input: &B::Matrix) -> Result<Projected<B::Matrix>> {
+        self.backend.project(self.weights, layer, input)
     }
 
-    /// Adds to a linear layer's gradients, and returns that of its input, as `d_input` asks.
+    /// Adds to a linear layer's gradients, unless it is frozen.
+    pub fn weight_backward(
+        &self,
+        backward: &mut Backward<B>,
+        layer: Linear,
+        input: &B::Matrix,
+        d_output: &B::Matrix,
+    ) -> Result<()> {
+        if !backward.freezing.trains_linear(layer) {
+            return Ok(());
+        }
+        self.backend
+            .weight_backward(backward.gradients, layer, input, d_output)
+    }
+
+    /// Adds to a linear layer's gradients, and returns that of its input plus any `earlier` one.
     pub fn linear_backward(
         &self,
         backward: &mut Backward<B>,
         layer: Linear,
         input: &B::Matrix,
         d_output: &B::Matrix,
-        d_input: InputGradient<B::Matrix>,
+        earlier: Option<B::Matrix>,
     ) -> Result<B::Matrix> {
-        self.backend.linear_backward(
-            self.weights,
-            backward.gradients,
-            layer,
-            input,
-            d_output,
-            d_input,
-        )
+        self.weight_backward(backward, layer, input, d_output)?;
+        self.backend
+            .input_backward(self.weights, layer, d_output, earlier)
     }
 }

@@ -6,6 +6,7 @@ use pipe_ops::{Backend, Dropout, Embedding, ParameterRange};
 use super::context::{Backward, Context};
 use super::dropout_sites::{DropoutSite, Side};
 use crate::config::{Config, Positions};
+use crate::freezing::Freezing;
 use crate::parameters::ParameterList;
 
 /// The rows of a learned table of positions. Later positions share the last one.
@@ -49,7 +50,13 @@ impl Embeddings {
         backend.embed(weights, self.tables, text, self.dropout(context))
     }
 
-    /// Adds to the gradients of the learned tables.
+    /// Returns whether either table is trained.
+    pub fn is_trained(&self, freezing: &Freezing) -> bool {
+        let Embedding { words, positions } = self.tables;
+        freezing.trains(words) || positions.is_some_and(|table| freezing.trains(table))
+    }
+
+    /// Adds to the gradients of the learned tables, unless they are frozen.
     pub fn backward<B: Backend>(
         &self,
         context: &Context<B>,
@@ -58,7 +65,12 @@ impl Embeddings {
     ) -> Result<()> {
         let Context { backend, text, .. } = *context;
         let dropout = self.dropout(context);
-        backend.embed_backward(backward.gradients, self.tables, text, dropout, d_output)
+        for lookup in self.tables.lookups(text) {
+            if backward.freezing.trains(lookup.table) {
+                backend.embed_backward(backward.gradients, lookup, dropout, d_output)?;
+            }
+        }
+        Ok(())
     }
 
     fn dropout<'a, B: Backend>(&self, context: &Context<'a, B>) -> Dropout<'a> {

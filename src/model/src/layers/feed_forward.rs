@@ -1,9 +1,9 @@
 //! The position-wise feed-forward block of the paper's section 3.3.
 
 use pipe_messages::Result;
-use pipe_ops::{Activation, Backend, InputGradient, Linear};
+use pipe_ops::{Activated, ActivatedLinear, Activation, Backend, Linear, Projected};
 
-use super::context::{Backward, Context, Mode};
+use super::context::{Backward, Context};
 use super::dropout_sites::{DropoutSite, DropoutSites};
 use super::sublayer::{Branch, Sublayer};
 use crate::config::Config;
@@ -19,13 +19,8 @@ pub struct FeedForward {
     dropout_site: DropoutSite,
 }
 
-/// What the backward pass needs. Both matrices are `[tokens, d_ff]`.
-pub struct SavedFeedForward<Matrix> {
-    /// The activation's input, if its derivative cannot be told from `activated`.
-    expanded: Option<Matrix>,
-    /// The activation's output, after dropout.
-    activated: Matrix,
-}
+/// What the backward pass needs: the activations, which are `[tokens, d_ff]`.
+pub type SavedFeedForward<Matrix> = Activated<Matrix>;
 
 impl FeedForward {
     /// Declares the feed-forward sub-layer of the layer whose tensors' names start with `layer`.
@@ -46,13 +41,14 @@ impl FeedForward {
         Sublayer::new(parameters, config, branch, &norm_name, sites.output)
     }
 
-    /// Applies dropout to the activations, or to their gradient.
-    fn drop_out<B: Backend>(&self, context: &Context<B>, values: B::Matrix) -> Result<B::Matrix> {
-        let dropout = context.dropout(context.regularisation.activation_dropout, self.dropout_site);
-        if !dropout.drops_any() {
-            return Ok(values);
+    /// Describes `dropout(activation(expand(x)))`, which a back end runs as one operation.
+    fn first_half<'a, B: Backend>(&self, context: &Context<'a, B>) -> ActivatedLinear<'a> {
+        let rate = context.regularisation.activation_dropout;
+        ActivatedLinear {
+            layer: self.expand,
+            activation: self.activation,
+            dropout: context.dropout(rate, self.dropout_site),
         }
-        context.backend.add_dropped(None, &values, dropout)
     }
 }
 
@@ -67,33 +63,16 @@ impl Branch for FeedForward {
         &self,
         context: &Context<B>,
         input: &B::Matrix,
-    ) -> Result<(B::Matrix, SavedFeedForward<B::Matrix>)> {
+    ) -> Result<(Projected<B::Matrix>, SavedFeedForward<B::Matrix>)> {
         let Context {
             backend,
             weights,
             mode,
             ..
         } = *context;
-        let (expanded, activated) = if mode == Mode::Training
-            && self.activation.backward_needs_input()
-        {
-            let expanded = context.linear(self.expand, input)?;
-            let activated = backend.activate(self.activation, &expanded)?;
-            (Some(expanded), activated)
-        } else {
-            // Fused with the matmul, the activation costs no pass over memory.
-            let activated = backend.linear(weights, self.expand, input, Some(self.activation))?;
-            (None, activated)
-        };
-        let activated = self.drop_out(context, activated)?;
-        let output = context.linear(self.contract, &activated)?;
-        Ok((
-            output,
-            SavedFeedForward {
-                expanded,
-                activated,
-            },
-        ))
+        let activated = backend.activated_linear(weights, self.first_half(context), input, mode)?;
+        let output = context.project(self.contract, &activated.values)?;
+        Ok((output, activated))
     }
 
     fn backward<B: Backend>(
@@ -101,28 +80,19 @@ impl Branch for FeedForward {
         context: &Context<B>,
         backward: &mut Backward<B>,
         input: &B::Matrix,
-        saved: SavedFeedForward<B::Matrix>,
+        activated: SavedFeedForward<B::Matrix>,
         d_output: &B::Matrix,
-        d_input: InputGradient<B::Matrix>,
+        d_input: Option<B::Matrix>,
     ) -> Result<B::Matrix> {
-        let SavedFeedForward {
-            expanded,
-            activated,
-        } = &saved;
-        // The dropout mask and the derivative each multiply a value by a factor, so they commute.
-        // Taking the derivative first lets it be fused with the matmul.
-        let through_activation = InputGradient::ThroughActivation {
-            activation: self.activation,
-            at: expanded.as_ref().unwrap_or(activated),
-        };
-        let d_undropped = context.linear_backward(
-            backward,
+        context.weight_backward(backward, self.contract, &activated.values, d_output)?;
+        let d_expanded = context.backend.activation_backward(
+            context.weights,
+            backward.gradients,
+            self.first_half(context),
+            &activated,
             self.contract,
-            activated,
             d_output,
-            through_activation,
         )?;
-        let d_expanded = self.drop_out(context, d_undropped)?;
         context.linear_backward(backward, self.expand, input, &d_expanded, d_input)
     }
 }

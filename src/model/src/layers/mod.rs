@@ -17,9 +17,10 @@ mod output;
 mod sublayer;
 
 pub use attention::{Attention, AttentionKind, KeyValueCache, SavedAttention};
-pub use context::{Backward, Context, EncodedSource, Mode};
+pub use context::{Backward, Context, EncodedSource};
 pub use dropout_sites::{DropoutSites, Side};
 pub use embeddings::Embeddings;
 pub use feed_forward::{FeedForward, SavedFeedForward};
 pub use output::Output;
+pub use pipe_ops::Mode;
 pub use sublayer::{FinalNorm, SavedFinalNorm, SavedSublayer, Sublayer};

@@ -4,10 +4,11 @@
 //! them, which is the loss in a training and the choice of tokens in a search.
 
 use pipe_messages::Result;
-use pipe_ops::{Backend, Candidate, Choice, DecoderOutput, Loss, ParameterRange, Weights};
+use pipe_ops::{Backend, Loss, ParameterRange, StochasticRounding};
 
 use super::context::{Backward, Context};
 use crate::parameters::ParameterList;
+use crate::regularisation::Regularisation;
 
 /// Maps the decoder's output, `hidden`, from `[tokens, d_model]` to scores of the next token.
 pub struct Output {
@@ -28,6 +29,7 @@ impl Output {
             table: self.weight,
             targets,
             smoothing,
+            rounding: None,
         }
     }
 
@@ -56,31 +58,18 @@ impl Output {
         let Context {
             backend, weights, ..
         } = *context;
-        let loss = self.loss(targets, context.regularisation.label_smoothing);
-        backend.loss_backward(weights, backward.gradients, loss, hidden, scale)
-    }
-
-    /// Returns `[hypotheses, 1 + choice.others]`: the end token, and then the best other tokens.
-    pub fn best_tokens<B: Backend>(
-        &self,
-        backend: &B,
-        weights: &Weights<B>,
-        hidden: &B::Matrix,
-        choice: Choice,
-    ) -> Result<Vec<Candidate>> {
-        backend.best_tokens(weights, self.weight, hidden, choice)
-    }
-
-    /// Returns what a back end needs to apply this layer as one member of an ensemble.
-    pub fn as_member<'a, B: Backend>(
-        &self,
-        weights: &'a Weights<B>,
-        hidden: &'a B::Matrix,
-    ) -> DecoderOutput<'a, B> {
-        DecoderOutput {
-            weights,
-            table: self.weight,
-            hidden,
+        let Regularisation {
+            seed,
+            update,
+            label_smoothing,
+            ..
+        } = context.regularisation;
+        let mut loss = self.loss(targets, label_smoothing);
+        if context.regularisation.rounds_small_gradients {
+            loss.rounding = Some(StochasticRounding::new(seed, update, context.text));
         }
+        let is_trained = backward.freezing.trains(self.weight);
+        let gradients = is_trained.then_some(&mut *backward.gradients);
+        backend.loss_backward(weights, gradients, loss, hidden, scale)
     }
 }

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use pipe_messages::Result;
-use pipe_ops::{Backend, Dropout, InputGradient, Norm, Normalised};
+use pipe_ops::{Backend, BranchEnd, Dropout, Norm, Normalised, PendingBias, Projected};
 
 use super::context::{Backward, Context};
 use super::dropout_sites::{DropoutSite, Side};
@@ -31,9 +31,9 @@ pub trait Branch {
         &self,
         context: &Context<B>,
         input: &B::Matrix,
-    ) -> Forward<B::Matrix, Self::Saved<B::Matrix>>;
+    ) -> Forward<Projected<B::Matrix>, Self::Saved<B::Matrix>>;
 
-    /// Adds to the gradients of its parameters, and returns that of the input, as `d_input` asks.
+    /// Adds to the gradients of its parameters, and returns that of the input plus any `d_input`.
     fn backward<B: Backend>(
         &self,
         context: &Context<B>,
@@ -41,7 +41,7 @@ pub trait Branch {
         input: &B::Matrix,
         saved: Self::Saved<B::Matrix>,
         d_output: &B::Matrix,
-        d_input: InputGradient<B::Matrix>,
+        d_input: Option<B::Matrix>,
     ) -> Result<B::Matrix>;
 }
 
@@ -57,6 +57,7 @@ pub struct Sublayer<T> {
 pub struct SavedSublayer<Matrix, SavedBranch> {
     branch_input: Matrix,
     pub branch: SavedBranch,
+    branch_bias: PendingBias,
     normalised: Normalised<Matrix>,
 }
 
@@ -98,7 +99,7 @@ impl<T: Branch> Sublayer<T> {
         &self,
         context: &Context<B>,
         input: B::Matrix,
-        branch: impl FnOnce(&B::Matrix) -> Forward<B::Matrix, S>,
+        branch: impl FnOnce(&B::Matrix) -> Forward<Projected<B::Matrix>, S>,
     ) -> Forward<B::Matrix, SavedSublayer<B::Matrix, S>> {
         let Context {
             backend, weights, ..
@@ -107,29 +108,28 @@ impl<T: Branch> Sublayer<T> {
         match self.placement {
             NormPlacement::Post => {
                 let (branch_output, branch) = branch(&input)?;
+                let branch_bias = branch_output.pending_bias();
                 let (output, normalised) =
                     backend.add_norm(weights, self.norm, &input, branch_output, dropout)?;
-                Ok((
-                    output,
-                    SavedSublayer {
-                        branch_input: input,
-                        branch,
-                        normalised,
-                    },
-                ))
+                let saved = SavedSublayer {
+                    branch_input: input,
+                    branch,
+                    branch_bias,
+                    normalised,
+                };
+                Ok((output, saved))
             }
             NormPlacement::Pre => {
                 let (branch_input, normalised) = backend.layer_norm(weights, self.norm, &input)?;
                 let (branch_output, branch) = branch(&branch_input)?;
-                let output = backend.add_dropped(Some(&input), &branch_output, dropout)?;
-                Ok((
-                    output,
-                    SavedSublayer {
-                        branch_input,
-                        branch,
-                        normalised,
-                    },
-                ))
+                let output = backend.add_dropped(weights, &input, &branch_output, dropout)?;
+                let saved = SavedSublayer {
+                    branch_input,
+                    branch,
+                    branch_bias: branch_output.pending_bias(),
+                    normalised,
+                };
+                Ok((output, saved))
             }
         }
     }
@@ -163,10 +163,10 @@ impl<T: Branch> Sublayer<T> {
             self.norm,
             saved.normalised,
             d_output,
-            self.dropout(context),
+            self.branch_end(context, saved.branch_bias),
         )?;
         // The input feeds both the residual and the branch, so its gradient is the sum of theirs.
-        let d_input = InputGradient::AddedTo(d_addends.d_residual);
+        let d_input = Some(d_addends.d_residual);
         self.branch.backward(
             context,
             backward,
@@ -190,14 +190,16 @@ impl<T: Branch> Sublayer<T> {
             text,
             ..
         } = *context;
-        let d_branch_output = backend.add_dropped(None, &d_output, self.dropout(context))?;
+        let branch_end = self.branch_end(context, saved.branch_bias);
+        let d_branch_output =
+            backend.add_dropped_backward(backward.gradients, branch_end, &d_output)?;
         let d_branch_input = self.branch.backward(
             context,
             backward,
             &saved.branch_input,
             saved.branch,
             &d_branch_output,
-            InputGradient::New,
+            None,
         )?;
         let d_norm_input = backend.layer_norm_backward(
             weights,
@@ -208,7 +210,19 @@ impl<T: Branch> Sublayer<T> {
         )?;
         // The residual connection passes the output's gradient on unchanged, so this is a plain
         // addition.
-        backend.add_dropped(Some(&d_output), &d_norm_input, Dropout::none(text))
+        let d_norm_input = Projected::complete(d_norm_input);
+        backend.add_dropped(weights, &d_output, &d_norm_input, Dropout::none(text))
+    }
+
+    fn branch_end<'a, B: Backend>(
+        &self,
+        context: &Context<'a, B>,
+        pending_bias: PendingBias,
+    ) -> BranchEnd<'a> {
+        BranchEnd {
+            pending_bias,
+            dropout: self.dropout(context),
+        }
     }
 
     fn dropout<'a, B: Backend>(&self, context: &Context<'a, B>) -> Dropout<'a> {

@@ -50,8 +50,15 @@ fn record_backward_pass(model: &Transformer<Cpu>) -> (Vec<f32>, Vec<StartedSum>)
     let batch = whole_batch(&sentences(8, 1), &model.config);
     let micro_batch = &batch.micro_batches()[0];
     let pass = model.pass(&model.backend, REGULARISATION);
-    pass.add_gradient(micro_batch, 1.0, &mut gradients, Some(&mut buckets))
-        .unwrap();
+    let freezing = model.layout.freeze(&[]).unwrap();
+    pass.add_gradient(
+        micro_batch,
+        1.0,
+        &freezing,
+        &mut gradients,
+        Some(&mut buckets),
+    )
+    .unwrap();
     buckets.finish(&mut gradients).unwrap();
     (gradients.to_vec(), receiver.try_iter().collect())
 }

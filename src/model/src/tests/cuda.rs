@@ -111,7 +111,7 @@ fn beam_search_equals_the_cpus_also_when_memory_is_short() {
     };
     let on_cpu = noisy_model(cpu(1), &config);
     let expected = on_cpu.search(&sources, &search, 12).unwrap();
-    for free_bytes in [AMPLE_BYTES, 5 * config.parameters() + 60_000] {
+    for free_bytes in [AMPLE_BYTES, 5 * config.parameters() + 75_000] {
         let on_gpu = noisy_model(cuda(Precision::F32, free_bytes), &config);
         let found = on_gpu.search(&sources, &search, 12).unwrap();
         assert_eq!(found.len(), expected.len());

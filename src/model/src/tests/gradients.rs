@@ -1,14 +1,17 @@
 //! The backward passes, against finite differences and against candle's autograd.
 
+use std::sync::Arc;
+
 use candle_core::{Device, Var};
-use pipe_ops::{Backend, Cpu, CpuPath, Portable, Precision};
+use pipe_ops::{Backend, Counter, Cpu, CpuPath, Cuda, Gpu, Portable, Precision, Work};
 
 use super::tiny_models::{
     AMPLE_BYTES, REGULARISATION, assert_close, config, configs, cpu, cuda, largest_magnitude,
     model, noisy_model, noisy_values, pairs, sentences, whole_batch,
 };
+use crate::freezing::Freezing;
 use crate::transformer::Transformer;
-use crate::{Batch, Config};
+use crate::{Batch, Config, Regularisation};
 
 /// The sum of a batch's smoothed losses, with its gradient.
 #[derive(PartialEq)]
@@ -19,13 +22,31 @@ struct Derivative {
 
 /// Runs the model's own forward and backward passes.
 fn backpropagate<B: Backend>(model: &Transformer<B>, batch: &Batch) -> Derivative {
+    backpropagate_to(model, batch, &model.layout.freeze(&[]).unwrap())
+}
+
+/// Runs them for only the parts that are trained.
+fn backpropagate_to<B: Backend>(
+    model: &Transformer<B>,
+    batch: &Batch,
+    freezing: &Freezing,
+) -> Derivative {
+    derivative(model, batch, freezing, REGULARISATION)
+}
+
+fn derivative<B: Backend>(
+    model: &Transformer<B>,
+    batch: &Batch,
+    freezing: &Freezing,
+    regularisation: Regularisation,
+) -> Derivative {
     let backend = &model.backend;
     let mut gradients = backend.buffer(model.layout.length, |_| Ok(())).unwrap();
-    let pass = model.pass(backend, REGULARISATION);
+    let pass = model.pass(backend, regularisation);
     let mut loss = 0.0;
     for micro_batch in batch.micro_batches() {
         let losses = pass
-            .add_gradient(micro_batch, 1.0, &mut gradients, None)
+            .add_gradient(micro_batch, 1.0, freezing, &mut gradients, None)
             .unwrap();
         for token in backend.read_losses(losses).unwrap() {
             loss += f64::from(token.smoothed);
@@ -107,7 +128,8 @@ fn every_back_end_matches_candles_autograd() {
 
         let portable = noisy_model(Portable::on_cpu(), &config);
         check(backpropagate(&portable, &batch), 1e-5);
-        for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 4e-2)] {
+        // Rounding to bf16 can flip a ReLU, which moves a few of these large gradients much.
+        for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 5e-2)] {
             let on_gpu = noisy_model(cuda(precision, AMPLE_BYTES), &config);
             check(backpropagate(&on_gpu, &batch), tolerance);
             for path in CpuPath::available() {
@@ -133,6 +155,123 @@ fn threads_change_no_bit_and_micro_batches_only_the_rounding() {
     for micro_batch_tokens in [1, 100] {
         assert_close(&run(2, micro_batch_tokens).gradient, &whole.gradient, 1e-5);
     }
+}
+
+#[test]
+fn freezing_leaves_the_other_gradients_as_they_are_and_computes_none_for_frozen_matrices() {
+    let [_, learned_positions, pre_norm] = configs();
+    let choices: [&[&str]; 5] = [
+        &["embeddings"],
+        &["embeddings", "encoder"],
+        &["embeddings", "encoder.embed_positions", "encoder.layers.0"],
+        &[
+            "embeddings",
+            "encoder",
+            "decoder.embed_positions",
+            "decoder.layers.0",
+        ],
+        &[
+            "decoder",
+            "encoder.layers.1.fc1",
+            "encoder.layers.0.self_attn.k_proj",
+        ],
+    ];
+    for config in [learned_positions, pre_norm] {
+        let batch = whole_batch(&sentences(20, 2), &config);
+        let model = noisy_model(cpu(1), &config);
+        let whole = backpropagate(&model, &batch);
+        for parts in choices {
+            let parts: Vec<String> = parts.iter().map(ToString::to_string).collect();
+            let freezing = model.layout.freeze(&parts).unwrap();
+            let found = backpropagate_to(&model, &batch, &freezing);
+            assert_eq!(found.loss, whole.loss);
+            for range in freezing.trained.iter().cloned() {
+                assert_eq!(
+                    found.gradient[range.clone()],
+                    whole.gradient[range],
+                    "{parts:?}"
+                );
+            }
+            for &matrix in &model.layout.matrices {
+                let is_zero = largest_magnitude(&found.gradient[matrix.range()]) == 0.0;
+                assert_eq!(is_zero, !freezing.trains(matrix), "{parts:?}: {matrix:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn nothing_is_propagated_below_the_lowest_trained_layer() {
+    let config = config(3);
+    let batch = whole_batch(&sentences(20, 2), &config);
+    let backward_attentions = |parts: &[&str]| {
+        let counter = Arc::new(Counter::default());
+        let gpu = Gpu::counting(Arc::clone(&counter), AMPLE_BYTES);
+        let model = noisy_model(Cuda::new(&gpu, Precision::F32).unwrap(), &config);
+        let parts: Vec<String> = parts.iter().map(ToString::to_string).collect();
+        backpropagate_to(&model, &batch, &model.layout.freeze(&parts).unwrap());
+        let is_counted = |work: &Work| work.kernel.starts_with("attention_backward_keys");
+        counter.take().into_iter().filter(is_counted).count()
+    };
+    // An encoder layer has one attention, and a decoder layer two.
+    assert_eq!(backward_attentions(&["encoder"]), 3 + 6);
+    assert_eq!(
+        backward_attentions(&["embeddings", "encoder.layers.0"]),
+        2 + 6
+    );
+    assert_eq!(backward_attentions(&["embeddings", "encoder"]), 6);
+    assert_eq!(
+        backward_attentions(&["embeddings", "encoder", "decoder.layers.0"]),
+        4
+    );
+}
+
+#[test]
+fn rounding_small_gradients_is_right_on_average_and_independent_of_the_threads() {
+    const UPDATES: u64 = 64;
+    let config = Config {
+        vocab_size: 2500,
+        d_model: 40,
+        ..config(1)
+    };
+    let batch = whole_batch(&sentences(30, 2), &config);
+    let model = noisy_model(cpu(1), &config);
+    let freezing = model.layout.freeze(&[]).unwrap();
+    let run = |model: &Transformer<Cpu>, rounds_small_gradients, update| {
+        let regularisation = Regularisation {
+            label_smoothing: 0.1,
+            rounds_small_gradients,
+            update,
+            ..Regularisation::default()
+        };
+        derivative(model, &batch, &freezing, regularisation)
+    };
+    let exact = run(&model, false, 0);
+    let first = run(&model, true, 0);
+    assert_eq!(first.loss, exact.loss);
+    assert!(run(&noisy_model(cpu(3), &config), true, 0) == first);
+
+    let mut mean = vec![0.0; exact.gradient.len()];
+    for update in 0..UPDATES {
+        for (mean, value) in mean.iter_mut().zip(run(&model, true, update).gradient) {
+            *mean += value / UPDATES as f32;
+        }
+    }
+    let single_error = relative_distance(&first.gradient, &exact.gradient);
+    assert!((1e-3..0.06).contains(&single_error), "{single_error}");
+    // Without a bias, the error of a mean falls with the root of the number of its terms.
+    let mean_error = relative_distance(&mean, &exact.gradient);
+    assert!(
+        mean_error < single_error / 5.0,
+        "{mean_error} of {single_error}"
+    );
+}
+
+fn relative_distance(found: &[f32], expected: &[f32]) -> f32 {
+    let differences = found.iter().zip(expected).map(|(one, other)| one - other);
+    let distance: f32 = differences.map(|value| value * value).sum();
+    let size: f32 = expected.iter().map(|value| value * value).sum();
+    (distance / size).sqrt()
 }
 
 #[test]

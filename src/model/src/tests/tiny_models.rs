@@ -19,6 +19,7 @@ pub const REGULARISATION: Regularisation = Regularisation {
     attention_dropout: 0.1,
     activation_dropout: 0.15,
     label_smoothing: 0.1,
+    rounds_small_gradients: false,
     seed: 3,
     update: 5,
 };

@@ -10,6 +10,7 @@ use rayon::iter::{IndexedParallelIterator, ParallelIterator};
 use rayon::slice::ParallelSliceMut;
 
 use crate::buckets::Buckets;
+use crate::freezing::Freezing;
 use crate::transformer::Transformer;
 use crate::{Batch, Regularisation};
 
@@ -33,14 +34,17 @@ pub struct Accumulators<B: Backend> {
     pub total: Gradients<B>,
     /// The other accumulators. They are allocated on first use, and are zero between updates.
     extra: Vec<Gradients<B>>,
+    /// Says which parameters need a gradient.
+    pub freezing: Freezing,
 }
 
 impl<B: Backend> Accumulators<B> {
     /// Allocates the first accumulator, filled with zeros.
-    pub fn new(model: &Transformer<B>) -> Result<Self> {
+    pub fn new(model: &Transformer<B>, freezing: Freezing) -> Result<Self> {
         Ok(Self {
             total: zeros(model)?,
             extra: Vec::new(),
+            freezing,
         })
     }
 
@@ -71,6 +75,7 @@ impl<B: Backend> Accumulators<B> {
         let extra = &mut self.extra[..count - 1];
         let accumulation = Accumulation {
             model,
+            freezing: &self.freezing,
             batch,
             regularisation,
             max_tokens,
@@ -95,6 +100,7 @@ fn zeros<B: Backend>(model: &Transformer<B>) -> Result<Gradients<B>> {
 /// The forward and backward passes over one batch.
 struct Accumulation<'a, B: Backend> {
     model: &'a Transformer<B>,
+    freezing: &'a Freezing,
     batch: &'a Batch,
     regularisation: Regularisation,
     max_tokens: usize,
@@ -147,7 +153,14 @@ impl<B: Backend> Accumulation<'_, B> {
                     pairs_left -= part.pair_count();
                     // Only the batch's last backward pass may start the all-reduce.
                     let buckets = buckets.as_deref_mut().filter(|_| pairs_left == 0);
-                    losses.push(pass.add_gradient(part, loss_scale, accumulator, buckets)?);
+                    let freezing = self.freezing;
+                    losses.push(pass.add_gradient(
+                        part,
+                        loss_scale,
+                        freezing,
+                        accumulator,
+                        buckets,
+                    )?);
                     self.batch.add_progress(part.pair_count());
                     Ok(())
                 })?;

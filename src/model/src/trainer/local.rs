@@ -1,17 +1,15 @@
 //! The trainer of one device. In a data-parallel training, each rank has one.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use pipe_machine::Ranks;
 use pipe_messages::{ErrorKind, Result};
-use pipe_ops::{Adam, AdamBuffers, Backend};
+use pipe_ops::{Adam, AdamBuffers, Backend, ParameterRange};
 
 use super::accumulators::Accumulators;
 use super::interface::{Origin, RankTrainer, Trainer};
 use super::metrics::{Measured, PendingMetrics, sum_losses_over_ranks};
 use crate::buckets::Buckets;
-use crate::layout::Freezing;
 use crate::state::MOMENT_FILES;
 use crate::state_transfer::receive_vector;
 use crate::tensor_file::TensorFile;
@@ -24,10 +22,8 @@ pub struct LocalTrainer<B: Backend> {
     pub gradients: Accumulators<B>,
     /// Adam's running means of the gradients and of their squares.
     moments: [B::ParameterBuffer; 2],
-    /// The ranges of parameters that Adam updates. Together with `frozen`, they cover the whole
-    /// model.
-    trained: Vec<Range<usize>>,
-    frozen: Vec<Range<usize>>,
+    /// The weight matrices that an update changes, which must then be packed again.
+    trained_matrices: Vec<ParameterRange>,
     /// The metrics of the updates since they were last read.
     pending: Vec<PendingMetrics<B>>,
     /// The most tokens that go through the network at once. It is set when memory runs out, and
@@ -49,12 +45,13 @@ impl<B: Backend> LocalTrainer<B> {
     pub fn new(backend: B, origin: Origin, frozen: &[String]) -> Result<Self> {
         let model = load_model(backend, &origin)?;
         let [means, squares] = MOMENT_FILES.map(|file| load_moment(&model, &origin, file));
-        let Freezing { trained, frozen } = model.layout.freeze(frozen)?;
+        let freezing = model.layout.freeze(frozen)?;
+        let mut trained_matrices = model.layout.matrices.clone();
+        trained_matrices.retain(|matrix| freezing.trains(*matrix));
         Ok(Self {
-            gradients: Accumulators::new(&model)?,
+            gradients: Accumulators::new(&model, freezing)?,
             moments: [means?, squares?],
-            trained,
-            frozen,
+            trained_matrices,
             pending: Vec::new(),
             split_tokens: None,
             all_reduce: None,
@@ -76,7 +73,7 @@ impl<B: Backend> LocalTrainer<B> {
             if let Some(all_reduce) = &mut self.all_reduce {
                 all_reduce.buckets.finish(gradients)?;
             }
-            for range in &self.frozen {
+            for range in &self.gradients.freezing.frozen {
                 backend.clear(gradients, range.clone())?;
             }
             Ok(PendingMetrics {
@@ -176,7 +173,7 @@ impl<B: Backend> RankTrainer for LocalTrainer<B> {
         let name = collective.name();
         self.all_reduce = Some(AllReduce {
             ranks: Arc::clone(ranks),
-            buckets: Buckets::new(collective, layout, &self.trained),
+            buckets: Buckets::new(collective, layout, &self.gradients.freezing.trained),
         });
         Ok(name)
     }
@@ -190,10 +187,9 @@ impl<B: Backend> Trainer for LocalTrainer<B> {
     fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
         let metrics = self.compute_gradient(batch, regularisation)?;
         let backend = &self.model.backend;
-        let layout = &self.model.layout;
         let weights = &mut self.model.weights;
         backend.scope(|| {
-            for range in &self.trained {
+            for range in &self.gradients.freezing.trained {
                 let [means, squares] = &mut self.moments;
                 let buffers = AdamBuffers {
                     values: &mut weights.values,
@@ -204,7 +200,7 @@ impl<B: Backend> Trainer for LocalTrainer<B> {
                 backend.adam(step, range.clone(), &metrics.gradient_norm, buffers)?;
             }
             self.pending.push(metrics);
-            backend.pack(weights, &layout.matrices)
+            backend.pack(weights, &self.trained_matrices)
         })
     }
 

@@ -34,7 +34,7 @@ static void poison_shared_memory() {
 }
 
 // Declares a kernel, registers it when the library is loaded, and begins its definition.
-#define KERNEL(name, threads, ...)                                               \
+#define DECLARE_KERNEL(name, threads, blocks, ...)                               \
     static void name(__VA_ARGS__);                                               \
     static bool name##_registered = register_kernel(#name, BF16, threads, name); \
     static void name(__VA_ARGS__)

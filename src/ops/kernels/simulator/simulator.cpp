@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <string>
 
 #include "cublas.h"
 #include "kernels.h"
@@ -48,7 +49,11 @@ static bool is_valid(const Dimensions& grid) {
 
 static bool is_broken(const char* name) {
     const char* broken_name = getenv("SIMULATED_BROKEN_KERNEL");
-    return broken_name && strcmp(broken_name, name) == 0;
+    if (!broken_name) {
+        return false;
+    }
+    std::string broken = broken_name;
+    return name == broken || name == broken + "_unaligned";
 }
 
 // Runs `kernel_body` in each block from `first_block` on, until one breaks a rule.

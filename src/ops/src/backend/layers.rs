@@ -2,60 +2,14 @@
 
 use pipe_messages::Result;
 
+use super::operands::{
+    Activated, ActivatedLinear, AddNormGradients, AttentionInputs, BranchEnd, Mode, Normalised,
+    Projected, QueriesKeysValues,
+};
 use super::storage::{Gradients, Storage, Weights};
-use crate::activation::Activation;
-use crate::dropout::{Dropout, Masks};
+use crate::dropout::Dropout;
 use crate::sentences::Sentences;
-use crate::shapes::{Embedding, Heads, Linear, Loss, Norm};
-
-/// What [`LayerOps::linear_backward`] does with the gradient of its input, in the same pass as the
-/// matmul.
-pub enum InputGradient<'a, Matrix> {
-    /// Returns it in a new matrix.
-    New,
-    /// Adds it to this matrix, which holds the gradient from the input's other uses.
-    AddedTo(Matrix),
-    /// Takes it back through the activation that made the input.
-    ThroughActivation {
-        activation: Activation,
-        /// The activation's input, at which its derivative is taken. The output serves as well,
-        /// unless [`Activation::backward_needs_input`].
-        at: &'a Matrix,
-    },
-}
-
-/// What an attention over whole sentences reads. Each sentence of queries attends to the same
-/// sentence of keys.
-pub struct AttentionInputs<'a, Matrix> {
-    pub heads: Heads,
-    /// `[query tokens, key width]`
-    pub queries: &'a Matrix,
-    pub query_text: &'a Sentences,
-    /// `[key tokens, key width + value width]`
-    pub keys_values: &'a Matrix,
-    pub key_text: &'a Sentences,
-    pub masks: Masks<'a>,
-}
-
-/// The gradients of an attention's inputs, each with the shape of its input.
-pub struct AttentionGradients<Matrix> {
-    pub d_queries: Matrix,
-    pub d_keys_values: Matrix,
-}
-
-/// What a layer norm keeps for its backward pass.
-pub struct Normalised<Matrix> {
-    /// The normalised rows before gain and bias, `[tokens, width]`.
-    pub(crate) values: Matrix,
-    /// One over each row's standard deviation, `[tokens, 1]`.
-    pub(crate) inverse_deviations: Matrix,
-}
-
-/// The gradients of the inputs of [`LayerOps::add_norm`], both `[tokens, width]`.
-pub struct AddNormGradients<Matrix> {
-    pub d_residual: Matrix,
-    pub d_branch: Matrix,
-}
+use crate::shapes::{Embedding, Linear, Lookup, Loss, Norm};
 
 /// The forward and backward operations of a Transformer's layers.
 ///
@@ -72,64 +26,108 @@ pub trait LayerOps: Storage {
         dropout: Dropout,
     ) -> Result<Self::Matrix>;
 
-    /// Adds to the gradients of the learned tables.
+    /// Adds to the gradient of one learned table.
     fn embed_backward(
         &self,
         gradients: &mut Gradients<Self>,
-        tables: Embedding,
-        text: &Sentences,
+        lookup: Lookup,
         dropout: Dropout,
         d_output: &Self::Matrix,
     ) -> Result<()>;
 
-    /// Maps `[tokens, inputs]` to `[tokens, outputs]`, and applies the `activation` in the same
-    /// pass as the bias.
+    /// Maps `[tokens, inputs]` to `[tokens, outputs]`. A training calls [`Self::project`] instead.
     fn linear(
         &self,
         weights: &Weights<Self>,
         layer: Linear,
         input: &Self::Matrix,
-        activation: Option<Activation>,
     ) -> Result<Self::Matrix>;
 
-    /// Returns the gradient of the input. If the layer has an activation, `d_output` has been taken
-    /// back through it.
-    fn linear_backward(
+    /// Does what [`Self::linear`] does, but may leave the bias to the operation that reads the
+    /// result.
+    fn project(
         &self,
         weights: &Weights<Self>,
+        layer: Linear,
+        input: &Self::Matrix,
+    ) -> Result<Projected<Self::Matrix>> {
+        Ok(Projected::complete(self.linear(weights, layer, input)?))
+    }
+
+    /// Adds to the gradient of a linear layer's weight. It adds to that of the bias too, unless the
+    /// back end leaves biases to the next operation, whose backward pass has then done so.
+    fn weight_backward(
+        &self,
         gradients: &mut Gradients<Self>,
         layer: Linear,
         input: &Self::Matrix,
         d_output: &Self::Matrix,
-        d_input: InputGradient<Self::Matrix>,
+    ) -> Result<()>;
+
+    /// Returns the gradient of a linear layer's input. It is added to an `earlier` one, if the input
+    /// has other uses.
+    fn input_backward(
+        &self,
+        weights: &Weights<Self>,
+        layer: Linear,
+        d_output: &Self::Matrix,
+        earlier: Option<Self::Matrix>,
     ) -> Result<Self::Matrix>;
 
-    /// Returns the activation of each value in a new matrix, for a training that must keep the
-    /// `input`.
-    ///
-    /// Its backward pass is [`InputGradient::ThroughActivation`].
-    fn activate(&self, activation: Activation, input: &Self::Matrix) -> Result<Self::Matrix>;
+    /// Maps `[tokens, inputs]` to `[tokens, outputs]`, with the bias and the activation in one pass.
+    fn activated_linear(
+        &self,
+        weights: &Weights<Self>,
+        block: ActivatedLinear,
+        input: &Self::Matrix,
+        mode: Mode,
+    ) -> Result<Activated<Self::Matrix>>;
+
+    /// Returns the gradient of the output of `block.layer`, given that of the `next` layer, which
+    /// has read the `activated` values. The derivative can so be fused with that layer's matmul.
+    fn activation_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Gradients<Self>,
+        block: ActivatedLinear,
+        activated: &Activated<Self::Matrix>,
+        next: Linear,
+        d_next: &Self::Matrix,
+    ) -> Result<Self::Matrix>;
 
     /// Returns scaled dot-product attention with all heads side by side, as `[query tokens, value
     /// width]`.
-    fn attention(&self, inputs: AttentionInputs<Self::Matrix>) -> Result<Self::Matrix>;
+    fn attention(
+        &self,
+        weights: &Weights<Self>,
+        inputs: &AttentionInputs<Self::Matrix>,
+    ) -> Result<Self::Matrix>;
 
-    /// Returns the gradients of the queries, keys and values. It computes the attention weights
-    /// again.
+    /// Returns the gradients of the queries, keys and values, laid out as those are. It computes
+    /// the attention weights again.
     fn attention_backward(
         &self,
-        inputs: AttentionInputs<Self::Matrix>,
+        weights: &Weights<Self>,
+        gradients: &mut Gradients<Self>,
+        inputs: &AttentionInputs<Self::Matrix>,
         d_output: &Self::Matrix,
-    ) -> Result<AttentionGradients<Self::Matrix>>;
+    ) -> Result<QueriesKeysValues<Self::Matrix>>;
 
     /// Returns `residual + dropout(branch)`, all `[tokens, width]`.
-    ///
-    /// Without a residual it is plain dropout, which is its own backward pass.
     fn add_dropped(
         &self,
-        residual: Option<&Self::Matrix>,
-        branch: &Self::Matrix,
+        weights: &Weights<Self>,
+        residual: &Self::Matrix,
+        branch: &Projected<Self::Matrix>,
         dropout: Dropout,
+    ) -> Result<Self::Matrix>;
+
+    /// Returns the gradient of the branch. That of the residual is `d_output` itself.
+    fn add_dropped_backward(
+        &self,
+        gradients: &mut Gradients<Self>,
+        branch: BranchEnd,
+        d_output: &Self::Matrix,
     ) -> Result<Self::Matrix>;
 
     /// Returns the layer norm of each row of `[tokens, width]`, and what the backward pass needs.
@@ -159,7 +157,7 @@ pub trait LayerOps: Storage {
         weights: &Weights<Self>,
         norm: Norm,
         residual: &Self::Matrix,
-        branch: Self::Matrix,
+        branch: Projected<Self::Matrix>,
         dropout: Dropout,
     ) -> Result<(Self::Matrix, Normalised<Self::Matrix>)>;
 
@@ -171,7 +169,7 @@ pub trait LayerOps: Storage {
         norm: Norm,
         normalised: Normalised<Self::Matrix>,
         d_output: Self::Matrix,
-        dropout: Dropout,
+        branch: BranchEnd,
     ) -> Result<AddNormGradients<Self::Matrix>>;
 
     /// Applies the output layer to `hidden`, which is `[tokens, width]`, and returns the loss of
@@ -187,10 +185,11 @@ pub trait LayerOps: Storage {
     /// losses.
     ///
     /// It runs both directions at once, so that the logits of all tokens never have to be stored.
+    /// Without `gradients`, the table is frozen and gets none.
     fn loss_backward(
         &self,
         weights: &Weights<Self>,
-        gradients: &mut Gradients<Self>,
+        gradients: Option<&mut Gradients<Self>>,
         loss: Loss,
         hidden: &Self::Matrix,
         scale: f32,

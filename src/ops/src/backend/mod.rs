@@ -4,6 +4,7 @@
 //! such as `Cpu`, imports the traits whose methods it calls.
 
 mod layers;
+mod operands;
 mod optimiser;
 mod search;
 mod storage;
@@ -14,11 +15,13 @@ use pipe_machine::Ranks;
 use pipe_messages::Result;
 
 use crate::collective::{Collective, ThroughHost};
-pub use layers::{
-    AddNormGradients, AttentionGradients, AttentionInputs, InputGradient, LayerOps, Normalised,
+pub use layers::LayerOps;
+pub use operands::{
+    Activated, ActivatedLinear, AddNormGradients, AttentionInputs, BranchEnd, Mode, Normalised,
+    PendingBias, Projected, QueriesKeysValues,
 };
 pub use optimiser::{AdamBuffers, OptimiserOps};
-pub use search::{DecoderOutput, Draw, SearchOps};
+pub use search::{DecoderOutput, Draw, SearchOps, Shortlisted};
 pub use storage::{Gradients, Storage, Weights};
 
 /// Everything that trains and runs a Transformer. Its own methods say how work is spread over

@@ -1,10 +1,12 @@
 //! The operations that only decoding uses: attention over a cache, and the choice of next tokens.
 
+use std::ops::Range;
+
 use pipe_messages::Result;
 
 use super::storage::{Storage, Weights};
 use crate::sentences::Visible;
-use crate::shapes::{Candidate, Choice, Heads, ParameterRange};
+use crate::shapes::{Candidate, Choice, Heads, ParameterRange, TokenLists};
 
 /// What one model's output layer needs to score the next token. An ensemble has one per member.
 pub struct DecoderOutput<'a, B: Storage> {
@@ -13,6 +15,15 @@ pub struct DecoderOutput<'a, B: Storage> {
     pub table: ParameterRange,
     /// The decoder's output, `[hypotheses, width]`.
     pub hidden: &'a B::Matrix,
+    /// If this is set, the softmax covers only the tokens that are listed.
+    pub shortlisted: Option<Shortlisted<'a, B>>,
+}
+
+/// The tokens that each hypothesis may go on with.
+pub struct Shortlisted<'a, B: Storage> {
+    pub lists: &'a B::Shortlists,
+    /// For each hypothesis, the index of its sentence's list.
+    pub sentences: &'a [u32],
 }
 
 /// What one hypothesis needs to draw a token.
@@ -27,14 +38,12 @@ pub struct Draw {
 }
 
 /// The operations of a decoding step. Its matrices have one row for each hypothesis.
-///
-/// A `table` is the output layer's weight, `[vocabulary, width]`, and `hidden` is its input,
-/// `[hypotheses, width]`.
 pub trait SearchOps: Storage {
     /// Returns the attention of each query over its visible rows of the cache, as `[hypotheses,
     /// value width]`.
     ///
-    /// `queries` is `[hypotheses, key width]`, and `cache` is `[tokens, key width + value width]`.
+    /// Each row of `queries` starts with a query, and `cache` is `[tokens, key width + value
+    /// width]`.
     fn cached_attention(
         &self,
         heads: Heads,
@@ -43,26 +52,29 @@ pub trait SearchOps: Storage {
         visible: &Visible,
     ) -> Result<Self::Matrix>;
 
-    /// Returns `cache` with `rows` below its own.
-    fn append(&self, cache: Self::Matrix, rows: &Self::Matrix) -> Result<Self::Matrix>;
+    /// Returns `cache` with some `columns` of `rows` below its own. It starts with no cache.
+    fn append(
+        &self,
+        cache: Option<Self::Matrix>,
+        rows: &Self::Matrix,
+        columns: Range<usize>,
+    ) -> Result<Self::Matrix>;
 
-    /// Returns the logits in the host's memory, as `[hypotheses, vocabulary]`.
-    fn logits(
+    /// Prepares the output layer's weight, `table`, for the tokens of a batch of sentences.
+    fn shortlists(
         &self,
         weights: &Weights<Self>,
         table: ParameterRange,
-        hidden: &Self::Matrix,
-    ) -> Result<Vec<f32>>;
+        lists: &TokenLists,
+    ) -> Result<Self::Shortlists>;
+
+    /// Returns the logits in the host's memory, as `[hypotheses, vocabulary]`. Those that a
+    /// shortlist leaves out are negative infinity.
+    fn logits(&self, output: &DecoderOutput<Self>) -> Result<Vec<f32>>;
 
     /// Returns `[hypotheses, 1 + choice.others]`: the end token, and then the best other tokens,
     /// best first.
-    fn best_tokens(
-        &self,
-        weights: &Weights<Self>,
-        table: ParameterRange,
-        hidden: &Self::Matrix,
-        choice: Choice,
-    ) -> Result<Vec<Candidate>>;
+    fn best_tokens(&self, output: &DecoderOutput<Self>, choice: Choice) -> Result<Vec<Candidate>>;
 
     /// Returns what [`Self::best_tokens`] does, by the mean of the probabilities of one or more
     /// models.

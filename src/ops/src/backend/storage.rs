@@ -29,6 +29,9 @@ pub trait Storage: Send + Sync + Sized {
     /// The loss of each token. It stays where it was computed until it is read, so that a GPU is
     /// not waited for.
     type Losses: Send;
+    /// The tokens that each sentence of a batch may be translated with, as the output layer needs
+    /// them.
+    type Shortlists: Send + Sync;
     /// One number, which also stays where it was computed.
     type Scalar: Send;
 
@@ -59,7 +62,7 @@ pub trait Storage: Send + Sync + Sized {
     /// Waits for the number, and returns it.
     fn read_scalar(&self, scalar: &Self::Scalar) -> Result<f64>;
 
-    /// Prepares the `matrices` among the weights for matmuls. It must be called after every change
-    /// of the values.
+    /// Prepares the `matrices` among the weights for matmuls. It must be called for each
+    /// matrix whose values have changed.
     fn pack(&self, weights: &mut Weights<Self>, matrices: &[ParameterRange]) -> Result<()>;
 }

@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use pipe_hash::Random;
 use pipe_messages::Result;
 
-use crate::{Backend, ParameterRange, Weights};
+use crate::{Backend, ParameterRange, Projected, Weights};
 
 /// A piece of work that runs on any back end and returns all that it computed.
 pub(crate) trait Case: Debug {
@@ -66,6 +66,20 @@ impl<B: Backend> Bench<'_, B> {
         };
         self.backend.pack(&mut weights, matrices)?;
         Ok(weights)
+    }
+
+    /// Reads back the output of a linear layer, with any bias that is pending.
+    pub fn found_projected(
+        &self,
+        kernel: &'static str,
+        weights: &Weights<B>,
+        projected: &Projected<B::Matrix>,
+    ) -> Result<Finding> {
+        Ok(Finding {
+            kernel,
+            values: projected.read(self.backend, weights)?,
+            rounded: true,
+        })
     }
 
     /// Reads back a matrix that `kernel` computed.

@@ -145,7 +145,11 @@ mod tests {
             values: values.to_vec(),
             rounded: false,
         };
-        let verdict = checker.judge(&finding(&[1.0]), &finding(&[1.0, 2.0]), &AdamCase);
+        let verdict = checker.judge(
+            &finding(&[1.0]),
+            &finding(&[1.0, 2.0]),
+            &AdamCase { length: 2 },
+        );
         assert_eq!(verdict.failure.as_deref(), Some("it gave 1 values, not 2"));
     }
 }

@@ -74,6 +74,8 @@ pub fn check(backend: &impl Backend, precision: Precision, extent: Extent) -> Re
     for &vocabulary in extent.select(&EnsembleCase::VOCABULARIES) {
         checker.compare(EnsembleCase { vocabulary })?;
     }
-    checker.compare(AdamCase)?;
+    for length in AdamCase::LENGTHS {
+        checker.compare(AdamCase { length })?;
+    }
     Ok(checker.into_verdicts())
 }

@@ -99,6 +99,9 @@ impl NormInput<'_> {
     fn write_row(self, token: usize, values: &mut [f32]) {
         match self {
             Self::Plain(input) => values.copy_from_slice(input.row(token)),
+            Self::Sum { residual, dropout } if !dropout.drops_any() => {
+                lanes::add(values, residual.row(token));
+            }
             Self::Sum { residual, dropout } => {
                 let mask = dropout.row(token);
                 let pairs = values.iter_mut().zip(residual.row(token));

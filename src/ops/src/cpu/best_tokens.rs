@@ -4,42 +4,30 @@
 
 use super::Cpu;
 use super::lanes;
-use super::memory::Matrix;
 use super::output::logits_matmul;
+use super::packing::Operand;
 use super::path::vectorised;
-use super::simd::{Simd, WIDEST};
-use super::view::{View, pieces};
-use crate::{Candidate, Choice, ParameterRange, Weights};
+use super::simd::Simd;
+use super::view::{View, ViewMut, pieces};
+use crate::{Candidate, Choice};
 
 /// The tokens in a chunk of the vocabulary. It is a whole number of panels on every CPU path, and
 /// not a power of two, since rows of such a length would compete for the same cache sets.
 const CHUNK_TOKENS: usize = 15 * 64;
-/// The neighbouring logits that one comparison can rule out.
-const RUN_TOKENS: usize = 2 * WIDEST;
 const TASK_ROWS: usize = 8;
 
 /// Returns the end token and then the best other tokens of each row: `[rows, 1 + choice.others]`.
 ///
-/// `table` is `[vocabulary, width]`, and `hidden` is `[rows, width]`.
-pub fn find(
-    cpu: &Cpu,
-    weights: &Weights<Cpu>,
-    table: ParameterRange,
-    hidden: &Matrix,
-    choice: Choice,
-) -> Vec<Candidate> {
+/// `table` is `[width, vocabulary]`, and `hidden` is `[rows, width]`.
+pub fn find(cpu: &Cpu, table: Operand, hidden: View, choice: Choice) -> Vec<Candidate> {
     let rows = hidden.rows;
     let per_row = 1 + choice.others;
-    let placeholder = Candidate {
-        token: choice.end,
-        log_prob: f32::NEG_INFINITY,
-    };
-    let mut best = vec![placeholder; rows * per_row];
+    let mut best = vec![filler(choice); rows * per_row];
     let mut denominators = vec![Denominator::EMPTY; rows];
 
     let mut logits = cpu.pool.matrix(rows, CHUNK_TOKENS);
-    let matmul = logits_matmul(weights, table, hidden.view());
-    for tokens in pieces(table.rows, CHUNK_TOKENS) {
+    let matmul = logits_matmul(table, hidden);
+    for tokens in pieces(table.layout.columns, CHUNK_TOKENS) {
         let mut room = logits.view_mut();
         let output = room.block(0..rows, 0..tokens.len());
         matmul.starting_at(tokens.start).write(cpu, output);
@@ -53,18 +41,41 @@ pub fn find(
     }
 
     for (best, denominator) in best.chunks_mut(per_row).zip(denominators) {
-        let log_sum = denominator.sum.ln();
-        for candidate in best {
-            candidate.log_prob = candidate.log_prob - denominator.largest - log_sum;
-        }
+        denominator.normalise(best);
     }
     best
 }
 
+/// Appends the end token and the best other tokens to `best`, given all of one row's logits.
+pub fn push_best_of_row(cpu: &Cpu, logits: &[f32], choice: Choice, best: &mut Vec<Candidate>) {
+    let first = best.len();
+    best.resize(first + 1 + choice.others, filler(choice));
+    let best = &mut best[first..];
+    let mut denominator = Denominator::EMPTY;
+    vectorised!(cpu.path, |simd| scan_row(
+        simd,
+        logits,
+        0,
+        choice,
+        best,
+        &mut denominator
+    ));
+    denominator.normalise(best);
+}
+
+/// Returns what stands for a candidate until one is found.
+fn filler(choice: Choice) -> Candidate {
+    Candidate {
+        token: choice.end,
+        log_prob: f32::NEG_INFINITY,
+    }
+}
+
 /// Returns all the logits: `[rows, vocabulary]`.
-pub fn logits(cpu: &Cpu, weights: &Weights<Cpu>, table: ParameterRange, hidden: &Matrix) -> Matrix {
-    let mut logits = cpu.pool.matrix(hidden.rows, table.rows);
-    logits_matmul(weights, table, hidden.view()).write(cpu, logits.view_mut());
+pub fn logits(cpu: &Cpu, table: Operand, hidden: View) -> Vec<f32> {
+    let vocabulary = table.layout.columns;
+    let mut logits = vec![0.0; hidden.rows * vocabulary];
+    logits_matmul(table, hidden).write(cpu, ViewMut::new(&mut logits, vocabulary));
     logits
 }
 
@@ -95,6 +106,14 @@ impl Denominator {
         };
         self.sum = chunk_sum + self.sum * rescale;
         self.largest = largest;
+    }
+
+    /// Turns the logit that each candidate holds into its log-probability.
+    fn normalise(self, candidates: &mut [Candidate]) {
+        let log_sum = self.sum.ln();
+        for candidate in candidates {
+            candidate.log_prob = candidate.log_prob - self.largest - log_sum;
+        }
     }
 }
 
@@ -166,33 +185,47 @@ fn scan_row(
 
 /// Inserts each token that beats the last of `others` into that list, which stays sorted.
 ///
-/// Nearly every run of logits falls below the last entry, and is skipped whole.
+/// Nearly every logit falls below the last entry, so a vector of them is ruled out at once.
 #[inline(always)]
-fn keep_best(
-    simd: impl Simd,
+fn keep_best<S: Simd>(
+    simd: S,
     logits: &[f32],
     first_token: usize,
     choice: Choice,
     others: &mut [Candidate],
 ) {
-    let last = choice.others - 1;
-    let mut threshold = others[last].log_prob;
-    for (run, run_logits) in logits.chunks(RUN_TOKENS).enumerate() {
-        if lanes::maximum(simd, run_logits) <= threshold {
-            continue;
+    let mut threshold = others[choice.others - 1].log_prob;
+    let mut vectors = logits.chunks_exact(S::LANES);
+    let mut vector_start = first_token as u32;
+    for vector in &mut vectors {
+        let mut above = simd.greater(simd.load(vector), simd.splat(threshold));
+        while above != 0 {
+            let lane = above.trailing_zeros();
+            above &= above - 1;
+            threshold = offer(vector_start + lane, vector[lane as usize], choice, others);
         }
-        let run_start = (first_token + run * RUN_TOKENS) as u32;
-        for (token, &logit) in (run_start..).zip(run_logits) {
-            if logit > threshold && token != choice.end && !choice.banned.contains(&token) {
-                // It goes after equal logits, so that the lower token wins a tie.
-                let index = others.partition_point(|kept| kept.log_prob >= logit);
-                others.copy_within(index..last, index + 1);
-                others[index] = Candidate {
-                    token,
-                    log_prob: logit,
-                };
-                threshold = others[last].log_prob;
-            }
-        }
+        vector_start += S::LANES as u32;
     }
+    for (token, &logit) in (vector_start..).zip(vectors.remainder()) {
+        offer(token, logit, choice, others);
+    }
+}
+
+/// Inserts a token into `others` if it beats the last. Returns the logit that the next must beat.
+#[inline(always)]
+fn offer(token: u32, logit: f32, choice: Choice, others: &mut [Candidate]) -> f32 {
+    let last = others.len() - 1;
+    if logit > others[last].log_prob && token != choice.end && !choice.banned.contains(&token) {
+        // It goes after equal logits, so that the lower token wins a tie.
+        let mut index = last;
+        while index > 0 && others[index - 1].log_prob < logit {
+            others[index] = others[index - 1];
+            index -= 1;
+        }
+        others[index] = Candidate {
+            token,
+            log_prob: logit,
+        };
+    }
+    others[last].log_prob
 }

@@ -2,6 +2,7 @@
 
 use super::memory::{Matrix, with_scratch};
 use super::path::vectorised;
+use super::prefetch::prefetch;
 use super::simd::{Plain, Simd, WIDEST};
 use super::view::View;
 use super::{Cpu, lanes};
@@ -11,7 +12,7 @@ const TASK_ROWS: usize = 8;
 
 /// Returns the context of each query: `[queries, value width]`.
 ///
-/// `queries` is `[queries, key width]`, and `cache` is `[tokens, key width + value width]`.
+/// Each row of `queries` starts with a query, and `cache` is `[tokens, key width + value width]`.
 pub fn forward(
     cpu: &Cpu,
     heads: Heads,
@@ -20,7 +21,7 @@ pub fn forward(
     visible: &Visible,
 ) -> Matrix {
     let mut output = cpu.pool.matrix(queries.rows, heads.value_width());
-    let queries = queries.view();
+    let queries = queries.view().block(0..queries.rows, 0..heads.key_width());
     let cache = cache.view();
     let scale = heads.scale();
     let views = [output.view_mut()];
@@ -34,10 +35,27 @@ pub fn forward(
                     cache,
                     visible: visible.rows(first + row),
                 };
+                prefetch_next(cache, visible, first + row);
                 query.attend(cpu, output.row(row));
             }
         });
     output
+}
+
+/// Asks for the rows that the query after `query` sees to be loaded, since they lie scattered.
+///
+/// Neighbouring hypotheses share most of their rows, and those are in the cache already.
+#[inline(always)]
+fn prefetch_next(cache: View, visible: &Visible, query: usize) {
+    if query + 1 >= visible.ends.len() {
+        return;
+    }
+    let own_rows = visible.rows(query);
+    for (position, row) in visible.rows(query + 1).iter().enumerate() {
+        if own_rows.get(position) != Some(row) {
+            prefetch(cache.row(*row as usize));
+        }
+    }
 }
 
 /// One hypothesis's query, and what it attends to.

@@ -53,25 +53,17 @@ pub fn forward(
     output
 }
 
-/// Adds to the gradient of each learned table. `d_output` is `[tokens, width]`.
-pub fn backward(
-    cpu: &Cpu,
-    gradients: &mut [f32],
-    tables: Embedding,
-    text: &Sentences,
-    dropout: Dropout,
-    d_output: View,
-) {
-    for lookup in tables.lookups(text) {
-        scatter_add(cpu, gradients, lookup, dropout, d_output);
-    }
-}
-
 /// Adds each token's gradient to the row of the table that the token looked up.
 ///
 /// Each task owns some rows of the table, and takes their tokens in order. So the sums do not
 /// depend on the number of threads.
-fn scatter_add(cpu: &Cpu, gradients: &mut [f32], lookup: Lookup, dropout: Dropout, d_output: View) {
+pub fn backward(
+    cpu: &Cpu,
+    gradients: &mut [f32],
+    lookup: Lookup,
+    dropout: Dropout,
+    d_output: View,
+) {
     let Lookup { table, rows, scale } = lookup;
     let add_to_rows = |first_row: usize, [mut d_table]: [ViewMut; 1]| {
         let own_rows = first_row..first_row + d_table.rows();

@@ -3,6 +3,7 @@
 use std::f32::consts::LOG2_E;
 
 use super::simd::{Simd, WIDEST};
+use super::view::View;
 
 /// 1.5 · 2²³. An f32 of this size has no bits for a fraction, so adding a small number to it leaves
 /// the integer nearest to that number in the low bits.
@@ -200,6 +201,34 @@ pub fn exponentiate<S: Simd>(simd: S, row: &mut [f32], shift: f32) -> f32 {
 pub fn add(totals: &mut [f32], row: &[f32]) {
     for (total, value) in totals.iter_mut().zip(row) {
         *total += value;
+    }
+}
+
+/// Adds the sum of each column of `block` to the matching one of `totals`, row after row.
+#[inline(always)]
+pub fn add_columns<S: Simd>(simd: S, totals: &mut [f32], block: View) {
+    const VECTORS: usize = 4;
+    let mut column = 0;
+    while column + VECTORS * S::LANES <= block.columns {
+        let mut sums = [simd.splat(0.0); VECTORS];
+        for (vector, sum) in sums.iter_mut().enumerate() {
+            *sum = simd.load(&totals[column + vector * S::LANES..]);
+        }
+        for row in 0..block.rows {
+            let values = &block.row(row)[column..][..VECTORS * S::LANES];
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum = simd.add(*sum, simd.load(&values[vector * S::LANES..]));
+            }
+        }
+        for sum in sums {
+            simd.store(&mut totals[column..], sum);
+            column += S::LANES;
+        }
+    }
+    if column < block.columns {
+        for row in 0..block.rows {
+            add(&mut totals[column..], &block.row(row)[column..]);
+        }
     }
 }
 

@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pipe_messages::Result;
 
+use super::prefetch::CACHE_LINE_BYTES;
 use super::view::{View, ViewMut};
 use crate::collective::Parts;
 
-const CACHE_LINE_BYTES: usize = 64;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 const VALUE_BYTES: usize = size_of::<f32>();
 
@@ -157,7 +157,7 @@ impl Matrix {
     }
 
     /// Puts the rows of `below` under its own. When its buffer is full, it takes twice the room.
-    pub(super) fn append(mut self, below: &Self) -> Self {
+    pub(super) fn append(mut self, below: View) -> Self {
         let own_length = self.values().len();
         let rows = self.rows + below.rows;
         if rows * self.columns > self.buffer.len() {
@@ -166,7 +166,10 @@ impl Matrix {
             self = larger;
         }
         self.rows = rows;
-        self.values_mut()[own_length..].copy_from_slice(below.values());
+        let new_values = &mut self.values_mut()[own_length..];
+        for (row, values) in new_values.chunks_mut(below.columns).enumerate() {
+            values.copy_from_slice(below.row(row));
+        }
         self
     }
 }

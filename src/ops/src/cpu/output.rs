@@ -4,25 +4,24 @@
 
 use std::ops::Range;
 
-use super::Cpu;
 use super::kernel::Start;
-use super::lanes;
 use super::matmul::{Finish, Matmul};
-use super::memory::Matrix;
-use super::packing::PackedRows;
+use super::memory::{Buffer, Matrix};
+use super::packing::{Operand, PackedRows};
 use super::path::vectorised;
 use super::simd::Simd;
 use super::view::{View, ViewMut, pieces};
+use super::{Cpu, lanes, sparse_output};
 use crate::{Loss, ParameterRange, TokenLoss, Weights};
 
 /// The most rows in a chunk. This many pay for a pass over the table and its gradient.
-const CHUNK_ROWS: usize = 384;
+pub const CHUNK_ROWS: usize = 384;
 const TASK_ROWS: usize = 4;
 
 /// Returns the loss of each row of `hidden`, which is `[tokens, width]`.
 pub fn loss(cpu: &Cpu, weights: &Weights<Cpu>, loss: Loss, hidden: &Matrix) -> Vec<TokenLoss> {
     let mut losses = Vec::with_capacity(hidden.rows);
-    for rows in even_chunks(hidden.rows) {
+    for rows in even_chunks(hidden.rows, CHUNK_ROWS) {
         let input = hidden.view().rows(rows.clone());
         let mut logits = chunk_logits(cpu, weights, loss.table, input);
         let targets = &loss.targets[rows];
@@ -37,16 +36,23 @@ pub fn loss(cpu: &Cpu, weights: &Weights<Cpu>, loss: Loss, hidden: &Matrix) -> V
 pub fn loss_backward(
     cpu: &Cpu,
     weights: &Weights<Cpu>,
-    gradients: &mut [f32],
+    mut gradients: Option<&mut Buffer>,
     loss: Loss,
     hidden: &Matrix,
     scale: f32,
 ) -> (Vec<TokenLoss>, Matrix) {
+    if let Some(rounding) = loss.rounding
+        && loss.table.rows >= sparse_output::LEAST_VOCABULARY
+    {
+        return sparse_output::loss_backward(
+            cpu, weights, gradients, loss, rounding, hidden, scale,
+        );
+    }
     let width = hidden.columns;
     let mut losses = Vec::with_capacity(hidden.rows);
     let mut d_hidden = cpu.pool.matrix(hidden.rows, width);
     let table = PackedRows::new(cpu, weights.view(loss.table));
-    for rows in even_chunks(hidden.rows) {
+    for rows in even_chunks(hidden.rows, CHUNK_ROWS) {
         let input = hidden.view().rows(rows.clone());
         let mut logits = chunk_logits(cpu, weights, loss.table, input);
         let targets = &loss.targets[rows.clone()];
@@ -65,31 +71,34 @@ pub fn loss_backward(
         matmul.write(cpu, d_hidden.view_mut().block(rows, 0..width));
 
         // d_table += d_logitsᵀ · hidden
-        let input = PackedRows::new(cpu, input);
-        let d_table = ViewMut::new(&mut gradients[loss.table.range()], width);
-        Matmul::transposed(d_logits, input.operand()).write(cpu, d_table);
+        if let Some(gradients) = &mut gradients {
+            let input = PackedRows::new(cpu, input);
+            let d_table = ViewMut::new(&mut gradients[loss.table.range()], width);
+            Matmul::transposed(d_logits, input.operand()).write(cpu, d_table);
+        }
     }
     (losses, d_hidden)
 }
 
 /// Describes `hidden · tableᵀ`, which maps `[rows, width]` to logits `[rows, vocabulary]`.
-pub fn logits_matmul<'a>(
-    weights: &'a Weights<Cpu>,
-    table: ParameterRange,
-    hidden: View<'a>,
-) -> Matmul<'a> {
-    Matmul::new(hidden, weights.operand(table), Start::Zero, Finish::Keep)
+pub fn logits_matmul<'a>(table: Operand<'a>, hidden: View<'a>) -> Matmul<'a> {
+    Matmul::new(hidden, table, Start::Zero, Finish::Keep)
 }
 
-/// Cuts `0..rows` into the fewest chunks of at most [`CHUNK_ROWS`], all of about the same size.
-fn even_chunks(rows: usize) -> impl Iterator<Item = Range<usize>> {
-    let count = rows.div_ceil(CHUNK_ROWS);
+/// Cuts `0..rows` into the fewest chunks of at most `most_rows`, all of about the same size.
+pub fn even_chunks(rows: usize, most_rows: usize) -> impl Iterator<Item = Range<usize>> {
+    let count = rows.div_ceil(most_rows);
     pieces(rows, rows.div_ceil(count))
 }
 
-fn chunk_logits(cpu: &Cpu, weights: &Weights<Cpu>, table: ParameterRange, hidden: View) -> Matrix {
+pub fn chunk_logits(
+    cpu: &Cpu,
+    weights: &Weights<Cpu>,
+    table: ParameterRange,
+    hidden: View,
+) -> Matrix {
     let mut logits = cpu.pool.matrix(hidden.rows, table.rows);
-    logits_matmul(weights, table, hidden).write(cpu, logits.view_mut());
+    logits_matmul(weights.operand(table), hidden).write(cpu, logits.view_mut());
     logits
 }
 
@@ -133,24 +142,32 @@ fn cross_entropy_of_row(
     smoothing: f32,
     scale: f32,
 ) -> TokenLoss {
-    let vocabulary = logits.len() as f32;
-    let largest = lanes::maximum(simd, logits);
-    let mean_logit = lanes::sum(simd, logits) / vocabulary;
-    let target_logit = logits[target];
-
-    let denominator = lanes::exponentiate(simd, logits, largest);
+    let (loss, denominator) = exponentiate_row(simd, logits, target, smoothing);
     let softmax_factor = scale / denominator;
-    let uniform_share = scale * smoothing / vocabulary;
+    let uniform_share = scale * smoothing / logits.len() as f32;
     for term in logits.iter_mut() {
         *term = *term * softmax_factor - uniform_share;
     }
     logits[target] -= scale * (1.0 - smoothing);
+    loss
+}
+
+/// Turns one token's `logits` into the terms of their softmax. Returns its loss, and their sum.
+#[inline(always)]
+pub fn exponentiate_row(
+    simd: impl Simd,
+    logits: &mut [f32],
+    target: usize,
+    smoothing: f32,
+) -> (TokenLoss, f32) {
+    let largest = lanes::maximum(simd, logits);
+    let mean_logit = lanes::sum(simd, logits) / logits.len() as f32;
+    let target_logit = logits[target];
+    let denominator = lanes::exponentiate(simd, logits, largest);
 
     let log_sum = denominator.ln();
     let nll = largest - target_logit + log_sum;
     let mean_nll = largest - mean_logit + log_sum;
-    TokenLoss {
-        smoothed: (1.0 - smoothing) * nll + smoothing * mean_nll,
-        nll,
-    }
+    let smoothed = (1.0 - smoothing) * nll + smoothing * mean_nll;
+    (TokenLoss { smoothed, nll }, denominator)
 }

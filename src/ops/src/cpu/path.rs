@@ -102,8 +102,13 @@ impl CpuPath {
     }
 
     /// Returns whether this path multiplies bf16 in hardware. The others widen it to f32 first.
+    #[inline(always)]
     pub fn has_bf16(self) -> bool {
-        self.name() == "avx512-bf16"
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx512 { bf16, .. } => bf16,
+            _ => false,
+        }
     }
 }
 

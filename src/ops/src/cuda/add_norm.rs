@@ -2,38 +2,71 @@
 
 use pipe_messages::Result;
 
-use super::device::{Element, arguments};
+use super::Cuda;
+use super::column_sums::{self, PartialSums, optional_span};
+use super::device::{Argument, Element, arguments};
 use super::launch::Grid;
 use super::matrix::Matrix;
 use super::span::Span;
-use super::{Cuda, column_sums};
-use crate::{AddNormGradients, Dropout, Norm, Normalised};
+use crate::{AddNormGradients, BranchEnd, Dropout, Norm, Normalised, Projected};
 
 /// Returns `residual + dropout(branch)`.
 pub fn add_dropped(
     cuda: &Cuda,
-    residual: Option<&Matrix>,
-    branch: &Matrix,
+    parameters: &Matrix,
+    residual: &Matrix,
+    branch: &Projected<Matrix>,
     dropout: Dropout,
 ) -> Result<Matrix> {
-    let rows = branch.rows();
-    let width = branch.columns();
+    let rows = branch.values.rows();
+    let width = branch.values.columns();
     let output = cuda.activations(rows, width)?;
-    let residual = match residual {
-        Some(residual) => cuda.activations_at(residual, rows, width),
-        None => Span::NONE,
-    };
+    let no_sums = Span::NONE;
     let arguments = arguments![
         output.span(),
-        residual,
-        cuda.activations_at(branch, rows, width),
+        no_sums,
+        cuda.activations_at(residual, rows, width),
+        cuda.activations_at(&branch.values, rows, width),
+        parameters.optional_bias(branch.pending_bias.0, width),
         rows,
         width,
         cuda.dropout(dropout, rows)?,
     ];
-    // SAFETY: every matrix is `[rows, width]`, and the dropout covers `rows` tokens.
-    unsafe { cuda.launch("add_dropped", Grid::warp_for_each(rows), arguments) }?;
+    // SAFETY: every matrix is `[rows, width]`, a bias has `width` values, and the dropout covers
+    // `rows` tokens.
+    unsafe { cuda.launch("add_dropped", Grid::of_patches(rows, width), arguments) }?;
     Ok(output)
+}
+
+/// Returns the gradient of the branch, and adds to that of its bias. Dropout is its own backward
+/// pass, so the same kernel serves.
+pub fn add_dropped_backward(
+    cuda: &Cuda,
+    gradients: &mut Matrix,
+    branch: BranchEnd,
+    d_output: &Matrix,
+) -> Result<Matrix> {
+    let rows = d_output.rows();
+    let width = d_output.columns();
+    let d_branch = cuda.activations(rows, width)?;
+    let grid = Grid::of_patches(rows, width);
+    let bias_sums = PartialSums::optional(cuda, branch.pending_bias.0, &grid)?;
+    let [no_residual, no_bias] = [Span::NONE; 2];
+    let arguments = arguments![
+        d_branch.span(),
+        optional_span(&bias_sums, width),
+        no_residual,
+        cuda.activations_at(d_output, rows, width),
+        no_bias,
+        rows,
+        width,
+        cuda.dropout(branch.dropout, rows)?,
+    ];
+    // SAFETY: both matrices are `[rows, width]`, each block has `width` sums, and the dropout covers
+    // `rows` tokens.
+    unsafe { cuda.launch("add_dropped", grid, arguments) }?;
+    column_sums::finish(cuda, gradients, bias_sums)?;
+    Ok(d_branch)
 }
 
 /// Returns the layer norm of each row, and what the backward pass needs.
@@ -51,7 +84,7 @@ pub fn layer_norm(
     let arguments = arguments![
         output.span(),
         values.span(),
-        inverse_deviations.span(),
+        inverse_deviations.span().of_scalars(),
         cuda.activations_at(input, rows, width),
         parameters.tensor(norm.gain),
         parameters.tensor(norm.bias),
@@ -80,20 +113,14 @@ pub fn layer_norm_backward(
     normalised: Normalised<Matrix>,
     d_output: Matrix,
 ) -> Result<Matrix> {
-    add_parameter_gradients(cuda, gradients, norm, &normalised.values, &d_output)?;
-    let rows = d_output.rows();
-    let width = width_of(norm);
-    let arguments = arguments![
-        cuda.activations_at(&d_output, rows, width).updated(),
-        cuda.activations_at(&normalised.values, rows, width),
-        normalised.inverse_deviations.span_of(Element::F32, 0..rows),
-        parameters.tensor(norm.gain),
-        rows,
-        width,
-    ];
-    // SAFETY: the matrices are `[rows, width]`, the gain has `width` values, and there is a
-    // deviation for each row.
-    unsafe { cuda.launch("layer_norm_backward", Grid::warp_for_each(rows), arguments) }?;
+    let grid = Grid::of_patch_rows(d_output.rows());
+    let sums = NormSums::new(cuda, norm, &grid)?;
+    let values = cuda.activations_at(&normalised.values, d_output.rows(), width_of(norm));
+    let deviations = &normalised.inverse_deviations;
+    let arguments = arguments![sums.describe(cuda, parameters, &d_output, values, deviations)?];
+    // SAFETY: `describe` has checked the arguments.
+    unsafe { cuda.launch("layer_norm_backward", grid, arguments) }?;
+    column_sums::finish(cuda, gradients, [sums.gain, sums.bias])?;
     Ok(d_output)
 }
 
@@ -103,18 +130,19 @@ pub fn add_norm(
     parameters: &Matrix,
     norm: Norm,
     residual: &Matrix,
-    branch: Matrix,
+    branch: Projected<Matrix>,
     dropout: Dropout,
 ) -> Result<(Matrix, Normalised<Matrix>)> {
-    let rows = branch.rows();
+    let rows = branch.values.rows();
     let width = width_of(norm);
     let output = cuda.activations(rows, width)?;
     let inverse_deviations = Matrix::new(&cuda.pool, Element::F32, rows, 1)?;
     let arguments = arguments![
         output.span(),
-        cuda.activations_at(&branch, rows, width).updated(),
-        inverse_deviations.span(),
+        cuda.activations_at(&branch.values, rows, width).updated(),
+        inverse_deviations.span().of_scalars(),
         cuda.activations_at(residual, rows, width),
+        parameters.optional_bias(branch.pending_bias.0, width),
         parameters.tensor(norm.gain),
         parameters.tensor(norm.bias),
         rows,
@@ -122,11 +150,11 @@ pub fn add_norm(
         Norm::EPSILON,
         cuda.dropout(dropout, rows)?,
     ];
-    // SAFETY: the matrices are `[rows, width]`, the gain and the bias have `width` values, and
+    // SAFETY: the matrices are `[rows, width]`, the gain and the biases have `width` values, and
     // there is a deviation and a dropout mask for each row.
     unsafe { cuda.launch("add_norm", Grid::warp_for_each(rows), arguments) }?;
     let normalised = Normalised {
-        values: branch,
+        values: branch.values,
         inverse_deviations,
     };
     Ok((output, normalised))
@@ -141,24 +169,27 @@ pub fn add_norm_backward(
     norm: Norm,
     normalised: Normalised<Matrix>,
     d_output: Matrix,
-    dropout: Dropout,
+    branch: BranchEnd,
 ) -> Result<AddNormGradients<Matrix>> {
-    add_parameter_gradients(cuda, gradients, norm, &normalised.values, &d_output)?;
     let rows = d_output.rows();
     let width = width_of(norm);
+    let grid = Grid::of_patch_rows(rows);
+    let sums = NormSums::new(cuda, norm, &grid)?;
+    let branch_sums = PartialSums::optional(cuda, branch.pending_bias.0, &grid)?;
+    let values = cuda
+        .activations_at(&normalised.values, rows, width)
+        .updated();
+    let deviations = &normalised.inverse_deviations;
     let arguments = arguments![
-        cuda.activations_at(&d_output, rows, width).updated(),
-        cuda.activations_at(&normalised.values, rows, width)
-            .updated(),
-        normalised.inverse_deviations.span_of(Element::F32, 0..rows),
-        parameters.tensor(norm.gain),
-        rows,
-        width,
-        cuda.dropout(dropout, rows)?,
+        sums.describe(cuda, parameters, &d_output, values, deviations)?,
+        optional_span(&branch_sums, width),
+        cuda.dropout(branch.dropout, rows)?,
     ];
-    // SAFETY: the matrices are `[rows, width]`, the gain has `width` values, and there is a
-    // deviation and a dropout mask for each row.
-    unsafe { cuda.launch("add_norm_backward", Grid::warp_for_each(rows), arguments) }?;
+    // SAFETY: `describe` has checked the norm's arguments, each block has `width` sums for the
+    // branch, and there is a dropout mask for each row.
+    unsafe { cuda.launch("add_norm_backward", grid, arguments) }?;
+    let all_sums = [sums.gain, sums.bias].into_iter().chain(branch_sums);
+    column_sums::finish(cuda, gradients, all_sums)?;
     Ok(AddNormGradients {
         d_residual: d_output,
         d_branch: normalised.values,
@@ -172,19 +203,45 @@ fn width_of(norm: Norm) -> usize {
     width
 }
 
-fn add_parameter_gradients(
-    cuda: &Cuda,
-    gradients: &mut Matrix,
+/// The partial sums for the gradients of a norm's parameters.
+struct NormSums {
     norm: Norm,
-    normalised_values: &Matrix,
-    d_output: &Matrix,
-) -> Result<()> {
-    column_sums::add(
-        cuda,
-        gradients,
-        norm.gain,
-        d_output,
-        Some(normalised_values),
-    )?;
-    column_sums::add(cuda, gradients, norm.bias, d_output, None)
+    gain: PartialSums,
+    bias: PartialSums,
+}
+
+impl NormSums {
+    fn new(cuda: &Cuda, norm: Norm, grid: &Grid) -> Result<Self> {
+        Ok(Self {
+            norm,
+            gain: PartialSums::new(cuda, norm.gain, grid)?,
+            bias: PartialSums::new(cuda, norm.bias, grid)?,
+        })
+    }
+
+    /// Returns the kernels' `NormBackward`, after checking that the gradient is as wide as the norm,
+    /// and that each of its rows has a deviation. `values` must have its shape.
+    fn describe(
+        &self,
+        cuda: &Cuda,
+        parameters: &Matrix,
+        d_output: &Matrix,
+        values: Span,
+        inverse_deviations: &Matrix,
+    ) -> Result<Argument> {
+        let rows = d_output.rows();
+        let width = width_of(self.norm);
+        Ok(Argument::record(arguments![
+            cuda.activations_at(d_output, rows, width).updated(),
+            values,
+            inverse_deviations
+                .span_of(Element::F32, 0..rows)
+                .of_scalars(),
+            parameters.tensor(self.norm.gain),
+            self.gain.span(width),
+            self.bias.span(width),
+            rows,
+            width,
+        ]))
+    }
 }

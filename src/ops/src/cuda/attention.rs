@@ -1,12 +1,18 @@
 //! Attention within whole sentences, and over the cache of a search.
 
+use std::ops::Range;
+
 use pipe_messages::Result;
 
 use super::Cuda;
+use super::column_sums::{self, PartialSums, optional_span};
 use super::device::{Argument, Element, arguments};
 use super::launch::Grid;
 use super::matrix::Matrix;
-use crate::{AttentionGradients, AttentionInputs, Heads, Sentences, Visible};
+use super::span::Span;
+use crate::{
+    AttentionInputs, Heads, ParameterRange, Projected, QueriesKeysValues, Sentences, Visible,
+};
 
 // These three must equal their namesakes in `attention_tiles.cuh`.
 /// The threads of a block.
@@ -17,12 +23,16 @@ const TILE: usize = 32;
 const SLICE: usize = 64;
 
 /// Returns the context of each query, as `[query tokens, value width]`.
-pub fn forward(cuda: &Cuda, inputs: &AttentionInputs<Matrix>) -> Result<Matrix> {
+pub fn forward(
+    cuda: &Cuda,
+    parameters: &Matrix,
+    inputs: &AttentionInputs<Matrix>,
+) -> Result<Matrix> {
     let heads = inputs.heads;
     let output = cuda.activations(inputs.query_text.tokens(), heads.value_width())?;
     let tiling = Tiling::new(inputs.query_text, heads.count, heads.d_v);
     let grid = tiling.grid(inputs, heads.d_k + heads.d_v);
-    let arguments = arguments![output.span(), describe(cuda, inputs, &tiling)?];
+    let arguments = arguments![output.span(), describe(cuda, parameters, inputs, &tiling)?];
     // SAFETY: `describe` has checked the inputs, and the output has a row for each query.
     unsafe { cuda.launch("attention", grid, arguments) }?;
     Ok(output)
@@ -34,38 +44,64 @@ pub fn forward(cuda: &Cuda, inputs: &AttentionInputs<Matrix>) -> Result<Matrix> 
 /// queries and a second over the keys, with the softmax statistics that the first left.
 pub fn backward(
     cuda: &Cuda,
+    parameters: &Matrix,
+    gradients: &mut Matrix,
     inputs: &AttentionInputs<Matrix>,
     d_output: &Matrix,
-) -> Result<AttentionGradients<Matrix>> {
-    let AttentionInputs {
-        heads,
-        queries,
-        keys_values,
-        ..
-    } = *inputs;
-    let d_output = cuda.activations_at(d_output, queries.rows(), heads.value_width());
-    let d_queries = cuda.activations(queries.rows(), queries.columns())?;
-    let d_keys_values = cuda.activations(keys_values.rows(), keys_values.columns())?;
-    let statistics = Matrix::new(&cuda.pool, Element::F32, queries.rows(), 2 * heads.count)?;
+) -> Result<QueriesKeysValues<Matrix>> {
+    let heads = inputs.heads;
+    let projections = inputs.projections;
+    let queries = inputs.query_text.tokens();
+    let d_output = cuda.activations_at(d_output, queries, heads.value_width());
+    let of_same_shape = |projected: &Projected<Matrix>| {
+        cuda.activations(projected.values.rows(), projected.values.columns())
+    };
+    let d_inputs = projections.map(of_same_shape).transpose()?;
+    let statistics = Matrix::new(&cuda.pool, Element::F32, queries, 2 * heads.count)?;
 
     let tiling = Tiling::new(inputs.query_text, heads.count, heads.d_k);
     let grid = tiling.grid(inputs, 2 * heads.d_k + heads.d_v);
-    let attention = describe(cuda, inputs, &tiling)?;
-    let arguments = arguments![d_queries.span(), statistics.span(), d_output, attention];
-    // SAFETY: `describe` has checked the inputs, the gradient has the shape of the queries, and
-    // there are two statistics for each query and head.
+    let query_sums = PartialSums::optional(cuda, query_bias(inputs), &grid)?;
+    let arguments = arguments![
+        d_inputs.queries().span_of_columns(0..heads.key_width()),
+        optional_span(&query_sums, heads.key_width()),
+        statistics.span().of_scalars(),
+        d_output,
+        describe(cuda, parameters, inputs, &tiling)?,
+    ];
+    // SAFETY: `describe` has checked the inputs, the gradient has the shape of the queries, each
+    // block has its sums, and there are two statistics for each query and head.
     unsafe { cuda.launch("attention_backward_queries", grid, arguments) }?;
 
     let tiling = Tiling::new(inputs.key_text, heads.count, heads.d_k.max(heads.d_v));
     let grid = tiling.grid(inputs, 2 * (heads.d_k + heads.d_v));
-    let attention = describe(cuda, inputs, &tiling)?;
-    let arguments = arguments![d_keys_values.span(), statistics.span(), d_output, attention];
+    let value_sums = PartialSums::optional(cuda, value_bias(inputs), &grid)?;
+    let columns = projections.key_value_columns(heads);
+    let arguments = arguments![
+        d_inputs.keys_values().span_of_columns(columns),
+        optional_span(&value_sums, heads.value_width()),
+        statistics.span().of_scalars(),
+        d_output,
+        describe(cuda, parameters, inputs, &tiling)?,
+    ];
     // SAFETY: the gradient has the shape of the keys and values, and the rest is as above.
     unsafe { cuda.launch("attention_backward_keys", grid, arguments) }?;
-    Ok(AttentionGradients {
-        d_queries,
-        d_keys_values,
-    })
+
+    column_sums::finish(cuda, gradients, query_sums.into_iter().chain(value_sums))?;
+    Ok(d_inputs)
+}
+
+/// Returns the bias that the kernels must add to the queries.
+fn query_bias(inputs: &AttentionInputs<Matrix>) -> Option<ParameterRange> {
+    let bias = inputs.projections.queries().pending_bias.0?;
+    Some(bias.part(0..inputs.heads.key_width()))
+}
+
+/// Returns the bias that the kernels must add to the values.
+fn value_bias(inputs: &AttentionInputs<Matrix>) -> Option<ParameterRange> {
+    let bias = inputs.projections.keys_values().pending_bias.0?;
+    let end = inputs.projections.key_value_columns(inputs.heads).end;
+    Some(bias.part(end - inputs.heads.value_width()..end))
 }
 
 /// How a kernel's result is shared among blocks: one for each tile of a sentence, head and slice.
@@ -106,7 +142,12 @@ impl Tiling {
 
 /// Returns the kernels' `Attention`, after checking that both texts have as many sentences, and
 /// that each matrix has a row for each token of its text.
-fn describe(cuda: &Cuda, inputs: &AttentionInputs<Matrix>, tiling: &Tiling) -> Result<Argument> {
+fn describe(
+    cuda: &Cuda,
+    parameters: &Matrix,
+    inputs: &AttentionInputs<Matrix>,
+    tiling: &Tiling,
+) -> Result<Argument> {
     let AttentionInputs {
         heads,
         query_text,
@@ -115,12 +156,30 @@ fn describe(cuda: &Cuda, inputs: &AttentionInputs<Matrix>, tiling: &Tiling) -> R
         ..
     } = *inputs;
     assert_eq!(query_text.count(), key_text.count());
-    let both_widths = heads.key_width() + heads.value_width();
+    let queries = &inputs.projections.queries().values;
+    let keys_values = &inputs.projections.keys_values().values;
+    let key_value_columns = inputs.projections.key_value_columns(heads);
     Ok(Argument::record(arguments![
-        cuda.activations_at(inputs.queries, query_text.tokens(), heads.key_width()),
-        cuda.activations_at(inputs.keys_values, key_text.tokens(), both_widths),
+        head_columns(
+            cuda,
+            heads,
+            queries,
+            query_text.tokens(),
+            0..heads.key_width()
+        ),
+        head_columns(
+            cuda,
+            heads,
+            keys_values,
+            key_text.tokens(),
+            key_value_columns
+        ),
+        parameters.optional_bias(query_bias(inputs), heads.key_width()),
+        parameters.optional_bias(value_bias(inputs), heads.value_width()),
         cuda.text(query_text)?.starts,
         cuda.text(key_text)?.starts,
+        queries.columns(),
+        keys_values.columns(),
         heads.count,
         heads.d_k,
         heads.d_v,
@@ -131,9 +190,55 @@ fn describe(cuda: &Cuda, inputs: &AttentionInputs<Matrix>, tiling: &Tiling) -> R
     ]))
 }
 
+/// Returns the `columns` that the heads lie in, after checking that the matrix has `rows` rows of
+/// activations.
+fn head_columns(
+    cuda: &Cuda,
+    heads: Heads,
+    matrix: &Matrix,
+    rows: usize,
+    columns: Range<usize>,
+) -> Span {
+    assert!(matrix.rows() == rows && matrix.element() == cuda.element);
+    let span = matrix.span_of_columns(columns);
+    span.in_parts_of(heads.d_k).in_parts_of(heads.d_v)
+}
+
+/// Returns `cache` with some `columns` of `rows` below its own.
+pub fn append(
+    cuda: &Cuda,
+    cache: Option<Matrix>,
+    rows: &Matrix,
+    columns: Range<usize>,
+) -> Result<Matrix> {
+    let width = columns.len();
+    let mut cache = match cache {
+        Some(cache) => cache,
+        None => cuda.activations(0, width)?,
+    };
+    assert!(cache.columns() == width && cache.element() == cuda.element);
+    assert_eq!(rows.element(), cuda.element);
+    let arguments = arguments![
+        cache.grow(rows.rows())?,
+        rows.span_of_columns(columns),
+        rows.rows(),
+        width,
+        rows.columns(),
+    ];
+    // SAFETY: the cache has grown by as many rows as are copied, and both have `width` columns.
+    unsafe {
+        cuda.launch(
+            "copy_columns",
+            Grid::of_patches(rows.rows(), width),
+            arguments,
+        )
+    }?;
+    Ok(cache)
+}
+
 /// Returns the attention of each query over its visible rows, as `[hypotheses, value width]`.
 ///
-/// `queries` is `[hypotheses, key width]`, and `cache` is `[tokens, key width + value width]`.
+/// Each row of `queries` starts with a query, and `cache` is `[tokens, key width + value width]`.
 pub fn cached(
     cuda: &Cuda,
     heads: Heads,
@@ -150,11 +255,12 @@ pub fn cached(
     let grid = Grid::of([row_blocks, heads.count, heads.d_v.div_ceil(SLICE)]);
     let arguments = arguments![
         output.span(),
-        cuda.activations_at(queries, rows, heads.key_width()),
+        head_columns(cuda, heads, queries, rows, 0..heads.key_width()),
         cuda.activations_at(cache, cache.rows(), heads.key_width() + heads.value_width()),
         visible.starts,
         visible.rows,
         rows,
+        queries.columns(),
         heads.count,
         heads.d_k,
         heads.d_v,

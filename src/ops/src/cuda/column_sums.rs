@@ -1,90 +1,89 @@
 //! Sums over tokens, which are the gradients of biases and gains.
+//!
+//! The kernel that computes a gradient also sums it over the rows of each of its blocks. One more
+//! launch adds up those partial sums in a fixed order, which atomics would not keep.
 
 use pipe_messages::Result;
 
 use super::Cuda;
-use super::device::{Element, arguments};
-use super::launch::{Grid, THREADS};
+use super::device::{Argument, Element, arguments};
+use super::launch::Grid;
 use super::matrix::Matrix;
 use super::span::Span;
 use crate::ParameterRange;
 
-/// The rows that one block sums.
-const BLOCK_ROWS: usize = 128;
+/// The columns that one block adds up. It must equal its namesake in `column_sums.cuh`.
+const SUM_COLUMNS: usize = 32;
+/// How many gradients one launch can finish.
+const SETS: usize = 3;
 
-/// Adds the sum of each column of `values` to the tensor `sums` among the `gradients`.
-///
-/// If there are `factors`, it sums `values · factors`, value by value. Both are `[tokens, width]`,
-/// and `sums` is `[1, width]`.
-///
-/// Blocks first sum some rows each, and a second launch adds up their results. So the order of the
-/// sum is fixed, which it would not be with atomics.
-pub fn add(
-    cuda: &Cuda,
-    gradients: &mut Matrix,
-    sums: ParameterRange,
-    values: &Matrix,
-    factors: Option<&Matrix>,
-) -> Result<()> {
-    let width = sums.range().len();
-    let partial_sums = sum_by_block(cuda, values, factors, width)?;
-    add_rows(cuda, gradients, sums, &partial_sums)
+/// Room for the partial sums of one vector's gradient.
+pub struct PartialSums {
+    /// The bias or the gain, `[1, width]`.
+    vector: ParameterRange,
+    /// An f32 `[blocks, width]`.
+    sums: Matrix,
 }
 
-/// Returns the f32 `[blocks, width]`, each row of which sums [`BLOCK_ROWS`] rows.
-fn sum_by_block(
+impl PartialSums {
+    /// Makes a row for each block along x of the `grid` that will write the sums.
+    pub fn new(cuda: &Cuda, vector: ParameterRange, grid: &Grid) -> Result<Self> {
+        let width = vector.range().len();
+        let sums = Matrix::new(&cuda.pool, Element::F32, grid.blocks[0], width)?;
+        Ok(Self { vector, sums })
+    }
+
+    /// Does what [`Self::new`] does, if there is a vector.
+    pub fn optional(
+        cuda: &Cuda,
+        vector: Option<ParameterRange>,
+        grid: &Grid,
+    ) -> Result<Option<Self>> {
+        vector
+            .map(|vector| Self::new(cuda, vector, grid))
+            .transpose()
+    }
+
+    /// Returns the sums for a kernel, after checking that they are `width` wide.
+    pub fn span(&self, width: usize) -> Span {
+        assert_eq!(self.sums.columns(), width, "a vector has the wrong length");
+        self.sums.span()
+    }
+
+    /// Returns the kernel's `ColumnSums`.
+    fn argument(&self, gradients: &Matrix) -> Result<Argument> {
+        Ok(Argument::record(arguments![
+            gradients.tensor(self.vector).updated(),
+            self.sums.span(),
+            self.sums.rows(),
+            self.sums.columns(),
+        ]))
+    }
+}
+
+/// Returns sums that may be left out, for a kernel.
+pub fn optional_span(sums: &Option<PartialSums>, width: usize) -> Span {
+    sums.as_ref().map_or(Span::NONE, |sums| sums.span(width))
+}
+
+/// Adds each of up to three sets of partial sums to its vector's gradient, in one launch.
+pub fn finish(
     cuda: &Cuda,
-    values: &Matrix,
-    factors: Option<&Matrix>,
-    width: usize,
-) -> Result<Matrix> {
-    let rows = values.rows();
-    let values = cuda.activations_at(values, rows, width);
-    let factors = match factors {
-        Some(factors) => cuda.activations_at(factors, rows, width),
-        None => Span::NONE,
+    gradients: &mut Matrix,
+    sets: impl IntoIterator<Item = PartialSums>,
+) -> Result<()> {
+    let sets: Vec<PartialSums> = sets.into_iter().collect();
+    assert!(sets.len() <= SETS);
+    let Some(widest) = sets.iter().map(|set| set.sums.columns()).max() else {
+        return Ok(());
     };
-    let blocks = rows.div_ceil(BLOCK_ROWS);
-    let partial_sums = Matrix::new(&cuda.pool, Element::F32, blocks, width)?;
-
-    let grid = Grid::of([blocks, width.div_ceil(THREADS), 1]);
-    let accumulate = false;
-    let arguments = arguments![
-        partial_sums.span(),
-        values,
-        factors,
-        rows,
-        width,
-        BLOCK_ROWS,
-        accumulate,
-    ];
-    // SAFETY: the inputs are `[rows, width]`, and `partial_sums` has a row for each block.
-    unsafe { cuda.launch("column_sums", grid, arguments) }?;
-    Ok(partial_sums)
-}
-
-/// Adds all rows of the f32 `partial_sums` to the tensor `sums`, which is as wide as they are.
-fn add_rows(
-    cuda: &Cuda,
-    gradients: &mut Matrix,
-    sums: ParameterRange,
-    partial_sums: &Matrix,
-) -> Result<()> {
-    let rows = partial_sums.rows();
-    let width = partial_sums.columns();
-    let grid = Grid::of([1, width.div_ceil(THREADS), 1]);
-    let factors = Span::NONE;
-    let block_rows = rows;
-    let accumulate = true;
-    let arguments = arguments![
-        gradients.tensor(sums).updated(),
-        partial_sums.span(),
-        factors,
-        rows,
-        width,
-        block_rows,
-        accumulate,
-    ];
-    // SAFETY: one row of blocks reads the f32 `[rows, width]`, and writes `width` values.
-    unsafe { cuda.launch_for(Element::F32, "column_sums", grid, arguments) }
+    let mut arguments = Vec::new();
+    for set in &sets {
+        arguments.push(set.argument(gradients)?);
+    }
+    let unused = Argument::record(arguments![Span::NONE, Span::NONE, 0_usize, 0_usize]);
+    arguments.resize(SETS, unused);
+    let grid = Grid::of([widest.div_ceil(SUM_COLUMNS), sets.len(), 1]);
+    // SAFETY: each set's sums are as wide as its vector, and no block takes an unused set.
+    unsafe { cuda.launch("add_column_sums", grid, arguments) }
 }

@@ -2,6 +2,7 @@
 //!
 //! It has no memory behind its addresses, so a real-size update takes milliseconds on any machine.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -12,10 +13,10 @@ use super::device::{Address, Device, Gemm, Launch, Operand};
 const ALIGNMENT: u64 = 256;
 
 /// The work of one launch.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Work {
-    /// The kernel's name, or [`Self::GEMM`].
-    pub kernel: &'static str,
+    /// The name of the compiled kernel, or [`Self::GEMM`].
+    pub kernel: Cow<'static, str>,
     /// The FLOPs of its matmuls. Other arithmetic is not counted, since memory bounds it.
     pub flops: f64,
     /// What it reads from and writes to the GPU's memory. Reads that a cache serves do not count.
@@ -44,9 +45,9 @@ impl Counter {
         self.launches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn record(&self, kernel: &'static str, flops: f64, bytes: f64) -> Result<()> {
+    fn record(&self, kernel: impl Into<Cow<'static, str>>, flops: f64, bytes: f64) -> Result<()> {
         self.launches().push(Work {
-            kernel,
+            kernel: kernel.into(),
             flops,
             bytes,
         });
@@ -81,7 +82,7 @@ impl Device for Counter {
 
     unsafe fn launch(&self, launch: &Launch) -> Result<()> {
         let traffic = launch.arguments.iter().map(|argument| argument.traffic);
-        self.record(launch.kernel, launch.flops, traffic.sum::<usize>() as f64)
+        self.record(launch.symbol(), launch.flops, traffic.sum::<usize>() as f64)
     }
 
     unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {

@@ -1,6 +1,8 @@
 //! The interface between the back end and a GPU. The driver, the simulator and the counter each
 //! implement it.
 
+use std::borrow::Cow;
+
 use pipe_messages::{Error, Result};
 
 use super::span::Span;
@@ -109,7 +111,7 @@ pub trait Device: Send + Sync {
 pub struct Launch {
     /// The kernel's name in its `.cuh` file.
     pub kernel: &'static str,
-    /// Which of the kernel's two compiled versions runs.
+    /// The type of activations that the kernel was compiled for.
     pub element: Element,
     /// The number of blocks along x, y and z.
     pub grid: [u32; 3],
@@ -118,6 +120,17 @@ pub struct Launch {
     pub arguments: Vec<Argument>,
     /// The FLOPs of the kernel's matmuls, if it has any.
     pub flops: f64,
+}
+
+impl Launch {
+    /// Returns the name of the compiled version that can take these arguments.
+    pub fn symbol(&self) -> Cow<'static, str> {
+        if self.arguments.iter().all(|argument| argument.is_aligned) {
+            self.kernel.into()
+        } else {
+            format!("{}_unaligned", self.kernel).into()
+        }
+    }
 }
 
 /// What sort of value an argument is. The simulator checks it against the kernel's parameter, and
@@ -133,7 +146,7 @@ pub enum ArgumentKind {
 }
 
 /// The room in an argument, in 64-bit words. It holds the largest struct that a kernel takes.
-const ARGUMENT_WORDS: usize = 12;
+const ARGUMENT_WORDS: usize = 16;
 
 /// An argument of a kernel, laid out as C does it.
 #[derive(Clone)]
@@ -146,6 +159,8 @@ pub struct Argument {
     pub words: [u64; ARGUMENT_WORDS],
     /// The [`Span::traffic`] of all the memory that the value points to.
     pub traffic: usize,
+    /// Whether [`Span::is_aligned`] holds for all that memory.
+    is_aligned: bool,
 }
 
 impl Argument {
@@ -159,6 +174,7 @@ impl Argument {
             alignment: bytes.len(),
             words,
             traffic: 0,
+            is_aligned: true,
         }
     }
 
@@ -179,6 +195,7 @@ impl Argument {
             alignment,
             words,
             traffic: fields.iter().map(|field| field.traffic).sum(),
+            is_aligned: fields.iter().all(|field| field.is_aligned),
         }
     }
 
@@ -210,6 +227,7 @@ impl ToArgument for Span {
     fn argument(self) -> Result<Argument> {
         Ok(Argument {
             traffic: self.traffic,
+            is_aligned: self.is_aligned,
             ..self.address.argument()?
         })
     }

@@ -259,7 +259,7 @@ impl Device for Driver {
         let mut state = self.enter()?;
         let context = self.queue.stream.context();
         let kernels = &mut state.kernels;
-        let function = kernels.function(context, launch.element, launch.kernel)?;
+        let function = kernels.function(context, launch.element, launch.symbol())?;
         let block = (launch.threads, 1, 1);
         let mut values: Vec<*mut c_void> = launch
             .arguments

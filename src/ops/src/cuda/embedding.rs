@@ -28,9 +28,12 @@ pub fn forward(
     let (positions, position_count) = match tables.positions {
         Some(learned) => {
             assert!(learned.columns == width && learned.rows > 0);
-            (parameters.tensor(learned).address, learned.rows)
+            (rows_of(parameters, learned, text.longest()), learned.rows)
         }
-        None => (sinusoids.start(), text.longest()),
+        None => {
+            let bytes = text.longest() * width * size_of::<f32>();
+            (Span::new(sinusoids.start(), bytes, width), text.longest())
+        }
     };
     let arguments = arguments![
         output.span(),
@@ -53,38 +56,35 @@ pub fn forward(
 pub fn backward(
     cuda: &Cuda,
     gradients: &mut Matrix,
-    tables: Embedding,
-    text: &Sentences,
+    lookup: Lookup,
     dropout: Dropout,
     d_output: &Matrix,
 ) -> Result<()> {
-    for Lookup { table, rows, scale } in tables.lookups(text) {
-        let groups = Groups::by_table_row(&rows);
-        let highest_row = groups.table_rows.last();
-        assert!(highest_row.is_none_or(|&row| (row as usize) < table.rows));
-        let group_count = groups.table_rows.len();
+    let Lookup { table, rows, scale } = lookup;
+    let groups = Groups::by_table_row(&rows);
+    let highest_row = groups.table_rows.last();
+    assert!(highest_row.is_none_or(|&row| (row as usize) < table.rows));
+    let group_count = groups.table_rows.len();
 
-        // The three lists go up in one copy.
-        let words = [groups.table_rows, groups.starts, groups.tokens].concat();
-        let lists = cuda.pool.upload(&words)?;
-        let table_rows = lists.start();
-        let starts = table_rows.after(size_of::<u32>() * group_count);
-        let tokens = starts.after(size_of::<u32>() * (group_count + 1));
-        let arguments = arguments![
-            rows_of(gradients, table, group_count).updated(),
-            cuda.activations_at(d_output, rows.len(), table.columns),
-            table_rows,
-            starts,
-            tokens,
-            table.columns,
-            scale,
-            cuda.dropout(dropout, rows.len())?,
-        ];
-        let grid = Grid::of([group_count, table.columns.div_ceil(THREADS), 1]);
-        // SAFETY: each group names a row of the table, and each of its tokens a row of `d_output`.
-        unsafe { cuda.launch("embed_backward", grid, arguments) }?;
-    }
-    Ok(())
+    // The three lists go up in one copy.
+    let words = [groups.table_rows, groups.starts, groups.tokens].concat();
+    let lists = cuda.pool.upload(&words)?;
+    let table_rows = lists.start();
+    let starts = table_rows.after(size_of::<u32>() * group_count);
+    let tokens = starts.after(size_of::<u32>() * (group_count + 1));
+    let arguments = arguments![
+        rows_of(gradients, table, group_count).updated(),
+        cuda.activations_at(d_output, rows.len(), table.columns),
+        table_rows,
+        starts,
+        tokens,
+        table.columns,
+        scale,
+        cuda.dropout(dropout, rows.len())?,
+    ];
+    let grid = Grid::of([group_count, table.columns.div_ceil(THREADS), 1]);
+    // SAFETY: each group names a row of the table, and each of its tokens a row of `d_output`.
+    unsafe { cuda.launch("embed_backward", grid, arguments) }
 }
 
 /// Returns a table for a kernel that touches only `count` of its rows.

@@ -1,5 +1,6 @@
 //! Loads our compiled kernels onto a real GPU, each on its first use.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::Path;
@@ -21,7 +22,7 @@ pub struct Kernels {
     f32_image: Vec<u8>,
     bf16_image: Vec<u8>,
     modules: HashMap<Element, Arc<CudaModule>>,
-    functions: HashMap<(Element, &'static str), CudaFunction>,
+    functions: HashMap<(Element, Cow<'static, str>), CudaFunction>,
 }
 
 impl Kernels {
@@ -42,9 +43,9 @@ impl Kernels {
         &mut self,
         context: &Arc<CudaContext>,
         element: Element,
-        kernel: &'static str,
+        kernel: Cow<'static, str>,
     ) -> Result<sys::CUfunction> {
-        if let Some(function) = self.functions.get(&(element, kernel)) {
+        if let Some(function) = self.functions.get(&(element, kernel.clone())) {
             return Ok(function.cu_function());
         }
         let module = match self.modules.entry(element) {
@@ -58,7 +59,7 @@ impl Kernels {
                 vacant.insert(module.map_err(noticed_in("loading the kernels"))?)
             }
         };
-        let function = module.load_function(kernel).map_err(noticed_in(kernel))?;
+        let function = module.load_function(&kernel).map_err(noticed_in(&kernel))?;
         let handle = function.cu_function();
         self.functions.insert((element, kernel), function);
         Ok(handle)

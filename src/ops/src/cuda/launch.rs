@@ -3,13 +3,16 @@
 use pipe_messages::Result;
 
 use super::Cuda;
-use super::device::{Argument, Device, Element, Launch, int};
+use super::device::{Argument, Device, Launch, int};
 use super::matrix::Matrix;
 use super::span::Span;
 
 /// The threads in a block of most kernels. It must equal `THREADS` in `eight.cuh`.
 pub const THREADS: usize = 256;
 const WARP_SIZE: usize = 32;
+// These two must equal their namesakes in `patch.cuh`.
+const PATCH_ROWS: usize = 32;
+const PATCH_COLUMNS: usize = 256;
 
 /// How many threads a launch starts, and how much arithmetic they share.
 pub struct Grid {
@@ -42,6 +45,16 @@ impl Grid {
         Self::of([rows.div_ceil(warps_per_block), 1, 1])
     }
 
+    /// Returns a grid with a block for each patch of a matrix `[rows, width]`.
+    pub fn of_patches(rows: usize, width: usize) -> Self {
+        Self::of([rows.div_ceil(PATCH_ROWS), width.div_ceil(PATCH_COLUMNS), 1])
+    }
+
+    /// Returns a grid with a block for each row of patches.
+    pub fn of_patch_rows(rows: usize) -> Self {
+        Self::of_patches(rows, 1)
+    }
+
     /// Returns a grid with a thread for every eight values. The last block may have spare threads.
     pub fn thread_for_each_eight(values: usize) -> Self {
         Self::of([values.div_ceil(8 * THREADS), 1, 1])
@@ -69,27 +82,12 @@ impl Cuda {
         grid: Grid,
         arguments: Vec<Argument>,
     ) -> Result<()> {
-        // SAFETY: the caller vouches for the arguments.
-        unsafe { self.launch_for(self.element, kernel, grid, arguments) }
-    }
-
-    /// Queues `kernel`, in the version that was compiled for activations of the type `element`.
-    ///
-    /// # Safety
-    /// As for [`Device::launch`].
-    pub(super) unsafe fn launch_for(
-        &self,
-        element: Element,
-        kernel: &'static str,
-        grid: Grid,
-        arguments: Vec<Argument>,
-    ) -> Result<()> {
         // CUDA also wants y and z below 65,536, which the limits on a model's shape ensure.
         let [x, y, z] = grid.blocks;
         let blocks = [int(x)? as u32, int(y)? as u32, int(z)? as u32];
         let launch = Launch {
             kernel,
-            element,
+            element: self.element,
             grid: blocks,
             threads: grid.threads as u32,
             arguments,

@@ -4,13 +4,13 @@ use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::Element;
-use super::matmul::Output;
+use super::matmul::{Output, View};
 use super::matrix::Matrix;
 use super::span::Span;
 use crate::{ParameterRange, Weights};
 
-/// The most rows in a chunk. This many fill any GPU with one matmul.
-const MOST_CHUNK_ROWS: usize = 4096;
+/// The most bytes in one column of a chunk. So many rows fill any GPU with one matmul.
+const MOST_COLUMN_BYTES: usize = 16 << 10;
 /// A chunk's logits take at most the GPU's memory divided by this.
 const MEMORY_DIVISOR: usize = 64;
 /// The stride is a multiple of this. Rows then start at multiples of 128 bytes in both f32 and
@@ -29,11 +29,11 @@ impl Chunk {
     pub fn span_in(self, matrix: &Matrix) -> Span {
         let start = self.first * matrix.columns();
         let end = start + self.rows * matrix.columns();
-        matrix.span_of(Element::F32, start..end)
+        matrix.span_of(Element::F32, start..end).of_scalars()
     }
 }
 
-/// Room for the f32 logits of one chunk.
+/// Room for the logits of one chunk.
 pub struct Logits {
     /// The size of the vocabulary.
     pub vocabulary: usize,
@@ -43,14 +43,14 @@ pub struct Logits {
 
 impl Logits {
     /// Makes room for one of the fewest chunks, all of about the same size, that cover `rows` rows.
-    pub fn new(cuda: &Cuda, rows: usize, vocabulary: usize) -> Result<Self> {
-        let stride = vocabulary.next_multiple_of(STRIDE_MULTIPLE);
-        let row_bytes = stride * size_of::<f32>();
+    pub fn new(cuda: &Cuda, rows: usize, vocabulary: usize, element: Element) -> Result<Self> {
+        let stride = stride_of(vocabulary);
+        let row_bytes = stride * element.bytes();
         let most_bytes = cuda.total_bytes / MEMORY_DIVISOR;
-        let most_rows = (most_bytes / row_bytes).clamp(1, MOST_CHUNK_ROWS);
+        let most_rows = (most_bytes / row_bytes).clamp(1, MOST_COLUMN_BYTES / element.bytes());
         let chunk_count = rows.div_ceil(most_rows);
         let chunk_rows = rows.div_ceil(chunk_count);
-        let matrix = Matrix::new(&cuda.pool, Element::F32, chunk_rows, stride)?;
+        let matrix = Matrix::new(&cuda.pool, element, chunk_rows, stride)?;
         Ok(Self { vocabulary, matrix })
     }
 
@@ -68,10 +68,30 @@ impl Logits {
         })
     }
 
-    /// Returns the chunk's rows of `stride` f32 values.
-    pub fn span_of(&self, chunk: Chunk) -> Span {
+    /// Returns the chunk's rows of `stride` values, after checking their type.
+    pub fn span(&self, chunk: Chunk, element: Element) -> Span {
         let length = chunk.rows * self.stride();
-        self.matrix.span_of(Element::F32, 0..length)
+        self.matrix.span_of(element, 0..length)
+    }
+
+    /// Returns the chunk's rows of `stride` f32 values.
+    pub fn f32_span(&self, chunk: Chunk) -> Span {
+        self.span(chunk, Element::F32)
+    }
+
+    /// Views the first `columns` logits of each of the chunk's rows.
+    pub fn view(&self, chunk: Chunk, columns: usize) -> View<'_> {
+        self.matrix.view_rows(0, chunk.rows).first_columns(columns)
+    }
+
+    /// Waits for the chunk's logits, and returns them as `[rows, vocabulary]`.
+    pub fn read(&self, chunk: Chunk) -> Result<Vec<f32>> {
+        let padded = self.matrix.read()?;
+        let rows = padded.chunks(self.stride()).take(chunk.rows);
+        Ok(rows
+            .flat_map(|row| &row[..self.vocabulary])
+            .copied()
+            .collect())
     }
 
     /// Computes `hidden · tableᵀ` for one chunk of `hidden`, which is `[rows, width]`.
@@ -89,10 +109,14 @@ impl Logits {
         let table = padded_table(table, weights);
         let input = hidden.view_rows(chunk.first, chunk.rows);
         let transposed_table = weights.view(table).transposed();
-        let whole_rows = self.matrix.view_rows(0, chunk.rows);
-        let output = whole_rows.first_columns(table.rows);
+        let output = self.view(chunk, table.rows);
         cuda.matmul(output, input, transposed_table, Output::Overwrite)
     }
+}
+
+/// Returns the distance between the starts of two rows of logits.
+pub fn stride_of(vocabulary: usize) -> usize {
+    vocabulary.next_multiple_of(STRIDE_MULTIPLE)
 }
 
 /// Extends the table to a multiple of eight rows, which cuBLAS's fastest kernels need.

@@ -75,10 +75,22 @@ impl Matrix {
 
     /// Returns the values in `range` for a kernel, after checking their type.
     pub(super) fn span_of(&self, element: Element, range: Range<usize>) -> Span {
-        Span {
-            traffic: range.len() * element.bytes(),
-            address: self.address_of(element, range),
-        }
+        // A kernel takes a buffer of parameters as one long row.
+        let row_length = if self.columns == 1 {
+            range.len()
+        } else {
+            self.columns
+        };
+        let bytes = range.len() * element.bytes();
+        Span::new(self.address_of(element, range), bytes, row_length)
+    }
+
+    /// Returns some `columns` of every row, for a kernel that is also told the stride.
+    pub(super) fn span_of_columns(&self, columns: Range<usize>) -> Span {
+        assert!(columns.end <= self.columns, "a matrix has the wrong shape");
+        let address = self.address_of(self.element, columns.start..self.length());
+        let bytes = self.rows * columns.len() * self.element.bytes();
+        Span::new(address, bytes, self.columns).in_parts_of(columns.len())
     }
 
     /// Returns an address that is valid for the values in `range`, after checking their type.
@@ -90,7 +102,17 @@ impl Matrix {
 
     /// Returns one f32 tensor in a buffer of parameters or gradients, for a kernel.
     pub(super) fn tensor(&self, tensor: ParameterRange) -> Span {
-        self.span_of(Element::F32, tensor.range())
+        let span = self.span_of(Element::F32, tensor.range());
+        span.in_parts_of(tensor.columns)
+    }
+
+    /// Returns a bias among the parameters for a kernel, after checking that it has `width` values.
+    pub(super) fn optional_bias(&self, bias: Option<ParameterRange>, width: usize) -> Span {
+        let Some(bias) = bias else {
+            return Span::NONE;
+        };
+        assert_eq!(bias.range().len(), width, "a bias has the wrong length");
+        self.tensor(bias)
     }
 
     /// Returns the bytes that some values take, after checking that they lie within the matrix.
@@ -128,21 +150,22 @@ impl Matrix {
         self.buffer.copy_from(bytes.start, &source.buffer, bytes)
     }
 
-    /// Puts the rows of `more` below its own. When its buffer is full, it takes twice the room.
-    pub(super) fn append(mut self, more: &Self) -> Result<Self> {
-        assert!(self.element == more.element && self.columns == more.columns);
-        let own_bytes = self.byte_range(0..self.length());
-        let new_bytes = more.byte_range(0..more.length());
-        let needed = own_bytes.len() + new_bytes.len();
+    /// Adds `rows` rows whose values are unspecified, and returns them for a kernel to fill.
+    ///
+    /// When its buffer is full, it takes twice the room.
+    pub(super) fn grow(&mut self, rows: usize) -> Result<Span> {
+        let own_length = self.length();
+        let own_bytes = self.byte_range(0..own_length);
+        let needed = (self.rows + rows) * self.columns * self.element.bytes();
         if needed > self.buffer.capacity() {
             let mut larger = self.buffer.pool().buffer(2 * needed)?;
-            larger.copy_from(0, &self.buffer, own_bytes.clone())?;
+            if own_length > 0 {
+                larger.copy_from(0, &self.buffer, own_bytes)?;
+            }
             self.buffer = larger;
         }
-        self.buffer
-            .copy_from(own_bytes.end, &more.buffer, new_bytes)?;
-        self.rows += more.rows;
-        Ok(self)
+        self.rows += rows;
+        Ok(self.span_of(self.element, own_length..self.length()))
     }
 }
 

@@ -4,8 +4,8 @@
 //! [`Backend`](crate::Backend). Only the modules behind the features `cuda` and `nccl` need CUDA to
 //! compile. The others also run on the simulator.
 //!
-//! In bf16, activations and their gradients are stored as bf16. Parameters, their gradients, logits
-//! and all sums are always f32.
+//! In bf16, activations, a training's logits and their gradients are stored as bf16. Parameters,
+//! their gradients and all sums are always f32.
 
 mod activation;
 mod add_norm;
@@ -37,6 +37,7 @@ mod properties;
 #[cfg(feature = "cuda")]
 mod queue;
 mod resident;
+mod shortlists;
 mod simulator;
 mod span;
 #[cfg(feature = "nccl")]

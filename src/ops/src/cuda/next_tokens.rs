@@ -8,7 +8,19 @@ use super::launch::Grid;
 use super::logits::{Chunk, Logits};
 use super::matrix::Matrix;
 use super::memory::Buffer;
+use super::shortlists::{keep_listed, restore_infinity};
 use crate::{Candidate, Choice, DecoderOutput, Draw};
+
+/// Returns one model's logits in the host's memory, as `[hypotheses, vocabulary]`.
+pub fn logits(cuda: &Cuda, output: &DecoderOutput<Cuda>) -> Result<Vec<f32>> {
+    let mut ensemble = Ensemble::new(cuda, std::slice::from_ref(output))?;
+    let mut all = Vec::new();
+    for chunk in ensemble.chunks() {
+        let values = ensemble.logits(chunk)?.read(chunk)?;
+        all.extend(values.into_iter().map(restore_infinity));
+    }
+    Ok(all)
+}
 
 /// Returns the end token and then the best other tokens: `[hypotheses, 1 + choice.others]`.
 pub fn best_tokens(
@@ -26,7 +38,7 @@ pub fn best_tokens(
         let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
             chunk.span_in(&best),
-            logits.span_of(chunk),
+            logits.f32_span(chunk),
             logits.vocabulary,
             logits.stride(),
             choice.clone(),
@@ -59,7 +71,7 @@ pub fn draw_tokens(
         let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
             chunk.span_in(&drawn),
-            logits.span_of(chunk),
+            logits.f32_span(chunk),
             draws.start().after(size_of::<DrawRecord>() * chunk.first),
             logits.vocabulary,
             logits.stride(),
@@ -108,7 +120,7 @@ fn read_candidates(matrix: &Matrix) -> Result<Vec<Candidate>> {
     let (pairs, _) = values.as_chunks::<2>();
     let candidates = pairs.iter().map(|&[token, log_prob]| Candidate {
         token: token.to_bits(),
-        log_prob,
+        log_prob: restore_infinity(log_prob),
     });
     Ok(candidates.collect())
 }
@@ -129,9 +141,9 @@ impl<'a> Ensemble<'a> {
     fn new(cuda: &'a Cuda, members: &'a [DecoderOutput<'a, Cuda>]) -> Result<Self> {
         let rows = members[0].hidden.rows();
         let vocabulary = members[0].table.rows;
-        let member_logits = Logits::new(cuda, rows, vocabulary)?;
+        let member_logits = Logits::new(cuda, rows, vocabulary, Element::F32)?;
         let log_sums = if members.len() > 1 {
-            Some(Logits::new(cuda, rows, vocabulary)?)
+            Some(Logits::new(cuda, rows, vocabulary, Element::F32)?)
         } else {
             None
         };
@@ -158,14 +170,17 @@ impl<'a> Ensemble<'a> {
         let logits = &mut self.member_logits;
         for (index, member) in self.members.iter().enumerate() {
             logits.compute(cuda, member.weights, member.table, member.hidden, chunk)?;
+            if let Some(shortlisted) = &member.shortlisted {
+                keep_listed(cuda, shortlisted, logits, chunk)?;
+            }
             let Some(log_sums) = &self.log_sums else {
                 continue;
             };
             let grid = Grid::block_for_each(chunk.rows);
             let is_first = index == 0;
             let arguments = arguments![
-                log_sums.span_of(chunk).updated(),
-                logits.span_of(chunk),
+                log_sums.f32_span(chunk).updated(),
+                logits.f32_span(chunk),
                 logits.vocabulary,
                 logits.stride(),
                 is_first,

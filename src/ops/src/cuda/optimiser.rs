@@ -52,7 +52,7 @@ fn block_norms(cuda: &Cuda, values: &Matrix, block_values: usize) -> Result<Matr
     let blocks = length.div_ceil(block_values);
     let norms = Matrix::new(&cuda.pool, Element::F32, blocks, 1)?;
     let arguments = arguments![
-        norms.span(),
+        norms.span().of_scalars(),
         values.span_of(Element::F32, 0..length),
         length as u64,
         block_values as u64,
@@ -80,7 +80,7 @@ pub fn adam(
         gradients.span_of(Element::F32, part.clone()).updated(),
         means.span_of(Element::F32, part.clone()).updated(),
         squares.span_of(Element::F32, part.clone()).updated(),
-        norm.span_of(Element::F32, 0..1),
+        norm.span_of(Element::F32, 0..1).of_scalars(),
         part.len() as u64,
         adam_argument(step)?,
     ];

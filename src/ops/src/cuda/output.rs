@@ -4,96 +4,109 @@ use pipe_messages::Result;
 
 use super::Cuda;
 use super::device::{Element, arguments};
-use super::launch::Grid;
+use super::launch::{Grid, THREADS};
 use super::logits::{Chunk, Logits, padded_table};
 use super::matmul::Output;
 use super::matrix::Matrix;
+use super::memory::Buffer;
 use super::span::Span;
-use crate::{Loss, ParameterRange, Weights};
-
-/// Where the backward pass writes the gradients of `scale` times the sum of the smoothed losses.
-pub struct Backward<'a> {
-    /// The gradients of all parameters. That of the table is added to.
-    pub gradients: &'a mut Matrix,
-    /// `[tokens, width]`. It is overwritten.
-    pub d_hidden: &'a mut Matrix,
-    pub scale: f32,
-}
+use crate::{Loss, Weights};
 
 /// Returns `[tokens, 2]`: the smoothed loss and the target's negative log-probability, for each row
 /// of `hidden`, which is `[tokens, width]`.
 ///
-/// With `backward`, it also computes the gradients of each chunk while its logits are at hand.
-pub fn loss(
-    cuda: &Cuda,
-    weights: &Weights<Cuda>,
-    loss: Loss,
-    hidden: &Matrix,
-    mut backward: Option<Backward>,
-) -> Result<Matrix> {
+/// Its logits are f32 in any precision, since scores are read from them.
+pub fn loss(cuda: &Cuda, weights: &Weights<Cuda>, loss: Loss, hidden: &Matrix) -> Result<Matrix> {
     let tokens = hidden.rows();
-    let vocabulary = loss.table.rows;
-    assert_eq!(loss.targets.len(), tokens);
-    assert!(loss.targets.iter().all(|id| (*id as usize) < vocabulary));
     let losses = Matrix::new(&cuda.pool, Element::F32, tokens, 2)?;
-    let targets = cuda.pool.upload(loss.targets)?;
-    let scale = backward.as_ref().map_or(0.0, |backward| backward.scale);
-
-    let mut logits = Logits::new(cuda, tokens, vocabulary)?;
+    let targets = upload_targets(cuda, loss, tokens)?;
+    let mut logits = Logits::new(cuda, tokens, loss.table.rows, Element::F32)?;
     for chunk in logits.chunks(tokens) {
         logits.compute(cuda, weights, loss.table, hidden, chunk)?;
-        let d_logits = if backward.is_some() {
-            Some(cuda.activations(chunk.rows, logits.stride())?)
-        } else {
-            None
-        };
-
-        let logit_passes = if d_logits.is_some() { 2 } else { 1 };
-        let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
             chunk.span_in(&losses),
-            d_logits.as_ref().map_or(Span::NONE, Matrix::span),
-            logits
-                .span_of(chunk)
-                .with_traffic(logit_passes * logits.span_of(chunk).traffic),
+            logits.f32_span(chunk),
             targets.start().after(size_of::<u32>() * chunk.first),
-            vocabulary,
+            logits.vocabulary,
             logits.stride(),
             loss.smoothing,
-            scale,
         ];
-        // SAFETY: each row has two losses, a target within the vocabulary, and `stride` logits and
-        // gradients. The stride is a multiple of eight, so the zeros that pad the gradients fit.
-        unsafe { cuda.launch("cross_entropy", grid, arguments) }?;
-
-        if let (Some(backward), Some(d_logits)) = (&mut backward, &d_logits) {
-            backward.through_matmul(cuda, weights, loss.table, hidden, chunk, d_logits)?;
-        }
+        // SAFETY: each row has two losses, a target within the vocabulary, and `stride` logits.
+        unsafe { cuda.launch("cross_entropy", Grid::block_for_each(chunk.rows), arguments) }?;
     }
     Ok(losses)
 }
 
-impl Backward<'_> {
-    /// Takes one chunk's `d_logits`, which is `[chunk rows, stride]`, back through the matmul.
-    fn through_matmul(
-        &mut self,
-        cuda: &Cuda,
-        weights: &Weights<Cuda>,
-        table: ParameterRange,
-        hidden: &Matrix,
-        chunk: Chunk,
-        d_logits: &Matrix,
-    ) -> Result<()> {
-        let table = padded_table(table, weights);
-        let d_logits = d_logits.view().first_columns(table.rows);
+/// Returns the losses as [`loss`] does, and the gradient of `hidden` for `scale` times the sum of
+/// the smoothed ones. It adds to the table's gradient, if there are `gradients`.
+///
+/// Its logits are stored as activations are, and each chunk is overwritten with its gradient.
+pub fn loss_backward(
+    cuda: &Cuda,
+    weights: &Weights<Cuda>,
+    gradients: Option<&mut Matrix>,
+    loss: Loss,
+    hidden: &Matrix,
+    scale: f32,
+) -> Result<(Matrix, Matrix)> {
+    let tokens = hidden.rows();
+    let losses = Matrix::new(&cuda.pool, Element::F32, tokens, 2)?;
+    let d_hidden = cuda.activations(tokens, hidden.columns())?;
+    let targets = upload_targets(cuda, loss, tokens)?;
+    let table = padded_table(loss.table, weights);
+    let mut logits = Logits::new(cuda, tokens, loss.table.rows, cuda.element)?;
+    for chunk in logits.chunks(tokens) {
+        logits.compute(cuda, weights, loss.table, hidden, chunk)?;
+        let grid = Grid::block_for_each(chunk.rows);
+        let arguments = arguments![
+            chunk.span_in(&losses),
+            overwritten_logits(cuda, &logits, chunk),
+            targets.start().after(size_of::<u32>() * chunk.first),
+            logits.vocabulary,
+            logits.stride(),
+            loss.smoothing,
+            scale,
+        ];
+        // SAFETY: each row has two losses, a target within the vocabulary, and `stride` logits. The
+        // stride is a multiple of eight, so the zeros that pad the gradients fit.
+        unsafe { cuda.launch("cross_entropy_backward", grid, arguments) }?;
+        let d_logits = logits.view(chunk, table.rows);
 
         // d_hidden = d_logits · table
-        let d_hidden = self.d_hidden.view_rows(chunk.first, chunk.rows);
-        cuda.matmul(d_hidden, d_logits, weights.view(table), Output::Overwrite)?;
+        let d_rows = d_hidden.view_rows(chunk.first, chunk.rows);
+        cuda.matmul(d_rows, d_logits, weights.view(table), Output::Overwrite)?;
 
         // d_table += d_logitsᵀ · hidden
-        let d_table = self.gradients.view_slot(table);
-        let input = hidden.view_rows(chunk.first, chunk.rows);
-        cuda.matmul(d_table, d_logits.transposed(), input, Output::Accumulate)
+        if let Some(gradients) = &gradients {
+            let d_table = gradients.view_slot(table);
+            let input = hidden.view_rows(chunk.first, chunk.rows);
+            cuda.matmul(d_table, d_logits.transposed(), input, Output::Accumulate)?;
+        }
     }
+    Ok((losses, d_hidden))
+}
+
+/// Copies the targets to the GPU, after checking that each token has one within the vocabulary.
+fn upload_targets(cuda: &Cuda, loss: Loss, tokens: usize) -> Result<Buffer> {
+    assert_eq!(loss.targets.len(), tokens);
+    let is_known = |id: &u32| (*id as usize) < loss.table.rows;
+    assert!(loss.targets.iter().all(is_known));
+    cuda.pool.upload(loss.targets)
+}
+
+/// Returns a chunk for the kernel that overwrites it, and reads again what it cannot keep.
+fn overwritten_logits(cuda: &Cuda, logits: &Logits, chunk: Chunk) -> Span {
+    let span = logits.span(chunk, cuda.element).updated();
+    let read_again = logits.vocabulary.saturating_sub(kept_logits(cuda.element));
+    span.with_traffic(span.traffic + chunk.rows * read_again * cuda.element.bytes())
+}
+
+/// Returns how many logits of a row that kernel keeps. It must agree with `KEPT_STEPS` in
+/// `output.cuh`.
+fn kept_logits(element: Element) -> usize {
+    let steps = match element {
+        Element::Bf16 => 19,
+        Element::F32 => 9,
+    };
+    steps * 8 * THREADS
 }

@@ -81,6 +81,20 @@ impl Cuda {
         ]))
     }
 
+    /// Returns a `Dropout` that keeps every value, for a matrix whose rows are no known tokens.
+    pub(super) fn no_dropout(&self) -> Result<Argument> {
+        let [key_low, key_high, threshold] = [0_u32; 3];
+        let scale = 1_f32;
+        Ok(Argument::record(arguments![
+            Address::NULL,
+            Address::NULL,
+            key_low,
+            key_high,
+            threshold,
+            scale,
+        ]))
+    }
+
     /// Returns the address of a table's copy, and uploads one if there is none.
     ///
     /// A copy is a list of 32-bit words: a zero, the `ends`, and then each of the `columns`.

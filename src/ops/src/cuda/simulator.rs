@@ -201,7 +201,7 @@ impl Device for Simulator {
     }
 
     unsafe fn launch(&self, launch: &Launch) -> Result<()> {
-        let name = CString::new(launch.kernel).map_err(Error::failure)?;
+        let name = CString::new(&*launch.symbol()).map_err(Error::failure)?;
         let is_bf16 = launch.element == Element::Bf16;
         let arguments: Vec<_> = launch.arguments.iter().map(RawArgument::new).collect();
         // SAFETY: the arguments outlive the call, and the caller vouches for the memory that the

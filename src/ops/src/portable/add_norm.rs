@@ -22,15 +22,6 @@ pub fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {
     values * Tensor::from_vec(factors, values.shape(), values.device())?
 }
 
-/// Returns `residual + dropout(branch)`.
-pub fn add_dropped(residual: Option<&Tensor>, branch: &Tensor, dropout: Dropout) -> Result<Tensor> {
-    let dropped = drop_out(branch, dropout)?;
-    match residual {
-        Some(residual) => residual + dropped,
-        None => Ok(dropped),
-    }
-}
-
 /// Returns the layer norm of each row, and what the backward pass needs.
 pub fn layer_norm(
     parameters: &Tensor,

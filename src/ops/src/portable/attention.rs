@@ -2,7 +2,7 @@
 
 use candle_core::{D, Device, Result, Tensor};
 
-use crate::{AttentionGradients, AttentionInputs, Dropout, Heads, Sentences, Visible};
+use crate::{AttentionInputs, Dropout, Heads, QueriesKeysValues, Sentences, Visible};
 
 /// For each sentence, its rows in a packed matrix.
 struct SentenceRows(Vec<Vec<u32>>);
@@ -100,13 +100,18 @@ pub struct PaddedAttention {
 
 impl PaddedAttention {
     /// Computes the weights of an attention over whole sentences.
-    pub fn of_sentences(inputs: AttentionInputs<Tensor>) -> Result<Self> {
+    pub fn of_sentences(inputs: &AttentionInputs<Tensor>) -> Result<Self> {
         let pairing = Pairing {
             query_rows: SentenceRows::of(inputs.query_text),
             key_rows: SentenceRows::of(inputs.key_text),
             causal: inputs.masks.causal,
         };
-        let mut attention = Self::new(inputs.heads, inputs.queries, inputs.keys_values, pairing)?;
+        let projections = inputs.projections;
+        let queries = &projections.queries().values;
+        let columns = projections.key_value_columns(inputs.heads);
+        let keys_values = &projections.keys_values().values;
+        let keys_values = keys_values.narrow(1, columns.start, columns.len())?;
+        let mut attention = Self::new(inputs.heads, queries, &keys_values, pairing)?;
         let dropout = inputs.masks.dropout;
         if dropout.drops_any() {
             attention.dropout_factors = Some(attention.draw_dropout_factors(dropout)?);
@@ -139,7 +144,8 @@ impl PaddedAttention {
     fn new(heads: Heads, queries: &Tensor, keys_values: &Tensor, pairing: Pairing) -> Result<Self> {
         let packed_keys = keys_values.narrow(1, 0, heads.key_width())?;
         let packed_values = keys_values.narrow(1, heads.key_width(), heads.value_width())?;
-        let queries = pairing.query_rows.pad(queries, heads.count)?;
+        let packed_queries = queries.narrow(1, 0, heads.key_width())?;
+        let queries = pairing.query_rows.pad(&packed_queries, heads.count)?;
         let keys = pairing.key_rows.pad(&packed_keys, heads.count)?;
         let values = pairing.key_rows.pad(&packed_values, heads.count)?;
 
@@ -188,9 +194,13 @@ impl PaddedAttention {
         self.pairing.query_rows.unpad(&output)
     }
 
-    /// Returns the gradients of the inputs, given that of the output, `[query tokens, value
+    /// Returns the gradients of the `inputs`, given that of the output, `[query tokens, value
     /// width]`.
-    pub fn backward(&self, d_output: &Tensor) -> Result<AttentionGradients<Tensor>> {
+    pub fn backward<T>(
+        &self,
+        inputs: &QueriesKeysValues<T>,
+        d_output: &Tensor,
+    ) -> Result<QueriesKeysValues<Tensor>> {
         let query_rows = &self.pairing.query_rows;
         let key_rows = &self.pairing.key_rows;
         let d_output = query_rows.pad(d_output, self.heads.count)?;
@@ -204,9 +214,16 @@ impl PaddedAttention {
 
         let d_keys = key_rows.unpad(&d_scores.t()?.matmul(&self.queries)?)?;
         let d_values = key_rows.unpad(&self.drop_out(&self.weights)?.t()?.matmul(&d_output)?)?;
-        Ok(AttentionGradients {
-            d_queries: query_rows.unpad(&d_scores.matmul(&self.keys)?)?,
-            d_keys_values: Tensor::cat(&[d_keys, d_values], 1)?.contiguous()?,
+        let d_queries = query_rows.unpad(&d_scores.matmul(&self.keys)?)?;
+        let side_by_side = |parts: &[Tensor]| Tensor::cat(parts, 1)?.contiguous();
+        Ok(match inputs {
+            QueriesKeysValues::Joint(_) => {
+                QueriesKeysValues::Joint(side_by_side(&[d_queries, d_keys, d_values])?)
+            }
+            QueriesKeysValues::Separate { .. } => QueriesKeysValues::Separate {
+                queries: d_queries,
+                keys_values: side_by_side(&[d_keys, d_values])?,
+            },
         })
     }
 }

@@ -40,19 +40,16 @@ fn look_up(table: Tensor, rows: &[u32]) -> Result<Tensor> {
 /// token looked up.
 pub fn backward(
     gradients: &Tensor,
-    tables: Embedding,
-    text: &Sentences,
+    lookup: Lookup,
     dropout: Dropout,
     d_output: &Tensor,
 ) -> Result<()> {
     let d_sum = drop_out(d_output, dropout)?;
-    for Lookup { table, rows, scale } in tables.lookups(text) {
-        let rows = Tensor::new(rows, gradients.device())?;
-        let d_rows = (&d_sum * f64::from(scale))?;
-        let d_table = parameter(gradients, table)?
-            .zeros_like()?
-            .index_add(&rows, &d_rows, 0)?;
-        accumulate(gradients, table, &d_table)?;
-    }
-    Ok(())
+    let Lookup { table, rows, scale } = lookup;
+    let rows = Tensor::new(rows, gradients.device())?;
+    let d_rows = (&d_sum * f64::from(scale))?;
+    let d_table = parameter(gradients, table)?
+        .zeros_like()?
+        .index_add(&rows, &d_rows, 0)?;
+    accumulate(gradients, table, &d_table)
 }

@@ -2,10 +2,12 @@
 
 use std::cmp::Ordering;
 
-use candle_core::{Result, Tensor};
+use candle_core::{Device, Result, Tensor};
 
 use super::tensors::{accumulate, parameter};
-use crate::{Candidate, Choice, Loss, ParameterRange, TokenLoss};
+use crate::{
+    Candidate, Choice, DecoderOutput, Loss, ParameterRange, Portable, TokenLists, TokenLoss,
+};
 
 /// The fields of a [`TokenLoss`], each as `[tokens]`.
 pub struct Losses {
@@ -16,6 +18,28 @@ pub struct Losses {
 /// Maps `[tokens, width]` to `[tokens, vocabulary]`.
 pub fn logits(parameters: &Tensor, table: ParameterRange, hidden: &Tensor) -> Result<Tensor> {
     hidden.matmul(&parameter(parameters, table)?.t()?)
+}
+
+/// Returns `[sentences, vocabulary]`: zero for each listed token, and else negative infinity.
+pub fn shortlist_masks(vocabulary: usize, lists: &TokenLists, device: &Device) -> Result<Tensor> {
+    let sentences = lists.by_sentence.len();
+    let mut masks = vec![f32::NEG_INFINITY; sentences * vocabulary];
+    for (sentence, mask) in masks.chunks_mut(vocabulary).enumerate() {
+        for token in lists.of_sentence(sentence) {
+            mask[token] = 0.0;
+        }
+    }
+    Tensor::from_vec(masks, (sentences, vocabulary), device)
+}
+
+/// Returns a decoder's [`logits`], with negative infinity for those that a shortlist leaves out.
+pub fn listed_logits(output: &DecoderOutput<Portable>) -> Result<Tensor> {
+    let all = logits(&output.weights.values, output.table, output.hidden)?;
+    let Some(shortlisted) = &output.shortlisted else {
+        return Ok(all);
+    };
+    let sentences = Tensor::new(shortlisted.sentences, all.device())?;
+    all + shortlisted.lists.index_select(&sentences, 0)?
 }
 
 /// Returns the log-softmax of the [`logits`].
@@ -46,10 +70,11 @@ pub fn token_losses(log_probs: &Tensor, loss: Loss) -> Result<Vec<TokenLoss>> {
         .collect())
 }
 
-/// Adds to the table's gradient, and returns the losses and the gradient of `hidden`.
+/// Adds to the table's gradient, and returns the losses and the gradient of `hidden`. It rounds
+/// nothing.
 pub fn loss_backward(
     parameters: &Tensor,
-    gradients: &Tensor,
+    gradients: Option<&Tensor>,
     loss: Loss,
     hidden: &Tensor,
     scale: f32,
@@ -65,15 +90,18 @@ pub fn loss_backward(
     let targets = target_column(loss, hidden)?;
     let d_logits = (less_uniform.scatter_add(&targets, &negated_peaks, 1)? * f64::from(scale))?;
 
-    accumulate(gradients, loss.table, &d_logits.t()?.matmul(hidden)?)?;
+    if let Some(gradients) = gradients {
+        accumulate(gradients, loss.table, &d_logits.t()?.matmul(hidden)?)?;
+    }
     let losses = token_losses(&log_probs, loss)?;
     let d_hidden = d_logits.matmul(&parameter(parameters, loss.table)?)?;
     Ok((losses, d_hidden))
 }
 
-/// Returns the end token and then the best others, for each row of `log_probs`, which is
+/// Returns the end token and then the best others, for each row of `logits`, which is
 /// `[hypotheses, vocabulary]`.
-pub fn best_tokens(log_probs: &Tensor, choice: Choice) -> Result<Vec<Candidate>> {
+pub fn best_tokens(logits: &Tensor, choice: Choice) -> Result<Vec<Candidate>> {
+    let log_probs = candle_nn::ops::log_softmax(logits, 1)?;
     let mut best = Vec::new();
     for row in log_probs.to_vec2::<f32>()? {
         best.push(candidate(&row, choice.end));

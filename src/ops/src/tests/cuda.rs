@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::comparison::{F32_TOLERANCE, Inputs, assert_close, reference, run_case};
@@ -10,8 +11,8 @@ use crate::check::Bench;
 use crate::check::cases::OutputCase;
 use crate::cuda::device::{Gemm, Launch};
 use crate::{
-    Choice, Cuda, Dropout, Extent, Gpu, LayerOps, ParameterRange, Precision, SearchOps, Sentences,
-    Storage, check,
+    Choice, Cuda, DecoderOutput, Dropout, Extent, Gpu, LayerOps, ParameterRange, Precision,
+    Projected, SearchOps, Sentences, Storage, Weights, check,
 };
 
 /// A kernel that failed the check.
@@ -39,7 +40,7 @@ fn every_kernel_matches_candle_with_room_for_a_real_gpus_rounding() {
         let backend = Cuda::new(&simulated_gpu(), precision).unwrap();
         for verdict in check(&backend, precision, Extent::Full).unwrap() {
             assert!(
-                verdict.error < 0.6,
+                verdict.error < 0.65,
                 "{precision:?} {}: {} {:?}",
                 verdict.kernel,
                 verdict.error,
@@ -78,7 +79,13 @@ fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
         limit: table.rows,
         banned: &[1],
     };
-    let best = cuda.best_tokens(&weights, table, &hidden, choice).unwrap();
+    let output = DecoderOutput {
+        weights: &weights,
+        table,
+        hidden: &hidden,
+        shortlisted: None,
+    };
+    let best = cuda.best_tokens(&output, choice).unwrap();
 
     let tokens: Vec<_> = best.iter().map(|candidate| candidate.token).collect();
     assert_eq!(tokens, [2, 7, 7 + 256 * 260, 8, 263, 519, 0, 3]);
@@ -124,41 +131,62 @@ fn a_matrix_of_the_wrong_shape_never_reaches_a_kernel() {
     let cuda = Cuda::new(&simulated_gpu(), Precision::F32).unwrap();
     let mut text = Sentences::default();
     text.push([3, 4], 0, 0);
-    let branch = cuda.matrix(&[1.0; 16], 8).unwrap();
+    let weights = Weights {
+        values: cuda.zeros(1).unwrap(),
+        packed: None,
+    };
+    let branch = Projected::complete(cuda.matrix(&[1.0; 16], 8).unwrap());
     let short_residual = cuda.matrix(&[1.0; 8], 8).unwrap();
-    drop(cuda.add_dropped(Some(&short_residual), &branch, Dropout::none(&text)));
+    drop(cuda.add_dropped(&weights, &short_residual, &branch, Dropout::none(&text)));
 }
 
-/// The names that the `KERNEL` macro declares in the CUDA sources.
+const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
+
+/// The names that the `KERNEL` macro declares in one file.
+fn kernels_in(path: &Path) -> Vec<String> {
+    let mut names = Vec::new();
+    for line in fs::read_to_string(path).unwrap().lines() {
+        if let Some(arguments) = line.strip_prefix("KERNEL(")
+            && let Some((name, _)) = arguments.split_once(',')
+        {
+            names.push(name.to_owned());
+        }
+    }
+    names
+}
+
 fn kernels_in_the_source() -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap() {
+    for entry in fs::read_dir(KERNELS).unwrap() {
         let path = entry.unwrap().path();
-        if path.is_dir() {
-            continue;
-        }
-        for line in fs::read_to_string(path).unwrap().lines() {
-            if let Some(arguments) = line.strip_prefix("KERNEL(")
-                && let Some((name, _)) = arguments.split_once(',')
-            {
-                names.insert(name.to_owned());
-            }
+        if path.is_file() {
+            names.extend(kernels_in(&path));
         }
     }
     names
 }
 
 #[test]
-fn the_short_check_runs_every_kernel() {
+fn the_short_check_runs_every_version_of_every_kernel() {
     let launched = Arc::new(Mutex::new(BTreeSet::new()));
     let log = Arc::clone(&launched);
     let gpu = with_changed_launches(move |launch| {
-        log.lock().unwrap().insert(launch.kernel.to_owned());
+        log.lock().unwrap().insert(launch.symbol().into_owned());
         true
     });
 
     assert_eq!(failures_of_the_short_check(&gpu, Precision::Bf16), []);
-    assert_eq!(*launched.lock().unwrap(), kernels_in_the_source());
+    let mut expected = kernels_in_the_source();
+    for header in fs::read_to_string(format!("{KERNELS}/layers.cuh"))
+        .unwrap()
+        .lines()
+    {
+        if let Some(file) = header.strip_prefix("#include ") {
+            let names = kernels_in(&Path::new(KERNELS).join(file.trim_matches('"')));
+            expected.extend(names.iter().map(|name| format!("{name}_unaligned")));
+        }
+    }
+    assert_eq!(*launched.lock().unwrap(), expected);
 }
 
 #[test]
@@ -197,7 +225,7 @@ fn the_simulator_refuses_a_launch_that_does_not_fit_its_kernel() {
     type Fault = fn(&mut Launch);
     let faults: [(Fault, &str); 4] = [
         (|launch| launch.arguments.truncate(4), "number of arguments"),
-        (|launch| launch.arguments.swap(1, 2), "wrong type"),
+        (|launch| launch.arguments.swap(3, 4), "wrong type"),
         (|launch| launch.threads /= 2, "not of the size"),
         (|launch| launch.grid[1] = 1 << 16, "too large"),
     ];

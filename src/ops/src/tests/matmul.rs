@@ -84,7 +84,7 @@ impl Case for ExtremeOperands {
         let weights = bench.weights(&signs, &[weight])?;
         let input = bench.backend.matrix(&input, inputs)?;
         let layer = Linear { weight, bias };
-        let output = bench.backend.linear(&weights, layer, &input, None)?;
+        let output = bench.backend.linear(&weights, layer, &input)?;
         Ok(vec![bench.found("matmul", &output)?])
     }
 }

@@ -43,8 +43,8 @@ fn ensembles_and_sampling_match_candle() {
 }
 
 /// The parameters after the updates of `AdamCase`, as candle's own optimiser makes them.
-fn parameters_by_candle_nn() -> candle_core::Result<Vec<f32>> {
-    let parameters = Var::zeros(AdamCase::LENGTH, DType::F32, &Device::Cpu)?;
+fn parameters_by_candle_nn(case: &AdamCase) -> candle_core::Result<Vec<f32>> {
+    let parameters = Var::zeros(case.length, DType::F32, &Device::Cpu)?;
     let settings = ParamsAdamW {
         lr: 0.1,
         beta1: 0.9,
@@ -54,7 +54,7 @@ fn parameters_by_candle_nn() -> candle_core::Result<Vec<f32>> {
     };
     let mut optimiser = AdamW::new(vec![parameters.clone()], settings)?;
     for update in 1..=3 {
-        let gradients = AdamCase::gradients(update);
+        let gradients = case.gradients(update);
         let squares = gradients.iter().map(|value| f64::from(*value).powi(2));
         let norm = squares.sum::<f64>().sqrt();
         let clipping = (AdamCase::CLIP_NORM / norm).min(1.0);
@@ -68,13 +68,14 @@ fn parameters_by_candle_nn() -> candle_core::Result<Vec<f32>> {
 
 #[test]
 fn adam_matches_candle_nns() {
-    check_f32(AdamCase);
+    let [length, _] = AdamCase::LENGTHS;
+    check_f32(AdamCase { length });
 
-    let findings = reference(&AdamCase, Inputs::AnyF32);
+    let findings = reference(&AdamCase { length }, Inputs::AnyF32);
     let [.., gradients, parameters] = findings.as_slice() else {
         panic!("the case should end with the gradients and the parameters");
     };
-    let expected = parameters_by_candle_nn().unwrap();
+    let expected = parameters_by_candle_nn(&AdamCase { length }).unwrap();
     assert_close(&parameters.values, &expected, F32_TOLERANCE, "AdamW");
     assert!(gradients.values.iter().all(|gradient| *gradient == 0.0));
 }

@@ -138,7 +138,12 @@ fn copy_origins(from: &Definition, old_name: &str, to: &mut Definition, new_name
 fn with_explicit_inputs(step: &Step, mut table: Value, new_names: &[String]) -> Value {
     let mut inputs_table = Map::new();
     let mut by_json_pointer = BTreeMap::<String, Vec<Value>>::new();
-    for (input, edge) in step.stage.inputs().into_iter().zip(&step.edges) {
+    for input in step.stage.inputs() {
+        let Some(edge) = step.edges.iter().find(|edge| edge.input == input.name) else {
+            // The step does without this optional input, whatever the importing pipeline has.
+            table[&input.slot] = false.into();
+            continue;
+        };
         let source = new_names[edge.source].as_str();
         let reference = if edge.output.name.is_empty() {
             Value::from(source)

@@ -27,6 +27,7 @@ pub fn resolve(definition: &Definition, steps: &[Step], step: &Step) -> Result<V
     for input in inputs {
         let (source, output) = match step.written_inputs.get(&input.slot) {
             Some(written) => Input::split_reference(written),
+            None if input.is_optional && !has_default_source(steps, &input) => continue,
             None => (default_source(steps, &input), None),
         };
         if !steps.iter().any(|step| step.name == source) {
@@ -72,6 +73,17 @@ fn check_inputs_table(definition: &Definition, step: &Step, inputs: &[Input]) ->
         }
     }
     Ok(())
+}
+
+/// Returns whether any step is of a stage that the input reads by default.
+fn has_default_source(steps: &[Step], input: &Input) -> bool {
+    let is_default = |step: &Step| {
+        input
+            .default_steps
+            .iter()
+            .any(|name| step.kind.name == name)
+    };
+    steps.iter().any(is_default)
 }
 
 /// Returns the name of the step that an input reads if the user names none.

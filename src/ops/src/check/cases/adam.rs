@@ -8,17 +8,19 @@ use crate::{Adam, AdamBuffers, Backend};
 
 /// The sum of two gradients, and three updates of which the last two are clipped.
 #[derive(Debug)]
-pub struct AdamCase;
+pub struct AdamCase {
+    /// The number of parameters.
+    pub length: usize,
+}
 
 impl AdamCase {
-    /// The number of parameters.
-    pub const LENGTH: usize = 70_001;
+    pub const LENGTHS: [usize; 2] = [70_001, 70_000];
     pub const CLIP_NORM: f64 = 300.0;
     pub const WEIGHT_DECAY: f64 = 0.5;
 
     /// Returns the gradients of an update. Their norm is about 265 times its number.
-    pub fn gradients(update: u64) -> Vec<f32> {
-        let mut gradients = random(update, Self::LENGTH);
+    pub fn gradients(&self, update: u64) -> Vec<f32> {
+        let mut gradients = random(update, self.length);
         for gradient in &mut gradients {
             *gradient *= update as f32;
         }
@@ -29,21 +31,21 @@ impl AdamCase {
 impl Case for AdamCase {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
         let backend = bench.backend;
-        let whole = tensor_at(0, 1, Self::LENGTH);
+        let whole = tensor_at(0, 1, self.length);
         let mut findings = Vec::new();
 
-        let mut total = bench.buffer(&Self::gradients(1))?;
-        let mut addend = bench.buffer(&Self::gradients(2))?;
+        let mut total = bench.buffer(&self.gradients(1))?;
+        let mut addend = bench.buffer(&self.gradients(2))?;
         backend.absorb(&mut total, &mut addend)?;
         findings.push(bench.found_in("absorb", &total, whole, false)?);
         findings.push(bench.found_in("absorb", &addend, whole, false)?);
 
-        let zeros = || backend.buffer(Self::LENGTH, |_| Ok(()));
+        let zeros = || backend.zeros(self.length);
         let mut values = zeros()?;
         let mut means = zeros()?;
         let mut squares = zeros()?;
         for update in 1..=3 {
-            let mut gradients = bench.buffer(&Self::gradients(update))?;
+            let mut gradients = bench.buffer(&self.gradients(update))?;
             let norm = backend.norm(&gradients)?;
             let step = Adam {
                 learning_rate: 0.1,
@@ -52,7 +54,7 @@ impl Case for AdamCase {
                 weight_decay: Self::WEIGHT_DECAY,
             };
             // Frozen parameters cut a step into parts, which may start at any offset.
-            for part in [0..13, 13..Self::LENGTH] {
+            for part in [0..13, 13..16, 16..self.length] {
                 let buffers = AdamBuffers {
                     values: &mut values,
                     gradients: &mut gradients,

@@ -2,9 +2,9 @@
 
 use pipe_messages::Result;
 
-use super::inputs::sentences;
+use super::inputs::{push_shifting_layer, sentences};
 use crate::check::{Bench, Case, Finding};
-use crate::{AttentionInputs, Backend, Dropout, Heads, Masks, Visible};
+use crate::{AttentionInputs, Backend, Dropout, Heads, Linear, Masks, QueriesKeysValues, Visible};
 
 /// An attention with one shape of heads.
 #[derive(Debug)]
@@ -41,52 +41,126 @@ impl AttentionCase {
         }
         lengths
     }
-}
 
-impl Case for AttentionCase {
-    fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
-        let backend = bench.backend;
+    fn heads(&self) -> Heads {
         let [count, d_k, d_v] = self.heads;
-        let heads = Heads {
+        Heads {
             count,
             d_k,
             d_v,
             scaled: true,
-        };
+        }
+    }
+
+    /// Returns the widths of the projections. Only a causal attention is a self-attention here.
+    fn widths(&self) -> QueriesKeysValues<usize> {
+        let queries = self.heads().key_width();
+        let keys_values = queries + self.heads().value_width();
+        if self.causal {
+            QueriesKeysValues::Joint(queries + keys_values)
+        } else {
+            QueriesKeysValues::Separate {
+                queries,
+                keys_values,
+            }
+        }
+    }
+
+    fn run_sentences<B: Backend>(&self, bench: &Bench<B>) -> Result<Vec<Finding>> {
+        let backend = bench.backend;
+        let heads = self.heads();
         let query_text = sentences(self.lengths, 1);
         let key_text = sentences(&self.key_lengths(), 1);
         let tokens = query_text.tokens();
-        let both_widths = heads.key_width() + heads.value_width();
-        let queries = bench.matrix(1, tokens, heads.key_width())?;
-        let keys_values = bench.matrix(2, tokens, both_widths)?;
-        let d_output = bench.matrix(3, tokens, heads.value_width())?;
+
+        let mut values = Vec::new();
+        let shifting_layer = |&width: &usize| {
+            push_shifting_layer(&mut values, &on_grid(bench.draw(width as u64, width, 0.25)))
+        };
+        let layers = self.widths().map(shifting_layer);
+        let matrices = [layers.queries().weight, layers.keys_values().weight];
+        let weights = bench.weights(&values, &matrices)?;
+        let input_of = |layer: &Linear| {
+            let width = layer.weight.columns;
+            let values = bench.draw(1 + width as u64, tokens * width, 1.0);
+            backend.matrix(&on_grid(values), width)
+        };
+        let project = |layer: &Linear| backend.project(&weights, *layer, &input_of(layer)?);
+        let projections = layers.map(project).transpose()?;
+        let d_output = bench.matrix(0, tokens, heads.value_width())?;
 
         let mut findings = Vec::new();
         for dropout_rate in [0.0, 0.25] {
-            let inputs = || AttentionInputs {
+            let inputs = AttentionInputs {
                 heads,
-                queries: &queries,
+                projections: &projections,
                 query_text: &query_text,
-                keys_values: &keys_values,
                 key_text: &key_text,
                 masks: Masks {
                     causal: self.causal,
                     dropout: Dropout::new(dropout_rate, 1, 2, 3, &query_text),
                 },
             };
-            let gradients = backend.attention_backward(inputs(), &d_output)?;
-            let output = backend.attention(inputs())?;
-            findings.push(bench.found("attention", &output)?);
-            findings.push(bench.found("attention_backward_queries", &gradients.d_queries)?);
-            findings.push(bench.found("attention_backward_keys", &gradients.d_keys_values)?);
-        }
+            findings.push(bench.found("attention", &backend.attention(&weights, &inputs)?)?);
 
-        let cache = backend.append(bench.matrix(4, tokens, both_widths)?, &keys_values)?;
-        let visible = scattered_rows(tokens as u32, 2 * tokens as u32);
-        let output = backend.cached_attention(heads, &queries, &cache, &visible)?;
-        findings.push(bench.found("cached_attention", &output)?);
+            let mut gradients = backend.zeros(values.len())?;
+            let d_inputs =
+                backend.attention_backward(&weights, &mut gradients, &inputs, &d_output)?;
+            let mut parts = vec![(
+                "attention_backward_keys",
+                layers.keys_values(),
+                d_inputs.keys_values(),
+            )];
+            if !self.causal {
+                parts.push((
+                    "attention_backward_queries",
+                    layers.queries(),
+                    d_inputs.queries(),
+                ));
+            }
+            for (kernel, layer, d_input) in parts {
+                // Unless the bias was pending, this is what sums its gradient.
+                backend.weight_backward(&mut gradients, *layer, &input_of(layer)?, d_input)?;
+                findings.push(bench.found(kernel, d_input)?);
+                findings.push(bench.found_in(kernel, &gradients, layer.bias, true)?);
+            }
+        }
         Ok(findings)
     }
+
+    fn run_cache<B: Backend>(&self, bench: &Bench<B>) -> Result<Vec<Finding>> {
+        let backend = bench.backend;
+        let heads = self.heads();
+        let tokens = self.lengths.iter().sum();
+        let widths = self.widths();
+        let mut cache = None;
+        for seed in [1, 2] {
+            let rows = bench.matrix(seed, tokens, *widths.keys_values())?;
+            cache = Some(backend.append(cache, &rows, widths.key_value_columns(heads))?);
+        }
+        let cache = cache.expect("rows have been appended");
+        let queries = bench.matrix(3, tokens, *widths.queries())?;
+        let visible = scattered_rows(tokens as u32, 2 * tokens as u32);
+        let output = backend.cached_attention(heads, &queries, &cache, &visible)?;
+        Ok(vec![
+            bench.found("copy_columns", &cache)?,
+            bench.found("cached_attention", &output)?,
+        ])
+    }
+}
+
+impl Case for AttentionCase {
+    fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
+        let mut findings = self.run_sentences(&bench)?;
+        findings.extend(self.run_cache(&bench)?);
+        Ok(findings)
+    }
+}
+
+/// Rounds values so coarsely that bf16 also holds the sum of two of them exactly.
+fn on_grid(values: Vec<f32>) -> Vec<f32> {
+    let nearest = |value: f32| (32.0 * value).round() / 32.0;
+    values.into_iter().map(nearest).collect()
 }
 
 /// Gives each query from 1 to 40 rows of a cache that are not neighbours, as a beam's are not.

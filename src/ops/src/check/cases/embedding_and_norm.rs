@@ -2,9 +2,12 @@
 
 use pipe_messages::Result;
 
-use super::inputs::{LENGTHS, sentences, tensor_after, tensor_at};
+use super::inputs::{LENGTHS, push_shifting_layer, sentences, tensor_after, tensor_at};
 use crate::check::{Bench, Case, Finding, random};
-use crate::{Backend, Dropout, Embedding, Norm, ParameterRange, Sentences, Weights};
+use crate::{
+    Backend, BranchEnd, Dropout, Embedding, Linear, Norm, ParameterRange, Projected, Sentences,
+    Weights,
+};
 
 const VOCABULARY: usize = 11;
 /// The rows of the learned table of positions. Some sentences are longer.
@@ -17,7 +20,7 @@ pub struct EmbedAndNorm {
 }
 
 impl EmbedAndNorm {
-    pub const WIDTHS: [usize; 5] = [33, 264, 7, 16, 130];
+    pub const WIDTHS: [usize; 5] = [33, 264, 7, 520, 130];
 }
 
 impl Case for EmbedAndNorm {
@@ -38,8 +41,9 @@ struct Inputs<'a, B: Backend> {
     weights: Weights<B>,
     words: ParameterRange,
     norm: Norm,
-    /// This is the last of the parameters.
     positions: ParameterRange,
+    /// The layer that ends a branch. It is the last of the parameters.
+    branch_layer: Linear,
 }
 
 impl<'a, B: Backend> Inputs<'a, B> {
@@ -48,7 +52,9 @@ impl<'a, B: Backend> Inputs<'a, B> {
         let gain = tensor_after(words, 1, width);
         let bias = tensor_after(gain, 1, width);
         let positions = tensor_after(bias, POSITIONS, width);
-        let weights = bench.weights(&random(1, positions.range().end), &[])?;
+        let mut values = random(1, positions.range().end);
+        let branch_layer = push_shifting_layer(&mut values, &random(9, width));
+        let weights = bench.weights(&values, &[branch_layer.weight])?;
         Ok(Self {
             bench,
             text: sentences(&LENGTHS, VOCABULARY),
@@ -56,6 +62,7 @@ impl<'a, B: Backend> Inputs<'a, B> {
             words,
             norm: Norm { gain, bias },
             positions,
+            branch_layer,
         })
     }
 
@@ -67,11 +74,31 @@ impl<'a, B: Backend> Inputs<'a, B> {
 
     /// Returns gradients that are not zero, since a backward pass must add to them.
     fn gradients(&self) -> Result<B::ParameterBuffer> {
-        self.bench.buffer(&random(2, self.positions.range().end))
+        self.bench
+            .buffer(&random(2, self.branch_layer.bias.range().end))
     }
 
     fn dropout(&self, site: u64) -> Dropout<'_> {
         Dropout::new(0.25, 1, 2, site, &self.text)
+    }
+
+    /// Returns the output of a branch, whose bias may be pending.
+    fn branch(&self) -> Result<Projected<B::Matrix>> {
+        let backend = self.bench.backend;
+        backend.project(&self.weights, self.branch_layer, &self.matrix(3)?)
+    }
+
+    /// Completes the backward pass of the branch, and reads its bias's gradient.
+    fn branch_bias_gradient(
+        &self,
+        kernel: &'static str,
+        gradients: &mut B::ParameterBuffer,
+        d_branch: &B::Matrix,
+    ) -> Result<Finding> {
+        let layer = self.branch_layer;
+        let backend = self.bench.backend;
+        backend.weight_backward(gradients, layer, &self.matrix(3)?, d_branch)?;
+        self.bench.found_in(kernel, gradients, layer.bias, true)
     }
 
     fn run_embeddings(&self) -> Result<Vec<Finding>> {
@@ -98,9 +125,11 @@ impl<'a, B: Backend> Inputs<'a, B> {
         }
         let mut gradients = self.gradients()?;
         let d_output = self.matrix(6)?;
-        bench
-            .backend
-            .embed_backward(&mut gradients, learned, text, dropout, &d_output)?;
+        for lookup in learned.lookups(text) {
+            bench
+                .backend
+                .embed_backward(&mut gradients, lookup, dropout, &d_output)?;
+        }
         for table in [self.positions, self.words] {
             findings.push(bench.found_in("embed_backward", &gradients, table, false)?);
         }
@@ -110,13 +139,21 @@ impl<'a, B: Backend> Inputs<'a, B> {
     fn run_add_dropped(&self) -> Result<Vec<Finding>> {
         let backend = self.bench.backend;
         let residual = self.matrix(5)?;
-        let branch = self.matrix(3)?;
-        let mut findings = Vec::new();
-        for residual in [None, Some(&residual)] {
-            let output = backend.add_dropped(residual, &branch, self.dropout(1))?;
-            findings.push(self.bench.found("add_dropped", &output)?);
-        }
-        Ok(findings)
+        let branch = self.branch()?;
+        let dropout = self.dropout(1);
+        let output = backend.add_dropped(&self.weights, &residual, &branch, dropout)?;
+
+        let mut gradients = self.gradients()?;
+        let end = BranchEnd {
+            pending_bias: branch.pending_bias(),
+            dropout,
+        };
+        let d_branch = backend.add_dropped_backward(&mut gradients, end, &self.matrix(4)?)?;
+        Ok(vec![
+            self.bench.found("add_dropped", &output)?,
+            self.bench.found("add_dropped", &d_branch)?,
+            self.branch_bias_gradient("add_dropped", &mut gradients, &d_branch)?,
+        ])
     }
 
     fn run_add_norm(&self) -> Result<Vec<Finding>> {
@@ -129,25 +166,24 @@ impl<'a, B: Backend> Inputs<'a, B> {
         let backend = bench.backend;
         let dropout = self.dropout(1);
         let residual = self.matrix(5)?;
-        let branch = self.matrix(3)?;
+        let branch = self.branch()?;
+        let end = BranchEnd {
+            pending_bias: branch.pending_bias(),
+            dropout,
+        };
         let (output, normalised) = backend.add_norm(weights, *norm, &residual, branch, dropout)?;
 
         let mut gradients = self.gradients()?;
         let d_output = self.matrix(4)?;
-        let d_inputs = backend.add_norm_backward(
-            weights,
-            &mut gradients,
-            *norm,
-            normalised,
-            d_output,
-            dropout,
-        )?;
+        let d_inputs =
+            backend.add_norm_backward(weights, &mut gradients, *norm, normalised, d_output, end)?;
         Ok(vec![
             bench.found("add_norm", &output)?,
             bench.found("add_norm_backward", &d_inputs.d_residual)?,
             bench.found("add_norm_backward", &d_inputs.d_branch)?,
-            bench.found_in("column_sums", &gradients, norm.gain, true)?,
-            bench.found_in("column_sums", &gradients, norm.bias, false)?,
+            self.branch_bias_gradient("add_norm_backward", &mut gradients, &d_inputs.d_branch)?,
+            bench.found_in("add_column_sums", &gradients, norm.gain, true)?,
+            bench.found_in("add_column_sums", &gradients, norm.bias, false)?,
         ])
     }
 
@@ -168,8 +204,8 @@ impl<'a, B: Backend> Inputs<'a, B> {
         Ok(vec![
             bench.found("layer_norm", &output)?,
             bench.found("layer_norm_backward", &d_input)?,
-            bench.found_in("column_sums", &gradients, norm.gain, true)?,
-            bench.found_in("column_sums", &gradients, norm.bias, false)?,
+            bench.found_in("add_column_sums", &gradients, norm.gain, true)?,
+            bench.found_in("add_column_sums", &gradients, norm.bias, false)?,
         ])
     }
 }

@@ -65,6 +65,7 @@ impl Case for EnsembleCase {
                 weights,
                 table: *table,
                 hidden,
+                shortlisted: None,
             })
             .collect();
         let choice = Choice {

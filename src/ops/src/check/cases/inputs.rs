@@ -2,7 +2,7 @@
 
 use pipe_hash::Random;
 
-use crate::{ParameterRange, Sentences};
+use crate::{Linear, ParameterRange, Sentences};
 
 /// Sentence lengths on both sides of the sizes of vectors and tiles.
 pub const LENGTHS: [usize; 9] = [17, 1, 7, 33, 2, 15, 16, 64, 135];
@@ -30,4 +30,20 @@ pub fn tensor_at(offset: usize, rows: usize, columns: usize) -> ParameterRange {
 /// Returns a tensor of `[rows, columns]` that directly follows another.
 pub fn tensor_after(previous: ParameterRange, rows: usize, columns: usize) -> ParameterRange {
     tensor_at(previous.range().end, rows, columns)
+}
+
+/// Appends a linear layer to the `parameters` that only adds its random bias.
+///
+/// An operation that reads its output thus gets known values, with a bias that may be pending.
+pub fn push_shifting_layer(parameters: &mut Vec<f32>, bias: &[f32]) -> Linear {
+    let width = bias.len();
+    let weight = tensor_at(parameters.len(), width, width);
+    for row in 0..width {
+        parameters.extend((0..width).map(|column| f32::from(row == column)));
+    }
+    parameters.extend_from_slice(bias);
+    Linear {
+        weight,
+        bias: tensor_after(weight, 1, width),
+    }
 }

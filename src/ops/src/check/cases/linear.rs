@@ -2,9 +2,14 @@
 
 use pipe_messages::Result;
 
-use super::inputs::{tensor_after, tensor_at};
+use super::inputs::{sentences, tensor_after, tensor_at};
 use crate::check::{Bench, Case, Finding, random};
-use crate::{Activation, Backend, InputGradient, Linear, Weights};
+use crate::{
+    ActivatedLinear, Activation, Backend, BranchEnd, Dropout, Linear, Mode, Sentences, Weights,
+};
+
+/// The outputs of the layer that follows an activation.
+const NEXT_OUTPUTS: usize = 24;
 
 /// A linear layer of one shape.
 #[derive(Debug)]
@@ -44,90 +49,153 @@ impl LinearCase {
         Linear { weight, bias }
     }
 
-    fn weights_with_bias<B: Backend>(&self, bench: &Bench<B>, bias: &[f32]) -> Result<Weights<B>> {
-        let layer = self.layer();
-        let mut values = bench.draw(1, layer.bias.offset, 1.0);
-        values.extend_from_slice(bias);
-        bench.weights(&values, &[layer.weight])
+    /// Returns a layer that reads the output of [`Self::layer`]. It is the last of the parameters.
+    fn next_layer(&self) -> Linear {
+        let [_, _, outputs] = self.shape;
+        let weight = tensor_after(self.layer().bias, NEXT_OUTPUTS, outputs);
+        let bias = tensor_after(weight, 1, NEXT_OUTPUTS);
+        Linear { weight, bias }
     }
 
-    fn run_forward<B: Backend>(
-        &self,
-        bench: &Bench<B>,
-        weights: &Weights<B>,
-        input: &B::Matrix,
-    ) -> Result<Vec<Finding>> {
+    fn parameter_count(&self) -> usize {
+        self.next_layer().bias.range().end
+    }
+
+    fn run_forward<B: Backend>(&self, inputs: &Inputs<B>) -> Result<Vec<Finding>> {
+        let Inputs {
+            bench,
+            weights,
+            input,
+            ..
+        } = inputs;
         let backend = bench.backend;
         let layer = self.layer();
-        let mut findings = Vec::new();
-
-        // With a bias of zeros, only the matmul can be at fault.
-        let unbiased = self.weights_with_bias(bench, &vec![0.0; layer.bias.columns])?;
-        let output = backend.linear(&unbiased, layer, input, None)?;
-        findings.push(bench.found("matmul", &output)?);
-
-        let output = backend.linear(weights, layer, input, None)?;
-        findings.push(bench.found("add_bias", &output)?);
+        let projected = backend.project(weights, layer, input)?;
+        let mut findings = vec![
+            bench.found_projected("matmul", weights, &projected)?,
+            bench.found("add_bias", &backend.linear(weights, layer, input)?)?,
+        ];
         for &activation in Activation::ALL {
-            let output = backend.linear(weights, layer, input, Some(activation))?;
-            findings.push(bench.found("add_bias", &output)?);
+            let block = ActivatedLinear {
+                layer,
+                activation,
+                dropout: Dropout::none(&inputs.text),
+            };
+            let activated = backend.activated_linear(weights, block, input, Mode::Inference)?;
+            findings.push(bench.found("add_bias", &activated.values)?);
         }
         Ok(findings)
     }
 
-    fn run_backward<B: Backend>(
-        &self,
-        bench: &Bench<B>,
-        weights: &Weights<B>,
-        input: &B::Matrix,
-    ) -> Result<Vec<Finding>> {
+    fn run_backward<B: Backend>(&self, inputs: &Inputs<B>) -> Result<Vec<Finding>> {
+        let Inputs { bench, weights, .. } = inputs;
         let backend = bench.backend;
-        let [tokens, inputs, outputs] = self.shape;
+        let [tokens, width, outputs] = self.shape;
         let layer = self.layer();
         let d_output = bench.matrix(5, tokens, outputs)?;
-        let mut gradients = bench.buffer(&random(4, layer.bias.range().end))?;
-        let mut backward = |kernel, d_input| {
-            let d_input = backend.linear_backward(
-                weights,
-                &mut gradients,
-                layer,
-                input,
-                &d_output,
-                d_input,
-            )?;
-            bench.found(kernel, &d_input)
-        };
-
-        let mut findings = vec![bench.found("round_weights", input)?];
-        findings.push(backward("matmul_backward", InputGradient::New)?);
-        let earlier = bench.matrix(6, tokens, inputs)?;
-        findings.push(backward(
-            "matmul_backward",
-            InputGradient::AddedTo(earlier),
-        )?);
-        let at = &bench.matrix(7, tokens, inputs)?;
-        for &activation in Activation::ALL {
-            findings.push(bench.found("activate", &backend.activate(activation, at)?)?);
-            let through = InputGradient::ThroughActivation { activation, at };
-            findings.push(backward("activate_backward", through)?);
+        let mut findings = vec![bench.found("round_weights", &inputs.input)?];
+        for earlier in [None, Some(bench.matrix(6, tokens, width)?)] {
+            let d_input = backend.input_backward(weights, layer, &d_output, earlier)?;
+            findings.push(bench.found("matmul_backward", &d_input)?);
         }
+
+        // One of these two sums the bias's gradient, depending on the back end.
+        let mut gradients = bench.buffer(&random(4, self.parameter_count()))?;
+        let branch = BranchEnd {
+            pending_bias: backend
+                .project(weights, layer, &inputs.input)?
+                .pending_bias(),
+            dropout: Dropout::none(&inputs.text),
+        };
+        backend.add_dropped_backward(&mut gradients, branch, &d_output)?;
+        backend.weight_backward(&mut gradients, layer, &inputs.input, &d_output)?;
 
         // This takes in the values before the weight, whose gradients must not change.
         let up_to_bias = tensor_at(0, 1, layer.bias.offset);
         findings.push(bench.found_in("matmul_backward", &gradients, up_to_bias, false)?);
-        findings.push(bench.found_in("column_sums", &gradients, layer.bias, false)?);
+        findings.push(bench.found_in("add_column_sums", &gradients, layer.bias, false)?);
         Ok(findings)
     }
+
+    /// Runs a training's activation with dropout, forward and backward.
+    fn run_activation<B: Backend>(
+        &self,
+        inputs: &Inputs<B>,
+        activation: Activation,
+    ) -> Result<Vec<Finding>> {
+        let Inputs { bench, text, .. } = inputs;
+        let backend = bench.backend;
+        let [tokens, width, _] = self.shape;
+        let layer = self.layer();
+        let block = ActivatedLinear {
+            layer,
+            activation,
+            dropout: Dropout::new(0.25, 1, 2, 3, text),
+        };
+        // Rounding must not move a sum across zero, where ReLU's derivative jumps. So each weight
+        // is a whole number and each input a half, and the bias adds a quarter.
+        let mut values = bench.draw(1, self.parameter_count(), 1.0);
+        for weight in &mut values[layer.weight.range()] {
+            *weight = (*weight / 3.0).round();
+        }
+        for shift in &mut values[layer.bias.range()] {
+            *shift = shift.round() + 0.25;
+        }
+        let weights = &bench.weights(&values, &[layer.weight])?;
+        let halves: Vec<f32> = random(3, tokens * width)
+            .iter()
+            .map(|value| value.signum() / 2.0)
+            .collect();
+        let input = &backend.matrix(&halves, width)?;
+
+        let activated = backend.activated_linear(weights, block, input, Mode::Training)?;
+        let mut gradients = bench.buffer(&random(4, self.parameter_count()))?;
+        let d_next = &bench.matrix(7, tokens, NEXT_OUTPUTS)?;
+        let next = self.next_layer();
+        let d_output = backend.activation_backward(
+            weights,
+            &mut gradients,
+            block,
+            &activated,
+            next,
+            d_next,
+        )?;
+        backend.weight_backward(&mut gradients, layer, input, &d_output)?;
+        Ok(vec![
+            bench.found("add_bias", &activated.values)?,
+            bench.found("activate_backward", &d_output)?,
+            bench.found_in("activate_backward", &gradients, layer.bias, true)?,
+        ])
+    }
+}
+
+/// What every part of the case works on.
+struct Inputs<'a, B: Backend> {
+    bench: Bench<'a, B>,
+    weights: Weights<B>,
+    text: Sentences,
+    /// `[tokens, inputs]`
+    input: B::Matrix,
 }
 
 impl Case for LinearCase {
     fn run<B: Backend>(&self, bench: Bench<B>) -> Result<Vec<Finding>> {
-        let [tokens, inputs, outputs] = self.shape;
-        let weights = self.weights_with_bias(&bench, &random(2, outputs))?;
-        let input = bench.matrix(3, tokens, inputs)?;
-        let mut findings = self.run_forward(&bench, &weights, &input)?;
+        let [tokens, width, outputs] = self.shape;
+        let layer = self.layer();
+        let mut values = bench.draw(1, self.parameter_count(), 1.0);
+        values[layer.bias.range()].copy_from_slice(&random(2, outputs));
+        let inputs = Inputs {
+            weights: bench.weights(&values, &[layer.weight])?,
+            text: sentences(&[tokens], 1),
+            input: bench.matrix(3, tokens, width)?,
+            bench,
+        };
+        let mut findings = self.run_forward(&inputs)?;
         if self.backward {
-            findings.extend(self.run_backward(&bench, &weights, &input)?);
+            findings.extend(self.run_backward(&inputs)?);
+            for &activation in Activation::ALL {
+                findings.extend(self.run_activation(&inputs, activation)?);
+            }
         }
         Ok(findings)
     }

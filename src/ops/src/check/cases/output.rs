@@ -4,7 +4,7 @@ use pipe_messages::Result;
 
 use super::inputs::{sentences, tensor_after, tensor_at};
 use crate::check::{Bench, Case, Finding};
-use crate::{Backend, Choice, Loss, ParameterRange, Weights};
+use crate::{Backend, Choice, DecoderOutput, Loss, Shortlisted, TokenLists};
 
 /// An output layer of one shape.
 #[derive(Debug)]
@@ -14,12 +14,14 @@ pub struct OutputCase {
 }
 
 impl OutputCase {
-    pub const SHAPES: [[usize; 3]; 5] = [
+    pub const SHAPES: [[usize; 3]; 6] = [
         [3, 2881, 8],
         [9, 64, 16],
         [1, 5, 3],
         [800, 131, 10],
         [20, 1100, 270],
+        // A GPU keeps fewer logits than this in its registers.
+        [2, 41_003, 8],
     ];
 }
 
@@ -40,53 +42,85 @@ impl Case for OutputCase {
             table,
             targets: &sentences(&[tokens], vocabulary).ids,
             smoothing: 0.1,
+            rounding: None,
         };
 
         let (training_losses, d_hidden) =
-            backend.loss_backward(&weights, &mut gradients, loss, &hidden, 0.5)?;
+            backend.loss_backward(&weights, Some(&mut gradients), loss, &hidden, 0.5)?;
         let losses = backend.loss(&weights, loss, &hidden)?;
         let mut findings = vec![
-            finding_of_losses(backend, training_losses)?,
-            finding_of_losses(backend, losses)?,
-            bench.found("cross_entropy", &d_hidden)?,
-            bench.found_in("cross_entropy", &gradients, table, true)?,
-            bench.found_in("cross_entropy", &gradients, following, false)?,
+            unrounded("cross_entropy", loss_values(backend, losses)?),
+            Finding {
+                kernel: "cross_entropy_backward",
+                values: loss_values(backend, training_losses)?,
+                rounded: true,
+            },
+            bench.found("cross_entropy_backward", &d_hidden)?,
+            bench.found_in("cross_entropy_backward", &gradients, table, true)?,
+            bench.found_in("cross_entropy_backward", &gradients, following, false)?,
         ];
-        findings.extend(run_search(backend, &weights, table, &hidden)?);
+
+        let mut output = DecoderOutput {
+            weights: &weights,
+            table,
+            hidden: &hidden,
+            shortlisted: None,
+        };
+        findings.extend(run_search(backend, &output, "matmul")?);
+
+        // One sentence has too few tokens to fill the best ones.
+        let every = |step| (4..vocabulary as u32 - 1).step_by(step).collect();
+        let lists = TokenLists {
+            common: vec![2, 3],
+            by_sentence: vec![every(2), Vec::new(), every(1), every(7)],
+        };
+        let lists = backend.shortlists(&weights, table, &lists)?;
+        let sentences: Vec<u32> = (0..tokens as u32).map(|row| row / 2 % 4).collect();
+        output.shortlisted = Some(Shortlisted {
+            lists: &lists,
+            sentences: &sentences,
+        });
+        findings.extend(run_search(backend, &output, "keep_shortlist")?);
         Ok(findings)
     }
 }
 
-fn finding_of_losses<B: Backend>(backend: &B, losses: B::Losses) -> Result<Finding> {
+fn loss_values<B: Backend>(backend: &B, losses: B::Losses) -> Result<Vec<f32>> {
     let mut values = Vec::new();
     for loss in backend.read_losses(losses)? {
         values.extend([loss.smoothed, loss.nll]);
     }
-    Ok(unrounded("cross_entropy", values))
+    Ok(values)
 }
 
+/// `logits_kernel` is the last kernel that writes to the logits.
 fn run_search<B: Backend>(
     backend: &B,
-    weights: &Weights<B>,
-    table: ParameterRange,
-    hidden: &B::Matrix,
+    output: &DecoderOutput<B>,
+    logits_kernel: &'static str,
 ) -> Result<[Finding; 3]> {
     let choice = Choice {
         end: 2,
         others: 6,
-        limit: table.rows - 1,
+        limit: output.table.rows - 1,
         banned: &[0, 1],
     };
-    let logits = backend.logits(weights, table, hidden)?;
+    // Fillers and unlisted tokens have negative infinity, from which no distance can be measured.
+    let finite = |value: f32| value.clamp(-30.0, 30.0);
+    let logits = backend.logits(output)?.into_iter().map(finite).collect();
     let mut tokens = Vec::new();
     let mut log_probs = Vec::new();
-    for candidate in backend.best_tokens(weights, table, hidden, choice)? {
-        tokens.push(candidate.token as f32);
-        // A filler has negative infinity, from which no distance can be measured.
-        log_probs.push(candidate.log_prob.clamp(-30.0, 1.0));
+    for candidate in backend.best_tokens(output, choice)? {
+        let is_filler = candidate.log_prob == f32::NEG_INFINITY;
+        tokens.push(if is_filler {
+            -1.0
+        } else {
+            candidate.token as f32
+        });
+        log_probs.push(finite(candidate.log_prob));
     }
     Ok([
-        unrounded("matmul", logits),
+        unrounded(logits_kernel, logits),
         unrounded("best_tokens", tokens),
         unrounded("best_tokens", log_probs),
     ])

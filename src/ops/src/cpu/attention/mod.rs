@@ -8,10 +8,11 @@ mod block;
 use super::kernel::{Kernel, Start};
 use super::memory::{Matrix, with_scratch};
 use super::path::vectorised;
+use super::prefetch::prefetch;
 use super::threads::split_rows;
 use super::view::{View, ViewMut, pieces};
 use super::{Cpu, Precision};
-use crate::{Heads, Masks, Sentences};
+use crate::{AttentionInputs, Heads, Masks, Projected, QueriesKeysValues, Sentences};
 use block::{Block, BlockGradients};
 
 /// The most queries in a block. It is a whole number of vectors on every CPU path.
@@ -20,20 +21,30 @@ const BLOCK_QUERIES: usize = 64;
 /// The inputs of one attention. Each sentence of queries attends to the same sentence of keys.
 #[derive(Clone, Copy)]
 pub struct Attention<'a> {
-    pub cpu: &'a Cpu,
-    pub heads: Heads,
-    /// `[query tokens, key width]`, and the sentences that its rows form.
-    pub queries: (&'a Matrix, &'a Sentences),
-    /// `[key tokens, key width + value width]`, and the sentences that its rows form.
-    pub keys_values: (&'a Matrix, &'a Sentences),
-    pub masks: Masks<'a>,
+    cpu: &'a Cpu,
+    heads: Heads,
+    projections: &'a QueriesKeysValues<Projected<Matrix>>,
+    query_text: &'a Sentences,
+    key_text: &'a Sentences,
+    masks: Masks<'a>,
 }
 
-impl Attention<'_> {
+impl<'a> Attention<'a> {
+    pub fn new(cpu: &'a Cpu, inputs: &AttentionInputs<'a, Matrix>) -> Self {
+        Self {
+            cpu,
+            heads: inputs.heads,
+            projections: inputs.projections,
+            query_text: inputs.query_text,
+            key_text: inputs.key_text,
+            masks: inputs.masks,
+        }
+    }
+
     /// Returns the context of each query: `[query tokens, value width]`.
     pub fn forward(self) -> Matrix {
         let cpu = self.cpu;
-        let (_, text) = self.queries;
+        let text = self.query_text;
         let mut output = cpu.pool.matrix(text.tokens(), self.heads.value_width());
         cpu.threads.divide(
             0..text.count(),
@@ -53,16 +64,29 @@ impl Attention<'_> {
         });
     }
 
-    /// Returns the gradient of the queries, and that of the keys and values.
+    /// Returns the gradients of the queries, keys and values.
     ///
     /// `d_output` is `[query tokens, value width]`.
-    pub fn backward(self, d_output: &Matrix) -> (Matrix, Matrix) {
-        let Self { cpu, heads, .. } = self;
-        let (_, query_text) = self.queries;
-        let (_, key_text) = self.keys_values;
-        let both_widths = heads.key_width() + heads.value_width();
-        let mut d_queries = cpu.pool.matrix(query_text.tokens(), heads.key_width());
-        let mut d_keys_values = cpu.pool.matrix(key_text.tokens(), both_widths);
+    pub fn backward(self, d_output: &Matrix) -> QueriesKeysValues<Matrix> {
+        let Self {
+            cpu,
+            query_text,
+            key_text,
+            ..
+        } = self;
+        let mut d_inputs = self.projections.map(|projected| {
+            let Matrix { rows, columns, .. } = projected.values;
+            cpu.pool.matrix(rows, columns)
+        });
+        let views = match &mut d_inputs {
+            QueriesKeysValues::Joint(all) => {
+                all.view_mut().split_columns(self.heads.key_width()).into()
+            }
+            QueriesKeysValues::Separate {
+                queries,
+                keys_values,
+            } => [queries.view_mut(), keys_values.view_mut()],
+        };
 
         let split = |views, first, middle| {
             let query_rows = tokens_between(query_text, first, middle);
@@ -75,9 +99,8 @@ impl Attention<'_> {
             self.backward_sentence(sentence, d_output, d_queries, d_keys_values);
         };
         let sentences = 0..query_text.count();
-        let views = [d_queries.view_mut(), d_keys_values.view_mut()];
         cpu.threads.divide(sentences, views, &split, &work);
-        (d_queries, d_keys_values)
+        d_inputs
     }
 
     /// All three matrices hold only the sentence's rows.
@@ -112,16 +135,38 @@ impl Attention<'_> {
         });
     }
 
+    /// Asks for one head's share of a sentence's rows to be loaded, if there is such a sentence.
+    ///
+    /// A head reads a few lines of each row, which the CPU's own prefetcher does not foresee.
+    fn prefetch_share(self, sentence: usize, head: usize) {
+        if sentence >= self.query_text.count() {
+            return;
+        }
+        let prefetch_rows = |matrix: &Matrix, text: &Sentences| {
+            let rows = text.rows(sentence);
+            let values = &matrix.values()[rows.start * matrix.columns..rows.end * matrix.columns];
+            let mut shares = values.chunks(values.len().div_ceil(self.heads.count));
+            prefetch(shares.nth(head).unwrap_or(&[]));
+        };
+        prefetch_rows(&self.projections.queries().values, self.query_text);
+        if let QueriesKeysValues::Separate { keys_values, .. } = self.projections {
+            prefetch_rows(&keys_values.values, self.key_text);
+        }
+    }
+
     /// Calls `work` with each block of the sentence, and with scratch space that is enough for it.
     ///
     /// The last queries come first. Even under a causal mask they see every key, so they can
     /// overwrite the gradients of all keys and values, which the other blocks then add to.
     fn for_each_block(self, sentence: usize, mut work: impl FnMut(&Block, &mut [f32])) {
         let heads = self.heads;
-        let (queries, query_text) = self.queries;
-        let (keys_values, key_text) = self.keys_values;
-        let queries = queries.view().rows(query_text.rows(sentence));
-        let keys_values = keys_values.view().rows(key_text.rows(sentence));
+        let query_text = self.query_text;
+        let queries = self.projections.queries().values.view();
+        let queries = queries.rows(query_text.rows(sentence));
+        let keys_values = self.projections.keys_values().values.view().block(
+            self.key_text.rows(sentence),
+            self.projections.key_value_columns(heads),
+        );
         let kernel = Kernel::new(self.cpu.path, Precision::F32);
 
         // There is room for the weights, their gradients, and one transposed operand.
@@ -153,6 +198,9 @@ impl Attention<'_> {
                         sentence_start: query_text.start(sentence),
                         key_gradients_start,
                     };
+                    if from_end.start == 0 {
+                        self.prefetch_share(sentence + 1, head);
+                    }
                     work(&block, scratch);
                 }
             }

@@ -1,4 +1,6 @@
 //! The CPU back end's layer operations. None of them can fail.
+//!
+//! Its matmuls add their bias, so no operation here ever meets a pending one.
 
 use pipe_messages::Result;
 
@@ -6,8 +8,9 @@ use crate::cpu::attention::Attention;
 use crate::cpu::memory::{Buffer, Matrix};
 use crate::cpu::{Cpu, add_norm, embedding, linear, output};
 use crate::{
-    Activation, AddNormGradients, AttentionGradients, AttentionInputs, Dropout, Embedding,
-    InputGradient, LayerOps, Linear, Loss, Norm, Normalised, Sentences, TokenLoss, Weights,
+    Activated, ActivatedLinear, AddNormGradients, AttentionInputs, BranchEnd, Dropout, Embedding,
+    LayerOps, Linear, Lookup, Loss, Mode, Norm, Normalised, Projected, QueriesKeysValues,
+    Sentences, TokenLoss, Weights,
 };
 
 impl LayerOps for Cpu {
@@ -24,65 +27,105 @@ impl LayerOps for Cpu {
     fn embed_backward(
         &self,
         gradients: &mut Buffer,
-        tables: Embedding,
-        text: &Sentences,
+        lookup: Lookup,
         dropout: Dropout,
         d_output: &Matrix,
     ) -> Result<()> {
-        embedding::backward(self, gradients, tables, text, dropout, d_output.view());
+        embedding::backward(self, gradients, lookup, dropout, d_output.view());
         Ok(())
     }
 
-    fn linear(
-        &self,
-        weights: &Weights<Self>,
-        layer: Linear,
-        input: &Matrix,
-        activation: Option<Activation>,
-    ) -> Result<Matrix> {
-        Ok(linear::forward(self, weights, layer, input, activation))
+    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Matrix) -> Result<Matrix> {
+        Ok(linear::forward(self, weights, layer, input, None))
     }
 
-    fn linear_backward(
+    fn weight_backward(
         &self,
-        weights: &Weights<Self>,
         gradients: &mut Buffer,
         layer: Linear,
         input: &Matrix,
         d_output: &Matrix,
-        d_input: InputGradient<Matrix>,
+    ) -> Result<()> {
+        linear::weight_backward(self, gradients, layer, input, d_output);
+        Ok(())
+    }
+
+    fn input_backward(
+        &self,
+        weights: &Weights<Self>,
+        layer: Linear,
+        d_output: &Matrix,
+        earlier: Option<Matrix>,
     ) -> Result<Matrix> {
-        let d_input = linear::backward(self, weights, gradients, layer, input, d_output, d_input);
-        Ok(d_input)
+        Ok(linear::input_backward(
+            self, weights, layer, d_output, earlier,
+        ))
     }
 
-    fn activate(&self, activation: Activation, input: &Matrix) -> Result<Matrix> {
-        Ok(linear::activate(self, activation, input))
+    fn activated_linear(
+        &self,
+        weights: &Weights<Self>,
+        block: ActivatedLinear,
+        input: &Matrix,
+        mode: Mode,
+    ) -> Result<Activated<Matrix>> {
+        Ok(linear::activated(self, weights, block, input, mode))
     }
 
-    fn attention(&self, inputs: AttentionInputs<Matrix>) -> Result<Matrix> {
-        Ok(attention_on(self, inputs).forward())
+    fn activation_backward(
+        &self,
+        weights: &Weights<Self>,
+        _gradients: &mut Buffer,
+        block: ActivatedLinear,
+        activated: &Activated<Matrix>,
+        next: Linear,
+        d_next: &Matrix,
+    ) -> Result<Matrix> {
+        Ok(linear::activation_backward(
+            self, weights, block, activated, next, d_next,
+        ))
+    }
+
+    fn attention(
+        &self,
+        _weights: &Weights<Self>,
+        inputs: &AttentionInputs<Matrix>,
+    ) -> Result<Matrix> {
+        Ok(Attention::new(self, inputs).forward())
     }
 
     fn attention_backward(
         &self,
-        inputs: AttentionInputs<Matrix>,
+        _weights: &Weights<Self>,
+        _gradients: &mut Buffer,
+        inputs: &AttentionInputs<Matrix>,
         d_output: &Matrix,
-    ) -> Result<AttentionGradients<Matrix>> {
-        let (d_queries, d_keys_values) = attention_on(self, inputs).backward(d_output);
-        Ok(AttentionGradients {
-            d_queries,
-            d_keys_values,
-        })
+    ) -> Result<QueriesKeysValues<Matrix>> {
+        Ok(Attention::new(self, inputs).backward(d_output))
     }
 
     fn add_dropped(
         &self,
-        residual: Option<&Matrix>,
-        branch: &Matrix,
+        _weights: &Weights<Self>,
+        residual: &Matrix,
+        branch: &Projected<Matrix>,
         dropout: Dropout,
     ) -> Result<Matrix> {
-        Ok(add_norm::add_dropped(self, residual, branch, dropout))
+        Ok(add_norm::add_dropped(
+            self,
+            Some(residual),
+            &branch.values,
+            dropout,
+        ))
+    }
+
+    fn add_dropped_backward(
+        &self,
+        _gradients: &mut Buffer,
+        branch: BranchEnd,
+        d_output: &Matrix,
+    ) -> Result<Matrix> {
+        Ok(add_norm::add_dropped(self, None, d_output, branch.dropout))
     }
 
     fn layer_norm(
@@ -117,7 +160,7 @@ impl LayerOps for Cpu {
         weights: &Weights<Self>,
         norm: Norm,
         residual: &Matrix,
-        branch: Matrix,
+        branch: Projected<Matrix>,
         dropout: Dropout,
     ) -> Result<(Matrix, Normalised<Matrix>)> {
         Ok(add_norm::add_norm(
@@ -125,7 +168,7 @@ impl LayerOps for Cpu {
             &weights.values,
             norm,
             residual,
-            branch,
+            branch.values,
             dropout,
         ))
     }
@@ -137,7 +180,7 @@ impl LayerOps for Cpu {
         norm: Norm,
         normalised: Normalised<Matrix>,
         d_output: Matrix,
-        dropout: Dropout,
+        branch: BranchEnd,
     ) -> Result<AddNormGradients<Matrix>> {
         Ok(add_norm::add_norm_backward(
             self,
@@ -146,7 +189,7 @@ impl LayerOps for Cpu {
             norm,
             normalised,
             d_output,
-            dropout,
+            branch.dropout,
         ))
     }
 
@@ -157,7 +200,7 @@ impl LayerOps for Cpu {
     fn loss_backward(
         &self,
         weights: &Weights<Self>,
-        gradients: &mut Buffer,
+        gradients: Option<&mut Buffer>,
         loss: Loss,
         hidden: &Matrix,
         scale: f32,
@@ -165,15 +208,5 @@ impl LayerOps for Cpu {
         Ok(output::loss_backward(
             self, weights, gradients, loss, hidden, scale,
         ))
-    }
-}
-
-fn attention_on<'a>(cpu: &'a Cpu, inputs: AttentionInputs<'a, Matrix>) -> Attention<'a> {
-    Attention {
-        cpu,
-        heads: inputs.heads,
-        queries: (inputs.queries, inputs.query_text),
-        keys_values: (inputs.keys_values, inputs.key_text),
-        masks: inputs.masks,
     }
 }

@@ -1,12 +1,15 @@
 //! The CPU back end's decoding operations.
 
+use std::ops::Range;
+
 use pipe_messages::Result;
 
 use crate::cpu::memory::Matrix;
+use crate::cpu::shortlists::{self, Shortlists};
 use crate::cpu::{Cpu, best_tokens, cached_attention};
 use crate::{
-    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, Visible, Weights,
-    next_tokens,
+    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, TokenLists, Visible,
+    Weights, next_tokens,
 };
 
 impl SearchOps for Cpu {
@@ -22,28 +25,46 @@ impl SearchOps for Cpu {
         ))
     }
 
-    fn append(&self, cache: Matrix, rows: &Matrix) -> Result<Matrix> {
-        Ok(cache.append(rows))
+    fn append(
+        &self,
+        cache: Option<Matrix>,
+        rows: &Matrix,
+        columns: Range<usize>,
+    ) -> Result<Matrix> {
+        let cache = cache.unwrap_or_else(|| self.pool.matrix(0, columns.len()));
+        Ok(cache.append(rows.view().block(0..rows.rows, columns)))
     }
 
-    fn logits(
+    fn shortlists(
         &self,
         weights: &Weights<Self>,
         table: ParameterRange,
-        hidden: &Matrix,
-    ) -> Result<Vec<f32>> {
-        let logits = best_tokens::logits(self, weights, table, hidden);
-        Ok(logits.values().to_vec())
+        lists: &TokenLists,
+    ) -> Result<Self::Shortlists> {
+        Ok(Shortlists::gather(weights, table, lists))
     }
 
-    fn best_tokens(
-        &self,
-        weights: &Weights<Self>,
-        table: ParameterRange,
-        hidden: &Matrix,
-        choice: Choice,
-    ) -> Result<Vec<Candidate>> {
-        Ok(best_tokens::find(self, weights, table, hidden, choice))
+    fn logits(&self, output: &DecoderOutput<Self>) -> Result<Vec<f32>> {
+        Ok(match &output.shortlisted {
+            Some(shortlisted) => shortlists::logits(self, output, shortlisted),
+            None => best_tokens::logits(
+                self,
+                output.weights.operand(output.table),
+                output.hidden.view(),
+            ),
+        })
+    }
+
+    fn best_tokens(&self, output: &DecoderOutput<Self>, choice: Choice) -> Result<Vec<Candidate>> {
+        Ok(match &output.shortlisted {
+            Some(shortlisted) => shortlists::best_tokens(self, output.hidden, shortlisted, choice),
+            None => best_tokens::find(
+                self,
+                output.weights.operand(output.table),
+                output.hidden.view(),
+                choice,
+            ),
+        })
     }
 
     fn best_of_ensemble(

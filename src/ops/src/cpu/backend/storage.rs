@@ -1,7 +1,7 @@
 //! The CPU back end's memory, and its packed copies of the weight matrices.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_messages::Result;
 use rayon::iter::{IntoParallelRefMutIterator, ParallelIterator};
@@ -9,6 +9,7 @@ use rayon::iter::{IntoParallelRefMutIterator, ParallelIterator};
 use crate::cpu::Cpu;
 use crate::cpu::memory::{Buffer, Matrix};
 use crate::cpu::packing::{Operand, PackedWeight};
+use crate::cpu::shortlists::Shortlists;
 use crate::cpu::view::View;
 use crate::{ParameterRange, Storage, TokenLoss, Weights};
 
@@ -18,6 +19,7 @@ impl Storage for Cpu {
     /// The packed copy of each weight matrix, by its offset among the parameters.
     type Packed = BTreeMap<usize, PackedWeight>;
     type Losses = Vec<TokenLoss>;
+    type Shortlists = Shortlists;
     type Scalar = f64;
 
     fn buffer(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Buffer> {
@@ -55,9 +57,11 @@ impl Storage for Cpu {
                 .entry(matrix.offset)
                 .or_insert_with(|| PackedWeight::empty(self, matrix));
         }
+        let changed: BTreeSet<usize> = matrices.iter().map(|matrix| matrix.offset).collect();
         self.threads.scope(|| {
             packed
                 .par_iter_mut()
+                .filter(|(offset, _)| changed.contains(offset))
                 .for_each(|(_, weight)| weight.fill(self, values));
         });
         Ok(())

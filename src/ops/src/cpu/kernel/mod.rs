@@ -21,16 +21,14 @@ mod x86;
 
 use super::Precision;
 use super::path::{CpuPath, Instructions};
+use super::prefetch::CACHE_LINE_BYTES;
 use super::view::{View, ViewMut};
-pub use operands::{Left, Right, Start};
+pub use operands::{Left, PANEL_ROWS, Right, Start};
 use tile::{Addend, Strip};
 pub use transpose::{TRANSPOSE_BLOCK, transpose};
 
 /// The most rows that one call multiplies.
 pub const STRIP: usize = 6;
-
-/// The most that a prefetch advances in one step of the depth, which is one cache line.
-const MOST_PREFETCH_BYTES: usize = 64;
 
 /// The largest int8 weight, where products of bytes are summed in 32 bits.
 const EIGHT_BIT_LIMIT: f32 = 127.0;
@@ -44,6 +42,8 @@ pub struct Kernel {
     run: unsafe fn(&Strip),
     /// The number of columns in a panel, which is a power of two.
     pub panel: usize,
+    /// The rows of a strip that it is fastest with, which are at most [`STRIP`].
+    pub strip_rows: usize,
     /// The largest magnitude that an int8 weight may have.
     pub weight_limit: f32,
 }
@@ -133,7 +133,7 @@ impl Kernel {
         } else {
             let steps = (last_panel + 1) * depth;
             let bytes_per_step = size_of_val(prefetch).div_ceil(steps);
-            (prefetch, bytes_per_step.min(MOST_PREFETCH_BYTES))
+            (prefetch, bytes_per_step.min(CACHE_LINE_BYTES))
         };
 
         let strip = Strip {

@@ -9,7 +9,7 @@ use std::arch::aarch64::{
 
 use super::plain::{bf16_step, f32_step, int8_step};
 use super::tile::{define_kernel, implement_vector};
-use super::{Kernel, SEVEN_BIT_LIMIT};
+use super::{Kernel, SEVEN_BIT_LIMIT, STRIP};
 use crate::cpu::Precision;
 
 /// Returns the NEON kernel for a precision.
@@ -22,6 +22,7 @@ pub fn kernel(precision: Precision) -> Kernel {
     Kernel {
         run,
         panel: 16,
+        strip_rows: STRIP,
         weight_limit: SEVEN_BIT_LIMIT,
     }
 }

@@ -2,6 +2,10 @@
 
 use crate::cpu::view::View;
 
+/// The rows of a transposed left operand that are packed side by side. They make whole strips of the
+/// kernel, and whole cache lines.
+pub const PANEL_ROWS: usize = 48;
+
 /// The left operand, `[rows, depth]`. It may be stored by rows or by columns.
 #[derive(Clone, Copy)]
 pub struct Left<'a> {

@@ -3,7 +3,7 @@
 //! It runs on any CPU. The other kernels also use its steps, for their last few columns.
 
 use super::tile::{Strip, Vector, multiply_strip};
-use super::{EIGHT_BIT_LIMIT, Kernel};
+use super::{EIGHT_BIT_LIMIT, Kernel, STRIP};
 use crate::cpu::Precision;
 
 const PANEL: usize = 8;
@@ -22,6 +22,7 @@ pub fn kernel(precision: Precision) -> Kernel {
     Kernel {
         run,
         panel: PANEL,
+        strip_rows: STRIP,
         weight_limit: EIGHT_BIT_LIMIT,
     }
 }

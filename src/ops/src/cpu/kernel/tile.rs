@@ -2,9 +2,11 @@
 
 use std::hint::black_box;
 
-use super::operands::{Left, Right};
+use super::operands::{Left, PANEL_ROWS, Right};
+use crate::cpu::prefetch::{CACHE_LINE_BYTES, CACHE_LINE_WORDS, prefetch_line};
 
-const CACHE_LINE_WORDS: usize = 16;
+/// The steps of the depth that an unrolled loop takes at a time.
+const UNROLLED: usize = 4;
 
 /// The operands of one call.
 ///
@@ -139,14 +141,9 @@ unsafe fn multiply_panels<V: Vector, const ROWS: usize, const VECTORS: usize>(
 unsafe fn multiply_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
     strip: &Strip,
     at: Cursor<ROWS>,
-    step: impl Fn(V, V, V) -> V,
+    step: impl Fn(V, V, V) -> V + Copy,
 ) -> usize {
-    let Cursor {
-        left_rows,
-        mut right,
-        column,
-        mut prefetch,
-    } = at;
+    let column = at.column;
 
     // The output then arrives in the cache while the sums are computed.
     for row in 0..ROWS {
@@ -159,24 +156,15 @@ unsafe fn multiply_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
     // SAFETY: the CPU has `V`. Rows stay below `ROWS`, steps below the depth, and columns within
     // the tile, all of which the strip's operands cover.
     unsafe {
-        let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
-        let mut left_offset = 0;
-        for _ in 0..strip.right.depth {
-            prefetch_line(prefetch);
-            let mut right_words = [V::splat(0.0); VECTORS];
-            for vector in 0..VECTORS {
-                right_words[vector] = V::load(right.add(vector * V::LANES));
-            }
-            for row in 0..ROWS {
-                let left_word = V::splat(*left_rows[row].add(left_offset));
-                for vector in 0..VECTORS {
-                    sums[row][vector] = step(sums[row][vector], left_word, right_words[vector]);
-                }
-            }
-            left_offset += strip.left.depth_stride;
-            right = right.wrapping_add(strip.right.depth_stride);
-            prefetch = prefetch.wrapping_add(strip.prefetch_step);
-        }
+        let sums = Sums::<V, ROWS, VECTORS>::new(strip, at);
+        // With a constant stride, the steps of an unrolled loop share their additions. Only AVX2's
+        // small tiles gain from that: a step is so short that those additions hold it up.
+        let unrolls = V::LANES == 8 && UNROLLED * strip.prefetch_step <= CACHE_LINE_BYTES;
+        let mut sums = match strip.left.depth_stride {
+            1 if unrolls => sums.finish::<UNROLLED>(1, step),
+            PANEL_ROWS if unrolls => sums.finish::<UNROLLED>(PANEL_ROWS, step),
+            stride => sums.finish::<1>(stride, step),
+        };
 
         if let Some(addend) = strip.addend {
             for row in 0..ROWS {
@@ -197,19 +185,89 @@ unsafe fn multiply_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
     VECTORS * V::LANES
 }
 
-/// Asks for the line at `address` to be loaded into the L2 cache.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn prefetch_line(address: *const u8) {
-    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-
-    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 CPU has it.
-    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+/// The sums of a tile, and how far along the depth they have come.
+struct Sums<'a, V, const ROWS: usize, const VECTORS: usize> {
+    values: [[V; VECTORS]; ROWS],
+    strip: &'a Strip<'a>,
+    at: Cursor<ROWS>,
+    /// The distance from the first word of each left row to its next one.
+    left_offset: usize,
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-fn prefetch_line(_address: *const u8) {}
+#[expect(
+    clippy::needless_range_loop,
+    reason = "constant index loops unroll into named registers"
+)]
+impl<'a, V: Vector, const ROWS: usize, const VECTORS: usize> Sums<'a, V, ROWS, VECTORS> {
+    /// # Safety
+    /// The CPU has `V`.
+    #[inline(always)]
+    unsafe fn new(strip: &'a Strip<'a>, at: Cursor<ROWS>) -> Self {
+        Self {
+            // SAFETY: the caller vouches for the CPU.
+            values: [[unsafe { V::splat(0.0) }; VECTORS]; ROWS],
+            strip,
+            at,
+            left_offset: 0,
+        }
+    }
+
+    /// Goes through the whole depth, `STEPS` at a time, and returns the sums.
+    ///
+    /// # Safety
+    /// As for [`multiply_tile`], and `left_stride` is the left operand's depth stride.
+    #[inline(always)]
+    unsafe fn finish<const STEPS: usize>(
+        mut self,
+        left_stride: usize,
+        step: impl Fn(V, V, V) -> V + Copy,
+    ) -> [[V; VECTORS]; ROWS] {
+        let depth = self.strip.right.depth;
+        // SAFETY: both loops together take exactly as many steps as the depth has.
+        unsafe {
+            for _ in 0..depth / STEPS {
+                self.advance::<STEPS>(left_stride, step);
+            }
+            for _ in 0..depth % STEPS {
+                self.advance::<1>(left_stride, step);
+            }
+        }
+        self.values
+    }
+
+    /// Takes `STEPS` steps of the depth, with one prefetch.
+    ///
+    /// # Safety
+    /// As for [`Self::finish`], and the depth has that many steps left.
+    #[inline(always)]
+    unsafe fn advance<const STEPS: usize>(
+        &mut self,
+        left_stride: usize,
+        step: impl Fn(V, V, V) -> V,
+    ) {
+        let at = &mut self.at;
+        prefetch_line(at.prefetch);
+        at.prefetch = at.prefetch.wrapping_add(STEPS * self.strip.prefetch_step);
+        for _ in 0..STEPS {
+            // SAFETY: the CPU has `V`, and the operands cover this step of the tile.
+            unsafe {
+                let mut right_words = [V::splat(0.0); VECTORS];
+                for vector in 0..VECTORS {
+                    right_words[vector] = V::load(at.right.add(vector * V::LANES));
+                }
+                for row in 0..ROWS {
+                    let left_word = V::splat(*at.left_rows[row].add(self.left_offset));
+                    for vector in 0..VECTORS {
+                        let sum = &mut self.values[row][vector];
+                        *sum = step(*sum, left_word, right_words[vector]);
+                    }
+                }
+            }
+            self.left_offset += left_stride;
+            at.right = at.right.wrapping_add(self.strip.right.depth_stride);
+        }
+    }
+}
 
 /// Implements [`Vector`] for a register, from its four instructions.
 macro_rules! implement_vector {

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use super::plain::{bf16_step, f32_step, int8_step};
 use super::tile::{Strip, Vector, multiply_strip};
-use super::{EIGHT_BIT_LIMIT, Kernel};
+use super::{EIGHT_BIT_LIMIT, Kernel, STRIP};
 use crate::cpu::Precision;
 use crate::cpu::simd::wide::F32x16;
 
@@ -18,6 +18,7 @@ pub fn kernel(precision: Precision) -> Kernel {
     Kernel {
         run,
         panel: 64,
+        strip_rows: STRIP,
         weight_limit: EIGHT_BIT_LIMIT,
     }
 }

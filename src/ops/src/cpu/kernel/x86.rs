@@ -15,7 +15,7 @@ use std::arch::x86_64::{
 
 use super::plain::{bf16_step, f32_step, int8_step};
 use super::tile::{define_kernel, implement_vector};
-use super::{EIGHT_BIT_LIMIT, Kernel, SEVEN_BIT_LIMIT};
+use super::{EIGHT_BIT_LIMIT, Kernel, SEVEN_BIT_LIMIT, STRIP};
 use crate::cpu::Precision;
 
 /// The mask of a word's high bf16. With its low half cleared, a word is that value as an f32.
@@ -28,9 +28,16 @@ pub fn avx2_kernel(precision: Precision) -> Kernel {
         Precision::Bf16 => avx2_widened_bf16,
         Precision::Int8 => avx2_int8,
     };
+    // A step in int8 needs two more registers, so the sums of six rows would spill.
+    let strip_rows = if precision == Precision::Int8 {
+        4
+    } else {
+        STRIP
+    };
     Kernel {
         run,
         panel: 16,
+        strip_rows,
         weight_limit: SEVEN_BIT_LIMIT,
     }
 }
@@ -52,6 +59,7 @@ pub fn avx512_kernel(precision: Precision, has_vnni: bool, has_bf16: bool) -> Ke
     Kernel {
         run,
         panel: 64,
+        strip_rows: STRIP,
         weight_limit,
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::left::LeftBlock;
 use super::{Finish, Matmul};
-use crate::cpu::kernel::{STRIP, Start};
+use crate::cpu::kernel::Start;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::path::vectorised;
 use crate::cpu::simd::Simd;
@@ -38,7 +38,7 @@ impl<'a> Task<'a> {
             vectorised!(path, |simd| {
                 for (block, depth) in layout.blocks().enumerate() {
                     let is_last = depth.end == layout.depth;
-                    let left = self.prepare_left(simd, rows.clone(), depth, scratch, sums);
+                    let left = self.prepare_left(simd, path, rows.clone(), depth, scratch, sums);
                     self.multiply_block(&left, block, is_last, &mut output);
                 }
             })
@@ -50,6 +50,7 @@ impl<'a> Task<'a> {
     fn prepare_left<'s>(
         self,
         simd: impl Simd,
+        path: CpuPath,
         rows: Range<usize>,
         depth: Range<usize>,
         scratch: &'s mut [f32],
@@ -61,14 +62,12 @@ impl<'a> Task<'a> {
         let precision = self.matmul.right.layout.precision;
         if !self.matmul.left_is_transposed {
             let block = self.matmul.left.block(rows, depth);
-            return LeftBlock::of_rows(simd, precision, block, scratch);
+            return LeftBlock::of_rows(simd, path, precision, block, scratch);
         }
         let block = self.matmul.left.block(depth, rows);
-        let packed = LeftBlock::of_columns(precision, block, scratch);
+        let packed = LeftBlock::of_columns(path, precision, block, scratch);
         if !sums.is_empty() {
-            for row in 0..block.rows {
-                lanes::add(sums, block.row(row));
-            }
+            lanes::add_columns(simd, sums, block);
         }
         packed
     }
@@ -77,7 +76,8 @@ impl<'a> Task<'a> {
     #[inline(always)]
     fn multiply_block(self, left: &LeftBlock, block: usize, is_last: bool, output: &mut ViewMut) {
         let layout = self.matmul.right.layout;
-        let strip_count = output.rows().div_ceil(STRIP);
+        let strip_rows = layout.kernel.strip_rows;
+        let strip_count = output.rows().div_ceil(strip_rows);
         for columns in pieces(output.columns(), self.group_width()) {
             let right_columns = self.in_right_operand(columns.clone());
             let right = self.matmul.right.block(block, right_columns.start);
@@ -89,7 +89,7 @@ impl<'a> Task<'a> {
             let share_length = next_words.len().div_ceil(strip_count).max(1);
             let mut shares = next_words.chunks(share_length);
 
-            for rows in pieces(output.rows(), STRIP) {
+            for rows in pieces(output.rows(), strip_rows) {
                 let prefetch = shares.next().unwrap_or(&[]);
                 let strip = output.block(rows.clone(), columns.clone());
                 layout
@@ -175,14 +175,23 @@ impl<'a> Task<'a> {
         let column_scales = steps[columns.clone()]
             .iter()
             .zip(&byte_sums[columns.clone()]);
-        for (value, (column_step, byte_sum)) in values.iter_mut().zip(column_scales) {
+        let scaled = |value: f32, column_step: f32, byte_sum: f32| {
             let integer_sum = value.to_bits() as i32 as f32;
             // Each activation was shifted by the zero point, which added it once for each weight.
-            *value = (integer_sum - zero * byte_sum) * (row_step * column_step);
-        }
+            (integer_sum - zero * byte_sum) * (row_step * column_step)
+        };
+        let results = values.iter_mut().zip(column_scales);
         match self.matmul.start {
-            Start::Bias(bias) => lanes::add(values, &bias[columns]),
-            Start::Zero => {}
+            Start::Bias(bias) => {
+                for ((value, (step, byte_sum)), bias) in results.zip(&bias[columns]) {
+                    *value = scaled(*value, *step, *byte_sum) + bias;
+                }
+            }
+            Start::Zero => {
+                for (value, (step, byte_sum)) in results {
+                    *value = scaled(*value, *step, *byte_sum);
+                }
+            }
             Start::Output => {
                 unreachable!("only forward matmuls use int8, and they never accumulate")
             }

@@ -1,17 +1,14 @@
 //! Prepares a block of a matmul's left operand for the kernel, which reads 32-bit words.
 
-use crate::Precision;
-use crate::cpu::kernel::Left;
-use crate::cpu::packing::fill_panels;
+use crate::cpu::kernel::{Left, PANEL_ROWS};
 use crate::cpu::simd::Simd;
 use crate::cpu::view::View;
 use crate::cpu::words;
+use crate::{CpuPath, Precision};
 
-/// The rows of a transposed operand that are packed side by side. They make whole strips of the
-/// kernel, and whole cache lines.
-const PANEL_ROWS: usize = 48;
-/// The words after each converted row. In int8 they hold the row's step and its zero point.
-const SCALING_WORDS: usize = 2;
+/// The words after each converted row, which shift the next one by a cache line. In int8 the last
+/// two hold the row's step and its zero point.
+const SPARE_WORDS: usize = 16;
 
 /// A block `[rows, depth]` of the left operand, in words.
 pub enum LeftBlock<'a> {
@@ -27,13 +24,14 @@ pub enum LeftBlock<'a> {
 impl<'a> LeftBlock<'a> {
     /// Returns the length of the scratch space that a block of this size may need.
     pub fn scratch_length(rows: usize, depth: usize) -> usize {
-        rows.next_multiple_of(PANEL_ROWS) * (depth + SCALING_WORDS)
+        rows.next_multiple_of(PANEL_ROWS) * (depth + SPARE_WORDS)
     }
 
     /// Converts a `block` of `[rows, depth]` into `scratch`. In f32 it is read where it lies.
     #[inline(always)]
     pub fn of_rows(
         simd: impl Simd,
+        path: CpuPath,
         precision: Precision,
         block: View<'a>,
         scratch: &'a mut [f32],
@@ -42,15 +40,15 @@ impl<'a> LeftBlock<'a> {
             return Self::Rows(block);
         }
         let row_words = block.columns.div_ceil(precision.per_word());
-        let stride = row_words + SCALING_WORDS;
+        let stride = row_words + SPARE_WORDS;
         let converted = &mut scratch[..block.rows * stride];
-        for (row, converted_row) in converted.chunks_mut(stride).enumerate() {
-            let (row_words, scaling) = converted_row.split_at_mut(row_words);
-            if precision == Precision::Int8 {
-                let step_and_zero = words::quantise_activations(simd, block.row(row), row_words);
-                scaling.copy_from_slice(&step_and_zero);
-            } else {
-                words::bf16_along(block.row(row), row_words);
+        if precision == Precision::Bf16 {
+            words::bf16_rows(path, block, converted, stride);
+        } else {
+            for (row, converted_row) in converted.chunks_mut(stride).enumerate() {
+                let (bytes, spare) = converted_row.split_at_mut(row_words);
+                let step_and_zero = words::quantise_activations(simd, block.row(row), bytes);
+                spare[SPARE_WORDS - step_and_zero.len()..].copy_from_slice(&step_and_zero);
             }
         }
         Self::Rows(View::new(converted, stride))
@@ -58,9 +56,14 @@ impl<'a> LeftBlock<'a> {
 
     /// Packs the transpose of a `block` of `[depth, rows]` into `scratch`.
     #[inline(always)]
-    pub fn of_columns(precision: Precision, block: View, scratch: &'a mut [f32]) -> Self {
+    pub fn of_columns(
+        path: CpuPath,
+        precision: Precision,
+        block: View,
+        scratch: &'a mut [f32],
+    ) -> Self {
         let panel_words = PANEL_ROWS * block.rows.div_ceil(precision.per_word());
-        fill_panels(precision, block, PANEL_ROWS, panel_words, scratch);
+        words::fill_panels(path, precision, block, PANEL_ROWS, panel_words, scratch);
         Self::Panels {
             words: scratch,
             panel_words,
@@ -85,7 +88,7 @@ impl<'a> LeftBlock<'a> {
 
     /// Returns the step and the zero point with which one row was quantised to int8.
     #[inline(always)]
-    pub fn step_and_zero(&self, row: usize) -> [f32; SCALING_WORDS] {
+    pub fn step_and_zero(&self, row: usize) -> [f32; 2] {
         let Self::Rows(view) = self else {
             unreachable!("only forward matmuls use int8, and they are never transposed");
         };

@@ -9,5 +9,5 @@ mod rows;
 mod weight;
 
 pub use layout::Operand;
-pub use rows::{PackedRows, fill_panels};
+pub use rows::PackedRows;
 pub use weight::PackedWeight;

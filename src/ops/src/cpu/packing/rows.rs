@@ -3,7 +3,7 @@
 use super::layout::{Layout, Operand};
 use crate::cpu::memory::Matrix;
 use crate::cpu::path::vectorised;
-use crate::cpu::view::{View, ViewMut, pieces};
+use crate::cpu::view::{View, ViewMut};
 use crate::cpu::{Cpu, Precision, words};
 
 /// An f32 matrix whose rows are at most this far apart is as fast to read as a packed one.
@@ -80,30 +80,16 @@ fn pack_block(cpu: &Cpu, layout: Layout, rows: View, block: ViewMut) {
         let end = rows.columns.min(start + task_columns);
         let part = rows.block(0..rows.rows, start..end);
         vectorised!(cpu.path, |_| {
-            fill_panels(layout.precision, part, width, panel_words, panels.row(0))
+            words::fill_panels(
+                cpu.path,
+                layout.precision,
+                part,
+                width,
+                panel_words,
+                panels.row(0),
+            )
         });
     };
     let task_words = task_columns * layout.block_depth;
     cpu.threads.by_columns(block, task_words, pack_columns);
-}
-
-/// Cuts `from`, which is `[depth, columns]`, into panels of `width` columns.
-///
-/// In `panels`, they start `panel_words` apart.
-#[inline(always)]
-pub fn fill_panels(
-    precision: Precision,
-    from: View,
-    width: usize,
-    panel_words: usize,
-    panels: &mut [f32],
-) {
-    for word_row in 0..from.rows.div_ceil(precision.per_word()) {
-        for (panel, columns) in pieces(from.columns, width).enumerate() {
-            let start = panel * panel_words + word_row * width;
-            let target = &mut panels[start..][..width];
-            let part = from.block(0..from.rows, columns);
-            words::across_rows(precision, part, word_row, target);
-        }
-    }
 }

@@ -50,6 +50,35 @@ impl PackedWeight {
         }
     }
 
+    /// Returns a copy that has only some of the weight's `outputs`. It cannot be filled again.
+    pub(in crate::cpu) fn gather(&self, outputs: &[u32]) -> Self {
+        let layout = Layout {
+            columns: outputs.len(),
+            ..self.layout
+        };
+        let width = layout.kernel.panel;
+        let mut words = Buffer::zeros(layout.total_words());
+        for (block, from) in self.words.chunks(self.layout.block_words()).enumerate() {
+            let to = &mut words[block * layout.block_words()..];
+            let panels = to.chunks_mut(layout.panel_words());
+            for (panel, outputs) in panels.zip(outputs.chunks(width)) {
+                gather_panel(layout, from, outputs, panel);
+            }
+        }
+        // Only int8 has steps and sums.
+        let pick = |values: &[f32]| -> Vec<f32> {
+            let picked = outputs.iter().map(|&output| values.get(output as usize));
+            picked.flatten().copied().collect()
+        };
+        Self {
+            source: self.source,
+            layout,
+            words,
+            steps: pick(&self.steps),
+            byte_sums: pick(&self.byte_sums),
+        }
+    }
+
     /// Packs the weight's current values. `parameters` is the buffer of all parameters.
     pub(in crate::cpu) fn fill(&mut self, cpu: &Cpu, parameters: &[f32]) {
         let weight = View::new(&parameters[self.source.range()], self.source.columns);
@@ -86,14 +115,31 @@ impl PackedWeight {
         cpu.threads.by_rows(by_panel, 1, |index, views| {
             let [mut panel, mut steps, mut byte_sums] = views;
             let rows = rows_of_panel(weight, layout, index);
-            convert_and_transpose(cpu, layout, rows, panel.row(0), |output, row, converted| {
-                let scale = vectorised!(cpu.path, |simd| {
-                    words::quantise_weights(simd, row, limit, converted)
-                });
-                steps.row(0)[output] = scale.step;
-                byte_sums.row(0)[output] = scale.byte_sum;
+            let depth = layout.block_depth;
+            with_scratch(rows.rows * depth, |scratch| {
+                for (output, converted) in scratch.chunks_mut(depth).enumerate() {
+                    let scale = vectorised!(cpu.path, |simd| {
+                        words::quantise_weights(simd, rows.row(output), limit, converted)
+                    });
+                    steps.row(0)[output] = scale.step;
+                    byte_sums.row(0)[output] = scale.byte_sum;
+                }
+                transpose_into_panel(cpu, layout, View::new(scratch, depth), panel.row(0));
             });
         });
+    }
+}
+
+/// Fills a `panel` with the columns of a packed `block` that belong to the `outputs`.
+fn gather_panel(layout: Layout, block: &[f32], outputs: &[u32], panel: &mut [f32]) {
+    let width = layout.kernel.panel;
+    for (column, &output) in outputs.iter().enumerate() {
+        let output = output as usize;
+        let start = output / width * layout.panel_words() + output % width;
+        let from = block[start..].iter().step_by(width);
+        for (word, value) in panel[column..].iter_mut().step_by(width).zip(from) {
+            *word = *value;
+        }
     }
 }
 
@@ -109,27 +155,14 @@ fn pack_float_panel(cpu: &Cpu, layout: Layout, from: View, panel: &mut [f32]) {
     if layout.precision == Precision::F32 {
         transpose_into_panel(cpu, layout, from, panel);
     } else {
-        convert_and_transpose(cpu, layout, from, panel, |_, row, converted| {
-            vectorised!(cpu.path, |_| words::bf16_along(row, converted));
+        let depth = from.columns.div_ceil(2);
+        with_scratch(from.rows * depth, |scratch| {
+            vectorised!(cpu.path, |_| words::bf16_rows(
+                cpu.path, from, scratch, depth
+            ));
+            transpose_into_panel(cpu, layout, View::new(scratch, depth), panel);
         });
     }
-}
-
-/// Turns each row of `from` into words by `convert(index, row, words)`, and packs those words.
-fn convert_and_transpose(
-    cpu: &Cpu,
-    layout: Layout,
-    from: View,
-    panel: &mut [f32],
-    mut convert: impl FnMut(usize, &[f32], &mut [f32]),
-) {
-    let depth = from.columns.div_ceil(layout.precision.per_word());
-    with_scratch(from.rows * depth, |scratch| {
-        for (row, converted) in scratch.chunks_mut(depth).enumerate() {
-            convert(row, from.row(row), converted);
-        }
-        transpose_into_panel(cpu, layout, View::new(scratch, depth), panel);
-    });
 }
 
 /// Writes the words `[outputs, depth]` to `panel` as `[depth, the panel's width]`.

@@ -28,6 +28,8 @@ pub trait Simd: Copy {
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
     /// Returns the larger value in each lane. Where `b` is NaN, so is the result.
     fn max(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Returns a bit for each lane, which is set where `a > b`. The first lane has the lowest bit.
+    fn greater(self, a: Self::Vector, b: Self::Vector) -> u32;
     /// Shifts each lane's lowest bits past the 23 bits of the mantissa, into the exponent.
     fn low_bits_as_exponent(self, a: Self::Vector) -> Self::Vector;
     /// Returns the sum of the lanes.
@@ -105,6 +107,7 @@ implement_simd! {
     fn mul(a: f32, b: f32) -> f32 = a * b;
     fn mul_add(a: f32, b: f32, c: f32) -> f32 = a * b + c;
     fn max(a: f32, b: f32) -> f32 = if a > b { a } else { b };
+    fn greater(a: f32, b: f32) -> u32 = u32::from(a > b);
     fn low_bits_as_exponent(a: f32) -> f32 = f32::from_bits(a.to_bits() << 23);
     fn total(a: f32) -> f32 = a;
     fn largest(a: f32) -> f32 = a;

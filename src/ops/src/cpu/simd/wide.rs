@@ -23,6 +23,8 @@ implement_simd! {
         from_fn(|lane| a[lane] * b[lane] + c[lane]);
     fn max(a: F32x16, b: F32x16) -> F32x16 =
         from_fn(|lane| if a[lane] > b[lane] { a[lane] } else { b[lane] });
+    fn greater(a: F32x16, b: F32x16) -> u32 =
+        (0..16).map(|lane| u32::from(a[lane] > b[lane]) << lane).sum();
     fn low_bits_as_exponent(a: F32x16) -> F32x16 =
         a.map(|value| f32::from_bits(value.to_bits() << 23));
     fn total(a: F32x16) -> f32 = a.iter().sum();

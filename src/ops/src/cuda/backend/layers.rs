@@ -5,8 +5,9 @@ use pipe_messages::Result;
 use crate::cuda::matrix::Matrix;
 use crate::cuda::{Cuda, activation, add_norm, attention, embedding, linear, output};
 use crate::{
-    Activation, AddNormGradients, AttentionGradients, AttentionInputs, Dropout, Embedding,
-    InputGradient, LayerOps, Linear, Loss, Norm, Normalised, Sentences, Weights,
+    Activated, ActivatedLinear, AddNormGradients, AttentionInputs, BranchEnd, Dropout, Embedding,
+    LayerOps, Linear, Lookup, Loss, Mode, Norm, Normalised, PendingBias, Projected,
+    QueriesKeysValues, Sentences, Weights,
 };
 
 impl LayerOps for Cuda {
@@ -23,59 +24,112 @@ impl LayerOps for Cuda {
     fn embed_backward(
         &self,
         gradients: &mut Matrix,
-        tables: Embedding,
-        text: &Sentences,
+        lookup: Lookup,
         dropout: Dropout,
         d_output: &Matrix,
     ) -> Result<()> {
-        embedding::backward(self, gradients, tables, text, dropout, d_output)
+        embedding::backward(self, gradients, lookup, dropout, d_output)
     }
 
-    fn linear(
+    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Matrix) -> Result<Matrix> {
+        let mut output = linear::product(self, weights, layer, input)?;
+        activation::add_bias(self, &weights.values, layer.bias, &mut output)?;
+        Ok(output)
+    }
+
+    fn project(
         &self,
         weights: &Weights<Self>,
         layer: Linear,
         input: &Matrix,
-        activation: Option<Activation>,
-    ) -> Result<Matrix> {
-        linear::forward(self, weights, layer, input, activation)
+    ) -> Result<Projected<Matrix>> {
+        Ok(Projected {
+            values: linear::product(self, weights, layer, input)?,
+            pending_bias: PendingBias(Some(layer.bias)),
+        })
     }
 
-    fn linear_backward(
+    fn weight_backward(
         &self,
-        weights: &Weights<Self>,
         gradients: &mut Matrix,
         layer: Linear,
         input: &Matrix,
         d_output: &Matrix,
-        d_input: InputGradient<Matrix>,
+    ) -> Result<()> {
+        linear::weight_backward(self, gradients, layer, input, d_output)
+    }
+
+    fn input_backward(
+        &self,
+        weights: &Weights<Self>,
+        layer: Linear,
+        d_output: &Matrix,
+        earlier: Option<Matrix>,
     ) -> Result<Matrix> {
-        linear::backward(self, weights, gradients, layer, input, d_output, d_input)
+        linear::input_backward(self, weights, layer, d_output, earlier)
     }
 
-    fn activate(&self, activation: Activation, input: &Matrix) -> Result<Matrix> {
-        activation::forward(self, activation, input)
+    fn activated_linear(
+        &self,
+        weights: &Weights<Self>,
+        block: ActivatedLinear,
+        input: &Matrix,
+        mode: Mode,
+    ) -> Result<Activated<Matrix>> {
+        let product = linear::product(self, weights, block.layer, input)?;
+        activation::forward(self, &weights.values, block, product, mode)
     }
 
-    fn attention(&self, inputs: AttentionInputs<Matrix>) -> Result<Matrix> {
-        attention::forward(self, &inputs)
+    fn activation_backward(
+        &self,
+        weights: &Weights<Self>,
+        gradients: &mut Matrix,
+        block: ActivatedLinear,
+        activated: &Activated<Matrix>,
+        next: Linear,
+        d_next: &Matrix,
+    ) -> Result<Matrix> {
+        let mut gradient = linear::input_backward(self, weights, next, d_next, None)?;
+        let parameters = &weights.values;
+        activation::backward(self, parameters, gradients, block, activated, &mut gradient)?;
+        Ok(gradient)
+    }
+
+    fn attention(
+        &self,
+        weights: &Weights<Self>,
+        inputs: &AttentionInputs<Matrix>,
+    ) -> Result<Matrix> {
+        attention::forward(self, &weights.values, inputs)
     }
 
     fn attention_backward(
         &self,
-        inputs: AttentionInputs<Matrix>,
+        weights: &Weights<Self>,
+        gradients: &mut Matrix,
+        inputs: &AttentionInputs<Matrix>,
         d_output: &Matrix,
-    ) -> Result<AttentionGradients<Matrix>> {
-        attention::backward(self, &inputs, d_output)
+    ) -> Result<QueriesKeysValues<Matrix>> {
+        attention::backward(self, &weights.values, gradients, inputs, d_output)
     }
 
     fn add_dropped(
         &self,
-        residual: Option<&Matrix>,
-        branch: &Matrix,
+        weights: &Weights<Self>,
+        residual: &Matrix,
+        branch: &Projected<Matrix>,
         dropout: Dropout,
     ) -> Result<Matrix> {
-        add_norm::add_dropped(self, residual, branch, dropout)
+        add_norm::add_dropped(self, &weights.values, residual, branch, dropout)
+    }
+
+    fn add_dropped_backward(
+        &self,
+        gradients: &mut Matrix,
+        branch: BranchEnd,
+        d_output: &Matrix,
+    ) -> Result<Matrix> {
+        add_norm::add_dropped_backward(self, gradients, branch, d_output)
     }
 
     fn layer_norm(
@@ -103,7 +157,7 @@ impl LayerOps for Cuda {
         weights: &Weights<Self>,
         norm: Norm,
         residual: &Matrix,
-        branch: Matrix,
+        branch: Projected<Matrix>,
         dropout: Dropout,
     ) -> Result<(Matrix, Normalised<Matrix>)> {
         add_norm::add_norm(self, &weights.values, norm, residual, branch, dropout)
@@ -116,7 +170,7 @@ impl LayerOps for Cuda {
         norm: Norm,
         normalised: Normalised<Matrix>,
         d_output: Matrix,
-        dropout: Dropout,
+        branch: BranchEnd,
     ) -> Result<AddNormGradients<Matrix>> {
         add_norm::add_norm_backward(
             self,
@@ -125,29 +179,22 @@ impl LayerOps for Cuda {
             norm,
             normalised,
             d_output,
-            dropout,
+            branch,
         )
     }
 
     fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Matrix) -> Result<Matrix> {
-        output::loss(self, weights, loss, hidden, None)
+        output::loss(self, weights, loss, hidden)
     }
 
     fn loss_backward(
         &self,
         weights: &Weights<Self>,
-        gradients: &mut Matrix,
+        gradients: Option<&mut Matrix>,
         loss: Loss,
         hidden: &Matrix,
         scale: f32,
     ) -> Result<(Matrix, Matrix)> {
-        let mut d_hidden = self.activations(hidden.rows(), hidden.columns())?;
-        let backward = output::Backward {
-            gradients,
-            d_hidden: &mut d_hidden,
-            scale,
-        };
-        let losses = output::loss(self, weights, loss, hidden, Some(backward))?;
-        Ok((losses, d_hidden))
+        output::loss_backward(self, weights, gradients, loss, hidden, scale)
     }
 }

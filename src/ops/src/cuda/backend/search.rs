@@ -1,13 +1,15 @@
 //! The CUDA back end's decoding operations. Tokens are chosen on the GPU, where the logits are.
 
+use std::ops::Range;
+
 use pipe_messages::Result;
 
-use crate::cuda::device::Element;
-use crate::cuda::matmul::Output;
 use crate::cuda::matrix::Matrix;
+use crate::cuda::shortlists::Shortlists;
 use crate::cuda::{Cuda, attention, next_tokens};
 use crate::{
-    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, Visible, Weights,
+    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, TokenLists, Visible,
+    Weights,
 };
 
 impl SearchOps for Cuda {
@@ -21,35 +23,30 @@ impl SearchOps for Cuda {
         attention::cached(self, heads, queries, cache, visible)
     }
 
-    fn append(&self, cache: Matrix, rows: &Matrix) -> Result<Matrix> {
-        cache.append(rows)
+    fn append(
+        &self,
+        cache: Option<Matrix>,
+        rows: &Matrix,
+        columns: Range<usize>,
+    ) -> Result<Matrix> {
+        attention::append(self, cache, rows, columns)
     }
 
-    fn logits(
+    fn shortlists(
         &self,
-        weights: &Weights<Self>,
+        _weights: &Weights<Self>,
         table: ParameterRange,
-        hidden: &Matrix,
-    ) -> Result<Vec<f32>> {
-        let logits = Matrix::new(&self.pool, Element::F32, hidden.rows(), table.rows)?;
-        let weight = weights.view(table).transposed();
-        self.matmul(logits.view(), hidden.view(), weight, Output::Overwrite)?;
-        logits.read()
+        lists: &TokenLists,
+    ) -> Result<Self::Shortlists> {
+        Shortlists::upload(self, table.rows, lists)
     }
 
-    fn best_tokens(
-        &self,
-        weights: &Weights<Self>,
-        table: ParameterRange,
-        hidden: &Matrix,
-        choice: Choice,
-    ) -> Result<Vec<Candidate>> {
-        let only_member = DecoderOutput {
-            weights,
-            table,
-            hidden,
-        };
-        next_tokens::best_tokens(self, &[only_member], choice)
+    fn logits(&self, output: &DecoderOutput<Self>) -> Result<Vec<f32>> {
+        next_tokens::logits(self, output)
+    }
+
+    fn best_tokens(&self, output: &DecoderOutput<Self>, choice: Choice) -> Result<Vec<Candidate>> {
+        next_tokens::best_tokens(self, std::slice::from_ref(output), choice)
     }
 
     fn best_of_ensemble(

@@ -6,6 +6,7 @@ use pipe_messages::Result;
 
 use crate::cuda::device::Element;
 use crate::cuda::matrix::Matrix;
+use crate::cuda::shortlists::Shortlists;
 use crate::cuda::{Cuda, optimiser};
 use crate::{ParameterRange, Storage, TokenLoss, Weights};
 
@@ -17,6 +18,7 @@ impl Storage for Cuda {
     type Packed = Option<Matrix>;
     /// An f32 `[tokens, 2]`, with the smoothed loss and the negative log-probability.
     type Losses = Matrix;
+    type Shortlists = Shortlists;
     /// An f32 `[1, 1]`.
     type Scalar = Matrix;
 

@@ -6,10 +6,11 @@ use pipe_messages::Result;
 
 use crate::portable::attention::PaddedAttention;
 use crate::portable::tensors::candle;
-use crate::portable::{Portable, activation, add_norm, embedding, linear, output};
+use crate::portable::{Portable, add_norm, embedding, linear, output};
 use crate::{
-    Activation, AddNormGradients, AttentionGradients, AttentionInputs, Dropout, Embedding,
-    InputGradient, LayerOps, Linear, Loss, Norm, Normalised, Sentences, TokenLoss, Weights,
+    Activated, ActivatedLinear, AddNormGradients, AttentionInputs, BranchEnd, Dropout, Embedding,
+    LayerOps, Linear, Lookup, Loss, Mode, Norm, Normalised, Projected, QueriesKeysValues,
+    Sentences, TokenLoss, Weights,
 };
 
 impl LayerOps for Portable {
@@ -26,59 +27,98 @@ impl LayerOps for Portable {
     fn embed_backward(
         &self,
         gradients: &mut Tensor,
-        tables: Embedding,
-        text: &Sentences,
+        lookup: Lookup,
         dropout: Dropout,
         d_output: &Tensor,
     ) -> Result<()> {
-        candle(|| embedding::backward(gradients, tables, text, dropout, d_output))
+        candle(|| embedding::backward(gradients, lookup, dropout, d_output))
     }
 
-    fn linear(
-        &self,
-        weights: &Weights<Self>,
-        layer: Linear,
-        input: &Tensor,
-        activation: Option<Activation>,
-    ) -> Result<Tensor> {
-        candle(|| linear::forward(&weights.values, layer, input, activation))
+    fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Tensor) -> Result<Tensor> {
+        candle(|| linear::forward(&weights.values, layer, input))
     }
 
-    fn linear_backward(
+    fn weight_backward(
         &self,
-        weights: &Weights<Self>,
         gradients: &mut Tensor,
         layer: Linear,
         input: &Tensor,
         d_output: &Tensor,
-        d_input: InputGradient<Tensor>,
+    ) -> Result<()> {
+        candle(|| linear::weight_backward(gradients, layer, input, d_output))
+    }
+
+    fn input_backward(
+        &self,
+        weights: &Weights<Self>,
+        layer: Linear,
+        d_output: &Tensor,
+        earlier: Option<Tensor>,
     ) -> Result<Tensor> {
-        candle(|| linear::backward(&weights.values, gradients, layer, input, d_output, d_input))
+        candle(|| linear::input_backward(&weights.values, layer, d_output, earlier))
     }
 
-    fn activate(&self, activation: Activation, input: &Tensor) -> Result<Tensor> {
-        candle(|| activation::apply(activation, input))
+    fn activated_linear(
+        &self,
+        weights: &Weights<Self>,
+        block: ActivatedLinear,
+        input: &Tensor,
+        _mode: Mode,
+    ) -> Result<Activated<Tensor>> {
+        candle(|| linear::activated(&weights.values, block, input))
     }
 
-    fn attention(&self, inputs: AttentionInputs<Tensor>) -> Result<Tensor> {
+    fn activation_backward(
+        &self,
+        weights: &Weights<Self>,
+        _gradients: &mut Tensor,
+        block: ActivatedLinear,
+        activated: &Activated<Tensor>,
+        next: Linear,
+        d_next: &Tensor,
+    ) -> Result<Tensor> {
+        let d_activated = self.input_backward(weights, next, d_next, None)?;
+        candle(|| linear::activation_backward(block, activated, &d_activated))
+    }
+
+    fn attention(
+        &self,
+        _weights: &Weights<Self>,
+        inputs: &AttentionInputs<Tensor>,
+    ) -> Result<Tensor> {
         candle(|| PaddedAttention::of_sentences(inputs)?.forward())
     }
 
     fn attention_backward(
         &self,
-        inputs: AttentionInputs<Tensor>,
+        _weights: &Weights<Self>,
+        _gradients: &mut Tensor,
+        inputs: &AttentionInputs<Tensor>,
         d_output: &Tensor,
-    ) -> Result<AttentionGradients<Tensor>> {
-        candle(|| PaddedAttention::of_sentences(inputs)?.backward(d_output))
+    ) -> Result<QueriesKeysValues<Tensor>> {
+        candle(|| {
+            let attention = PaddedAttention::of_sentences(inputs)?;
+            attention.backward(inputs.projections, d_output)
+        })
     }
 
     fn add_dropped(
         &self,
-        residual: Option<&Tensor>,
-        branch: &Tensor,
+        _weights: &Weights<Self>,
+        residual: &Tensor,
+        branch: &Projected<Tensor>,
         dropout: Dropout,
     ) -> Result<Tensor> {
-        candle(|| add_norm::add_dropped(residual, branch, dropout))
+        candle(|| residual + add_norm::drop_out(&branch.values, dropout)?)
+    }
+
+    fn add_dropped_backward(
+        &self,
+        _gradients: &mut Tensor,
+        branch: BranchEnd,
+        d_output: &Tensor,
+    ) -> Result<Tensor> {
+        candle(|| add_norm::drop_out(d_output, branch.dropout))
     }
 
     fn layer_norm(
@@ -108,10 +148,10 @@ impl LayerOps for Portable {
         weights: &Weights<Self>,
         norm: Norm,
         residual: &Tensor,
-        branch: Tensor,
+        branch: Projected<Tensor>,
         dropout: Dropout,
     ) -> Result<(Tensor, Normalised<Tensor>)> {
-        let sum = self.add_dropped(Some(residual), &branch, dropout)?;
+        let sum = self.add_dropped(weights, residual, &branch, dropout)?;
         self.layer_norm(weights, norm, &sum)
     }
 
@@ -122,10 +162,10 @@ impl LayerOps for Portable {
         norm: Norm,
         normalised: Normalised<Tensor>,
         d_output: Tensor,
-        dropout: Dropout,
+        branch: BranchEnd,
     ) -> Result<AddNormGradients<Tensor>> {
         let d_sum = self.layer_norm_backward(weights, gradients, norm, normalised, d_output)?;
-        let d_branch = self.add_dropped(None, &d_sum, dropout)?;
+        let d_branch = self.add_dropped_backward(gradients, branch, &d_sum)?;
         Ok(AddNormGradients {
             d_residual: d_sum,
             d_branch,
@@ -142,11 +182,11 @@ impl LayerOps for Portable {
     fn loss_backward(
         &self,
         weights: &Weights<Self>,
-        gradients: &mut Tensor,
+        gradients: Option<&mut Tensor>,
         loss: Loss,
         hidden: &Tensor,
         scale: f32,
     ) -> Result<(Vec<TokenLoss>, Tensor)> {
-        candle(|| output::loss_backward(&weights.values, gradients, loss, hidden, scale))
+        candle(|| output::loss_backward(&weights.values, gradients.as_deref(), loss, hidden, scale))
     }
 }

@@ -1,5 +1,7 @@
 //! The portable back end's decoding operations.
 
+use std::ops::Range;
+
 use candle_core::Tensor;
 use pipe_messages::Result;
 
@@ -7,8 +9,8 @@ use crate::portable::attention::PaddedAttention;
 use crate::portable::tensors::candle;
 use crate::portable::{Portable, output};
 use crate::{
-    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, Visible, Weights,
-    next_tokens,
+    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, TokenLists, Visible,
+    Weights, next_tokens,
 };
 
 impl SearchOps for Portable {
@@ -22,33 +24,36 @@ impl SearchOps for Portable {
         candle(|| PaddedAttention::of_cache(heads, queries, cache, visible)?.forward())
     }
 
-    fn append(&self, cache: Tensor, rows: &Tensor) -> Result<Tensor> {
-        candle(|| Tensor::cat(&[&cache, rows], 0))
-    }
-
-    fn logits(
+    fn append(
         &self,
-        weights: &Weights<Self>,
-        table: ParameterRange,
-        hidden: &Tensor,
-    ) -> Result<Vec<f32>> {
+        cache: Option<Tensor>,
+        rows: &Tensor,
+        columns: Range<usize>,
+    ) -> Result<Tensor> {
         candle(|| {
-            let logits = output::logits(&weights.values, table, hidden)?;
-            logits.flatten_all()?.to_vec1()
+            let rows = rows.narrow(1, columns.start, columns.len())?.contiguous()?;
+            match cache {
+                Some(cache) => Tensor::cat(&[cache, rows], 0),
+                None => Ok(rows),
+            }
         })
     }
 
-    fn best_tokens(
+    fn shortlists(
         &self,
-        weights: &Weights<Self>,
+        _weights: &Weights<Self>,
         table: ParameterRange,
-        hidden: &Tensor,
-        choice: Choice,
-    ) -> Result<Vec<Candidate>> {
-        candle(|| {
-            let log_probs = output::log_probs(&weights.values, table, hidden)?;
-            output::best_tokens(&log_probs, choice)
-        })
+        lists: &TokenLists,
+    ) -> Result<Self::Shortlists> {
+        candle(|| output::shortlist_masks(table.rows, lists, &self.device))
+    }
+
+    fn logits(&self, output: &DecoderOutput<Self>) -> Result<Vec<f32>> {
+        candle(|| output::listed_logits(output)?.flatten_all()?.to_vec1())
+    }
+
+    fn best_tokens(&self, output: &DecoderOutput<Self>, choice: Choice) -> Result<Vec<Candidate>> {
+        candle(|| output::best_tokens(&output::listed_logits(output)?, choice))
     }
 
     fn best_of_ensemble(

@@ -14,6 +14,8 @@ impl Storage for Portable {
     type ParameterBuffer = Tensor;
     type Packed = ();
     type Losses = Vec<TokenLoss>;
+    /// `[sentences, vocabulary]`: zero for a listed token, and negative infinity for any other.
+    type Shortlists = Tensor;
     type Scalar = f64;
 
     fn buffer(&self, length: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Tensor> {

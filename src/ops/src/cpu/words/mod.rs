@@ -3,10 +3,16 @@
 //! A word has 32 bits, and holds one f32, two bf16 or four bytes. Whatever it holds, its Rust type
 //! is `f32`.
 
-use super::Precision;
+#[cfg(target_arch = "x86_64")]
+mod native_bf16;
+
+use std::hint::black_box;
+
 use super::lanes::{self, ROUNDER};
+use super::prefetch::prefetch_ahead;
 use super::simd::Simd;
 use super::view::View;
+use super::{CpuPath, Precision};
 
 /// The least range that is quantised, so that a row of zeros does not get a step of zero.
 const SMALLEST_RANGE: f32 = 1e-30;
@@ -38,32 +44,89 @@ fn bf16_pair(low: f32, high: f32) -> f32 {
     f32::from_bits(high_half | low_half)
 }
 
-/// Converts a row that is summed along its length to bf16, with two neighbours in each word.
+/// Converts rows that are summed along their length to bf16, with two neighbours in each word.
+///
+/// In `words`, the rows start `stride` apart.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 #[inline(always)]
-pub fn bf16_along(row: &[f32], words: &mut [f32]) {
-    let (pairs, remainder) = row.as_chunks::<2>();
-    for (word, [low, high]) in words.iter_mut().zip(pairs) {
-        *word = bf16_pair(*low, *high);
+pub fn bf16_rows(path: CpuPath, from: View, words: &mut [f32], stride: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if path.has_bf16() {
+        // SAFETY: such a path exists only if the CPU has AVX-512 F, BW and BF16.
+        return unsafe { native_bf16::rows(from, words, stride) };
     }
-    if let [last] = remainder {
-        words[pairs.len()] = bf16_pair(*last, 0.0);
+    for row in 0..from.rows {
+        let words = &mut words[row * stride..];
+        let (pairs, remainder) = from.row(row).as_chunks::<2>();
+        for (word, [low, high]) in words.iter_mut().zip(pairs) {
+            *word = bf16_pair(*low, *high);
+        }
+        if let [last] = remainder {
+            words[pairs.len()] = bf16_pair(*last, 0.0);
+        }
     }
 }
 
-/// Writes row number `word_row` of the words of a matrix that is summed down its columns.
+/// Cuts `from`, which is `[depth, columns]` and is summed down its columns, into panels of `width`
+/// columns. In `panels`, they start `panel_words` apart.
 ///
 /// In bf16 each word takes its values from two neighbouring rows. `precision` is never int8.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 #[inline(always)]
-pub fn across_rows(precision: Precision, from: View, word_row: usize, words: &mut [f32]) {
-    if precision == Precision::F32 {
-        for (word, value) in words.iter_mut().zip(from.row(word_row)) {
-            *word = *value;
-        }
-        return;
+pub fn fill_panels(
+    path: CpuPath,
+    precision: Precision,
+    from: View,
+    width: usize,
+    panel_words: usize,
+    panels: &mut [f32],
+) {
+    #[cfg(target_arch = "x86_64")]
+    if precision == Precision::Bf16 && path.has_bf16() {
+        // SAFETY: such a path exists only if the CPU has AVX-512 F, BW and BF16.
+        return unsafe { native_bf16::fill_panels(from, width, panel_words, panels) };
     }
-    let lows = from.row(2 * word_row);
+    for word_row in 0..from.rows.div_ceil(precision.per_word()) {
+        for row in word_row * precision.per_word()..(word_row + 1) * precision.per_word() {
+            prefetch_ahead(from, row);
+        }
+        for (panel, first_column) in (0..from.columns).step_by(width).enumerate() {
+            let target = &mut panels[panel * panel_words + word_row * width..][..width];
+            if precision == Precision::F32 {
+                copy_start(&from.row(word_row)[first_column..], target);
+            } else {
+                bf16_across_rows(from, word_row, first_column, target);
+            }
+        }
+    }
+}
+
+/// Copies as many values as both have. It goes in runs of a fixed length, since a call of `memcpy`
+/// would take longer than so short a copy.
+#[inline(always)]
+fn copy_start(from: &[f32], to: &mut [f32]) {
+    const RUN: usize = 8;
+    if from.len() < to.len() || !to.len().is_multiple_of(RUN) {
+        let length = from.len().min(to.len());
+        return to[..length].copy_from_slice(&from[..length]);
+    }
+    for (to, from) in to
+        .as_chunks_mut::<RUN>()
+        .0
+        .iter_mut()
+        .zip(from.as_chunks().0)
+    {
+        // Hiding each run keeps the compiler from turning the loop back into that call.
+        *black_box(to) = *from;
+    }
+}
+
+/// Writes row number `word_row` of the words of `from`, from `first_column` on.
+#[inline(always)]
+fn bf16_across_rows(from: View, word_row: usize, first_column: usize, words: &mut [f32]) {
+    let lows = &from.row(2 * word_row)[first_column..];
     if 2 * word_row + 1 < from.rows {
-        let highs = from.row(2 * word_row + 1);
+        let highs = &from.row(2 * word_row + 1)[first_column..];
         for ((word, low), high) in words.iter_mut().zip(lows).zip(highs) {
             *word = bf16_pair(*low, *high);
         }

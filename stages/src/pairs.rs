@@ -6,7 +6,7 @@ use pipe_messages::Result;
 use pipe_model::Pair;
 use pipe_tables::{Chunk, TableReader};
 
-/// A list of sentence pairs from a table of a `batch` step.
+/// A list of sentence pairs, as a `batch` step's table holds them.
 pub struct Pairs {
     /// The ids of the first source, the first target, the second source, and so on.
     ids: Vec<u32>,
@@ -44,10 +44,15 @@ impl Pairs {
         let pair_length = |&row: &usize| sources[row].len() + targets[row].len();
         self.ids.reserve(rows.iter().map(pair_length).sum());
         for &row in rows {
-            self.push_sentence(sources[row]);
-            self.push_sentence(targets[row]);
+            self.push(sources[row], targets[row]);
         }
         Ok(())
+    }
+
+    /// Appends one pair.
+    pub fn push(&mut self, source: &[u32], target: &[u32]) {
+        self.push_sentence(source);
+        self.push_sentence(target);
     }
 
     fn push_sentence(&mut self, ids: &[u32]) {
