@@ -55,6 +55,8 @@ def convert(model: Transformer, vocabulary: list[str], folder: str) -> None:
     spec.register_target_vocabulary(vocabulary)
     spec.config.bos_token = spec.config.decoder_start_token = vocabulary[config.bos_id]
     spec.config.eos_token, spec.config.add_source_eos = vocabulary[config.eos_id], True
+    # Without one, CTranslate2 adds a token that the model lacks, and every vocabulary map lists it.
+    spec.config.unk_token = vocabulary[config.pad_id]
     spec.validate()
     spec.optimize()
     spec.save(folder)
