@@ -35,6 +35,8 @@ enum Format {
     Pipe,
     /// A CTranslate2 model, with the tokenizer beside it
     Ctranslate2,
+    /// A Hugging Face folder, for `AutoModelForSeq2SeqLM` and `AutoTokenizer`
+    Transformers,
 }
 
 impl Export {
@@ -48,6 +50,7 @@ impl Export {
             format: match self.format {
                 Format::Pipe => ExportFormat::Pipe,
                 Format::Ctranslate2 => ExportFormat::Ctranslate2,
+                Format::Transformers => ExportFormat::Transformers,
             },
         };
         export(&pipeline, &store, &options)?;

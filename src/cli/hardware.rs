@@ -1,12 +1,12 @@
 //! Arguments that say which hardware computes, and which model it runs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use pipe_app::hardware::{DeviceChoice, HardwareOptions};
 use pipe_machine::{Device, Engine, Machine};
 use pipe_messages::Result;
-use pipe_model::{Precision, Runtime, Translator};
+use pipe_model::{ModelFolder, Precision, Prompt, Runtime, Translator};
 
 use super::options::{count, one_of};
 use crate::screen;
@@ -82,10 +82,20 @@ const PRECISIONS: &[&str] = &["f32", "bf16", "int8"];
 /// The arguments of the commands that run a trained model outside a pipeline.
 #[derive(Args)]
 pub struct Model {
-    /// The model's folder, as `pipe run` prints it or `pipe export` writes it. Repeat it to use an
-    /// ensemble of several models
+    /// The model's folder, as `pipe run` prints it or `pipe export` writes it, or a Hugging Face
+    /// folder. Repeat it to use an ensemble of several models
     #[arg(long, value_name = "DIR", required = true)]
     model: Vec<PathBuf>,
+    /// The text to put before every source, such as T5's "translate English to German: " [default:
+    /// the one that the model was imported with]
+    #[arg(long, value_name = "TEXT")]
+    prefix: Option<String>,
+    /// The model's own code of the source language, if it has language tokens, such as eng_Latn
+    #[arg(long, value_name = "CODE")]
+    source_language: Option<String>,
+    /// The model's own code of the target language, if it has language tokens, such as deu_Latn
+    #[arg(long, value_name = "CODE")]
+    target_language: Option<String>,
     /// The number format of the matrix multiplications. `bf16` and `int8` can be faster, and are
     /// slightly less exact
     #[arg(long, default_value = "f32", value_parser = one_of::<Precision>(PRECISIONS))]
@@ -95,9 +105,17 @@ pub struct Model {
 }
 
 impl Model {
-    /// Returns the folder of the first model.
-    pub fn folder(&self) -> &Path {
-        &self.model[0]
+    /// Opens the folder of the first model.
+    pub fn folder(&self) -> Result<ModelFolder> {
+        ModelFolder::open_with(&self.model[0], &self.prompt())
+    }
+
+    fn prompt(&self) -> Prompt {
+        Prompt {
+            prefix: self.prefix.clone(),
+            source_language: self.source_language.clone(),
+            target_language: self.target_language.clone(),
+        }
     }
 
     /// Loads the models, and returns them with the number of threads that they run on.
@@ -105,7 +123,7 @@ impl Model {
         let device = self.hardware.place.device()?;
         let machine = self.hardware.machine(device)?;
         let runtime = Runtime::new(&machine, Some(self.precision), &screen::Warnings)?;
-        let translator = Translator::open(&self.model, &runtime)?;
+        let translator = Translator::open(&self.model, &self.prompt(), &runtime)?;
         Ok((translator, machine.threads))
     }
 }

@@ -37,6 +37,10 @@ pub struct Init {
     /// first two are further references [default: held out of the training data]
     #[arg(long, value_name = "FILE", num_args = 1..)]
     test: Vec<String>,
+    /// A trained model to fine-tune, as a folder or by its name on the Hugging Face Hub, such as
+    /// google-t5/t5-small [default: train a new model]
+    #[arg(long, value_name = "MODEL")]
+    from: Option<String>,
     #[command(flatten)]
     reading: ReadingFlags,
 }
@@ -79,16 +83,17 @@ impl Init {
             train: self.train,
             dev: self.dev,
             test: self.test,
+            from: self.from,
             hints: self.reading.into_hints(),
         };
         let stop = signals::stop_flag()?;
         let pipeline = init(&options, &printer, &stop).map_err(name_flags_in_remedy)?;
 
-        let held_out = words::count(pipeline.preset.held_out, "pair");
+        let held_out = words::count(pipeline.held_out, "pair");
         for split in &pipeline.held_out_splits {
             screen::data(format_args!("{split}: {held_out} held out of train"))?;
         }
-        screen::data(format_args!("model: {}", pipeline.preset))?;
+        screen::data(format_args!("model: {}", pipeline.training))?;
         let path = pipeline.path.display();
         screen::data(format_args!(
             "wrote {path}; next: pipe run {}",

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use pipe_app::translate::{TranslatedLine, TranslationStream};
 use pipe_messages::{Error, Result, words};
-use pipe_model::{LengthPenalty, ModelFolder, Search, Stop};
+use pipe_model::{LengthPenalty, Search, Stop};
 
 use super::hardware::Model;
 use super::options::one_of;
@@ -94,9 +94,7 @@ impl Translate {
         match &self.shortlist {
             None => Ok(None),
             Some(Some(path)) => Ok(Some(path.clone())),
-            Some(None) => ModelFolder::open(self.model.folder())?
-                .shortlist()
-                .map(Some),
+            Some(None) => self.model.folder()?.shortlist().map(Some),
         }
     }
 

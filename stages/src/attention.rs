@@ -5,7 +5,7 @@ use std::path::Path;
 use pipe_contract::{Input, Job, Outcome, Output, Settings, Stage, StageKind, schema};
 use pipe_hash::keyed;
 use pipe_messages::{Error, Result, SettingError, words};
-use pipe_model::{Attended, Precision, Runtime, Translator};
+use pipe_model::{Attended, Precision, Prompt, Runtime, Translator};
 use pipe_tables::{Cell, TableWriter, schemas};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -83,7 +83,7 @@ impl Stage for Attention {
 
     fn run(&self, job: &Job) -> Result<Outcome> {
         let runtime = Runtime::for_step(job.machine, Some(Precision::F32), job.progress)?;
-        let translator = Translator::open(&[job.input("model")], &runtime)?;
+        let translator = Translator::open(&[job.input("model")], &Prompt::default(), &runtime)?;
         let sentences = self.choose_sentences(job.input("translations"))?;
         let path = job.output.join("attention.parquet");
         let mut table = TableWriter::create(&path, schemas::ATTENTION)?;

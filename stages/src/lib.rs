@@ -14,6 +14,8 @@ mod decode;
 mod download;
 mod epochs;
 mod estimate;
+mod http_client;
+pub mod hub;
 pub mod insight;
 mod kind;
 pub mod metrics;

@@ -20,6 +20,7 @@ pub const CATALOGUE: Catalogue = Catalogue {
         "multi30k-back-translation",
         "multi30k-en-fr",
         "multi30k-tiny",
+        "t5-small-en-de",
         "wmt14-ablations",
         "wmt14-en-de",
         "wmt14-en-de-big",

@@ -96,4 +96,6 @@ pub struct LocalFile {
     pub written: String,
     /// The remedy to show if the file does not exist, such as where to obtain it.
     pub if_missing: Option<String>,
+    /// Whether the step does without the file if there is none. It is then in no key.
+    pub is_optional: bool,
 }

@@ -81,6 +81,12 @@ fn of_attention<B: Backend>(
         .map(|row| &row[columns.clone()])
         .collect();
 
+    let positions = attention.relative_positions.as_ref();
+    let biases = match positions {
+        Some(positions) => pass.weights.read(positions.table)?,
+        None => Vec::new(),
+    };
+
     let mut maps = Vec::new();
     for head in 0..heads.count {
         let mut weights = Vec::new();
@@ -89,7 +95,13 @@ fn of_attention<B: Backend>(
                 AttentionKind::Decoder => &key_rows[..=position],
                 AttentionKind::Encoder | AttentionKind::Cross => &key_rows[..],
             };
-            weights.push(softmax(&scores(heads, head, query_row, visible_rows)));
+            let mut scores = scores(heads, head, query_row, visible_rows);
+            if let Some(positions) = positions {
+                for (key, score) in scores.iter_mut().enumerate() {
+                    *score += biases[positions.index(head, position, key)];
+                }
+            }
+            weights.push(softmax(&scores));
         }
         maps.push(AttentionMap {
             kind,

@@ -28,7 +28,7 @@ impl Pair<'_> {
 pub(crate) struct MicroBatch {
     /// The encoder's input. Each sentence ends in EOS.
     pub source: Sentences,
-    /// The decoder's input. Each sentence starts with BOS.
+    /// The decoder's input. Each sentence starts with BOS and any forced tokens.
     pub target: Sentences,
     /// For each token of `target`, the token after it, which the decoder must predict.
     pub next_tokens: Vec<u32>,
@@ -64,11 +64,11 @@ impl MicroBatch {
 
     /// Appends a pair. Its `index` in the whole update decides its dropout masks.
     fn push(&mut self, pair: Pair, index: u32, config: &Config) {
-        let source = pair.source.iter().copied();
-        let target = pair.target.iter().copied();
+        let target = config.forced_ids.iter().chain(pair.target).copied();
         let bos = once(config.bos_id);
         let eos = [config.eos_id];
-        self.source.push(source.chain(eos), index, 0);
+        self.source
+            .push(config.framed_source(pair.source), index, 0);
         self.target.push(bos.chain(target.clone()), index, 0);
         self.next_tokens.extend(target.chain(eos));
     }
@@ -169,7 +169,8 @@ impl Batch {
             current.push(pairs[index], index as u32, config);
             tokens_before += pairs[index].tokens();
         }
-        let target_tokens = pairs.iter().map(|pair| pair.target.len() + 1).sum();
+        let added = config.forced_ids.len() + 1;
+        let target_tokens = pairs.iter().map(|pair| pair.target.len() + added).sum();
         Self::of_micro_batches(micro_batches, target_tokens)
     }
 

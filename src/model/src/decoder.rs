@@ -6,13 +6,14 @@
 use std::ops::Range;
 
 use pipe_messages::Result;
-use pipe_ops::{Backend, Visible};
+use pipe_ops::{Backend, RelativePositions, Visible};
 
 use crate::config::Config;
 use crate::freezing::Freezing;
 use crate::layers::{
     Attention, AttentionKind, Backward, Context, DropoutSites, Embeddings, FeedForward, FinalNorm,
-    KeyValueCache, SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side, Sublayer,
+    KeyValueCache, SavedAttention, SavedEmbeddings, SavedFeedForward, SavedFinalNorm,
+    SavedSublayer, Side, Sublayer,
 };
 use crate::parameters::ParameterList;
 
@@ -25,6 +26,7 @@ pub struct Decoder {
 
 /// What the decoder's backward pass needs. It holds only the layers that the pass will reach.
 pub struct SavedDecoder<Matrix> {
+    embeddings: SavedEmbeddings<Matrix>,
     pub layers: Vec<SavedDecoderLayer<Matrix>>,
     final_norm: SavedFinalNorm<Matrix>,
 }
@@ -52,7 +54,8 @@ impl Decoder {
     /// It is one past the last layer if only the final norm is trained, and unset if nothing is.
     pub fn lowest_trained_layer(&self, freezing: &Freezing) -> Option<usize> {
         let layers = self.layers.iter().map(DecoderLayer::parameters);
-        freezing.lowest_trained_layer(&self.embeddings, layers, &self.final_norm)
+        let attention = &self.layers[0].self_attention.branch;
+        freezing.lowest_trained_layer(&self.embeddings, attention, layers, &self.final_norm)
     }
 
     /// Returns the states of the context's text, `[tokens, d_model]`, and what `backward` needs
@@ -62,7 +65,7 @@ impl Decoder {
         context: &Context<B>,
         lowest_layer: Option<usize>,
     ) -> Result<(B::Matrix, SavedDecoder<B::Matrix>)> {
-        let mut hidden = self.embeddings.forward(context)?;
+        let (mut hidden, embeddings) = self.embeddings.forward(context)?;
         let mut layers = Vec::new();
         for (index, layer) in self.layers.iter().enumerate() {
             let (output, saved) = layer.forward(context, hidden)?;
@@ -72,7 +75,14 @@ impl Decoder {
             }
         }
         let (output, final_norm) = self.final_norm.forward(context, hidden)?;
-        Ok((output, SavedDecoder { layers, final_norm }))
+        Ok((
+            output,
+            SavedDecoder {
+                embeddings,
+                layers,
+                final_norm,
+            },
+        ))
     }
 
     /// Adds to the gradients of the decoder's parameters, down to the lowest layer that was saved.
@@ -90,7 +100,8 @@ impl Decoder {
         for (layer, saved) in self.layers.iter().rev().zip(saved.layers.into_iter().rev()) {
             d_hidden = layer.backward(context, backward, saved, d_hidden)?;
         }
-        self.embeddings.backward(context, backward, &d_hidden)
+        self.embeddings
+            .backward(context, backward, saved.embeddings, d_hidden)
     }
 
     /// Returns each layer's cache for a search, given the encoder's output.
@@ -122,7 +133,7 @@ impl Decoder {
         caches: &mut [LayerCache<B::Matrix>],
         visible: &VisibleRows,
     ) -> Result<B::Matrix> {
-        let mut hidden = self.embeddings.forward(context)?;
+        let (mut hidden, _) = self.embeddings.forward(context)?;
         for (layer, cache) in self.layers.iter().zip(caches) {
             hidden = layer.step(context, hidden, cache, visible)?;
         }
@@ -147,15 +158,25 @@ pub struct SavedDecoderLayer<Matrix> {
 
 impl DecoderLayer {
     /// Declares all the decoder's layers. Their sub-layers must be declared in the order they run.
-    pub fn stack(parameters: &mut ParameterList, config: &Config) -> Vec<Self> {
+    pub fn stack(
+        parameters: &mut ParameterList,
+        config: &Config,
+        positions: Option<RelativePositions>,
+    ) -> Vec<Self> {
         let sites = &mut DropoutSites::new(Side::Decoder);
         let mut layers = Vec::new();
         for index in 0..config.decoder_depth() {
             let name = format!("decoder.layers.{index}");
-            let self_attention =
-                Attention::sublayer(parameters, sites, config, &name, AttentionKind::Decoder);
+            let self_attention = Attention::sublayer(
+                parameters,
+                sites,
+                config,
+                &name,
+                AttentionKind::Decoder,
+                positions.clone(),
+            );
             let cross_attention =
-                Attention::sublayer(parameters, sites, config, &name, AttentionKind::Cross);
+                Attention::sublayer(parameters, sites, config, &name, AttentionKind::Cross, None);
             let feed_forward = FeedForward::sublayer(parameters, sites, config, &name);
             layers.push(Self {
                 self_attention,

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use pipe_messages::Result;
-use pipe_ops::Backend;
+use pipe_ops::{Backend, RelativePositions};
 
 use crate::config::Config;
 use crate::freezing::Freezing;
 use crate::layers::{
     Attention, AttentionKind, Backward, Context, DropoutSites, Embeddings, FeedForward, FinalNorm,
-    SavedAttention, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side, Sublayer,
+    SavedAttention, SavedEmbeddings, SavedFeedForward, SavedFinalNorm, SavedSublayer, Side,
+    Sublayer,
 };
 use crate::parameters::ParameterList;
 
@@ -22,6 +23,7 @@ pub struct Encoder {
 
 /// What the encoder's backward pass needs. It holds only the layers that the pass will reach.
 pub struct SavedEncoder<Matrix> {
+    embeddings: SavedEmbeddings<Matrix>,
     pub layers: Vec<SavedEncoderLayer<Matrix>>,
     final_norm: SavedFinalNorm<Matrix>,
 }
@@ -32,7 +34,8 @@ impl Encoder {
     /// It is one past the last layer if only the final norm is trained, and unset if nothing is.
     pub fn lowest_trained_layer(&self, freezing: &Freezing) -> Option<usize> {
         let layers = self.layers.iter().map(EncoderLayer::parameters);
-        freezing.lowest_trained_layer(&self.embeddings, layers, &self.final_norm)
+        let attention = &self.layers[0].self_attention.branch;
+        freezing.lowest_trained_layer(&self.embeddings, attention, layers, &self.final_norm)
     }
 
     /// Returns the states of the context's text, `[tokens, d_model]`, and what `backward` needs
@@ -42,7 +45,7 @@ impl Encoder {
         context: &Context<B>,
         lowest_layer: Option<usize>,
     ) -> Result<(B::Matrix, SavedEncoder<B::Matrix>)> {
-        let mut hidden = self.embeddings.forward(context)?;
+        let (mut hidden, embeddings) = self.embeddings.forward(context)?;
         let mut layers = Vec::new();
         for (index, layer) in self.layers.iter().enumerate() {
             let (output, saved) = layer.forward(context, hidden)?;
@@ -52,7 +55,14 @@ impl Encoder {
             }
         }
         let (output, final_norm) = self.final_norm.forward(context, hidden)?;
-        Ok((output, SavedEncoder { layers, final_norm }))
+        Ok((
+            output,
+            SavedEncoder {
+                embeddings,
+                layers,
+                final_norm,
+            },
+        ))
     }
 
     /// Adds to the gradients of the encoder's parameters, down to the lowest layer that was saved.
@@ -69,7 +79,8 @@ impl Encoder {
         for (layer, saved) in self.layers.iter().rev().zip(saved.layers.into_iter().rev()) {
             d_hidden = layer.backward(context, backward, saved, d_hidden)?;
         }
-        self.embeddings.backward(context, backward, &d_hidden)
+        self.embeddings
+            .backward(context, backward, saved.embeddings, d_hidden)
     }
 }
 
@@ -87,13 +98,23 @@ pub struct SavedEncoderLayer<Matrix> {
 
 impl EncoderLayer {
     /// Declares all the encoder's layers. Their sub-layers must be declared in the order they run.
-    pub fn stack(parameters: &mut ParameterList, config: &Config) -> Vec<Self> {
+    pub fn stack(
+        parameters: &mut ParameterList,
+        config: &Config,
+        positions: Option<RelativePositions>,
+    ) -> Vec<Self> {
         let sites = &mut DropoutSites::new(Side::Encoder);
         let mut layers = Vec::new();
         for index in 0..config.layers {
             let name = format!("encoder.layers.{index}");
-            let self_attention =
-                Attention::sublayer(parameters, sites, config, &name, AttentionKind::Encoder);
+            let self_attention = Attention::sublayer(
+                parameters,
+                sites,
+                config,
+                &name,
+                AttentionKind::Encoder,
+                positions.clone(),
+            );
             let feed_forward = FeedForward::sublayer(parameters, sites, config, &name);
             layers.push(Self {
                 self_attention,

@@ -6,17 +6,26 @@ use pipe_messages::{Error, Result};
 use pipe_ops::{Linear, Norm, ParameterRange};
 
 use crate::config::Config;
-use crate::layers::{Embeddings, FinalNorm};
-use crate::layout::{Layout, SHARED_TABLE};
+use crate::layers::{Attention, Embeddings, FinalNorm};
+use crate::layout::{Layout, OUTPUT_LAYER, SHARED_TABLE};
 use crate::parameters::Tensor;
 
-/// Ranges of the parameters, in ascending order. Together they cover the whole model.
+/// Which parameters are trained. Each list of ranges is in ascending order.
 pub struct Freezing {
     pub trained: Vec<Range<usize>>,
-    pub frozen: Vec<Range<usize>>,
+    /// The frozen parameters to whose gradients a backward pass may still add, so that those must
+    /// be cleared. The other frozen gradients are never touched, and on the CPU take no memory.
+    pub stray: Vec<Range<usize>>,
+    /// The trained tensors, placed one after another, as Adam's moments hold them.
+    pub moment_tensors: Vec<Tensor>,
 }
 
 impl Freezing {
+    /// Returns the number of trained parameters.
+    pub fn trained_count(&self) -> usize {
+        self.trained.iter().map(Range::len).sum()
+    }
+
     /// Returns whether any parameter in `range` is trained.
     pub fn trains_any(&self, range: Range<usize>) -> bool {
         let overlaps =
@@ -31,22 +40,24 @@ impl Freezing {
 
     /// Returns whether a linear layer's weight or its bias is trained.
     pub fn trains_linear(&self, layer: Linear) -> bool {
-        self.trains(layer.weight) || self.trains(layer.bias)
+        self.trains(layer.weight) || layer.bias.is_some_and(|bias| self.trains(bias))
     }
 
     /// Returns the lowest of one side's `layers` that a backward pass must come down to, if any.
     pub fn lowest_trained_layer(
         &self,
         embeddings: &Embeddings,
+        first_attention: &Attention,
         layers: impl Iterator<Item = Range<usize>>,
         final_norm: &FinalNorm,
     ) -> Option<usize> {
-        if embeddings.is_trained(self) {
+        let positions = first_attention.relative_positions.as_ref();
+        let trains_positions = positions.is_some_and(|positions| self.trains(positions.table));
+        if trains_positions || embeddings.is_trained(self) {
             return Some(0);
         }
         // The final norm counts as a layer above all others.
-        let norm_range = |norm: Norm| norm.gain.offset..norm.bias.range().end;
-        let mut ranges = layers.chain(final_norm.norm.map(norm_range));
+        let mut ranges = layers.chain(final_norm.norm.map(Norm::parameters));
         ranges.position(|range| self.trains_any(range))
     }
 }
@@ -67,45 +78,63 @@ impl Layout {
         }
 
         let is_frozen = |tensor: &Tensor| parts.iter().any(|part| lies_in(tensor, part));
-        let mut trained = Vec::new();
-        let mut frozen = Vec::new();
-        for run in self
-            .tensors
-            .chunk_by(|one, next| is_frozen(one) == is_frozen(next))
-        {
-            let first = &run[0];
-            let last = &run[run.len() - 1];
-            let range = first.location.offset..last.location.range().end;
-            if is_frozen(first) {
-                frozen.push(range);
-            } else {
-                trained.push(range);
-            }
-        }
-        if trained.is_empty() {
+        let (frozen, mut moment_tensors): (Vec<_>, Vec<_>) =
+            self.tensors.iter().cloned().partition(is_frozen);
+        if moment_tensors.is_empty() {
             return Err(Error::usage(
                 "with all of it frozen, nothing is left to train",
             ));
         }
-        Ok(Freezing { trained, frozen })
+        let trained = joined_ranges(&moment_tensors);
+        let mut offset = 0;
+        for tensor in &mut moment_tensors {
+            tensor.location.offset = offset;
+            offset = tensor.location.range().end;
+        }
+
+        let mut freezing = Freezing {
+            trained,
+            stray: Vec::new(),
+            moment_tensors,
+        };
+        let mut skipped_layers = self.linears.clone();
+        skipped_layers.retain(|layer| !freezing.trains_linear(*layer));
+        let may_get_gradient = |tensor: &&Tensor| {
+            let holds_it = |layer: &Linear| layer.weight.range().contains(&tensor.location.offset);
+            !skipped_layers.iter().any(holds_it)
+        };
+        freezing.stray = joined_ranges(frozen.iter().filter(may_get_gradient));
+        Ok(freezing)
     }
+}
+
+/// Returns where the `tensors` lie. Neighbours share a range.
+fn joined_ranges<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    for tensor in tensors {
+        let range = tensor.location.range();
+        match ranges.last_mut() {
+            Some(last) if last.end == range.start => last.end = range.end,
+            _ => ranges.push(range),
+        }
+    }
+    ranges
 }
 
 /// Returns whether `part` is the tensor's name, or that name up to one of its dots.
 fn lies_in(tensor: &Tensor, part: &str) -> bool {
-    let prefix = if part == "embeddings" {
-        SHARED_TABLE
-    } else {
-        part
-    };
-    let rest = tensor.name.strip_prefix(prefix);
+    if part == "embeddings" {
+        return lies_in(tensor, SHARED_TABLE) || lies_in(tensor, OUTPUT_LAYER);
+    }
+    let rest = tensor.name.strip_prefix(part);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 impl Config {
-    /// Checks that such a model has all the `parts` to freeze, and something left to train.
-    pub fn check_frozen(&self, parts: &[String]) -> Result<()> {
-        Layout::new(self).freeze(parts)?;
-        Ok(())
+    /// Returns how many parameters are trained if the `parts` are frozen.
+    ///
+    /// It is an error if such a model lacks one of the parts, or has nothing left to train.
+    pub fn trained_parameters(&self, parts: &[String]) -> Result<usize> {
+        Ok(Layout::new(self).freeze(parts)?.trained_count())
     }
 }

@@ -20,6 +20,8 @@ pub struct Incremental<'a, B: Backend> {
     cached_rows: u32,
     /// For each hypothesis of the last step, the cache rows of its tokens.
     histories: Visible,
+    /// For each sentence, the cache rows of the tokens that were read before its search began.
+    start_rows: Option<Visible>,
     /// The position of the tokens that the next step reads.
     position: u32,
     /// The tokens that each sentence may be translated with, if they are limited.
@@ -40,10 +42,8 @@ impl<'a, B: Backend> Incremental<'a, B> {
         let encoded = pass.encode(source)?;
         let context = pass.context(source, Mode::Inference);
         let caches = pass.layout.decoder.new_caches(&context, &encoded)?;
-        let prepare = |lists| {
-            pass.backend
-                .shortlists(pass.weights, pass.layout.output.weight, lists)
-        };
+        let layer = pass.layout.output.layer;
+        let prepare = |lists| pass.backend.shortlists(pass.weights, layer, lists);
         let shortlists = shortlists.map(prepare).transpose()?;
         Ok(Self {
             pass,
@@ -51,10 +51,20 @@ impl<'a, B: Backend> Incremental<'a, B> {
             caches,
             cached_rows: 0,
             histories: Visible::default(),
+            start_rows: None,
             position: 0,
             shortlists,
             sentences: Vec::new(),
         })
+    }
+
+    /// Reads `ids` at the start of every sentence. The search then goes on after them.
+    pub fn read_start(&mut self, ids: &[u32]) -> Result<()> {
+        for &id in ids {
+            self.step(&Extension::first_step(self.source.count(), id))?;
+            self.start_rows = Some(std::mem::take(&mut self.histories));
+        }
+        Ok(())
     }
 
     /// Reads the token of each extension, and returns the output layer's input, `[extensions,
@@ -66,9 +76,10 @@ impl<'a, B: Backend> Incremental<'a, B> {
         for (extension, new_row) in extensions.iter().zip(self.cached_rows..) {
             self.sentences.push(extension.sentence as u32);
             tokens.push([extension.token], 0, self.position);
-            let earlier_rows = match extension.parent {
-                Some(parent) => self.histories.rows(parent),
-                None => &[],
+            let earlier_rows = match (extension.parent, &self.start_rows) {
+                (Some(parent), _) => self.histories.rows(parent),
+                (None, Some(start_rows)) => start_rows.rows(extension.sentence),
+                (None, None) => &[],
             };
             visible
                 .target
@@ -95,7 +106,7 @@ impl<'a, B: Backend> Incremental<'a, B> {
         });
         DecoderOutput {
             weights: self.pass.weights,
-            table: self.pass.layout.output.weight,
+            layer: self.pass.layout.output.layer,
             hidden,
             shortlisted,
         }

@@ -2,17 +2,19 @@
 
 use std::ops::Range;
 
-use pipe_ops::ParameterRange;
+use pipe_ops::{Linear, ParameterRange};
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use crate::config::Config;
 use crate::decoder::{Decoder, DecoderLayer};
 use crate::encoder::{Encoder, EncoderLayer};
-use crate::layers::{Embeddings, FinalNorm, Output, Side};
-use crate::parameters::{ParameterList, Tensor};
+use crate::layers::{Attention, Embeddings, FinalNorm, Output, Side};
+use crate::parameters::{ParameterList, Tensor, split};
 
-/// The name of the table that both sides' embeddings and the output layer share.
+/// The name of the table that both sides' embeddings share, and usually the output layer too.
 pub const SHARED_TABLE: &str = "shared";
+/// The name of the output layer, for the parameters that it does not share.
+pub const OUTPUT_LAYER: &str = "lm_head";
 
 /// A whole model without its values, which lie in one buffer of `length` numbers.
 pub struct Layout {
@@ -21,8 +23,8 @@ pub struct Layout {
     pub output: Output,
     /// All tensors, in the order in which they fill the buffer.
     pub tensors: Vec<Tensor>,
-    /// The weights that matmuls read, which a back end packs.
-    pub matrices: Vec<ParameterRange>,
+    /// All linear layers, with the output layer.
+    pub linears: Vec<Linear>,
     /// The number of parameters.
     pub length: usize,
 }
@@ -31,15 +33,19 @@ impl Layout {
     /// Builds the model that `config` describes.
     pub fn new(config: &Config) -> Self {
         // Each call appends its tensors, and `Self::layers` needs all the layers to lie together.
-        let mut parameters = ParameterList::default();
+        let mut parameters = ParameterList::new(config);
         let words = parameters.embedding(SHARED_TABLE, config.vocab_size, config.d_model);
-        let output = Output::tied_to(&mut parameters, words);
-        let encoder_layers = EncoderLayer::stack(&mut parameters, config);
-        let decoder_layers = DecoderLayer::stack(&mut parameters, config);
+        let output_weight = Output::declare_weight(&mut parameters, config, words);
+        let source_positions = Attention::declare_positions(&mut parameters, config, Side::Encoder);
+        let target_positions = Attention::declare_positions(&mut parameters, config, Side::Decoder);
+        let encoder_layers = EncoderLayer::stack(&mut parameters, config, source_positions);
+        let decoder_layers = DecoderLayer::stack(&mut parameters, config, target_positions);
         let source_embeddings = Embeddings::new(&mut parameters, config, Side::Encoder, words);
         let target_embeddings = Embeddings::new(&mut parameters, config, Side::Decoder, words);
         let encoder_norm = FinalNorm::new(&mut parameters, config, Side::Encoder);
         let decoder_norm = FinalNorm::new(&mut parameters, config, Side::Decoder);
+        // A bias as long as the vocabulary comes last, so that it misaligns no other tensor.
+        let output = Output::new(&mut parameters, config, output_weight);
         Self {
             encoder: Encoder {
                 embeddings: source_embeddings,
@@ -54,7 +60,7 @@ impl Layout {
             output,
             length: parameters.length(),
             tensors: parameters.tensors,
-            matrices: parameters.matrices,
+            linears: parameters.linears,
         }
     }
 
@@ -67,20 +73,14 @@ impl Layout {
         first.parameters().start..last.parameters().end
     }
 
-    /// Pairs each tensor with its own part of `values`, which holds all parameters.
-    pub fn split<'a>(&self, mut values: &'a mut [f32]) -> Vec<(&Tensor, &'a mut [f32])> {
-        let mut parts = Vec::new();
-        for tensor in &self.tensors {
-            let (own, rest) = values.split_at_mut(tensor.location.range().len());
-            parts.push((tensor, own));
-            values = rest;
-        }
-        parts
+    /// Returns the weights that matmuls read, which a back end packs.
+    pub fn matrices(&self) -> Vec<ParameterRange> {
+        self.linears.iter().map(|layer| layer.weight).collect()
     }
 
     /// Writes the `values` that a training with this `seed` starts from.
     pub fn initialise(&self, seed: u64, values: &mut [f32]) {
-        let parts = self.split(values).into_par_iter();
+        let parts = split(&self.tensors, values).into_par_iter();
         parts.for_each(|(tensor, values)| tensor.initialise(seed, values));
     }
 }

@@ -103,7 +103,9 @@ pub fn saved_activations(config: &Config) -> usize {
     let width = config.d_model;
     // A sub-layer keeps its input and its normalised output, and what its branch computed.
     let attention = 2 * (width + heads.key_width() + heads.value_width());
-    let feed_forward = 2 * width + config.d_ff;
+    let needs_inputs = config.is_gated() || config.activation().backward_needs_input();
+    let saved_inputs = usize::from(needs_inputs) * config.expanded_width();
+    let feed_forward = 2 * width + config.d_ff + saved_inputs;
     // An encoder layer and a decoder layer have three attentions and two feed-forward blocks
     // together.
     let pair_of_layers = 3 * attention + 2 * feed_forward;

@@ -170,18 +170,18 @@ impl<B: Backend> Transformer<B> {
         id_limit: usize,
     ) -> Result<Vec<Hypothesis>> {
         let text = self.source_text(sources);
-        let banned = self.banned_ids();
+        let banned = self.config.banned_ids();
         let choice = self.choice(&banned, id_limit);
         if let Some(sampling) = search.sample {
             let mut decoder = self.start_decoding(backend, &text, choice, None)?;
-            return sampling.run(&mut decoder, sources, search, self.config.bos_id);
+            return sampling.run(&mut decoder, sources, search, self.config.last_start_id());
         }
         let shortlist = self.shortlist.as_ref();
         let lists = shortlist.map(|shortlist| shortlist.token_lists(sources, choice));
         let mut decoder = self.start_decoding(backend, &text, choice, lists.as_ref())?;
         let max_length = |ids: &&[u32]| search.longest(ids.len() + 1);
         let max_lengths: Vec<usize> = sources.iter().map(max_length).collect();
-        search.run(&mut decoder, &max_lengths, self.config.bos_id)
+        search.run(&mut decoder, &max_lengths, self.config.last_start_id())
     }
 
     fn parse_batch(
@@ -201,25 +201,20 @@ impl<B: Backend> Transformer<B> {
             max_lengths.push(usual_limit.max(shortest_tree(input.word_count)));
         }
         let text = self.source_text(&sources);
-        let banned = self.banned_ids();
+        let banned = self.config.banned_ids();
         let choice = self.choice(&banned, symbols.ids().end as usize);
         let decoder = self.start_decoding(backend, &text, choice, None)?;
         let mut tree_decoder = WellFormed::new(decoder, symbols, &word_counts, &max_lengths);
-        search.run(&mut tree_decoder, &max_lengths, self.config.bos_id)
+        search.run(&mut tree_decoder, &max_lengths, self.config.last_start_id())
     }
 
     /// Packs `sources` for the encoder, each with an EOS.
     fn source_text(&self, sources: &[&[u32]]) -> Sentences {
         let mut text = Sentences::default();
         for ids in sources {
-            text.push(ids.iter().copied().chain([self.config.eos_id]), 0, 0);
+            text.push(self.config.framed_source(ids), 0, 0);
         }
         text
-    }
-
-    /// Returns the ids that no translation may hold.
-    fn banned_ids(&self) -> [u32; 2] {
-        [self.config.pad_id, self.config.bos_id]
     }
 
     /// Returns a choice among the ids below `id_limit`. Each step sets how many it wants.
@@ -242,7 +237,9 @@ impl<B: Backend> Transformer<B> {
     ) -> Result<Ensemble<'a, B>> {
         let mut members = Vec::new();
         for pass in self.member_passes(backend) {
-            members.push(Incremental::new(pass, source, shortlists)?);
+            let mut decoder = Incremental::new(pass, source, shortlists)?;
+            decoder.read_start(&self.config.ids_before_last_start())?;
+            members.push(decoder);
         }
         Ok(Ensemble {
             backend,

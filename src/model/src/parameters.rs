@@ -3,7 +3,10 @@
 use pipe_hash::Random;
 use pipe_ops::{Linear, Norm, ParameterRange};
 
+use crate::{Config, NormKind};
+
 /// One tensor of a model, as it is stored in a weights file.
+#[derive(Clone)]
 pub struct Tensor {
     pub name: String,
     /// `[rows, columns]` for a matrix, and `[length]` for a vector.
@@ -54,14 +57,23 @@ pub struct Projection {
 /// Collects a model's tensors as its layers ask for them, and places each after the last.
 ///
 /// Sums over all parameters follow that order, so changing it changes the bits of a training.
-#[derive(Default)]
-pub struct ParameterList {
+pub struct ParameterList<'a> {
+    config: &'a Config,
     pub tensors: Vec<Tensor>,
-    /// The weights that matmuls read, which a back end packs.
-    pub matrices: Vec<ParameterRange>,
+    /// The linear layers, whose weights a back end packs.
+    pub linears: Vec<Linear>,
 }
 
-impl ParameterList {
+impl<'a> ParameterList<'a> {
+    /// Starts an empty list. The `config` decides which biases its layers get.
+    pub fn new(config: &'a Config) -> Self {
+        Self {
+            config,
+            tensors: Vec::new(),
+            linears: Vec::new(),
+        }
+    }
+
     /// Returns the number of parameters so far, which is the offset of the next one.
     pub fn length(&self) -> usize {
         let last = self.tensors.last();
@@ -98,20 +110,33 @@ impl ParameterList {
                 Initialiser::Glorot { gain },
             );
         }
-        self.matrices.push(weight);
 
-        let bias = self.next_location(1, all_outputs);
-        for Projection { name, outputs } in projections {
-            self.vector(format!("{name}.bias"), *outputs, 0.0);
+        let mut layer = Linear::unbiased(weight);
+        if self.config.biases != Some(false) {
+            layer.bias = Some(self.next_location(1, all_outputs));
+            for Projection { name, outputs } in projections {
+                self.bias(name, *outputs);
+            }
         }
-        Linear { weight, bias }
+        self.linears.push(layer);
+        layer
     }
 
-    /// Adds the gain and the bias of a layer norm.
-    pub fn norm(&mut self, name: &str, width: usize) -> Norm {
+    /// Adds the gain of a norm, and its bias unless it is an RMS norm.
+    pub fn norm(&mut self, name: &str) -> Norm {
+        let width = self.config.d_model;
         let gain = self.vector(format!("{name}.weight"), width, 1.0);
-        let bias = self.vector(format!("{name}.bias"), width, 0.0);
-        Norm { gain, bias }
+        let has_bias = self.config.norm != Some(NormKind::Rms);
+        Norm {
+            gain,
+            bias: has_bias.then(|| self.bias(name, width)),
+            epsilon: self.config.epsilon() as f32,
+        }
+    }
+
+    /// Adds the bias of the layer `name`.
+    pub fn bias(&mut self, name: &str, length: usize) -> ParameterRange {
+        self.vector(format!("{name}.bias"), length, 0.0)
     }
 
     fn matrix(
@@ -149,4 +174,18 @@ impl ParameterList {
             columns,
         }
     }
+}
+
+/// Pairs each of the `tensors` with its own part of `values`, which they fill in order.
+pub fn split<'t, 'v>(
+    tensors: &'t [Tensor],
+    mut values: &'v mut [f32],
+) -> Vec<(&'t Tensor, &'v mut [f32])> {
+    let mut parts = Vec::new();
+    for tensor in tensors {
+        let (own, rest) = values.split_at_mut(tensor.location.range().len());
+        parts.push((tensor, own));
+        values = rest;
+    }
+    parts
 }

@@ -1,12 +1,13 @@
 //! The weights and the optimiser of a training, as they are saved.
 
 use std::borrow::Cow;
+use std::fs;
 use std::path::Path;
 
 use pipe_hash::Digest;
-use pipe_messages::Result;
+use pipe_messages::{OnPath, Result};
 
-use crate::layout::Layout;
+use crate::parameters::Tensor;
 use crate::tensor_file::{self, all_finite};
 use crate::{Config, ModelFolder};
 
@@ -21,6 +22,8 @@ pub struct State<'a> {
     pub(crate) values: Cow<'a, [f32]>,
     /// Adam's moments, in the order of [`MOMENT_FILES`].
     pub(crate) moments: [Cow<'a, [f32]>; 2],
+    /// The tensors that each moment holds. Frozen ones have none.
+    pub(crate) moment_tensors: Vec<Tensor>,
 }
 
 impl State<'_> {
@@ -34,6 +37,7 @@ impl State<'_> {
             config: self.config,
             values: to_owned(self.values),
             moments: self.moments.map(to_owned),
+            moment_tensors: self.moment_tensors,
         }
     }
 
@@ -45,20 +49,20 @@ impl State<'_> {
 
     /// Writes a model folder, given the tokenizer's file and the digest of its vocabulary.
     pub fn save_model(&self, folder: &Path, tokenizer: &Path, vocabulary: Digest) -> Result<()> {
+        let tokenizer = fs::read(tokenizer).reading(tokenizer)?;
         ModelFolder::write(
             folder,
             &self.config,
             &self.values,
-            tokenizer,
+            &tokenizer,
             Some(vocabulary),
         )
     }
 
     /// Writes Adam's moments into `folder`.
     pub fn save_optimiser(&self, folder: &Path) -> Result<()> {
-        let layout = Layout::new(&self.config);
         for (file, moment) in MOMENT_FILES.iter().zip(&self.moments) {
-            tensor_file::write(&folder.join(file), &layout, moment, None)?;
+            tensor_file::write(&folder.join(file), &self.moment_tensors, moment, None)?;
         }
         Ok(())
     }

@@ -42,7 +42,7 @@ impl<B: Backend> Member<B> {
             values,
             packed: B::Packed::default(),
         };
-        backend.pack(&mut weights, &layout.matrices)?;
+        backend.pack(&mut weights, &layout.matrices())?;
         Ok(Self { layout, weights })
     }
 }
@@ -79,7 +79,7 @@ impl<B: Backend> Transformer<B> {
 
     /// Loads the model in `folder`.
     pub fn read(backend: B, folder: &ModelFolder) -> Result<Self> {
-        let fill = |layout: &Layout, values: &mut [f32]| folder.weights.read(layout, values);
+        let fill = |layout: &Layout, values: &mut [f32]| folder.read_weights(layout, values);
         Self::new(backend, folder.config.clone(), fill)
     }
 
@@ -87,7 +87,7 @@ impl<B: Backend> Transformer<B> {
     pub fn ensemble(backend: B, folders: &[ModelFolder]) -> Result<Self> {
         let mut ensemble = Self::read(backend, &folders[0])?;
         for folder in &folders[1..] {
-            let fill = |layout: &Layout, values: &mut [f32]| folder.weights.read(layout, values);
+            let fill = |layout: &Layout, values: &mut [f32]| folder.read_weights(layout, values);
             ensemble.join(&folder.config, fill)?;
         }
         Ok(ensemble)

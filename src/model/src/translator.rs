@@ -1,6 +1,7 @@
 //! Translates and scores text, by joining a network with its tokenizer.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use pipe_messages::{Error, Result, words};
 use pipe_text::{Subwords, Tree, TreeSymbols, first_hidden_character, is_blank, treebank_words};
@@ -9,8 +10,8 @@ use rayon::iter::{
 };
 
 use crate::{
-    AttentionKind, AttentionMap, Hypothesis, ModelFolder, Network, Pair, ParserInput, Runtime,
-    Search, Shortlist,
+    AttentionKind, AttentionMap, Hypothesis, ModelFolder, Network, Pair, ParserInput, Prompt,
+    Runtime, Search, Shortlist,
 };
 
 /// No more of a source is encoded. This is far more than the subwords that are read can span.
@@ -19,7 +20,7 @@ const LONGEST_SOURCE_BYTES: usize = 256 << 10;
 /// A model with its tokenizer. It reads text, and writes text or, if it is a parser, trees.
 pub struct Translator {
     network: Box<dyn Network>,
-    subwords: Subwords,
+    subwords: Arc<Subwords>,
     /// The size of the tokenizer's vocabulary. The model's may be larger, but its extra ids are
     /// never produced.
     token_count: usize,
@@ -100,15 +101,17 @@ impl Source<'_> {
 impl Translator {
     /// The most subwords of a source that are read. A longer one is cut, with a warning.
     pub const LONGEST_SOURCE: usize = 1024;
+    /// The positions of an exported model. They hold the longest source, and its translation.
+    pub(crate) const EXPORTED_POSITIONS: usize = 2 * Self::LONGEST_SOURCE;
     /// The most subwords of a target that can be scored. Attention's memory grows with the square
     /// of this.
     pub const LONGEST_TARGET: usize = 8192;
 
     /// Loads a model folder. Several `paths` make an ensemble.
-    pub fn open(paths: &[impl AsRef<Path>], runtime: &Runtime) -> Result<Self> {
+    pub fn open(paths: &[impl AsRef<Path>], prompt: &Prompt, runtime: &Runtime) -> Result<Self> {
         let folders = paths
             .iter()
-            .map(|path| ModelFolder::open(path.as_ref()))
+            .map(|path| ModelFolder::open_with(path.as_ref(), prompt))
             .collect::<Result<Vec<_>>>()?;
         let (network, subwords) = rayon::join(
             || runtime.network(&folders),
@@ -193,13 +196,15 @@ impl Translator {
     /// Returns the log-probability of each translation's text, as [`Self::rescore`] gives it.
     ///
     /// That is the search's own, unless the search spelled the text with other subwords than the
-    /// tokenizer does, or its softmax covered only a shortlist.
+    /// tokenizer does, its softmax covered only a shortlist, or it did not score forced tokens.
     pub fn log_probs(&self, translations: &[Translation]) -> Result<Vec<f64>> {
         let targets = translations
             .par_iter()
             .map(|translation| self.encode_target(&translation.text))
             .collect::<Result<Vec<_>>>()?;
 
+        let has_forced_tokens = !self.network.config().forced_ids.is_empty();
+        let is_partial = has_forced_tokens || self.network.shortlist().is_some();
         let mut log_probs = Vec::with_capacity(translations.len());
         let mut rescored_indices = Vec::new();
         let mut rescored_pairs = Vec::new();
@@ -207,7 +212,7 @@ impl Translator {
             log_probs.push(translation.hypothesis.log_prob);
             // A blank line was never searched, and so has no log-probability yet.
             let is_respelled = target.is_empty() || *target != translation.hypothesis.ids;
-            let needs_rescoring = is_respelled || self.network.shortlist().is_some();
+            let needs_rescoring = is_respelled || is_partial;
             let is_too_long = self.is_parser() && target.len() > Self::LONGEST_TARGET;
             if needs_rescoring && !is_too_long {
                 rescored_indices.push(index);
@@ -265,10 +270,12 @@ impl Translator {
             source: &source,
             target: &target,
         };
+        let framed_source: Vec<u32> = config.framed_source(&source).collect();
+        let whole_target = [config.forced_ids.as_slice(), &target].concat();
         Ok(Attended {
-            source: self.labels(&source, &[config.eos_id]),
-            read: self.labels(&[config.bos_id], &target),
-            written: self.labels(&target, &[config.eos_id]),
+            source: self.labels(&framed_source, &[]),
+            read: self.labels(&[config.bos_id], &whole_target),
+            written: self.labels(&whole_target, &[config.eos_id]),
             maps: self.network.attention(pair)?,
         })
     }
@@ -371,7 +378,7 @@ impl Translator {
         };
         match tree {
             Some(tree) => self.subwords.encode(&tree.linearised()),
-            None => self.subwords.encode(text),
+            None => self.subwords.encode_target(text),
         }
     }
 

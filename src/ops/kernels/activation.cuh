@@ -1,13 +1,33 @@
 // Each activation function and its derivative, and the kernels that apply them after a bias.
 
 // The numbers are those of `Activation` in `src/activation.rs`.
-enum Activation { NO_ACTIVATION = 0, RELU = 1 };
+enum Activation { NO_ACTIVATION = 0, RELU = 1, GELU = 2, GELU_TANH = 3, SILU = 4 };
+
+// These must equal their namesakes in `src/activation.rs`.
+constexpr float GELU_SLOPE = 1.595769f;
+constexpr float GELU_CUBIC = 0.044715f;
+constexpr float PEAK_DENSITY = 0.3989423f;
+
+// The exact division would call a subroutine, whose registers every caller would have to spare.
+DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+
+// Returns the normal distribution's cumulative function.
+DEVICE float normal_cumulative(float x) { return 0.5f + 0.5f * erff(0.70710678f * x); }
+
+// The tanh form of GELU is `x` times the sigmoid of this.
+DEVICE float gelu_argument(float x) { return GELU_SLOPE * x * (1.0f + GELU_CUBIC * x * x); }
 
 // Returns the activation of `x`. NaN must stay NaN, so that it reaches the loss.
 DEVICE float activation_of(int activation, float x) {
     switch (activation) {
     case RELU:
         return x < 0.0f ? 0.0f : x;
+    case GELU:
+        return x * normal_cumulative(x);
+    case GELU_TANH:
+        return x * sigmoid(gelu_argument(x));
+    case SILU:
+        return x * sigmoid(x);
     default:
         return x;
     }
@@ -18,6 +38,17 @@ DEVICE float through_activation(int activation, float x, float gradient) {
     switch (activation) {
     case RELU:
         return x > 0.0f ? gradient : 0.0f;
+    case GELU:
+        return gradient * (normal_cumulative(x) + x * PEAK_DENSITY * __expf(-0.5f * x * x));
+    case GELU_TANH: {
+        float share = sigmoid(gelu_argument(x));
+        float slope = GELU_SLOPE * (1.0f + 3.0f * GELU_CUBIC * x * x);
+        return gradient * share * (1.0f + x * slope * (1.0f - share));
+    }
+    case SILU: {
+        float share = sigmoid(x);
+        return gradient * share * (1.0f + x * (1.0f - share));
+    }
     default:
         return gradient;
     }
@@ -34,7 +65,7 @@ DEVICE Long sign_byte(const Patch& patch, int r) {
 //
 //   output, inputs  [rows, width]
 //   signs           [rows, width / 8] or null: a bit for each value, set if the sum was positive
-//   bias            [width]
+//   bias            [width] or null
 KERNEL(add_bias, THREADS, 2 + BF16, Element* output, unsigned char* signs, const Element* inputs,
        const float* bias, int rows, int width, int activation, Dropout dropout) {
     Patch patch = patch_of_block(rows, width);
@@ -70,7 +101,7 @@ DEVICE Eight bits_as_values(unsigned bits) {
 // Takes the `gradients` back through `add_bias`, and sums them for the gradient of its bias.
 //
 // It is given either the `signs` that `add_bias` wrote, or the `inputs` and the `bias` that it read.
-// `partial_sums` is [rows / PATCH_ROWS, width].
+// `partial_sums` is [rows / PATCH_ROWS, width], or null.
 KERNEL(activate_backward, THREADS, 2 + BF16, Element* gradients, float* partial_sums,
        const unsigned char* signs, const Element* inputs, const float* bias, int rows, int width,
        int activation, Dropout dropout) {
@@ -97,5 +128,7 @@ KERNEL(activate_backward, THREADS, 2 + BF16, Element* gradients, float* partial_
         store(gradients + patch.offset(r), patch.count(r), gradient);
         add_to(sums, gradient);
     }
-    patch.write_column_sums(partial_sums, sums);
+    if (partial_sums) {
+        patch.write_column_sums(partial_sums, sums);
+    }
 }

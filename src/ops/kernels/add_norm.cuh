@@ -43,10 +43,12 @@ constexpr int ROW_FETCHES = 2;
 
 // Normalises the row `input` into `values`, which may be the same row, and writes it with gain and
 // bias to `output`. `lane_sum` is the sum of this lane's share of the row.
+//
+// With a null `bias` it is an RMS norm, which takes the mean to be zero.
 DEVICE void normalise_row(Element* output, Element* values, float* inverse_deviation_of_row,
                           const Element* input, float lane_sum, const float* gain,
                           const float* bias, int width, float epsilon) {
-    float mean = across_lanes(lane_sum, Add()) / width;
+    float mean = bias ? across_lanes(lane_sum, Add()) / width : 0.0f;
 
     // The variance comes from centred values. The mean square less the squared mean would cancel.
     float squares = 0.0f;
@@ -68,7 +70,7 @@ DEVICE void normalise_row(Element* output, Element* values, float* inverse_devia
         int count = width - column;
         Eight value = load(input + column, count);
         Eight gains = load(gain + column, count);
-        Eight result = load(bias + column, count);
+        Eight result = load(bias + column, bias ? count : 0);
         EACH(i) {
             value.at[i] = (value.at[i] - mean) * inverse_deviation;
             result.at[i] += value.at[i] * gains.at[i];

@@ -8,7 +8,33 @@
 // atomics.
 #include "attention_tiles.cuh"
 
-// The inputs of an attention, which all three kernels share.
+// What the backward pass knows of one query's softmax over all its keys.
+struct Statistics {
+    float log_sum_exp;
+    // `Σ weight · d_weight`
+    float mean;
+};
+
+// The biases that relative positions add to the scores, as `RelativePositions` in Rust.
+struct PositionBias {
+    // [buckets, heads], or null if the attention has no relative positions.
+    const float* table;
+    // [2 · max_distance + 1]: the bucket of each distance, from `-max_distance` on.
+    const unsigned* buckets;
+    int max_distance;
+
+    // `distance` is the key's position less the query's.
+    DEVICE unsigned bucket(int distance) const {
+        return buckets[max(0, min(distance, max_distance) + max_distance)];
+    }
+
+    // Returns the bias of this block's head, which is `blockIdx.y`.
+    DEVICE float at(int distance, int heads) const {
+        return table[bucket(distance) * heads + blockIdx.y];
+    }
+};
+
+// The inputs of an attention, which all its kernels share.
 //
 // Its methods speak of this block's sentence, and of its head, which is `blockIdx.y`. A `query` or
 // a `key` is the position in that sentence at which a tile begins.
@@ -38,6 +64,7 @@ struct Attention {
     float scale;
     // The dropout of the weights.
     Dropout dropout;
+    PositionBias position_bias;
 
     DEVICE int sentence() const { return blockIdx.x / tiles; }
 
@@ -104,6 +131,16 @@ struct Attention {
         return 2 * (row * heads + blockIdx.y);
     }
 
+    // Reads the statistics of this thread's query. A row beyond the sentence gets an infinite
+    // denominator, and so weights of zero.
+    DEVICE Statistics own_statistics(const float* statistics, int query) const {
+        if (query + own_row() >= query_count()) {
+            return {INFINITY, 0.0f};
+        }
+        const float* own = statistics + statistics_offset(query + own_row());
+        return {own[0], own[1]};
+    }
+
     // Returns this thread's scaled scores of a tile. A key that the query cannot see gets -∞, which
     // becomes a weight of zero.
     DEVICE Eight scores(Shared& shared, int query, int key) const {
@@ -114,6 +151,12 @@ struct Attention {
         EACH(i) {
             bool is_visible = key + own_column() + i < visible;
             scores.at[i] = is_visible ? scores.at[i] * scale : -INFINITY;
+        }
+        if (position_bias.table) {
+            int first_distance = key + own_column() - query - own_row();
+            EACH(i) {
+                scores.at[i] += position_bias.at(first_distance + i, heads);
+            }
         }
         return scores;
     }
@@ -299,23 +342,16 @@ KERNEL(attention_backward_keys, TILE_THREADS, 3 + BF16, Element* d_keys_values, 
     WeightedSums d_values;
     int first_query = inputs.causal ? key : 0;
     for (int query = first_query; query < inputs.query_count(); query += TILE) {
-        // Rows beyond the sentence keep an infinite denominator, and so get weights of zero.
-        float log_sum_exp = INFINITY;
-        float mean = 0.0f;
-        if (query + own_row() < inputs.query_count()) {
-            const float* own_statistics = statistics + inputs.statistics_offset(query + own_row());
-            log_sum_exp = own_statistics[0];
-            mean = own_statistics[1];
-        }
+        Statistics softmax = inputs.own_statistics(statistics, query);
         Eight scores = inputs.scores(shared, query, key);
-        Eight weights = softmax_weights(scores, log_sum_exp);
+        Eight weights = softmax_weights(scores, softmax.log_sum_exp);
 
         Eight dropped = inputs.with_dropout(weights, query, key);
         HeadView d_context = inputs.context_in(d_output).from(query);
         d_values.add<true>(shared, dropped, d_context);
 
         Eight d_weights = inputs.d_weights(shared, d_output, query, key);
-        Eight d_scores = inputs.d_scores(weights, d_weights, mean);
+        Eight d_scores = inputs.d_scores(weights, d_weights, softmax.mean);
         HeadView queries = inputs.biased_queries().from(query);
         d_keys.add<true>(shared, d_scores, queries);
     }

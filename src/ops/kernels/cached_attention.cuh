@@ -39,7 +39,7 @@ DEVICE float dot_product(const Element* left, const Element* right, int width) {
 //   visible  the rows of the cache that the queries see, one list after another
 KERNEL(cached_attention, THREADS, 3, Element* output, const Element* queries, const Element* cache,
        const int* starts, const unsigned* visible, int rows, int query_stride, int heads, int d_k,
-       int d_v, float scale) {
+       int d_v, float scale, PositionBias position_bias) {
     Long row = thread_in_grid() / WARP_SIZE;
     Long cache_stride = heads * (d_k + d_v);
     if (row >= rows) {
@@ -63,6 +63,10 @@ KERNEL(cached_attention, THREADS, 3, Element* output, const Element* queries, co
         if (first + lane() < end) {
             const Element* key = cache + visible[first + lane()] * cache_stride + head * d_k;
             score = dot_product(query, key, d_k) * scale;
+            if (position_bias.table) {
+                // The query is the last token of its list.
+                score += position_bias.at(first + lane() - (end - 1), heads);
+            }
         }
 
         float new_largest = fmaxf(largest, across_lanes(score, Max()));

@@ -30,7 +30,8 @@ DEVICE unsigned mix(unsigned bits) {
 // Returns the factors of the eight columns from `column` on: zero if dropped, and else the scale.
 DEVICE Eight mask(const Dropout& dropout, Long row, int column) {
     if (dropout.threshold == 0) {
-        return {{1.0f, 1.0f, 1.0f, 1.0f, 1.0f, 1.0f, 1.0f, 1.0f}};
+        float all = dropout.scale;
+        return {{all, all, all, all, all, all, all, all}};
     }
     unsigned position_hash = mix(dropout.key_low ^ dropout.positions[row]);
     unsigned row_key = mix(position_hash ^ dropout.key_high ^ mix(dropout.sentence_indices[row]));

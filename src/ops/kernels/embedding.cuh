@@ -5,7 +5,7 @@
 //   output     [rows, width]
 //   words      [vocabulary, width]
 //   ids        [rows]
-//   positions  [position_count, width], whose last row also serves all later positions
+//   positions  [position_count, width], whose last row also serves all later positions, or null
 KERNEL(embed, THREADS, 3, Element* output, const float* words, const unsigned* ids,
        const float* positions, int position_count, int rows, int width, float scale,
        Dropout dropout) {
@@ -14,12 +14,12 @@ KERNEL(embed, THREADS, 3, Element* output, const float* words, const unsigned* i
         return;
     }
     int position_row = min(int(dropout.positions[row]), position_count - 1);
-    positions += Long(position_row) * width;
+    Long position_offset = Long(position_row) * width;
 
     EACH_EIGHT_OF_ROW(column, width) {
         int count = width - column;
         Eight word = load(words + Long(ids[row]) * width + column, count);
-        Eight position = load(positions + column, count);
+        Eight position = load(positions + position_offset + column, positions ? count : 0);
         Eight factors = mask(dropout, row, column);
         Eight embedding;
         EACH(i) {

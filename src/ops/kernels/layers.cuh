@@ -12,5 +12,7 @@
 #include "cached_attention.cuh"
 #include "column_sums.cuh"
 #include "embedding.cuh"
+#include "gate.cuh"
 #include "norm_backward.cuh"
 #include "optimiser.cuh"
+#include "relative_positions.cuh"

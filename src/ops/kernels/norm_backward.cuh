@@ -13,7 +13,7 @@ struct NormBackward {
     const float* inverse_deviations;
     // [width]
     const float* gain;
-    // Both are [rows / PATCH_ROWS, width].
+    // Both are [rows / PATCH_ROWS, width]. An RMS norm has no bias, and null for its sums.
     float* gain_sums;
     float* bias_sums;
     int rows;
@@ -21,7 +21,7 @@ struct NormBackward {
 };
 
 // The norm undoes any shift or scaling of a row, so the gradient loses its parts in those two
-// directions. These are their sizes, for each row of a warp.
+// directions. These are their sizes, for each row of a warp. An RMS norm undoes no shift.
 struct LostParts {
     float mean[WARP_ROWS];
     float slope[WARP_ROWS];
@@ -48,7 +48,7 @@ DEVICE LostParts find_lost_parts(const NormBackward& norm) {
         }
     }
     EACH_ROW(r) {
-        lost.mean[r] = across_lanes(lost.mean[r], Add()) / norm.width;
+        lost.mean[r] = norm.bias_sums ? across_lanes(lost.mean[r], Add()) / norm.width : 0.0f;
         lost.slope[r] = across_lanes(lost.slope[r], Add()) / norm.width;
     }
     return lost;
@@ -83,7 +83,9 @@ DEVICE void norm_backward(const NormBackward& norm, float* branch_sums, const Dr
             }
         }
         patch.write_column_sums(norm.gain_sums, d_gain);
-        patch.write_column_sums(norm.bias_sums, d_bias);
+        if (norm.bias_sums) {
+            patch.write_column_sums(norm.bias_sums, d_bias);
+        }
         if (HAS_BRANCH && branch_sums) {
             patch.write_column_sums(branch_sums, d_branch_bias);
         }

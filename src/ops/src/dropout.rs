@@ -49,6 +49,14 @@ impl<'a> Dropout<'a> {
         }
     }
 
+    /// Returns the same masks, with the values that are kept also multiplied by `factor`.
+    pub(crate) fn times(self, factor: f32) -> Self {
+        Self {
+            scale: self.scale * factor,
+            ..self
+        }
+    }
+
     /// Returns whether any value can be dropped.
     pub fn drops_any(&self) -> bool {
         self.threshold > 0

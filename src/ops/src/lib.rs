@@ -17,6 +17,7 @@ mod dropout;
 mod next_tokens;
 mod portable;
 mod precision;
+mod relative_positions;
 mod sentences;
 mod shapes;
 mod sinusoids;
@@ -27,8 +28,8 @@ pub use activation::Activation;
 pub use adam::Adam;
 pub use backend::{
     Activated, ActivatedLinear, AdamBuffers, AddNormGradients, AttentionInputs, Backend, BranchEnd,
-    DecoderOutput, Draw, Gradients, LayerOps, Mode, Normalised, OptimiserOps, PendingBias,
-    Projected, QueriesKeysValues, SearchOps, Shortlisted, Storage, Weights,
+    CachedInputs, DecoderOutput, Draw, Gradients, LayerOps, Mode, Normalised, OptimiserOps,
+    PendingBias, Projected, QueriesKeysValues, SearchOps, Shortlisted, Storage, Weights,
 };
 pub use check::{Extent, Verdict, check};
 pub use collective::Collective;
@@ -38,9 +39,10 @@ pub use dropout::{Dropout, Masks, StochasticRounding};
 pub use next_tokens::likelier_first;
 pub use portable::Portable;
 pub use precision::Precision;
+pub use relative_positions::RelativePositions;
 pub use sentences::{Sentences, Visible};
 pub use shapes::{
-    Candidate, Choice, Embedding, Heads, Linear, Lookup, Loss, Norm, ParameterRange, TokenLists,
-    TokenLoss,
+    Candidate, Choice, Embedding, Heads, Linear, Lookup, Loss, Norm, ParameterRange, PositionTable,
+    TokenLists, TokenLoss,
 };
-pub use sinusoids::sinusoids;
+pub use sinusoids::{SinusoidLayout, Sinusoids};

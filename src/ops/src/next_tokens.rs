@@ -53,7 +53,7 @@ pub(crate) fn best_of_ensemble<B: SearchOps>(
     members: &[DecoderOutput<B>],
     choice: Choice,
 ) -> Result<Vec<Candidate>> {
-    let vocabulary = members[0].table.rows;
+    let vocabulary = members[0].layer.weight.rows;
     let probabilities = mean_probabilities(backend, members)?;
     let mut candidates = Vec::new();
     for row in probabilities.chunks(vocabulary) {
@@ -87,7 +87,7 @@ pub(crate) fn draw_tokens<B: SearchOps>(
     temperature: f64,
     draws: &[Draw],
 ) -> Result<Vec<Candidate>> {
-    let vocabulary = members[0].table.rows;
+    let vocabulary = members[0].layer.weight.rows;
     let probabilities = mean_probabilities(backend, members)?;
     let mut drawn = Vec::new();
     for (row, draw) in probabilities.chunks(vocabulary).zip(draws) {
@@ -114,7 +114,7 @@ fn candidate(token: u32, probability: f32) -> Candidate {
 
 /// Returns `[hypotheses, vocabulary]`: the mean of the members' softmaxes.
 fn mean_probabilities<B: SearchOps>(backend: &B, members: &[DecoderOutput<B>]) -> Result<Vec<f32>> {
-    let vocabulary = members[0].table.rows;
+    let vocabulary = members[0].layer.weight.rows;
     let mut means = Vec::new();
     for member in members {
         let mut logits = backend.logits(member)?;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::dropout::StochasticRounding;
 use crate::sentences::Sentences;
+use crate::sinusoids::Sinusoids;
 
 /// Where a row-major `[rows, columns]` tensor lies in the buffer of all parameters, or of their
 /// gradients.
@@ -21,7 +22,7 @@ impl ParameterRange {
     }
 
     /// Returns some `columns` of a tensor that has one row.
-    pub(crate) fn part(self, columns: Range<usize>) -> Self {
+    pub fn part(self, columns: Range<usize>) -> Self {
         assert!(self.rows == 1 && columns.end <= self.columns);
         Self {
             offset: self.offset + columns.start,
@@ -37,7 +38,14 @@ pub struct Linear {
     /// `[outputs, inputs]`
     pub weight: ParameterRange,
     /// `[1, outputs]`. It must lie after the weight.
-    pub bias: ParameterRange,
+    pub bias: Option<ParameterRange>,
+}
+
+impl Linear {
+    /// Returns a layer that has no bias.
+    pub fn unbiased(weight: ParameterRange) -> Self {
+        Self { weight, bias: None }
+    }
 }
 
 /// The tables that turn tokens and their positions into vectors.
@@ -45,9 +53,19 @@ pub struct Linear {
 pub struct Embedding {
     /// `[vocabulary, width]`
     pub words: ParameterRange,
-    /// A learned `[positions, width]`, whose last row also serves all later positions. Without it,
-    /// they are sinusoids.
-    pub positions: Option<ParameterRange>,
+    /// The factor of the word embeddings.
+    pub scale: f32,
+    pub positions: PositionTable,
+}
+
+/// What is added to a word's embedding to tell its position.
+#[derive(Clone, Copy)]
+pub enum PositionTable {
+    /// A learned `[positions, width]`, whose last row also serves all later positions.
+    Learned(ParameterRange),
+    Fixed(Sinusoids),
+    /// Nothing is added, since the attentions know the distances between tokens.
+    None,
 }
 
 /// What one learned table adds to the embeddings of some tokens.
@@ -60,9 +78,12 @@ pub struct Lookup {
 }
 
 impl Embedding {
-    /// Returns the factor of the word embeddings, which is `√width`.
-    pub(crate) fn scale(self) -> f32 {
-        (self.words.columns as f32).sqrt()
+    /// Returns the table of positions, if it is learned.
+    pub fn learned_positions(self) -> Option<ParameterRange> {
+        match self.positions {
+            PositionTable::Learned(table) => Some(table),
+            PositionTable::Fixed(_) | PositionTable::None => None,
+        }
     }
 
     /// Returns the lookup of the words, and then that of the positions if they are learned.
@@ -70,10 +91,10 @@ impl Embedding {
         let words = Lookup {
             table: self.words,
             rows: text.ids.clone(),
-            scale: self.scale(),
+            scale: self.scale,
         };
         let positions = self
-            .positions
+            .learned_positions()
             .map(|table| Lookup::of_positions(table, text));
         std::iter::once(words).chain(positions)
     }
@@ -94,18 +115,27 @@ impl Lookup {
     }
 }
 
-/// The parameters of a layer norm.
+/// The parameters of a layer norm or of an RMS norm.
 #[derive(Clone, Copy)]
 pub struct Norm {
     /// `[1, width]`
     pub gain: ParameterRange,
-    /// `[1, width]`
-    pub bias: ParameterRange,
+    /// `[1, width]`, directly after the gain. Without one, this is an RMS norm.
+    pub bias: Option<ParameterRange>,
+    /// What is added to the variance before its root is taken.
+    pub epsilon: f32,
 }
 
 impl Norm {
-    /// What is added to the variance before its root is taken.
-    pub const EPSILON: f32 = 1e-5;
+    /// Returns whether each row's mean is subtracted, which an RMS norm does not do.
+    pub fn centres(self) -> bool {
+        self.bias.is_some()
+    }
+
+    /// Returns where its parameters lie.
+    pub fn parameters(self) -> Range<usize> {
+        self.gain.offset..self.bias.unwrap_or(self.gain).range().end
+    }
 }
 
 /// The heads of an attention. They lie side by side in each row of queries, keys and values.
@@ -160,8 +190,8 @@ impl Heads {
 /// The cross-entropy of the output layer against one target for each row.
 #[derive(Clone, Copy)]
 pub struct Loss<'a> {
-    /// The output layer's weight, `[vocabulary, width]`.
-    pub table: ParameterRange,
+    /// The output layer, whose weight is `[vocabulary, width]`.
+    pub layer: Linear,
     pub targets: &'a [u32],
     /// The share of the target's probability that label smoothing spreads over the vocabulary.
     pub smoothing: f32,

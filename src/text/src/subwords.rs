@@ -1,4 +1,4 @@
-//! Turns text into subword ids and back, with any Hugging Face tokenizer.
+//! Turns text into subword ids and back, with any Hugging Face or SentencePiece tokenizer.
 
 use std::fs;
 use std::path::Path;
@@ -10,6 +10,7 @@ use tokenizers::Tokenizer;
 
 use crate::TreeSymbols;
 use crate::bpe::Encoder;
+use crate::sentence_piece::{SentencePiece, SentencePieceFiles};
 
 /// The library needs over a hundred times a text's size in memory, so it gets a longer one in parts.
 const LONGEST_PART_BYTES: usize = 256 << 10;
@@ -18,6 +19,8 @@ const LONGEST_PART_BYTES: usize = 256 << 10;
 pub struct Subwords {
     tokenizer: Tokenizer,
     fast_encoder: FastEncoder,
+    /// If this is set, it does all encoding, and `tokenizer` only decodes.
+    sentence_piece: Option<SentencePiece>,
 }
 
 /// Our own encoder is built when a corpus is first encoded, since single sentences do not repay it.
@@ -35,13 +38,25 @@ impl Subwords {
     /// Reads a `tokenizer.json`.
     pub fn read(path: &Path) -> Result<Self> {
         let json = fs::read(path).reading(path)?;
-        Self::parse(&json).map_err(|cause| {
+        Self::of_file(&json, path)
+    }
+
+    /// Does what [`Self::read`] does, given the file's bytes. An error names `path`.
+    pub fn of_file(json: &[u8], path: &Path) -> Result<Self> {
+        Self::parse(json).map_err(|cause| {
             Error::usage(format!("{} is not a tokenizer: {cause}", path.display()))
                 .remedy("the file is damaged or cut short; copy it again")
         })
     }
 
     pub(crate) fn parse(json: &[u8]) -> tokenizers::Result<Self> {
+        if let Some(files) = SentencePieceFiles::from_json(json)? {
+            return Ok(Self {
+                tokenizer: catch_panic(|| files.decoder())??,
+                fast_encoder: FastEncoder::Unsupported,
+                sentence_piece: Some(catch_panic(|| SentencePiece::new(files))??),
+            });
+        }
         let mut tokenizer = catch_panic(|| Tokenizer::from_bytes(json))??;
         // A literal `</s>` in a sentence is text.
         tokenizer.set_encode_special_tokens(true);
@@ -50,6 +65,7 @@ impl Subwords {
         Ok(Self {
             tokenizer,
             fast_encoder: FastEncoder::NotBuilt,
+            sentence_piece: None,
         })
     }
 
@@ -80,6 +96,28 @@ impl Subwords {
         self.tokenizer.id_to_token(id)
     }
 
+    /// Returns how many SentencePiece models it is made of, which is none for most tokenizers.
+    pub fn sentence_piece_models(&self) -> usize {
+        self.sentence_piece
+            .as_ref()
+            .map_or(0, SentencePiece::model_count)
+    }
+
+    /// Returns the id of a token that is spelled as in the vocabulary.
+    pub fn id(&self, token: &str) -> Option<u32> {
+        self.tokenizer.token_to_id(token)
+    }
+
+    /// Returns the ids that the tokenizer itself puts before and after a sentence.
+    pub fn added_ids(&self) -> Result<[Vec<u32>; 2]> {
+        let encoding = call_library(|| self.tokenizer.encode("a", true))?;
+        let is_added = encoding.get_special_tokens_mask();
+        let ids = encoding.get_ids();
+        let before = is_added.iter().take_while(|flag| **flag == 1).count();
+        let after = is_added[before..].iter().filter(|flag| **flag == 1).count();
+        Ok([ids[..before].to_vec(), ids[ids.len() - after..].to_vec()])
+    }
+
     /// Returns a token for a person to read. A part of a character is spelled as in the vocabulary.
     pub fn show(&self, id: u32) -> String {
         // A decoder drops the space before its first token, so the token is decoded after itself.
@@ -92,8 +130,30 @@ impl Subwords {
         second.to_owned()
     }
 
-    /// Returns the ids of a sentence, without BOS or EOS.
+    /// Returns the ids of a translation. Some tokenizers cut it otherwise than a source.
+    pub fn encode_target(&self, text: &str) -> Result<Vec<u32>> {
+        match &self.sentence_piece {
+            Some(models) => call_library(|| models.encode_target(text)),
+            None => self.encode(text),
+        }
+    }
+
+    /// Does [`Self::encode_target`] for many lines, on all threads.
+    pub fn encode_all_targets(&mut self, lines: &[&str]) -> Result<Vec<Vec<u32>>> {
+        if self.sentence_piece.is_none() {
+            return self.encode_all(lines);
+        }
+        lines
+            .par_iter()
+            .map(|line| self.encode_target(line))
+            .collect()
+    }
+
+    /// Returns the ids of a source, without BOS or EOS.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        if let Some(models) = &self.sentence_piece {
+            return call_library(|| models.encode_source(text));
+        }
         let mut ids = Vec::new();
         let mut rest = text;
         loop {
@@ -132,7 +192,11 @@ impl Subwords {
         if ids.is_empty() {
             return Ok(String::new());
         }
-        call_library(|| self.tokenizer.decode(ids, true))
+        let text = call_library(|| self.tokenizer.decode(ids, true))?;
+        if self.sentence_piece.is_some() {
+            return Ok(text.trim().to_owned());
+        }
+        Ok(text)
     }
 }
 

@@ -79,7 +79,7 @@ impl TableEncoder<'_> {
         for chunk in table {
             let chunk = chunk?;
             let sources = self.subwords.encode_all(&chunk.texts("source")?)?;
-            let targets = self.subwords.encode_all(&chunk.texts("target")?)?;
+            let targets = self.subwords.encode_all_targets(&chunk.texts("target")?)?;
             let weights = if is_weighted {
                 chunk.reals("weight")?
             } else {

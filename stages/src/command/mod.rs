@@ -57,6 +57,7 @@ impl Stage for Command {
             setting: format!("files.{name}"),
             written: written.clone(),
             if_missing: None,
+            is_optional: false,
         });
         files.collect()
     }

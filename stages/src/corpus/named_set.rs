@@ -62,6 +62,7 @@ impl NamedSet<'_> {
             setting: format!("{}.{setting}", self.path()),
             written: written.clone(),
             if_missing: self.settings.if_missing.clone(),
+            is_optional: false,
         });
         files.collect()
     }

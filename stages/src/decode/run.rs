@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use pipe_contract::{Job, Outcome};
 use pipe_messages::{Result, words};
-use pipe_model::{Runtime, Search, Translation, Translator};
+use pipe_model::{Prompt, Runtime, Search, Translation, Translator};
 
 use super::faults::Faults;
 use super::input::{Sentence, SentenceReader};
@@ -22,7 +22,7 @@ pub fn run(settings: &Decode, job: &Job) -> Result<Outcome> {
     let runtime = Runtime::for_step(job.machine, Some(settings.precision), job.progress)?;
     let models = settings.model_inputs();
     let folders: Vec<&Path> = models.iter().map(|model| job.input(&model.name)).collect();
-    let mut translator = Translator::open(&folders, &runtime)?;
+    let mut translator = Translator::open(&folders, &Prompt::default(), &runtime)?;
     let shortlist = job.optional_input("shortlist");
     if let Some(path) = shortlist {
         translator.use_shortlist(path)?;

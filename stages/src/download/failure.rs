@@ -1,9 +1,10 @@
 //! Classifies a failed request by whether another one could succeed.
 
-use std::error::Error as _;
 use std::time::Duration;
 
 use pipe_messages::Error;
+
+use crate::http_client::describe_causes;
 
 /// Why one request did not bring the file. Trouble on this machine, such as a full disk, is an
 /// [`Error`] instead.
@@ -52,19 +53,4 @@ impl RequestFailure {
 /// Returns the error for a `url` that failed because of `cause`.
 pub fn cannot_fetch(url: &str, cause: &str) -> Error {
     Error::failure(format!("cannot fetch {url}: {cause}"))
-}
-
-/// Joins the messages of the causes of `error`, whose own message only says that a request failed.
-pub fn describe_causes(error: reqwest::Error) -> String {
-    let mut messages = Vec::new();
-    let mut next = error.source();
-    while let Some(cause) = next {
-        messages.push(cause.to_string());
-        next = cause.source();
-    }
-    if messages.is_empty() {
-        error.without_url().to_string()
-    } else {
-        messages.join(": ")
-    }
 }

@@ -1,24 +1,18 @@
 //! Makes one request for a file, which continues after the bytes that have already arrived.
-//!
-//! The client is asynchronous only so that a wait for the server can be ended by a signal.
 
 use std::future;
-use std::pin::pin;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use pipe_contract::Job;
 use pipe_messages::{Error, Result, words};
 use reqwest::header::{CONTENT_RANGE, HeaderName, RANGE, RETRY_AFTER};
-use reqwest::{Client, Response, StatusCode};
-use tokio::runtime::{self, Runtime};
-use tokio::time::timeout;
+use reqwest::redirect::Policy;
+use reqwest::{Response, StatusCode};
 
-use super::failure::{RequestFailure, cannot_fetch, describe_causes};
+use super::failure::{RequestFailure, cannot_fetch};
 use super::partial::PartialFile;
 use super::url::file_name;
-
-/// How soon a signal is noticed while nothing arrives.
-const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(100);
+use crate::http_client::HttpClient;
 
 /// The result of talking to a server. The outer error is trouble on this machine, which ends the
 /// step. The inner one is the server's or the network's, and may be retried.
@@ -50,44 +44,30 @@ pub struct Transfer<'a> {
     pub file: PartialFile<'a>,
     stall_timeout: Duration,
     step_progress: StepProgress,
-    client: Client,
-    runtime: Runtime,
+    client: HttpClient<'a>,
 }
 
 impl<'a> Transfer<'a> {
-    /// Sets up a client that takes proxies from the usual variables, and trusts the system's
-    /// certificates.
+    /// Prepares to fetch into `file`.
     pub fn new(
         job: &'a Job<'a>,
         file: PartialFile<'a>,
         stall_timeout: Duration,
         step_progress: StepProgress,
     ) -> Result<Self> {
-        let runtime = runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map_err(Error::failure)?;
-        let client = Client::builder()
-            .user_agent(concat!("pipe/", env!("CARGO_PKG_VERSION")))
-            .build();
-        let client = client.map_err(|error| {
-            let cause = describe_causes(error);
-            Error::failure(format!("cannot set up downloads: {cause}"))
-        })?;
         Ok(Self {
             job,
             file,
             stall_timeout,
             step_progress,
-            client,
-            runtime,
+            client: HttpClient::new(Policy::default(), job.stop)?,
         })
     }
 
     /// Requests the rest of the file. It succeeds if the server has sent all that it has.
     pub fn request(&mut self, url: &str) -> Attempt<()> {
         let start = self.file.length();
-        let mut request = self.client.get(url);
+        let mut request = self.client.requests.get(url);
         if start > 0 {
             request = request.header(RANGE, format!("bytes={start}-"));
         }
@@ -118,7 +98,7 @@ impl<'a> Transfer<'a> {
 
     /// Pauses, unless a signal ends the step first.
     pub fn sleep(&self, pause: Duration) -> Result<()> {
-        self.wait(future::pending::<()>(), pause)?;
+        self.client.wait(future::pending::<()>(), pause)?;
         Ok(())
     }
 
@@ -145,26 +125,12 @@ impl<'a> Transfer<'a> {
 
     /// Waits for the next thing that the server sends, for no longer than the stall timeout.
     fn receive<T>(&self, url: &str, next: impl Future<Output = reqwest::Result<T>>) -> Attempt<T> {
-        let Some(received) = self.wait(next, self.stall_timeout)? else {
+        let Some(received) = self.client.wait(next, self.stall_timeout)? else {
             let silence = words::duration(self.stall_timeout.as_secs_f64());
             let problem = cannot_fetch(url, &format!("nothing arrived for {silence}"));
             return Ok(Err(RequestFailure::temporary(problem)));
         };
         Ok(received.map_err(|error| RequestFailure::of(url, error)))
-    }
-
-    /// Runs `work` while watching for a signal. Returns `None` if it takes longer than `limit`.
-    fn wait<T>(&self, work: impl Future<Output = T>, limit: Duration) -> Result<Option<T>> {
-        let mut work = pin!(work);
-        let start = Instant::now();
-        while start.elapsed() < limit {
-            self.job.stop_if_requested()?;
-            let one_interval = async { timeout(SIGNAL_POLL_INTERVAL, &mut work).await };
-            if let Ok(result) = self.runtime.block_on(one_interval) {
-                return Ok(Some(result));
-            }
-        }
-        Ok(None)
     }
 }
 

@@ -43,8 +43,8 @@ pub fn subword_counts(tokenizer_folder: &Path, table: &Path) -> Result<SubwordCo
     let sources: Vec<&str> = pairs.iter().map(|(source, _)| source.as_str()).collect();
     let targets: Vec<&str> = pairs.iter().map(|(_, target)| target.as_str()).collect();
     Ok(SubwordCounts {
-        source: count(&mut tokenizer, &sources)?,
-        target: count(&mut tokenizer, &targets)?,
+        source: count(&sources, &tokenizer.encode_all(&sources)?),
+        target: count(&targets, &tokenizer.encode_all_targets(&targets)?),
     })
 }
 
@@ -55,11 +55,10 @@ fn pairs_in_chunk(chunk: &Chunk, rows: &[usize]) -> Result<Vec<(String, String)>
     Ok(rows.iter().map(pair).collect())
 }
 
-fn count(tokenizer: &mut Subwords, lines: &[&str]) -> Result<WordCount> {
+fn count(lines: &[&str], encoded: &[Vec<u32>]) -> WordCount {
     let words = lines.iter().flat_map(|line| line.split_whitespace());
-    let encoded = tokenizer.encode_all(lines)?;
-    Ok(WordCount {
+    WordCount {
         words: words.count(),
         subwords: encoded.iter().map(Vec::len).sum(),
-    })
+    }
 }

@@ -140,12 +140,13 @@ impl ShortlistSettings {
         for chunk in table {
             let chunk = chunk?;
             let first = rows_read.next_multiple_of(distance) - rows_read;
-            let mut encode = |column| {
+            let sample = |column| -> Result<Vec<&str>> {
                 let all = chunk.texts(column)?.into_iter();
-                let sampled: Vec<&str> = all.skip(first).step_by(distance).collect();
-                subwords.encode_all(&sampled)
+                Ok(all.skip(first).step_by(distance).collect())
             };
-            for (source, target) in encode("source")?.iter().zip(&encode("target")?) {
+            let sources = subwords.encode_all(&sample("source")?)?;
+            let targets = subwords.encode_all_targets(&sample("target")?)?;
+            for (source, target) in sources.iter().zip(&targets) {
                 if source.len().max(target.len()) <= LONGEST_SENTENCE {
                     pairs.push(source, target);
                 }

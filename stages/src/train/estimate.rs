@@ -36,9 +36,13 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
     let corpus = corpus.unwrap_or(UNKNOWN_CORPUS);
     let tokens = batching.usual_real_tokens().min(corpus.tokens()).max(1.0);
     let ranks = request.assumptions.ranks as f64;
+    // A wrong `freeze` is left for the run to report.
+    let trained_parameters = config.trained_parameters(&train.hyperparameters.freeze);
+    let trained_parameters = trained_parameters.unwrap_or(config.parameters());
     let work = Work {
         schedule: &train.schedule,
         config: &config,
+        moments_bytes: 2.0 * 4.0 * trained_parameters as f64,
         updates: request.work_left.unwrap_or(train.schedule.updates),
         update: Update {
             tokens,
@@ -55,7 +59,7 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
         tokens: tokens / ranks,
         ..work.update
     };
-    let mut memory = processor.training_memory(&config, &share_of_one_rank);
+    let mut memory = processor.training_memory(&config, trained_parameters, &share_of_one_rank);
     memory.host_bytes += data_loader_bytes(corpus, work.updates as f64 * tokens);
     if let Some(dev) = work.dev {
         memory.host_bytes += processor.validation_memory(&config, dev.tokens());
@@ -106,6 +110,8 @@ fn slow_cpu_warning(work: Work, cpu_seconds: f64, assumptions: Assumptions) -> R
 struct Work<'a> {
     schedule: &'a CheckpointSchedule,
     config: &'a Config,
+    /// The size of Adam's two moments together.
+    moments_bytes: f64,
     updates: u64,
     update: Update,
     dev: Option<BatchesSize>,
@@ -131,7 +137,7 @@ impl Work<'_> {
 
     /// Returns how long the training waits for a snapshot: the weights and Adam's two moments.
     fn saving_seconds(&self, processor: &Processor) -> f64 {
-        let seconds = 3.0 * weights_bytes(self.config) / DISK_BYTES_PER_SECOND;
+        let seconds = (weights_bytes(self.config) + self.moments_bytes) / DISK_BYTES_PER_SECOND;
         // A GPU waits only for the copy to the host, and trains on while the files are written.
         if processor.is_gpu() {
             seconds / 5.0
@@ -161,7 +167,7 @@ impl Work<'_> {
     fn disk_bytes(&self) -> f64 {
         let kept = self.checkpoints().min(self.schedule.keep.saturating_add(1));
         let snapshots = self.checkpoints().min(2);
-        (kept as f64 + 2.0 * snapshots as f64) * weights_bytes(self.config)
+        kept as f64 * weights_bytes(self.config) + snapshots as f64 * self.moments_bytes
     }
 
     fn describe(&self, processor: &Processor) -> String {

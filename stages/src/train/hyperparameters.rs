@@ -44,8 +44,9 @@ pub struct Hyperparameters {
     pub weight_decay: f64,
     /// A gradient with a larger norm is scaled down to this norm. If unset, nothing is clipped.
     pub clip_norm: Option<f64>,
-    /// The parts of the model that are not trained: `embeddings`, `encoder`, `decoder`, or the
-    /// start of a parameter's name, such as `encoder.layers.0`.
+    /// The parts of the model that are not trained: `embeddings` (with the output layer), `encoder`,
+    /// `decoder`, or the start of a parameter's name, such as `encoder.layers.0`. They take no
+    /// memory in the optimiser.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub freeze: Vec<String>,
     /// The number format of matrix multiplications. `auto` chooses bf16 if the CPU or GPU supports
@@ -91,12 +92,13 @@ impl Hyperparameters {
     /// Checks that each entry of `freeze` names a part of the model.
     pub fn check_freeze(&self) -> Result<(), SettingError> {
         let config = self.model.config_without_tokenizer();
-        config
-            .check_frozen(&self.freeze)
-            .map_err(|error| SettingError {
+        match config.trained_parameters(&self.freeze) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(SettingError {
                 remedy: error.remedy,
                 ..SettingError::new("freeze", error.message)
-            })
+            }),
+        }
     }
 
     /// Checks that each real-valued setting lies in its range.

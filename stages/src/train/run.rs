@@ -35,7 +35,12 @@ pub fn run(settings: &Train, job: &Job) -> Result<Outcome> {
     }
     let config = match parent_config {
         Some(config) => config,
-        None => settings.hyperparameters.model.config(data.subwords.size()),
+        None => {
+            let config = settings.hyperparameters.model.config_for(&data.subwords);
+            config.map_err(|error| {
+                Error::usage(format!("{} {}", error.path.join("."), error.problem))
+            })?
+        }
     };
 
     let mut training = Training::new(&settings, job, &data, config)?;
@@ -84,10 +89,11 @@ fn require_memory(training: &Training) -> Result<()> {
         micro_batch_tokens: Some(training.micro_batch_tokens),
     };
     let processor = Processor::Timed(training.runtime.clone());
-    let memory = processor.training_memory(&training.config, &update);
+    let memory =
+        processor.training_memory(&training.config, training.trained_parameters()?, &update);
     require_host_memory(
         memory.host_bytes,
-        "make the model or `micro_batch_tokens` smaller",
+        "make the model or `micro_batch_tokens` smaller, `freeze` parts of it",
     )
 }
 
@@ -107,9 +113,11 @@ fn require_disk_space(training: &Training) -> Result<()> {
     } else {
         1
     };
-    // A snapshot adds Adam's two moments, each of which is as large as the weights.
+    // A snapshot adds Adam's two moments, each of which is as large as the trained weights.
     let weights_bytes = 4 * training.config.parameters() as u64;
-    let bytes = weights_bytes.saturating_mul(new_checkpoints + 2 * new_snapshots);
+    let moments_bytes = 2 * 4 * training.trained_parameters()? as u64;
+    let checkpoints_bytes = weights_bytes.saturating_mul(new_checkpoints);
+    let bytes = checkpoints_bytes.saturating_add(moments_bytes * new_snapshots);
     training.job.require_space(bytes, ", or lower `keep`")
 }
 

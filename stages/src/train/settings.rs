@@ -126,7 +126,7 @@ impl Train {
             .parent
             .as_ref()
             .is_some_and(|parent| parent.is_shape_stated);
-        if is_shape_stated && shape != self.hyperparameters.model {
+        if is_shape_stated && !self.hyperparameters.model.describes(&shape) {
             let problem = format!(
                 "its `model` differs from its parent's, which is {}",
                 keyed(&shape)

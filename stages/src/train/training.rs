@@ -59,6 +59,12 @@ impl<'a> Training<'a> {
         })
     }
 
+    /// Returns how many parameters are not frozen.
+    pub fn trained_parameters(&self) -> Result<usize> {
+        let frozen = &self.settings.hyperparameters.freeze;
+        self.config.trained_parameters(frozen)
+    }
+
     /// Returns how many ranks share each update.
     pub fn rank_count(&self) -> usize {
         match &self.job.machine.rank_group {

@@ -73,9 +73,10 @@ fn truncated(pair: Pair<'_>) -> Pair<'_> {
     }
 }
 
-/// Returns the perplexity for each target token, including EOS.
+/// Returns the perplexity for each target token, including EOS and any forced tokens.
 fn perplexity(network: &dyn Network, pairs: &[Pair]) -> Result<f64> {
-    let tokens: usize = pairs.iter().map(|pair| pair.target.len() + 1).sum();
+    let added = network.config().forced_ids.len() + 1;
+    let tokens: usize = pairs.iter().map(|pair| pair.target.len() + added).sum();
     let log_prob: f64 = network.log_probs(pairs)?.iter().sum();
     Ok((-log_prob / tokens as f64).exp())
 }

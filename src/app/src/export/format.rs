@@ -3,18 +3,7 @@
 use std::path::Path;
 
 use pipe_messages::Result;
-use pipe_model::{ModelFolder, Shortlist};
-
-const PIPE_USAGE: &str = "```sh\npipe translate --model . < source.txt\n```";
-const CTRANSLATE2_USAGE: &str = r#"```python
-import ctranslate2, tokenizers
-
-tokenizer, translator = tokenizers.Tokenizer.from_file("tokenizer.json"), ctranslate2.Translator(".")
-[found] = translator.translate_batch([tokenizer.encode("A dog runs.").tokens], beam_size=4)
-print(tokenizer.decode([tokenizer.token_to_id(token) for token in found.hypotheses[0]]))
-```
-
-The model adds the source's end token itself."#;
+use pipe_model::{ModelFolder, Search, Shortlist};
 
 /// The program that an exported model is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +12,18 @@ pub enum ExportFormat {
     Pipe,
     /// A CTranslate2 model, with the tokenizer beside it.
     Ctranslate2,
+    /// A folder for Hugging Face's `transformers`.
+    Transformers,
 }
 
 impl ExportFormat {
     /// Writes the model's files into `folder`.
-    pub(super) fn write_model(self, model: &ModelFolder, folder: &Path) -> Result<()> {
+    pub(super) fn write_model(
+        self,
+        model: &ModelFolder,
+        search: &Search,
+        folder: &Path,
+    ) -> Result<()> {
         match self {
             Self::Pipe => {
                 for file in ModelFolder::FILES {
@@ -36,6 +32,7 @@ impl ExportFormat {
                 Ok(())
             }
             Self::Ctranslate2 => model.write_ctranslate2(folder),
+            Self::Transformers => model.write_transformers(folder, search),
         }
     }
 
@@ -51,22 +48,8 @@ impl ExportFormat {
         match self {
             Self::Pipe => shortlist.write(&folder.join(Shortlist::FILE)),
             Self::Ctranslate2 => shortlist.write_ctranslate2(&subwords, folder),
-        }
-    }
-
-    /// Returns the sentence that says how to translate with the model's shortlist.
-    pub(super) fn shortlist_usage(self) -> &'static str {
-        match self {
-            Self::Pipe => "The model has a shortlist, which `--shortlist` uses.",
-            Self::Ctranslate2 => "The model has a shortlist, which `use_vmap=True` uses.",
-        }
-    }
-
-    /// Returns the Markdown that shows how to translate with such a model.
-    pub(super) fn usage(self) -> &'static str {
-        match self {
-            Self::Pipe => PIPE_USAGE,
-            Self::Ctranslate2 => CTRANSLATE2_USAGE,
+            // `transformers` has no shortlists.
+            Self::Transformers => Ok(()),
         }
     }
 }

@@ -2,12 +2,13 @@
 
 mod format;
 mod model_card;
+mod usage;
 
 use std::fs;
 use std::path::{self, Path, PathBuf};
 
 use pipe_messages::{Error, OnPath, Result, words};
-use pipe_model::{ModelFolder, Shortlist};
+use pipe_model::{ModelFolder, Search, Shortlist};
 use pipe_runner::{Pipeline, Step};
 use pipe_stages::stage;
 use pipe_store::Store;
@@ -15,6 +16,7 @@ use pipe_store::Store;
 use crate::results::{StepResults, is_of_model, locate};
 use crate::{ModelOutput, pipeline_model};
 use model_card::ModelCard;
+use usage::Usage;
 
 pub use format::ExportFormat;
 
@@ -50,22 +52,46 @@ pub fn export(pipeline: &Pipeline, store: &Store, options: &ExportOptions) -> Re
 
     let model = ModelFolder::open(&located.path.join(&output.path))?;
     let shortlist = shortlist_file(pipeline, store, &output)?;
+    let search = search_of(pipeline, &output);
+    let usage = Usage {
+        format: options.format,
+        search: &search,
+        framing: model.config.framing(&*model.subwords()?)?,
+        has_shortlist: shortlist.is_some(),
+    };
     let model_card = ModelCard {
         pipeline,
         results: &StepResults::of(pipeline, store, Some(step))?,
         output: &output,
         config: &model.config,
-        format: options.format,
-        has_shortlist: shortlist.is_some(),
+        usage,
     }
     .to_markdown();
     write_all_or_nothing(&options.folder, |draft| {
-        options.format.write_model(&model, draft)?;
+        options.format.write_model(&model, &search, draft)?;
         if let Some(path) = &shortlist {
             options.format.write_shortlist(path, &model, draft)?;
         }
         fs::write(draft.join("README.md"), model_card).writing(draft)
     })
+}
+
+/// Returns the `decode` steps that translate with a model.
+fn decodings_of<'a>(pipeline: &'a Pipeline, model: &ModelOutput) -> Vec<&'a Step> {
+    let this_model = Some((model.step, model.path.as_str()));
+    let uses_model =
+        |step: &&Step| step.is(&stage::DECODE) && step.source_of("model") == this_model;
+    pipeline.steps.iter().filter(uses_model).collect()
+}
+
+/// Returns the first beam search that the pipeline runs with a model, or else the default one.
+fn search_of(pipeline: &Pipeline, model: &ModelOutput) -> Search {
+    let decodings = decodings_of(pipeline, model).into_iter();
+    let mut searches = decodings
+        .filter_map(|step| serde_json::from_value::<Search>(step.stage.keyed_settings()).ok());
+    searches
+        .find(|search| search.sample.is_none())
+        .unwrap_or_default()
 }
 
 /// Returns the file of the shortlist that belongs to a model, if the pipeline has one.
@@ -86,10 +112,7 @@ fn shortlist_file(
 /// gets the pipeline's only shortlist.
 fn shortlist_step(pipeline: &Pipeline, model: &ModelOutput) -> Option<usize> {
     let steps = &pipeline.steps;
-    let this_model = Some((model.step, model.path.as_str()));
-    let uses_model =
-        |step: &&Step| step.is(&stage::DECODE) && step.source_of("model") == this_model;
-    let decodings: Vec<&Step> = steps.iter().filter(uses_model).collect();
+    let decodings = decodings_of(pipeline, model);
     if !decodings.is_empty() {
         let (step, _) = decodings
             .iter()

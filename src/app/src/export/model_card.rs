@@ -9,7 +9,7 @@ use pipe_stages::stage;
 use pipe_store::Record;
 use serde_json::Value;
 
-use super::format::ExportFormat;
+use super::usage::Usage;
 use crate::ModelOutput;
 use crate::markdown::{markdown_table, markdown_text};
 use crate::results::{StepResult, StepResults};
@@ -22,8 +22,7 @@ pub struct ModelCard<'a> {
     /// Which of the pipeline's models this is.
     pub output: &'a ModelOutput,
     pub config: &'a Config,
-    pub format: ExportFormat,
-    pub has_shortlist: bool,
+    pub usage: Usage<'a>,
 }
 
 impl ModelCard<'_> {
@@ -31,13 +30,22 @@ impl ModelCard<'_> {
     pub fn to_markdown(&self) -> String {
         let pipeline = self.pipeline;
         let lineage = self.results.finished_lineage();
+        // What a pipeline inherits was written of another model.
+        let own_text = |setting: &str, text: &str| {
+            if pipeline.inherits(setting) {
+                String::new()
+            } else {
+                markdown_text(text)
+            }
+        };
         let mut blocks = vec![
             format!("# {}", markdown_text(pipeline.name())),
-            markdown_text(pipeline.description()),
-            markdown_text(pipeline.notice().unwrap_or_default()),
+            own_text("description", pipeline.description()),
+            own_text("notice", pipeline.notice().unwrap_or_default()),
             self.introduction(),
+            public_parents(&lineage),
             "## Use".to_owned(),
-            self.usage(),
+            self.usage.to_markdown(),
             "## Scores".to_owned(),
             self.scores(),
             "## Data".to_owned(),
@@ -49,15 +57,6 @@ impl ModelCard<'_> {
         }
         blocks.retain(|block| !block.is_empty());
         blocks.join("\n\n") + "\n"
-    }
-
-    fn usage(&self) -> String {
-        let usage = self.format.usage();
-        if self.has_shortlist {
-            format!("{usage}\n\n{}", self.format.shortlist_usage())
-        } else {
-            usage.to_owned()
-        }
     }
 
     fn introduction(&self) -> String {
@@ -72,7 +71,7 @@ impl ModelCard<'_> {
             format!("({})", self.pipeline.label()),
         ];
         origin.extend(self.pipeline.changes());
-        let origin = markdown_text(&origin.join(" "));
+        let origin = markdown_text(&without_absolute_paths(&origin.join(" ")));
         format!(
             "A Transformer of {parameters} parameters: {encoder} encoder and {decoder} decoder layers, {width} wide, \
              with {vocabulary} subwords. pipe {version} made it from {origin}."
@@ -130,6 +129,45 @@ impl ModelCard<'_> {
     }
 }
 
+/// Names the Hugging Face models that this one was made from, with their licences.
+fn public_parents(lineage: &[(&Step, &Record)]) -> String {
+    let mut sentences = Vec::new();
+    for (_, record) in lineage
+        .iter()
+        .filter(|(step, _)| step.is(&stage::PRETRAINED))
+    {
+        let fact = |name: &str| record.outcome.metrics.get(name).and_then(Value::as_str);
+        let Some(model_type) = fact("model_type") else {
+            continue;
+        };
+        let parent = match (fact("hub"), fact("revision")) {
+            (Some(name), Some(revision)) => format!("{name}, at the revision {revision}"),
+            _ => format!("a model of the type {model_type}"),
+        };
+        let licence = fact("licence").unwrap_or("not stated");
+        sentences.push(format!(
+            "It starts from {parent}. That model's licence is {licence}."
+        ));
+    }
+    markdown_text(&sentences.join(" "))
+}
+
+/// Cuts each absolute path down to its last part, since a model card is read on other machines.
+fn without_absolute_paths(text: &str) -> String {
+    let separators = [' ', '\n', '"', '\'', '=', '[', ','];
+    let mut shortened = String::new();
+    for word in text.split_inclusive(separators) {
+        match word
+            .strip_prefix('/')
+            .and_then(|path| path.rsplit_once('/'))
+        {
+            Some((_, name)) => shortened += &format!("…/{name}"),
+            None => shortened += word,
+        }
+    }
+    shortened
+}
+
 /// Returns a table of the files that the steps downloaded, and of the user's own files that they
 /// read.
 fn data_files(lineage: &[(&Step, &Record)]) -> String {
@@ -144,7 +182,11 @@ fn data_files(lineage: &[(&Step, &Record)]) -> String {
         files.extend(inputs.filter(|(name, _)| name.contains(": ")));
         for (file, digest) in files {
             let digest = digest.as_str().unwrap_or_default();
-            rows.push(vec![step.name.clone(), file.clone(), digest.to_owned()]);
+            rows.push(vec![
+                step.name.clone(),
+                without_absolute_paths(file),
+                digest.to_owned(),
+            ]);
         }
     }
     if rows.is_empty() {
@@ -155,10 +197,11 @@ fn data_files(lineage: &[(&Step, &Record)]) -> String {
 
 fn step_section(step: &Step, record: &Record) -> String {
     let name = markdown_text(&step.name);
-    let summary = markdown_text(&record.outcome.summary);
+    let summary = markdown_text(&without_absolute_paths(&record.outcome.summary));
     let key = record.key();
     // The code block is indented and not fenced, because a setting could hold a closing fence.
     let settings = format!("{:#}", record.document["settings"]).replace('\n', "\n    ");
+    let settings = without_absolute_paths(&settings);
     format!("### {name}\n\n{summary}. Key `{key}`.\n\n    {settings}")
 }
 

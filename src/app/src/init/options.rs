@@ -22,6 +22,8 @@ pub struct InitOptions {
     pub dev: Vec<String>,
     /// Those of the test data. If there are none, it is held out of the training data.
     pub test: Vec<String>,
+    /// The folder or the Hub name of a model to fine-tune. If it is unset, a new model is trained.
+    pub from: Option<String>,
     /// How to read the files, where their content should not decide it.
     pub hints: Hints,
 }

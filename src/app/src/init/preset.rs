@@ -5,14 +5,9 @@
 
 use std::fmt::{self, Display};
 
-use pipe_messages::{Error, Result, words};
+use pipe_messages::words;
 
-use super::survey::Survey;
-
-/// The length of a typical subword, with its space.
-const SUBWORD_BYTES: f64 = 4.7;
-/// A smaller corpus cannot give a pair to each of train, dev and test.
-const FEWEST_PAIRS: u64 = 3;
+use super::size::{CorpusSize, round_number};
 
 /// The model and the hyperparameters for corpora in one range of sizes.
 pub struct Preset {
@@ -88,33 +83,16 @@ pub struct FittedPreset {
     pub warmup: u64,
     /// About how many epochs the updates make.
     pub epochs: f64,
-    /// How many pairs to hold out for each of dev and test, if it has no files.
-    pub held_out: u64,
 }
 
 impl FittedPreset {
-    pub(super) fn for_corpus(survey: &Survey) -> Result<Self> {
-        let pairs: u64 = survey.train.iter().map(|set| set.pairs).sum();
-        let bytes: u64 = survey.train.iter().map(|set| set.bytes).sum();
-        if pairs < FEWEST_PAIRS && !survey.missing_splits().is_empty() {
-            return Err(Error::usage(format!(
-                "{} cannot be split into train, dev and test",
-                words::count(pairs, "pair")
-            ))
-            .remedy("give more pairs, or --dev and --test"));
-        }
-        Ok(Self::for_size(pairs, bytes))
-    }
-
-    /// `bytes` is the size of both sides together.
-    fn for_size(pairs: u64, bytes: u64) -> Self {
+    pub(super) fn for_size(corpus: CorpusSize) -> Self {
+        let CorpusSize { pairs, bytes } = corpus;
         let preset = PRESETS
             .iter()
             .rfind(|preset| preset.fewest_pairs <= pairs)
             .expect("the first preset fits any corpus");
-        // Each sentence has an EOS besides its subwords.
-        let tokens_per_side = bytes as f64 / 2.0 / SUBWORD_BYTES + pairs as f64;
-        let updates_per_epoch = tokens_per_side / preset.tokens as f64;
+        let updates_per_epoch = corpus.tokens_per_side() / preset.tokens as f64;
         let updates = round_number(preset.epochs * updates_per_epoch).clamp(100, 100_000);
         // The number of distinct words grows about as the square root of a text's length.
         let vocab_size = round_number(4.1 * (bytes as f64).sqrt()).clamp(500, 37_000);
@@ -124,15 +102,8 @@ impl FittedPreset {
             updates,
             warmup: (updates / 4).min(4000),
             epochs: updates as f64 / updates_per_epoch.max(1.0),
-            held_out: (pairs / 20).clamp(1, 2000),
         }
     }
-}
-
-/// Rounds to whole hundreds, and from 3,000 on to whole thousands.
-fn round_number(value: f64) -> u64 {
-    let step = if value < 3000.0 { 100.0 } else { 1000.0 };
-    ((value / step).round() * step) as u64
 }
 
 impl Display for FittedPreset {
@@ -155,7 +126,7 @@ mod tests {
 
     /// Returns the model's width, the vocabulary's size and the number of updates.
     fn main_settings(pairs: u64, bytes: u64) -> [u64; 3] {
-        let fitted = FittedPreset::for_size(pairs, bytes);
+        let fitted = FittedPreset::for_size(CorpusSize { pairs, bytes });
         [fitted.preset.d_model, fitted.vocab_size, fitted.updates]
     }
 

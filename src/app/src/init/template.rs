@@ -8,6 +8,7 @@ use pipe_formats::Language;
 use pipe_messages::words;
 use toml::{Table, Value};
 
+use super::Training;
 use super::options::{InitOptions, PIPELINES_FOLDER, Split};
 use super::preset::{FittedPreset, Preset};
 use super::survey::Survey;
@@ -21,7 +22,9 @@ const LANGUAGES_WITHOUT_SPACES: [&str; 5] = ["ja", "th", "km", "lo", "my"];
 pub struct Template<'a> {
     pub options: &'a InitOptions,
     pub survey: &'a Survey,
-    pub fitted: &'a FittedPreset,
+    pub training: &'a Training,
+    /// How many pairs to hold out for each of dev and test, if it has no files.
+    pub held_out: u64,
 }
 
 impl Display for Template<'_> {
@@ -31,8 +34,17 @@ impl Display for Template<'_> {
             self.write_sets(file, split)?;
         }
         self.write_cleaning(file)?;
-        self.write_training(file)?;
-        self.write_scoring(file)
+        match self.training {
+            Training::FromScratch(fitted) => {
+                Self::write_training(file, fitted)?;
+                self.write_scoring(file, None)
+            }
+            Training::FineTuning(fine_tuning) => {
+                fine_tuning.write_steps(file)?;
+                self.write_scoring(file, Some("train:best"))?;
+                self.write_untouched_variant(file)
+            }
+        }
     }
 }
 
@@ -60,7 +72,7 @@ target = "{target}"
     fn write_sets(&self, file: &mut Formatter<'_>, split: Split) -> fmt::Result {
         let sets = self.survey.sets(split);
         if sets.is_empty() {
-            let pairs = self.fitted.held_out;
+            let pairs = self.held_out;
             return writeln!(
                 file,
                 "{split}.held_out = {{ hold_out = {pairs} }} # taken out of train"
@@ -103,7 +115,7 @@ normalize = "nmt_nfc" # NFC, plain spaces and no invisible characters; also in d
         )
     }
 
-    fn write_training(&self, file: &mut Formatter<'_>) -> fmt::Result {
+    fn write_training(file: &mut Formatter<'_>, fitted: &FittedPreset) -> fmt::Result {
         let FittedPreset {
             preset,
             vocab_size,
@@ -111,7 +123,7 @@ normalize = "nmt_nfc" # NFC, plain spaces and no invisible characters; also in d
             warmup,
             epochs,
             ..
-        } = self.fitted;
+        } = fitted;
         let Preset {
             layers,
             d_model,
@@ -151,7 +163,34 @@ last = 5
         )
     }
 
-    fn write_scoring(&self, file: &mut Formatter<'_>) -> fmt::Result {
+    fn write_untouched_variant(&self, file: &mut Formatter<'_>) -> fmt::Result {
+        let name = &self.options.name;
+        write!(
+            file,
+            r#"
+# The model as it came. To see what fine-tuning gained: pipe compare {name}:untouched {name}
+[variants.untouched]
+train = false
+batch = false
+decode.inputs.model = "pretrained"
+"#
+        )?;
+        if self.has_score_for_each_dev_set() {
+            writeln!(file, "decode_dev.inputs.model = \"pretrained\"")?;
+        }
+        Ok(())
+    }
+
+    fn has_score_for_each_dev_set(&self) -> bool {
+        self.survey.dev.len() > 1
+    }
+
+    /// Writes the steps that translate with `model`, or else with the last one that is made.
+    fn write_scoring(&self, file: &mut Formatter<'_>, model: Option<&str>) -> fmt::Result {
+        let model_line = match model {
+            Some(model) => format!("inputs.model = \"{model}\"\n"),
+            None => String::new(),
+        };
         let tokenize_line = match special_tokenizer(&self.options.target) {
             Some(name) => {
                 format!("tokenize = \"{name}\" # the target has no spaces between words\n")
@@ -162,14 +201,14 @@ last = 5
             file,
             r#"
 [decode]
-beam = 4
+{model_line}beam = 4
 alpha = 0.6
 
 [score]
 metrics = ["bleu", "chrf"]
 {tokenize_line}"#
         )?;
-        if self.survey.dev.len() < 2 {
+        if !self.has_score_for_each_dev_set() {
             return Ok(());
         }
         write!(
@@ -178,7 +217,7 @@ metrics = ["bleu", "chrf"]
 # A score for each dev set.
 [decode_dev]
 stage = "decode"
-inputs = {{ text = "corpus:dev" }}
+{model_line}inputs.text = "corpus:dev"
 
 [score_dev]
 stage = "score"
@@ -223,7 +262,7 @@ fn unused_name(stem: &str, taken: &[String]) -> String {
 
 /// Turns a path from the working directory into one that leads to the same file from the pipeline's
 /// folder.
-fn path_from_pipeline_file(path: &str) -> String {
+pub(super) fn path_from_pipeline_file(path: &str) -> String {
     let mut working_directory = PathBuf::from("..");
     // If the folder is a symbolic link, `..` leads somewhere else.
     if Path::new(PIPELINES_FOLDER).is_symlink()

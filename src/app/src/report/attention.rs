@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pipe_machine::Machine;
 use pipe_messages::{Error, Progress, Result};
-use pipe_model::{AttentionMap, Precision, Runtime, Translator};
+use pipe_model::{AttentionMap, Precision, Prompt, Runtime, Translator};
 use pipe_stages::Translated;
 use serde::Serialize;
 
@@ -42,7 +42,7 @@ pub struct HeadWeights {
 /// Opens a model at full precision.
 pub fn open_model(folder: &Path, machine: &Machine, progress: &dyn Progress) -> Result<Translator> {
     let runtime = Runtime::new(machine, Some(Precision::F32), progress)?;
-    Translator::open(&[folder], &runtime)
+    Translator::open(&[folder], &Prompt::default(), &runtime)
 }
 
 /// Returns the attention of the sentences `ids`, or of a few short ones if `ids` is empty.

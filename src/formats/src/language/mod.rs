@@ -138,6 +138,21 @@ impl Language {
         &self.short_code
     }
 
+    /// Returns the language's name in English, or else the code that the user gave.
+    pub fn english_name(&self) -> &str {
+        find_iso(&self.short_code).map_or(&self.tag, |iso| iso.to_name())
+    }
+
+    /// Returns those of the `labels` that name this language most plainly.
+    pub fn closest_labels<'a>(&self, labels: &'a [String]) -> Vec<&'a String> {
+        let best = labels.iter().map(|label| self.likeness(label)).max();
+        let best = best.unwrap_or(Likeness::None).max(Likeness::Related);
+        labels
+            .iter()
+            .filter(|label| self.likeness(label) == best)
+            .collect()
+    }
+
     /// Returns whether the subtags in a label of this language state or imply another script.
     pub(crate) fn has_other_script(&self, label: &str) -> bool {
         let normalized = normalize(label);

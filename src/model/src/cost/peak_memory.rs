@@ -31,15 +31,23 @@ pub struct Memory {
 }
 
 impl Processor {
-    /// Estimates the peak memory of a training.
-    pub fn training_memory(&self, config: &Config, update: &Update) -> Memory {
+    /// Estimates the peak memory of a training that changes `trained` of the model's parameters.
+    pub fn training_memory(&self, config: &Config, trained: usize, update: &Update) -> Memory {
         match self.gpu_bytes() {
-            Some(total_bytes) => self.gpu_training_memory(config, update, total_bytes),
-            None => self.cpu_training_memory(config, update),
+            Some(total_bytes) => {
+                self.gpu_training_memory(config, trained as f64, update, total_bytes)
+            }
+            None => self.cpu_training_memory(config, trained as f64, update),
         }
     }
 
-    fn gpu_training_memory(&self, config: &Config, update: &Update, total_bytes: usize) -> Memory {
+    fn gpu_training_memory(
+        &self,
+        config: &Config,
+        trained: f64,
+        update: &Update,
+        total_bytes: usize,
+    ) -> Memory {
         let value_bytes = self.precision().value_bytes();
         let fitting = fitting_tokens(config, total_bytes, value_bytes, Engine::Fused);
         let micro_batch_tokens = update.micro_batch_tokens.unwrap_or(fitting);
@@ -47,20 +55,21 @@ impl Processor {
 
         let value_bytes = value_bytes as f64;
         let parameters = config.parameters() as f64;
-        let model = GPU_BYTES_PER_PARAMETER as f64 * parameters;
+        let absent_moments = 2.0 * F32_BYTES * (parameters - trained);
+        let model = GPU_BYTES_PER_PARAMETER as f64 * parameters - absent_moments;
         let activations =
             WITH_SPARE_BUFFERS * tokens * saved_activations(config) as f64 * value_bytes;
         let logit_rows = tokens.min(GPU_LOGIT_BYTES_PER_WORD / value_bytes);
         let logits = logit_rows * config.vocab_size as f64 * value_bytes;
         // The host holds a copy of the weights and of both moments while it saves them.
-        let saved_state = 3.0 * F32_BYTES * parameters;
+        let saved_state = F32_BYTES * (parameters + 2.0 * trained);
         Memory {
             host_bytes: CUDA_HOST_BYTES + saved_state,
             gpu_bytes: Some(model + activations + logits),
         }
     }
 
-    fn cpu_training_memory(&self, config: &Config, update: &Update) -> Memory {
+    fn cpu_training_memory(&self, config: &Config, trained: f64, update: &Update) -> Memory {
         let value_bytes = self.precision().value_bytes() as f64;
         let micro_batch_tokens = update
             .micro_batch_tokens
@@ -69,10 +78,10 @@ impl Processor {
         let micro_batches = (update.tokens / tokens).ceil() as usize;
         let accumulators = accumulator_count(config.parameters(), micro_batches);
 
-        // The weights, two moments and the accumulators are f32, and matmuls read a packed copy of
-        // the weights.
-        let bytes_per_parameter = F32_BYTES * (3 + accumulators) as f64 + value_bytes;
-        let model = config.parameters() as f64 * bytes_per_parameter;
+        // The weights are f32, and matmuls read a packed copy of them. Only trained parameters have
+        // two moments and use the accumulators.
+        let weights = config.parameters() as f64 * (F32_BYTES + value_bytes);
+        let model = weights + trained * F32_BYTES * (2 + accumulators) as f64;
         // Activations are f32 in any precision.
         let activations =
             WITH_SPARE_BUFFERS * tokens * saved_activations(config) as f64 * F32_BYTES;

@@ -8,10 +8,11 @@ use std::io::BufWriter;
 use std::path::Path;
 
 use pipe_messages::{Error, OnPath, Result};
-use pipe_ops::Norm;
 use pipe_text::Subwords;
 use serde_json::{Value, json};
 
+use crate::config::write_json;
+use crate::hugging_face::write_tokenizer;
 use crate::layout::Layout;
 use crate::{Config, ModelFolder, Shortlist};
 
@@ -23,16 +24,23 @@ impl ModelFolder {
         let subwords = self.subwords()?;
         check_exportable(&self.config, &subwords)?;
 
-        let mut values = vec![0.0; layout.length];
-        self.weights.read(&layout, &mut values)?;
-        let variables = variables::convert(&layout, &values);
+        let variables = variables::convert(
+            &self.config,
+            &subwords,
+            &layout,
+            &self.all_weights(&layout)?,
+        );
+        let aliases = variables::aliases(&self.config);
         let path = output.join("model.bin");
         let mut file = BufWriter::new(File::create(&path).writing(&path)?);
-        model_file::write(&mut file, &variables, &variables::ALIASES).writing(&path)?;
+        model_file::write(&mut file, &variables, &aliases).writing(&path)?;
         drop(file);
 
         write_config_and_vocabulary(&self.config, &subwords, output)?;
-        self.copy_file(Subwords::FILE, output)
+        if self.config.has_own_tokens() {
+            return self.copy_file(Subwords::FILE, output);
+        }
+        write_tokenizer(self, &subwords, output)
     }
 }
 
@@ -61,8 +69,8 @@ impl Shortlist {
 
 fn check_exportable(config: &Config, subwords: &Subwords) -> Result<()> {
     let heads = config.attention_heads();
-    let obstacle = if heads.key_width() != config.d_model || heads.value_width() != config.d_model {
-        "a `d_k` or `d_v` other than d_model / heads"
+    let obstacle = if heads.d_k != heads.d_v {
+        "a `d_k` that differs from `d_v`"
     } else if subwords.tree_symbols().is_some() {
         "a parser, whose search keeps trees well-formed"
     } else {
@@ -81,19 +89,20 @@ fn write_config_and_vocabulary(config: &Config, subwords: &Subwords, output: &Pa
     };
     let settings = json!({
         "add_source_bos": false,
-        "add_source_eos": true,
-        "layer_norm_epsilon": Norm::EPSILON,
+        // An imported tokenizer adds it, as it does for CTranslate2's own converter.
+        "add_source_eos": config.has_own_tokens(),
+        "layer_norm_epsilon": config.epsilon(),
         "bos_token": token(config.bos_id),
         "decoder_start_token": token(config.bos_id),
         "eos_token": token(config.eos_id),
-        "unk_token": token(config.pad_id),
+        "unk_token": token(subwords.id("<unk>").unwrap_or(config.pad_id)),
     });
     let vocabulary: Value = (0..config.vocab_size as u32).map(token).collect();
     for (name, content) in [
         ("config.json", settings),
         ("shared_vocabulary.json", vocabulary),
     ] {
-        fs::write(output.join(name), format!("{content:#}\n")).writing(output)?;
+        write_json(&output.join(name), &content)?;
     }
     Ok(())
 }

@@ -11,12 +11,20 @@ const SPEC_REVISION: usize = 7;
 const FLOAT32: u8 = 0;
 const INT8: u8 = 1;
 const INT16: u8 = 2;
+const INT32: u8 = 3;
 
 /// A named entry of the file, which is either a tensor or an option of the model.
 pub enum Variable {
-    Tensor { shape: Vec<usize>, values: Vec<f32> },
+    Tensor {
+        shape: Vec<usize>,
+        values: Vec<f32>,
+    },
     Flag(bool),
+    /// The number of one of the choices of an option.
+    Choice(u8),
     Count(i16),
+    Size(i32),
+    Factor(f32),
 }
 
 /// A second name for a variable, by which tied weights are stored once.
@@ -42,6 +50,9 @@ pub fn write(
                 write_data(file, shape, FLOAT32, bytemuck::cast_slice(values))?;
             }
             Variable::Flag(flag) => write_data(file, &[], INT8, &[u8::from(*flag)])?,
+            Variable::Choice(number) => write_data(file, &[], INT8, &[*number])?,
+            Variable::Size(size) => write_data(file, &[], INT32, &size.to_le_bytes())?,
+            Variable::Factor(factor) => write_data(file, &[], FLOAT32, &factor.to_le_bytes())?,
             Variable::Count(count) => write_data(file, &[], INT16, &count.to_le_bytes())?,
         }
     }

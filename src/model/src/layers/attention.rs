@@ -2,14 +2,15 @@
 
 use pipe_messages::Result;
 use pipe_ops::{
-    AttentionInputs, Backend, Heads, Linear, Masks, Projected, QueriesKeysValues, Visible,
+    AttentionInputs, Backend, CachedInputs, Heads, Linear, Masks, Projected, QueriesKeysValues,
+    RelativePositions, Visible,
 };
 
 use super::context::{Backward, Context, EncodedSource};
-use super::dropout_sites::{DropoutSite, DropoutSites};
+use super::dropout_sites::{DropoutSite, DropoutSites, Side};
 use super::sublayer::{Branch, Sublayer};
-use crate::config::Config;
 use crate::parameters::{ParameterList, Projection};
+use crate::{Config, Positions};
 
 /// The paper's three uses of attention, which differ in where the keys and values come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +41,8 @@ pub struct Attention {
     /// Whatever is made from the same input is made by one matmul.
     pub projections: QueriesKeysValues<Linear>,
     pub output: Linear,
+    /// All self-attentions of one side share these.
+    pub relative_positions: Option<RelativePositions>,
     dropout_site: DropoutSite,
 }
 
@@ -51,6 +54,25 @@ pub struct SavedAttention<Matrix> {
 }
 
 impl Attention {
+    /// Declares the relative positions of one side's self-attentions, if the model has them.
+    pub fn declare_positions(
+        parameters: &mut ParameterList,
+        config: &Config,
+        side: Side,
+    ) -> Option<RelativePositions> {
+        if config.position_kind() != Positions::Relative {
+            return None;
+        }
+        let name = format!("{}.relative_positions", side.name());
+        let table = parameters.embedding(&name, config.bucket_count(), config.heads);
+        let is_causal = matches!(side, Side::Decoder);
+        Some(RelativePositions::new(
+            table,
+            config.max_distance(),
+            is_causal,
+        ))
+    }
+
     /// Declares an attention sub-layer of the layer whose tensors' names start with `layer`.
     pub fn sublayer(
         parameters: &mut ParameterList,
@@ -58,6 +80,7 @@ impl Attention {
         config: &Config,
         layer: &str,
         kind: AttentionKind,
+        relative_positions: Option<RelativePositions>,
     ) -> Sublayer<Self> {
         let name = match kind {
             AttentionKind::Encoder | AttentionKind::Decoder => format!("{layer}.self_attn"),
@@ -89,6 +112,7 @@ impl Attention {
             heads,
             projections,
             output: parameters.linear(format!("{name}.out_proj"), heads.value_width(), width),
+            relative_positions,
             dropout_site: sites.inner,
         };
         let norm_name = format!("{name}_layer_norm");
@@ -97,7 +121,7 @@ impl Attention {
 
     /// Describes the attention over the `projected` queries, keys and values to the back end.
     fn inputs<'a, B: Backend>(
-        &self,
+        &'a self,
         context: &'a Context<B>,
         projected: &'a QueriesKeysValues<Projected<B::Matrix>>,
     ) -> AttentionInputs<'a, B::Matrix> {
@@ -115,6 +139,7 @@ impl Attention {
             query_text: context.text,
             key_text,
             masks,
+            relative_positions: self.relative_positions.as_ref(),
         }
     }
 
@@ -152,8 +177,14 @@ impl Attention {
             let columns = self.projections.key_value_columns(self.heads);
             cache.0 = Some(backend.append(cache.0.take(), &projected, columns)?);
         }
-        let keys_values = cache.0.as_ref().expect("the cache has been filled");
-        let attended = backend.cached_attention(self.heads, &projected, keys_values, visible)?;
+        let inputs = CachedInputs {
+            heads: self.heads,
+            queries: &projected,
+            cache: cache.0.as_ref().expect("the cache has been filled"),
+            visible,
+            relative_positions: self.relative_positions.as_ref(),
+        };
+        let attended = backend.cached_attention(context.weights, &inputs)?;
         context.project(self.output, &attended)
     }
 }

@@ -7,13 +7,16 @@ use super::context::{Backward, Context};
 use super::dropout_sites::{DropoutSite, DropoutSites};
 use super::sublayer::{Branch, Sublayer};
 use crate::config::Config;
-use crate::parameters::ParameterList;
+use crate::parameters::{ParameterList, Projection};
 
 /// Computes `contract(dropout(activation(expand(x))))` for each token.
+///
+/// A gated block multiplies the activations by a second expansion of `x`.
 pub struct FeedForward {
-    /// Maps `d_model` columns to `d_ff`.
+    /// Maps `d_model` columns to `d_ff`, or to both expansions side by side.
     pub expand: Linear,
     activation: Activation,
+    pub gated: bool,
     /// Maps `d_ff` columns back to `d_model`.
     pub contract: Linear,
     dropout_site: DropoutSite,
@@ -31,8 +34,18 @@ impl FeedForward {
         layer: &str,
     ) -> Sublayer<Self> {
         let sites = dropout_sites.next_sublayer();
+        let expansion = |name: &str| Projection {
+            name: format!("{layer}.{name}"),
+            outputs: config.d_ff,
+        };
+        let expansions = if config.is_gated() {
+            vec![expansion("fc_gate"), expansion("fc_up")]
+        } else {
+            vec![expansion("fc1")]
+        };
         let branch = Self {
-            expand: parameters.linear(format!("{layer}.fc1"), config.d_model, config.d_ff),
+            expand: parameters.fused_linear(&expansions, config.d_model, 1.0),
+            gated: config.is_gated(),
             activation: config.activation(),
             contract: parameters.linear(format!("{layer}.fc2"), config.d_ff, config.d_model),
             dropout_site: sites.inner,
@@ -47,6 +60,7 @@ impl FeedForward {
         ActivatedLinear {
             layer: self.expand,
             activation: self.activation,
+            gated: self.gated,
             dropout: context.dropout(rate, self.dropout_site),
         }
     }

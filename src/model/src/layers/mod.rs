@@ -19,7 +19,7 @@ mod sublayer;
 pub use attention::{Attention, AttentionKind, KeyValueCache, SavedAttention};
 pub use context::{Backward, Context, EncodedSource};
 pub use dropout_sites::{DropoutSites, Side};
-pub use embeddings::Embeddings;
+pub use embeddings::{Embeddings, SavedEmbeddings};
 pub use feed_forward::{FeedForward, SavedFeedForward};
 pub use output::Output;
 pub use pipe_ops::Mode;

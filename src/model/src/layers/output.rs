@@ -4,29 +4,46 @@
 //! them, which is the loss in a training and the choice of tokens in a search.
 
 use pipe_messages::Result;
-use pipe_ops::{Backend, Loss, ParameterRange, StochasticRounding};
+use pipe_ops::{Backend, Linear, Loss, ParameterRange, StochasticRounding};
 
 use super::context::{Backward, Context};
+use crate::config::Config;
+use crate::layout::OUTPUT_LAYER;
 use crate::parameters::ParameterList;
 use crate::regularisation::Regularisation;
 
 /// Maps the decoder's output, `hidden`, from `[tokens, d_model]` to scores of the next token.
 pub struct Output {
-    /// `[vocabulary, d_model]`
-    pub weight: ParameterRange,
+    /// Its weight is `[vocabulary, d_model]`.
+    pub layer: Linear,
 }
 
 impl Output {
-    /// Returns a layer whose weight is the table of word embeddings.
-    pub fn tied_to(parameters: &mut ParameterList, words: ParameterRange) -> Self {
-        parameters.matrices.push(words);
-        Self { weight: words }
+    /// Returns the layer's weight, which is the table of `words` unless the config unties the two.
+    pub fn declare_weight(
+        parameters: &mut ParameterList,
+        config: &Config,
+        words: ParameterRange,
+    ) -> ParameterRange {
+        if config.has_tied_output() {
+            return words;
+        }
+        parameters.embedding(OUTPUT_LAYER, words.rows, words.columns)
+    }
+
+    /// Declares the layer's bias, if it has one.
+    pub fn new(parameters: &mut ParameterList, config: &Config, weight: ParameterRange) -> Self {
+        let has_bias = config.output_bias == Some(true);
+        let bias = has_bias.then(|| parameters.bias(OUTPUT_LAYER, weight.rows));
+        let layer = Linear { weight, bias };
+        parameters.linears.push(layer);
+        Self { layer }
     }
 
     /// Describes the cross-entropy against one of the `targets` for each token.
     pub fn loss<'a>(&self, targets: &'a [u32], smoothing: f32) -> Loss<'a> {
         Loss {
-            table: self.weight,
+            layer: self.layer,
             targets,
             smoothing,
             rounding: None,
@@ -68,7 +85,7 @@ impl Output {
         if context.regularisation.rounds_small_gradients {
             loss.rounding = Some(StochasticRounding::new(seed, update, context.text));
         }
-        let is_trained = backward.freezing.trains(self.weight);
+        let is_trained = backward.freezing.trains_linear(self.layer);
         let gradients = is_trained.then_some(&mut *backward.gradients);
         backend.loss_backward(weights, gradients, loss, hidden, scale)
     }

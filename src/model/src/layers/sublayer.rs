@@ -12,7 +12,8 @@ use pipe_ops::{Backend, BranchEnd, Dropout, Norm, Normalised, PendingBias, Proje
 
 use super::context::{Backward, Context};
 use super::dropout_sites::{DropoutSite, Side};
-use crate::config::{Config, NormPlacement};
+use crate::config::Config;
+use crate::options::NormPlacement;
 use crate::parameters::ParameterList;
 
 /// The result of a forward pass: its output, and what the backward pass needs from it.
@@ -74,7 +75,7 @@ impl<T: Branch> Sublayer<T> {
     ) -> Self {
         Self {
             branch,
-            norm: parameters.norm(norm_name, config.d_model),
+            norm: parameters.norm(norm_name),
             placement: config.norm_placement(),
             dropout_site,
         }
@@ -82,7 +83,7 @@ impl<T: Branch> Sublayer<T> {
 
     /// Returns where the parameters of the branch and of the norm lie.
     pub fn parameters(&self) -> Range<usize> {
-        self.branch.first_parameter()..self.norm.bias.range().end
+        self.branch.first_parameter()..self.norm.parameters().end
     }
 
     /// Maps `[tokens, d_model]` to `[tokens, d_model]`, and returns what `backward` needs.
@@ -230,9 +231,11 @@ impl<T: Branch> Sublayer<T> {
     }
 }
 
-/// The layer norm that ends the encoder or the decoder. With post-norm it does nothing.
+/// The layer norm that ends the encoder or the decoder. With post-norm there is none.
 pub struct FinalNorm {
     pub norm: Option<Norm>,
+    /// The factor of the decoder's output, if the model has one.
+    pub scale: Option<f32>,
 }
 
 /// What the backward pass of a [`FinalNorm`] needs, if there is a norm.
@@ -244,9 +247,11 @@ impl FinalNorm {
         let name = format!("{}.layer_norm", side.name());
         let norm = match config.norm_placement() {
             NormPlacement::Post => None,
-            NormPlacement::Pre => Some(parameters.norm(&name, config.d_model)),
+            NormPlacement::Pre => Some(parameters.norm(&name)),
         };
-        Self { norm }
+        let is_scaled = matches!(side, Side::Decoder) && config.scale_output == Some(true);
+        let scale = is_scaled.then(|| (config.d_model as f32).sqrt().recip());
+        Self { norm, scale }
     }
 
     /// Maps `[tokens, d_model]` to `[tokens, d_model]`, and returns what `backward` needs.
@@ -256,10 +261,19 @@ impl FinalNorm {
         input: B::Matrix,
     ) -> Forward<B::Matrix, SavedFinalNorm<B::Matrix>> {
         let Some(norm) = self.norm else {
-            return Ok((input, None));
+            return Ok((self.scaled(context, input)?, None));
         };
         let (output, normalised) = context.backend.layer_norm(context.weights, norm, &input)?;
-        Ok((output, Some(normalised)))
+        Ok((self.scaled(context, output)?, Some(normalised)))
+    }
+
+    /// Applies the factor to the output, or to its gradient.
+    fn scaled<B: Backend>(&self, context: &Context<B>, values: B::Matrix) -> Result<B::Matrix> {
+        let Some(factor) = self.scale else {
+            return Ok(values);
+        };
+        let no_dropout = Dropout::none(context.text);
+        context.backend.scale_and_drop(&values, factor, no_dropout)
     }
 
     /// Adds to the gradients of its parameters, and returns that of the input.
@@ -270,6 +284,7 @@ impl FinalNorm {
         saved: SavedFinalNorm<B::Matrix>,
         d_output: B::Matrix,
     ) -> Result<B::Matrix> {
+        let d_output = self.scaled(context, d_output)?;
         let (Some(norm), Some(normalised)) = (self.norm, saved) else {
             return Ok(d_output);
         };

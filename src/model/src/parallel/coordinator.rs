@@ -42,6 +42,7 @@ impl<'a> DataParallelTrainer<'a> {
                 config,
                 values,
                 moments: [means, squares],
+                ..
             } = local.state()?;
             let setup = TrainingSetup {
                 config,

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// The largest value of any setting that is a length.
 const LENGTH_LIMIT: usize = 8192;
 
+/// The length of a source that few real sentences exceed.
+const LONG_SENTENCE: usize = 250;
+
 /// How a translation's log-probability is normalised by its length.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -148,6 +151,11 @@ impl Search {
         self.max_length
             .unwrap_or(source_length + self.extra_length)
             .max(self.min_length)
+    }
+
+    /// Returns the most subwords before EOS, for a program whose limit cannot follow the source.
+    pub fn exported_max_length(&self) -> usize {
+        self.longest(LONG_SENTENCE) - 1
     }
 
     /// Returns how many translations of each sentence are kept.

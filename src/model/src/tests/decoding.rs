@@ -18,7 +18,7 @@ fn log_probs_after(model: &Transformer<Cpu>, source: &[u32], prefix: &[u32]) -> 
         let target = &[prefix, &[token]].concat();
         let batch = Batch::new(&[Pair { source, target }], &model.config, usize::MAX);
         let losses = pass.losses(&batch.micro_batches()[0]).unwrap();
-        log_probs.push(-losses[prefix.len()].nll);
+        log_probs.push(-losses[model.config.forced_ids.len() + prefix.len()].nll);
     }
     log_probs
 }
@@ -40,7 +40,8 @@ fn cached_decoding_equals_decoding_the_whole_prefix() {
         let reference = noisy_model(cpu(1), &config);
         let fused = noisy_model(cpu(2), &config);
         let portable = noisy_model(Portable::on_cpu(), &config);
-        let networks: [&dyn Network; 2] = [&fused, &portable];
+        let on_gpu = noisy_model(cuda(Precision::F32, AMPLE_BYTES), &config);
+        let networks: [&dyn Network; 3] = [&fused, &portable, &on_gpu];
         for (search, source) in searches().into_iter().zip(sentences(4, 5)) {
             let uncached = |prefix: &[u32]| log_probs_after(&reference, &source, prefix);
             let expected = search_by_prefix(search, source.len() + 1, uncached);
@@ -48,7 +49,10 @@ fn cached_decoding_equals_decoding_the_whole_prefix() {
                 let found = translate(network, &source, &search);
                 assert_eq!(found.ids, expected.ids);
                 assert!((found.log_prob - expected.log_prob).abs() < 1e-4);
-                assert!((found.log_prob - rescore(network, &source, &found.ids)).abs() < 1e-4);
+                // A rescoring also counts the forced tokens, which a search takes as given.
+                if config.forced_ids.is_empty() {
+                    assert!((found.log_prob - rescore(network, &source, &found.ids)).abs() < 1e-4);
+                }
             }
         }
     }
@@ -80,7 +84,7 @@ fn an_ensemble_takes_the_mean_of_its_members_probabilities_on_every_back_end() {
 
 fn check_ensemble<B: Backend>(backend: impl Fn() -> B) {
     let source = &[5, 6, 7];
-    let [first_config, _, second_config] = configs();
+    let [first_config, _, second_config, ..] = configs();
     let first = noisy_model(backend(), &first_config);
     let second = noisy_model(backend(), &second_config);
     // An empty target has only EOS, so its probability is that of a single token.

@@ -13,21 +13,16 @@ use crate::layout::Layout;
 /// Writes the model folder `name`. Two folders have the same vocabulary if they get the same
 /// `vocabulary`.
 fn write_model(parent: &Path, name: &str, values: &[f32], vocabulary: &str) -> PathBuf {
-    let tokenizer = parent.join("tokenizer");
-    fs::write(&tokenizer, "{}").unwrap();
     let folder = parent.join(name);
     fs::create_dir(&folder).unwrap();
     let vocabulary = Some(Digest::of(vocabulary));
-    ModelFolder::write(&folder, &config(1), values, &tokenizer, vocabulary).unwrap();
+    ModelFolder::write(&folder, &config(1), values, b"{}", vocabulary).unwrap();
     folder
 }
 
 fn read_weights(folder: &Path) -> Result<Vec<f32>> {
     let folder = ModelFolder::open(folder)?;
-    let layout = Layout::new(&folder.config);
-    let mut values = vec![0.0; layout.length];
-    folder.weights.read(&layout, &mut values)?;
-    Ok(values)
+    folder.all_weights(&Layout::new(&folder.config))
 }
 
 #[test]

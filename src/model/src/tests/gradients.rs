@@ -11,7 +11,7 @@ use super::tiny_models::{
 };
 use crate::freezing::Freezing;
 use crate::transformer::Transformer;
-use crate::{Batch, Config, Regularisation};
+use crate::{Activation, Batch, Config, Regularisation};
 
 /// The sum of a batch's smoothed losses, with its gradient.
 #[derive(PartialEq)]
@@ -119,34 +119,49 @@ fn every_parameters_gradient_matches_finite_differences() {
 #[test]
 fn every_back_end_matches_candles_autograd() {
     for config in configs() {
-        let batch = whole_batch(&sentences(40, 2), &config);
-        let expected = autograd(&config, &batch);
-        let check = |found: Derivative, tolerance| {
-            assert_close(&[found.loss as f32], &[expected.loss as f32], tolerance);
-            assert_close(&found.gradient, &expected.gradient, tolerance);
+        assert_matches_autograd(&config, Precision::F32, 1e-5);
+        // Rounding to bf16 can flip a ReLU, and its gradient then jumps by any amount.
+        let smooth = Config {
+            activation: config.activation.or(Some(Activation::Gelu)),
+            ..config
         };
+        assert_matches_autograd(&smooth, Precision::Bf16, 4e-2);
+    }
+}
 
-        let portable = noisy_model(Portable::on_cpu(), &config);
-        check(backpropagate(&portable, &batch), 1e-5);
-        // Rounding to bf16 can flip a ReLU, which moves a few of these large gradients much.
-        for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 5e-2)] {
-            let on_gpu = noisy_model(cuda(precision, AMPLE_BYTES), &config);
-            check(backpropagate(&on_gpu, &batch), tolerance);
-            for path in CpuPath::available() {
-                let on_cpu = noisy_model(Cpu::new(path, precision, 2).unwrap(), &config);
-                check(backpropagate(&on_cpu, &batch), tolerance);
-            }
-        }
+fn assert_matches_autograd(config: &Config, precision: Precision, tolerance: f32) {
+    let batch = whole_batch(&sentences(40, 2), config);
+    let expected = autograd(config, &batch);
+    let check = |found: Derivative| {
+        assert_close(&[found.loss as f32], &[expected.loss as f32], tolerance);
+        assert_close(&found.gradient, &expected.gradient, tolerance);
+    };
+    check(backpropagate(
+        &noisy_model(Portable::on_cpu(), config),
+        &batch,
+    ));
+    check(backpropagate(
+        &noisy_model(cuda(precision, AMPLE_BYTES), config),
+        &batch,
+    ));
+    for path in CpuPath::available() {
+        let on_cpu = noisy_model(Cpu::new(path, precision, 2).unwrap(), config);
+        check(backpropagate(&on_cpu, &batch));
     }
 }
 
 #[test]
 fn threads_change_no_bit_and_micro_batches_only_the_rounding() {
-    let config = config(2);
+    for config in configs() {
+        assert_independent_of_threads(&config);
+    }
+}
+
+fn assert_independent_of_threads(config: &Config) {
     let text = sentences(600, 3);
     let run = |threads, micro_batch_tokens| {
-        let batch = Batch::new(&pairs(&text), &config, micro_batch_tokens);
-        backpropagate(&noisy_model(cpu(threads), &config), &batch)
+        let batch = Batch::new(&pairs(&text), config, micro_batch_tokens);
+        backpropagate(&noisy_model(cpu(threads), config), &batch)
     };
     let whole = run(1, usize::MAX);
     for threads in [2, 3, 7, 64] {
@@ -159,7 +174,7 @@ fn threads_change_no_bit_and_micro_batches_only_the_rounding() {
 
 #[test]
 fn freezing_leaves_the_other_gradients_as_they_are_and_computes_none_for_frozen_matrices() {
-    let [_, learned_positions, pre_norm] = configs();
+    let [_, learned_positions, pre_norm, ..] = configs();
     let choices: [&[&str]; 5] = [
         &["embeddings"],
         &["embeddings", "encoder"],
@@ -192,7 +207,7 @@ fn freezing_leaves_the_other_gradients_as_they_are_and_computes_none_for_frozen_
                     "{parts:?}"
                 );
             }
-            for &matrix in &model.layout.matrices {
+            for matrix in model.layout.matrices() {
                 let is_zero = largest_magnitude(&found.gradient[matrix.range()]) == 0.0;
                 assert_eq!(is_zero, !freezing.trains(matrix), "{parts:?}: {matrix:?}");
             }
@@ -232,6 +247,7 @@ fn rounding_small_gradients_is_right_on_average_and_independent_of_the_threads()
     let config = Config {
         vocab_size: 2500,
         d_model: 40,
+        output_bias: Some(true),
         ..config(1)
     };
     let batch = whole_batch(&sentences(30, 2), &config);

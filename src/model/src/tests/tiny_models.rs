@@ -10,7 +10,8 @@ use crate::layout::Layout;
 use crate::trainer::LocalTrainer;
 use crate::transformer::Transformer;
 use crate::{
-    Adam, Batch, Config, LengthPenalty, Origin, Pair, Positions, Regularisation, Search, Trainer,
+    Activation, Adam, Batch, Config, LengthPenalty, NormKind, Origin, Pair, Positions,
+    Regularisation, Search, Trainer,
 };
 
 /// Every kind of dropout, each at its own rate, and label smoothing.
@@ -35,23 +36,17 @@ pub fn config(layers: usize) -> Config {
     Config {
         vocab_size: VOCAB_SIZE,
         layers,
-        decoder_layers: None,
-        pre_norm: None,
         d_model: 8,
         d_ff: 11,
         heads: 2,
         d_k: Some(3),
         d_v: Some(5),
-        positions: None,
-        scale_attention: None,
-        pad_id: 0,
-        bos_id: 1,
-        eos_id: 2,
+        ..Config::base()
     }
 }
 
-/// Returns the paper's architecture, and two that together have every option which departs from it.
-pub fn configs() -> [Config; 3] {
+/// Returns the paper's architecture, and others that together have every option which departs from it.
+pub fn configs() -> [Config; 6] {
     let post_norm = Config {
         positions: Some(Positions::Learned),
         scale_attention: Some(false),
@@ -62,7 +57,48 @@ pub fn configs() -> [Config; 3] {
         decoder_layers: Some(1),
         ..post_norm.clone()
     };
-    [config(2), post_norm, pre_norm]
+    let like_t5 = Config {
+        pre_norm: Some(true),
+        positions: Some(Positions::Relative),
+        relative_buckets: Some(6),
+        relative_max_distance: Some(5),
+        norm: Some(NormKind::Rms),
+        norm_epsilon: Some(1e-6),
+        activation: Some(Activation::GeluTanh),
+        gated: Some(true),
+        biases: Some(false),
+        scale_embeddings: Some(false),
+        scale_output: Some(true),
+        tied_output: Some(false),
+        prefix_ids: vec![5, 6],
+        ..config(2)
+    };
+    let like_mbart = Config {
+        positions: Some(Positions::SinusoidalFairseq),
+        position_offset: Some(2),
+        embedding_norm: Some(true),
+        activation: Some(Activation::Gelu),
+        output_bias: Some(true),
+        source_start_ids: vec![7],
+        source_end_ids: vec![8],
+        forced_ids: vec![9, 4],
+        ..config(1)
+    };
+    let gated_with_biases = Config {
+        positions: Some(Positions::SinusoidalHalves),
+        norm: Some(NormKind::Rms),
+        activation: Some(Activation::Silu),
+        gated: Some(true),
+        ..config(1)
+    };
+    [
+        config(2),
+        post_norm,
+        pre_norm,
+        like_t5,
+        like_mbart,
+        gated_with_biases,
+    ]
 }
 
 /// Returns searches with both length penalties, and with a narrow and a wide beam.

@@ -1,9 +1,13 @@
 //! Whole updates on the CPU.
 
 use super::tiny_models::{
-    REGULARISATION, assert_close, config, cpu, fresh_trainer, pairs, sentences,
+    REGULARISATION, assert_close, config, configs, cpu, fresh_trainer, pairs, sentences, train,
+    whole_batch,
 };
-use crate::{Adam, Batch, Regularisation, Trainer};
+use crate::layout::Layout;
+use crate::state::MOMENT_FILES;
+use crate::trainer::LocalTrainer;
+use crate::{Adam, Batch, ModelFolder, Origin, Regularisation, Trainer, tensor_file};
 
 /// Returns a step of Adam with no clipping and no weight decay.
 fn plain_step(learning_rate: f64, update: u64) -> Adam {
@@ -72,4 +76,73 @@ fn a_steady_training_allocates_no_buffers_and_its_loss_falls() {
     }
     assert!(losses[99] < losses[0] / 4.0, "{losses:?}");
     assert_eq!(allocations[99], allocations[20]);
+}
+
+#[test]
+fn frozen_parts_keep_their_values_and_have_no_moments_and_no_share_in_the_norm() {
+    let frozen = [
+        "embeddings",
+        "encoder.layers.0",
+        "decoder.layers.0.self_attn.k_proj",
+    ];
+    let frozen = frozen.map(String::from);
+    for config in configs() {
+        let batch = whole_batch(&sentences(20, 4), &config);
+        let mut trainer = fresh_trainer(cpu(2), &config, &frozen);
+        let before = trainer.state().unwrap().detached();
+        train(&mut trainer, &batch, 1..3);
+        trainer.compute_gradient(&batch, REGULARISATION).unwrap();
+
+        let after = trainer.state().unwrap();
+        let trained = config.trained_parameters(&frozen).unwrap();
+        assert!(trained < config.parameters());
+        assert_eq!(after.moments[0].len(), trained);
+        for tensor in Layout::new(&config).tensors {
+            let range = tensor.location.range();
+            let is_trained = trainer.gradients.freezing.trains(tensor.location);
+            let has_changed = after.values[range.clone()] != before.values[range.clone()];
+            let has_gradient = trainer.gradients.total[range]
+                .iter()
+                .any(|value| *value != 0.0);
+            assert!(
+                is_trained || !has_changed && !has_gradient,
+                "{}",
+                tensor.name
+            );
+            assert!(!has_gradient || has_changed, "{}", tensor.name);
+        }
+    }
+}
+
+#[test]
+fn a_snapshot_with_moments_for_its_frozen_parts_still_resumes() {
+    let config = config(1);
+    let frozen = ["embeddings", "decoder.layers.0.fc1"].map(String::from);
+    let batch = whole_batch(&sentences(20, 4), &config);
+    let mut straight = fresh_trainer(cpu(1), &config, &frozen);
+    train(&mut straight, &batch, 1..3);
+
+    let folder = tempfile::tempdir().unwrap();
+    let state = straight.state().unwrap().detached();
+    ModelFolder::write(folder.path(), &config, &state.values, b"{}", None).unwrap();
+    let layout = Layout::new(&config);
+    for (file, moment) in MOMENT_FILES.iter().zip(&state.moments) {
+        let mut whole = vec![0.0; layout.length];
+        let trained_indices = straight
+            .gradients
+            .freezing
+            .trained
+            .iter()
+            .cloned()
+            .flatten();
+        for (index, value) in trained_indices.zip(moment.iter()) {
+            whole[index] = *value;
+        }
+        tensor_file::write(&folder.path().join(file), &layout.tensors, &whole, None).unwrap();
+    }
+
+    let mut resumed = LocalTrainer::new(cpu(1), Origin::Saved(folder.path()), &frozen).unwrap();
+    train(&mut resumed, &batch, 3..5);
+    train(&mut straight, &batch, 3..5);
+    assert!(resumed.state().unwrap().values == straight.state().unwrap().values);
 }

@@ -10,6 +10,7 @@ use super::accumulators::Accumulators;
 use super::interface::{Origin, RankTrainer, Trainer};
 use super::metrics::{Measured, PendingMetrics, sum_losses_over_ranks};
 use crate::buckets::Buckets;
+use crate::freezing::Freezing;
 use crate::state::MOMENT_FILES;
 use crate::state_transfer::receive_vector;
 use crate::tensor_file::TensorFile;
@@ -20,7 +21,7 @@ use crate::{Batch, ModelFolder, Network, Regularisation, State};
 pub struct LocalTrainer<B: Backend> {
     pub model: Transformer<B>,
     pub gradients: Accumulators<B>,
-    /// Adam's running means of the gradients and of their squares.
+    /// Adam's running means of the gradients and of their squares, for the trained parameters.
     moments: [B::ParameterBuffer; 2],
     /// The weight matrices that an update changes, which must then be packed again.
     trained_matrices: Vec<ParameterRange>,
@@ -44,9 +45,10 @@ impl<B: Backend> LocalTrainer<B> {
     /// as they are.
     pub fn new(backend: B, origin: Origin, frozen: &[String]) -> Result<Self> {
         let model = load_model(backend, &origin)?;
-        let [means, squares] = MOMENT_FILES.map(|file| load_moment(&model, &origin, file));
         let freezing = model.layout.freeze(frozen)?;
-        let mut trained_matrices = model.layout.matrices.clone();
+        let load = |file| load_moment(&model.backend, &freezing, &origin, file);
+        let [means, squares] = MOMENT_FILES.map(load);
+        let mut trained_matrices = model.layout.matrices();
         trained_matrices.retain(|matrix| freezing.trains(*matrix));
         Ok(Self {
             gradients: Accumulators::new(&model, freezing)?,
@@ -73,7 +75,7 @@ impl<B: Backend> LocalTrainer<B> {
             if let Some(all_reduce) = &mut self.all_reduce {
                 all_reduce.buckets.finish(gradients)?;
             }
-            for range in &self.gradients.freezing.frozen {
+            for range in &self.gradients.freezing.stray {
                 backend.clear(gradients, range.clone())?;
             }
             Ok(PendingMetrics {
@@ -144,21 +146,24 @@ fn load_model<B: Backend>(backend: B, origin: &Origin) -> Result<Transformer<B>>
 /// Loads the moment of Adam that a saved training keeps in `file`. A fresh optimiser's moments are
 /// zero.
 fn load_moment<B: Backend>(
-    model: &Transformer<B>,
+    backend: &B,
+    freezing: &Freezing,
     origin: &Origin,
     file: &str,
 ) -> Result<B::ParameterBuffer> {
-    let layout = &model.layout;
-    let backend = &model.backend;
+    let length = freezing.trained_count();
     match origin {
         Origin::Saved(folder) => {
-            let saved = TensorFile::open(&folder.join(file), layout)?;
-            backend.buffer(layout.length, |values| saved.read(layout, values))
+            // The first release also saved the moments of frozen tensors, which are passed over.
+            let tensors = &freezing.moment_tensors;
+            let saved = TensorFile::open(&folder.join(file))?;
+            saved.require_all(tensors)?;
+            backend.buffer(length, |values| saved.read(tensors, values))
         }
         Origin::Broadcast { ranks, .. } => {
-            backend.buffer(layout.length, |values| receive_vector(*ranks, values))
+            backend.buffer(length, |values| receive_vector(*ranks, values))
         }
-        Origin::Fresh { .. } | Origin::Zeros(_) | Origin::Parent(_) => backend.zeros(layout.length),
+        Origin::Fresh { .. } | Origin::Zeros(_) | Origin::Parent(_) => backend.zeros(length),
     }
 }
 
@@ -189,6 +194,7 @@ impl<B: Backend> Trainer for LocalTrainer<B> {
         let backend = &self.model.backend;
         let weights = &mut self.model.weights;
         backend.scope(|| {
+            let mut first_moment = 0;
             for range in &self.gradients.freezing.trained {
                 let [means, squares] = &mut self.moments;
                 let buffers = AdamBuffers {
@@ -196,7 +202,9 @@ impl<B: Backend> Trainer for LocalTrainer<B> {
                     gradients: &mut self.gradients.total,
                     means,
                     squares,
+                    first_moment,
                 };
+                first_moment += range.len();
                 backend.adam(step, range.clone(), &metrics.gradient_norm, buffers)?;
             }
             self.pending.push(metrics);
@@ -225,6 +233,7 @@ impl<B: Backend> Trainer for LocalTrainer<B> {
         Ok(State {
             config: self.model.config.clone(),
             values: backend.read_buffer(&self.model.weights.values)?,
+            moment_tensors: self.gradients.freezing.moment_tensors.clone(),
             moments: [backend.read_buffer(means)?, backend.read_buffer(squares)?],
         })
     }

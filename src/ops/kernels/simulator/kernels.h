@@ -15,9 +15,11 @@
 struct alignas(16) int4 {
     int x, y, z, w;
 };
+using std::max;
 using std::min;
 static float rsqrtf(float value) { return 1.0f / sqrtf(value); }
 #define __expf expf
+#define __fdividef(dividend, divisor) ((dividend) / (divisor))
 #define __device__
 #define __forceinline__ inline
 #define __align__(bytes) __attribute__((aligned(bytes)))

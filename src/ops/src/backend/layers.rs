@@ -16,7 +16,7 @@ use crate::shapes::{Embedding, Linear, Lookup, Loss, Norm};
 /// `d_x` is the gradient of the loss with respect to `x`, and has its shape. A backward pass adds
 /// the gradients of its parameters to `gradients`, and returns those of its inputs.
 pub trait LayerOps: Storage {
-    /// Returns `dropout(words[id] · √width + positions[position])` for each token, as `[tokens,
+    /// Returns `dropout(words[id] · scale + positions[position])` for each token, as `[tokens,
     /// width]`.
     fn embed(
         &self,
@@ -104,7 +104,7 @@ pub trait LayerOps: Storage {
     ) -> Result<Self::Matrix>;
 
     /// Returns the gradients of the queries, keys and values, laid out as those are. It computes
-    /// the attention weights again.
+    /// the attention weights again, and adds to the gradient of any relative positions.
     fn attention_backward(
         &self,
         weights: &Weights<Self>,
@@ -112,6 +112,14 @@ pub trait LayerOps: Storage {
         inputs: &AttentionInputs<Self::Matrix>,
         d_output: &Self::Matrix,
     ) -> Result<QueriesKeysValues<Self::Matrix>>;
+
+    /// Returns `factor · dropout(values)`. It is its own backward pass.
+    fn scale_and_drop(
+        &self,
+        values: &Self::Matrix,
+        factor: f32,
+        dropout: Dropout,
+    ) -> Result<Self::Matrix>;
 
     /// Returns `residual + dropout(branch)`, all `[tokens, width]`.
     fn add_dropped(
@@ -185,7 +193,7 @@ pub trait LayerOps: Storage {
     /// losses.
     ///
     /// It runs both directions at once, so that the logits of all tokens never have to be stored.
-    /// Without `gradients`, the table is frozen and gets none.
+    /// Without `gradients`, the layer is frozen and gets none.
     fn loss_backward(
         &self,
         weights: &Weights<Self>,

@@ -21,7 +21,7 @@ pub use operands::{
     PendingBias, Projected, QueriesKeysValues,
 };
 pub use optimiser::{AdamBuffers, OptimiserOps};
-pub use search::{DecoderOutput, Draw, SearchOps, Shortlisted};
+pub use search::{CachedInputs, DecoderOutput, Draw, SearchOps, Shortlisted};
 pub use storage::{Gradients, Storage, Weights};
 
 /// Everything that trains and runs a Transformer. Its own methods say how work is spread over

@@ -4,8 +4,8 @@ use pipe_messages::Result;
 
 use super::storage::{Storage, Weights};
 use crate::activation::Activation;
-use crate::collective::Parts;
 use crate::dropout::{Dropout, Masks};
+use crate::relative_positions::RelativePositions;
 use crate::sentences::Sentences;
 use crate::shapes::{Heads, Linear, ParameterRange};
 
@@ -52,8 +52,7 @@ impl<Matrix> Projected<Matrix> {
     {
         let mut values = backend.read_matrix(&self.values)?;
         if let Some(tensor) = self.pending_bias.0 {
-            let mut bias = vec![0.0; tensor.columns];
-            weights.values.read_part(tensor.offset, &mut bias)?;
+            let bias = weights.read(tensor)?;
             for (value, shift) in values.iter_mut().zip(bias.iter().cycle()) {
                 *value += shift;
             }
@@ -67,12 +66,15 @@ impl<Matrix> Projected<Matrix> {
 pub struct ActivatedLinear<'a> {
     pub layer: Linear,
     pub activation: Activation,
+    /// If this is set, only the first half of the layer's outputs is activated, and is then
+    /// multiplied by the second half.
+    pub gated: bool,
     pub dropout: Dropout<'a>,
 }
 
 /// The result of an [`ActivatedLinear`].
 pub struct Activated<Matrix> {
-    /// `[tokens, outputs]`
+    /// `[tokens, outputs]`, or half as wide if the block is gated.
     pub values: Matrix,
     /// What the back end needs for the activation's derivative, if `values` does not serve.
     pub(crate) saved: Option<Matrix>,
@@ -153,6 +155,7 @@ pub struct AttentionInputs<'a, Matrix> {
     pub query_text: &'a Sentences,
     pub key_text: &'a Sentences,
     pub masks: Masks<'a>,
+    pub relative_positions: Option<&'a RelativePositions>,
 }
 
 /// What a layer norm keeps for its backward pass.

@@ -7,7 +7,7 @@ use pipe_messages::Result;
 use super::storage::Storage;
 use crate::adam::Adam;
 
-/// The buffers that a step of Adam changes. Each has one value for each parameter.
+/// The buffers that a step of Adam changes.
 pub struct AdamBuffers<'a, Buffer> {
     pub values: &'a mut Buffer,
     pub gradients: &'a mut Buffer,
@@ -15,6 +15,8 @@ pub struct AdamBuffers<'a, Buffer> {
     pub means: &'a mut Buffer,
     /// The running mean of their squares, which is the second moment.
     pub squares: &'a mut Buffer,
+    /// Where the moments of the step's first value lie. Frozen parameters have no moments.
+    pub first_moment: usize,
 }
 
 /// The operations that turn gradients into an update of the weights.

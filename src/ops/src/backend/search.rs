@@ -5,14 +5,27 @@ use std::ops::Range;
 use pipe_messages::Result;
 
 use super::storage::{Storage, Weights};
+use crate::relative_positions::RelativePositions;
 use crate::sentences::Visible;
-use crate::shapes::{Candidate, Choice, Heads, ParameterRange, TokenLists};
+use crate::shapes::{Candidate, Choice, Heads, Linear, TokenLists};
+
+/// What the attention of a decoding step reads.
+pub struct CachedInputs<'a, Matrix> {
+    pub heads: Heads,
+    /// Each row starts with the query of one hypothesis.
+    pub queries: &'a Matrix,
+    /// `[tokens, key width + value width]`
+    pub cache: &'a Matrix,
+    pub visible: &'a Visible,
+    /// If these are set, a query's visible rows are its sentence in order, and it is the last.
+    pub relative_positions: Option<&'a RelativePositions>,
+}
 
 /// What one model's output layer needs to score the next token. An ensemble has one per member.
 pub struct DecoderOutput<'a, B: Storage> {
     pub weights: &'a Weights<B>,
-    /// The output layer's weight, `[vocabulary, width]`.
-    pub table: ParameterRange,
+    /// The output layer, whose weight is `[vocabulary, width]`.
+    pub layer: Linear,
     /// The decoder's output, `[hypotheses, width]`.
     pub hidden: &'a B::Matrix,
     /// If this is set, the softmax covers only the tokens that are listed.
@@ -41,15 +54,10 @@ pub struct Draw {
 pub trait SearchOps: Storage {
     /// Returns the attention of each query over its visible rows of the cache, as `[hypotheses,
     /// value width]`.
-    ///
-    /// Each row of `queries` starts with a query, and `cache` is `[tokens, key width + value
-    /// width]`.
     fn cached_attention(
         &self,
-        heads: Heads,
-        queries: &Self::Matrix,
-        cache: &Self::Matrix,
-        visible: &Visible,
+        weights: &Weights<Self>,
+        inputs: &CachedInputs<Self::Matrix>,
     ) -> Result<Self::Matrix>;
 
     /// Returns `cache` with some `columns` of `rows` below its own. It starts with no cache.
@@ -60,11 +68,11 @@ pub trait SearchOps: Storage {
         columns: Range<usize>,
     ) -> Result<Self::Matrix>;
 
-    /// Prepares the output layer's weight, `table`, for the tokens of a batch of sentences.
+    /// Prepares the output `layer` for the tokens of a batch of sentences.
     fn shortlists(
         &self,
         weights: &Weights<Self>,
-        table: ParameterRange,
+        layer: Linear,
         lists: &TokenLists,
     ) -> Result<Self::Shortlists>;
 

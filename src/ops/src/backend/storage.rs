@@ -14,6 +14,15 @@ pub struct Weights<B: Storage> {
     pub packed: B::Packed,
 }
 
+impl<B: Storage> Weights<B> {
+    /// Returns one tensor's values in the host's memory.
+    pub fn read(&self, tensor: ParameterRange) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; tensor.range().len()];
+        self.values.read_part(tensor.offset, &mut values)?;
+        Ok(values)
+    }
+}
+
 /// The gradients of all parameters, laid out as [`Weights::values`]. Backward passes add to them,
 /// and Adam clears them.
 pub type Gradients<B> = <B as Storage>::ParameterBuffer;

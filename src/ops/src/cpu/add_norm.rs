@@ -122,7 +122,7 @@ fn normalise(
     mut values: Matrix,
 ) -> (Matrix, Normalised<Matrix>) {
     let gain = &parameters[norm.gain.range()];
-    let bias = &parameters[norm.bias.range()];
+    let bias = norm.bias.map(|bias| &parameters[bias.range()]);
     let mut output = cpu.pool.matrix(values.rows, values.columns);
     let mut inverse_deviations = cpu.pool.matrix(values.rows, 1);
 
@@ -132,7 +132,8 @@ fn normalise(
             for row in 0..values.rows() {
                 let values = values.row(row);
                 input.write_row(first_token + row, values);
-                let inverse_deviation = normalise_row(simd, values, gain, bias, output.row(row));
+                let inverse_deviation =
+                    normalise_row(simd, values, gain, bias, norm.epsilon, output.row(row));
                 inverse_deviations.row(row)[0] = inverse_deviation;
             }
         })
@@ -153,27 +154,35 @@ fn normalise(
 }
 
 /// Normalises `values` in place, fills `output`, and returns one over the standard deviation.
+///
+/// Without a `bias` it is an RMS norm, which takes the mean to be zero.
 #[inline(always)]
 fn normalise_row(
     simd: impl Simd,
     values: &mut [f32],
     gain: &[f32],
-    bias: &[f32],
+    bias: Option<&[f32]>,
+    epsilon: f32,
     output: &mut [f32],
 ) -> f32 {
     let width = values.len();
     // Slices of one length let the compiler drop the loop's bounds checks.
     let gain = &gain[..width];
-    let bias = &bias[..width];
     let output = &mut output[..width];
 
-    let mean = lanes::sum(simd, values) / width as f32;
+    let mean = match bias {
+        Some(_) => lanes::sum(simd, values) / width as f32,
+        None => 0.0,
+    };
     // The variance comes from centred values. The mean square less the squared mean would cancel.
     let variance = lanes::squared_distance(simd, values, mean) / width as f32;
-    let inverse_deviation = (variance + Norm::EPSILON).sqrt().recip();
+    let inverse_deviation = (variance + epsilon).sqrt().recip();
     for column in 0..width {
         values[column] = (values[column] - mean) * inverse_deviation;
-        output[column] = values[column] * gain[column] + bias[column];
+        output[column] = values[column] * gain[column];
+    }
+    if let Some(bias) = bias {
+        lanes::add(output, bias);
     }
     inverse_deviation
 }
@@ -259,7 +268,7 @@ fn backward_in_place(
                 let values = values.row(row);
                 let gradient = d_output.row(row);
                 through_gain_and_bias(values, gain, gradient, d_gain, d_bias);
-                through_normalisation(simd, values, inverse_deviations[token], gradient);
+                through_normalisation(simd, norm, values, inverse_deviations[token], gradient);
                 if let Some(dropout) = branch_dropout {
                     drop_out(gradient, dropout.row(token), values);
                 }
@@ -276,7 +285,9 @@ fn backward_in_place(
     for task in 0..task_count {
         let (d_gain, d_bias) = sums.view().row(task).split_at(width);
         lanes::add(&mut gradients[norm.gain.range()], d_gain);
-        lanes::add(&mut gradients[norm.bias.range()], d_bias);
+        if let Some(bias) = norm.bias {
+            lanes::add(&mut gradients[bias.range()], d_bias);
+        }
     }
 }
 
@@ -304,16 +315,21 @@ fn through_gain_and_bias(
 /// Turns the gradient of a normalised row into that of the norm's input.
 ///
 /// The norm undoes any shift or scaling of a row, so the gradient loses its parts in those two
-/// directions.
+/// directions. An RMS norm undoes only the scaling.
 #[inline(always)]
 fn through_normalisation(
     simd: impl Simd,
+    norm: Norm,
     values: &[f32],
     inverse_deviation: f32,
     gradient: &mut [f32],
 ) {
     let width = values.len() as f32;
-    let mean = lanes::sum(simd, gradient) / width;
+    let mean = if norm.centres() {
+        lanes::sum(simd, gradient) / width
+    } else {
+        0.0
+    };
     let slope = lanes::dot(simd, gradient, values) / width;
     for (gradient, value) in gradient.iter_mut().zip(values) {
         *gradient = (*gradient - mean - value * slope) * inverse_deviation;

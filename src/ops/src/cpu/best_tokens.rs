@@ -5,11 +5,10 @@
 use super::Cpu;
 use super::lanes;
 use super::output::logits_matmul;
-use super::packing::Operand;
 use super::path::vectorised;
 use super::simd::Simd;
 use super::view::{View, ViewMut, pieces};
-use crate::{Candidate, Choice};
+use crate::{Candidate, Choice, DecoderOutput};
 
 /// The tokens in a chunk of the vocabulary. It is a whole number of panels on every CPU path, and
 /// not a power of two, since rows of such a length would compete for the same cache sets.
@@ -17,20 +16,19 @@ const CHUNK_TOKENS: usize = 15 * 64;
 const TASK_ROWS: usize = 8;
 
 /// Returns the end token and then the best other tokens of each row: `[rows, 1 + choice.others]`.
-///
-/// `table` is `[width, vocabulary]`, and `hidden` is `[rows, width]`.
-pub fn find(cpu: &Cpu, table: Operand, hidden: View, choice: Choice) -> Vec<Candidate> {
+pub fn find(cpu: &Cpu, output: &DecoderOutput<Cpu>, choice: Choice) -> Vec<Candidate> {
+    let hidden = output.hidden.view();
     let rows = hidden.rows;
     let per_row = 1 + choice.others;
     let mut best = vec![filler(choice); rows * per_row];
     let mut denominators = vec![Denominator::EMPTY; rows];
 
     let mut logits = cpu.pool.matrix(rows, CHUNK_TOKENS);
-    let matmul = logits_matmul(table, hidden);
-    for tokens in pieces(table.layout.columns, CHUNK_TOKENS) {
+    let matmul = logits_matmul(output.weights, output.layer, hidden);
+    for tokens in pieces(output.layer.weight.rows, CHUNK_TOKENS) {
         let mut room = logits.view_mut();
-        let output = room.block(0..rows, 0..tokens.len());
-        matmul.starting_at(tokens.start).write(cpu, output);
+        let chunk = room.block(0..rows, 0..tokens.len());
+        matmul.starting_at(tokens.start).write(cpu, chunk);
 
         let logits = logits.view().block(0..rows, 0..tokens.len());
         let results = Results {
@@ -72,10 +70,12 @@ fn filler(choice: Choice) -> Candidate {
 }
 
 /// Returns all the logits: `[rows, vocabulary]`.
-pub fn logits(cpu: &Cpu, table: Operand, hidden: View) -> Vec<f32> {
-    let vocabulary = table.layout.columns;
+pub fn logits(cpu: &Cpu, output: &DecoderOutput<Cpu>) -> Vec<f32> {
+    let hidden = output.hidden.view();
+    let vocabulary = output.layer.weight.rows;
     let mut logits = vec![0.0; hidden.rows * vocabulary];
-    logits_matmul(table, hidden).write(cpu, ViewMut::new(&mut logits, vocabulary));
+    logits_matmul(output.weights, output.layer, hidden)
+        .write(cpu, ViewMut::new(&mut logits, vocabulary));
     logits
 }
 

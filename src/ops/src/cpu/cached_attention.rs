@@ -6,20 +6,19 @@ use super::prefetch::prefetch;
 use super::simd::{Plain, Simd, WIDEST};
 use super::view::View;
 use super::{Cpu, lanes};
-use crate::{Heads, Visible};
+use crate::{CachedInputs, Heads, RelativePositions, Visible};
 
 const TASK_ROWS: usize = 8;
 
 /// Returns the context of each query: `[queries, value width]`.
-///
-/// Each row of `queries` starts with a query, and `cache` is `[tokens, key width + value width]`.
-pub fn forward(
-    cpu: &Cpu,
-    heads: Heads,
-    queries: &Matrix,
-    cache: &Matrix,
-    visible: &Visible,
-) -> Matrix {
+pub fn forward(cpu: &Cpu, parameters: &[f32], inputs: &CachedInputs<Matrix>) -> Matrix {
+    let CachedInputs {
+        heads,
+        queries,
+        cache,
+        visible,
+        relative_positions,
+    } = *inputs;
     let mut output = cpu.pool.matrix(queries.rows, heads.value_width());
     let queries = queries.view().block(0..queries.rows, 0..heads.key_width());
     let cache = cache.view();
@@ -34,6 +33,8 @@ pub fn forward(
                     values: queries.row(first + row),
                     cache,
                     visible: visible.rows(first + row),
+                    relative_positions,
+                    parameters,
                 };
                 prefetch_next(cache, visible, first + row);
                 query.attend(cpu, output.row(row));
@@ -70,6 +71,8 @@ struct Query<'a> {
     cache: View<'a>,
     /// The rows of the cache that the query sees.
     visible: &'a [u32],
+    relative_positions: Option<&'a RelativePositions>,
+    parameters: &'a [f32],
 }
 
 impl Query<'_> {
@@ -84,6 +87,7 @@ impl Query<'_> {
                     64 => self.score(simd, 64, scores),
                     d_k => self.score(simd, d_k, scores),
                 }
+                self.add_position_biases(scores);
                 self.sum_values(simd, scores, output);
             })
         });
@@ -118,6 +122,23 @@ impl Query<'_> {
                     dot_product += query[column] * key[column];
                 }
                 scores[head * padded_keys + index] = dot_product * self.scale;
+            }
+        }
+    }
+
+    /// Adds the biases of any relative positions to `scores`, which is `[heads, padded keys]`.
+    #[inline(always)]
+    fn add_position_biases(self, scores: &mut [f32]) {
+        let Some(positions) = self.relative_positions else {
+            return;
+        };
+        let table = &self.parameters[positions.table.range()];
+        let own_position = self.visible.len() - 1;
+        for key in 0..=own_position {
+            let biases = &table[positions.index(0, own_position, key)..];
+            let by_head = scores[key..].iter_mut().step_by(self.padded_keys());
+            for (score, bias) in by_head.zip(biases) {
+                *score += bias;
             }
         }
     }

@@ -7,7 +7,7 @@ use super::memory::Matrix;
 use super::path::vectorised;
 use super::view::{View, ViewMut};
 use crate::shapes::Lookup;
-use crate::{Dropout, Embedding, Sentences, Weights};
+use crate::{Dropout, Embedding, PositionTable, Sentences, Weights};
 
 const TASK_TOKENS: usize = 64;
 /// A few words make up most of a text, so the backward pass needs spare tasks to balance its load.
@@ -23,12 +23,21 @@ pub fn forward(
 ) -> Matrix {
     let words = weights.view(tables.words);
     let width = tables.words.columns;
-    let scale = tables.scale();
-    let keep_on_host = Ok::<_, Infallible>;
-    let Ok(sinusoids) = cpu.sinusoids.table(text.longest(), width, keep_on_host);
+    let scale = tables.scale;
+    let fixed_table;
     let positions = match tables.positions {
-        Some(learned) => weights.view(learned),
-        None => View::new(&sinusoids, width),
+        PositionTable::Learned(learned) => weights.view(learned),
+        PositionTable::Fixed(sinusoids) => {
+            let keep_on_host = Ok::<_, Infallible>;
+            Ok(fixed_table) = cpu
+                .sinusoids
+                .table(sinusoids, text.longest(), width, keep_on_host);
+            View::new(&fixed_table, width)
+        }
+        PositionTable::None => {
+            fixed_table = vec![0.0; width].into();
+            View::new(&fixed_table, width)
+        }
     };
 
     let mut output = cpu.pool.matrix(text.tokens(), width);

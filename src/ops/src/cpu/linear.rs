@@ -5,8 +5,8 @@ use super::matmul::{Finish, Matmul};
 use super::memory::Matrix;
 use super::packing::PackedRows;
 use super::path::vectorised;
-use super::view::ViewMut;
-use super::{Cpu, activation, add_norm};
+use super::view::{View, ViewMut};
+use super::{Cpu, activation, add_norm, gate};
 use crate::{Activated, ActivatedLinear, Activation, Dropout, Linear, Mode, Weights};
 
 /// The rows that a thread takes at a time in [`activate`].
@@ -22,7 +22,7 @@ pub fn forward(
 ) -> Matrix {
     let mut output = cpu.pool.matrix(input.rows, layer.weight.rows);
     let weight = weights.operand(layer.weight);
-    let bias = Start::Bias(&weights.values[layer.bias.range()]);
+    let bias = weights.bias(layer);
     let finish = activation.map_or(Finish::Keep, Finish::Activate);
     Matmul::new(input.view(), weight, bias, finish).write(cpu, output.view_mut());
     output
@@ -36,6 +36,14 @@ pub fn activated(
     input: &Matrix,
     mode: Mode,
 ) -> Activated<Matrix> {
+    if block.gated {
+        let output = forward(cpu, weights, block.layer, input, None);
+        let values = gate::forward(cpu, block.activation, &output);
+        return Activated {
+            values: drop_out(cpu, values, block.dropout),
+            saved: (mode == Mode::Training).then_some(output),
+        };
+    }
     if mode == Mode::Training && block.activation.backward_needs_input() {
         let output = forward(cpu, weights, block.layer, input, None);
         let values = activate(cpu, block.activation, &output);
@@ -79,15 +87,27 @@ pub fn weight_backward(
     cpu: &Cpu,
     gradients: &mut [f32],
     layer: Linear,
-    input: &Matrix,
-    d_output: &Matrix,
+    input: View,
+    d_output: View,
 ) {
-    let (before_bias, from_bias) = gradients.split_at_mut(layer.bias.offset);
-    let d_weight = ViewMut::new(&mut before_bias[layer.weight.range()], layer.weight.columns);
-    let d_bias = &mut from_bias[..layer.bias.columns];
-    let packed_input = PackedRows::new(cpu, input.view());
-    Matmul::transposed(d_output.view(), packed_input.operand())
-        .write_with_sums(cpu, d_weight, d_bias);
+    let (d_weight, d_bias) = gradients_of(layer, gradients);
+    let packed_input = PackedRows::new(cpu, input);
+    Matmul::transposed(d_output, packed_input.operand()).write_with_sums(cpu, d_weight, d_bias);
+}
+
+/// Returns the gradients of a layer's weight and of its bias. Without a bias, the second is empty.
+pub fn gradients_of(layer: Linear, gradients: &mut [f32]) -> (ViewMut<'_>, &mut [f32]) {
+    let weight_end = layer.weight.range().end;
+    let (up_to_weight, after_weight) = gradients.split_at_mut(weight_end);
+    let d_weight = ViewMut::new(
+        &mut up_to_weight[layer.weight.range()],
+        layer.weight.columns,
+    );
+    let d_bias = match layer.bias {
+        Some(bias) => &mut after_weight[bias.offset - weight_end..][..bias.columns],
+        None => &mut [],
+    };
+    (d_weight, d_bias)
 }
 
 /// Returns the gradient of the input, added to an `earlier` one if there is one.
@@ -120,11 +140,17 @@ pub fn activation_backward(
     next: Linear,
     d_next: &Matrix,
 ) -> Matrix {
+    let saved = activated.saved.as_ref().unwrap_or(&activated.values);
+    if block.gated {
+        let d_activated = input_backward(cpu, weights, next, d_next, None);
+        let d_gated = drop_out(cpu, d_activated, block.dropout);
+        return gate::backward(cpu, block.activation, saved, &d_gated);
+    }
     // The dropout mask and the derivative each multiply a value by a factor, so they commute. Taking
     // the derivative first lets it be fused with the matmul.
     let finish = Finish::ThroughActivation {
         activation: block.activation,
-        at: activated.saved.as_ref().unwrap_or(&activated.values).view(),
+        at: saved.view(),
     };
     let mut gradient = cpu.pool.matrix(d_next.rows, next.weight.columns);
     let weight = PackedRows::new(cpu, weights.view(next.weight));

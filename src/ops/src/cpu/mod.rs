@@ -11,6 +11,7 @@ mod backend;
 mod best_tokens;
 mod cached_attention;
 mod embedding;
+mod gate;
 mod kernel;
 mod lanes;
 mod linear;
@@ -33,7 +34,7 @@ use std::sync::Arc;
 use pipe_messages::Result;
 
 use crate::precision::Precision;
-use crate::sinusoids::Sinusoids;
+use crate::sinusoids::SinusoidCache;
 use memory::Pool;
 pub use path::CpuPath;
 use threads::Threads;
@@ -47,7 +48,7 @@ pub struct Cpu {
     pool: Pool,
     /// The spare buffers of the back end's workers, with one pool for each thread.
     worker_pools: Arc<[Pool]>,
-    sinusoids: Arc<Sinusoids<Vec<f32>>>,
+    sinusoids: Arc<SinusoidCache<Vec<f32>>>,
 }
 
 impl Cpu {

@@ -7,12 +7,12 @@ use std::ops::Range;
 use super::kernel::Start;
 use super::matmul::{Finish, Matmul};
 use super::memory::{Buffer, Matrix};
-use super::packing::{Operand, PackedRows};
+use super::packing::PackedRows;
 use super::path::vectorised;
 use super::simd::Simd;
-use super::view::{View, ViewMut, pieces};
-use super::{Cpu, lanes, sparse_output};
-use crate::{Loss, ParameterRange, TokenLoss, Weights};
+use super::view::{View, pieces};
+use super::{Cpu, lanes, linear, sparse_output};
+use crate::{Linear, Loss, TokenLoss, Weights};
 
 /// The most rows in a chunk. This many pay for a pass over the table and its gradient.
 pub const CHUNK_ROWS: usize = 384;
@@ -23,14 +23,14 @@ pub fn loss(cpu: &Cpu, weights: &Weights<Cpu>, loss: Loss, hidden: &Matrix) -> V
     let mut losses = Vec::with_capacity(hidden.rows);
     for rows in even_chunks(hidden.rows, CHUNK_ROWS) {
         let input = hidden.view().rows(rows.clone());
-        let mut logits = chunk_logits(cpu, weights, loss.table, input);
+        let mut logits = chunk_logits(cpu, weights, loss.layer, input);
         let targets = &loss.targets[rows];
         cross_entropy(cpu, &mut logits, targets, loss.smoothing, 1.0, &mut losses);
     }
     losses
 }
 
-/// Returns the loss of each row, and the gradient of `hidden`. It adds to the table's gradient.
+/// Returns the loss of each row, and the gradient of `hidden`. It adds to the layer's gradients.
 ///
 /// The gradients are those of `scale` times the sum of the smoothed losses.
 pub fn loss_backward(
@@ -42,7 +42,7 @@ pub fn loss_backward(
     scale: f32,
 ) -> (Vec<TokenLoss>, Matrix) {
     if let Some(rounding) = loss.rounding
-        && loss.table.rows >= sparse_output::LEAST_VOCABULARY
+        && loss.layer.weight.rows >= sparse_output::LEAST_VOCABULARY
     {
         return sparse_output::loss_backward(
             cpu, weights, gradients, loss, rounding, hidden, scale,
@@ -51,10 +51,10 @@ pub fn loss_backward(
     let width = hidden.columns;
     let mut losses = Vec::with_capacity(hidden.rows);
     let mut d_hidden = cpu.pool.matrix(hidden.rows, width);
-    let table = PackedRows::new(cpu, weights.view(loss.table));
+    let table = PackedRows::new(cpu, weights.view(loss.layer.weight));
     for rows in even_chunks(hidden.rows, CHUNK_ROWS) {
         let input = hidden.view().rows(rows.clone());
-        let mut logits = chunk_logits(cpu, weights, loss.table, input);
+        let mut logits = chunk_logits(cpu, weights, loss.layer, input);
         let targets = &loss.targets[rows.clone()];
         cross_entropy(
             cpu,
@@ -72,17 +72,16 @@ pub fn loss_backward(
 
         // d_table += d_logitsᵀ · hidden
         if let Some(gradients) = &mut gradients {
-            let input = PackedRows::new(cpu, input);
-            let d_table = ViewMut::new(&mut gradients[loss.table.range()], width);
-            Matmul::transposed(d_logits, input.operand()).write(cpu, d_table);
+            linear::weight_backward(cpu, gradients, loss.layer, input, d_logits);
         }
     }
     (losses, d_hidden)
 }
 
-/// Describes `hidden · tableᵀ`, which maps `[rows, width]` to logits `[rows, vocabulary]`.
-pub fn logits_matmul<'a>(table: Operand<'a>, hidden: View<'a>) -> Matmul<'a> {
-    Matmul::new(hidden, table, Start::Zero, Finish::Keep)
+/// Describes the output layer, which maps `[rows, width]` to logits `[rows, vocabulary]`.
+pub fn logits_matmul<'a>(weights: &'a Weights<Cpu>, layer: Linear, hidden: View<'a>) -> Matmul<'a> {
+    let table = weights.operand(layer.weight);
+    Matmul::new(hidden, table, weights.bias(layer), Finish::Keep)
 }
 
 /// Cuts `0..rows` into the fewest chunks of at most `most_rows`, all of about the same size.
@@ -91,14 +90,9 @@ pub fn even_chunks(rows: usize, most_rows: usize) -> impl Iterator<Item = Range<
     pieces(rows, rows.div_ceil(count))
 }
 
-pub fn chunk_logits(
-    cpu: &Cpu,
-    weights: &Weights<Cpu>,
-    table: ParameterRange,
-    hidden: View,
-) -> Matrix {
-    let mut logits = cpu.pool.matrix(hidden.rows, table.rows);
-    logits_matmul(weights.operand(table), hidden).write(cpu, logits.view_mut());
+pub fn chunk_logits(cpu: &Cpu, weights: &Weights<Cpu>, layer: Linear, hidden: View) -> Matrix {
+    let mut logits = cpu.pool.matrix(hidden.rows, layer.weight.rows);
+    logits_matmul(weights, layer, hidden).write(cpu, logits.view_mut());
     logits
 }
 

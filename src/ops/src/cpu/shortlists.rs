@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
+use super::kernel::Start;
+use super::matmul::{Finish, Matmul};
 use super::memory::Matrix;
-use super::output::logits_matmul;
 use super::packing::PackedWeight;
 use super::{Cpu, best_tokens};
-use crate::{Candidate, Choice, DecoderOutput, ParameterRange, Shortlisted, TokenLists, Weights};
+use crate::{Candidate, Choice, DecoderOutput, Linear, Shortlisted, TokenLists, Weights};
 
 /// The shortlists of a batch of sentences.
 pub struct Shortlists {
@@ -17,23 +18,25 @@ pub struct Shortlists {
     by_sentence: Vec<List>,
 }
 
-/// Some tokens in ascending order, and the output layer's weight for them.
+/// Some tokens in ascending order, and the output layer's parameters for them.
 struct List {
     tokens: Vec<u32>,
     table: PackedWeight,
+    bias: Option<Vec<f32>>,
 }
 
 impl Shortlists {
-    /// Copies the rows of the output layer's weight, `table`, that the `lists` need.
-    pub(super) fn gather(
-        weights: &Weights<Cpu>,
-        table: ParameterRange,
-        lists: &TokenLists,
-    ) -> Self {
-        let whole_table = &weights.packed[&table.offset];
+    /// Copies the rows of the output `layer` that the `lists` need.
+    pub(super) fn gather(weights: &Weights<Cpu>, layer: Linear, lists: &TokenLists) -> Self {
+        let whole_table = &weights.packed[&layer.weight.offset];
+        let gather_bias = |tokens: &[u32]| {
+            let bias = &weights.values[layer.bias?.range()];
+            Some(tokens.iter().map(|&token| bias[token as usize]).collect())
+        };
         let list = |tokens: &Vec<u32>| List {
             tokens: tokens.clone(),
             table: whole_table.gather(tokens),
+            bias: gather_bias(tokens),
         };
         Self {
             common: list(&lists.common),
@@ -73,7 +76,9 @@ fn listed_logits(cpu: &Cpu, hidden: &Matrix, shortlisted: &Shortlisted<Cpu>) -> 
             return;
         }
         let columns = first_column..first_column + list.tokens.len();
-        let matmul = logits_matmul(list.table.operand(), hidden.view().rows(rows.clone()));
+        let input = hidden.view().rows(rows.clone());
+        let bias = list.bias.as_deref().map_or(Start::Zero, Start::Bias);
+        let matmul = Matmul::new(input, list.table.operand(), bias, Finish::Keep);
         matmul.write(cpu, logits.view_mut().block(rows, columns));
     };
     write(&lists.common, 0..hidden.rows, 0);
@@ -124,7 +129,7 @@ pub fn best_tokens(
 pub fn logits(cpu: &Cpu, output: &DecoderOutput<Cpu>, shortlisted: &Shortlisted<Cpu>) -> Vec<f32> {
     let Shortlisted { lists, sentences } = *shortlisted;
     let listed = listed_logits(cpu, output.hidden, shortlisted);
-    let vocabulary = output.table.rows;
+    let vocabulary = output.layer.weight.rows;
     let mut all = vec![f32::NEG_INFINITY; listed.rows * vocabulary];
     for (row, (logits, &sentence)) in all.chunks_mut(vocabulary).zip(sentences).enumerate() {
         for column in 0..lists.length(sentence) {

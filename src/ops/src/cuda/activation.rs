@@ -3,7 +3,7 @@
 use pipe_messages::Result;
 
 use super::Cuda;
-use super::column_sums::{self, PartialSums};
+use super::column_sums::{self, PartialSums, optional_span};
 use super::device::{Element, arguments};
 use super::launch::Grid;
 use super::matrix::Matrix;
@@ -48,7 +48,7 @@ pub fn forward(
     mode: Mode,
 ) -> Result<Activated<Matrix>> {
     let rows = product.rows();
-    let width = block.layer.bias.range().len();
+    let width = block.layer.weight.rows;
     let inputs = cuda.activations_at(&product, rows, width);
     let mut signs = Span::NONE;
     let activated = match mode {
@@ -73,7 +73,7 @@ pub fn forward(
         activated.values.span(),
         signs,
         inputs,
-        parameters.tensor(block.layer.bias),
+        parameters.optional_bias(block.layer.bias, width),
         rows,
         width,
         block.activation as u32,
@@ -97,21 +97,21 @@ pub fn backward(
     let rows = gradient.rows();
     let width = gradient.columns();
     let grid = Grid::of_patches(rows, width);
-    let bias_sums = PartialSums::new(cuda, block.layer.bias, &grid)?;
+    let bias_sums = PartialSums::optional(cuda, block.layer.bias, &grid)?;
 
     let saved = activated.saved.as_ref();
     let saved = saved.expect("the forward pass was that of a training");
     let [mut signs, mut inputs, mut bias] = [Span::NONE; 3];
     if block.activation.backward_needs_input() {
         inputs = cuda.activations_at(saved, rows, width);
-        bias = parameters.tensor(block.layer.bias);
+        bias = parameters.optional_bias(block.layer.bias, width);
     } else {
         let all_words = 0..rows * sign_words(width);
         signs = saved.span_of(Element::F32, all_words).of_scalars();
     }
     let arguments = arguments![
         cuda.activations_at(gradient, rows, width).updated(),
-        bias_sums.span(width),
+        optional_span(&bias_sums, width),
         signs,
         inputs,
         bias,
@@ -123,7 +123,7 @@ pub fn backward(
     // SAFETY: the matrices are `[rows, width]`, the signs have a bit for each of their values, the
     // bias and each block's sums have `width` values, and the dropout covers `rows` tokens.
     unsafe { cuda.launch("activate_backward", grid, arguments) }?;
-    column_sums::finish(cuda, gradients, [bias_sums])
+    column_sums::finish(cuda, gradients, bias_sums)
 }
 
 /// Returns the 32-bit words that have room for a row's signs.

@@ -46,27 +46,38 @@ pub fn add_dropped_backward(
     branch: BranchEnd,
     d_output: &Matrix,
 ) -> Result<Matrix> {
-    let rows = d_output.rows();
-    let width = d_output.columns();
-    let d_branch = cuda.activations(rows, width)?;
-    let grid = Grid::of_patches(rows, width);
+    let grid = Grid::of_patch_rows(d_output.rows());
     let bias_sums = PartialSums::optional(cuda, branch.pending_bias.0, &grid)?;
+    let d_branch = drop_out(cuda, d_output, branch.dropout, &bias_sums)?;
+    column_sums::finish(cuda, gradients, bias_sums)?;
+    Ok(d_branch)
+}
+
+/// Returns `dropout(values)`. It also fills any `sums`, which must have a row for each row of patches.
+pub fn drop_out(
+    cuda: &Cuda,
+    values: &Matrix,
+    dropout: Dropout,
+    sums: &Option<PartialSums>,
+) -> Result<Matrix> {
+    let rows = values.rows();
+    let width = values.columns();
+    let output = cuda.activations(rows, width)?;
     let [no_residual, no_bias] = [Span::NONE; 2];
     let arguments = arguments![
-        d_branch.span(),
-        optional_span(&bias_sums, width),
+        output.span(),
+        optional_span(sums, width),
         no_residual,
-        cuda.activations_at(d_output, rows, width),
+        cuda.activations_at(values, rows, width),
         no_bias,
         rows,
         width,
-        cuda.dropout(branch.dropout, rows)?,
+        cuda.dropout(dropout, rows)?,
     ];
     // SAFETY: both matrices are `[rows, width]`, each block has `width` sums, and the dropout covers
     // `rows` tokens.
-    unsafe { cuda.launch("add_dropped", grid, arguments) }?;
-    column_sums::finish(cuda, gradients, bias_sums)?;
-    Ok(d_branch)
+    unsafe { cuda.launch("add_dropped", Grid::of_patches(rows, width), arguments) }?;
+    Ok(output)
 }
 
 /// Returns the layer norm of each row, and what the backward pass needs.
@@ -87,10 +98,10 @@ pub fn layer_norm(
         inverse_deviations.span().of_scalars(),
         cuda.activations_at(input, rows, width),
         parameters.tensor(norm.gain),
-        parameters.tensor(norm.bias),
+        parameters.optional_bias(norm.bias, width),
         rows,
         width,
-        Norm::EPSILON,
+        norm.epsilon,
     ];
     // SAFETY: the matrices are `[rows, width]`, the gain and the bias have `width` values, and
     // there is a deviation for each row.
@@ -120,7 +131,7 @@ pub fn layer_norm_backward(
     let arguments = arguments![sums.describe(cuda, parameters, &d_output, values, deviations)?];
     // SAFETY: `describe` has checked the arguments.
     unsafe { cuda.launch("layer_norm_backward", grid, arguments) }?;
-    column_sums::finish(cuda, gradients, [sums.gain, sums.bias])?;
+    column_sums::finish(cuda, gradients, sums.into_sets())?;
     Ok(d_output)
 }
 
@@ -144,10 +155,10 @@ pub fn add_norm(
         cuda.activations_at(residual, rows, width),
         parameters.optional_bias(branch.pending_bias.0, width),
         parameters.tensor(norm.gain),
-        parameters.tensor(norm.bias),
+        parameters.optional_bias(norm.bias, width),
         rows,
         width,
-        Norm::EPSILON,
+        norm.epsilon,
         cuda.dropout(dropout, rows)?,
     ];
     // SAFETY: the matrices are `[rows, width]`, the gain and the biases have `width` values, and
@@ -188,7 +199,7 @@ pub fn add_norm_backward(
     // SAFETY: `describe` has checked the norm's arguments, each block has `width` sums for the
     // branch, and there is a dropout mask for each row.
     unsafe { cuda.launch("add_norm_backward", grid, arguments) }?;
-    let all_sums = [sums.gain, sums.bias].into_iter().chain(branch_sums);
+    let all_sums = sums.into_sets().chain(branch_sums);
     column_sums::finish(cuda, gradients, all_sums)?;
     Ok(AddNormGradients {
         d_residual: d_output,
@@ -196,18 +207,15 @@ pub fn add_norm_backward(
     })
 }
 
-/// Returns the length of the gain, after checking that the bias is as long.
 fn width_of(norm: Norm) -> usize {
-    let width = norm.gain.range().len();
-    assert_eq!(norm.bias.range().len(), width);
-    width
+    norm.gain.range().len()
 }
 
 /// The partial sums for the gradients of a norm's parameters.
 struct NormSums {
     norm: Norm,
     gain: PartialSums,
-    bias: PartialSums,
+    bias: Option<PartialSums>,
 }
 
 impl NormSums {
@@ -215,8 +223,12 @@ impl NormSums {
         Ok(Self {
             norm,
             gain: PartialSums::new(cuda, norm.gain, grid)?,
-            bias: PartialSums::new(cuda, norm.bias, grid)?,
+            bias: PartialSums::optional(cuda, norm.bias, grid)?,
         })
+    }
+
+    fn into_sets(self) -> impl Iterator<Item = PartialSums> {
+        std::iter::once(self.gain).chain(self.bias)
     }
 
     /// Returns the kernels' `NormBackward`, after checking that the gradient is as wide as the norm,
@@ -239,7 +251,7 @@ impl NormSums {
                 .of_scalars(),
             parameters.tensor(self.norm.gain),
             self.gain.span(width),
-            self.bias.span(width),
+            optional_span(&self.bias, width),
             rows,
             width,
         ]))

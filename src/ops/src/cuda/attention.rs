@@ -9,9 +9,11 @@ use super::column_sums::{self, PartialSums, optional_span};
 use super::device::{Argument, Element, arguments};
 use super::launch::Grid;
 use super::matrix::Matrix;
+use super::memory::Buffer;
 use super::span::Span;
 use crate::{
-    AttentionInputs, Heads, ParameterRange, Projected, QueriesKeysValues, Sentences, Visible,
+    AttentionInputs, CachedInputs, Heads, ParameterRange, Projected, QueriesKeysValues,
+    RelativePositions, Sentences,
 };
 
 // These three must equal their namesakes in `attention_tiles.cuh`.
@@ -32,7 +34,11 @@ pub fn forward(
     let output = cuda.activations(inputs.query_text.tokens(), heads.value_width())?;
     let tiling = Tiling::new(inputs.query_text, heads.count, heads.d_v);
     let grid = tiling.grid(inputs, heads.d_k + heads.d_v);
-    let arguments = arguments![output.span(), describe(cuda, parameters, inputs, &tiling)?];
+    let bias = PositionBias::new(cuda, parameters, heads, inputs.relative_positions)?;
+    let arguments = arguments![
+        output.span(),
+        describe(cuda, parameters, inputs, &bias, &tiling)?
+    ];
     // SAFETY: `describe` has checked the inputs, and the output has a row for each query.
     unsafe { cuda.launch("attention", grid, arguments) }?;
     Ok(output)
@@ -58,6 +64,7 @@ pub fn backward(
     };
     let d_inputs = projections.map(of_same_shape).transpose()?;
     let statistics = Matrix::new(&cuda.pool, Element::F32, queries, 2 * heads.count)?;
+    let bias = PositionBias::new(cuda, parameters, heads, inputs.relative_positions)?;
 
     let tiling = Tiling::new(inputs.query_text, heads.count, heads.d_k);
     let grid = tiling.grid(inputs, 2 * heads.d_k + heads.d_v);
@@ -67,7 +74,7 @@ pub fn backward(
         optional_span(&query_sums, heads.key_width()),
         statistics.span().of_scalars(),
         d_output,
-        describe(cuda, parameters, inputs, &tiling)?,
+        describe(cuda, parameters, inputs, &bias, &tiling)?,
     ];
     // SAFETY: `describe` has checked the inputs, the gradient has the shape of the queries, each
     // block has its sums, and there are two statistics for each query and head.
@@ -82,13 +89,65 @@ pub fn backward(
         optional_span(&value_sums, heads.value_width()),
         statistics.span().of_scalars(),
         d_output,
-        describe(cuda, parameters, inputs, &tiling)?,
+        describe(cuda, parameters, inputs, &bias, &tiling)?,
     ];
     // SAFETY: the gradient has the shape of the keys and values, and the rest is as above.
     unsafe { cuda.launch("attention_backward_keys", grid, arguments) }?;
 
-    column_sums::finish(cuda, gradients, query_sums.into_iter().chain(value_sums))?;
+    let tiling = Tiling::new(inputs.query_text, heads.count, 1);
+    let grid = tiling.grid(inputs, heads.d_k + heads.d_v);
+    let table = inputs.relative_positions.map(|positions| positions.table);
+    let position_sums = PartialSums::optional(cuda, table, &grid)?;
+    if let Some(table) = table {
+        assert!(table.rows <= TILE_THREADS);
+        let arguments = arguments![
+            optional_span(&position_sums, table.range().len()).of_scalars(),
+            table.rows,
+            statistics.span().of_scalars(),
+            d_output,
+            describe(cuda, parameters, inputs, &bias, &tiling)?,
+        ];
+        // SAFETY: each block along x has a sum for each value of the table, and the rest is as above.
+        unsafe { cuda.launch("attention_backward_positions", grid, arguments) }?;
+    }
+
+    let all_sums = [query_sums, value_sums, position_sums];
+    column_sums::finish(cuda, gradients, all_sums.into_iter().flatten())?;
     Ok(d_inputs)
+}
+
+/// The kernels' `PositionBias`, with the memory that it points to.
+struct PositionBias {
+    argument: Argument,
+    _buckets: Option<Buffer>,
+}
+
+impl PositionBias {
+    /// Uploads the bucket of each distance, after checking that the table has a column for each head.
+    fn new(
+        cuda: &Cuda,
+        parameters: &Matrix,
+        heads: Heads,
+        positions: Option<&RelativePositions>,
+    ) -> Result<Self> {
+        let Some(positions) = positions else {
+            return Ok(Self {
+                argument: Argument::record(arguments![Span::NONE, Span::NONE, 0_usize]),
+                _buckets: None,
+            });
+        };
+        assert_eq!(positions.table.columns, heads.count);
+        let buckets = cuda.pool.upload(&positions.buckets)?;
+        let argument = Argument::record(arguments![
+            parameters.tensor(positions.table).of_scalars(),
+            buckets.start(),
+            positions.buckets.len() / 2,
+        ]);
+        Ok(Self {
+            argument,
+            _buckets: Some(buckets),
+        })
+    }
 }
 
 /// Returns the bias that the kernels must add to the queries.
@@ -146,6 +205,7 @@ fn describe(
     cuda: &Cuda,
     parameters: &Matrix,
     inputs: &AttentionInputs<Matrix>,
+    bias: &PositionBias,
     tiling: &Tiling,
 ) -> Result<Argument> {
     let AttentionInputs {
@@ -187,6 +247,7 @@ fn describe(
         tiling.tiles_per_sentence,
         heads.scale(),
         cuda.dropout(masks.dropout, query_text.tokens())?,
+        bias.argument.clone(),
     ]))
 }
 
@@ -237,15 +298,15 @@ pub fn append(
 }
 
 /// Returns the attention of each query over its visible rows, as `[hypotheses, value width]`.
-///
-/// Each row of `queries` starts with a query, and `cache` is `[tokens, key width + value width]`.
-pub fn cached(
-    cuda: &Cuda,
-    heads: Heads,
-    queries: &Matrix,
-    cache: &Matrix,
-    visible: &Visible,
-) -> Result<Matrix> {
+pub fn cached(cuda: &Cuda, parameters: &Matrix, inputs: &CachedInputs<Matrix>) -> Result<Matrix> {
+    let CachedInputs {
+        heads,
+        queries,
+        cache,
+        visible,
+        relative_positions,
+    } = *inputs;
+    let bias = PositionBias::new(cuda, parameters, heads, relative_positions)?;
     let rows = visible.ends.len();
     let highest_row = visible.rows.iter().max();
     assert!(highest_row.is_none_or(|&row| (row as usize) < cache.rows()));
@@ -265,6 +326,7 @@ pub fn cached(
         heads.d_k,
         heads.d_v,
         heads.scale(),
+        bias.argument.clone(),
     ];
     // SAFETY: each query has a row of the output, and a list of rows that all lie in the cache.
     unsafe { cuda.launch("cached_attention", grid, arguments) }?;

@@ -146,7 +146,7 @@ pub enum ArgumentKind {
 }
 
 /// The room in an argument, in 64-bit words. It holds the largest struct that a kernel takes.
-const ARGUMENT_WORDS: usize = 16;
+const ARGUMENT_WORDS: usize = 18;
 
 /// An argument of a kernel, laid out as C does it.
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use super::launch::{Grid, THREADS};
 use super::matrix::Matrix;
 use super::span::Span;
 use crate::shapes::Lookup;
-use crate::{Dropout, Embedding, ParameterRange, Sentences};
+use crate::{Dropout, Embedding, ParameterRange, PositionTable, Sentences};
 
 /// Returns the embedding of each token, as `[tokens, width]`.
 pub fn forward(
@@ -22,17 +22,20 @@ pub fn forward(
     let rows = text.tokens();
     let width = tables.words.columns;
     let output = cuda.activations(rows, width)?;
-    let sinusoids = cuda
-        .sinusoids
-        .table(text.longest(), width, |values| cuda.pool.upload(&values))?;
+    let fixed_table;
     let (positions, position_count) = match tables.positions {
-        Some(learned) => {
+        PositionTable::Learned(learned) => {
             assert!(learned.columns == width && learned.rows > 0);
             (rows_of(parameters, learned, text.longest()), learned.rows)
         }
-        None => {
+        PositionTable::None => (Span::NONE, 1),
+        PositionTable::Fixed(sinusoids) => {
+            let upload = |values: Vec<f32>| cuda.pool.upload(&values);
+            fixed_table = cuda
+                .sinusoids
+                .table(sinusoids, text.longest(), width, upload)?;
             let bytes = text.longest() * width * size_of::<f32>();
-            (Span::new(sinusoids.start(), bytes, width), text.longest())
+            (Span::new(fixed_table.start(), bytes, width), text.longest())
         }
     };
     let arguments = arguments![
@@ -43,7 +46,7 @@ pub fn forward(
         position_count,
         rows,
         width,
-        tables.scale(),
+        tables.scale,
         cuda.dropout(dropout, rows)?,
     ];
     // SAFETY: every id is a row of the table, and the kernel clamps positions to `position_count`.

@@ -7,7 +7,7 @@ use super::device::Element;
 use super::matmul::{Output, View};
 use super::matrix::Matrix;
 use super::span::Span;
-use crate::{ParameterRange, Weights};
+use crate::{Linear, ParameterRange, Storage, Weights};
 
 /// The most bytes in one column of a chunk. So many rows fill any GPU with one matmul.
 const MOST_COLUMN_BYTES: usize = 16 << 10;
@@ -94,24 +94,34 @@ impl Logits {
             .collect())
     }
 
-    /// Computes `hidden · tableᵀ` for one chunk of `hidden`, which is `[rows, width]`.
-    ///
-    /// `table` is `[vocabulary, width]`.
+    /// Computes the output `layer` for one chunk of `hidden`, which is `[rows, width]`.
     pub fn compute(
         &mut self,
         cuda: &Cuda,
         weights: &Weights<Cuda>,
-        table: ParameterRange,
+        layer: Linear,
         hidden: &Matrix,
         chunk: Chunk,
     ) -> Result<()> {
-        assert_eq!(table.rows, self.vocabulary);
-        let table = padded_table(table, weights);
+        assert_eq!(layer.weight.rows, self.vocabulary);
+        let table = padded_table(layer.weight, weights);
         let input = hidden.view_rows(chunk.first, chunk.rows);
         let transposed_table = weights.view(table).transposed();
         let output = self.view(chunk, table.rows);
-        cuda.matmul(output, input, transposed_table, Output::Overwrite)
+        cuda.matmul(output, input, transposed_table, Output::Overwrite)?;
+        let Some(bias) = layer.bias else {
+            return Ok(());
+        };
+        let ones = column_of_ones(cuda, chunk)?;
+        let output = self.view(chunk, self.vocabulary);
+        cuda.matmul(output, ones.view(), weights.view(bias), Output::Accumulate)
     }
+}
+
+/// Returns `[chunk rows, 1]`. A matmul with it adds a bias to every row of logits or sums their
+/// columns, for either type of logits. Few models have that bias, so it gets no kernel of its own.
+pub fn column_of_ones(cuda: &Cuda, chunk: Chunk) -> Result<Matrix> {
+    cuda.matrix(&vec![1.0; chunk.rows], 1)
 }
 
 /// Returns the distance between the starts of two rows of logits.

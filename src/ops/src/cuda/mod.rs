@@ -19,6 +19,7 @@ mod discovery;
 #[cfg(feature = "cuda")]
 mod driver;
 mod embedding;
+mod gate;
 mod gpu;
 #[cfg(feature = "cuda")]
 mod kernels;
@@ -49,7 +50,7 @@ use std::sync::atomic::Ordering;
 use pipe_messages::{Error, Result};
 
 use crate::Precision;
-use crate::sinusoids::Sinusoids;
+use crate::sinusoids::SinusoidCache;
 pub use counter::{Counter, Work};
 use device::Element;
 pub use gpu::Gpu;
@@ -68,7 +69,7 @@ pub struct Cuda {
     total_bytes: usize,
     /// Whether it waits for each kernel and matmul before it queues the next.
     waits_for_each: bool,
-    sinusoids: Arc<Sinusoids<Buffer>>,
+    sinusoids: Arc<SinusoidCache<Buffer>>,
     resident_tables: Arc<ResidentTables>,
 }
 

@@ -140,7 +140,7 @@ struct Ensemble<'a> {
 impl<'a> Ensemble<'a> {
     fn new(cuda: &'a Cuda, members: &'a [DecoderOutput<'a, Cuda>]) -> Result<Self> {
         let rows = members[0].hidden.rows();
-        let vocabulary = members[0].table.rows;
+        let vocabulary = members[0].layer.weight.rows;
         let member_logits = Logits::new(cuda, rows, vocabulary, Element::F32)?;
         let log_sums = if members.len() > 1 {
             Some(Logits::new(cuda, rows, vocabulary, Element::F32)?)
@@ -169,7 +169,7 @@ impl<'a> Ensemble<'a> {
         let cuda = self.cuda;
         let logits = &mut self.member_logits;
         for (index, member) in self.members.iter().enumerate() {
-            logits.compute(cuda, member.weights, member.table, member.hidden, chunk)?;
+            logits.compute(cuda, member.weights, member.layer, member.hidden, chunk)?;
             if let Some(shortlisted) = &member.shortlisted {
                 keep_listed(cuda, shortlisted, logits, chunk)?;
             }

@@ -65,26 +65,28 @@ fn block_norms(cuda: &Cuda, values: &Matrix, block_values: usize) -> Result<Matr
 /// Takes one step of AdamW for the values in `part`, and clears their gradients.
 ///
 /// `norm` is that of the whole gradient. The `buffers` are the values, their gradients, and the
-/// running means of the gradients and of their squares.
+/// running means of the gradients and of their squares. Those of the part lie in `moments`.
 pub fn adam(
     cuda: &Cuda,
     step: Adam,
     part: Range<usize>,
+    moments: Range<usize>,
     norm: &Matrix,
     buffers: [&mut Matrix; 4],
 ) -> Result<()> {
     let [values, gradients, means, squares] = buffers;
+    assert_eq!(moments.len(), part.len());
     let grid = Grid::thread_for_each_eight(part.len());
     let arguments = arguments![
         values.span_of(Element::F32, part.clone()).updated(),
         gradients.span_of(Element::F32, part.clone()).updated(),
-        means.span_of(Element::F32, part.clone()).updated(),
-        squares.span_of(Element::F32, part.clone()).updated(),
+        means.span_of(Element::F32, moments.clone()).updated(),
+        squares.span_of(Element::F32, moments).updated(),
         norm.span_of(Element::F32, 0..1).of_scalars(),
         part.len() as u64,
         adam_argument(step)?,
     ];
-    // SAFETY: the part lies in all four f32 buffers, and the norm is one f32 value.
+    // SAFETY: all four f32 buffers have as many values as the part, and the norm is one f32 value.
     unsafe { cuda.launch("adam", grid, arguments) }
 }
 

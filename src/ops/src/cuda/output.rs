@@ -5,7 +5,7 @@ use pipe_messages::Result;
 use super::Cuda;
 use super::device::{Element, arguments};
 use super::launch::{Grid, THREADS};
-use super::logits::{Chunk, Logits, padded_table};
+use super::logits::{Chunk, Logits, column_of_ones, padded_table};
 use super::matmul::Output;
 use super::matrix::Matrix;
 use super::memory::Buffer;
@@ -20,9 +20,9 @@ pub fn loss(cuda: &Cuda, weights: &Weights<Cuda>, loss: Loss, hidden: &Matrix) -
     let tokens = hidden.rows();
     let losses = Matrix::new(&cuda.pool, Element::F32, tokens, 2)?;
     let targets = upload_targets(cuda, loss, tokens)?;
-    let mut logits = Logits::new(cuda, tokens, loss.table.rows, Element::F32)?;
+    let mut logits = Logits::new(cuda, tokens, loss.layer.weight.rows, Element::F32)?;
     for chunk in logits.chunks(tokens) {
-        logits.compute(cuda, weights, loss.table, hidden, chunk)?;
+        logits.compute(cuda, weights, loss.layer, hidden, chunk)?;
         let arguments = arguments![
             chunk.span_in(&losses),
             logits.f32_span(chunk),
@@ -38,7 +38,7 @@ pub fn loss(cuda: &Cuda, weights: &Weights<Cuda>, loss: Loss, hidden: &Matrix) -
 }
 
 /// Returns the losses as [`loss`] does, and the gradient of `hidden` for `scale` times the sum of
-/// the smoothed ones. It adds to the table's gradient, if there are `gradients`.
+/// the smoothed ones. It adds to the layer's gradients, if there are `gradients`.
 ///
 /// Its logits are stored as activations are, and each chunk is overwritten with its gradient.
 pub fn loss_backward(
@@ -53,10 +53,10 @@ pub fn loss_backward(
     let losses = Matrix::new(&cuda.pool, Element::F32, tokens, 2)?;
     let d_hidden = cuda.activations(tokens, hidden.columns())?;
     let targets = upload_targets(cuda, loss, tokens)?;
-    let table = padded_table(loss.table, weights);
-    let mut logits = Logits::new(cuda, tokens, loss.table.rows, cuda.element)?;
+    let table = padded_table(loss.layer.weight, weights);
+    let mut logits = Logits::new(cuda, tokens, loss.layer.weight.rows, cuda.element)?;
     for chunk in logits.chunks(tokens) {
-        logits.compute(cuda, weights, loss.table, hidden, chunk)?;
+        logits.compute(cuda, weights, loss.layer, hidden, chunk)?;
         let grid = Grid::block_for_each(chunk.rows);
         let arguments = arguments![
             chunk.span_in(&losses),
@@ -81,6 +81,17 @@ pub fn loss_backward(
             let d_table = gradients.view_slot(table);
             let input = hidden.view_rows(chunk.first, chunk.rows);
             cuda.matmul(d_table, d_logits.transposed(), input, Output::Accumulate)?;
+            if let Some(bias) = loss.layer.bias {
+                let ones = column_of_ones(cuda, chunk)?;
+                let d_logits = logits.view(chunk, bias.columns);
+                let d_bias = gradients.view_slot(bias);
+                cuda.matmul(
+                    d_bias,
+                    ones.view().transposed(),
+                    d_logits,
+                    Output::Accumulate,
+                )?;
+            }
         }
     }
     Ok((losses, d_hidden))
@@ -89,7 +100,7 @@ pub fn loss_backward(
 /// Copies the targets to the GPU, after checking that each token has one within the vocabulary.
 fn upload_targets(cuda: &Cuda, loss: Loss, tokens: usize) -> Result<Buffer> {
     assert_eq!(loss.targets.len(), tokens);
-    let is_known = |id: &u32| (*id as usize) < loss.table.rows;
+    let is_known = |id: &u32| (*id as usize) < loss.layer.weight.rows;
     assert!(loss.targets.iter().all(is_known));
     cuda.pool.upload(loss.targets)
 }

@@ -22,18 +22,28 @@ pub fn drop_out(values: &Tensor, dropout: Dropout) -> Result<Tensor> {
     values * Tensor::from_vec(factors, values.shape(), values.device())?
 }
 
+/// Subtracts each row's mean, unless the norm is an RMS norm.
+fn centre(norm: Norm, values: &Tensor) -> Result<Tensor> {
+    if !norm.centres() {
+        return Ok(values.clone());
+    }
+    values.broadcast_sub(&values.mean_keepdim(1)?)
+}
+
 /// Returns the layer norm of each row, and what the backward pass needs.
 pub fn layer_norm(
     parameters: &Tensor,
     norm: Norm,
     input: &Tensor,
 ) -> Result<(Tensor, Normalised<Tensor>)> {
-    let centred = input.broadcast_sub(&input.mean_keepdim(1)?)?;
+    let centred = centre(norm, input)?;
     let variances = centred.sqr()?.mean_keepdim(1)?;
-    let inverse_deviations = (variances + f64::from(Norm::EPSILON))?.sqrt()?.recip()?;
+    let inverse_deviations = (variances + f64::from(norm.epsilon))?.sqrt()?.recip()?;
     let values = centred.broadcast_mul(&inverse_deviations)?;
-    let scaled = values.broadcast_mul(&parameter(parameters, norm.gain)?)?;
-    let output = scaled.broadcast_add(&parameter(parameters, norm.bias)?)?;
+    let mut output = values.broadcast_mul(&parameter(parameters, norm.gain)?)?;
+    if let Some(bias) = norm.bias {
+        output = output.broadcast_add(&parameter(parameters, bias)?)?;
+    }
     let normalised = Normalised {
         values,
         inverse_deviations,
@@ -51,11 +61,13 @@ pub fn layer_norm_backward(
 ) -> Result<Tensor> {
     let values = &normalised.values;
     accumulate(gradients, norm.gain, &(d_output * values)?.sum_keepdim(0)?)?;
-    accumulate(gradients, norm.bias, &d_output.sum_keepdim(0)?)?;
+    if let Some(bias) = norm.bias {
+        accumulate(gradients, bias, &d_output.sum_keepdim(0)?)?;
+    }
     let d_values = d_output.broadcast_mul(&parameter(parameters, norm.gain)?)?;
     // The norm undoes any shift or scaling of a row, so the gradient loses its parts in those two
     // directions.
     let along_values = values.broadcast_mul(&(&d_values * values)?.mean_keepdim(1)?)?;
-    let centred = d_values.broadcast_sub(&d_values.mean_keepdim(1)?)?;
+    let centred = centre(norm, &d_values)?;
     (centred - along_values)?.broadcast_mul(&normalised.inverse_deviations)
 }

@@ -2,7 +2,11 @@
 
 use candle_core::{D, Device, Result, Tensor};
 
-use crate::{AttentionInputs, Dropout, Heads, QueriesKeysValues, Sentences, Visible};
+use super::tensors::{accumulate, parameter};
+use crate::{
+    AttentionInputs, CachedInputs, Dropout, Heads, ParameterRange, QueriesKeysValues,
+    RelativePositions, Sentences,
+};
 
 /// For each sentence, its rows in a packed matrix.
 struct SentenceRows(Vec<Vec<u32>>);
@@ -60,9 +64,44 @@ struct Pairing {
     key_rows: SentenceRows,
     /// Whether a query sees only the keys up to its own position.
     causal: bool,
+    /// Whether each sentence has one query, which stands at the position of its last key.
+    is_decoding_step: bool,
+}
+
+/// Which value of a table of relative positions is added to each score.
+struct PositionBias {
+    table: ParameterRange,
+    /// `[sentences · heads · queries · keys]`
+    indices: Tensor,
 }
 
 impl Pairing {
+    fn position_bias(
+        &self,
+        positions: &RelativePositions,
+        device: &Device,
+    ) -> Result<PositionBias> {
+        let queries = self.query_rows.longest();
+        let keys = self.key_rows.longest();
+        let mut indices = Vec::new();
+        for rows in &self.key_rows.0 {
+            let first_query = if self.is_decoding_step {
+                rows.len() - 1
+            } else {
+                0
+            };
+            for head in 0..positions.table.columns {
+                for query in first_query..first_query + queries {
+                    indices.extend((0..keys).map(|key| positions.index(head, query, key) as u32));
+                }
+            }
+        }
+        Ok(PositionBias {
+            table: positions.table,
+            indices: Tensor::new(indices, device)?,
+        })
+    }
+
     /// Returns `[sentences, 1, queries, keys]`: negative infinity where a query may not see a key,
     /// and else zero.
     fn additive_mask(&self, device: &Device) -> Result<Tensor> {
@@ -96,22 +135,31 @@ pub struct PaddedAttention {
     weights: Tensor,
     /// What dropout multiplies each weight by, if it drops any.
     dropout_factors: Option<Tensor>,
+    position_bias: Option<PositionBias>,
 }
 
 impl PaddedAttention {
     /// Computes the weights of an attention over whole sentences.
-    pub fn of_sentences(inputs: &AttentionInputs<Tensor>) -> Result<Self> {
+    pub fn of_sentences(parameters: &Tensor, inputs: &AttentionInputs<Tensor>) -> Result<Self> {
         let pairing = Pairing {
             query_rows: SentenceRows::of(inputs.query_text),
             key_rows: SentenceRows::of(inputs.key_text),
             causal: inputs.masks.causal,
+            is_decoding_step: false,
         };
         let projections = inputs.projections;
         let queries = &projections.queries().values;
         let columns = projections.key_value_columns(inputs.heads);
         let keys_values = &projections.keys_values().values;
         let keys_values = keys_values.narrow(1, columns.start, columns.len())?;
-        let mut attention = Self::new(inputs.heads, queries, &keys_values, pairing)?;
+        let mut attention = Self::new(
+            parameters,
+            inputs.heads,
+            queries,
+            &keys_values,
+            pairing,
+            inputs.relative_positions,
+        )?;
         let dropout = inputs.masks.dropout;
         if dropout.drops_any() {
             attention.dropout_factors = Some(attention.draw_dropout_factors(dropout)?);
@@ -121,12 +169,14 @@ impl PaddedAttention {
 
     /// Computes the weights of a decoding step, in which each query counts as a sentence of one
     /// token.
-    pub fn of_cache(
-        heads: Heads,
-        queries: &Tensor,
-        cache: &Tensor,
-        visible: &Visible,
-    ) -> Result<Self> {
+    pub fn of_cache(parameters: &Tensor, inputs: &CachedInputs<Tensor>) -> Result<Self> {
+        let CachedInputs {
+            heads,
+            queries,
+            cache,
+            visible,
+            relative_positions,
+        } = *inputs;
         let mut query_rows = Vec::new();
         let mut key_rows = Vec::new();
         for query in 0..queries.dim(0)? {
@@ -137,11 +187,26 @@ impl PaddedAttention {
             query_rows: SentenceRows(query_rows),
             key_rows: SentenceRows(key_rows),
             causal: false,
+            is_decoding_step: true,
         };
-        Self::new(heads, queries, cache, pairing)
+        Self::new(
+            parameters,
+            heads,
+            queries,
+            cache,
+            pairing,
+            relative_positions,
+        )
     }
 
-    fn new(heads: Heads, queries: &Tensor, keys_values: &Tensor, pairing: Pairing) -> Result<Self> {
+    fn new(
+        parameters: &Tensor,
+        heads: Heads,
+        queries: &Tensor,
+        keys_values: &Tensor,
+        pairing: Pairing,
+        relative_positions: Option<&RelativePositions>,
+    ) -> Result<Self> {
         let packed_keys = keys_values.narrow(1, 0, heads.key_width())?;
         let packed_values = keys_values.narrow(1, heads.key_width(), heads.value_width())?;
         let packed_queries = queries.narrow(1, 0, heads.key_width())?;
@@ -150,8 +215,16 @@ impl PaddedAttention {
         let values = pairing.key_rows.pad(&packed_values, heads.count)?;
 
         let mask = pairing.additive_mask(queries.device())?;
-        let scores =
+        let mut scores =
             (queries.matmul(&keys.t()?)? * f64::from(heads.scale()))?.broadcast_add(&mask)?;
+        let mut position_bias = None;
+        if let Some(positions) = relative_positions {
+            let bias = pairing.position_bias(positions, queries.device())?;
+            let table = parameter(parameters, bias.table)?.flatten_all()?;
+            let values = table.index_select(&bias.indices, 0)?;
+            scores = (values.reshape(scores.shape())? + scores)?;
+            position_bias = Some(bias);
+        }
         let weights = candle_nn::ops::softmax(&scores, D::Minus1)?;
         Ok(Self {
             heads,
@@ -161,6 +234,7 @@ impl PaddedAttention {
             values,
             weights,
             dropout_factors: None,
+            position_bias,
         })
     }
 
@@ -198,6 +272,7 @@ impl PaddedAttention {
     /// width]`.
     pub fn backward<T>(
         &self,
+        gradients: &Tensor,
         inputs: &QueriesKeysValues<T>,
         d_output: &Tensor,
     ) -> Result<QueriesKeysValues<Tensor>> {
@@ -210,7 +285,17 @@ impl PaddedAttention {
         // the row's gradients.
         let weighted_means = (&d_weights * &self.weights)?.sum_keepdim(D::Minus1)?;
         let centred = d_weights.broadcast_sub(&weighted_means)?;
-        let d_scores = ((centred * &self.weights)? * f64::from(self.heads.scale()))?;
+        let d_biased_scores = (centred * &self.weights)?;
+        if let Some(PositionBias { table, indices }) = &self.position_bias {
+            let zeros = parameter(gradients, *table)?.flatten_all()?.zeros_like()?;
+            let sums = zeros.index_add(indices, &d_biased_scores.flatten_all()?, 0)?;
+            accumulate(
+                gradients,
+                *table,
+                &sums.reshape((table.rows, table.columns))?,
+            )?;
+        }
+        let d_scores = (d_biased_scores * f64::from(self.heads.scale()))?;
 
         let d_keys = key_rows.unpad(&d_scores.t()?.matmul(&self.queries)?)?;
         let d_values = key_rows.unpad(&self.drop_out(&self.weights)?.t()?.matmul(&d_output)?)?;

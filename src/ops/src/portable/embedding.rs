@@ -5,8 +5,7 @@ use candle_core::{DType, Module, Result, Tensor};
 use super::add_norm::drop_out;
 use super::tensors::{accumulate, parameter};
 use crate::shapes::Lookup;
-use crate::sinusoids::sinusoids;
-use crate::{Dropout, Embedding, Sentences};
+use crate::{Dropout, Embedding, PositionTable, Sentences};
 
 /// Returns `[tokens, width]`.
 pub fn forward(
@@ -17,11 +16,11 @@ pub fn forward(
 ) -> Result<Tensor> {
     let width = tables.words.columns;
     let device = parameters.device();
-    let mut sum = if tables.positions.is_some() {
-        Tensor::zeros((text.tokens(), width), DType::F32, device)?
-    } else {
-        let table = Tensor::from_vec(sinusoids(text.longest(), width), ((), width), device)?;
+    let mut sum = if let PositionTable::Fixed(sinusoids) = tables.positions {
+        let table = Tensor::from_vec(sinusoids.table(text.longest(), width), ((), width), device)?;
         look_up(table, &text.positions)?
+    } else {
+        Tensor::zeros((text.tokens(), width), DType::F32, device)?
     };
     for Lookup { table, rows, scale } in tables.lookups(text) {
         let vectors = look_up(parameter(parameters, table)?, &rows)?;

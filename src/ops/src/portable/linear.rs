@@ -10,8 +10,8 @@ use crate::{Activated, ActivatedLinear, Linear};
 /// Maps `[tokens, inputs]` to `[tokens, outputs]`.
 pub fn forward(parameters: &Tensor, layer: Linear, input: &Tensor) -> Result<Tensor> {
     let weight = parameter(parameters, layer.weight)?;
-    let bias = parameter(parameters, layer.bias)?;
-    candle_nn::Linear::new(weight, Some(bias)).forward(input)
+    let bias = layer.bias.map(|bias| parameter(parameters, bias));
+    candle_nn::Linear::new(weight, bias.transpose()?).forward(input)
 }
 
 /// Adds to the gradients of the weight and the bias.
@@ -22,7 +22,10 @@ pub fn weight_backward(
     d_output: &Tensor,
 ) -> Result<()> {
     accumulate(gradients, layer.weight, &d_output.t()?.matmul(input)?)?;
-    accumulate(gradients, layer.bias, &d_output.sum_keepdim(0)?)
+    if let Some(bias) = layer.bias {
+        accumulate(gradients, bias, &d_output.sum_keepdim(0)?)?;
+    }
+    Ok(())
 }
 
 /// Returns the gradient of the input, added to an `earlier` one if there is one.
@@ -46,8 +49,14 @@ pub fn activated(
     input: &Tensor,
 ) -> Result<Activated<Tensor>> {
     let output = forward(parameters, block.layer, input)?;
+    let values = if block.gated {
+        let halves = output.chunk(2, 1)?;
+        (apply(block.activation, &halves[0])? * &halves[1])?
+    } else {
+        apply(block.activation, &output)?
+    };
     Ok(Activated {
-        values: drop_out(&apply(block.activation, &output)?, block.dropout)?,
+        values: drop_out(&values, block.dropout)?,
         saved: Some(output),
     })
 }
@@ -59,5 +68,12 @@ pub fn activation_backward(
     d_activated: &Tensor,
 ) -> Result<Tensor> {
     let input = activated.saved.as_ref().expect("the input is always saved");
-    drop_out(d_activated, block.dropout)? * derivative(block.activation, input)?
+    let d_values = drop_out(d_activated, block.dropout)?;
+    if !block.gated {
+        return d_values * derivative(block.activation, input)?;
+    }
+    let halves = input.chunk(2, 1)?;
+    let d_first = ((&d_values * &halves[1])? * derivative(block.activation, &halves[0])?)?;
+    let d_second = (d_values * apply(block.activation, &halves[0])?)?;
+    Tensor::cat(&[d_first, d_second], 1)?.contiguous()
 }

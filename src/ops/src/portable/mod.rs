@@ -51,7 +51,7 @@ impl Portable {
         hidden: &Tensor,
     ) -> Result<Tensor> {
         candle(|| {
-            let log_probs = output::log_probs(&weights.values, loss.table, hidden)?;
+            let log_probs = output::log_probs(&weights.values, loss.layer, hidden)?;
             output::losses(&log_probs, loss)?.smoothed.sum_all()
         })
     }

@@ -4,20 +4,13 @@ use std::cmp::Ordering;
 
 use candle_core::{Device, Result, Tensor};
 
-use super::tensors::{accumulate, parameter};
-use crate::{
-    Candidate, Choice, DecoderOutput, Loss, ParameterRange, Portable, TokenLists, TokenLoss,
-};
+use super::linear;
+use crate::{Candidate, Choice, DecoderOutput, Linear, Loss, Portable, TokenLists, TokenLoss};
 
 /// The fields of a [`TokenLoss`], each as `[tokens]`.
 pub struct Losses {
     pub smoothed: Tensor,
     pub nll: Tensor,
-}
-
-/// Maps `[tokens, width]` to `[tokens, vocabulary]`.
-pub fn logits(parameters: &Tensor, table: ParameterRange, hidden: &Tensor) -> Result<Tensor> {
-    hidden.matmul(&parameter(parameters, table)?.t()?)
 }
 
 /// Returns `[sentences, vocabulary]`: zero for each listed token, and else negative infinity.
@@ -32,9 +25,9 @@ pub fn shortlist_masks(vocabulary: usize, lists: &TokenLists, device: &Device) -
     Tensor::from_vec(masks, (sentences, vocabulary), device)
 }
 
-/// Returns a decoder's [`logits`], with negative infinity for those that a shortlist leaves out.
+/// Returns a decoder's logits, with negative infinity for those that a shortlist leaves out.
 pub fn listed_logits(output: &DecoderOutput<Portable>) -> Result<Tensor> {
-    let all = logits(&output.weights.values, output.table, output.hidden)?;
+    let all = linear::forward(&output.weights.values, output.layer, output.hidden)?;
     let Some(shortlisted) = &output.shortlisted else {
         return Ok(all);
     };
@@ -42,9 +35,9 @@ pub fn listed_logits(output: &DecoderOutput<Portable>) -> Result<Tensor> {
     all + shortlisted.lists.index_select(&sentences, 0)?
 }
 
-/// Returns the log-softmax of the [`logits`].
-pub fn log_probs(parameters: &Tensor, table: ParameterRange, hidden: &Tensor) -> Result<Tensor> {
-    candle_nn::ops::log_softmax(&logits(parameters, table, hidden)?, 1)
+/// Returns the log-softmax of the logits, `[tokens, vocabulary]`.
+pub fn log_probs(parameters: &Tensor, layer: Linear, hidden: &Tensor) -> Result<Tensor> {
+    candle_nn::ops::log_softmax(&linear::forward(parameters, layer, hidden)?, 1)
 }
 
 /// Returns the targets as `[tokens, 1]`, on the device of `beside`.
@@ -70,7 +63,7 @@ pub fn token_losses(log_probs: &Tensor, loss: Loss) -> Result<Vec<TokenLoss>> {
         .collect())
 }
 
-/// Adds to the table's gradient, and returns the losses and the gradient of `hidden`. It rounds
+/// Adds to the layer's gradients, and returns the losses and the gradient of `hidden`. It rounds
 /// nothing.
 pub fn loss_backward(
     parameters: &Tensor,
@@ -79,11 +72,11 @@ pub fn loss_backward(
     hidden: &Tensor,
     scale: f32,
 ) -> Result<(Vec<TokenLoss>, Tensor)> {
-    let log_probs = log_probs(parameters, loss.table, hidden)?;
+    let log_probs = log_probs(parameters, loss.layer, hidden)?;
 
     // The gradient of the logits is the softmax less the smoothed target, which has a uniform part
     // and a peak.
-    let uniform_part = f64::from(loss.smoothing) / loss.table.rows as f64;
+    let uniform_part = f64::from(loss.smoothing) / loss.layer.weight.rows as f64;
     let less_uniform = (log_probs.exp()? - uniform_part)?;
     let shape = (loss.targets.len(), 1);
     let negated_peaks = Tensor::full(loss.smoothing - 1.0, shape, hidden.device())?.contiguous()?;
@@ -91,10 +84,10 @@ pub fn loss_backward(
     let d_logits = (less_uniform.scatter_add(&targets, &negated_peaks, 1)? * f64::from(scale))?;
 
     if let Some(gradients) = gradients {
-        accumulate(gradients, loss.table, &d_logits.t()?.matmul(hidden)?)?;
+        linear::weight_backward(gradients, loss.layer, hidden, &d_logits)?;
     }
     let losses = token_losses(&log_probs, loss)?;
-    let d_hidden = d_logits.matmul(&parameter(parameters, loss.table)?)?;
+    let d_hidden = linear::input_backward(parameters, loss.layer, &d_logits, None)?;
     Ok((losses, d_hidden))
 }
 

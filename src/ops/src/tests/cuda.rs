@@ -81,7 +81,7 @@ fn the_best_tokens_may_all_fall_to_one_thread_or_be_equal() {
     };
     let output = DecoderOutput {
         weights: &weights,
-        table,
+        layer: crate::Linear::unbiased(table),
         hidden: &hidden,
         shortlisted: None,
     };

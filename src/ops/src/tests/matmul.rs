@@ -83,7 +83,10 @@ impl Case for ExtremeOperands {
 
         let weights = bench.weights(&signs, &[weight])?;
         let input = bench.backend.matrix(&input, inputs)?;
-        let layer = Linear { weight, bias };
+        let layer = Linear {
+            weight,
+            bias: Some(bias),
+        };
         let output = bench.backend.linear(&weights, layer, &input)?;
         Ok(vec![bench.found("matmul", &output)?])
     }

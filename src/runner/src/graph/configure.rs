@@ -102,6 +102,9 @@ fn find_step_files(definition: &Definition, step: &str, stage: &dyn Stage) -> Ve
     for declared in stage.local_files() {
         let folder = definition.folder_of(&format!("{step}.{}", declared.setting));
         for found in find_files(&folder, &declared.written, hidden) {
+            if declared.is_optional && !found.path.exists() {
+                continue;
+            }
             files.push(StepFile {
                 declared: declared.clone(),
                 found,

@@ -7,7 +7,7 @@ use pipe_messages::{Error, Result, words};
 use pipe_store::Run;
 
 use super::identity::{Identity, Unchecked};
-use crate::definition::{Definition, Header};
+use crate::definition::{Definition, HEADER_TABLE, Header};
 use crate::graph::{self, Step};
 
 /// One variant of a pipeline, with one seed, ready to be planned and run.
@@ -82,6 +82,13 @@ impl Pipeline {
     /// Returns the line that says what the pipeline does.
     pub fn description(&self) -> &str {
         &self.header.description
+    }
+
+    /// Returns whether a setting of the `[pipeline]` table was written in a pipeline that this one
+    /// extends.
+    pub fn inherits(&self, setting: &str) -> bool {
+        let source_of = |path: &str| self.definition.origin(path).map(|origin| &origin.source);
+        source_of(&format!("{HEADER_TABLE}.{setting}")) != source_of(HEADER_TABLE)
     }
 
     /// Returns the message to show before every run.

@@ -54,12 +54,13 @@ impl Case for AdamCase {
                 weight_decay: Self::WEIGHT_DECAY,
             };
             // Frozen parameters cut a step into parts, which may start at any offset.
-            for part in [0..13, 13..16, 16..self.length] {
+            for (part, first_moment) in [(0..13, 3), (13..16, 0), (16..self.length, 16)] {
                 let buffers = AdamBuffers {
                     values: &mut values,
                     gradients: &mut gradients,
                     means: &mut means,
                     squares: &mut squares,
+                    first_moment,
                 };
                 backend.adam(step, part, &norm, buffers)?;
             }

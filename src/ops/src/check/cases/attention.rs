@@ -2,9 +2,12 @@
 
 use pipe_messages::Result;
 
-use super::inputs::{push_shifting_layer, sentences};
+use super::inputs::{bias_of, push_shifting_layer, sentences, tensor_at};
 use crate::check::{Bench, Case, Finding};
-use crate::{AttentionInputs, Backend, Dropout, Heads, Linear, Masks, QueriesKeysValues, Visible};
+use crate::{
+    AttentionInputs, Backend, CachedInputs, Dropout, Heads, Linear, Masks, QueriesKeysValues,
+    RelativePositions, Visible,
+};
 
 /// An attention with one shape of heads.
 #[derive(Debug)]
@@ -66,6 +69,17 @@ impl AttentionCase {
         }
     }
 
+    /// Appends a table to the `parameters`. Some sentences are longer than its longest distance.
+    fn push_relative_positions<B: Backend>(
+        &self,
+        bench: &Bench<B>,
+        parameters: &mut Vec<f32>,
+    ) -> RelativePositions {
+        let table = tensor_at(parameters.len(), 12, self.heads().count);
+        parameters.extend(bench.draw(11, table.range().len(), 1.0));
+        RelativePositions::new(table, 25, self.causal)
+    }
+
     fn run_sentences<B: Backend>(&self, bench: &Bench<B>) -> Result<Vec<Finding>> {
         let backend = bench.backend;
         let heads = self.heads();
@@ -78,6 +92,7 @@ impl AttentionCase {
             push_shifting_layer(&mut values, &on_grid(bench.draw(width as u64, width, 0.25)))
         };
         let layers = self.widths().map(shifting_layer);
+        let positions = self.push_relative_positions(bench, &mut values);
         let matrices = [layers.queries().weight, layers.keys_values().weight];
         let weights = bench.weights(&values, &matrices)?;
         let input_of = |layer: &Linear| {
@@ -90,7 +105,7 @@ impl AttentionCase {
         let d_output = bench.matrix(0, tokens, heads.value_width())?;
 
         let mut findings = Vec::new();
-        for dropout_rate in [0.0, 0.25] {
+        for (dropout_rate, relative_positions) in [(0.0, None), (0.25, Some(&positions))] {
             let inputs = AttentionInputs {
                 heads,
                 projections: &projections,
@@ -100,6 +115,7 @@ impl AttentionCase {
                     causal: self.causal,
                     dropout: Dropout::new(dropout_rate, 1, 2, 3, &query_text),
                 },
+                relative_positions,
             };
             findings.push(bench.found("attention", &backend.attention(&weights, &inputs)?)?);
 
@@ -122,8 +138,10 @@ impl AttentionCase {
                 // Unless the bias was pending, this is what sums its gradient.
                 backend.weight_backward(&mut gradients, *layer, &input_of(layer)?, d_input)?;
                 findings.push(bench.found(kernel, d_input)?);
-                findings.push(bench.found_in(kernel, &gradients, layer.bias, true)?);
+                findings.push(bench.found_in(kernel, &gradients, bias_of(*layer), true)?);
             }
+            let kernel = "attention_backward_positions";
+            findings.push(bench.found_in(kernel, &gradients, positions.table, true)?);
         }
         Ok(findings)
     }
@@ -141,7 +159,16 @@ impl AttentionCase {
         let cache = cache.expect("rows have been appended");
         let queries = bench.matrix(3, tokens, *widths.queries())?;
         let visible = scattered_rows(tokens as u32, 2 * tokens as u32);
-        let output = backend.cached_attention(heads, &queries, &cache, &visible)?;
+        let mut values = Vec::new();
+        let positions = self.push_relative_positions(bench, &mut values);
+        let inputs = CachedInputs {
+            heads,
+            queries: &queries,
+            cache: &cache,
+            visible: &visible,
+            relative_positions: self.causal.then_some(&positions),
+        };
+        let output = backend.cached_attention(&bench.weights(&values, &[])?, &inputs)?;
         Ok(vec![
             bench.found("copy_columns", &cache)?,
             bench.found("cached_attention", &output)?,

@@ -2,11 +2,11 @@
 
 use pipe_messages::Result;
 
-use super::inputs::{LENGTHS, push_shifting_layer, sentences, tensor_after, tensor_at};
+use super::inputs::{LENGTHS, bias_of, push_shifting_layer, sentences, tensor_after, tensor_at};
 use crate::check::{Bench, Case, Finding, random};
 use crate::{
-    Backend, BranchEnd, Dropout, Embedding, Linear, Norm, ParameterRange, Projected, Sentences,
-    Weights,
+    Backend, BranchEnd, Dropout, Embedding, Linear, Norm, ParameterRange, PositionTable, Projected,
+    Sentences, SinusoidLayout, Sinusoids, Weights,
 };
 
 const VOCABULARY: usize = 11;
@@ -28,8 +28,20 @@ impl Case for EmbedAndNorm {
         let inputs = Inputs::new(bench, self.width)?;
         let mut findings = inputs.run_embeddings()?;
         findings.extend(inputs.run_add_dropped()?);
-        findings.extend(inputs.run_add_norm()?);
-        findings.extend(inputs.run_layer_norm()?);
+        let layer_norm = Norm {
+            gain: inputs.gain,
+            bias: Some(inputs.bias),
+            epsilon: 1e-5,
+        };
+        let rms_norm = Norm {
+            bias: None,
+            epsilon: 0.1,
+            ..layer_norm
+        };
+        for norm in [layer_norm, rms_norm] {
+            findings.extend(inputs.run_add_norm(norm)?);
+            findings.extend(inputs.run_layer_norm(norm)?);
+        }
         Ok(findings)
     }
 }
@@ -40,7 +52,8 @@ struct Inputs<'a, B: Backend> {
     text: Sentences,
     weights: Weights<B>,
     words: ParameterRange,
-    norm: Norm,
+    gain: ParameterRange,
+    bias: ParameterRange,
     positions: ParameterRange,
     /// The layer that ends a branch. It is the last of the parameters.
     branch_layer: Linear,
@@ -60,7 +73,8 @@ impl<'a, B: Backend> Inputs<'a, B> {
             text: sentences(&LENGTHS, VOCABULARY),
             weights,
             words,
-            norm: Norm { gain, bias },
+            gain,
+            bias,
             positions,
             branch_layer,
         })
@@ -75,7 +89,7 @@ impl<'a, B: Backend> Inputs<'a, B> {
     /// Returns gradients that are not zero, since a backward pass must add to them.
     fn gradients(&self) -> Result<B::ParameterBuffer> {
         self.bench
-            .buffer(&random(2, self.branch_layer.bias.range().end))
+            .buffer(&random(2, bias_of(self.branch_layer).range().end))
     }
 
     fn dropout(&self, site: u64) -> Dropout<'_> {
@@ -98,7 +112,7 @@ impl<'a, B: Backend> Inputs<'a, B> {
         let layer = self.branch_layer;
         let backend = self.bench.backend;
         backend.weight_backward(gradients, layer, &self.matrix(3)?, d_branch)?;
-        self.bench.found_in(kernel, gradients, layer.bias, true)
+        self.bench.found_in(kernel, gradients, bias_of(layer), true)
     }
 
     fn run_embeddings(&self) -> Result<Vec<Finding>> {
@@ -111,15 +125,24 @@ impl<'a, B: Backend> Inputs<'a, B> {
         let dropout = self.dropout(0);
         let learned = Embedding {
             words: self.words,
-            positions: Some(self.positions),
+            scale: (self.words.columns as f32).sqrt(),
+            positions: PositionTable::Learned(self.positions),
         };
-        let sinusoidal = Embedding {
-            words: self.words,
-            positions: None,
+        let sinusoids = Sinusoids {
+            layout: SinusoidLayout::Interleaved,
+            offset: 0,
         };
 
         let mut findings = Vec::new();
-        for tables in [learned, sinusoidal] {
+        for positions in [
+            learned.positions,
+            PositionTable::Fixed(sinusoids),
+            PositionTable::None,
+        ] {
+            let tables = Embedding {
+                positions,
+                ..learned
+            };
             let output = bench.backend.embed(weights, tables, text, dropout)?;
             findings.push(bench.found("embed", &output)?);
         }
@@ -143,6 +166,8 @@ impl<'a, B: Backend> Inputs<'a, B> {
         let dropout = self.dropout(1);
         let output = backend.add_dropped(&self.weights, &residual, &branch, dropout)?;
 
+        let scaled = backend.scale_and_drop(&residual, 0.25, Dropout::none(&self.text))?;
+
         let mut gradients = self.gradients()?;
         let end = BranchEnd {
             pending_bias: branch.pending_bias(),
@@ -152,17 +177,13 @@ impl<'a, B: Backend> Inputs<'a, B> {
         Ok(vec![
             self.bench.found("add_dropped", &output)?,
             self.bench.found("add_dropped", &d_branch)?,
+            self.bench.found("add_dropped", &scaled)?,
             self.branch_bias_gradient("add_dropped", &mut gradients, &d_branch)?,
         ])
     }
 
-    fn run_add_norm(&self) -> Result<Vec<Finding>> {
-        let Self {
-            bench,
-            weights,
-            norm,
-            ..
-        } = self;
+    fn run_add_norm(&self, norm: Norm) -> Result<Vec<Finding>> {
+        let Self { bench, weights, .. } = self;
         let backend = bench.backend;
         let dropout = self.dropout(1);
         let residual = self.matrix(5)?;
@@ -171,41 +192,36 @@ impl<'a, B: Backend> Inputs<'a, B> {
             pending_bias: branch.pending_bias(),
             dropout,
         };
-        let (output, normalised) = backend.add_norm(weights, *norm, &residual, branch, dropout)?;
+        let (output, normalised) = backend.add_norm(weights, norm, &residual, branch, dropout)?;
 
         let mut gradients = self.gradients()?;
         let d_output = self.matrix(4)?;
         let d_inputs =
-            backend.add_norm_backward(weights, &mut gradients, *norm, normalised, d_output, end)?;
+            backend.add_norm_backward(weights, &mut gradients, norm, normalised, d_output, end)?;
         Ok(vec![
             bench.found("add_norm", &output)?,
             bench.found("add_norm_backward", &d_inputs.d_residual)?,
             bench.found("add_norm_backward", &d_inputs.d_branch)?,
             self.branch_bias_gradient("add_norm_backward", &mut gradients, &d_inputs.d_branch)?,
             bench.found_in("add_column_sums", &gradients, norm.gain, true)?,
-            bench.found_in("add_column_sums", &gradients, norm.bias, false)?,
+            bench.found_in("add_column_sums", &gradients, self.bias, false)?,
         ])
     }
 
-    fn run_layer_norm(&self) -> Result<Vec<Finding>> {
-        let Self {
-            bench,
-            weights,
-            norm,
-            ..
-        } = self;
+    fn run_layer_norm(&self, norm: Norm) -> Result<Vec<Finding>> {
+        let Self { bench, weights, .. } = self;
         let backend = bench.backend;
-        let (output, normalised) = backend.layer_norm(weights, *norm, &self.matrix(7)?)?;
+        let (output, normalised) = backend.layer_norm(weights, norm, &self.matrix(7)?)?;
 
         let mut gradients = self.gradients()?;
         let d_output = self.matrix(8)?;
         let d_input =
-            backend.layer_norm_backward(weights, &mut gradients, *norm, normalised, d_output)?;
+            backend.layer_norm_backward(weights, &mut gradients, norm, normalised, d_output)?;
         Ok(vec![
             bench.found("layer_norm", &output)?,
             bench.found("layer_norm_backward", &d_input)?,
             bench.found_in("add_column_sums", &gradients, norm.gain, true)?,
-            bench.found_in("add_column_sums", &gradients, norm.bias, false)?,
+            bench.found_in("add_column_sums", &gradients, self.bias, false)?,
         ])
     }
 }

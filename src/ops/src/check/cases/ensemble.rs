@@ -3,7 +3,7 @@
 use pipe_messages::Result;
 
 use crate::check::{Bench, Case, Finding};
-use crate::{Backend, Candidate, Choice, DecoderOutput, Draw, ParameterRange};
+use crate::{Backend, Candidate, Choice, DecoderOutput, Draw, Linear, ParameterRange};
 
 /// Two models of different widths that share a vocabulary.
 #[derive(Debug)]
@@ -63,7 +63,7 @@ impl Case for EnsembleCase {
             .iter()
             .map(|(weights, table, hidden)| DecoderOutput {
                 weights,
-                table: *table,
+                layer: Linear::unbiased(*table),
                 hidden,
                 shortlisted: None,
             })

@@ -32,6 +32,11 @@ pub fn tensor_after(previous: ParameterRange, rows: usize, columns: usize) -> Pa
     tensor_at(previous.range().end, rows, columns)
 }
 
+/// Returns the bias of a layer that a case has given one.
+pub fn bias_of(layer: Linear) -> ParameterRange {
+    layer.bias.expect("the case's layer has a bias")
+}
+
 /// Appends a linear layer to the `parameters` that only adds its random bias.
 ///
 /// An operation that reads its output thus gets known values, with a bias that may be pending.
@@ -44,6 +49,6 @@ pub fn push_shifting_layer(parameters: &mut Vec<f32>, bias: &[f32]) -> Linear {
     parameters.extend_from_slice(bias);
     Linear {
         weight,
-        bias: tensor_after(weight, 1, width),
+        bias: Some(tensor_after(weight, 1, width)),
     }
 }

@@ -2,7 +2,7 @@
 
 use pipe_messages::Result;
 
-use super::inputs::{sentences, tensor_after, tensor_at};
+use super::inputs::{bias_of, sentences, tensor_after, tensor_at};
 use crate::check::{Bench, Case, Finding, random};
 use crate::{
     ActivatedLinear, Activation, Backend, BranchEnd, Dropout, Linear, Mode, Sentences, Weights,
@@ -45,20 +45,20 @@ impl LinearCase {
         // An odd width also gets an address that is not aligned.
         let offset = if inputs.is_multiple_of(8) { 0 } else { 3 };
         let weight = tensor_at(offset, outputs, inputs);
-        let bias = tensor_after(weight, 1, outputs);
+        let bias = Some(tensor_after(weight, 1, outputs));
         Linear { weight, bias }
     }
 
     /// Returns a layer that reads the output of [`Self::layer`]. It is the last of the parameters.
     fn next_layer(&self) -> Linear {
         let [_, _, outputs] = self.shape;
-        let weight = tensor_after(self.layer().bias, NEXT_OUTPUTS, outputs);
-        let bias = tensor_after(weight, 1, NEXT_OUTPUTS);
+        let weight = tensor_after(bias_of(self.layer()), NEXT_OUTPUTS, outputs);
+        let bias = Some(tensor_after(weight, 1, NEXT_OUTPUTS));
         Linear { weight, bias }
     }
 
     fn parameter_count(&self) -> usize {
-        self.next_layer().bias.range().end
+        bias_of(self.next_layer()).range().end
     }
 
     fn run_forward<B: Backend>(&self, inputs: &Inputs<B>) -> Result<Vec<Finding>> {
@@ -74,11 +74,16 @@ impl LinearCase {
         let mut findings = vec![
             bench.found_projected("matmul", weights, &projected)?,
             bench.found("add_bias", &backend.linear(weights, layer, input)?)?,
+            bench.found(
+                "matmul",
+                &backend.linear(weights, Linear::unbiased(layer.weight), input)?,
+            )?,
         ];
         for &activation in Activation::ALL {
             let block = ActivatedLinear {
                 layer,
                 activation,
+                gated: false,
                 dropout: Dropout::none(&inputs.text),
             };
             let activated = backend.activated_linear(weights, block, input, Mode::Inference)?;
@@ -111,9 +116,9 @@ impl LinearCase {
         backend.weight_backward(&mut gradients, layer, &inputs.input, &d_output)?;
 
         // This takes in the values before the weight, whose gradients must not change.
-        let up_to_bias = tensor_at(0, 1, layer.bias.offset);
+        let up_to_bias = tensor_at(0, 1, bias_of(layer).offset);
         findings.push(bench.found_in("matmul_backward", &gradients, up_to_bias, false)?);
-        findings.push(bench.found_in("add_column_sums", &gradients, layer.bias, false)?);
+        findings.push(bench.found_in("add_column_sums", &gradients, bias_of(layer), false)?);
         Ok(findings)
     }
 
@@ -122,6 +127,7 @@ impl LinearCase {
         &self,
         inputs: &Inputs<B>,
         activation: Activation,
+        gated: bool,
     ) -> Result<Vec<Finding>> {
         let Inputs { bench, text, .. } = inputs;
         let backend = bench.backend;
@@ -130,6 +136,7 @@ impl LinearCase {
         let block = ActivatedLinear {
             layer,
             activation,
+            gated,
             dropout: Dropout::new(0.25, 1, 2, 3, text),
         };
         // Rounding must not move a sum across zero, where ReLU's derivative jumps. So each weight
@@ -138,7 +145,7 @@ impl LinearCase {
         for weight in &mut values[layer.weight.range()] {
             *weight = (*weight / 3.0).round();
         }
-        for shift in &mut values[layer.bias.range()] {
+        for shift in &mut values[bias_of(layer).range()] {
             *shift = shift.round() + 0.25;
         }
         let weights = &bench.weights(&values, &[layer.weight])?;
@@ -151,7 +158,13 @@ impl LinearCase {
         let activated = backend.activated_linear(weights, block, input, Mode::Training)?;
         let mut gradients = bench.buffer(&random(4, self.parameter_count()))?;
         let d_next = &bench.matrix(7, tokens, NEXT_OUTPUTS)?;
-        let next = self.next_layer();
+        let mut next = self.next_layer();
+        let mut kernels = ["add_bias", "activate_backward"];
+        if gated {
+            next.weight.columns /= 2;
+            kernels = ["gate", "gate_backward"];
+        }
+        let [forward_kernel, backward_kernel] = kernels;
         let d_output = backend.activation_backward(
             weights,
             &mut gradients,
@@ -162,9 +175,9 @@ impl LinearCase {
         )?;
         backend.weight_backward(&mut gradients, layer, input, &d_output)?;
         Ok(vec![
-            bench.found("add_bias", &activated.values)?,
-            bench.found("activate_backward", &d_output)?,
-            bench.found_in("activate_backward", &gradients, layer.bias, true)?,
+            bench.found(forward_kernel, &activated.values)?,
+            bench.found(backward_kernel, &d_output)?,
+            bench.found_in(backward_kernel, &gradients, bias_of(layer), true)?,
         ])
     }
 }
@@ -183,7 +196,7 @@ impl Case for LinearCase {
         let [tokens, width, outputs] = self.shape;
         let layer = self.layer();
         let mut values = bench.draw(1, self.parameter_count(), 1.0);
-        values[layer.bias.range()].copy_from_slice(&random(2, outputs));
+        values[bias_of(layer).range()].copy_from_slice(&random(2, outputs));
         let inputs = Inputs {
             weights: bench.weights(&values, &[layer.weight])?,
             text: sentences(&[tokens], 1),
@@ -194,7 +207,10 @@ impl Case for LinearCase {
         if self.backward {
             findings.extend(self.run_backward(&inputs)?);
             for &activation in Activation::ALL {
-                findings.extend(self.run_activation(&inputs, activation)?);
+                findings.extend(self.run_activation(&inputs, activation, false)?);
+                if outputs.is_multiple_of(2) {
+                    findings.extend(self.run_activation(&inputs, activation, true)?);
+                }
             }
         }
         Ok(findings)

@@ -4,7 +4,7 @@ use pipe_messages::Result;
 
 use super::inputs::{sentences, tensor_after, tensor_at};
 use crate::check::{Bench, Case, Finding};
-use crate::{Backend, Choice, DecoderOutput, Loss, Shortlisted, TokenLists};
+use crate::{Backend, Choice, DecoderOutput, Linear, Loss, Shortlisted, TokenLists};
 
 /// An output layer of one shape.
 #[derive(Debug)]
@@ -34,12 +34,19 @@ impl Case for OutputCase {
         // must leave their gradients alone.
         let following_rows = if tokens > 1 { 7 } else { 1 };
         let following = tensor_after(table, following_rows, width);
-        let values = bench.draw(1, following.range().end, (width as f32).sqrt().recip());
+        // Some shapes get a bias, and the others show that none is needed.
+        let bias = tensor_after(following, 1, vocabulary);
+        let layer = Linear {
+            weight: table,
+            bias: (tokens % 2 == 1).then_some(bias),
+        };
+        let last = layer.bias.unwrap_or(following);
+        let values = bench.draw(1, last.range().end, (width as f32).sqrt().recip());
         let weights = bench.weights(&values, &[table])?;
         let mut gradients = bench.buffer(&values)?;
         let hidden = bench.matrix(2, tokens, width)?;
         let loss = Loss {
-            table,
+            layer,
             targets: &sentences(&[tokens], vocabulary).ids,
             smoothing: 0.1,
             rounding: None,
@@ -58,11 +65,12 @@ impl Case for OutputCase {
             bench.found("cross_entropy_backward", &d_hidden)?,
             bench.found_in("cross_entropy_backward", &gradients, table, true)?,
             bench.found_in("cross_entropy_backward", &gradients, following, false)?,
+            bench.found_in("cross_entropy_backward", &gradients, last, true)?,
         ];
 
         let mut output = DecoderOutput {
             weights: &weights,
-            table,
+            layer,
             hidden: &hidden,
             shortlisted: None,
         };
@@ -74,7 +82,7 @@ impl Case for OutputCase {
             common: vec![2, 3],
             by_sentence: vec![every(2), Vec::new(), every(1), every(7)],
         };
-        let lists = backend.shortlists(&weights, table, &lists)?;
+        let lists = backend.shortlists(&weights, layer, &lists)?;
         let sentences: Vec<u32> = (0..tokens as u32).map(|row| row / 2 % 4).collect();
         output.shortlisted = Some(Shortlisted {
             lists: &lists,
@@ -102,7 +110,7 @@ fn run_search<B: Backend>(
     let choice = Choice {
         end: 2,
         others: 6,
-        limit: output.table.rows - 1,
+        limit: output.layer.weight.rows - 1,
         banned: &[0, 1],
     };
     // Fillers and unlisted tokens have negative infinity, from which no distance can be measured.

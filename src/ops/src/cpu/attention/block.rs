@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
-use crate::Masks;
 use crate::cpu::kernel::{Kernel, Left, Start, TRANSPOSE_BLOCK, transpose};
 use crate::cpu::lanes::exp;
 use crate::cpu::path::CpuPath;
 use crate::cpu::simd::{Simd, WIDEST};
 use crate::cpu::view::{View, ViewMut};
+use crate::{Masks, RelativePositions};
 
 /// One head's inputs for some neighbouring queries of a sentence.
 pub struct Block<'a> {
@@ -28,6 +28,9 @@ pub struct Block<'a> {
     /// The factor on every score.
     pub scale: f32,
     pub masks: Masks<'a>,
+    pub relative_positions: Option<&'a RelativePositions>,
+    /// All the model's parameters, among which the biases of the relative positions lie.
+    pub parameters: &'a [f32],
     /// The row of the sentence's first token, among the queries of all sentences.
     pub sentence_start: usize,
     /// What the gradients of the keys and values are added to.
@@ -42,6 +45,8 @@ pub struct BlockGradients<'a> {
     pub d_keys: ViewMut<'a>,
     /// `[keys, d_v]`
     pub d_values: ViewMut<'a>,
+    /// Laid out as the table of relative positions. It is added to.
+    pub d_positions: &'a mut [f32],
 }
 
 impl Block<'_> {
@@ -82,7 +87,11 @@ impl Block<'_> {
             d_queries,
             d_keys,
             d_values,
+            d_positions,
         } = gradients;
+        self.for_each_position_bias(width, |score, bias| {
+            d_positions[bias] += d_scores[score];
+        });
         let weights = self.by_key(weights, width);
         let d_scores = self.by_key(d_scores, width);
         let kernel = self.kernel;
@@ -100,6 +109,14 @@ impl Block<'_> {
     fn compute_weights<S: Simd>(&self, simd: S, weights: &mut [f32], spare: &mut [f32]) {
         let width = self.padded_queries::<S>();
         self.dot_products(width, self.keys, self.queries, weights, spare);
+        if let Some(positions) = self.relative_positions {
+            // The softmax scales the scores, but must not scale their biases.
+            let factor = self.scale.recip();
+            let biases = &self.parameters[positions.table.range()];
+            self.for_each_position_bias(width, |score, bias| {
+                weights[score] += factor * biases[bias];
+            });
+        }
         if self.masks.causal {
             for key in self.rows.start + 1..self.keys.rows {
                 let earlier_queries = key - self.rows.start;
@@ -107,6 +124,20 @@ impl Block<'_> {
             }
         }
         self.softmax(simd, weights);
+    }
+
+    /// Calls `work` with the index of each score in `[keys, width]` and that of its bias, if the
+    /// attention has relative positions.
+    #[inline(always)]
+    fn for_each_position_bias(&self, width: usize, mut work: impl FnMut(usize, usize)) {
+        let Some(positions) = self.relative_positions else {
+            return;
+        };
+        for key in 0..self.keys.rows {
+            for (column, query) in self.rows.clone().enumerate() {
+                work(key * width + column, positions.index(self.head, query, key));
+            }
+        }
     }
 
     /// Replaces each column of `scores` by its softmax, a vector of columns at a time.

@@ -12,7 +12,9 @@ use super::prefetch::prefetch;
 use super::threads::split_rows;
 use super::view::{View, ViewMut, pieces};
 use super::{Cpu, Precision};
-use crate::{AttentionInputs, Heads, Masks, Projected, QueriesKeysValues, Sentences};
+use crate::{
+    AttentionInputs, Heads, Masks, Projected, QueriesKeysValues, RelativePositions, Sentences,
+};
 use block::{Block, BlockGradients};
 
 /// The most queries in a block. It is a whole number of vectors on every CPU path.
@@ -27,10 +29,12 @@ pub struct Attention<'a> {
     query_text: &'a Sentences,
     key_text: &'a Sentences,
     masks: Masks<'a>,
+    relative_positions: Option<&'a RelativePositions>,
+    parameters: &'a [f32],
 }
 
 impl<'a> Attention<'a> {
-    pub fn new(cpu: &'a Cpu, inputs: &AttentionInputs<'a, Matrix>) -> Self {
+    pub fn new(cpu: &'a Cpu, parameters: &'a [f32], inputs: &AttentionInputs<'a, Matrix>) -> Self {
         Self {
             cpu,
             heads: inputs.heads,
@@ -38,6 +42,8 @@ impl<'a> Attention<'a> {
             query_text: inputs.query_text,
             key_text: inputs.key_text,
             masks: inputs.masks,
+            relative_positions: inputs.relative_positions,
+            parameters,
         }
     }
 
@@ -64,10 +70,11 @@ impl<'a> Attention<'a> {
         });
     }
 
-    /// Returns the gradients of the queries, keys and values.
+    /// Returns the gradients of the queries, keys and values, and adds to that of any relative
+    /// positions.
     ///
     /// `d_output` is `[query tokens, value width]`.
-    pub fn backward(self, d_output: &Matrix) -> QueriesKeysValues<Matrix> {
+    pub fn backward(self, gradients: &mut [f32], d_output: &Matrix) -> QueriesKeysValues<Matrix> {
         let Self {
             cpu,
             query_text,
@@ -78,7 +85,7 @@ impl<'a> Attention<'a> {
             let Matrix { rows, columns, .. } = projected.values;
             cpu.pool.matrix(rows, columns)
         });
-        let views = match &mut d_inputs {
+        let [d_queries, d_keys_values] = match &mut d_inputs {
             QueriesKeysValues::Joint(all) => {
                 all.view_mut().split_columns(self.heads.key_width()).into()
             }
@@ -88,18 +95,42 @@ impl<'a> Attention<'a> {
             } => [queries.view_mut(), keys_values.view_mut()],
         };
 
+        // Each sentence sums its own gradient of the relative positions, so no sum crosses threads.
+        let table = self
+            .relative_positions
+            .map(|positions| positions.table.range());
+        let table = table.unwrap_or(0..0);
+        let mut d_positions = cpu.pool.matrix(query_text.count(), table.len() + 1);
+        d_positions.values_mut().fill(0.0);
+        let views = [d_queries, d_keys_values, d_positions.view_mut()];
+
         let split = |views, first, middle| {
             let query_rows = tokens_between(query_text, first, middle);
             let key_rows = tokens_between(key_text, first, middle);
-            split_rows(views, [query_rows, key_rows])
+            split_rows(views, [query_rows, key_rows, middle - first])
         };
-        let work = |sentence, views: [ViewMut; 2]| {
-            let [d_queries, d_keys_values] = views;
+        let work = |sentence, views: [ViewMut; 3]| {
+            let [d_queries, d_keys_values, mut d_positions] = views;
             let d_output = d_output.view().rows(query_text.rows(sentence));
-            self.backward_sentence(sentence, d_output, d_queries, d_keys_values);
+            self.backward_sentence(
+                sentence,
+                d_output,
+                d_queries,
+                d_keys_values,
+                d_positions.row(0),
+            );
         };
         let sentences = 0..query_text.count();
         cpu.threads.divide(sentences, views, &split, &work);
+
+        // The scores' gradients were those of the dot products, which the biases are not scaled with.
+        let factor = self.heads.scale().recip();
+        for sentence in 0..query_text.count() {
+            let sums = d_positions.view().row(sentence);
+            for (total, sum) in gradients[table.clone()].iter_mut().zip(sums) {
+                *total += factor * sum;
+            }
+        }
         d_inputs
     }
 
@@ -110,6 +141,7 @@ impl<'a> Attention<'a> {
         d_output: View,
         mut d_queries: ViewMut,
         mut d_keys_values: ViewMut,
+        d_positions: &mut [f32],
     ) {
         let heads = self.heads;
         self.for_each_block(sentence, |block, scratch| {
@@ -128,6 +160,7 @@ impl<'a> Attention<'a> {
                 d_queries: d_queries.block(block.rows.clone(), key_columns),
                 d_keys,
                 d_values,
+                d_positions,
             };
             vectorised!(self.cpu.path, |simd| {
                 block.backward(simd, scratch, d_output, gradients)
@@ -195,6 +228,8 @@ impl<'a> Attention<'a> {
                         values: keys_values.block(0..visible_keys, heads.value_columns(head)),
                         scale: heads.scale(),
                         masks: self.masks,
+                        relative_positions: self.relative_positions,
+                        parameters: self.parameters,
                         sentence_start: query_text.start(sentence),
                         key_gradients_start,
                     };

@@ -46,7 +46,7 @@ impl LayerOps for Cpu {
         input: &Matrix,
         d_output: &Matrix,
     ) -> Result<()> {
-        linear::weight_backward(self, gradients, layer, input, d_output);
+        linear::weight_backward(self, gradients, layer, input.view(), d_output.view());
         Ok(())
     }
 
@@ -88,20 +88,29 @@ impl LayerOps for Cpu {
 
     fn attention(
         &self,
-        _weights: &Weights<Self>,
+        weights: &Weights<Self>,
         inputs: &AttentionInputs<Matrix>,
     ) -> Result<Matrix> {
-        Ok(Attention::new(self, inputs).forward())
+        Ok(Attention::new(self, &weights.values, inputs).forward())
     }
 
     fn attention_backward(
         &self,
-        _weights: &Weights<Self>,
-        _gradients: &mut Buffer,
+        weights: &Weights<Self>,
+        gradients: &mut Buffer,
         inputs: &AttentionInputs<Matrix>,
         d_output: &Matrix,
     ) -> Result<QueriesKeysValues<Matrix>> {
-        Ok(Attention::new(self, inputs).backward(d_output))
+        Ok(Attention::new(self, &weights.values, inputs).backward(gradients, d_output))
+    }
+
+    fn scale_and_drop(&self, values: &Matrix, factor: f32, dropout: Dropout) -> Result<Matrix> {
+        Ok(add_norm::add_dropped(
+            self,
+            None,
+            values,
+            dropout.times(factor),
+        ))
     }
 
     fn add_dropped(

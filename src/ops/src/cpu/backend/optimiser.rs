@@ -35,8 +35,15 @@ impl OptimiserOps for Cpu {
             gradients,
             means,
             squares,
+            first_moment,
         } = buffers;
-        let parts = [values, gradients, means, squares].map(|buffer| &mut buffer[part.clone()]);
+        let moments = first_moment..first_moment + part.len();
+        let parts = [
+            &mut values[part.clone()],
+            &mut gradients[part],
+            &mut means[moments.clone()],
+            &mut squares[moments],
+        ];
         optimiser::adam(self, step, *norm, parts);
         Ok(())
     }

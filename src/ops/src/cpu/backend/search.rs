@@ -8,21 +8,17 @@ use crate::cpu::memory::Matrix;
 use crate::cpu::shortlists::{self, Shortlists};
 use crate::cpu::{Cpu, best_tokens, cached_attention};
 use crate::{
-    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, TokenLists, Visible,
-    Weights, next_tokens,
+    CachedInputs, Candidate, Choice, DecoderOutput, Draw, Linear, SearchOps, TokenLists, Weights,
+    next_tokens,
 };
 
 impl SearchOps for Cpu {
     fn cached_attention(
         &self,
-        heads: Heads,
-        queries: &Matrix,
-        cache: &Matrix,
-        visible: &Visible,
+        weights: &Weights<Self>,
+        inputs: &CachedInputs<Matrix>,
     ) -> Result<Matrix> {
-        Ok(cached_attention::forward(
-            self, heads, queries, cache, visible,
-        ))
+        Ok(cached_attention::forward(self, &weights.values, inputs))
     }
 
     fn append(
@@ -38,32 +34,23 @@ impl SearchOps for Cpu {
     fn shortlists(
         &self,
         weights: &Weights<Self>,
-        table: ParameterRange,
+        layer: Linear,
         lists: &TokenLists,
     ) -> Result<Self::Shortlists> {
-        Ok(Shortlists::gather(weights, table, lists))
+        Ok(Shortlists::gather(weights, layer, lists))
     }
 
     fn logits(&self, output: &DecoderOutput<Self>) -> Result<Vec<f32>> {
         Ok(match &output.shortlisted {
             Some(shortlisted) => shortlists::logits(self, output, shortlisted),
-            None => best_tokens::logits(
-                self,
-                output.weights.operand(output.table),
-                output.hidden.view(),
-            ),
+            None => best_tokens::logits(self, output),
         })
     }
 
     fn best_tokens(&self, output: &DecoderOutput<Self>, choice: Choice) -> Result<Vec<Candidate>> {
         Ok(match &output.shortlisted {
             Some(shortlisted) => shortlists::best_tokens(self, output.hidden, shortlisted, choice),
-            None => best_tokens::find(
-                self,
-                output.weights.operand(output.table),
-                output.hidden.view(),
-                choice,
-            ),
+            None => best_tokens::find(self, output, choice),
         })
     }
 

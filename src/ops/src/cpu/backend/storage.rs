@@ -7,11 +7,12 @@ use pipe_messages::Result;
 use rayon::iter::{IntoParallelRefMutIterator, ParallelIterator};
 
 use crate::cpu::Cpu;
+use crate::cpu::kernel::Start;
 use crate::cpu::memory::{Buffer, Matrix};
 use crate::cpu::packing::{Operand, PackedWeight};
 use crate::cpu::shortlists::Shortlists;
 use crate::cpu::view::View;
-use crate::{ParameterRange, Storage, TokenLoss, Weights};
+use crate::{Linear, ParameterRange, Storage, TokenLoss, Weights};
 
 impl Storage for Cpu {
     type Matrix = Matrix;
@@ -72,6 +73,14 @@ impl Weights<Cpu> {
     /// Returns one tensor's values, as `[rows, columns]`.
     pub(in crate::cpu) fn view(&self, tensor: ParameterRange) -> View<'_> {
         View::new(&self.values[tensor.range()], tensor.columns)
+    }
+
+    /// Returns what a layer's forward matmul starts from: its bias, if it has one.
+    pub(in crate::cpu) fn bias(&self, layer: Linear) -> Start<'_> {
+        match layer.bias {
+            Some(bias) => Start::Bias(&self.values[bias.range()]),
+            None => Start::Zero,
+        }
     }
 
     /// Returns the packed transpose of a weight matrix, as the right operand of a forward matmul.

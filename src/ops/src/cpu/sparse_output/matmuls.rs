@@ -50,6 +50,14 @@ impl ByWord {
         }
     }
 
+    /// Adds the sum of each word's entries to `d_bias`, which may be empty.
+    pub fn add_sums(&self, d_bias: &mut [f32]) {
+        for (word, total) in d_bias.iter_mut().enumerate() {
+            let entries = &self.entries[self.starts[word]..self.starts[word + 1]];
+            *total += entries.iter().map(|(_, value)| value).sum::<f32>();
+        }
+    }
+
     /// Returns `d_logits · table`, and adds `d_logitsᵀ · hidden` to `d_table` if there is one.
     pub fn backward(
         &self,

@@ -8,11 +8,11 @@
 mod matmuls;
 mod rounding;
 
-use super::Cpu;
 use super::memory::{Buffer, Matrix};
 use super::output::{CHUNK_ROWS, chunk_logits, even_chunks, exponentiate_row};
 use super::path::vectorised;
 use super::view::ViewMut;
+use super::{Cpu, linear};
 use crate::{Loss, StochasticRounding, TokenLoss, Weights};
 use matmuls::ByWord;
 use rounding::{Entry, RowGradient};
@@ -43,7 +43,7 @@ pub fn loss_backward(
     let chunk_rows = (hidden.columns * 3 / 4).clamp(CHUNK_ROWS / 4, CHUNK_ROWS);
     for rows in even_chunks(hidden.rows, chunk_rows) {
         let input = hidden.view().rows(rows.clone());
-        let mut logits = chunk_logits(cpu, weights, loss.table, input);
+        let mut logits = chunk_logits(cpu, weights, loss.layer, input);
         parts.extend(round_chunk(
             cpu,
             logits.view_mut(),
@@ -58,11 +58,15 @@ pub fn loss_backward(
         .copied()
         .collect();
     let entries = parts.iter().flat_map(|part| &part.entries);
-    let d_logits = ByWord::sort(entries, loss.table.rows, scale);
+    let d_logits = ByWord::sort(entries, loss.layer.weight.rows, scale);
 
-    let table = weights.view(loss.table);
-    let d_table =
-        gradients.map(|gradients| ViewMut::new(&mut gradients[loss.table.range()], table.columns));
+    let table = weights.view(loss.layer.weight);
+    let mut d_table = None;
+    if let Some(gradients) = gradients {
+        let (d_weight, d_bias) = linear::gradients_of(loss.layer, gradients);
+        d_logits.add_sums(d_bias);
+        d_table = Some(d_weight);
+    }
     let d_hidden = d_logits.backward(cpu, hidden.view(), table, d_table);
     (losses, d_hidden)
 }

@@ -3,7 +3,7 @@
 use pipe_messages::Result;
 
 use crate::cuda::matrix::Matrix;
-use crate::cuda::{Cuda, activation, add_norm, attention, embedding, linear, output};
+use crate::cuda::{Cuda, activation, add_norm, attention, embedding, gate, linear, output};
 use crate::{
     Activated, ActivatedLinear, AddNormGradients, AttentionInputs, BranchEnd, Dropout, Embedding,
     LayerOps, Linear, Lookup, Loss, Mode, Norm, Normalised, PendingBias, Projected,
@@ -33,7 +33,9 @@ impl LayerOps for Cuda {
 
     fn linear(&self, weights: &Weights<Self>, layer: Linear, input: &Matrix) -> Result<Matrix> {
         let mut output = linear::product(self, weights, layer, input)?;
-        activation::add_bias(self, &weights.values, layer.bias, &mut output)?;
+        if let Some(bias) = layer.bias {
+            activation::add_bias(self, &weights.values, bias, &mut output)?;
+        }
         Ok(output)
     }
 
@@ -45,7 +47,7 @@ impl LayerOps for Cuda {
     ) -> Result<Projected<Matrix>> {
         Ok(Projected {
             values: linear::product(self, weights, layer, input)?,
-            pending_bias: PendingBias(Some(layer.bias)),
+            pending_bias: PendingBias(layer.bias),
         })
     }
 
@@ -77,6 +79,9 @@ impl LayerOps for Cuda {
         mode: Mode,
     ) -> Result<Activated<Matrix>> {
         let product = linear::product(self, weights, block.layer, input)?;
+        if block.gated {
+            return gate::forward(self, &weights.values, block, product, mode);
+        }
         activation::forward(self, &weights.values, block, product, mode)
     }
 
@@ -91,6 +96,9 @@ impl LayerOps for Cuda {
     ) -> Result<Matrix> {
         let mut gradient = linear::input_backward(self, weights, next, d_next, None)?;
         let parameters = &weights.values;
+        if block.gated {
+            return gate::backward(self, parameters, gradients, block, activated, &gradient);
+        }
         activation::backward(self, parameters, gradients, block, activated, &mut gradient)?;
         Ok(gradient)
     }
@@ -111,6 +119,10 @@ impl LayerOps for Cuda {
         d_output: &Matrix,
     ) -> Result<QueriesKeysValues<Matrix>> {
         attention::backward(self, &weights.values, gradients, inputs, d_output)
+    }
+
+    fn scale_and_drop(&self, values: &Matrix, factor: f32, dropout: Dropout) -> Result<Matrix> {
+        add_norm::drop_out(self, values, dropout.times(factor), &None)
     }
 
     fn add_dropped(

@@ -33,7 +33,16 @@ impl OptimiserOps for Cuda {
             gradients,
             means,
             squares,
+            first_moment,
         } = buffers;
-        optimiser::adam(self, step, part, norm, [values, gradients, means, squares])
+        let moments = first_moment..first_moment + part.len();
+        optimiser::adam(
+            self,
+            step,
+            part,
+            moments,
+            norm,
+            [values, gradients, means, squares],
+        )
     }
 }

@@ -8,19 +8,16 @@ use crate::cuda::matrix::Matrix;
 use crate::cuda::shortlists::Shortlists;
 use crate::cuda::{Cuda, attention, next_tokens};
 use crate::{
-    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, TokenLists, Visible,
-    Weights,
+    CachedInputs, Candidate, Choice, DecoderOutput, Draw, Linear, SearchOps, TokenLists, Weights,
 };
 
 impl SearchOps for Cuda {
     fn cached_attention(
         &self,
-        heads: Heads,
-        queries: &Matrix,
-        cache: &Matrix,
-        visible: &Visible,
+        weights: &Weights<Self>,
+        inputs: &CachedInputs<Matrix>,
     ) -> Result<Matrix> {
-        attention::cached(self, heads, queries, cache, visible)
+        attention::cached(self, &weights.values, inputs)
     }
 
     fn append(
@@ -35,10 +32,10 @@ impl SearchOps for Cuda {
     fn shortlists(
         &self,
         _weights: &Weights<Self>,
-        table: ParameterRange,
+        layer: Linear,
         lists: &TokenLists,
     ) -> Result<Self::Shortlists> {
-        Shortlists::upload(self, table.rows, lists)
+        Shortlists::upload(self, layer.weight.rows, lists)
     }
 
     fn logits(&self, output: &DecoderOutput<Self>) -> Result<Vec<f32>> {

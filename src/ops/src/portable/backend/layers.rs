@@ -83,23 +83,27 @@ impl LayerOps for Portable {
 
     fn attention(
         &self,
-        _weights: &Weights<Self>,
+        weights: &Weights<Self>,
         inputs: &AttentionInputs<Tensor>,
     ) -> Result<Tensor> {
-        candle(|| PaddedAttention::of_sentences(inputs)?.forward())
+        candle(|| PaddedAttention::of_sentences(&weights.values, inputs)?.forward())
     }
 
     fn attention_backward(
         &self,
-        _weights: &Weights<Self>,
-        _gradients: &mut Tensor,
+        weights: &Weights<Self>,
+        gradients: &mut Tensor,
         inputs: &AttentionInputs<Tensor>,
         d_output: &Tensor,
     ) -> Result<QueriesKeysValues<Tensor>> {
         candle(|| {
-            let attention = PaddedAttention::of_sentences(inputs)?;
-            attention.backward(inputs.projections, d_output)
+            let attention = PaddedAttention::of_sentences(&weights.values, inputs)?;
+            attention.backward(gradients, inputs.projections, d_output)
         })
+    }
+
+    fn scale_and_drop(&self, values: &Tensor, factor: f32, dropout: Dropout) -> Result<Tensor> {
+        candle(|| add_norm::drop_out(values, dropout)? * f64::from(factor))
     }
 
     fn add_dropped(
@@ -174,7 +178,7 @@ impl LayerOps for Portable {
 
     fn loss(&self, weights: &Weights<Self>, loss: Loss, hidden: &Tensor) -> Result<Vec<TokenLoss>> {
         candle(|| {
-            let log_probs = output::log_probs(&weights.values, loss.table, hidden)?;
+            let log_probs = output::log_probs(&weights.values, loss.layer, hidden)?;
             output::token_losses(&log_probs, loss)
         })
     }

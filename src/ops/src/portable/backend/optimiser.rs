@@ -45,21 +45,24 @@ impl OptimiserOps for Portable {
             gradients,
             means,
             squares,
+            first_moment,
         } = buffers;
+        let moments = first_moment..first_moment + part.len();
         let part_of = |buffer: &Tensor| buffer.narrow(0, part.start, part.len());
+        let moments_of = |buffer: &Tensor| buffer.narrow(0, moments.start, moments.len());
         let (rate, root_factor) = step.factors();
         candle(|| {
             let clipped = (part_of(gradients)? * f64::from(step.gradient_scale(*norm)))?;
-            let new_means = running_mean(part_of(means)?, &clipped, Adam::BETA_1)?;
-            let new_squares = running_mean(part_of(squares)?, &clipped.sqr()?, Adam::BETA_2)?;
+            let new_means = running_mean(moments_of(means)?, &clipped, Adam::BETA_1)?;
+            let new_squares = running_mean(moments_of(squares)?, &clipped.sqr()?, Adam::BETA_2)?;
             let denominators = new_squares
                 .sqrt()?
                 .affine(root_factor.into(), Adam::EPSILON.into())?;
             let changes = ((&new_means * f64::from(rate))? / denominators)?;
             let decayed = (part_of(values)? * f64::from(step.kept_share()))?;
             values.slice_set(&(decayed - changes)?, 0, part.start)?;
-            means.slice_set(&new_means, 0, part.start)?;
-            squares.slice_set(&new_squares, 0, part.start)
+            means.slice_set(&new_means, 0, moments.start)?;
+            squares.slice_set(&new_squares, 0, moments.start)
         })?;
         self.clear(gradients, part)
     }

@@ -9,19 +9,17 @@ use crate::portable::attention::PaddedAttention;
 use crate::portable::tensors::candle;
 use crate::portable::{Portable, output};
 use crate::{
-    Candidate, Choice, DecoderOutput, Draw, Heads, ParameterRange, SearchOps, TokenLists, Visible,
-    Weights, next_tokens,
+    CachedInputs, Candidate, Choice, DecoderOutput, Draw, Linear, SearchOps, TokenLists, Weights,
+    next_tokens,
 };
 
 impl SearchOps for Portable {
     fn cached_attention(
         &self,
-        heads: Heads,
-        queries: &Tensor,
-        cache: &Tensor,
-        visible: &Visible,
+        weights: &Weights<Self>,
+        inputs: &CachedInputs<Tensor>,
     ) -> Result<Tensor> {
-        candle(|| PaddedAttention::of_cache(heads, queries, cache, visible)?.forward())
+        candle(|| PaddedAttention::of_cache(&weights.values, inputs)?.forward())
     }
 
     fn append(
@@ -42,10 +40,10 @@ impl SearchOps for Portable {
     fn shortlists(
         &self,
         _weights: &Weights<Self>,
-        table: ParameterRange,
+        layer: Linear,
         lists: &TokenLists,
     ) -> Result<Self::Shortlists> {
-        candle(|| output::shortlist_masks(table.rows, lists, &self.device))
+        candle(|| output::shortlist_masks(layer.weight.rows, lists, &self.device))
     }
 
     fn logits(&self, output: &DecoderOutput<Self>) -> Result<Vec<f32>> {

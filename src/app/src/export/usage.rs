@@ -1,0 +1,117 @@
+//! The part of a model card that shows how to translate, with the pipeline's own search settings.
+
+use pipe_model::{Framing, LengthPenalty, Search};
+use serde_json::json;
+
+use super::format::ExportFormat;
+
+const SENTENCE: &str = "A dog runs.";
+
+/// What a call to an exported model depends on.
+pub struct Usage<'a> {
+    pub format: ExportFormat,
+    pub search: &'a Search,
+    pub framing: Framing,
+    pub has_shortlist: bool,
+}
+
+impl Usage<'_> {
+    /// Returns an example in a code block, and any remarks on it.
+    pub fn to_markdown(&self) -> String {
+        let code = match self.format {
+            ExportFormat::Pipe => return self.for_pipe(),
+            ExportFormat::Ctranslate2 => self.for_ctranslate2(),
+            ExportFormat::Transformers => self.for_transformers(),
+        };
+        let mut text = format!("```python\n{code}\n```");
+        if self.search.length_penalty == LengthPenalty::Gnmt && self.search.beam > 1 {
+            text += "\n\nThis library divides a score by `length^alpha`, and the scores below were made \
+                     with `((5 + length) / 6)^alpha`. So some translations will differ.";
+        }
+        text
+    }
+
+    fn for_pipe(&self) -> String {
+        let Search { beam, alpha, .. } = self.search;
+        let mut flags = format!("--beam {beam} --alpha {alpha}");
+        if self.search.length_penalty == LengthPenalty::Power {
+            flags += " --length-penalty power";
+        }
+        if let Some(length) = self.search.max_length {
+            flags += &format!(" --max-length {length}");
+        }
+        if self.has_shortlist {
+            flags += " --shortlist";
+        }
+        format!("```sh\npipe translate --model . {flags} < source.txt\n```")
+    }
+
+    /// Returns the example's source as a Python string, which a JSON string also is.
+    fn prefixed_sentence(&self) -> String {
+        json!(format!("{}{SENTENCE}", self.framing.prefix)).to_string()
+    }
+
+    fn for_transformers(&self) -> String {
+        let sentence = self.prefixed_sentence();
+        let mut options = format!("num_beams={}", self.search.beam);
+        if self.search.beam > 1 {
+            options += &format!(", length_penalty={:?}", self.search.alpha);
+        }
+        format!(
+            r#"from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained(".")
+model = AutoModelForSeq2SeqLM.from_pretrained(".")
+source = tokenizer({sentence}, return_tensors="pt")
+[found] = model.generate(**source, {options})
+print(tokenizer.decode(found[{}:], skip_special_tokens=True))"#,
+            1 + self.framing.forced.len()
+        )
+    }
+
+    fn for_ctranslate2(&self) -> String {
+        let Search { beam, alpha, .. } = self.search;
+        let length = self.framing.forced.len() + self.search.exported_max_length();
+        let mut options =
+            format!("beam_size={beam}, length_penalty={alpha:?}, max_decoding_length={length}");
+        let forced = &self.framing.forced;
+        if !forced.is_empty() {
+            options += &format!(", target_prefix=[{}]", json!(forced));
+        }
+        if self.has_shortlist {
+            options += ", use_vmap=True";
+        }
+        let [library, encoding, decoding] = self.tokenizer_code();
+        format!(
+            r#"import ctranslate2, {library}
+
+translator = ctranslate2.Translator(".")
+{encoding}
+[found] = translator.translate_batch([source], {options})
+tokens = found.hypotheses[0][{}:]
+print({decoding})"#,
+            forced.len()
+        )
+    }
+
+    /// Returns the tokenizer's library, the lines that make `source`, and the text of `tokens`.
+    fn tokenizer_code(&self) -> [String; 3] {
+        let Some(file) = self.framing.sentence_piece_file else {
+            let encoding = format!(
+                "tokenizer = tokenizers.Tokenizer.from_file(\"tokenizer.json\")\n\
+                 source = tokenizer.encode({}).tokens",
+                self.prefixed_sentence()
+            );
+            let decoding = "tokenizer.decode([tokenizer.token_to_id(token) for token in tokens])";
+            return ["tokenizers".to_owned(), encoding, decoding.to_owned()];
+        };
+        let encoding = format!(
+            "tokenizer = sentencepiece.SentencePieceProcessor(\"{file}\")\n\
+             source = {} + tokenizer.encode(\"{SENTENCE}\", out_type=str) + {}",
+            json!(self.framing.before_source),
+            json!(self.framing.after_source)
+        );
+        let decoding = r#"tokenizer.decode_pieces(tokens).replace("▁", " ").strip()"#;
+        ["sentencepiece".to_owned(), encoding, decoding.to_owned()]
+    }
+}
