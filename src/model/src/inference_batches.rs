@@ -6,10 +6,30 @@ use pipe_messages::{ErrorKind, Result};
 use pipe_ops::Backend;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
+use crate::Config;
+
 /// The most tokens in a core's batch, which bounds the memory that long sentences take.
 pub const MAX_TOKENS: usize = 2048;
 /// A GPU's batches are this many times as large as a core's.
 const GPU_FACTOR: usize = 8;
+/// The most values that one step of a core's search adds to the decoder's caches.
+const MAX_CACHED_PER_STEP: usize = 2 << 20;
+
+/// Returns how many keys' and values' components the decoder keeps for each token that it has read.
+pub fn cached_values_per_token(config: &Config) -> usize {
+    let [_, decoder_layers] = config.depths();
+    let heads = config.attention_heads();
+    decoder_layers * (heads.key_width() + heads.value_width())
+}
+
+/// Returns how many hypotheses a core searches at once.
+pub fn hypotheses_per_batch(config: &Config) -> usize {
+    // A large model wants many hypotheses to share each pass over its weights. A small one wants
+    // few enough for them to stay in the processor's cache.
+    let fastest = (config.d_model / 2).clamp(64, 256);
+    let fitting = MAX_CACHED_PER_STEP / cached_values_per_token(config);
+    fastest.min(fitting)
+}
 
 /// Calls `work` on batches of the `items`, and returns its outputs in the order of the items.
 ///

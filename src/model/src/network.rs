@@ -132,9 +132,7 @@ impl<B: Backend> Network for Transformer<B> {
 impl<B: Backend> Transformer<B> {
     /// Returns how many sentences a core searches at once.
     fn sentences_per_batch(&self, search: &Search) -> usize {
-        // A large model wants many hypotheses to share each pass over its weights. A small one
-        // wants few enough for them to stay in the cache.
-        let hypotheses = (self.config.d_model / 2).clamp(64, 256);
+        let hypotheses = inference_batches::hypotheses_per_batch(&self.config);
         let hypotheses_per_sentence = if search.sample.is_some() {
             1
         } else {

@@ -87,6 +87,7 @@ fn require_memory(training: &Training) -> Result<()> {
         tokens: (tokens / training.rank_count() as f64).max(1.0),
         sentence_length: corpus.sentence_length,
         micro_batch_tokens: Some(training.micro_batch_tokens),
+        rounds_small_gradients: !training.settings.hyperparameters.exact_gradients,
     };
     let processor = Processor::Timed(training.runtime.clone());
     let memory =

@@ -37,6 +37,9 @@ impl Usage<'_> {
         if self.search.length_penalty == LengthPenalty::Power {
             flags += " --length-penalty power";
         }
+        if self.search.min_length != Search::default().min_length {
+            flags += &format!(" --min-length {}", self.search.min_length);
+        }
         if let Some(length) = self.search.max_length {
             flags += &format!(" --max-length {length}");
         }
@@ -71,10 +74,14 @@ print(tokenizer.decode(found[{}:], skip_special_tokens=True))"#,
 
     fn for_ctranslate2(&self) -> String {
         let Search { beam, alpha, .. } = self.search;
-        let length = self.framing.forced.len() + self.search.exported_max_length();
-        let mut options =
-            format!("beam_size={beam}, length_penalty={alpha:?}, max_decoding_length={length}");
         let forced = &self.framing.forced;
+        // CTranslate2's lengths count the forced tokens, and leave out EOS.
+        let shortest = forced.len() + self.search.min_length - 1;
+        let longest = forced.len() + self.search.exported_max_length();
+        let mut options = format!(
+            "beam_size={beam}, length_penalty={alpha:?}, min_decoding_length={shortest}, \
+             max_decoding_length={longest}"
+        );
         if !forced.is_empty() {
             options += &format!(", target_prefix=[{}]", json!(forced));
         }

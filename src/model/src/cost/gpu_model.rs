@@ -134,6 +134,7 @@ mod tests {
         tokens: 25_000.0,
         sentence_length: 25.0,
         micro_batch_tokens: None,
+        rounds_small_gradients: true,
     };
 
     fn on_h100(update: &Update) -> Vec<KernelCost> {

@@ -1,10 +1,11 @@
 //! Estimates the peak memory of a training and of a search.
 
 use pipe_machine::Engine;
+use pipe_ops::Cpu;
 
 use super::processor::Processor;
 use super::workload::{Decoding, Update};
-use crate::inference_batches::MAX_TOKENS;
+use crate::inference_batches::{MAX_TOKENS, cached_values_per_token, hypotheses_per_batch};
 use crate::memory::{GPU_BYTES_PER_PARAMETER, fitting_tokens, saved_activations};
 use crate::trainer::accumulator_count;
 use crate::{Config, Runtime};
@@ -17,8 +18,6 @@ const WITH_SPARE_BUFFERS: f64 = 1.25;
 
 /// A GPU makes the logits of as many tokens at a time as take this much for each word.
 const GPU_LOGIT_BYTES_PER_WORD: f64 = 16_384.0;
-/// The CPU makes the logits of this many tokens at a time.
-const CPU_LOGIT_ROWS: f64 = 384.0;
 /// The last chunk of each batch has another size, so a thread ends up with about this many buffers.
 const LOGIT_BUFFERS: f64 = 3.0;
 
@@ -85,9 +84,12 @@ impl Processor {
         // Activations are f32 in any precision.
         let activations =
             WITH_SPARE_BUFFERS * tokens * saved_activations(config) as f64 * F32_BYTES;
-        // Each chunk of logits is packed once.
-        let bytes_per_word =
-            CPU_LOGIT_ROWS * (F32_BYTES + value_bytes) + config.d_model as f64 * value_bytes;
+        let logit_rows = Cpu::logit_rows(config.vocab_size) as f64;
+        let mut bytes_per_word = logit_rows * F32_BYTES;
+        if !update.rounds_small_gradients {
+            // The backward pass then packs each chunk of logits, and the whole table.
+            bytes_per_word += (logit_rows + config.d_model as f64) * value_bytes;
+        }
         let logits = config.vocab_size as f64 * bytes_per_word;
         let concurrent_micro_batches = accumulators.min(self.threads()) as f64;
         Memory {
@@ -106,7 +108,8 @@ impl Processor {
         let [encoder_layers, decoder_layers] = config.depths();
         let per_layer = saved_activations(config) / encoder_layers.max(decoder_layers);
         let activations = batch_tokens * per_layer as f64;
-        let logit_rows = LOGIT_BUFFERS * batch_tokens.min(CPU_LOGIT_ROWS);
+        let chunk_rows = Cpu::logit_rows(config.vocab_size) as f64;
+        let logit_rows = LOGIT_BUFFERS * batch_tokens.min(chunk_rows);
         let logits = logit_rows * config.vocab_size as f64;
         let batches = (dev_tokens / MAX_TOKENS as f64).ceil();
         batches.min(self.threads() as f64) * (activations + logits) * F32_BYTES
@@ -117,13 +120,12 @@ impl Processor {
         let parameters = config.parameters() as f64;
         let weights = parameters * (F32_BYTES + self.precision().value_bytes() as f64);
 
-        let [_, decoder_layers] = config.depths();
-        let cached_per_step = (decoder_layers * 2 * config.d_model) as f64;
+        let cached_per_step = cached_values_per_token(config) as f64;
         // The cache of keys and values doubles as it grows, and a batch of long sentences lasts
         // about 100 steps.
         let cache = 2.0 * 100.0 * cached_per_step * F32_BYTES;
         let logits = F32_BYTES * config.vocab_size as f64;
-        let hypotheses_per_batch = (config.d_model / 2).clamp(64, 256) as f64;
+        let hypotheses_per_batch = hypotheses_per_batch(config) as f64;
         let hypotheses = (decoding.sentences * decoding.beam as f64).min(hypotheses_per_batch);
         let batch = hypotheses * (cache + logits);
 

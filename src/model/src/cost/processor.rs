@@ -98,6 +98,7 @@ impl Processor {
             tokens: if self.is_gpu() { 25_000.0 } else { 2048.0 },
             sentence_length: 28.0,
             micro_batch_tokens: None,
+            rounds_small_gradients: true,
         };
         let update_seconds = self.update_seconds(config, &typical_update)?;
         let training_rate = typical_update.flops(config) / update_seconds;

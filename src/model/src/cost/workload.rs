@@ -11,6 +11,8 @@ pub struct Update {
     pub sentence_length: f64,
     /// The most tokens that go through the network at once, if a setting says so.
     pub micro_batch_tokens: Option<usize>,
+    /// Whether the output layer's small gradients are rounded, as they are by default.
+    pub rounds_small_gradients: bool,
 }
 
 impl Update {

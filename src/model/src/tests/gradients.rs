@@ -11,7 +11,7 @@ use super::tiny_models::{
 };
 use crate::freezing::Freezing;
 use crate::transformer::Transformer;
-use crate::{Activation, Batch, Config, Regularisation};
+use crate::{Activation, Batch, Config, Positions, Regularisation};
 
 /// The sum of a batch's smoothed losses, with its gradient.
 #[derive(PartialEq)]
@@ -125,7 +125,10 @@ fn every_back_end_matches_candles_autograd() {
             activation: config.activation.or(Some(Activation::Gelu)),
             ..config
         };
-        assert_matches_autograd(&smooth, Precision::Bf16, 4e-2);
+        // The model that is like T5 magnifies any rounding some five times as much, in f32 too.
+        let is_like_t5 = smooth.positions == Some(Positions::Relative);
+        let tolerance = if is_like_t5 { 1e-1 } else { 2e-2 };
+        assert_matches_autograd(&smooth, Precision::Bf16, tolerance);
     }
 }
 

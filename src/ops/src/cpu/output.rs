@@ -16,12 +16,21 @@ use crate::{Linear, Loss, TokenLoss, Weights};
 
 /// The most rows in a chunk. This many pay for a pass over the table and its gradient.
 pub const CHUNK_ROWS: usize = 384;
+/// The most logits in a chunk, so that a multilingual vocabulary does not fill the memory.
+const CHUNK_LOGITS: usize = CHUNK_ROWS * 65_536;
 const TASK_ROWS: usize = 4;
+
+impl Cpu {
+    /// Returns the most tokens whose logits over a `vocabulary` are held at once.
+    pub fn logit_rows(vocabulary: usize) -> usize {
+        (CHUNK_LOGITS / vocabulary).clamp(1, CHUNK_ROWS)
+    }
+}
 
 /// Returns the loss of each row of `hidden`, which is `[tokens, width]`.
 pub fn loss(cpu: &Cpu, weights: &Weights<Cpu>, loss: Loss, hidden: &Matrix) -> Vec<TokenLoss> {
     let mut losses = Vec::with_capacity(hidden.rows);
-    for rows in even_chunks(hidden.rows, CHUNK_ROWS) {
+    for rows in even_chunks(hidden.rows, Cpu::logit_rows(loss.layer.weight.rows)) {
         let input = hidden.view().rows(rows.clone());
         let mut logits = chunk_logits(cpu, weights, loss.layer, input);
         let targets = &loss.targets[rows];
@@ -52,7 +61,7 @@ pub fn loss_backward(
     let mut losses = Vec::with_capacity(hidden.rows);
     let mut d_hidden = cpu.pool.matrix(hidden.rows, width);
     let table = PackedRows::new(cpu, weights.view(loss.layer.weight));
-    for rows in even_chunks(hidden.rows, CHUNK_ROWS) {
+    for rows in even_chunks(hidden.rows, Cpu::logit_rows(loss.layer.weight.rows)) {
         let input = hidden.view().rows(rows.clone());
         let mut logits = chunk_logits(cpu, weights, loss.layer, input);
         let targets = &loss.targets[rows.clone()];

@@ -24,7 +24,7 @@ impl LinearCase {
     /// Shapes around every edge of the CPU's matmul: strips, vectors, panels, words, blocks and
     /// tasks.
     pub const SHAPES: [[usize; 3]; 14] = [
-        [4, 17, 33],
+        [4, 17, 34],
         [136, 64, 96],
         [1, 1, 1],
         [2, 3, 5],

@@ -40,7 +40,8 @@ pub fn loss_backward(
 ) -> (Vec<TokenLoss>, Matrix) {
     let mut parts = Vec::new();
     // A narrow model has a small table, which costs less to read again than its logits do.
-    let chunk_rows = (hidden.columns * 3 / 4).clamp(CHUNK_ROWS / 4, CHUNK_ROWS);
+    let rows_for_width = (hidden.columns * 3 / 4).max(CHUNK_ROWS / 4);
+    let chunk_rows = rows_for_width.min(Cpu::logit_rows(loss.layer.weight.rows));
     for rows in even_chunks(hidden.rows, chunk_rows) {
         let input = hidden.view().rows(rows.clone());
         let mut logits = chunk_logits(cpu, weights, loss.layer, input);
