@@ -29,11 +29,13 @@ def torch_settings(device: str, compiling: str) -> list[Settings]:
     return [Settings(["--precision", name, *mode], KEEP_MEMORY) for name in precisions for mode in modes[compiling]]
 
 
-def torch_train(work: Command, settings: Settings, updates: int, threads: int) -> tuple[float, int]:
+def torch_train(
+    work: Command, settings: Settings, updates: int, threads: int, script: str = "torch_train.py"
+) -> tuple[float, int]:
     """Target tokens a second after warming up, and the peak memory."""
     untimed = 50 if "--compile" in settings.options else max(1, updates // 5)
     steps: Command = ["--steps", untimed + updates, "--untimed", untimed]
-    command: Command = [sys.executable, HERE / "peers/torch_train.py", *work, *settings.options, *steps]
+    command: Command = [sys.executable, HERE / "peers" / script, *work, *settings.options, *steps]
     finished = execute(command, variables={**settings.variables, "OMP_NUM_THREADS": str(threads)})
     return json.loads(finished.stdout)["target_tokens_per_second"], finished.peak_bytes
 
@@ -50,6 +52,6 @@ def ct2_settings(device: str, threads: int) -> list[Settings]:
     ]
 
 
-def ct2_seconds(work: Command, settings: Settings, text: str) -> float:
-    command: Command = [sys.executable, HERE / "peers/ct2_translate.py", *work, *settings.options]
+def ct2_seconds(work: Command, settings: Settings, text: str, script: str = "ct2_translate.py") -> float:
+    command: Command = [sys.executable, HERE / "peers" / script, *work, *settings.options]
     return float(json.loads(execute(command, text, settings.variables).stderr.splitlines()[-1])["seconds"])

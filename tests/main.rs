@@ -35,6 +35,7 @@ mod mpi;
 mod normalization;
 mod parsing;
 mod pipelines;
+mod pretrained;
 mod processes;
 mod programs;
 mod property;

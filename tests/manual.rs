@@ -9,7 +9,7 @@ use crate::harness::{Answer, Cluster, Project, expand, gzip, in_repository, list
 use crate::wmt14::Wmt14Server;
 
 /// The pages whose `sh` blocks are run, in this order and in one folder.
-const GUIDES: [&str; 13] = [
+const GUIDES: [&str; 14] = [
     "docs/tutorial.md",
     "docs/planning.md",
     "docs/corpus.md",
@@ -18,6 +18,7 @@ const GUIDES: [&str; 13] = [
     "docs/experiments.md",
     "docs/cluster.md",
     "docs/adapting.md",
+    "docs/pretrained.md",
     "docs/programs.md",
     "docs/deployment.md",
     "docs/commands.md",
@@ -192,7 +193,7 @@ fn install_wrapper(project: &Project) -> OsString {
 }
 
 #[test]
-#[ignore = "needs ../shared, Slurm, and Python with pyarrow"]
+#[ignore = "needs ../shared, the Hub, Slurm, and Python with pyarrow"]
 fn real_data_stands_in_for_every_command_of_the_guides() {
     let server = Wmt14Server::start("de");
     let mut project = project_with_readers_files();

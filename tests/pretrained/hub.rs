@@ -1,0 +1,153 @@
+//! `hub = "NAME"`, against a server on loopback that answers as the Hugging Face Hub does.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pipe_hash::Digest;
+
+use super::export_for_transformers;
+use crate::harness::{Answer, NONE, Project, Reply, Server, contents};
+
+const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+const WEIGHTS: &str = "model.safetensors";
+
+/// Returns a project whose `in.toml` names `org/model`, and a Hub that has that model.
+///
+/// `change` may spoil the answer to the first request for the weights' bytes.
+fn project_with_hub(change: fn(&mut Reply)) -> (Project, Server) {
+    let mut project = Project::new();
+    export_for_transformers(&project, "model", "");
+    project.write("model/README.md", "---\nlicense: mit\n---\n");
+    project.write("in.toml", "[pretrained]\nhub = 'org/model'");
+    let folder = project.path("model");
+    let is_first = AtomicBool::new(true);
+    let server = Server::start(move |request, _| {
+        let name = request.path.rsplit('/').next().unwrap();
+        if request.path.starts_with("/org/private/") {
+            return Reply::new(401, b"");
+        }
+        let is_known = ["/org/model/", "/storage/"]
+            .iter()
+            .any(|start| request.path.starts_with(start));
+        let Some(bytes) = fs::read(folder.join(name)).ok().filter(|_| is_known) else {
+            return Reply::new(404, b"");
+        };
+        let mut reply = Reply::file(&bytes, request);
+        if request.path.starts_with("/storage/") {
+            if is_first.swap(false, Ordering::Relaxed) {
+                change(&mut reply);
+            }
+            return reply;
+        }
+        let digest = Digest::of(&bytes);
+        if name == WEIGHTS {
+            reply = Reply::redirect(&format!("/storage/{name}"));
+            let size = bytes.len();
+            reply.headers += &format!("X-Linked-Etag: \"{digest}\"\r\nX-Linked-Size: {size}\r\n");
+        }
+        reply.headers += &format!(
+            "X-Repo-Commit: {COMMIT}\r\nETag: \"{}\"\r\n",
+            digest.short()
+        );
+        reply
+    });
+    let cache = project.path("cache");
+    project
+        .variables
+        .insert("HF_ENDPOINT", server.url.clone().into());
+    project.variables.insert("HF_HUB_CACHE", cache.into());
+    project.variables.insert("HF_HUB_OFFLINE", "0".into());
+    project.variables.insert("HF_TOKEN", "a-token".into());
+    (project, server)
+}
+
+fn run(project: &Project, options: &str) -> Answer {
+    project.pipe(&format!("run in.toml --json {options}"))
+}
+
+fn cached_weights(project: &Project) -> PathBuf {
+    project.path(&format!(
+        "cache/models--org--model/snapshots/{COMMIT}/{WEIGHTS}"
+    ))
+}
+
+#[test]
+fn a_run_records_the_revision_and_the_licence_and_repeats_offline() {
+    let (project, server) = project_with_hub(|_| {});
+    run(&project, "--offline").exits(2, &["org/model", "offline"]);
+    assert!(server.requests().is_empty());
+
+    let first = run(&project, "")
+        .exits(0, &["licence mit", COMMIT])
+        .report();
+    assert_eq!(first.step("pretrained")["metrics"]["revision"], COMMIT);
+    assert_eq!(project.read("cache/models--org--model/refs/main"), COMMIT);
+    let expected = contents(&first.folder("pretrained"));
+
+    let requests = server.requests().len();
+    assert_eq!(run(&project, "").ok().report().ran(), NONE);
+    let pinned = format!("--set pretrained.revision={COMMIT}");
+    for options in ["--offline --store other", &pinned] {
+        let again = run(&project, options).ok().report();
+        assert_eq!(again.ran(), ["pretrained"]);
+        assert!(contents(&again.folder("pretrained")) == expected);
+    }
+    assert_eq!(server.requests().len(), requests);
+
+    project.write("in.toml", "[pretrained]\nfolder = 'model'");
+    assert!(contents(&run(&project, "").ok().report().folder("pretrained")) == expected);
+}
+
+#[test]
+fn a_broken_transfer_goes_on_where_it_ended() {
+    let (project, server) = project_with_hub(|reply| reply.body.truncate(1000));
+    run(&project, "").ok();
+    assert_eq!(server.requests().last().unwrap().from, 1000);
+    let original = fs::read(project.path("model").join(WEIGHTS)).unwrap();
+    assert!(fs::read(cached_weights(&project)).unwrap() == original);
+}
+
+#[test]
+fn weights_with_a_wrong_checksum_never_enter_the_cache() {
+    let (project, _server) = project_with_hub(|reply| reply.body[9000] ^= 1);
+    run(&project, "").exits(1, &["checksum"]);
+    assert!(!cached_weights(&project).exists());
+    run(&project, "").ok();
+}
+
+#[test]
+fn wrong_names_are_explained_and_an_unsupported_model_is_not_fetched() {
+    let (project, server) = project_with_hub(|_| {});
+    for (setting, words) in [
+        ("hub=org/none", "no model org/none"),
+        ("hub=org/private", "HF_TOKEN"),
+        ("hub=../model", "not a model's name"),
+        ("revision=../../x", "pretrained.revision"),
+        ("folder=model", "beside `folder`"),
+    ] {
+        run(&project, &format!("--set pretrained.{setting}")).exits(2, &[words]);
+    }
+    project.edit("model/config.json", "\"marian\"", "\"llama\"");
+    run(&project, "").exits(2, &["`llama`"]);
+    assert!(
+        !server
+            .requests()
+            .iter()
+            .any(|request| request.path.ends_with(WEIGHTS))
+    );
+}
+
+#[test]
+fn init_pins_the_revision_that_it_fetched() {
+    let (project, _server) = project_with_hub(|_| {});
+    project
+        .pipe("init tuned --source en --target de --train train.en train.de --from org/model")
+        .ok();
+    let pipeline = project.read("pipelines/tuned.toml");
+    assert!(
+        pipeline.contains(&format!("revision = \"{COMMIT}\"")),
+        "{pipeline}"
+    );
+    project.pipe("run tuned --offline").ok();
+}
