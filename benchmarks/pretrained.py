@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for each side")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets")
     parser.add_argument("--updates", type=int, default=10, help="timed in each turn")
-    parser.add_argument("--sentences", type=int, default=200, help="taken evenly from newstest2014")
+    parser.add_argument("--sentences", type=int, default=1000, help="from newstest2014; few would slow the peer")
     parser.add_argument("--pipe", type=Path, default=target / "release/pipe", help="the binary")
     parser.add_argument("--work", type=Path, default=target / "benchmark", help="for stores and models")
     args = parser.parse_args()

@@ -153,9 +153,10 @@ impl Beam {
 
     /// Applies the stopping rule, given the best continuation that does not end here.
     fn is_over(&self, search: &Search, best_live: Option<&Continuation>) -> bool {
-        if !search.is_exact() {
-            return self.finished_count >= search.beam;
+        if !search.is_exact() && self.finished_count >= search.beam {
+            return true;
         }
+        // Under either rule, going on changes nothing once no live hypothesis can win.
         let worst_kept = self.n_best.get(search.n_best_size() - 1);
         let (Some(worst_kept), Some(best_live)) = (worst_kept, best_live) else {
             return false;

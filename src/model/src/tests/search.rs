@@ -109,6 +109,25 @@ fn the_exact_rule_waits_for_a_longer_winner() {
 }
 
 #[test]
+fn no_rule_goes_on_with_hypotheses_that_cannot_win() {
+    // Only one hypothesis ever ends, so that `beam` of them never do.
+    let log_probs_after = |prefix: &[u32]| match prefix {
+        [] => vec![-99.0, -0.1, -20.0],
+        [3] => vec![0.0, -20.0, -20.0],
+        [4] => vec![-99.0, -1.0, -1.0],
+        _ => panic!("{prefix:?} was extended"),
+    };
+    for stop in [Stop::Exact, Stop::Beam] {
+        let search = Search {
+            beam: 2,
+            stop: Some(stop),
+            ..Search::default()
+        };
+        assert_eq!(search_by_prefix(search, 3, log_probs_after).ids, [3]);
+    }
+}
+
+#[test]
 fn the_two_penalties_weigh_length_differently() {
     // At alpha 1, length 2 at -1 against length 4 at -1.5: gnmt gives -0.86 and -1, power -0.5 and
     // -0.375.
