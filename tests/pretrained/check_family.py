@@ -188,6 +188,8 @@ def check_translations(name: str, ours: list[str], theirs: list[str]) -> None:
 
 def main() -> None:
     hf.logging.set_verbosity_error()
+    # Several of these checks run at once, and PyTorch is many times slower when its threads compete.
+    torch.set_num_threads(1)
     if IS_REAL:
         folder = Path(snapshot_download(FAMILY, allow_patterns=["*.json", "*.safetensors", "*.model", "*.txt"]))
     else:
