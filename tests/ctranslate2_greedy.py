@@ -8,9 +8,7 @@ from tokenizers import Tokenizer
 
 folder, text = sys.argv[1:]
 tokenizer, translator = Tokenizer.from_file(f"{folder}/tokenizer.json"), ctranslate2.Translator(folder)
-has_vmap = Path(folder, "vmap.txt").exists()
 for line in Path(text).read_text().splitlines():
     tokens = tokenizer.encode(line).tokens
-    longest = len(tokens) + 50
-    [found] = translator.translate_batch([tokens], beam_size=1, max_decoding_length=longest, use_vmap=has_vmap)
+    [found] = translator.translate_batch([tokens], beam_size=1, max_decoding_length=len(tokens) + 50)
     print(tokenizer.decode([tokenizer.token_to_id(token) for token in found.hypotheses[0]]))

@@ -80,25 +80,14 @@ fn ctranslate2_gives_our_greedy_output() {
     let pre_norm = "train.model.pre_norm=true train.model.decoder_layers=2";
     let unusual =
         "train.model.positions=learned train.model.scale_attention=false bpe.algorithm=wordpiece";
-    let shortlist = "shortlist.frequent=5 shortlist.per_token=2";
-    let variants = [
-        ("post", ""),
-        ("pre", pre_norm),
-        ("unusual", unusual),
-        ("short", shortlist),
-    ];
-    for (name, settings) in variants {
+    for (name, settings) in [("post", ""), ("pre", pre_norm), ("unusual", unusual)] {
         let options =
             format!("{settings} train.updates=300 train.checkpoint_every=100 train.dropout=0");
-        let report = project.run(&options);
+        let model = project.run(&options).folder("average");
         let export = format!("export tiny.toml {name} --format ctranslate2 {options}");
         project.pipe(&expand(&export)).ok();
 
-        let mut greedy = format!("--beam 1 --model {}", report.folder("average").display());
-        if settings == shortlist {
-            let file = report.folder("shortlist").join("shortlist.json");
-            greedy += &format!(" --shortlist={}", file.display());
-        }
+        let greedy = format!("--beam 1 --model {}", model.display());
         let ours = translate(&project, &greedy, "train.en");
         let mut ctranslate2 = python(&project);
         ctranslate2.arg(in_repository("tests/ctranslate2_greedy.py"));
@@ -109,6 +98,29 @@ fn ctranslate2_gives_our_greedy_output() {
         let distinct: BTreeSet<&str> = ours.lines().collect();
         assert!(distinct.len() > 25, "{ours}");
     }
+}
+
+#[test]
+#[ignore = "needs Python with CTranslate2"]
+fn ctranslate2_gives_our_greedy_output_with_a_shortlist() {
+    let project = Project::new();
+    let options = "train.updates=300 train.checkpoint_every=100 train.dropout=0 \
+        shortlist.frequent=40 shortlist.per_token=4 decode.beam=1 decode.max_length=60";
+    let report = project.run(options);
+    let export = format!("export tiny.toml short --format ctranslate2 {options}");
+    project.pipe(&expand(&export)).ok();
+
+    let model = report.folder("average");
+    let shortlist = report.folder("shortlist").join("shortlist.json");
+    let greedy = format!("--beam 1 --max-length 60 --model {}", model.display());
+    let limited = format!("{greedy} --shortlist={}", shortlist.display());
+    let ours = translate(&project, &limited, "train.en");
+    assert_ne!(ours, translate(&project, &greedy, "train.en"));
+
+    let mut ctranslate2 = python(&project);
+    ctranslate2.arg(in_repository("tests/pretrained/model_card.py"));
+    ctranslate2.args(["short", "train.en"]);
+    assert_eq!(Answer::of(&mut ctranslate2).ok().stdout, ours);
 }
 
 #[test]

@@ -89,8 +89,8 @@ def main() -> None:
 
     model = Transformer.load(args.model)
     tokenizer = Tokenizer.from_file(str(args.model / "tokenizer.json"))
-    vocabulary = [tokenizer.id_to_token(i) or f"<unused{i}>" for i in range(model.config.vocab_size)]
-    ids = {token: i for i, token in enumerate(vocabulary)}
+    # Tokens go by their ids, since a vocabulary map cannot hold the spaces in their text.
+    vocabulary = [str(i) for i in range(model.config.vocab_size)]
     with tempfile.TemporaryDirectory() as folder:
         convert(model, vocabulary, folder)
         if args.shortlist:
@@ -101,7 +101,7 @@ def main() -> None:
     lines = sys.stdin.buffer.read().decode().removesuffix("\n").split("\n")
     start = time.perf_counter()
     results = translator.translate_batch(
-        [encoding.tokens for encoding in tokenizer.encode_batch(lines, add_special_tokens=False)],
+        [[vocabulary[i] for i in encoding.ids] for encoding in tokenizer.encode_batch(lines, add_special_tokens=False)],
         beam_size=args.beam,
         length_penalty=args.alpha,
         max_batch_size=args.batch,
@@ -109,7 +109,7 @@ def main() -> None:
         max_decoding_length=args.length or 256,
         use_vmap=args.shortlist is not None,
     )
-    texts = tokenizer.decode_batch([[ids[token] for token in result.hypotheses[0]] for result in results])
+    texts = tokenizer.decode_batch([[int(token) for token in result.hypotheses[0]] for result in results])
     seconds = time.perf_counter() - start
     print("\n".join(texts))
     tokens = sum(len(result.hypotheses[0]) for result in results)

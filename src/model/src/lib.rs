@@ -45,6 +45,7 @@ pub use attention_maps::AttentionMap;
 pub use batch::{Batch, Pair};
 pub use config::Config;
 pub use cost::{Decoding, GpuModel, Memory, Processor, Update};
+pub use ctranslate2::Ctranslate2Vocabulary;
 pub use folder::ModelFolder;
 pub use gpu::{open as open_gpu, unused_gpu};
 pub use hugging_face::{HuggingFaceFolder, PromptChoices};

@@ -17,11 +17,12 @@ pub enum ExportFormat {
 }
 
 impl ExportFormat {
-    /// Writes the model's files into `folder`.
+    /// Writes the model's files into `folder`. `transformers` has no shortlists.
     pub(super) fn write_model(
         self,
         model: &ModelFolder,
         search: &Search,
+        shortlist: Option<&Shortlist>,
         folder: &Path,
     ) -> Result<()> {
         match self {
@@ -29,27 +30,13 @@ impl ExportFormat {
                 for file in ModelFolder::FILES {
                     model.copy_file(file, folder)?;
                 }
-                Ok(())
+                match shortlist {
+                    Some(shortlist) => shortlist.write(&folder.join(Shortlist::FILE)),
+                    None => Ok(()),
+                }
             }
-            Self::Ctranslate2 => model.write_ctranslate2(folder),
+            Self::Ctranslate2 => model.write_ctranslate2(folder, shortlist),
             Self::Transformers => model.write_transformers(folder, search),
-        }
-    }
-
-    /// Writes the shortlist in the file `path` into `folder`, after checking that it fits the model.
-    pub(super) fn write_shortlist(
-        self,
-        path: &Path,
-        model: &ModelFolder,
-        folder: &Path,
-    ) -> Result<()> {
-        let subwords = model.subwords()?;
-        let shortlist = Shortlist::read(path, &subwords)?;
-        match self {
-            Self::Pipe => shortlist.write(&folder.join(Shortlist::FILE)),
-            Self::Ctranslate2 => shortlist.write_ctranslate2(&subwords, folder),
-            // `transformers` has no shortlists.
-            Self::Transformers => Ok(()),
         }
     }
 }

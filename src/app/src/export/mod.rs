@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{self, Path, PathBuf};
 
 use pipe_messages::{Error, OnPath, Result, words};
-use pipe_model::{ModelFolder, Search, Shortlist};
+use pipe_model::{Ctranslate2Vocabulary, ModelFolder, Search, Shortlist};
 use pipe_runner::{Pipeline, Step};
 use pipe_stages::stage;
 use pipe_store::Store;
@@ -51,12 +51,17 @@ pub fn export(pipeline: &Pipeline, store: &Store, options: &ExportOptions) -> Re
     located.require_intact(|name| is_of_model(name, &output.path), store)?;
 
     let model = ModelFolder::open(&located.path.join(&output.path))?;
-    let shortlist = shortlist_file(pipeline, store, &output)?;
+    let subwords = model.subwords()?;
+    let shortlist = match shortlist_file(pipeline, store, &output)? {
+        Some(path) => Some(Shortlist::read(&path, &subwords)?),
+        None => None,
+    };
     let search = search_of(pipeline, &output);
     let usage = Usage {
         format: options.format,
         search: &search,
-        framing: model.config.framing(&*model.subwords()?)?,
+        framing: model.config.framing(&subwords)?,
+        vocabulary: Ctranslate2Vocabulary::new(&model.config, &subwords, shortlist.is_some()),
         has_shortlist: shortlist.is_some(),
     };
     let model_card = ModelCard {
@@ -68,10 +73,8 @@ pub fn export(pipeline: &Pipeline, store: &Store, options: &ExportOptions) -> Re
     }
     .to_markdown();
     write_all_or_nothing(&options.folder, |draft| {
-        options.format.write_model(&model, &search, draft)?;
-        if let Some(path) = &shortlist {
-            options.format.write_shortlist(path, &model, draft)?;
-        }
+        let format = options.format;
+        format.write_model(&model, &search, shortlist.as_ref(), draft)?;
         fs::write(draft.join("README.md"), model_card).writing(draft)
     })
 }

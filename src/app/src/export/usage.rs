@@ -1,6 +1,6 @@
 //! The part of a model card that shows how to translate, with the pipeline's own search settings.
 
-use pipe_model::{Framing, LengthPenalty, Search};
+use pipe_model::{Ctranslate2Vocabulary, Framing, LengthPenalty, Search};
 use serde_json::json;
 
 use super::format::ExportFormat;
@@ -12,6 +12,7 @@ pub struct Usage<'a> {
     pub format: ExportFormat,
     pub search: &'a Search,
     pub framing: Framing,
+    pub vocabulary: Ctranslate2Vocabulary<'a>,
     pub has_shortlist: bool,
 }
 
@@ -74,7 +75,7 @@ print(tokenizer.decode(found[{}:], skip_special_tokens=True))"#,
 
     fn for_ctranslate2(&self) -> String {
         let Search { beam, alpha, .. } = self.search;
-        let forced = &self.framing.forced;
+        let forced = self.vocabulary.forced_tokens();
         // CTranslate2's lengths count the forced tokens, and leave out EOS.
         let shortest = forced.len() + self.search.min_length - 1;
         let longest = forced.len() + self.search.exported_max_length();
@@ -86,7 +87,9 @@ print(tokenizer.decode(found[{}:], skip_special_tokens=True))"#,
             options += &format!(", target_prefix=[{}]", json!(forced));
         }
         if self.has_shortlist {
-            options += ", use_vmap=True";
+            // CTranslate2 adds the start token and the unknown one to every shortlist.
+            let banned = json!(self.vocabulary.banned_sequences());
+            options += &format!(", use_vmap=True, suppress_sequences={banned}");
         }
         let [library, encoding, decoding] = self.tokenizer_code();
         format!(
@@ -104,13 +107,7 @@ print({decoding})"#,
     /// Returns the tokenizer's library, the lines that make `source`, and the text of `tokens`.
     fn tokenizer_code(&self) -> [String; 3] {
         let Some(file) = self.framing.sentence_piece_file else {
-            let encoding = format!(
-                "tokenizer = tokenizers.Tokenizer.from_file(\"tokenizer.json\")\n\
-                 source = tokenizer.encode({}).tokens",
-                self.prefixed_sentence()
-            );
-            let decoding = "tokenizer.decode([tokenizer.token_to_id(token) for token in tokens])";
-            return ["tokenizers".to_owned(), encoding, decoding.to_owned()];
+            return self.code_for_tokenizer_json();
         };
         let encoding = format!(
             "tokenizer = sentencepiece.SentencePieceProcessor(\"{file}\")\n\
@@ -120,5 +117,19 @@ print({decoding})"#,
         );
         let decoding = r#"tokenizer.decode_pieces(tokens).replace("▁", " ").strip()"#;
         ["sentencepiece".to_owned(), encoding, decoding.to_owned()]
+    }
+
+    fn code_for_tokenizer_json(&self) -> [String; 3] {
+        let encoded = format!("tokenizer.encode({})", self.prefixed_sentence());
+        let mut source = format!("{encoded}.tokens");
+        let mut id_of_token = "tokenizer.token_to_id(token)";
+        if self.vocabulary.uses_ids {
+            source = format!("[str(number) for number in {encoded}.ids]");
+            id_of_token = "int(token)";
+        }
+        let loading = r#"tokenizer = tokenizers.Tokenizer.from_file("tokenizer.json")"#;
+        let encoding = format!("{loading}\nsource = {source}");
+        let decoding = format!("tokenizer.decode([{id_of_token} for token in tokens])");
+        ["tokenizers".to_owned(), encoding, decoding]
     }
 }

@@ -2,24 +2,25 @@
 
 mod model_file;
 mod variables;
+mod vocabulary;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 
 use pipe_messages::{Error, OnPath, Result};
 use pipe_text::Subwords;
-use serde_json::{Value, json};
 
-use crate::config::write_json;
 use crate::hugging_face::write_tokenizer;
 use crate::layout::Layout;
 use crate::{Config, ModelFolder, Shortlist};
 
+pub use vocabulary::Ctranslate2Vocabulary;
+
 impl ModelFolder {
     /// Writes the model into the folder `output` in CTranslate2's format, together with its
-    /// tokenizer.
-    pub fn write_ctranslate2(&self, output: &Path) -> Result<()> {
+    /// tokenizer and any shortlist.
+    pub fn write_ctranslate2(&self, output: &Path, shortlist: Option<&Shortlist>) -> Result<()> {
         let layout = Layout::new(&self.config);
         let subwords = self.subwords()?;
         check_exportable(&self.config, &subwords)?;
@@ -36,34 +37,15 @@ impl ModelFolder {
         model_file::write(&mut file, &variables, &aliases).writing(&path)?;
         drop(file);
 
-        write_config_and_vocabulary(&self.config, &subwords, output)?;
+        let vocabulary = Ctranslate2Vocabulary::new(&self.config, &subwords, shortlist.is_some());
+        vocabulary.write(output)?;
+        if let Some(shortlist) = shortlist {
+            vocabulary.write_map(shortlist, output)?;
+        }
         if self.config.has_own_tokens() {
             return self.copy_file(Subwords::FILE, output);
         }
         write_tokenizer(self, &subwords, output)
-    }
-}
-
-impl Shortlist {
-    /// Writes the shortlist into the folder `output` as a vocabulary map, for `use_vmap=True`.
-    ///
-    /// Each line has a source token, a tab, and its translations. The frequent tokens have no source.
-    pub fn write_ctranslate2(&self, subwords: &Subwords, output: &Path) -> Result<()> {
-        let joined = |ids: &[u32]| {
-            let tokens: Vec<String> = ids.iter().filter_map(|id| subwords.token(*id)).collect();
-            tokens.join(" ")
-        };
-        let mut text = format!("\t{}\n", joined(self.frequent()));
-        for id in 0..subwords.size() as u32 {
-            let source = joined(&[id]);
-            // The format cannot hold a token with a space, a tab or a line break.
-            if !source.is_empty() && !source.contains([' ', '\t', '\n', '\r']) {
-                let with_itself = [&[id], self.translations_of(id)].concat();
-                text += &format!("{source}\t{}\n", joined(&with_itself));
-            }
-        }
-        let path = output.join("vmap.txt");
-        fs::write(&path, text).writing(&path)
     }
 }
 
@@ -78,31 +60,4 @@ fn check_exportable(config: &Config, subwords: &Subwords) -> Result<()> {
     };
     let problem = format!("CTranslate2's format cannot hold {obstacle}");
     Err(Error::usage(problem).remedy("use --format pipe"))
-}
-
-fn write_config_and_vocabulary(config: &Config, subwords: &Subwords, output: &Path) -> Result<()> {
-    // The model may have more ids than the tokenizer, and CTranslate2 needs a token for each.
-    let token = |id: u32| {
-        subwords
-            .token(id)
-            .unwrap_or_else(|| format!("<unused {id}>"))
-    };
-    let settings = json!({
-        "add_source_bos": false,
-        // An imported tokenizer adds it, as it does for CTranslate2's own converter.
-        "add_source_eos": config.has_own_tokens(),
-        "layer_norm_epsilon": config.epsilon(),
-        "bos_token": token(config.bos_id),
-        "decoder_start_token": token(config.bos_id),
-        "eos_token": token(config.eos_id),
-        "unk_token": token(subwords.id("<unk>").unwrap_or(config.pad_id)),
-    });
-    let vocabulary: Value = (0..config.vocab_size as u32).map(token).collect();
-    for (name, content) in [
-        ("config.json", settings),
-        ("shared_vocabulary.json", vocabulary),
-    ] {
-        write_json(&output.join(name), &content)?;
-    }
-    Ok(())
 }
