@@ -89,12 +89,13 @@ fn write_treebank(project: &Project) {
     }
 }
 
-/// Checks that a run trained `count` different models, and scored as many.
+/// Checks that a run trained or imported `count` different models, and scored as many.
 fn assert_models(report: &Report, count: usize, pipeline: &str) {
     let mut models = BTreeSet::new();
     let mut score_count = 0;
     for step in report.steps() {
-        if step["stage"] == "train" && step["name"] == "train" {
+        let is_training = step["stage"] == "train" && step["name"] == "train";
+        if is_training || step["stage"] == "pretrained" {
             models.insert(step["path"].as_str());
         }
         if step["stage"] == "score" {
@@ -106,7 +107,7 @@ fn assert_models(report: &Report, count: usize, pipeline: &str) {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs ../shared, and the Hub"]
 fn every_shipped_pipeline_and_variant_passes_a_smoke_test_with_a_model_of_its_own() {
     let german = Wmt14Server::start("de");
     let french = Wmt14Server::start("fr");
@@ -114,6 +115,8 @@ fn every_shipped_pipeline_and_variant_passes_a_smoke_test_with_a_model_of_its_ow
     let mirror = shared("data");
     project.variables.insert("PIPE_MIRROR", mirror.into());
     write_treebank(&project);
+    // The runs below are offline, so the public model is fetched first.
+    project.pipe("run t5-small-en-de --until pretrained").ok();
 
     for file in list(&in_repository("pipelines")) {
         let name = file.file_stem().unwrap().to_str().unwrap();
