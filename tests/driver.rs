@@ -191,7 +191,11 @@ fn a_crash_is_blamed_on_an_earlier_kernel_and_the_advice_finds_which() {
 #[test]
 fn a_matmul_that_finds_the_gpu_full_gets_the_spare_buffers_and_is_tried_again() {
     let project = project();
-    let full = [("STAND_IN_FULL_AT_GEMM", "150")];
+    let undisturbed = project.run_uncached("--until train");
+    // The first GEMMs are the self-check's, so this counts back from the end of the training.
+    let gemms = project.read("calls.log").matches("gemm queued").count();
+    let late_gemm = (gemms - 50).to_string();
+    let full = [("STAND_IN_FULL_AT_GEMM", late_gemm.as_str())];
     let report = run_with(&project, &full, "--until train").ok().report();
     assert_eq!(project.read("calls.log").matches("gemm refused").count(), 1);
     assert!(
@@ -199,7 +203,7 @@ fn a_matmul_that_finds_the_gpu_full_gets_the_spare_buffers_and_is_tried_again() 
         "{}",
         report.stderr
     );
-    report.assert_same_as(&project.run_uncached("--until train"));
+    report.assert_same_as(&undisturbed);
 }
 
 #[test]

@@ -68,6 +68,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t operation_a
         log_call("gemm refused");
         return CUBLAS_STATUS_EXECUTION_FAILED;
     }
+    log_call("gemm queued");
     Gemm gemm = {operand(a, type_a, leading_a, operation_a),
                  operand(b, type_b, leading_b, operation_b),
                  operand(c, type_c, leading_c, CUBLAS_OP_N),

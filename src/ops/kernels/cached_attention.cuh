@@ -37,7 +37,7 @@ DEVICE float dot_product(const Element* left, const Element* right, int width) {
 //   cache    [tokens, heads · (d_k + d_v)]: the keys of all heads, and then their values
 //   starts   [rows + 1]: where each query's list begins in `visible`, and where the last one ends
 //   visible  the rows of the cache that the queries see, one list after another
-KERNEL(cached_attention, THREADS, 3, Element* output, const Element* queries, const Element* cache,
+KERNEL(cached_attention, THREADS, 2, Element* output, const Element* queries, const Element* cache,
        const int* starts, const unsigned* visible, int rows, int query_stride, int heads, int d_k,
        int d_v, float scale, PositionBias position_bias) {
     Long row = thread_in_grid() / WARP_SIZE;
