@@ -32,6 +32,8 @@ fn project() -> Project {
     }
     let settings = "[train]\nprecision = 'f32'\ndropout = 0.3\nattention_dropout = 0.1";
     project.edit("tiny.toml", "[train]", settings);
+    // Ranks round their sums otherwise, which can flip a ReLU and so make a gradient jump.
+    project.edit("tiny.toml", "model = { ", "model = { activation = 'gelu', ");
     project
 }
 
