@@ -12,10 +12,10 @@ use crate::Config;
 pub const MAX_TOKENS: usize = 2048;
 /// A GPU's batches are this many times as large as a core's.
 const GPU_FACTOR: usize = 8;
-/// The most values that one step of a core's search adds to the decoder's caches.
+/// The most numbers that one step of a core's search adds to the decoder's caches.
 const MAX_CACHED_PER_STEP: usize = 2 << 20;
 
-/// Returns how many keys' and values' components the decoder keeps for each token that it has read.
+/// Returns how many numbers the decoder's caches hold for each token that it has read.
 pub fn cached_values_per_token(config: &Config) -> usize {
     let [_, decoder_layers] = config.depths();
     let heads = config.attention_heads();

@@ -16,6 +16,16 @@ pub struct Usage<'a> {
     pub has_shortlist: bool,
 }
 
+/// The parts of the CTranslate2 example that depend on the kind of tokenizer.
+struct TokenizerCode {
+    /// The Python module to import.
+    library: &'static str,
+    /// The lines that make `source`.
+    encoding: String,
+    /// The expression that turns `tokens` into text.
+    decoding: String,
+}
+
 impl Usage<'_> {
     /// Returns an example in a code block, and any remarks on it.
     pub fn to_markdown(&self) -> String {
@@ -91,7 +101,11 @@ print(tokenizer.decode(found[{}:], skip_special_tokens=True))"#,
             let banned = json!(self.vocabulary.banned_sequences());
             options += &format!(", use_vmap=True, suppress_sequences={banned}");
         }
-        let [library, encoding, decoding] = self.tokenizer_code();
+        let TokenizerCode {
+            library,
+            encoding,
+            decoding,
+        } = self.tokenizer_code();
         format!(
             r#"import ctranslate2, {library}
 
@@ -104,11 +118,14 @@ print({decoding})"#,
         )
     }
 
-    /// Returns the tokenizer's library, the lines that make `source`, and the text of `tokens`.
-    fn tokenizer_code(&self) -> [String; 3] {
-        let Some(file) = self.framing.sentence_piece_file else {
-            return self.code_for_tokenizer_json();
-        };
+    fn tokenizer_code(&self) -> TokenizerCode {
+        match self.framing.sentence_piece_file {
+            Some(file) => self.code_for_sentence_piece(file),
+            None => self.code_for_tokenizer_json(),
+        }
+    }
+
+    fn code_for_sentence_piece(&self, file: &str) -> TokenizerCode {
         let encoding = format!(
             "tokenizer = sentencepiece.SentencePieceProcessor(\"{file}\")\n\
              source = {} + tokenizer.encode(\"{SENTENCE}\", out_type=str) + {}",
@@ -116,10 +133,14 @@ print({decoding})"#,
             json!(self.framing.after_source)
         );
         let decoding = r#"tokenizer.decode_pieces(tokens).replace("▁", " ").strip()"#;
-        ["sentencepiece".to_owned(), encoding, decoding.to_owned()]
+        TokenizerCode {
+            library: "sentencepiece",
+            encoding,
+            decoding: decoding.to_owned(),
+        }
     }
 
-    fn code_for_tokenizer_json(&self) -> [String; 3] {
+    fn code_for_tokenizer_json(&self) -> TokenizerCode {
         let encoded = format!("tokenizer.encode({})", self.prefixed_sentence());
         let mut source = format!("{encoded}.tokens");
         let mut id_of_token = "tokenizer.token_to_id(token)";
@@ -130,6 +151,10 @@ print({decoding})"#,
         let loading = r#"tokenizer = tokenizers.Tokenizer.from_file("tokenizer.json")"#;
         let encoding = format!("{loading}\nsource = {source}");
         let decoding = format!("tokenizer.decode([{id_of_token} for token in tokens])");
-        ["tokenizers".to_owned(), encoding, decoding]
+        TokenizerCode {
+            library: "tokenizers",
+            encoding,
+            decoding,
+        }
     }
 }
