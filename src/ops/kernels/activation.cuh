@@ -9,7 +9,7 @@ constexpr float GELU_CUBIC = 0.044715f;
 constexpr float PEAK_DENSITY = 0.3989423f;
 
 // The exact division would call a subroutine, whose registers every caller would have to spare.
-DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + exponential(-x)); }
 
 // Returns the normal distribution's cumulative function.
 DEVICE float normal_cumulative(float x) { return 0.5f + 0.5f * erff(0.70710678f * x); }
@@ -39,7 +39,7 @@ DEVICE float through_activation(int activation, float x, float gradient) {
     case RELU:
         return x > 0.0f ? gradient : 0.0f;
     case GELU:
-        return gradient * (normal_cumulative(x) + x * PEAK_DENSITY * __expf(-0.5f * x * x));
+        return gradient * (normal_cumulative(x) + x * PEAK_DENSITY * exponential(-0.5f * x * x));
     case GELU_TANH: {
         float share = sigmoid(gelu_argument(x));
         float slope = GELU_SLOPE * (1.0f + 3.0f * GELU_CUBIC * x * x);

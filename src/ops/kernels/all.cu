@@ -8,6 +8,8 @@
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
 #include <mma.h>
+
+#include "instructions.cuh"
 // The simulator has its own definition of this.
 #define DECLARE_KERNEL(name, threads, blocks, ...) \
     extern "C" __global__ void __launch_bounds__(threads, blocks) name(__VA_ARGS__)
@@ -20,6 +22,10 @@ namespace aligned {
 constexpr bool ALIGNED = true;
 #define KERNEL(name, ...) DECLARE_KERNEL(name, __VA_ARGS__)
 #include "layers.cuh"
+
+#if BF16
+#include "flash_attention.cuh"
+#endif
 
 // These read logits, whose rows are always aligned. They build on the softmax of `output.cuh`.
 #include "output.cuh"

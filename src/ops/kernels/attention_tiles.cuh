@@ -32,29 +32,6 @@ struct __align__(32) Shared {
     float sums[TILE][SUMS_STRIDE];
 };
 
-// One head's part of one sentence in global memory: [rows, columns], within a wider matrix.
-struct HeadView {
-    Element* first;
-    int rows;
-    int columns;
-    int stride;
-    // [columns]: what has yet to be added to every row. It may be null.
-    const float* bias = nullptr;
-
-    // Returns the view without the rows before `row`.
-    DEVICE HeadView from(int row) const {
-        return {first + Long(row) * stride, rows - row, columns, stride, bias};
-    }
-
-    DEVICE Element* address(int row, int column) const {
-        return first + Long(row) * stride + column;
-    }
-
-    // Returns how many values the row has from `column` on. Outside the view that is not positive,
-    // so `load` gives zeros there and `store` writes nothing.
-    DEVICE int remaining(int row, int column) const { return row < rows ? columns - column : 0; }
-};
-
 // When the block copies [TILE, SLICE], eight threads share a row, and each thread has this many rows.
 constexpr int SLICE_PARTS = TILE / (TILE_THREADS / 8);
 

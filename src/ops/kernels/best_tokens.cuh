@@ -31,22 +31,30 @@ DEVICE bool ranks_below(unsigned token, float logit, ScoredToken other) {
     return logit < other.logit || (logit == other.logit && token > other.token);
 }
 
-// Returns the best token that ranks below `ceiling`, among every `step`th one from `first` on.
-//
-// If there is none, it returns the end token with a logit of -∞.
-DEVICE ScoredToken best_below(const float* logits, const Choice& choice, unsigned first,
-                              unsigned step, ScoredToken ceiling) {
-    ScoredToken best = {unsigned(choice.end), -INFINITY};
-    for (unsigned token = first; token < unsigned(choice.limit); token += step) {
+// Returns whether a token may be offered as one of the others.
+DEVICE bool is_offered(const Choice& choice, unsigned token) {
+    bool is_banned = token == unsigned(choice.end);
+    for (int index = 0; index < choice.banned_count; index++) {
+        is_banned |= token == choice.banned[index];
+    }
+    return !is_banned;
+}
+
+// Returns what stands for no token. It is the end token, with a logit of -∞.
+DEVICE ScoredToken no_token(const Choice& choice) { return {unsigned(choice.end), -INFINITY}; }
+
+// Returns the thread that reads a token's logit in the pass over the whole row.
+DEVICE unsigned owner_of(unsigned token) { return token / 8 % THREADS; }
+
+// Finds the best token that ranks below `taken` and has the same owner. The owner's tokens are shared
+// among all threads, and each returns the best of its own.
+DEVICE ScoredToken best_after(const float* logits, const Choice& choice, ScoredToken taken) {
+    ScoredToken best = no_token(choice);
+    unsigned first = 8 * owner_of(taken.token) + threadIdx.x / 8 * STEP + threadIdx.x % 8;
+    for (unsigned token = first; token < unsigned(choice.limit); token += THREADS / 8 * STEP) {
         float logit = logits[token];
-        if (logit > best.logit && ranks_below(token, logit, ceiling)) {
-            bool is_offered = token != unsigned(choice.end);
-            for (int index = 0; index < choice.banned_count; index++) {
-                is_offered &= token != choice.banned[index];
-            }
-            if (is_offered) {
-                best = {token, logit};
-            }
+        if (logit > best.logit && ranks_below(token, logit, taken)) {
+            best = {token, logit};
         }
     }
     return best;
@@ -64,36 +72,46 @@ DEVICE ScoredToken best_of_block(ScoredToken own) {
 
 // Writes the end token of each row, and then its best other tokens, best first.
 //
-// Thread `t` owns the tokens `t`, `t + THREADS` and so on, and offers the best of them. When that
-// one is taken, the whole block searches the thread's tokens for its next offer.
+// One pass over the row gives the softmax's statistics and each thread's best token, which it offers.
+// When that one is taken, the whole block searches the thread's tokens for its next offer.
 //
 //   best    [rows, 1 + choice.others]
 //   logits  [rows, stride]
-KERNEL(best_tokens, THREADS, 3, Candidate* best, const float* logits, int vocabulary, int stride,
+KERNEL(best_tokens, THREADS, 4, Candidate* best, const float* logits, int vocabulary, int stride,
        Choice choice) {
     Long row = blockIdx.x;
     logits += row * stride;
     best += row * (1 + choice.others);
-    RowStatistics statistics = row_statistics(logits, vocabulary);
+
+    RunningStatistics running;
+    ScoredToken offer = no_token(choice);
+#pragma unroll 4
+    for (int column = 8 * threadIdx.x; column < vocabulary; column += STEP) {
+        Eight own = load_whole(logits + column);
+        running.add(own, vocabulary - column);
+        EACH(i) {
+            if (column + i < choice.limit && own.at[i] > offer.logit) {
+                offer = {unsigned(column + i), own.at[i]};
+            }
+        }
+    }
+    RowStatistics statistics = running.of_block(vocabulary);
     if (threadIdx.x == 0) {
         best[0] = {unsigned(choice.end), statistics.log_prob(logits[choice.end])};
     }
 
-    ScoredToken no_ceiling = {0, INFINITY};
-    ScoredToken offer = best_below(logits, choice, threadIdx.x, THREADS, no_ceiling);
-    for (int rank = 1; rank <= choice.others; rank++) {
+    int rank = 1;
+    while (rank <= choice.others) {
         ScoredToken taken = best_of_block(offer);
-        if (threadIdx.x == 0) {
-            best[rank] = {taken.token, statistics.log_prob(taken.logit)};
+        // Once no token is left, `no_token` fills the remaining ranks.
+        if (is_offered(choice, taken.token) || taken.logit == -INFINITY) {
+            if (threadIdx.x == 0) {
+                best[rank] = {taken.token, statistics.log_prob(taken.logit)};
+            }
+            rank++;
         }
-
-        // The owner's tokens are shared out among all threads, each of which takes every
-        // THREADS-th of them.
-        unsigned owner = taken.token % THREADS;
-        unsigned first = owner + THREADS * threadIdx.x;
-        ScoredToken found = best_below(logits, choice, first, THREADS * THREADS, taken);
-        ScoredToken next_offer = best_of_block(found);
-        if (threadIdx.x == owner) {
+        ScoredToken next_offer = best_of_block(best_after(logits, choice, taken));
+        if (threadIdx.x == owner_of(taken.token)) {
             offer = next_offer;
         }
     }

@@ -12,89 +12,100 @@ KERNEL(copy_columns, THREADS, 4, Element* to, const Element* from, int rows, int
     }
 }
 
-// Returns the dot product of two rows of `width` values. One thread computes it alone.
-DEVICE float dot_product(const Element* left, const Element* right, int width) {
-    float sum = 0.0f;
-#pragma unroll 4
-    for (int column = 0; column < width; column += 8) {
-        Eight left_values = load(left + column, width - column);
-        Eight right_values = load(right + column, width - column);
-        EACH(i) {
-            sum += left_values.at[i] * right_values.at[i];
-        }
-    }
-    return sum;
-}
+// The lanes that share a head, each of which takes eight columns of a slice.
+constexpr int HEAD_LANES = SLICE / 8;
+// It must equal its namesake in `cached_attention.rs`.
+constexpr int WARP_HEADS = WARP_SIZE / HEAD_LANES;
+// The keys whose loads are in flight together.
+constexpr int KEYS_AT_ONCE = 4;
 
-// Writes the context of each query. A warp takes one hypothesis, one head and a slice of 64 columns
-// of the values, so the grid is (hypotheses / WARPS, heads, slices).
-//
-// The warp takes 32 keys at a time. Each lane scores one of them, and then adds up two columns of
-// all their values.
+// Writes the context of each query. A warp takes one hypothesis, four heads and a slice of 64 columns
+// of their values, so the grid is (hypotheses / WARPS, heads / WARP_HEADS, slices). The hypotheses of
+// a beam mostly see the same rows, which all but the first warp then find in the cache.
 //
 //   output   [rows, heads · d_v]
 //   queries  [rows, query_stride], of which the first heads · d_k columns are read
 //   cache    [tokens, heads · (d_k + d_v)]: the keys of all heads, and then their values
 //   starts   [rows + 1]: where each query's list begins in `visible`, and where the last one ends
 //   visible  the rows of the cache that the queries see, one list after another
-KERNEL(cached_attention, THREADS, 2, Element* output, const Element* queries, const Element* cache,
-       const int* starts, const unsigned* visible, int rows, int query_stride, int heads, int d_k,
-       int d_v, float scale, PositionBias position_bias) {
+KERNEL(cached_attention, THREADS, 2 + BF16, Element* output, const Element* queries,
+       const Element* cache, const int* starts, const unsigned* visible, int rows, int query_stride,
+       int heads, int d_k, int d_v, float scale, PositionBias position_bias) {
     Long row = thread_in_grid() / WARP_SIZE;
-    Long cache_stride = heads * (d_k + d_v);
     if (row >= rows) {
         return;
     }
-    int head = blockIdx.y;
-    int low_column = slice_start() + lane();
-    int high_column = low_column + WARP_SIZE;
-    int end = starts[row + 1];
+    // Spare lanes repeat the last head, since the whole warp must take part in each shuffle.
+    int own_head = blockIdx.y * WARP_HEADS + lane() / HEAD_LANES;
+    int head = min(own_head, heads - 1);
+    int offset = lane() % HEAD_LANES * 8;
+    int value_column = slice_start() + offset;
+    Long cache_stride = heads * (d_k + d_v);
     const Element* query = queries + row * query_stride + head * d_k;
+    const Element* first_key = cache + head * d_k;
+    const Element* first_value = cache + heads * d_k + head * d_v + value_column;
+    int end = starts[row + 1];
 
-    // This is an online softmax. The three sums are relative to the largest score so far, so that
-    // no exponential can overflow.
+    // This is an online softmax. The sums are relative to the largest score so far, so that no
+    // exponential can overflow.
     float largest = -INFINITY;
     float denominator = 0.0f;
-    float low_sum = 0.0f;
-    float high_sum = 0.0f;
-    for (int first = starts[row]; first < end; first += WARP_SIZE) {
-        // A lane beyond the list keeps -∞, which becomes a weight of zero.
-        float score = -INFINITY;
-        if (first + lane() < end) {
-            const Element* key = cache + visible[first + lane()] * cache_stride + head * d_k;
-            score = dot_product(query, key, d_k) * scale;
+    Eight sums = {};
+    for (int first = starts[row]; first < end; first += KEYS_AT_ONCE) {
+        Long row_offsets[KEYS_AT_ONCE];
+        Fetched<Element> values[KEYS_AT_ONCE];
+        EACH_BELOW(k, KEYS_AT_ONCE) {
+            row_offsets[k] = visible[min(first + k, end - 1)] * cache_stride;
+            values[k] = fetch(first_value + row_offsets[k], d_v - value_column);
+        }
+
+        float scores[KEYS_AT_ONCE] = {};
+        for (int column = offset; column < d_k; column += SLICE) {
+            Fetched<Element> keys[KEYS_AT_ONCE];
+            EACH_BELOW(k, KEYS_AT_ONCE) {
+                keys[k] = fetch(first_key + row_offsets[k] + column, d_k - column);
+            }
+            Eight query_part = load(query + column, d_k - column);
+            EACH_BELOW(k, KEYS_AT_ONCE) {
+                Eight key_part = widen(keys[k]);
+                EACH(i) {
+                    scores[k] += query_part.at[i] * key_part.at[i];
+                }
+            }
+        }
+
+        float new_largest = largest;
+        EACH_BELOW(k, KEYS_AT_ONCE) {
+            float score = across_lanes<HEAD_LANES>(scores[k], Add()) * scale;
             if (position_bias.table) {
                 // The query is the last token of its list.
-                score += position_bias.at(first + lane() - (end - 1), heads);
+                score += position_bias.at(first + k - (end - 1), head, heads);
             }
+            // A key beyond the list gets -∞, which becomes a weight of zero.
+            scores[k] = first + k < end ? score : -INFINITY;
+            new_largest = fmaxf(new_largest, scores[k]);
         }
 
-        float new_largest = fmaxf(largest, across_lanes(score, Max()));
-        float rescale = __expf(largest - new_largest);
-        float own_weight = __expf(score - new_largest);
+        float rescale = exponential(largest - new_largest);
         largest = new_largest;
-        denominator = denominator * rescale + across_lanes(own_weight, Add());
-        low_sum *= rescale;
-        high_sum *= rescale;
-
-        for (int key = 0; key < WARP_SIZE && first + key < end; key++) {
-            float weight = __shfl_sync(WHOLE_WARP, own_weight, key);
-            const Element* cache_row = cache + visible[first + key] * cache_stride;
-            const Element* value = cache_row + heads * d_k + head * d_v;
-            if (low_column < d_v) {
-                low_sum += weight * float(value[low_column]);
-            }
-            if (high_column < d_v) {
-                high_sum += weight * float(value[high_column]);
+        denominator *= rescale;
+        EACH(i) {
+            sums.at[i] *= rescale;
+        }
+        EACH_BELOW(k, KEYS_AT_ONCE) {
+            float weight = exponential(scores[k] - largest);
+            denominator += weight;
+            Eight value = widen(values[k]);
+            EACH(i) {
+                sums.at[i] += weight * value.at[i];
             }
         }
     }
 
-    output += (row * heads + head) * d_v;
-    if (low_column < d_v) {
-        output[low_column] = Element(low_sum / denominator);
+    EACH(i) {
+        sums.at[i] = __fdividef(sums.at[i], denominator);
     }
-    if (high_column < d_v) {
-        output[high_column] = Element(high_sum / denominator);
+    if (own_head < heads) {
+        store(output + (row * heads + head) * d_v + value_column, d_v - value_column, sums);
     }
 }

@@ -27,18 +27,28 @@ DEVICE unsigned mix(unsigned bits) {
     return bits ^ (bits >> 16);
 }
 
-// Returns the factors of the eight columns from `column` on: zero if dropped, and else the scale.
+// Returns the hash of a row, from which those of its values are made.
+DEVICE unsigned row_key(const Dropout& dropout, Long row) {
+    unsigned position_hash = mix(dropout.key_low ^ dropout.positions[row]);
+    return mix(position_hash ^ dropout.key_high ^ mix(dropout.sentence_indices[row]));
+}
+
+// Returns the factor of one value of a row: zero if it is dropped, and else the scale.
+DEVICE float mask_at(const Dropout& dropout, unsigned key, int column) {
+    unsigned hash = mix(key + unsigned(column) * GOLDEN_RATIO);
+    return hash >= dropout.threshold ? dropout.scale : 0.0f;
+}
+
+// Returns the factors of the eight columns from `column` on.
 DEVICE Eight mask(const Dropout& dropout, Long row, int column) {
     if (dropout.threshold == 0) {
         float all = dropout.scale;
         return {{all, all, all, all, all, all, all, all}};
     }
-    unsigned position_hash = mix(dropout.key_low ^ dropout.positions[row]);
-    unsigned row_key = mix(position_hash ^ dropout.key_high ^ mix(dropout.sentence_indices[row]));
+    unsigned key = row_key(dropout, row);
     Eight factors;
     EACH(i) {
-        unsigned hash = mix(row_key + unsigned(column + i) * GOLDEN_RATIO);
-        factors.at[i] = hash >= dropout.threshold ? dropout.scale : 0.0f;
+        factors.at[i] = mask_at(dropout, key, column + i);
     }
     return factors;
 }

@@ -5,8 +5,11 @@
 
 #define DEVICE __device__ __forceinline__
 
-// A loop over the indices of an `Eight`. It is unrolled, so that the values stay in registers.
-#define EACH(i) _Pragma("unroll") for (int i = 0; i < 8; i++)
+// A loop over the indices of an array. It is unrolled, so that the values stay in registers.
+#define EACH_BELOW(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+
+// A loop over the indices of an `Eight`.
+#define EACH(i) EACH_BELOW(i, 8)
 
 // A loop for a warp that shares a row. `column` is the first of this lane's next eight columns.
 #define EACH_EIGHT_OF_ROW(column, width) \
@@ -40,6 +43,11 @@ DEVICE int warp() { return threadIdx.x / WARP_SIZE; }
 
 // Returns the thread's index in a grid of one dimension.
 DEVICE Long thread_in_grid() { return Long(blockIdx.x) * THREADS + threadIdx.x; }
+
+constexpr float LOG2_OF_E = 1.442695041f;
+
+// Returns e to the power of `x`, in two instructions.
+DEVICE float exponential(float x) { return approximate_exp2(x * LOG2_OF_E); }
 
 DEVICE void add_to(Eight& sums, const Eight& terms) {
     EACH(i) {
@@ -140,6 +148,19 @@ template <class T> DEVICE Fetched<T> narrow(const Eight& values) {
     memcpy(fetched.words, stored, sizeof stored);
     return fetched;
 }
+
+#if BF16
+// One instruction rounds a pair, and it runs at four times the rate of that for a single value.
+template <> DEVICE Fetched<Element> narrow<Element>(const Eight& values) {
+    unsigned pairs[4];
+    EACH_BELOW(pair, 4) {
+        pairs[pair] = pair_of(values.at[2 * pair], values.at[2 * pair + 1]);
+    }
+    Fetched<Element> fetched;
+    memcpy(fetched.words, pairs, sizeof pairs);
+    return fetched;
+}
+#endif
 
 // These four do the same as `fetch` and `put`, with values in f32.
 template <class T> DEVICE Eight load(const T* from, Long count) {

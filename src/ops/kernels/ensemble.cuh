@@ -5,7 +5,7 @@
 // Returns `log(exp(a) + exp(b))`. With the larger term factored out, nothing underflows.
 DEVICE float log_add_exp(float a, float b) {
     float distance = fabsf(a - b);
-    return fmaxf(a, b) + log1pf(__expf(-distance));
+    return fmaxf(a, b) + log1pf(exponential(-distance));
 }
 
 // Adds one model's probabilities to those of the earlier ones. The first model overwrites them.

@@ -36,9 +36,9 @@ struct RunningStatistics {
             logits.at[i] = i < count ? logits.at[i] : -INFINITY;
             new_largest = fmaxf(new_largest, logits.at[i]);
         }
-        exp_sum *= __expf(largest - new_largest);
+        exp_sum *= exponential(largest - new_largest);
         EACH(i) {
-            exp_sum += __expf(logits.at[i] - new_largest);
+            exp_sum += exponential(logits.at[i] - new_largest);
         }
         largest = new_largest;
     }
@@ -55,7 +55,7 @@ struct RunningStatistics {
     DEVICE RowStatistics of_block(int vocabulary) const {
         RowStatistics statistics;
         statistics.largest = across_block(largest, Max());
-        float rescaled_sum = exp_sum * __expf(largest - statistics.largest);
+        float rescaled_sum = exp_sum * exponential(largest - statistics.largest);
         statistics.log_sum = logf(across_block(rescaled_sum, Add()));
         statistics.mean_logit = across_block(logit_sum, Add()) / vocabulary;
         return statistics;
@@ -109,7 +109,7 @@ struct LossGradient {
     DEVICE Eight of(Eight logits, int column) const {
         EACH(i) {
             float wanted = uniform_share + (column + i == target ? target_share : 0.0f);
-            float probability = __expf(statistics.log_prob(logits.at[i]));
+            float probability = exponential(statistics.log_prob(logits.at[i]));
             // The matmuls round the vocabulary up to a multiple of eight, and that padding must add
             // nothing to their sums.
             logits.at[i] = column + i < vocabulary ? scale * (probability - wanted) : 0.0f;

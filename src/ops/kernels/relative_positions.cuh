@@ -7,15 +7,16 @@ constexpr int DIAGONALS = 2 * TILE - 1;
 // threads a bucket. The grid is (sentences × tiles, heads).
 //
 //   partial_sums  [blocks along x, bucket_count, heads]
-//   statistics    [query tokens, heads, 2], from `attention_backward_queries`
+//   statistics    [query tokens, heads], from `attention_backward_queries`
 //   d_output      [query tokens, heads · d_v]
 KERNEL(attention_backward_positions, TILE_THREADS, 2, float* partial_sums, int bucket_count,
-       const float* statistics, Element* d_output, Attention inputs) {
+       const Statistics* statistics, Element* d_output, Attention attention, int tiles) {
     __shared__ Shared shared;
     __shared__ float by_diagonal[DIAGONALS];
-    int query = inputs.tile_start();
-    int visible_keys = query < inputs.query_count() ? inputs.visible_keys() : 0;
-    Statistics softmax = inputs.own_statistics(statistics, query);
+    TiledHead inputs(attention, tiles);
+    int query = inputs.tile_start;
+    int visible_keys = query < inputs.query_count ? inputs.visible_keys() : 0;
+    Statistics softmax = inputs.read_statistics(statistics, query + own_row());
 
     float total = 0.0f;
     for (int key = 0; key < visible_keys; key += TILE) {

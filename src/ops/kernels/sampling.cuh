@@ -37,7 +37,7 @@ struct Options {
     // Returns the option's unnormalised probability. It is relative to the best option's, so that
     // a low temperature cannot make all weights zero.
     DEVICE float weight(int option, float best_logit, float temperature) const {
-        return __expf((logit(option) - best_logit) / temperature);
+        return exponential((logit(option) - best_logit) / temperature);
     }
 };
 

@@ -67,6 +67,12 @@ impl Sentences {
         self.start(sentence)..self.ends[sentence]
     }
 
+    /// Returns the number of rows of the sentence that has the most.
+    pub(crate) fn most_rows(&self) -> usize {
+        let lengths = (0..self.count()).map(|sentence| self.rows(sentence).len());
+        lengths.max().unwrap_or(0)
+    }
+
     /// Returns one more than the highest position.
     pub(crate) fn longest(&self) -> usize {
         let highest = self.positions.iter().max();

@@ -179,7 +179,7 @@ mod tests {
             let cost = split.iter().find(|cost| cost.kernel == kernel);
             cost.unwrap().launches
         };
-        assert_eq!(launches("attention"), 5 * 18);
+        assert_eq!(launches("flash_attention_64"), 5 * 18);
         assert_eq!(launches("adam"), 1);
         assert_eq!(gemms(&split).flops, gemms(&on_h100(&UPDATE)).flops);
     }

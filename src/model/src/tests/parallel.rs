@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use pipe_machine::Ranks;
-use pipe_ops::{Backend, Portable, Precision};
+use pipe_ops::{Activation, Backend, Portable, Precision};
 
 use super::tiny_models::{
     AMPLE_BYTES, Trace, assert_close, config, configs, cpu, cuda, fresh_trainer, pairs, sentences,
@@ -117,6 +117,11 @@ impl Case {
 #[test]
 fn any_number_of_ranks_takes_the_steps_of_one_on_every_back_end() {
     for (config, rank_count) in configs().into_iter().zip([2, 3, 5]) {
+        // Another order of sums can flip a ReLU, and so make a gradient jump.
+        let config = Config {
+            activation: Some(Activation::Gelu),
+            ..config
+        };
         let mut case = Case::new(config, 11);
         case.assert_like_one_on_every_back_end(rank_count);
         // Here the ranks have several micro-batches each, and differ in their number of threads.

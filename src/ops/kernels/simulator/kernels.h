@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "bf16.h"
+#include "instructions.h"
 #include "memory.h"
 #include "registry.h"
 #include "tensor_cores.h"
@@ -18,7 +19,6 @@ struct alignas(16) int4 {
 using std::max;
 using std::min;
 static float rsqrtf(float value) { return 1.0f / sqrtf(value); }
-#define __expf expf
 #define __fdividef(dividend, divisor) ((dividend) / (divisor))
 #define __device__
 #define __forceinline__ inline

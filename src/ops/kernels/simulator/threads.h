@@ -47,11 +47,15 @@ struct Fiber {
     }
 };
 
+// What one lane brings to an instruction that the whole warp executes together.
+struct Offer {
+    unsigned registers[6];
+};
+
 struct Warp {
     Barrier barrier;
-    // The lanes' values in a shuffle. There are two sets, so that a lane may offer its next value
-    // while another still reads the last.
-    unsigned long long offers[2][WARP_LANES];
+    // There are two sets, so that a lane may make its next offer while another still reads the last.
+    Offer offers[2][WARP_LANES];
 };
 
 static Fiber fibers[MOST_THREADS];
@@ -184,17 +188,24 @@ static void run_block(unsigned threads, Order order) {
 
 static void __syncthreads() { wait_at(block_barrier, block_threads); }
 
-// Offers `value` to the warp, and returns the one that the lane `source` offers.
-template <class T> T exchange(T value, unsigned source) {
+// Offers `value` to the warp, and returns the offers of all its lanes.
+template <class T> const Offer* gather(const T& value) {
+    static_assert(sizeof value <= sizeof(Offer));
     Warp& warp = warps[threadIdx.x / WARP_LANES];
-    unsigned long long* offers = warp.offers[warp.barrier.generation % 2];
+    Offer* offers = warp.offers[warp.barrier.generation % 2];
     memcpy(&offers[threadIdx.x % WARP_LANES], &value, sizeof value);
     wait_at(warp.barrier, WARP_LANES);
+    return offers;
+}
+
+// Offers `value` to the warp, and returns the one that the lane `source` offers.
+template <class T> T exchange(T value, unsigned source) {
+    const Offer* offers = gather(value);
     memcpy(&value, &offers[source % WARP_LANES], sizeof value);
     return value;
 }
 
-static float __shfl_sync(unsigned lanes, float value, int source) {
+template <class T> T __shfl_sync(unsigned lanes, T value, int source) {
     require(lanes == 0xffffffffu, "only whole warps are simulated");
     return exchange(value, source);
 }

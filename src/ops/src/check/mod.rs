@@ -19,7 +19,7 @@ pub use verdict::Verdict;
 /// How many shapes each kernel is checked on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
-    /// One odd shape and one usual shape.
+    /// One odd shape, and a usual one for each version of a kernel.
     Short,
     /// Every shape that a case lists.
     Full,
@@ -52,11 +52,11 @@ pub fn check(backend: &impl Backend, precision: Precision, extent: Extent) -> Re
         return Ok(checker.into_verdicts());
     }
 
-    let lengths = match extent {
-        Extent::Short => &LENGTHS[..4],
-        Extent::Full => &LENGTHS,
+    let (lengths, head_shapes) = match extent {
+        Extent::Short => (&LENGTHS[..4], AttentionCase::SHORT_CHECK),
+        Extent::Full => (&LENGTHS[..], AttentionCase::HEADS.len()),
     };
-    for &heads in extent.select(&AttentionCase::HEADS) {
+    for &heads in &AttentionCase::HEADS[..head_shapes] {
         for causal in [false, true] {
             checker.compare(AttentionCase {
                 heads,

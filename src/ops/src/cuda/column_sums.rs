@@ -28,8 +28,13 @@ pub struct PartialSums {
 impl PartialSums {
     /// Makes a row for each block along x of the `grid` that will write the sums.
     pub fn new(cuda: &Cuda, vector: ParameterRange, grid: &Grid) -> Result<Self> {
+        Self::with_rows(cuda, vector, grid.blocks[0])
+    }
+
+    /// Makes room for `rows` partial sums of each value.
+    pub fn with_rows(cuda: &Cuda, vector: ParameterRange, rows: usize) -> Result<Self> {
         let width = vector.range().len();
-        let sums = Matrix::new(&cuda.pool, Element::F32, grid.blocks[0], width)?;
+        let sums = Matrix::new(&cuda.pool, Element::F32, rows, width)?;
         Ok(Self { vector, sums })
     }
 

@@ -160,7 +160,7 @@ pub struct Argument {
     /// The [`Span::traffic`] of all the memory that the value points to.
     pub traffic: usize,
     /// Whether [`Span::is_aligned`] holds for all that memory.
-    is_aligned: bool,
+    pub is_aligned: bool,
 }
 
 impl Argument {

@@ -9,7 +9,7 @@ use super::span::Span;
 
 /// The threads in a block of most kernels. It must equal `THREADS` in `eight.cuh`.
 pub const THREADS: usize = 256;
-const WARP_SIZE: usize = 32;
+pub const WARP_SIZE: usize = 32;
 // These two must equal their namesakes in `patch.cuh`.
 const PATCH_ROWS: usize = 32;
 const PATCH_COLUMNS: usize = 256;

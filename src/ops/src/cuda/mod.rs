@@ -10,7 +10,9 @@
 mod activation;
 mod add_norm;
 mod attention;
+mod attention_inputs;
 mod backend;
+mod cached_attention;
 mod column_sums;
 mod counter;
 pub(crate) mod device;
@@ -19,6 +21,7 @@ mod discovery;
 #[cfg(feature = "cuda")]
 mod driver;
 mod embedding;
+mod flash_attention;
 mod gate;
 mod gpu;
 #[cfg(feature = "cuda")]

@@ -200,7 +200,15 @@ fn the_short_check_names_a_kernel_that_lost_a_block() {
             launch.grid[0] > 0
         });
         let failures = failures_of_the_short_check(&gpu, Precision::Bf16);
-        let is_named = failures.iter().any(|failure| failure.kernel == kernel);
+        // The check knows all versions of a kernel by the name of the general one.
+        let general_name = match kernel.strip_prefix("flash_") {
+            Some(name) if name.contains("backward") => "attention_backward_keys",
+            Some(_) => "attention",
+            None => &kernel,
+        };
+        let is_named = failures
+            .iter()
+            .any(|failure| failure.kernel == general_name);
         assert!(is_named, "{kernel}: {failures:?}");
     }
 }

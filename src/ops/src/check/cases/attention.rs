@@ -24,15 +24,18 @@ impl AttentionCase {
     pub const HEADS: [[usize; 3]; 10] = [
         [3, 5, 7],
         [2, 64, 64],
+        [5, 32, 32],
+        [2, 16, 16],
         [1, 1, 1],
         [2, 16, 72],
-        [2, 16, 16],
-        [4, 32, 32],
         [1, 16, 64],
         [1, 32, 64],
         [1, 128, 128],
         [1, 512, 512],
     ];
+
+    /// So many of the first [`Self::HEADS`] reach every version of a GPU's kernels.
+    pub const SHORT_CHECK: usize = 4;
 
     /// Returns the lengths of the sentences of keys, which have as many tokens as the queries.
     ///

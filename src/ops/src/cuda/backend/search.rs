@@ -6,7 +6,7 @@ use pipe_messages::Result;
 
 use crate::cuda::matrix::Matrix;
 use crate::cuda::shortlists::Shortlists;
-use crate::cuda::{Cuda, attention, next_tokens};
+use crate::cuda::{Cuda, cached_attention, next_tokens};
 use crate::{
     CachedInputs, Candidate, Choice, DecoderOutput, Draw, Linear, SearchOps, TokenLists, Weights,
 };
@@ -17,7 +17,7 @@ impl SearchOps for Cuda {
         weights: &Weights<Self>,
         inputs: &CachedInputs<Matrix>,
     ) -> Result<Matrix> {
-        attention::cached(self, &weights.values, inputs)
+        cached_attention::attend(self, &weights.values, inputs)
     }
 
     fn append(
@@ -26,7 +26,7 @@ impl SearchOps for Cuda {
         rows: &Matrix,
         columns: Range<usize>,
     ) -> Result<Matrix> {
-        attention::append(self, cache, rows, columns)
+        cached_attention::append(self, cache, rows, columns)
     }
 
     fn shortlists(
