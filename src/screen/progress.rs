@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use pipe_messages::{Progress, words};
-use pipe_runner::{Observer, Pipeline, Planned, Status, StepReport, WorkCounter};
+use pipe_runner::{Observer, Pipeline, Planned, Status, Step, StepReport, WorkCounter};
 
 use super::stderr;
 
@@ -47,6 +47,15 @@ impl StepDisplay {
             .suspend(|| stderr::message(format_args!("{name}  {text}")));
     }
 
+    fn progress_of(&self, step: &str) -> Box<dyn Progress + Send + '_> {
+        Box::new(RunningStep {
+            display: self,
+            name: step.to_owned(),
+            bar: self.add_spinner(step),
+            work: Mutex::default(),
+        })
+    }
+
     /// Adds a spinner, which becomes a bar once the step knows how much work it has.
     fn add_spinner(&self, step: &str) -> ProgressBar {
         let spinner = ProgressBar::no_length().with_prefix(self.padded(step));
@@ -68,12 +77,11 @@ impl Observer for StepDisplay {
         } else if !self.is_terminal() {
             self.line(name, "running");
         }
-        Box::new(RunningStep {
-            display: self,
-            name: name.clone(),
-            bar: self.add_spinner(name),
-            work: Mutex::default(),
-        })
+        self.progress_of(name)
+    }
+
+    fn fetching(&self, step: &Step) -> Box<dyn Progress + Send + '_> {
+        self.progress_of(&step.name)
     }
 
     fn ended(&self, report: &StepReport) {

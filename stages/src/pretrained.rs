@@ -3,18 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use pipe_contract::{
-    Estimate, EstimateRequest, Input, Job, LocalFile, Outcome, Output, Settings, Stage, StageKind,
-    schema,
+    Estimate, EstimateRequest, HostedSource, Input, Job, LocalFile, Outcome, Output, Settings,
+    Stage, StageKind, schema,
 };
 use pipe_hash::keyed;
-use pipe_messages::{Result, SettingError, words};
+use pipe_messages::{Error, Result, SettingError, words};
 use pipe_model::{HuggingFaceFolder, ModelFolder, Prompt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::estimate::{DISK_BYTES_PER_SECOND, Vocabulary, host_cost, weights_bytes};
-use crate::hub::{HubModel, index_name};
+use crate::hub::HubModel;
 use crate::kind;
 
 /// Registers the stage under its name.
@@ -36,8 +36,8 @@ struct PretrainedSettings {
     folder: Option<String>,
     /// The model's name on the Hugging Face Hub, such as `google-t5/t5-small`, in place of `folder`.
     hub: Option<String>,
-    /// The branch, tag or commit of the `hub` model. It is `main` if unset. A branch or a tag is
-    /// looked up when the step first runs, and again only with `--force`.
+    /// The branch, tag or commit of the `hub` model. It is `main` if unset. Each run that is not
+    /// offline looks a branch or a tag up, and the step runs again if the model's files have changed.
     revision: Option<String>,
     /// The text to put before every source, such as T5's `translate English to German: `.
     prefix: Option<String>,
@@ -78,14 +78,16 @@ fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
 }
 
 impl Stage for Pretrained {
-    /// A folder is in the key by the digests of its files.
+    /// The model itself is in the key by the digests of its files.
     fn keyed_settings(&self) -> Value {
-        let mut settings = keyed(&self.prompt);
-        if let Source::Hub(model) = &self.source {
-            settings["hub"] = model.name.as_str().into();
-            settings["revision"] = model.revision.as_str().into();
+        keyed(&self.prompt)
+    }
+
+    fn hosted_source(&self) -> Option<&dyn HostedSource> {
+        match &self.source {
+            Source::Hub(model) => Some(model),
+            Source::Folder(_) => None,
         }
-        settings
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -112,7 +114,7 @@ impl Stage for Pretrained {
         let mut paths = vec![format!("{folder}/{}", ModelFolder::CONFIG)];
         for name in HuggingFaceFolder::WEIGHT_FILES {
             paths.push(format!("{folder}/{name}"));
-            paths.push(format!("{folder}/{}", index_name(name)));
+            paths.push(format!("{folder}/{}", HuggingFaceFolder::index_name(name)));
         }
         paths.extend(HuggingFaceFolder::SMALL_FILES.map(|name| format!("{folder}/{name}")));
         let literal_folder = glob::Pattern::escape(folder);
@@ -159,7 +161,15 @@ impl Stage for Pretrained {
             let config = job.one_local_file(&config.setting, &config.written)?;
             return self.bring_in(&folder_of(config), job);
         };
-        let snapshot = model.fetch(job.machine.offline, job.progress, job.stop)?;
+        let files = job.hosted_files.ok_or_else(Error::own_fault)?;
+        let pinned = model.at(&files.revision);
+        let snapshot = pinned.fetch(job.machine.offline, job.progress, job.stop)?;
+        if snapshot.digests()? != files.digests {
+            let folder = snapshot.folder.display();
+            let problem = format!("the files in {folder} have changed since they were fetched");
+            let remedy = "remove the model from the Hugging Face cache, or take them with --force";
+            return Err(Error::usage(problem).remedy(remedy));
+        }
         if !model.is_pinned() {
             let note = format!("to pin these files, set revision = \"{}\"", snapshot.commit);
             job.progress.note(&note);

@@ -10,9 +10,11 @@ use super::export_for_transformers;
 use crate::harness::{Answer, NONE, Project, Reply, Server, contents};
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+const LATER_COMMIT: &str = "89abcdef0123456789abcdef0123456789abcdef";
 const WEIGHTS: &str = "model.safetensors";
 
 /// Returns a project whose `in.toml` names `org/model`, and a Hub that has that model.
+/// The Hub serves the folder `model`, as the commit that the file `commit` names.
 ///
 /// `change` may spoil the answer to the first request for the weights' bytes.
 fn project_with_hub(change: fn(&mut Reply)) -> (Project, Server) {
@@ -20,7 +22,9 @@ fn project_with_hub(change: fn(&mut Reply)) -> (Project, Server) {
     export_for_transformers(&project, "model", "");
     project.write("model/README.md", "---\nlicense: mit\n---\n");
     project.write("in.toml", "[pretrained]\nhub = 'org/model'");
+    project.write("commit", COMMIT);
     let folder = project.path("model");
+    let commit_file = project.path("commit");
     let is_first = AtomicBool::new(true);
     let server = Server::start(move |request, _| {
         let name = request.path.rsplit('/').next().unwrap();
@@ -46,8 +50,9 @@ fn project_with_hub(change: fn(&mut Reply)) -> (Project, Server) {
             let size = bytes.len();
             reply.headers += &format!("X-Linked-Etag: \"{digest}\"\r\nX-Linked-Size: {size}\r\n");
         }
+        let commit = fs::read_to_string(&commit_file).unwrap();
         reply.headers += &format!(
-            "X-Repo-Commit: {COMMIT}\r\nETag: \"{}\"\r\n",
+            "X-Repo-Commit: {commit}\r\nETag: \"{}\"\r\n",
             digest.short()
         );
         reply
@@ -86,17 +91,68 @@ fn a_run_records_the_revision_and_the_licence_and_repeats_offline() {
     let expected = contents(&first.folder("pretrained"));
 
     let requests = server.requests().len();
-    assert_eq!(run(&project, "").ok().report().ran(), NONE);
     let pinned = format!("--set pretrained.revision={COMMIT}");
-    for options in ["--offline --store other", &pinned] {
-        let again = run(&project, options).ok().report();
-        assert_eq!(again.ran(), ["pretrained"]);
-        assert!(contents(&again.folder("pretrained")) == expected);
-    }
+    assert_eq!(run(&project, &pinned).ok().report().ran(), NONE);
+    let elsewhere = run(&project, "--offline --store other").ok().report();
+    assert_eq!(elsewhere.ran(), ["pretrained"]);
+    assert!(contents(&elsewhere.folder("pretrained")) == expected);
+    fs::remove_dir_all(project.path("cache")).unwrap();
+    assert_eq!(run(&project, "--offline").ok().report().ran(), NONE);
     assert_eq!(server.requests().len(), requests);
+
+    // Online, one question shows that the branch has not moved, and no file is fetched again.
+    assert_eq!(run(&project, "").ok().report().ran(), NONE);
+    assert_eq!(server.requests().len(), requests + 1);
 
     project.write("in.toml", "[pretrained]\nfolder = 'model'");
     assert!(contents(&run(&project, "").ok().report().folder("pretrained")) == expected);
+}
+
+#[test]
+fn a_branch_reruns_the_step_only_if_the_models_files_have_changed() {
+    let (project, _server) = project_with_hub(|_| {});
+    run(&project, "").ok();
+
+    project.write("commit", &"f".repeat(40));
+    project.write(
+        "model/README.md",
+        "---\nlicense: mit\n---\nA better card.\n",
+    );
+    assert_eq!(run(&project, "").ok().report().ran(), NONE);
+
+    project.write("commit", LATER_COMMIT);
+    let weights = project.path("model").join(WEIGHTS);
+    let mut bytes = fs::read(&weights).unwrap();
+    let last_value = bytes.len() - size_of::<f32>();
+    bytes[last_value] ^= 1;
+    fs::write(&weights, bytes).unwrap();
+    assert_eq!(run(&project, "--offline").ok().report().ran(), NONE);
+    let changed = run(&project, "").exits(0, &[WEIGHTS, "changed"]).report();
+    assert_eq!(changed.ran(), ["pretrained"]);
+    let metrics = &changed.step("pretrained")["metrics"];
+    assert_eq!(metrics["revision"], LATER_COMMIT);
+
+    let pinned = format!("--set pretrained.revision={COMMIT}");
+    assert_eq!(run(&project, &pinned).ok().report().ran(), NONE);
+}
+
+#[test]
+fn a_model_that_has_left_the_hub_stays_cached() {
+    let (project, _server) = project_with_hub(|_| {});
+    run(&project, "").ok();
+    fs::remove_dir_all(project.path("model")).unwrap();
+    let again = run(&project, "").exits(0, &["warning", "no model org/model"]);
+    assert_eq!(again.report().ran(), NONE);
+}
+
+#[test]
+fn files_that_changed_in_the_cache_do_not_pass_for_those_of_the_key() {
+    let (project, _server) = project_with_hub(|_| {});
+    run(&project, "").ok();
+    let mut bytes = fs::read(cached_weights(&project)).unwrap();
+    bytes[9000] ^= 1;
+    fs::write(cached_weights(&project), bytes).unwrap();
+    run(&project, "--set pretrained.prefix=a").exits(2, &["have changed", "--force"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! How long work tells its caller what is going on.
 
 use pipe_messages::{Progress, Silent};
-use pipe_runner::{Observer, Pipeline, Planned, StepReport};
+use pipe_runner::{Observer, Pipeline, Planned, Step, StepReport};
 
 /// Receives the messages of a command while it works. The CLI's reporter writes them to stderr.
 pub trait Reporter {
@@ -30,6 +30,10 @@ impl Reporter for Quiet {
 
 impl Observer for Quiet {
     fn started(&self, _planned: &Planned) -> Box<dyn Progress + Send + '_> {
+        Box::new(Silent)
+    }
+
+    fn fetching(&self, _step: &Step) -> Box<dyn Progress + Send + '_> {
         Box::new(Silent)
     }
 

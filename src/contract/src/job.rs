@@ -9,7 +9,7 @@ use pipe_machine::Machine;
 use pipe_messages::{Error, OnPath, Progress, Result, words};
 use serde_json::Value;
 
-use crate::SavedState;
+use crate::{HostedFiles, SavedState};
 
 /// Everything that a step may use while it runs: the argument of [`Stage::run`](crate::Stage::run).
 ///
@@ -33,6 +33,8 @@ pub struct Job<'a> {
     /// The user's files, by the setting and the text that declared them, and then by each file's
     /// name. See [`Self::local_files()`].
     pub local_files: BTreeMap<(String, String), BTreeMap<String, PathBuf>>,
+    /// What the step's [hosted source](crate::Stage::hosted_source) stands for in the key.
+    pub hosted_files: Option<&'a HostedFiles>,
     /// An empty folder for the step's result. It is published to the store if the step succeeds,
     /// and discarded if it fails.
     pub output: &'a Path,

@@ -4,6 +4,7 @@
 //! file: a stage with particular settings. To add a stage, read [`Stage`] and then [`Job`].
 
 mod estimate;
+mod hosted;
 mod inherited;
 mod inputs;
 mod job;
@@ -15,6 +16,7 @@ mod settings;
 mod stage;
 
 pub use estimate::{Cost, Estimate, EstimateRequest, KnownInput};
+pub use hosted::{HostedFiles, HostedSource, Lookup};
 pub use inherited::{Inherited, Relation};
 pub use inputs::{Input, LocalFile};
 pub use job::Job;

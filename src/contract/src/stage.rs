@@ -4,8 +4,8 @@ use pipe_messages::{Result, SettingError};
 use serde_json::Value;
 
 use crate::{
-    Estimate, EstimateRequest, Forecast, Inherited, Input, Job, LocalFile, Outcome, Output,
-    SavedState, SavedStateKey, Settings,
+    Estimate, EstimateRequest, Forecast, HostedSource, Inherited, Input, Job, LocalFile, Outcome,
+    Output, SavedState, SavedStateKey, Settings,
 };
 
 /// A stage as the runner finds it by name. Each stage's module defines one, as a constant.
@@ -38,7 +38,7 @@ pub struct StageKind {
 ///    its [`inputs`](Self::inputs) to other steps' [`outputs`](Self::outputs).
 /// 2. Once those steps have results, the runner computes this step's *key*: a digest of the
 ///    stage's name and version, its [`keyed_settings`](Self::keyed_settings), and the contents of
-///    its inputs and [`local_files`](Self::local_files).
+///    its inputs, [`local_files`](Self::local_files) and [`hosted_source`](Self::hosted_source).
 /// 3. If the store has a result for that key, the step is cached. Otherwise the runner calls
 ///    [`run`](Self::run), and publishes the folder that it filled.
 ///
@@ -79,6 +79,12 @@ pub trait Stage: Send + Sync {
     /// and [`Job::local_files`] later gives their paths.
     fn local_files(&self) -> Vec<LocalFile> {
         Vec::new()
+    }
+
+    /// Returns the place on a server that the step takes files from, if no setting pins their
+    /// contents. Those become part of the key, and [`Job::hosted_files`] later says which they are.
+    fn hosted_source(&self) -> Option<&dyn HostedSource> {
+        None
     }
 
     /// Returns the settings that follow those of other steps. The runner fills them in, and then

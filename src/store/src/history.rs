@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use pipe_contract::Metrics;
+use pipe_contract::{HostedFiles, Metrics};
 use pipe_hash::Digest;
 use pipe_messages::Result;
 use serde::{Deserialize, Serialize};
@@ -164,6 +164,11 @@ impl Store {
         disk::read_json(&self.named_path(Area::Pins, name))
     }
 
+    /// Returns what a hosted source stood for when it was last looked up.
+    pub fn hosted_files(&self, source: &str) -> Result<Option<HostedFiles>> {
+        disk::read_json(&self.named_path(Area::Sources, source))
+    }
+
     /// Returns the file for a name. Names come from users, so they are hashed and never used as
     /// paths.
     fn named_path(&self, area: Area, name: &str) -> PathBuf {
@@ -181,6 +186,11 @@ impl Lease<'_> {
     /// Writes or replaces a pipeline's latest state.
     pub fn save_latest(&self, pipeline: &str, latest: &Latest) -> Result<()> {
         self.write_json(&self.store.named_path(Area::Latest, pipeline), latest)
+    }
+
+    /// Writes or replaces what a hosted source stands for.
+    pub fn save_hosted_files(&self, source: &str, files: &HostedFiles) -> Result<()> {
+        self.write_json(&self.store.named_path(Area::Sources, source), files)
     }
 
     /// Writes a pin, and replaces any of the same name.

@@ -37,6 +37,8 @@ pub(crate) enum Area {
     Forced,
     /// Remembered digests of the user's files.
     Digests,
+    /// What each hosted source stood for when it was last looked up.
+    Sources,
     /// Lock files.
     Locks,
     /// Damaged and superseded files, until the next `gc`.
@@ -48,7 +50,7 @@ pub(crate) enum Area {
 }
 
 impl Area {
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Objects,
         Self::Records,
         Self::Replaced,
@@ -58,6 +60,7 @@ impl Area {
         Self::Pins,
         Self::Forced,
         Self::Digests,
+        Self::Sources,
         Self::Locks,
         Self::Aside,
         Self::Temporary,
@@ -75,6 +78,7 @@ impl Area {
             Self::Pins => "pins",
             Self::Forced => "forced",
             Self::Digests => "digests",
+            Self::Sources => "sources",
             Self::Locks => "locks",
             Self::Aside => "aside",
             Self::Temporary => "tmp",

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use pipe_contract::HostedFiles;
 use pipe_hash::Digest;
 use pipe_messages::Result;
 use serde::de::DeserializeOwned;
@@ -133,6 +134,7 @@ impl Store {
         verification.check_runs(self)?;
         verification.check_json::<Latest>(self, Area::Latest)?;
         verification.check_json::<Pin>(self, Area::Pins)?;
+        verification.check_json::<HostedFiles>(self, Area::Sources)?;
         for (_, damage) in &verification.damage {
             verification.to_set_aside.push(damage.path.clone());
         }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod client;
+mod lookup;
 mod variables;
 
 use std::path::PathBuf;
@@ -48,18 +49,19 @@ impl HubModel {
         is_commit(&self.revision)
     }
 
+    /// Returns the same model at a `commit`.
+    pub fn at(&self, commit: &str) -> Self {
+        Self {
+            name: self.name.clone(),
+            revision: commit.to_owned(),
+        }
+    }
+
     /// Returns the files that the cache has for this revision, if the weights are among them.
     pub fn cached(&self) -> Option<Snapshot> {
         let cache = Cache::of(&self.name).ok()?;
         let snapshot = cache.snapshot(&cache.commit_of(&self.revision)?);
-        let has = |name: &str| snapshot.folder.join(name).is_file();
-        let has_all_shards = |name: &str| {
-            let index = snapshot.folder.join(index_name(name));
-            let shards = HuggingFaceFolder::shard_names(&index);
-            shards.is_ok_and(|shards| shards.iter().all(|shard| has(shard)))
-        };
-        let mut formats = HuggingFaceFolder::WEIGHT_FILES.into_iter();
-        let has_weights = formats.any(|name| has(name) || has_all_shards(name));
+        let has_weights = snapshot.weight_files().is_some();
         has_weights.then_some(snapshot)
     }
 
@@ -94,12 +96,7 @@ impl HubModel {
     fn download(&self, progress: &dyn Progress, stop: &AtomicBool) -> Result<Snapshot> {
         let cache = Cache::of(&self.name)?;
         let client = Client::new(&self.name, &cache, progress, stop)?;
-        let commit = if self.is_pinned() {
-            self.revision.clone()
-        } else {
-            let config = client.describe(&self.revision, ModelFolder::CONFIG)?;
-            config.ok_or_else(|| self.not_found())?.commit
-        };
+        let commit = self.current_commit(&client)?;
         let snapshot = cache.snapshot(&commit);
         if !client.provide(&commit, ModelFolder::CONFIG)? {
             return Err(self.not_found());
@@ -115,6 +112,15 @@ impl HubModel {
         provide_weights(&client, &snapshot)?;
         cache.set_commit(&self.revision, &commit)?;
         Ok(snapshot)
+    }
+
+    /// Asks the Hub which commit the revision stands for, unless it is one.
+    fn current_commit(&self, client: &Client) -> Result<String> {
+        if self.is_pinned() {
+            return Ok(self.revision.clone());
+        }
+        let config = client.describe(&self.revision, ModelFolder::CONFIG)?;
+        Ok(config.ok_or_else(|| self.not_found())?.commit)
     }
 
     fn not_found(&self) -> Error {
@@ -133,7 +139,7 @@ fn provide_weights(client: &Client, snapshot: &Snapshot) -> Result<()> {
         if client.provide(commit, name)? {
             break;
         }
-        let index = index_name(name);
+        let index = HuggingFaceFolder::index_name(name);
         if client.provide(commit, &index)? {
             for shard in HuggingFaceFolder::shard_names(&snapshot.folder.join(index))? {
                 client.provide(commit, &shard)?;
@@ -142,11 +148,6 @@ fn provide_weights(client: &Client, snapshot: &Snapshot) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Returns the name of the file that lists the shards of the weights `name`.
-pub(crate) fn index_name(name: &str) -> String {
-    format!("{name}.index.json")
 }
 
 fn is_plain_path(text: &str) -> bool {

@@ -9,7 +9,7 @@ use pipe_hash::Digest;
 use pipe_machine::{Device, Machine};
 use pipe_messages::{Error, OnPath, Result};
 use pipe_runner::cluster::{AssignedJob, JobCommand, PlacedStep, Placement, Submitter};
-use pipe_runner::{Execution, Pipeline, Selection, State};
+use pipe_runner::{Execution, Pipeline, State};
 use pipe_store::{Record, Store};
 
 use super::devices::JobDevices;
@@ -118,6 +118,20 @@ impl SlurmRun<'_> {
         pipeline: &Pipeline,
         machine: &Machine,
     ) -> Result<Downloads> {
+        let whole_run = &submitter.selection;
+        let observer = self.reporter.step_observer(pipeline);
+        let mut execution = Execution {
+            pipeline,
+            store: self.store,
+            selection: whole_run.clone(),
+            part_of: Some(whole_run.clone()),
+            only: false,
+            machine: machine.clone(),
+            jobs: 1,
+            stop: self.stop,
+        };
+        execution.look_up_hosted_sources(observer.as_ref())?;
+
         let mut names = Vec::new();
         for planned in submitter.plan(pipeline)? {
             if planned.state == State::Run && planned.step.runs_at_submission() {
@@ -127,25 +141,9 @@ impl SlurmRun<'_> {
         if names.is_empty() {
             return Ok(Downloads::new());
         }
-
-        let whole_run = &submitter.selection;
-        let mut force = whole_run.force.clone();
-        force.retain(|name| names.contains(name));
-        let observer = self.reporter.step_observer(pipeline);
-        let execution = Execution {
-            pipeline,
-            store: self.store,
-            selection: Selection {
-                until: names,
-                force,
-                ..whole_run.clone()
-            },
-            part_of: Some(whole_run.clone()),
-            only: false,
-            machine: machine.clone(),
-            jobs: 1,
-            stop: self.stop,
-        };
+        let selection = &mut execution.selection;
+        selection.force.retain(|name| names.contains(name));
+        selection.until = names;
         let report = execution.run(observer.as_ref())?;
         if let Some(error) = report.error {
             return Err(error);

@@ -98,6 +98,7 @@ impl<'a> LocalRun<'a> {
             jobs: self.jobs,
             stop: self.stop,
         };
+        execution.look_up_hosted_sources(observer.as_ref())?;
         let report = execution.run(observer.as_ref())?;
 
         // A run's id covers the user's files, so repeating a run gives a new id if they changed.

@@ -72,6 +72,11 @@ impl HuggingFaceFolder {
     /// Patterns that match every shard which an index may name.
     pub const SHARD_PATTERNS: [&str; 2] = ["*-of-*.safetensors", "*-of-*.bin"];
 
+    /// Returns the name of the file that lists the shards of the weights `name`.
+    pub fn index_name(name: &str) -> String {
+        weights::index_name(name)
+    }
+
     /// Returns the names of the shards that an index lists.
     pub fn shard_names(index: &Path) -> Result<Vec<String>> {
         weights::shard_names(index)

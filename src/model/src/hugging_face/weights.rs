@@ -19,6 +19,11 @@ struct Index {
     weight_map: BTreeMap<String, String>,
 }
 
+/// Returns the name of the file that lists the shards of the weights `name`.
+pub fn index_name(name: &str) -> String {
+    format!("{name}.index.json")
+}
+
 /// Returns the names of the shards that an index lists.
 pub fn shard_names(index_path: &Path) -> Result<Vec<String>> {
     let index: Index = read_json(index_path)?;
@@ -61,7 +66,7 @@ impl StoredTensors {
                 let shards = vec![Shard::open(&path)?];
                 return Ok(Self { path, shards });
             }
-            let path = folder.join(format!("{name}.index.json"));
+            let path = folder.join(index_name(name));
             if path.is_file() {
                 let mut shards = Vec::new();
                 for name in shard_names(&path)? {

@@ -13,7 +13,7 @@ use pipe_store::Store;
 use serde::{Deserialize, Serialize};
 
 use super::job_files::PROGRESS_FILE;
-use crate::{Observer, Planned, Status, StepReport, WorkCount, WorkCounter};
+use crate::{Observer, Planned, Status, Step, StepReport, WorkCount, WorkCounter};
 
 /// The file is written at most this often while the step runs, to spare a shared file system.
 const WRITE_INTERVAL: Duration = Duration::from_secs(5);
@@ -155,6 +155,10 @@ impl Observer for ProgressRecorder<'_> {
             counter: Mutex::default(),
             unwritten: &self.unwritten,
         })
+    }
+
+    fn fetching(&self, step: &Step) -> Box<dyn Progress + Send + '_> {
+        self.inner.fetching(step)
     }
 
     fn ended(&self, report: &StepReport) {

@@ -16,6 +16,10 @@ pub trait Observer: Sync {
     /// A step can start more than once, if one of its inputs turns out to be damaged.
     fn started(&self, planned: &Planned) -> Box<dyn Progress + Send + '_>;
 
+    /// Is called before files may be fetched for a step, from its hosted source or a remote. It returns
+    /// the receiver of that progress.
+    fn fetching(&self, step: &Step) -> Box<dyn Progress + Send + '_>;
+
     /// Is called when a step has run, has failed, or has been found in the cache.
     fn ended(&self, report: &StepReport);
 }

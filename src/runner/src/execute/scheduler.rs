@@ -179,7 +179,7 @@ impl<'run, 'a> Scheduler<'run, 'a> {
             pipeline_name: execution.pipeline.name(),
             step: planned.step,
             keyed: keyed.expect("a step that can run has a key"),
-            user_files: self.planner.user_files.clone(),
+            user_files: self.planner.outside.user.clone(),
             forced: self.planner.forced.contains(&planned.index),
             store: execution.store,
             lease: self.lease,

@@ -179,6 +179,7 @@ impl StepRun<'_> {
             inputs,
             key_inputs: self.keyed.document["inputs"].clone(),
             local_files,
+            hosted_files: self.keyed.hosted_files.as_ref(),
             output,
             saved_state: &saved_state,
             machine: &self.machine,

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use pipe_contract::HostedFiles;
 use pipe_hash::Digest;
 use pipe_store::{Manifest, Record, StepTrace, Store, UserFile};
 use serde_json::{Map, Value, json};
@@ -21,6 +22,37 @@ pub struct Keyed {
     pub trace: StepTrace,
     /// Where each input lies in the store.
     pub inputs: Vec<StoredInput>,
+    /// The files from a server whose digests the key holds.
+    pub hosted_files: Option<HostedFiles>,
+}
+
+/// The contents of the files that the selected steps read from outside the store.
+#[derive(Default)]
+pub struct OutsideFiles {
+    /// The user's files, by path.
+    pub user: BTreeMap<PathBuf, UserFile>,
+    /// The files of each hosted source that has been looked up, by the source's name.
+    pub hosted: BTreeMap<String, HostedFiles>,
+}
+
+impl OutsideFiles {
+    fn hosted_files_of(&self, step: &Step) -> Option<&HostedFiles> {
+        self.hosted.get(&step.stage.hosted_source()?.name())
+    }
+
+    /// Returns the entries that a step's hosted source adds to its key. Until the source has been
+    /// looked up, its name stands for its files.
+    fn hosted_entries(&self, step: &Step) -> Map<String, Value> {
+        let mut entries = Map::new();
+        if let Some(files) = self.hosted_files_of(step) {
+            for (name, digest) in &files.digests {
+                entries.insert(format!("hosted: {name}"), json!(digest));
+            }
+        } else if let Some(source) = step.stage.hosted_source() {
+            entries.insert("hosted".to_owned(), json!(source.name()));
+        }
+        entries
+    }
 }
 
 /// One input of a step, as it lies in the store.
@@ -37,17 +69,17 @@ pub struct StoredInput {
 }
 
 impl Keyed {
-    /// Computes a step's keys from its keyed `settings`. `sources` has the record that each of its edges comes from, and
-    /// `user_files` has at least the step's own files.
+    /// Computes a step's keys from its keyed `settings`. `sources` has the record that each of its
+    /// edges comes from, and `outside` has at least the step's own files.
     pub fn new(
         step: &Step,
         settings: Value,
         sources: &[&Record],
-        user_files: &BTreeMap<PathBuf, UserFile>,
+        outside: &OutsideFiles,
         store: &Store,
     ) -> Self {
         let mut inputs = Vec::new();
-        let mut digests = Map::new();
+        let mut digests = outside.hosted_entries(step);
         for (edge, record) in step.edges.iter().zip(sources) {
             let input = StoredInput::new(edge, record, store);
             let digest = input.files.digest_at(&edge.output.path);
@@ -56,7 +88,7 @@ impl Keyed {
         }
         for file in &step.files {
             let name = format!("{}: {}", file.declared.setting, file.found.name);
-            digests.insert(name, json!(user_files[&file.found.path].digest));
+            digests.insert(name, json!(outside.user[&file.found.path].digest));
         }
 
         let document = key_document(step, settings, &digests);
@@ -77,6 +109,7 @@ impl Keyed {
             document,
             trace,
             inputs,
+            hosted_files: outside.hosted_files_of(step).cloned(),
         }
     }
 }
@@ -110,7 +143,7 @@ fn key_document(step: &Step, settings: Value, input_digests: &Map<String, Value>
 pub fn definition_hash(
     step: &Step,
     earlier: &BTreeMap<usize, Digest>,
-    user_files: &BTreeMap<PathBuf, UserFile>,
+    outside: &OutsideFiles,
 ) -> Digest {
     let mut inputs = Vec::new();
     for edge in &step.edges {
@@ -120,8 +153,11 @@ pub fn definition_hash(
     }
     let mut files = Vec::new();
     for file in &step.files {
-        let digest = user_files[&file.found.path].digest;
+        let digest = outside.user[&file.found.path].digest;
         files.push(json!([file.declared.setting, file.found.name, digest]));
+    }
+    for entry in outside.hosted_entries(step) {
+        files.push(json!(entry));
     }
     let stage = step.kind;
     let settings = step.stage.keyed_settings();

@@ -8,6 +8,7 @@ mod key;
 mod planned;
 mod planner;
 mod reason;
+mod selected_steps;
 mod selection;
 
 pub use budget::{Budget, BudgetItem};
@@ -16,4 +17,5 @@ pub(crate) use planned::is_complete;
 pub use planned::{Planned, State};
 pub use planner::Planner;
 pub use reason::Reason;
+pub(crate) use selected_steps::SelectedSteps;
 pub use selection::Selection;

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use pipe_contract::{Forecast, SavedState};
 use pipe_hash::Digest;
 use pipe_messages::{Error, Result};
-use pipe_store::{Latest, Lease, Presence, Record, Run, Store, UserFile};
+use pipe_store::{Latest, Lease, Presence, Record, Run, Store};
 
-use super::key::{Keyed, definition_hash};
+use super::key::{Keyed, OutsideFiles, definition_hash};
 use super::planned::{Planned, State};
 use super::reason::Reason;
+use super::selected_steps::SelectedSteps;
 use super::selection::Selection;
 use crate::graph::{Step, StepFile};
 use crate::pipeline::Pipeline;
@@ -30,8 +31,7 @@ pub struct Planner<'a> {
     pub(crate) forced: BTreeSet<usize>,
     /// See [`Selection::fresh`].
     fresh: BTreeSet<Digest>,
-    /// The user's files that the selected steps read, by path.
-    pub(crate) user_files: BTreeMap<PathBuf, UserFile>,
+    pub(crate) outside: OutsideFiles,
 }
 
 impl<'a> Planner<'a> {
@@ -43,22 +43,25 @@ impl<'a> Planner<'a> {
         selection: &Selection,
         lease: Option<&Lease>,
     ) -> Result<Self> {
-        let targets = if selection.until.is_empty() {
-            final_steps(pipeline)
-        } else {
-            indices_of(pipeline, &selection.until)?
-        };
-        let forced = indices_of(pipeline, &selection.force)?;
-        let selected = with_dependencies(pipeline, &targets | &forced);
+        let SelectedSteps {
+            targets,
+            forced,
+            all: selected,
+        } = SelectedSteps::of(pipeline, selection)?;
 
-        let mut user_files = BTreeMap::new();
+        let mut outside = OutsideFiles::default();
         for &index in &selected {
             let step = &pipeline.steps[index];
             for file in &step.files {
                 let hashed = store
                     .user_file(&file.found.path, lease)
                     .map_err(|error| explain_unreadable(pipeline, step, file, error))?;
-                user_files.insert(file.found.path.clone(), hashed);
+                outside.user.insert(file.found.path.clone(), hashed);
+            }
+            if let Some(source) = step.stage.hosted_source()
+                && let Some(files) = store.hosted_files(&source.name())?
+            {
+                outside.hosted.insert(source.name(), files);
             }
         }
         Ok(Self {
@@ -69,7 +72,7 @@ impl<'a> Planner<'a> {
             selected,
             forced,
             fresh: selection.fresh.clone(),
-            user_files,
+            outside,
         })
     }
 
@@ -96,7 +99,10 @@ impl<'a> Planner<'a> {
 
     /// Returns the history's entry for a run of this pipeline on these files, before any step.
     pub fn to_run(&self) -> Run {
-        let file_digests = self.user_files.values().map(|file| file.digest).collect();
+        let user_digests = self.outside.user.values().map(|file| file.digest);
+        let hosted_files = self.outside.hosted.values();
+        let hosted_digests = hosted_files.flat_map(|files| files.digests.values().copied());
+        let file_digests = user_digests.chain(hosted_digests).collect();
         self.pipeline.to_run(self.store, file_digests)
     }
 
@@ -104,7 +110,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn definition_hashes(&self) -> BTreeMap<usize, Digest> {
         let mut hashes = BTreeMap::new();
         for &index in &self.selected {
-            let hash = definition_hash(&self.pipeline.steps[index], &hashes, &self.user_files);
+            let hash = definition_hash(&self.pipeline.steps[index], &hashes, &self.outside);
             hashes.insert(index, hash);
         }
         hashes
@@ -224,7 +230,7 @@ impl<'a> Planner<'a> {
     fn keys_of(&self, index: usize, sources: &[&Record]) -> Result<Keyed> {
         let step = &self.pipeline.steps[index];
         let with_settings =
-            |settings| Keyed::new(step, settings, sources, &self.user_files, self.store);
+            |settings| Keyed::new(step, settings, sources, &self.outside, self.store);
         let current = with_settings(step.stage.keyed_settings());
         let Some(settings) = step.stage.first_release_settings() else {
             return Ok(current);
@@ -298,28 +304,6 @@ impl<'a> Planner<'a> {
             }
         }
     }
-}
-
-fn indices_of(pipeline: &Pipeline, names: &[String]) -> Result<BTreeSet<usize>> {
-    names.iter().map(|name| pipeline.position(name)).collect()
-}
-
-/// Returns the indices of the steps that no other step reads.
-fn final_steps(pipeline: &Pipeline) -> BTreeSet<usize> {
-    let all: BTreeSet<usize> = (0..pipeline.steps.len()).collect();
-    let read: BTreeSet<usize> = pipeline.steps.iter().flat_map(Step::sources).collect();
-    &all - &read
-}
-
-/// Adds to some steps' indices those of all the steps that they depend on.
-fn with_dependencies(pipeline: &Pipeline, mut indices: BTreeSet<usize>) -> BTreeSet<usize> {
-    // A step reads only earlier ones, so one pass backwards is enough.
-    for (index, step) in pipeline.steps.iter().enumerate().rev() {
-        if indices.contains(&index) {
-            indices.extend(step.sources());
-        }
-    }
-    indices
 }
 
 /// Adds to an error about one of the user's files the setting that names the file, and the
