@@ -14,7 +14,7 @@ def check_text(page: Page) -> None:
     assert page.locator("img").count() == 0
     assert MARKUP in page.locator("#sentences dd").all_text_contents()
     assert f"0: {MARKUP}" in page.locator("option").all_text_contents()
-    assert page.locator("#the-paper td", has_text="not run").count() == 4 + 2 * 20 + 2
+    assert page.locator("#the-paper").count() == 0
 
 
 def check_attention(page: Page) -> None:
@@ -41,6 +41,16 @@ def check_curves(page: Page) -> None:
     assert "at 1" in legend.inner_text() and "at 20" not in legend.inner_text()
 
 
+def check_comparison(page: Page) -> None:
+    overlay, _, *by_setting = page.locator("#comparison svg").all()
+    assert overlay.locator("polyline").count() == 5
+    assert len(by_setting) == 2
+    for plot in by_setting:
+        assert (plot.locator(".dot").count(), plot.locator(".ring").count()) == (1, 3)
+    page.locator("#comparison .key").first.focus()
+    assert overlay.locator("polyline.faded").count() == 4
+
+
 def check_layout(page: Page) -> None:
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -61,11 +71,13 @@ with sync_playwright() as playwright:
     page.on("pageerror", complaints.append)
     # What the page's policy blocks is reported here.
     page.on("console", complaints.append)
-    files = [Path(name).resolve().as_uri() for name in ("empty.html", "tiny-report.html")]
+    files = [Path(name).resolve().as_uri() for name in ("empty.html", "paper.html", "tiny-report.html")]
     page.goto(files[0])
     assert "Nothing to show" in page.inner_text("#training"), complaints
     page.goto(files[1])
-    for check in (check_text, check_attention, check_curves, check_layout):
+    assert page.locator("#the-paper td", has_text="not run").count() == 4 + 2 * 20 + 2
+    page.goto(files[2])
+    for check in (check_text, check_attention, check_curves, check_comparison, check_layout):
         assert not complaints, complaints
         check(page)
     assert not complaints and requests == files, (complaints, requests)

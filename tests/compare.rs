@@ -142,7 +142,7 @@ fn other_test_sets_and_signatures_are_refused() {
     let (project, _) = Project::trained();
     let cases: [(&str, &[&str]); 6] = [
         ("test.de", &["--ref"]),
-        ("dev.de --ref dev.de", &["different test sets", "line 1"]),
+        ("dev.de --ref dev.de", &["different test sets", "id 0"]),
         ("train.de --ref train.de", &["6 and 50 sentences"]),
         ("train.de --ref test.de", &["50 hypotheses against 6"]),
         (

@@ -131,3 +131,36 @@ fn a_query_on_which_polars_panics_is_an_ordinary_error() {
     let answer = query(&project, "tiny.toml corpus", sql);
     answer.exits(2, &["the query failed: out-of-range date"]);
 }
+
+#[test]
+fn a_query_without_a_step_joins_the_tables_of_the_whole_pipeline() {
+    let (project, _) = Project::trained();
+    let worst = "SELECT id, bleu, source FROM score_sentences JOIN decode_translations USING (id) \
+                 ORDER BY bleu, id";
+    let rows = project.sql("", worst);
+    let sources = project.read("test.en");
+    assert_eq!(rows.len(), 6);
+    for row in &rows {
+        let id = row["id"].as_u64().unwrap() as usize;
+        assert_eq!(row["source"], sources.lines().nth(id).unwrap());
+    }
+    let files = project.sql(
+        "",
+        "SELECT DISTINCT file FROM batch_train JOIN corpus_train USING (id)",
+    );
+    assert_eq!(files[0]["file"], "train.en");
+
+    assert!(
+        project
+            .pipe("inspect tiny.toml")
+            .ok()
+            .stdout
+            .contains("train_metrics")
+    );
+    let unknown = project
+        .command("inspect tiny.toml --sql")
+        .arg("SELECT * FROM train")
+        .output();
+    assert!(String::from_utf8_lossy(&unknown.unwrap().stderr).contains("`corpus_train`"));
+    project.pipe("inspect demo").exits(2, &["has no tables"]);
+}

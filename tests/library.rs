@@ -47,7 +47,7 @@ impl Library {
             may_time: false,
         };
         let all_steps = StepChoice::default();
-        let plan = plan(&self.pipelines, &all_steps, &self.store, assumptions).unwrap();
+        let plan = plan(&self.pipelines, &all_steps, &self.store, None, assumptions).unwrap();
         let mut names = Vec::new();
         for planned in &plan.pipelines[0].steps {
             if planned.status != PlanStatus::Cached {
@@ -59,6 +59,8 @@ impl Library {
 
     fn run(&self) -> RunResults {
         let run = LocalRun {
+            remote: None,
+            side_by_side: &[],
             pipelines: &self.pipelines,
             steps: &StepChoice::default(),
             store: &self.store,

@@ -2,6 +2,7 @@
 //! them too.
 
 mod adapting;
+mod alignment;
 mod budget;
 mod cache;
 mod cleaning;
@@ -41,9 +42,12 @@ mod programs;
 mod property;
 mod real_data;
 mod real_formats;
+mod remote;
 mod report;
 mod scores;
 mod shortlist;
+mod show;
+mod sweeps;
 mod training;
 mod user_files;
 mod variants;

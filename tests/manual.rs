@@ -9,13 +9,14 @@ use crate::harness::{Answer, Cluster, Project, expand, gzip, in_repository, list
 use crate::wmt14::Wmt14Server;
 
 /// The pages whose `sh` blocks are run, in this order and in one folder.
-const GUIDES: [&str; 14] = [
+const GUIDES: [&str; 15] = [
     "docs/tutorial.md",
     "docs/planning.md",
     "docs/corpus.md",
     "docs/paper.md",
     "docs/parsing.md",
     "docs/experiments.md",
+    "docs/sharing.md",
     "docs/cluster.md",
     "docs/adapting.md",
     "docs/pretrained.md",
@@ -31,7 +32,7 @@ const GUIDES: [&str; 14] = [
 const WRAPPER: &str = r#"#!/bin/bash
 set -f +B
 more=()
-if [[ $1 =~ ^(run|plan|path|inspect|compare|report|export)$ && " $* " != *" --smoke "* ]]; then
+if [[ $1 =~ ^(run|plan|path|inspect|compare|report|export|show|push)$ && " $* " != *" --smoke "* ]]; then
     more+=(--smoke)
 fi
 if [[ $2 =~ ^(wmt14|table3) ]]; then
@@ -193,7 +194,7 @@ fn install_wrapper(project: &Project) -> OsString {
 }
 
 #[test]
-#[ignore = "needs ../shared, the Hub, Slurm, and Python with pyarrow"]
+#[ignore = "needs ../shared, the Hub, Slurm, and Python with pyarrow and DuckDB"]
 fn real_data_stands_in_for_every_command_of_the_guides() {
     let server = Wmt14Server::start("de");
     let mut project = project_with_readers_files();

@@ -9,7 +9,11 @@ const MARKUP: &str = "</script><img src=x onerror=\"document.title='ran'\"><!-- 
 
 /// Returns the JSON document that the report's page is drawn from.
 fn document(project: &Project, options: &str) -> Value {
-    let command = format!("report tiny.toml --output - {}", expand(options));
+    document_of(project, "tiny.toml", options)
+}
+
+fn document_of(project: &Project, pipeline: &str, options: &str) -> Value {
+    let command = format!("report {pipeline} --output - {}", expand(options));
     let page = project.pipe(&command).ok().stdout;
     let (_, rest) = page.split_once("id=\"report\">").unwrap();
     let (json, _) = rest.split_once("</script>").unwrap();
@@ -62,8 +66,8 @@ fn a_report_shows_as_much_as_has_run() {
     assert_eq!(column(attention, "source"), ["the dog sleeps"]);
     assert!(finished["variants"][0]["ours"]["bleu"].is_number());
     assert!(finished["variants"][1]["ours"]["bleu"].is_null());
-    let ablations = items(&finished["paper"]["pipelines"]["wmt14-ablations"]);
-    assert_eq!(ablations.len(), 20);
+    assert!(finished["paper"].is_null());
+    assert!(finished["comparison"].is_null());
 
     project
         .pipe("report tiny.toml --sentences 2")
@@ -81,7 +85,8 @@ fn the_papers_tables_take_ours_from_the_store() {
     project.write("pipelines/wmt14-en-de.toml", pipeline);
     let report = project.pipe("run wmt14-en-de --json").ok().report();
 
-    let pipelines = &document(&project, "")["paper"]["pipelines"];
+    let pipelines = &document_of(&project, "wmt14-en-de", "")["paper"]["pipelines"];
+    assert_eq!(items(&pipelines["wmt14-ablations"]).len(), 20);
     assert_eq!(
         pipelines["wmt14-en-de"][0]["ours"]["chrf"],
         report.metric("score", "chrf")
@@ -89,6 +94,49 @@ fn the_papers_tables_take_ours_from_the_store() {
     assert_eq!(
         pipelines["wsj-parsing"][0],
         json!({"name": "base", "published": {"brackets": 91.3}, "ours": {}})
+    );
+}
+
+#[test]
+fn a_report_compares_variants_seeds_and_the_points_of_a_halved_sweep() {
+    let project = project_with_markup();
+    project.run("--seeds 1,2");
+    project.run("--variant base --sweep=train.warmup=2,4 --halve");
+    let report = document(&project, "");
+    let trainings = items(&report["comparison"]["trainings"]);
+    let labels = ["base", "base, seed 2", "wide", "wide, seed 2"];
+    assert_eq!(column(trainings, "label")[..4], labels);
+
+    let points = &trainings[4..];
+    let settings = [json!({"train.warmup": "2"}), json!({"train.warmup": "4"})];
+    assert_eq!(column(points, "settings"), settings);
+    assert_ne!(points[0]["is_finished"], points[1]["is_finished"]);
+    for point in points {
+        let updates = if point["is_finished"] == true { 20 } else { 10 };
+        assert_eq!(items(&point["curves"]["nll"]).len(), updates);
+    }
+}
+
+#[test]
+fn the_users_own_metrics_stand_in_the_report_and_in_compare() {
+    let project = Project::new();
+    let more = "extra.mine = 'measure'\n[measure]\nstage = 'command'\nrun = ['echo', '0.5']\n\
+                outputs.value = 'value.txt'\nstdout = 'value'\n\
+                [variants.other]\nmeasure.run = ['echo', '0.75']";
+    project.write("tiny.toml", format!("{TINY}{more}"));
+    project.run("");
+    let report = document(&project, "");
+    assert_eq!(report["extra_metrics"], json!(["mine"]));
+    assert_eq!(report["variants"][1]["ours"]["mine"], 0.75);
+
+    let compared = project.pipe("compare tiny.toml --json").ok().json();
+    assert_eq!(compared["systems"][1]["extra"]["mine"]["difference"], 0.25);
+    assert!(
+        project
+            .pipe("compare tiny.toml")
+            .ok()
+            .stdout
+            .contains("+0.2500")
     );
 }
 
@@ -119,7 +167,9 @@ fn attention_is_a_table_in_which_each_querys_weights_sum_to_one() {
 fn the_page_works_in_a_browser_without_a_network_and_text_stays_text() {
     let project = project_with_markup();
     project.pipe("report tiny.toml --output empty.html").ok();
+    project.pipe("report wmt14-en-de --output paper.html").ok();
     project.run("--variant base");
+    project.run("--variant base --sweep=train.warmup=2,4 --sweep=train.dropout=0,0.2 --halve");
     let written = project.pipe("report tiny.toml").ok().stdout;
     assert_eq!(written, "tiny-report.html\n");
 

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use pipe_app::hardware::{DeviceChoice, HardwareOptions};
+use pipe_app::model_folder;
 use pipe_machine::{Device, Engine, Machine};
 use pipe_messages::Result;
 use pipe_model::{ModelFolder, Precision, Prompt, Runtime, Translator};
 
-use super::options::{count, one_of};
+use super::options::{Places, count, one_of};
 use crate::screen;
 
 /// The argument `--device`.
@@ -82,9 +83,9 @@ const PRECISIONS: &[&str] = &["f32", "bf16", "int8"];
 /// The arguments of the commands that run a trained model outside a pipeline.
 #[derive(Args)]
 pub struct Model {
-    /// The model's folder, as `pipe run` prints it or `pipe export` writes it, or a Hugging Face
-    /// folder. Repeat it to use an ensemble of several models
-    #[arg(long, value_name = "DIR", required = true)]
+    /// The model's folder, as `pipe run` prints it or `pipe export` writes it, a Hugging Face folder,
+    /// or a pipeline that has run. Repeat it to use an ensemble of several models
+    #[arg(long, value_name = "MODEL", required = true)]
     model: Vec<PathBuf>,
     /// The text to put before every source, such as T5's "translate English to German: " [default:
     /// the one that the model was imported with]
@@ -106,8 +107,9 @@ pub struct Model {
 
 impl Model {
     /// Opens the folder of the first model.
-    pub fn folder(&self) -> Result<ModelFolder> {
-        ModelFolder::open_with(&self.model[0], &self.prompt())
+    pub fn folder(&self, places: &Places) -> Result<ModelFolder> {
+        let folder = model_folder(&self.model[0], || places.store())?;
+        ModelFolder::open_with(&folder, &self.prompt())
     }
 
     fn prompt(&self) -> Prompt {
@@ -119,11 +121,15 @@ impl Model {
     }
 
     /// Loads the models, and returns them with the number of threads that they run on.
-    pub fn open(&self) -> Result<(Translator, usize)> {
+    pub fn open(&self, places: &Places) -> Result<(Translator, usize)> {
+        let mut folders = Vec::new();
+        for name in &self.model {
+            folders.push(model_folder(name, || places.store())?);
+        }
         let device = self.hardware.place.device()?;
         let machine = self.hardware.machine(device)?;
         let runtime = Runtime::new(&machine, Some(self.precision), &screen::Warnings)?;
-        let translator = Translator::open(&self.model, &self.prompt(), &runtime)?;
+        let translator = Translator::open(&folders, &self.prompt(), &runtime)?;
         Ok((translator, machine.threads))
     }
 }

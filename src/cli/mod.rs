@@ -18,11 +18,14 @@ mod options;
 mod path;
 mod pin;
 mod plan;
+mod pull;
+mod push;
 mod report;
 mod rescore;
 mod run;
 mod runs;
 mod score;
+mod show;
 mod status;
 mod translate;
 mod verify;
@@ -52,6 +55,7 @@ enum Action {
     Init(init::Init),
     List(list::List),
     Runs(runs::Runs),
+    Show(show::Show),
     Path(path::Path),
     Inspect(inspect::Inspect),
     Translate(translate::Translate),
@@ -60,6 +64,8 @@ enum Action {
     Compare(compare::Compare),
     Report(report::Report),
     Export(export::Export),
+    Push(push::Push),
+    Pull(pull::Pull),
     Gc(gc::Gc),
     Pin(pin::Pin),
     Verify(verify::Verify),
@@ -82,10 +88,13 @@ impl Command {
             Action::Init(command) => command.run(),
             Action::List(command) => command.run(),
             Action::Runs(command) => command.run(places),
+            Action::Show(command) => command.run(places),
+            Action::Push(command) => command.run(places),
+            Action::Pull(command) => command.run(places),
             Action::Path(command) => command.run(places),
             Action::Inspect(command) => command.run(places),
-            Action::Translate(command) => command.run(),
-            Action::Rescore(command) => command.run(),
+            Action::Translate(command) => command.run(places),
+            Action::Rescore(command) => command.run(places),
             Action::Score(command) => command.run(),
             Action::Compare(command) => command.run(places),
             Action::Report(command) => command.run(places),

@@ -2,15 +2,20 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use pipe_app::{CATALOGUE, StepChoice};
 use pipe_messages::Result;
+use pipe_remote::Remote;
 use pipe_runner::{Family, Pipeline};
 use pipe_store::Store;
 use pipe_text::{Evalb, Metric, Scorer, Tokenize};
 use serde::de::DeserializeOwned;
+
+use crate::screen;
 
 /// Parses one of `names` in the way that a pipeline's setting of the same type is parsed.
 pub fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
@@ -76,7 +81,7 @@ fn path_variable(name: &str) -> Option<PathBuf> {
 #[derive(Debug, Args)]
 pub struct Which {
     /// The pipeline: a name from `pipe list`, the path of a .toml file, an id from `pipe runs`, or
-    /// the name of a pin
+    /// the name of a pin. PIPELINE:VARIANT names one of its variants
     pub pipeline: String,
     /// Change one of the pipeline's settings, as in `--set train.updates=500`. VALUE is read as
     /// TOML, or else as text. Repeat it for several settings
@@ -107,12 +112,52 @@ pub struct Members {
     /// Repeat the training with each of these random seeds [default: the pipeline's seed]
     #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = seed())]
     seeds: Vec<u64>,
+    /// Try each of these values of a setting, as in `--sweep train.dropout=0.1,0.3`. Repeat it for a
+    /// grid, every point of which is a variant
+    #[arg(long = "sweep", value_name = "STEP.KEY=V1,V2")]
+    sweeps: Vec<String>,
 }
 
 impl Members {
     /// Returns a pipeline for each chosen variant and seed. There is at least one.
-    pub fn of(&self, family: &Family) -> Result<Vec<Pipeline>> {
+    pub fn of(&self, family: &mut Family) -> Result<Vec<Pipeline>> {
+        for sweep in &self.sweeps {
+            family.add_sweep(sweep)?;
+        }
         family.members(&self.variants, &self.seeds)
+    }
+
+    /// Works like [`Self::of`], but unless the user chose any, also has the points of earlier sweeps.
+    pub fn with_points_tried(&self, family: &mut Family, store: &Store) -> Result<Vec<Pipeline>> {
+        let mut members = self.of(family)?;
+        if self.variants.is_empty() && self.sweeps.is_empty() && family.chosen().is_none() {
+            members = family.members(&family.names_with_points(store)?, &self.seeds)?;
+        }
+        Ok(members)
+    }
+}
+
+/// The argument `--remote`.
+#[derive(Args)]
+pub struct RemoteArgument {
+    /// Take the results that the store lacks from this folder or s3://BUCKET/PREFIX, which
+    /// `pipe push` has filled [env: PIPE_REMOTE]
+    #[arg(long, value_name = "REMOTE")]
+    remote: Option<String>,
+}
+
+impl RemoteArgument {
+    /// Opens the remote, if one is named and can be reached. An empty name stands for none.
+    pub fn open(&self, offline: bool, stop: &Arc<AtomicBool>) -> Result<Option<Remote>> {
+        let name = self.remote.clone().or_else(|| env::var("PIPE_REMOTE").ok());
+        let Some(name) = name.filter(|name| !name.is_empty()) else {
+            return Ok(None);
+        };
+        if offline && Remote::needs_network(&name) {
+            screen::warning(format_args!("--offline leaves out the remote {name}"));
+            return Ok(None);
+        }
+        Remote::open(&name, Arc::clone(stop)).map(Some)
     }
 }
 
@@ -131,8 +176,7 @@ pub struct Member {
 impl Member {
     /// Returns the pipeline of the chosen variant and seed.
     pub fn of(&self, family: &Family) -> Result<Pipeline> {
-        let variant = self.variant.as_deref().unwrap_or(family.first());
-        family.member(variant, self.seed)
+        family.one_member(self.variant.as_deref(), self.seed)
     }
 }
 

@@ -1,5 +1,7 @@
 //! `pipe plan` shows what `pipe run` would do.
 
+use std::sync::Arc;
+
 use clap::Args;
 use pipe_app::plan::{self, PipelinePlan, StepPlan, budget_warnings, machine_to_plan_for};
 use pipe_contract::Cost;
@@ -9,7 +11,7 @@ use pipe_runner::{Budget, Pipeline};
 use serde_json::{Value, json};
 
 use super::hardware::Hardware;
-use super::options::{Members, Places, Steps, Which};
+use super::options::{Members, Places, RemoteArgument, Steps, Which};
 use crate::screen;
 
 /// Show which steps `pipe run` would run and why, and estimate their time, disk space and memory,
@@ -22,6 +24,8 @@ pub struct Plan {
     steps: Steps,
     #[command(flatten)]
     members: Members,
+    #[command(flatten)]
+    remote: RemoteArgument,
     /// Estimate for this kind of GPU instead of this machine's device: h100, h200, a100, l40s, a10,
     /// l4, rtx4090, rtx3090 or t4
     #[arg(long, value_name = "NAME")]
@@ -40,8 +44,8 @@ pub struct Plan {
 impl Plan {
     pub fn run(self, places: &Places) -> Result<()> {
         let store = places.store()?;
-        let family = self.which.load(&store)?;
-        let pipelines = self.members.of(&family)?;
+        let mut family = self.which.load(&store)?;
+        let pipelines = self.members.of(&mut family)?;
         let hardware = self.hardware.options()?;
         let assumed_gpu = self.assume_gpu.as_deref();
         let machine = Machine {
@@ -54,7 +58,9 @@ impl Plan {
             gpu: assumed_gpu,
             may_time: true,
         };
-        let plan = plan::plan(&pipelines, &self.steps.choice(), &store, assumptions)?;
+        let remote = self.remote.open(hardware.offline, &Arc::default())?;
+        let steps = self.steps.choice();
+        let plan = plan::plan(&pipelines, &steps, &store, remote.as_ref(), assumptions)?;
 
         if self.json {
             let mut document = json!({

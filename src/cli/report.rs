@@ -11,14 +11,15 @@ use super::options::{Member, Places, Which};
 use crate::screen;
 
 /// Write one self-contained HTML page about a pipeline: its steps, training curves, scores and
-/// attention, and its results beside those of "Attention Is All You Need"
+/// attention, and how its variants, seeds and sweeps compare
 #[derive(Args)]
 pub struct Report {
     #[command(flatten)]
     which: Which,
     #[command(flatten)]
     member: Member,
-    /// The file to write the page to, or `-` for stdout [default: PIPELINE-report.html]
+    /// The file to write the page to, or `-` for stdout [default: PIPELINE-report.html, with any
+    /// variant and seed after PIPELINE]
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Report on this step and the steps that it reads, which matters if the pipeline trains or
@@ -52,7 +53,7 @@ impl Report {
         };
         let page = report::Report::gather(&request, &store, &screen::Warnings)?.to_html();
 
-        let default_path = PathBuf::from(format!("{}-report.html", pipeline.name()));
+        let default_path = PathBuf::from(report::default_file_name(&pipeline));
         let path = self.output.unwrap_or(default_path);
         if path == Path::new("-") {
             return screen::data(page);

@@ -7,6 +7,7 @@ use pipe_app::rescore::ParallelText;
 use pipe_messages::Result;
 
 use super::hardware::Model;
+use super::options::Places;
 use crate::screen;
 
 /// Print the log-probability that a model gives each translation in a file. It is the natural
@@ -22,9 +23,9 @@ pub struct Rescore {
 }
 
 impl Rescore {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, places: &Places) -> Result<()> {
         let text = ParallelText::read(&self.source, &self.target)?;
-        let (translator, _threads) = self.model.open()?;
+        let (translator, _threads) = self.model.open(places)?;
         for window in text.rescore(&translator) {
             let mut log_probs = Vec::new();
             for line in window? {

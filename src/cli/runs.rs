@@ -2,8 +2,8 @@
 
 use chrono::{DateTime, SecondsFormat};
 use clap::Args;
-use pipe_app::housekeeping::{ListedRun, list_runs, run_title};
-use pipe_messages::Result;
+use pipe_app::housekeeping::{Differences, ListedRun, list_runs, run_title};
+use pipe_messages::{Result, words};
 use pipe_stages::metrics::Scores;
 use pipe_store::Run;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::options::Places;
 use crate::screen;
 
-const COLUMNS: [&str; 7] = [
+const COLUMNS: [&str; 10] = [
     "id",
     "date",
     "pipeline",
@@ -19,10 +19,14 @@ const COLUMNS: [&str; 7] = [
     "scores",
     "overrides",
     "pins",
+    "size",
+    "differs",
+    "note",
 ];
 const WIDEST_CELL: usize = 200;
 
-/// List earlier runs with their status and scores. Any command that takes a pipeline also takes a
+/// List earlier runs with their status, scores and size, and how each differs from the first run of
+/// its pipeline. Any command that takes a pipeline also takes a
 /// run's id, and then uses that run's settings
 #[derive(Args)]
 pub struct Runs {
@@ -59,6 +63,10 @@ fn run_json(listed: &ListedRun) -> Value {
         "status": listed.status.as_str(),
         "scores": run.scores,
         "pins": listed.pins,
+        "bytes": listed.bytes,
+        "differs": listed.differences.settings,
+        "other_files": listed.differences.has_other_files,
+        "note": listed.note,
     })
 }
 
@@ -72,7 +80,24 @@ fn run_row(listed: &ListedRun) -> Vec<Value> {
         json!(scores_cell(run)),
         json!(run.overrides.join(" ")),
         json!(listed.pins.join(" ")),
+        json!(words::size(listed.bytes)),
+        json!(differences_cell(&listed.differences)),
+        json!(listed.note),
     ]
+}
+
+fn differences_cell(differences: &Differences) -> String {
+    if differences.has_other_files {
+        return "the files that it read".to_owned();
+    }
+    let mut parts = Vec::new();
+    for (path, value) in &differences.settings {
+        parts.push(match value {
+            Value::Null => format!("{path} unset"),
+            other => format!("{path}={other}"),
+        });
+    }
+    parts.join(" ")
 }
 
 /// Lists a run's scores, with the names of their steps if there are several.
@@ -90,7 +115,7 @@ fn scores_cell(run: &Run) -> String {
 }
 
 /// Writes a time, in seconds since 1970, as RFC 3339 does.
-fn utc_date(seconds: f64) -> String {
+pub fn utc_date(seconds: f64) -> String {
     // The cast saturates, so that even a damaged time gives a date.
     let whole_seconds = i64::from(seconds as u32);
     let date = DateTime::from_timestamp(whole_seconds, 0).unwrap_or_default();

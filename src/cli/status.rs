@@ -1,19 +1,22 @@
-//! `pipe status` shows how the runs that were submitted to Slurm stand.
+//! `pipe status` shows how the current runs stand, on Slurm and on this machine.
 
 use clap::Args;
 use pipe_app::cluster::{RunFilter, SubmittedRun, status};
 use pipe_app::housekeeping::run_title;
+use pipe_app::show::{ShownRun, ShownStep};
 use pipe_messages::{Result, words};
 use pipe_runner::cluster::{JobState, SubmittedStepStatus};
 use pipe_store::{Presence, Run, Store};
 use serde_json::{Value, json};
 
 use super::options::{Places, seed};
+use super::show;
 use crate::screen;
 
 const WIDEST_CELL: usize = 400;
 
-/// Show the state, progress and log of each step that was submitted to Slurm, and why any failed
+/// Show the state and progress of each step of the runs that are under way or were submitted to
+/// Slurm, and why any failed. If there are none, show the last run
 #[derive(Args)]
 pub struct Status {
     #[command(flatten)]
@@ -23,7 +26,7 @@ pub struct Status {
     json: bool,
 }
 
-/// The arguments with which `status` and `cancel` choose among the submitted runs.
+/// The arguments with which `status` and `cancel` choose among the runs.
 #[derive(Args)]
 pub struct Filter {
     /// Take only the runs of the pipeline with this name or file, or the run with this id
@@ -61,19 +64,46 @@ impl Status {
         let runs = status(&store, &self.filter.into(), &screen::Stderr)?;
         if self.json {
             let mut steps = Vec::new();
-            for submitted in &runs {
+            for submitted in &runs.submitted {
                 for step in &submitted.steps {
                     steps.push(step_json(&submitted.run, step, &store));
                 }
             }
+            for shown in &runs.local {
+                steps.extend(
+                    shown
+                        .steps
+                        .iter()
+                        .map(|step| local_step_json(shown, step, &store)),
+                );
+            }
             return screen::json(&json!({"steps": steps}));
         }
-        if runs.is_empty() {
+        let mut sections: Vec<String> = runs.submitted.iter().map(run_section).collect();
+        for shown in &runs.local {
+            sections.push(format!(
+                "{}\n{}",
+                show::heading(shown),
+                show::step_table(shown)
+            ));
+        }
+        if sections.is_empty() {
             return Ok(());
         }
-        let sections: Vec<String> = runs.iter().map(run_section).collect();
         screen::data(sections.join("\n\n"))
     }
+}
+
+/// Has all the fields of a submitted step.
+fn local_step_json(shown: &ShownRun, step: &ShownStep, store: &Store) -> Value {
+    let mut fields = show::step_json(step, store);
+    fields["pipeline"] = json!(shown.run.pipeline);
+    fields["run"] = json!(shown.run.id);
+    fields["variant"] = json!(shown.run.variant);
+    fields["seed"] = json!(shown.run.seed);
+    fields["job"] = Value::Null;
+    fields["log"] = Value::Null;
+    fields
 }
 
 fn step_json(run: &Run, step: &SubmittedStepStatus, store: &Store) -> Value {

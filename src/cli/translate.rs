@@ -9,7 +9,7 @@ use pipe_messages::{Error, Result, words};
 use pipe_model::{LengthPenalty, Search, Stop};
 
 use super::hardware::Model;
-use super::options::one_of;
+use super::options::{Places, one_of};
 use crate::screen;
 
 /// After this many warnings about single lines, the rest are only counted.
@@ -53,10 +53,10 @@ pub struct Translate {
 }
 
 impl Translate {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, places: &Places) -> Result<()> {
         let search = self.search()?;
-        let shortlist = self.shortlist()?;
-        let (mut translator, threads) = self.model.open()?;
+        let shortlist = self.shortlist(places)?;
+        let (mut translator, threads) = self.model.open(places)?;
         if let Some(path) = &shortlist {
             translator.use_shortlist(path)?;
         }
@@ -90,11 +90,11 @@ impl Translate {
     }
 
     /// Returns the file of the shortlist, if one is asked for.
-    fn shortlist(&self) -> Result<Option<PathBuf>> {
+    fn shortlist(&self, places: &Places) -> Result<Option<PathBuf>> {
         match &self.shortlist {
             None => Ok(None),
             Some(Some(path)) => Ok(Some(path.clone())),
-            Some(None) => self.model.folder()?.shortlist().map(Some),
+            Some(None) => self.model.folder(places)?.shortlist().map(Some),
         }
     }
 

@@ -10,6 +10,7 @@ mod table;
 
 pub use budget::budget_table;
 pub use kernels::kernel_tables;
+pub use progress::StepDisplay;
 pub use reporter::{RANK_MESSAGES, Stderr, Warnings};
 pub use stderr::{error, hide_caught_panics, message, warning};
 pub use stdout::{data, error_json, is_stdout_closed, json};

@@ -1,7 +1,7 @@
 //! Shows a run's steps on stderr: as bars on a terminal, and as plain lines in a log.
 
 use std::fmt::Display;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use console::style;
@@ -15,39 +15,50 @@ const SPINNER_TEMPLATE: &str = "{prefix:.bold}  {spinner} {wide_msg}";
 const BAR_TEMPLATE: &str = "{prefix:.bold}  [{bar:12}] {wide_msg}";
 const SPINNER_INTERVAL: Duration = Duration::from_millis(200);
 
+/// Holds a bar for each running step of any pipeline. It is hidden if stderr is not a terminal.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
 /// Shows the steps of one pipeline.
 pub struct StepDisplay {
-    /// Holds a bar for each running step. It is hidden if stderr is not a terminal.
-    bars: MultiProgress,
+    /// What stands before each step's name, to tell pipelines apart that run side by side.
+    label: String,
     /// The length of the longest step name, to which all are padded.
     name_width: usize,
 }
 
 impl StepDisplay {
-    pub fn new(pipeline: &Pipeline) -> Self {
+    pub fn new(pipeline: &Pipeline, label: String) -> Self {
         let name_widths = pipeline.steps.iter().map(|step| step.name.chars().count());
         Self {
-            bars: MultiProgress::new(),
+            label,
             name_width: name_widths.max().unwrap_or(0),
         }
     }
 
+    /// Returns a display for work that belongs to no pipeline.
+    pub fn alone() -> Self {
+        Self {
+            label: String::new(),
+            name_width: 0,
+        }
+    }
+
     fn is_terminal(&self) -> bool {
-        !self.bars.is_hidden()
+        !BARS.is_hidden()
     }
 
     fn padded(&self, step: &str) -> String {
-        format!("{step:width$}", width = self.name_width)
+        format!("{}{step:width$}", self.label, width = self.name_width)
     }
 
     /// Prints a line about a step above the bars.
     fn line(&self, step: &str, text: impl Display) {
         let name = style(self.padded(step)).for_stderr().bold();
-        self.bars
-            .suspend(|| stderr::message(format_args!("{name}  {text}")));
+        BARS.suspend(|| stderr::message(format_args!("{name}  {text}")));
     }
 
-    fn progress_of(&self, step: &str) -> Box<dyn Progress + Send + '_> {
+    /// Shows the progress of the work named `step`, until the result is dropped.
+    pub fn progress_of(&self, step: &str) -> Box<dyn Progress + Send + '_> {
         Box::new(RunningStep {
             display: self,
             name: step.to_owned(),
@@ -59,7 +70,7 @@ impl StepDisplay {
     /// Adds a spinner, which becomes a bar once the step knows how much work it has.
     fn add_spinner(&self, step: &str) -> ProgressBar {
         let spinner = ProgressBar::no_length().with_prefix(self.padded(step));
-        let spinner = self.bars.add(spinner);
+        let spinner = BARS.add(spinner);
         spinner.set_style(bar_style(SPINNER_TEMPLATE));
         if self.is_terminal() {
             spinner.enable_steady_tick(SPINNER_INTERVAL);
@@ -92,7 +103,7 @@ impl Observer for StepDisplay {
                 (style(format!("done in {duration}")).green(), record)
             }
             Status::Failed(error) => {
-                self.bars.suspend(|| stderr::error(error));
+                BARS.suspend(|| stderr::error(error));
                 return;
             }
         };
@@ -172,14 +183,14 @@ impl Progress for RunningStep<'_> {
     }
 
     fn warn(&self, message: &str) {
-        let text = format!("{}: {message}", self.name);
-        self.display.bars.suspend(|| stderr::warning(text));
+        let text = format!("{}{}: {message}", self.display.label, self.name);
+        BARS.suspend(|| stderr::warning(text));
     }
 }
 
 impl Drop for RunningStep<'_> {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
-        self.display.bars.remove(&self.bar);
+        BARS.remove(&self.bar);
     }
 }

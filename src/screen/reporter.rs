@@ -2,7 +2,7 @@
 
 use pipe_app::Reporter;
 use pipe_app::hardware::RankMessages;
-use pipe_messages::Progress;
+use pipe_messages::{Progress, words};
 use pipe_runner::{Observer, Pipeline};
 
 use super::progress::StepDisplay;
@@ -27,7 +27,12 @@ impl Reporter for Stderr {
     }
 
     fn step_observer(&self, pipeline: &Pipeline) -> Box<dyn Observer> {
-        Box::new(StepDisplay::new(pipeline))
+        Box::new(StepDisplay::new(pipeline, String::new()))
+    }
+
+    fn labelled_step_observer(&self, pipeline: &Pipeline) -> Box<dyn Observer> {
+        let label = words::printable(&pipeline.label());
+        Box::new(StepDisplay::new(pipeline, format!("{label}: ")))
     }
 }
 

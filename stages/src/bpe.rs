@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use crate::estimate::{TextSize, Vocabulary, host_cost, text_seconds};
 use crate::kind;
+use crate::other_names::suggest_ours;
 use crate::setting::{is_default, none_if_false};
 
 /// Registers the stage under its name.
@@ -63,7 +64,7 @@ impl Default for Bpe {
 }
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
-    let bpe: Bpe = settings.finish()?;
+    let bpe: Bpe = settings.finish().map_err(suggest_ours)?;
     let is_valid = (SMALLEST_VOCABULARY..=LARGEST_VOCABULARY).contains(&bpe.vocab_size);
     let problem = format!(
         "must be from {SMALLEST_VOCABULARY} to 1,000,000: \

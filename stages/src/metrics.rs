@@ -62,6 +62,13 @@ impl ScoreMetrics {
             signatures: signatures.collect(),
         }
     }
+
+    /// Returns the scores of the user's `extra` metrics, which have no signature.
+    pub fn extra(&self) -> Scores {
+        let mut scores = self.scores.0.clone();
+        scores.retain(|name, _| !self.signatures.contains_key(name));
+        Scores(scores)
+    }
 }
 
 /// What a finished `train` step recorded.

@@ -20,6 +20,8 @@ pub const AVERAGE: StageKind = crate::average::KIND;
 pub const SHORTLIST: StageKind = crate::shortlist::KIND;
 /// Translates a table of sentences.
 pub const DECODE: StageKind = crate::decode::KIND;
+/// Scores sentence pairs with a model.
+pub const RESCORE: StageKind = crate::rescore::KIND;
 /// Runs a user's program.
 pub const COMMAND: StageKind = crate::command::KIND;
 /// Scores translations.
@@ -29,6 +31,6 @@ pub const ATTENTION: StageKind = crate::attention::KIND;
 
 /// Every stage, in the order of the manual.
 pub const ALL: &[StageKind] = &[
-    DOWNLOAD, PRETRAINED, CORPUS, BPE, BATCH, TRAIN, AVERAGE, SHORTLIST, DECODE, COMMAND, SCORE,
-    ATTENTION,
+    DOWNLOAD, PRETRAINED, CORPUS, BPE, BATCH, TRAIN, AVERAGE, SHORTLIST, DECODE, RESCORE, COMMAND,
+    SCORE, ATTENTION,
 ];

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_reason, job_id, pause, resume};
-use crate::harness::{ALL, Cluster, NONE, Project, Report, expand};
+use crate::harness::{ALL, Cluster, NONE, Project, Report, column, expand};
 use crate::wmt14::Wmt14Server;
 
 #[test]
@@ -67,7 +67,8 @@ fn wrong_resources_and_a_missing_slurm_are_refused_before_any_work() {
     assert_eq!(project.pipe("cancel").ok().stdout, "cancelled 0 jobs\n");
     assert_eq!(project.run("train.resources.gpus=8").ran(), ALL);
     let status = project.pipe("status --json").ok().json();
-    assert_eq!(status, json!({"steps": []}));
+    let jobs = column(status["steps"].as_array().unwrap(), "job");
+    assert_eq!(jobs, vec![json!(null); ALL.len()]);
 }
 
 #[test]

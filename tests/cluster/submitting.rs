@@ -206,3 +206,38 @@ fn a_dead_run_has_no_claim_on_a_later_job_for_its_step() {
     let answer = cluster.pipe("cancel --set decode.beam=3").ok();
     assert_eq!(answer.stdout, "cancelled 4 jobs\n");
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_sweep_runs_as_jobs_and_each_submission_of_a_halving_is_its_next_round() {
+    let cluster = cluster("");
+    let sweep = "--sweep=train.peak_learning_rate=1e-4,1e-3,1e-2,1e30";
+    for trainings in [4, 2, 1] {
+        let round = cluster.submit(&format!("{sweep} --halve"));
+        assert_eq!(job_ids(&round, "train").len(), trainings);
+        cluster.drain();
+    }
+    let finished = cluster.try_run(&format!("{sweep} --halve")).report();
+    assert_eq!(
+        finished.ran(),
+        ["train"],
+        "only the point that diverged is tried again"
+    );
+    assert_eq!(finished.json["ranking"]["variants"][0]["updates"], 20);
+
+    let grid = cluster.submit("--sweep=decode.beam=1,2");
+    assert_eq!(job_ids(&grid, "decode").len(), 2);
+    cluster.drain();
+    assert_eq!(cluster.run("--sweep=decode.beam=1,2").ran(), NONE);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn what_the_jobs_read_is_fetched_from_a_remote_before_they_are_submitted() {
+    let cluster = cluster("");
+    cluster.run("--until train --store theirs");
+    cluster.pipe("push tiny.toml shared --store theirs").ok();
+    let submitted = cluster.submit("--remote shared");
+    assert_eq!(submitted.ran(), ["average", "decode", "score"]);
+    assert_eq!(cluster.finish().step("score")["status"], "done");
+}

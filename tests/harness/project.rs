@@ -59,9 +59,10 @@ pub const NONE: [&str; 0] = [];
 pub const ENDLESS: &str = "train.updates=10000000 train.checkpoint_every=1000000";
 
 /// Variables of the developer's shell that would change what a test sees.
-const CLEARED_VARIABLES: [&str; 10] = [
+const CLEARED_VARIABLES: [&str; 11] = [
     "PIPE_STORE",
     "PIPE_MIRROR",
+    "PIPE_REMOTE",
     "PIPE_CUDA_SIMULATOR",
     "CLICOLOR_FORCE",
     "http_proxy",
@@ -74,8 +75,8 @@ const CLEARED_VARIABLES: [&str; 10] = [
 
 /// A temporary folder, which is deleted when this is dropped.
 ///
-/// The methods that take `options` split them at spaces, and take each word with a `=` for a
-/// setting, as in `"train.updates=5 --until train"`.
+/// The methods that take `options` split them at spaces, and take each word with a `=` but no
+/// leading `-` for a setting, as in `"train.updates=5 --until train"`.
 pub struct Project {
     folder: tempfile::TempDir,
     /// These environment variables are set for every command.
@@ -275,7 +276,7 @@ pub fn python(project: &Project) -> Command {
 pub fn expand(options: &str) -> String {
     let mut words = Vec::new();
     for word in options.split_whitespace() {
-        if word.contains('=') {
+        if word.contains('=') && !word.starts_with('-') {
             words.push("--set");
         }
         words.push(word);

@@ -1,7 +1,14 @@
 //! Decides which of a pipeline's models is "its" model, for every command that needs one.
 
+use std::path::{Path, PathBuf};
+
+use pipe_messages::{Error, Result};
 use pipe_runner::{Pipeline, Step};
 use pipe_stages::stage;
+use pipe_store::Store;
+
+use crate::CATALOGUE;
+use crate::results::{is_of_model, locate};
 
 /// Locates a model among a pipeline's outputs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,9 +37,35 @@ pub fn pipeline_model(pipeline: &Pipeline) -> Option<ModelOutput> {
     })
 }
 
+/// Returns the folder that a `--model` stands for: itself, or else the model of the pipeline that
+/// it names. `open_store` is called only if it is no folder.
+pub fn model_folder(name: &Path, open_store: impl Fn() -> Result<Store>) -> Result<PathBuf> {
+    let Some(wanted) = name.to_str().filter(|_| !name.is_dir()) else {
+        return Ok(name.to_owned());
+    };
+    let store = open_store()?;
+    if !CATALOGUE.knows(wanted, &store)? {
+        return Ok(name.to_owned());
+    }
+    let pipeline = CATALOGUE
+        .load(wanted, &[], &store)?
+        .one_member(None, None)?;
+    let no_model = || Error::usage(format!("{} makes no model", pipeline.name()));
+    let model = pipeline_model(&pipeline).ok_or_else(no_model)?;
+    let step = &pipeline.steps[model.step].name;
+    let located = locate(&pipeline, &store, step)?;
+    if located.is_snapshot() {
+        let remedy =
+            format!("`pipe run` resumes it, and `pipe path {wanted} {step}` has a snapshot");
+        return Err(Error::usage(format!("{step} has not finished")).remedy(remedy));
+    }
+    located.require_intact(|file| is_of_model(file, &model.path), &store)?;
+    Ok(located.path.join(model.path))
+}
+
 /// Returns the step named `decode`, or else the last decode step. Earlier ones usually make
 /// training data.
-fn main_decode_step(pipeline: &Pipeline) -> Option<&Step> {
+pub(crate) fn main_decode_step(pipeline: &Pipeline) -> Option<&Step> {
     let mut decode_steps = pipeline.steps.iter().filter(|step| step.is(&stage::DECODE));
     let is_named_after_its_stage = |step: &&Step| step.name == stage::DECODE.name;
     let named = decode_steps.clone().find(is_named_after_its_stage);

@@ -4,7 +4,7 @@ use pipe_messages::{Progress, Silent};
 use pipe_runner::{Observer, Pipeline, Planned, Step, StepReport};
 
 /// Receives the messages of a command while it works. The CLI's reporter writes them to stderr.
-pub trait Reporter {
+pub trait Reporter: Sync {
     /// Takes a line of information.
     fn note(&self, message: &str);
 
@@ -13,6 +13,11 @@ pub trait Reporter {
 
     /// Returns the observer of the steps of `pipeline`, which is about to run.
     fn step_observer(&self, pipeline: &Pipeline) -> Box<dyn Observer>;
+
+    /// Does the same for one of several pipelines that run side by side.
+    fn labelled_step_observer(&self, pipeline: &Pipeline) -> Box<dyn Observer> {
+        self.step_observer(pipeline)
+    }
 }
 
 /// A reporter that drops every message.

@@ -60,11 +60,11 @@ impl ParallelText {
         let first_line = start + 1;
         let scores = translator.rescore(&pairs, first_line)?;
         let mut lines = Vec::new();
-        for (number, (log_prob, problem)) in (first_line..).zip(scores) {
+        for (number, scored) in (first_line..).zip(scores) {
             lines.push(RescoredLine {
                 number,
-                log_prob,
-                problem,
+                log_prob: scored.log_prob,
+                problem: scored.warning,
             });
         }
         Ok(lines)

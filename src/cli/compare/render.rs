@@ -135,6 +135,19 @@ pub fn csv(findings: &Findings) -> String {
                 findings.signatures[metric].as_str().into(),
             ]);
         }
+        for (name, extra) in &system.extra {
+            rows.push(vec![
+                system.name.as_str().into(),
+                name.as_str().into(),
+                extra.by_seed.len().into(),
+                extra.score.into(),
+                extra.spread.into(),
+                Value::Null,
+                extra.difference.into(),
+                Value::Null,
+                Value::Null,
+            ]);
+        }
     }
     screen::csv(&CSV_COLUMNS.map(str::to_owned), &rows)
 }

@@ -1,5 +1,7 @@
 //! Lays out the findings of a comparison as tables of text, whatever their format will be.
 
+use std::collections::BTreeSet;
+
 use pipe_app::compare::{ChangedSentence, ComparedSystem, Findings};
 use serde_json::Value;
 
@@ -15,8 +17,21 @@ pub fn scores(findings: &Findings) -> Table {
     for metric in findings.signatures.keys() {
         header.extend([metric.title(), "sd", "change", "p", "published"]);
     }
+    let systems = findings.systems.iter();
+    let extra_names: BTreeSet<&String> = systems.flat_map(|one| one.extra.keys()).collect();
+    for name in &extra_names {
+        header.extend([name, "sd", "change"]);
+    }
     let mut table = vec![row(&header)];
-    table.extend(findings.systems.iter().map(score_row));
+    for system in &findings.systems {
+        let mut cells = score_row(system);
+        cells.extend(
+            extra_names
+                .iter()
+                .flat_map(|name| extra_cells(system, name)),
+        );
+        table.push(cells);
+    }
     without_empty_columns(&table)
 }
 
@@ -38,6 +53,19 @@ fn score_row(system: &ComparedSystem) -> Vec<String> {
         cells.extend(optional_cells.map(Option::unwrap_or_default));
     }
     cells
+}
+
+/// A user's metric may run from 0 to 1, and so gets more decimals.
+fn extra_cells(system: &ComparedSystem, name: &str) -> [String; 3] {
+    let Some(extra) = system.extra.get(name) else {
+        return Default::default();
+    };
+    let cells = [
+        Some(format!("{:.4}", extra.score)),
+        extra.spread.map(|spread| format!("{spread:.4}")),
+        extra.difference.map(|change| format!("{change:+.4}")),
+    ];
+    cells.map(Option::unwrap_or_default)
 }
 
 fn without_empty_columns(table: &Table) -> Table {
@@ -81,7 +109,7 @@ fn setting_text(value: &Value) -> String {
     }
 }
 
-/// Returns a sentence's source, its reference and both translations, under its line number and
+/// Returns a sentence's source, its reference and both translations, under its id and
 /// change in score.
 pub fn changed_sentence(
     baseline: &ComparedSystem,
@@ -89,7 +117,7 @@ pub fn changed_sentence(
     sentence: &ChangedSentence,
 ) -> Table {
     let mut table = vec![vec![
-        format!("line {}", sentence.id + 1),
+        format!("id {}", sentence.id),
         format!("{:+.1}", sentence.difference),
     ]];
     if let Some(source) = &sentence.source {

@@ -12,22 +12,22 @@ use super::options::{Member, Places, Which};
 use super::path::announce_snapshot;
 use crate::screen;
 
-/// Show the files and tables that a step made, or one Parquet file. You can query the tables with
-/// SQL, and trace a row back to its line in your files
+/// Show the files and tables that a step or a whole pipeline made, or one Parquet file. You can query
+/// the tables with SQL, and trace a row back to its line in your files
 #[derive(Args)]
 #[command(
-    override_usage = "pipe inspect [OPTIONS] <PIPELINE> <STEP>\n       pipe inspect [OPTIONS] <FILE.parquet>"
+    override_usage = "pipe inspect [OPTIONS] <PIPELINE> [STEP]\n       pipe inspect [OPTIONS] <FILE.parquet>"
 )]
 pub struct Inspect {
     #[command(flatten)]
     which: Which,
-    /// The name of the step to inspect, such as `corpus`. Leave it out if you give a Parquet file
-    /// in place of PIPELINE
+    /// The name of the step to inspect, such as `corpus`. Leave it out for the tables of all steps, or
+    /// if you give a Parquet file in place of PIPELINE
     step: Option<String>,
     #[command(flatten)]
     member: Member,
-    /// Run an SQL query and print its rows. Each table is named after its file, so `train.parquet`
-    /// is `train`
+    /// Run a query in the SQL of Polars, and print its rows. A step's `train.parquet` is the table
+    /// `train`. Without STEP, it is STEP_TABLE, such as `corpus_train`
     #[arg(long, value_name = "QUERY")]
     sql: Option<String>,
     /// List the sentence pairs that update N of a `train` step learns from, with their files and
@@ -62,13 +62,21 @@ enum Format {
 
 impl Inspect {
     pub fn run(self, places: &Places) -> Result<()> {
-        let Some(name) = &self.step else {
+        if self.step.is_none() && Contents::is_table_file(&self.which.pipeline) {
             let contents = Contents::of_file(Path::new(&self.which.pipeline))?;
             return self.show(&contents, None);
-        };
+        }
         let store = places.existing_store()?;
         let family = self.which.load(&store)?;
         let pipeline = self.member.of(&family)?;
+        let Some(name) = &self.step else {
+            let sql = self.sql.as_deref();
+            let contents = Contents::of_pipeline(&pipeline, &store, sql.unwrap_or_default())?;
+            return match sql {
+                Some(sql) => self.print_rows(&contents.query(sql)?),
+                None => self.print_rows(&contents.table_files()),
+            };
+        };
         let step = InspectedStep::new(&pipeline, &store, name)?;
         if let Some(update) = self.wanted_update(step) {
             return self.print_rows(&step.rows_of_update(update)?);

@@ -1,20 +1,9 @@
 //! The document of `pipe run --json`. Its fields are a stable interface.
 
 use pipe_app::cluster::SubmitOutcome;
-use pipe_app::run::{ResultOrigin, RunOutcome, StepOutcome, StepSummary};
+use pipe_app::run::{ResultOrigin, StepOutcome, StepSummary};
 use pipe_messages::ErrorKind;
-use pipe_store::Store;
 use serde_json::{Value, json};
-
-/// Describes a run in this process.
-pub fn local_run(pipeline: &str, outcome: &RunOutcome, store: &Store) -> Value {
-    let id = outcome.runs.first().map(|run| run.report.id.as_str());
-    let mut steps = Vec::new();
-    for run in &outcome.runs {
-        steps.extend(run.steps(store));
-    }
-    document(id, pipeline, &steps)
-}
 
 /// Describes a submission to Slurm.
 pub fn submission(pipeline: &str, outcome: &SubmitOutcome) -> Value {
@@ -22,7 +11,8 @@ pub fn submission(pipeline: &str, outcome: &SubmitOutcome) -> Value {
     document(id, pipeline, &outcome.steps)
 }
 
-fn document(first_run_id: Option<&str>, pipeline: &str, steps: &[StepSummary]) -> Value {
+/// Describes any steps of a pipeline's runs.
+pub fn document(first_run_id: Option<&str>, pipeline: &str, steps: &[StepSummary]) -> Value {
     let steps: Vec<Value> = steps.iter().map(step_json).collect();
     json!({"id": first_run_id, "pipeline": pipeline, "steps": steps})
 }

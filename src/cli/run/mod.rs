@@ -1,29 +1,24 @@
 //! `pipe run` runs a pipeline in this process, or submits it to Slurm.
 
+mod events;
 mod json;
 mod local;
+mod ranking;
 mod submitted;
 
-use std::env;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use pipe_app::cluster::{JobOptions, SlurmRun};
-use pipe_app::hardware::Workers;
-use pipe_app::run::LocalRun;
-use pipe_machine::Machine;
-use pipe_messages::{Error, OnPath, Result, words};
-use pipe_ranks::Launcher;
-use pipe_runner::Pipeline;
+use pipe_messages::{Result, words};
+use pipe_runner::{Family, Pipeline};
 use pipe_store::Store;
 
 use super::hardware::Hardware;
-use super::options::{Members, Places, Steps, Which, count};
+use super::options::{Members, Places, RemoteArgument, Steps, Which, count};
 use crate::{screen, signals};
 
-/// Run the steps of a pipeline that are not cached yet, and print its scores and its model's folder
+/// Run the steps of a pipeline that are not cached yet, and print its scores and its model's folder.
+/// Several variants end with a table that ranks them on the dev set
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
@@ -32,7 +27,14 @@ pub struct Run {
     steps: Steps,
     #[command(flatten)]
     members: Members,
-    /// Run up to N steps at once if they do not depend on each other. They share the threads
+    /// Narrow the variants down by successive halving: all train briefly, the better half on the dev
+    /// set goes on for twice as long, and so on, until one runs to its end
+    #[arg(long, conflicts_with_all = ["until", "only", "force"])]
+    halve: bool,
+    #[command(flatten)]
+    remote: RemoteArgument,
+    /// Run up to N variants and seeds side by side, each GPU taking one, or else up to N steps that
+    /// do not depend on each other. They share the threads
     #[arg(long, value_name = "N", default_value = "1", value_parser = count())]
     jobs: usize,
     /// Whether to run the steps on this machine or on a Slurm cluster
@@ -65,94 +67,22 @@ impl Run {
     pub fn run(self, places: &Places) -> Result<()> {
         let stop = signals::stop_flag()?;
         match self.executor {
-            Executor::Local => self.run_here(places, &stop),
-            Executor::Slurm => self.submit(places, &stop),
+            Executor::Local => local::run(&self, places, &stop),
+            Executor::Slurm => submitted::submit(&self, places, &stop),
         }
     }
 
-    fn run_here(&self, places: &Places, stop: &Arc<AtomicBool>) -> Result<()> {
-        if self.gpu_program.is_some() {
-            let error = Error::usage("--gpu-program is only for jobs");
-            return Err(error.remedy("add --executor slurm"));
-        }
-        let hardware = self.hardware.options()?;
-        let work = format!("{:?} {:?} {:?}", self.which, self.members, self.steps);
-        let launcher = Launcher::find();
-        let workers = Workers::gather(&hardware, launcher, &work, stop, screen::RANK_MESSAGES)?;
-        let Some(workers) = workers else {
-            // This process was one of the other ranks, and has done its part.
-            return Ok(());
-        };
-        let machine = Machine {
-            mirror: places.mirror(),
-            tensorboard: self.tensorboard.clone(),
-            ..workers.machine.clone()
-        };
-
-        let store = places.store()?;
-        let pipelines = self.load_pipelines(&store)?;
-        let run = LocalRun {
-            pipelines: &pipelines,
-            steps: &self.steps.choice(),
-            store: &store,
-            machine: &machine,
-            jobs: self.jobs,
-            stop,
-            reporter: &screen::Stderr,
-        };
-        let outcome = run.run(|event| {
-            local::show_progress(&event, &pipelines, &store);
-            if self.json {
-                return Ok(());
-            }
-            local::print_results(&event, &pipelines, &store)
-        })?;
-        if self.json {
-            screen::json(&json::local_run(pipelines[0].name(), &outcome, &store))?;
-        }
-        outcome.error.map_or(Ok(()), Err)
-    }
-
-    fn submit(&self, places: &Places, stop: &AtomicBool) -> Result<()> {
-        let store = places.store()?;
-        let pipelines = self.load_pipelines(&store)?;
-        let name = pipelines[0].name().to_owned();
-        let run = SlurmRun {
-            steps: &self.steps.choice(),
-            store: &store,
-            options: JobOptions {
-                hardware: self.hardware.options()?,
-                mirror: places.mirror(),
-                tensorboard: self.tensorboard.clone(),
-            },
-            program: env::current_exe().reading(Path::new("this program"))?,
-            gpu_program: self.gpu_program.clone(),
-            stop,
-            reporter: &screen::Stderr,
-        };
-        let outcome = run.submit(pipelines)?;
-
-        // The steps that got a job are listed even if a later one was refused.
-        if self.json {
-            screen::json(&json::submission(&name, &outcome))?;
-        } else if !outcome.steps.is_empty() {
-            screen::data(submitted::table(&outcome))?;
-        }
-        if let Some(error) = outcome.error {
-            return Err(error);
-        }
-        screen::message(submitted::closing_line(&outcome));
-        Ok(())
-    }
-
-    /// Returns a pipeline for each chosen variant and seed, and shows the pipeline's notice.
-    fn load_pipelines(&self, store: &Store) -> Result<Vec<Pipeline>> {
-        let family = self.which.load(store)?;
-        let pipelines = self.members.of(&family)?;
+    /// Returns the pipeline's family, and a pipeline for each chosen variant and seed.
+    fn load(&self, store: &Store) -> Result<(Family, Vec<Pipeline>)> {
+        let mut family = self.which.load(store)?;
+        let pipelines = self.members.of(&mut family)?;
         self.steps.choice().check(&pipelines)?;
-        if let Some(notice) = pipelines[0].notice() {
-            screen::message(words::printable(notice));
-        }
-        Ok(pipelines)
+        Ok((family, pipelines))
+    }
+}
+
+fn show_notice(pipeline: &Pipeline) {
+    if let Some(notice) = pipeline.notice() {
+        screen::message(words::printable(notice));
     }
 }

@@ -64,7 +64,7 @@ impl Settings {
         // one.
         if let Some(name) = self.table.keys().next() {
             let remedy = suggest(name, &self.known_names);
-            return Err(SettingError::new(name, "unknown setting").remedy(remedy));
+            return Err(SettingError::new(name, SettingError::UNKNOWN).remedy(remedy));
         }
         last
     }

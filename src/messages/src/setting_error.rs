@@ -16,6 +16,9 @@ pub struct SettingError {
 }
 
 impl SettingError {
+    /// The problem of a setting that its stage does not have.
+    pub const UNKNOWN: &str = "unknown setting";
+
     /// Returns an error for the setting at a path such as `model.heads`.
     pub fn new(dotted_path: &str, problem: impl Display) -> Self {
         Self {
@@ -50,7 +53,7 @@ impl SettingError {
         let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
         match quoted.as_slice() {
             [wrong, known @ ..] if message.starts_with("unknown field") => {
-                Self::new(&path, "unknown setting").remedy(suggest(wrong, known))
+                Self::new(&path, Self::UNKNOWN).remedy(suggest(wrong, known))
             }
             [wrong, known @ ..] if message.starts_with("unknown variant") => {
                 Self::new(&path, format!("unknown value `{wrong}`")).remedy(suggest(wrong, known))

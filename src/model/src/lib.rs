@@ -62,5 +62,5 @@ pub use search::{Hypothesis, LengthPenalty, Sampling, Search, Stop};
 pub use shortlist::Shortlist;
 pub use state::State;
 pub use trainer::{Measured, Origin, Trainer};
-pub use translator::{Attended, Translation, Translator};
+pub use translator::{Attended, Rescored, Translation, Translator};
 pub use update_check::UpdateCheck;

@@ -53,6 +53,8 @@ pub struct Runtime {
     cpu_path: CpuPath,
     /// The precision that is really used, which is f32 wherever the wanted one is not available.
     pub precision: Precision,
+    /// The number of the GPU, as `--device cuda:N` has it.
+    pub gpu_index: Option<usize>,
 }
 
 impl Runtime {
@@ -98,6 +100,7 @@ impl Runtime {
         }
         Ok(Self {
             engine,
+            gpu_index: opened.as_ref().map(|(index, _)| *index),
             gpu: opened.map(|(_, gpu)| gpu),
             threads: machine.threads,
             cpu_path,

@@ -53,6 +53,15 @@ impl Translation {
     }
 }
 
+/// What a model makes of a given translation.
+pub struct Rescored {
+    pub log_prob: f64,
+    /// The translation's tokens, with EOS.
+    pub tokens: usize,
+    /// A message for the user, if the source was too long and was cut.
+    pub warning: Option<String>,
+}
+
 /// What the heads attend to in one sentence pair, with the tokens that label the rows and columns.
 pub struct Attended {
     /// The source's tokens, with EOS.
@@ -230,15 +239,10 @@ impl Translator {
         Ok(log_probs)
     }
 
-    /// Returns each target's log-probability given its source, with a warning if that source was
-    /// cut.
+    /// Scores each target given its source.
     ///
     /// `first_line` is the line number of the first pair, for an error message.
-    pub fn rescore(
-        &self,
-        pairs: &[(&str, &str)],
-        first_line: usize,
-    ) -> Result<Vec<(f64, Option<String>)>> {
+    pub fn rescore(&self, pairs: &[(&str, &str)], first_line: usize) -> Result<Vec<Rescored>> {
         let encoded = pairs
             .par_iter()
             .enumerate()
@@ -253,8 +257,15 @@ impl Translator {
             .collect();
         let log_probs = self.network.log_probs(&id_pairs)?;
         require_finite(log_probs.iter().copied())?;
-        let warnings = encoded.into_iter().map(|(source, _)| source.warning);
-        Ok(log_probs.into_iter().zip(warnings).collect())
+        let mut rescored = Vec::new();
+        for ((source, target), log_prob) in encoded.into_iter().zip(log_probs) {
+            rescored.push(Rescored {
+                log_prob,
+                tokens: target.len() + 1,
+                warning: source.warning,
+            });
+        }
+        Ok(rescored)
     }
 
     /// Returns the attention weights that the model has when it writes `target` for `source`.

@@ -22,6 +22,6 @@ mod work_count;
 pub use catalogue::{Catalogue, Listed, is_pipeline_file};
 pub use execute::{Execution, Observer, RunReport, Status, StepReport};
 pub use graph::{FoundFile, Hidden, Step, find_files};
-pub use pipeline::{Family, Pipeline};
-pub use plan::{Budget, BudgetItem, Planned, Planner, Reason, Selection, State};
+pub use pipeline::{Family, Pipeline, Point};
+pub use plan::{Budget, BudgetItem, Planned, Planner, Reason, RemoteUse, Selection, State};
 pub use work_count::{WorkCount, WorkCounter};

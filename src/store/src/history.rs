@@ -105,8 +105,22 @@ pub struct Run {
     pub outputs: BTreeMap<String, Digest>,
     /// The metrics of each step that makes scores.
     pub scores: BTreeMap<String, Metrics>,
+    /// The last attempt at each step that the run did not find cached.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attempts: BTreeMap<String, StepAttempt>,
     /// The resolved pipeline, in a form that only the runner reads.
     pub definition: Value,
+}
+
+/// Why a run started one of its steps, and why that failed if it did.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepAttempt {
+    /// How the step differed from its last result. It is empty if there was none.
+    pub reasons: Vec<String>,
+    pub error: Option<String>,
+    /// Whether that error was only a signal.
+    pub interrupted: bool,
 }
 
 /// Where one pipeline stands after all its runs so far. Each map is by the step's name.
@@ -140,6 +154,11 @@ impl Store {
     /// Returns the run that has this id.
     pub fn run(&self, id: &str) -> Result<Option<Run>> {
         disk::read_json(&self.named_path(Area::Runs, id))
+    }
+
+    /// Returns the user's note on the run that has this id.
+    pub fn note(&self, id: &str) -> Result<Option<String>> {
+        disk::read_json(&self.named_path(Area::Notes, id))
     }
 
     /// Returns whether a live process is working on this run.
@@ -181,6 +200,20 @@ impl Lease<'_> {
     pub fn save_run(&self, run: &Run) -> Result<()> {
         self.protect([Digest::of(&run.id)])?;
         self.write_json(&self.store.named_path(Area::Runs, &run.id), run)
+    }
+
+    /// Writes or replaces a run that another store made. It does not count as running.
+    pub fn save_copied_run(&self, run: &Run) -> Result<()> {
+        self.write_json(&self.store.named_path(Area::Runs, &run.id), run)
+    }
+
+    /// Writes or replaces the note on a run. An empty one removes it.
+    pub fn save_note(&self, id: &str, note: &str) -> Result<()> {
+        let path = self.store.named_path(Area::Notes, id);
+        if note.is_empty() {
+            return disk::remove(&path);
+        }
+        self.write_json(&path, &note)
     }
 
     /// Writes or replaces a pipeline's latest state.

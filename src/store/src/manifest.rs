@@ -21,8 +21,8 @@ pub struct Manifest(BTreeMap<String, Checksum>);
 /// The size and digest of one file.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Checksum {
-    size: u64,
-    sha256: Digest,
+    pub size: u64,
+    pub sha256: Digest,
 }
 
 /// How thoroughly to check files against their manifest.
@@ -40,7 +40,8 @@ impl TryFrom<BTreeMap<String, Checksum>> for Manifest {
     /// Refuses a name that leads out of the folder, because damaged files are moved by these names.
     fn try_from(files: BTreeMap<String, Checksum>) -> Result<Self, Self::Error> {
         let mut components = files.keys().flat_map(|name| Path::new(name).components());
-        if components.all(|component| matches!(component, Component::Normal(_))) {
+        let are_all_below = components.all(|component| matches!(component, Component::Normal(_)));
+        if are_all_below && !files.contains_key("") {
             Ok(Self(files))
         } else {
             Err("a file lies outside its folder")
@@ -94,6 +95,11 @@ impl Manifest {
     /// Returns the files' paths below the folder, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
+    }
+
+    /// Returns each file's path below the folder, with its size and digest.
+    pub fn checksums(&self) -> impl Iterator<Item = (&str, Checksum)> {
+        self.0.iter().map(|(name, file)| (name.as_str(), *file))
     }
 
     /// Returns the total size of the files.
@@ -156,7 +162,7 @@ impl Manifest {
 }
 
 impl Checksum {
-    fn find_damage(&self, path: PathBuf, check: Check) -> Option<Damage> {
+    pub(crate) fn find_damage(&self, path: PathBuf, check: Check) -> Option<Damage> {
         let problem = match self.compare(&path, check) {
             Ok(problem) => problem?,
             Err(cause) => Problem::of_io_error(&cause),

@@ -43,13 +43,18 @@ impl Record {
     pub fn key(&self) -> Digest {
         Digest::of_document(&self.document)
     }
+
+    /// Returns whether the record has this key, and names its output by the digest of its files.
+    pub fn is_sound_for(&self, key: Digest) -> bool {
+        self.key() == key && self.files.digest() == self.output
+    }
 }
 
 /// Whether a record's output is still in the store.
 pub enum Presence {
     /// Every file is there, at its recorded size.
     Whole,
-    /// `gc` removed the files. The record still gives later steps their keys.
+    /// `gc` removed the files, or they were left on a remote. The record still gives later steps their keys.
     Collected,
     /// A file is missing, has changed, or cannot be looked at.
     Damaged(Damage),
@@ -75,7 +80,7 @@ impl Store {
     /// Returns the record for a key. One that does not match its own digests counts as missing.
     pub fn record(&self, key: Digest) -> Result<Option<Record>> {
         let record = record_file::read(&self.json_path(Area::Records, key))?;
-        Ok(record.filter(|record| record.key() == key && record.files.digest() == record.output))
+        Ok(record.filter(|record| record.is_sound_for(key)))
     }
 
     /// Returns whether a key has a record that the first release wrote.
@@ -181,7 +186,7 @@ impl Lease<'_> {
         self.write_record(record, if_recorded)
     }
 
-    fn write_record(&self, record: Record, if_recorded: IfRecorded) -> Result<Record> {
+    pub(crate) fn write_record(&self, record: Record, if_recorded: IfRecorded) -> Result<Record> {
         let draft = self.draft_json(&record_file::contents(&record))?;
         let path = self.store.json_path(Area::Records, record.key());
         disk::make_folder(disk::parent(&path))?;

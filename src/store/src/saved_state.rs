@@ -3,6 +3,7 @@
 //! One saved state is a folder `shelves/KEY`. It holds a [`Label`], and a subfolder for each
 //! entry. Each entry holds its own manifest.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -32,6 +33,24 @@ pub struct Label {
     pub is_model: bool,
 }
 
+/// Describes some saved state to another store.
+#[derive(Serialize, Deserialize)]
+pub struct SavedEntries {
+    /// The name of the step that first saved an entry.
+    pub step: String,
+    /// Whether that step makes a model.
+    pub is_model: bool,
+    /// The files of each entry, by the entry's name.
+    pub entries: BTreeMap<String, Manifest>,
+}
+
+/// A copy of some saved state, which stays while its step goes on and prunes the original.
+pub struct SavedStateCopy {
+    pub listed: SavedEntries,
+    /// The folder of each entry, by the entry's name.
+    pub folders: BTreeMap<String, PathBuf>,
+}
+
 /// The saved state of one step, in the store.
 pub struct StoredSavedState<'a> {
     folder: PathBuf,
@@ -59,7 +78,7 @@ impl Store {
         self.json_path(Area::Forced, key).exists()
     }
 
-    fn saved_state_path(&self, key: Digest) -> PathBuf {
+    pub(crate) fn saved_state_path(&self, key: Digest) -> PathBuf {
         self.area(Area::SavedStates).join(key.to_string())
     }
 }
@@ -86,6 +105,36 @@ impl Lease<'_> {
                 progress,
             }),
         }
+    }
+
+    /// Copies the intact entries of some saved state into the lease. Returns `None` if there is no
+    /// such saved state.
+    pub fn copy_saved_state(
+        &self,
+        key: Digest,
+        progress: &dyn Progress,
+    ) -> Result<Option<SavedStateCopy>> {
+        let folder = self.store.saved_state_path(key);
+        let Some(Label { step, is_model }) = read_label(&folder)? else {
+            return Ok(None);
+        };
+        let saved_state = self.saved_state(key, &step, is_model, progress);
+        let mut entries = BTreeMap::new();
+        let mut folders = BTreeMap::new();
+        for name in saved_state.names()? {
+            if let Some(files) = disk::read_json(&folder.join(&name).join(MANIFEST))?
+                && let Some(copy) = saved_state.open(&name)?
+            {
+                entries.insert(name.clone(), files);
+                folders.insert(name, copy);
+            }
+        }
+        let listed = SavedEntries {
+            step,
+            is_model,
+            entries,
+        };
+        Ok(Some(SavedStateCopy { listed, folders }))
     }
 
     /// Removes saved state with all its entries.

@@ -39,6 +39,10 @@ pub(crate) enum Area {
     Digests,
     /// What each hosted source stood for when it was last looked up.
     Sources,
+    /// The user's notes on runs.
+    Notes,
+    /// Files on their way in from a remote.
+    Incoming,
     /// Lock files.
     Locks,
     /// Damaged and superseded files, until the next `gc`.
@@ -50,7 +54,7 @@ pub(crate) enum Area {
 }
 
 impl Area {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 16] = [
         Self::Objects,
         Self::Records,
         Self::Replaced,
@@ -61,6 +65,8 @@ impl Area {
         Self::Forced,
         Self::Digests,
         Self::Sources,
+        Self::Notes,
+        Self::Incoming,
         Self::Locks,
         Self::Aside,
         Self::Temporary,
@@ -79,6 +85,8 @@ impl Area {
             Self::Forced => "forced",
             Self::Digests => "digests",
             Self::Sources => "sources",
+            Self::Notes => "notes",
+            Self::Incoming => "incoming",
             Self::Locks => "locks",
             Self::Aside => "aside",
             Self::Temporary => "tmp",
@@ -142,6 +150,11 @@ impl Store {
     /// Returns the absolute path of the store's folder.
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// Returns a digest of the host and the folder, which tells this store from others.
+    pub fn identity(&self) -> Digest {
+        Digest::of(format!("{} {}", process::host(), self.root.display()))
     }
 
     /// Returns whether the store has been created.

@@ -94,6 +94,12 @@ impl Store {
             let step = "(set aside)".to_owned();
             survey.removed.push(Item { step, path });
         }
+        if in_use.is_empty() {
+            for path in disk::list(&self.area(Area::Incoming))? {
+                let step = "(half fetched)".to_owned();
+                survey.removed.push(Item { step, path });
+            }
+        }
         Ok(survey.into_sweep())
     }
 

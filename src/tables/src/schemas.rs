@@ -53,6 +53,9 @@ pub fn with(columns: &[Column], last: Column, wanted: bool) -> Vec<Column> {
     all
 }
 
+/// What `rescore` adds to [`PAIRS`].
+pub const PAIR_SCORES: &[Column] = &[("log_prob", Real), ("score", Real)];
+
 /// The rows that `corpus` drops.
 pub const DROPPED_PAIRS: &[Column] = &[
     ("id", Whole),

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::batching::Batching;
 use crate::kind;
+use crate::other_names::suggest_ours;
 use settings::Batch;
 
 /// Registers the stage under its name.
@@ -29,7 +30,7 @@ pub const KIND: StageKind = StageKind {
 };
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
-    Ok(Box::new(Batch::new(settings)?))
+    Ok(Box::new(Batch::new(settings).map_err(suggest_ours)?))
 }
 
 impl Stage for Batch {

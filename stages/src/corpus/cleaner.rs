@@ -25,6 +25,7 @@ pub enum DropReason {
     Overlap,
     WrongLanguage,
     Duplicate,
+    LowScore,
 }
 
 impl DropReason {
@@ -39,6 +40,7 @@ impl DropReason {
             Self::Overlap => "overlap",
             Self::WrongLanguage => "wrong_language",
             Self::Duplicate => "duplicate",
+            Self::LowScore => "low_score",
         }
     }
 }

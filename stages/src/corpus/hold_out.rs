@@ -37,8 +37,14 @@ impl HoldOutSampler {
         }
     }
 
-    /// Considers the next training rows.
-    pub fn consider(&mut self, rows: Vec<Row>, cleaner: &Cleaner) {
+    /// Considers the next training rows, of which it leaves out those that `is_suspect` of their
+    /// index and themselves.
+    pub fn consider(
+        &mut self,
+        rows: Vec<Row>,
+        cleaner: &Cleaner,
+        is_suspect: impl Fn(u64, &Row) -> bool + Sync,
+    ) {
         let threshold = self.threshold();
         let first_index = self.rows_seen;
         self.rows_seen += rows.len() as u64;
@@ -48,6 +54,7 @@ impl HoldOutSampler {
             .filter_map(|(offset, row)| {
                 as_candidate(first_index + offset as u64, row, threshold, cleaner)
             })
+            .filter(|candidate| !is_suspect(candidate.index, &candidate.row))
             .collect();
         for candidate in candidates {
             // Of the pairs that have the same source, the first is taken.

@@ -4,10 +4,12 @@
 //! Start reading at `run`. It gets each set's rows from `reader`, has `cleaner` examine those for
 //! training, and gives all of them to `output`.
 
+mod alignment;
 mod clean;
 mod cleaner;
 mod estimate;
 mod hold_out;
+mod low_scores;
 mod named_set;
 mod output;
 mod reader;

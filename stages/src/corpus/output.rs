@@ -11,12 +11,16 @@ use pipe_tables::{Cell, TableWriter, schemas};
 use pipe_text::grammar::Split;
 use serde_json::json;
 
+use super::alignment::Stretch;
 use super::cleaner::DropReason;
 use super::named_set::{NamedSet, split_name};
 
 /// A training set that loses more than this share of its rows gets a warning. Cleaning rarely drops
 /// so much of a set that was read as it was meant.
 const SUSPICIOUS_SHARE: f64 = 0.2;
+
+/// The misaligned stretches of a set beyond this many are only counted.
+const MOST_STRETCH_WARNINGS: usize = 5;
 
 /// Returns the name of the file that holds the table of `split`.
 pub fn table_file(split: Split) -> String {
@@ -62,6 +66,7 @@ pub struct RowWriter<'a> {
     dropped: DropCounts,
     dropped_from_set: DropCounts,
     kept_from_set: u64,
+    misaligned: Vec<Stretch>,
 }
 
 impl<'a> RowWriter<'a> {
@@ -74,6 +79,7 @@ impl<'a> RowWriter<'a> {
             dropped: DropCounts::default(),
             dropped_from_set: DropCounts::default(),
             kept_from_set: 0,
+            misaligned: Vec::new(),
         })
     }
 
@@ -103,6 +109,29 @@ impl<'a> RowWriter<'a> {
         table.push(&[id, name, source, target, file, line, reason])
     }
 
+    /// Warns of the stretches of `set` that seem misaligned, and keeps them for the step's metrics.
+    pub fn note_misaligned(&mut self, set: NamedSet, stretches: Vec<Stretch>) {
+        let path = set.path();
+        let progress = self.job.progress;
+        for stretch in stretches.iter().take(MOST_STRETCH_WARNINGS) {
+            progress.warn(&format!(
+                "{path}: lines {} to {} of {} seem misaligned, since the lengths of their {} do \
+                 not match; mend the file, or let a `rescore` step find the wrong pairs",
+                words::number(stretch.first_line),
+                words::number(stretch.last_line),
+                stretch.file,
+                words::count(stretch.rows.end - stretch.rows.start, "pair"),
+            ));
+        }
+        if stretches.len() > MOST_STRETCH_WARNINGS {
+            let count = words::number(stretches.len());
+            progress.warn(&format!(
+                "{path} has {count} such places, which `pipe show` lists"
+            ));
+        }
+        self.misaligned.extend(stretches);
+    }
+
     /// Ends the counts of `set`. It warns if the set has lost more rows than expected, and fails if
     /// a dev or test set has lost all.
     pub fn end_set(&mut self, set: NamedSet) -> Result<()> {
@@ -117,7 +146,8 @@ impl<'a> RowWriter<'a> {
 
         let lost = reasons.total();
         let lost_share = lost as f64 / (lost + kept).max(1) as f64;
-        if lost_share > SUSPICIOUS_SHARE || (is_for_evaluation && lost > 0) {
+        let intended_share = set.settings.drop_worst.unwrap_or(0.0);
+        if lost_share > SUSPICIOUS_SHARE + intended_share || (is_for_evaluation && lost > 0) {
             self.job.progress.warn(&format!(
                 "{path} lost {} of its {} ({:.0}%): {reasons}; the table `dropped` has them",
                 words::number(lost),
@@ -159,7 +189,11 @@ impl<'a> RowWriter<'a> {
         if dropped_rows > 0 {
             summary += &format!("; dropped {}", self.dropped);
         }
-        Ok(Outcome::new(summary)
+        let mut outcome = Outcome::new(summary);
+        if !self.misaligned.is_empty() {
+            outcome = outcome.metric("misaligned", json!(self.misaligned));
+        }
+        Ok(outcome
             .metric("dropped", dropped_rows)
             .metric("reasons", json!(self.dropped.0))
             .metric("train", kept.train)

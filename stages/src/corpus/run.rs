@@ -10,8 +10,10 @@ use pipe_tables::{TableWriter, schemas};
 use pipe_text::grammar::Split;
 use rayon::prelude::{IntoParallelRefMutIterator, ParallelIterator};
 
+use super::alignment::{Stretch, StretchFinder};
 use super::cleaner::{Cleaner, DropReason, Fingerprint};
 use super::hold_out::{HeldOut, HoldOutSampler};
+use super::low_scores::LowScores;
 use super::named_set::NamedSet;
 use super::output::{self, KeptPairs, RowWriter};
 use super::reader::SetReader;
@@ -107,24 +109,54 @@ impl<'a> CorpusBuilder<'a> {
         Ok(indices)
     }
 
-    /// Chooses `wanted` pairs, in a pass of its own over the training sets.
+    /// Chooses `wanted` pairs, none of which lies in a misaligned stretch.
     fn choose_held_out(&self, wanted: usize) -> Result<Vec<HeldOut>> {
         if wanted == 0 {
             return Ok(Vec::new());
         }
+        // Stretches are known only after a pass, and few corpora have any to need a second.
+        let (chosen, stretches) = self.sample_outside(wanted, &[])?;
+        if stretches.is_empty() {
+            return Ok(chosen);
+        }
+        let (chosen, _) = self.sample_outside(wanted, &stretches).map_err(|error| {
+            let first = &stretches[0];
+            error.within(format_args!(
+                "{} seems misaligned from line {}",
+                first.file, first.first_line
+            ))
+        })?;
+        Ok(chosen)
+    }
+
+    /// Chooses pairs outside the stretches to `avoid`, in a pass of its own over the training sets.
+    /// It also returns the stretches that it finds.
+    fn sample_outside(
+        &self,
+        wanted: usize,
+        avoid: &[Stretch],
+    ) -> Result<(Vec<HeldOut>, Vec<Stretch>)> {
         let mut sampler = HoldOutSampler::new(wanted);
+        let mut finder = StretchFinder::default();
         for set in self.corpus.sets(Split::Train) {
-            // The second pass gives the same notes, and they are shown then.
+            let low_scores = LowScores::of(set, self.job)?;
+            let is_suspect = |index: u64, row: &Row| {
+                let next = avoid.partition_point(|stretch| stretch.rows.end <= index);
+                let is_misaligned = avoid.get(next).is_some_and(|one| one.rows.start <= index);
+                is_misaligned || low_scores.has(row)
+            };
+            // The last pass gives the same notes, and they are shown then.
             let reader = SetReader {
                 notes: &Silent,
                 ..self.reader(set)
             };
             reader.read_chunks(|chunk| {
-                sampler.consider(chunk, &self.cleaner);
+                finder.add(&chunk);
+                sampler.consider(chunk, &self.cleaner, is_suspect);
                 Ok(())
             })?;
         }
-        sampler.finish()
+        Ok((sampler.finish()?, finder.finish()))
     }
 
     /// Writes the table of the dev or the test split, and returns its number of rows.
@@ -150,6 +182,11 @@ impl<'a> CorpusBuilder<'a> {
                     None => writer.keep_row(&mut table, *set, row)?,
                 }
             }
+            if set.settings.hold_out.is_none() {
+                let mut finder = StretchFinder::default();
+                finder.add(rows);
+                writer.note_misaligned(*set, finder.finish());
+            }
             writer.end_set(*set)?;
         }
         table.finish()
@@ -167,8 +204,11 @@ impl<'a> CorpusBuilder<'a> {
         let mut seen_pairs = HashSet::new();
         let mut index = 0;
         for set in corpus.sets(Split::Train) {
+            let low_scores = LowScores::of(set, self.job)?;
+            let mut finder = StretchFinder::default();
             self.reader(set).read_chunks(|mut rows| {
-                let drop_reasons = self.clean_chunk(&mut rows, &mut seen_pairs);
+                finder.add(&rows);
+                let drop_reasons = self.clean_chunk(&mut rows, &low_scores, &mut seen_pairs);
                 for (row, drop_reason) in rows.iter().zip(drop_reasons) {
                     if !held_out.contains(&index) {
                         match drop_reason {
@@ -180,6 +220,10 @@ impl<'a> CorpusBuilder<'a> {
                 }
                 Ok(())
             })?;
+            // The scores have already dealt with that.
+            if set.settings.drop_worst.is_none() {
+                writer.note_misaligned(set, finder.finish());
+            }
             writer.end_set(set)?;
         }
         table.finish()
@@ -190,11 +234,13 @@ impl<'a> CorpusBuilder<'a> {
     fn clean_chunk(
         &self,
         rows: &mut [Row],
+        low_scores: &LowScores,
         seen_pairs: &mut HashSet<Fingerprint>,
     ) -> Vec<Option<DropReason>> {
         let cleaner = &self.cleaner;
         let examine = |row: &mut Row| {
-            let drop_reason = cleaner.clean(row);
+            let low_score = low_scores.has(row).then_some(DropReason::LowScore);
+            let drop_reason = cleaner.clean(row).or(low_score);
             (drop_reason, cleaner.pair_fingerprint(row))
         };
         let examined: Vec<_> = rows.par_iter_mut().map(examine).collect();

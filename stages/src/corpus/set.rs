@@ -46,6 +46,9 @@ pub struct Set {
     /// a fresh quarter of the pairs. It is 1 if unset.
     #[serde(default = "one", skip_serializing_if = "is_one")]
     pub weight: f64,
+    /// For a training set whose `step` is a `rescore` step, the share of its pairs to drop. Those
+    /// with the lowest scores go.
+    pub drop_worst: Option<f64>,
     /// Whether the files are plain text with a sentence on each line, or tables. If unset, it is
     /// guessed, and two files that could be either are read as plain text.
     format: Option<TextFormat>,
@@ -144,6 +147,13 @@ impl Set {
         SettingError::unless(is_in_range, "weight", "must be from 0.001 to 1000")?;
         let has_effect = self.weight == 1.0 || split == Split::Train;
         SettingError::unless(has_effect, "weight", "is for training sets")?;
+        if let Some(share) = self.drop_worst {
+            let is_share = (0.0..1.0).contains(&share);
+            SettingError::unless(is_share, "drop_worst", "must be at least 0 and below 1")?;
+            let has_scores = split == Split::Train && self.steps().len() == 1;
+            let problem = "is for a training set whose `step` is one `rescore` step";
+            SettingError::unless(has_scores, "drop_worst", problem)?;
+        }
         self.hints().check()
     }
 

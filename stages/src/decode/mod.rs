@@ -21,6 +21,7 @@ use pipe_model::Precision;
 use serde_json::{Value, json};
 
 use crate::kind;
+use crate::other_names::suggest_ours;
 use settings::Decode;
 
 pub use output::{TABLE, first_translations};
@@ -34,7 +35,7 @@ pub const KIND: StageKind = StageKind {
 };
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
-    Ok(Box::new(Decode::new(settings)?))
+    Ok(Box::new(Decode::new(settings).map_err(suggest_ours)?))
 }
 
 impl Stage for Decode {

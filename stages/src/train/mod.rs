@@ -44,6 +44,7 @@ use pipe_text::Tokenize;
 use serde_json::{Value, json};
 
 use crate::kind;
+use crate::other_names::suggest_ours;
 use resume_plan::ResumePlan;
 use settings::Train;
 
@@ -56,7 +57,7 @@ pub const KIND: StageKind = StageKind {
 };
 
 fn configure(settings: Settings) -> Result<Box<dyn Stage>, SettingError> {
-    Ok(Box::new(Train::new(settings)?))
+    Ok(Box::new(Train::new(settings).map_err(suggest_ours)?))
 }
 
 /// Returns the input that reads the output `name` of a `batch` step. All three such inputs come

@@ -24,6 +24,7 @@ pub fn summarise(training: &Training) -> Outcome {
         .throughput("target_tokens_per_second", throughput.tokens_per_second())
         .throughput("saving_seconds", throughput.saving_time.as_secs_f64())
         .runtime("engine", training.runtime.name())
+        .runtime("gpu", training.runtime.gpu_index)
         .runtime("precision", keyed(&training.runtime.precision))
         .runtime("threads", training.runtime.threads)
         .runtime("ranks", training.rank_count())

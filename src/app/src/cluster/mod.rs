@@ -11,5 +11,5 @@ mod submit;
 
 pub use job::run_job;
 pub use job_options::JobOptions;
-pub use status::{RunFilter, SubmittedRun, cancel, status};
+pub use status::{CurrentRuns, RunFilter, SubmittedRun, cancel, status};
 pub use submit::{SlurmRun, SubmitOutcome};

@@ -1,14 +1,15 @@
-//! Finds the submitted runs that a user means, and reports on them or cancels them.
+//! Finds the runs that a user means, and reports on them or cancels their jobs.
 
 use pipe_messages::Result;
 use pipe_runner::Family;
-use pipe_runner::cluster::{CancelledJobs, Submission, Submissions, SubmittedStepStatus};
-use pipe_store::{Run, Store};
+use pipe_runner::cluster::{CancelledJobs, Submissions, SubmittedStepStatus};
+use pipe_store::{Run, RunStatus, Store};
 
-use crate::housekeeping::name_in_history;
+use crate::housekeeping::{list_runs, names_run};
+use crate::show::ShownRun;
 use crate::{CATALOGUE, Reporter};
 
-/// Chooses among the submitted runs. The default chooses all.
+/// Chooses among the runs. The default chooses all.
 ///
 /// It compares with what was submitted, so the pipeline's file may have changed since.
 #[derive(Default)]
@@ -33,54 +34,72 @@ pub struct SubmittedRun {
     pub steps: Vec<SubmittedStepStatus>,
 }
 
-/// Returns the chosen runs that have a live job, and those of each pipeline's last submission.
-pub fn status(
-    store: &Store,
-    filter: &RunFilter,
-    reporter: &dyn Reporter,
-) -> Result<Vec<SubmittedRun>> {
+/// The runs that `pipe status` shows.
+pub struct CurrentRuns {
+    /// Those that have a live job, and those of each pipeline's last submission.
+    pub submitted: Vec<SubmittedRun>,
+    /// Those that a process is running without Slurm. If nothing else is shown, the last run.
+    pub local: Vec<ShownRun>,
+}
+
+/// Returns how the chosen runs stand.
+pub fn status(store: &Store, filter: &RunFilter, reporter: &dyn Reporter) -> Result<CurrentRuns> {
     let submissions = Submissions::read(store)?;
-    let mut runs = Vec::new();
-    for submission in filter.choose(&submissions, store, reporter)? {
-        runs.push(SubmittedRun {
+    let mut submitted = Vec::new();
+    for submission in submissions.current(|run| filter.matches(run)) {
+        submitted.push(SubmittedRun {
             run: submission.run.clone(),
             steps: submissions.steps(submission)?,
         });
     }
-    Ok(runs)
+
+    let mut history = list_runs(store, None)?;
+    history.retain(|listed| filter.matches(&listed.run));
+    let last = history.last().map(|listed| listed.run.id.clone());
+    history.retain(|listed| listed.status == RunStatus::Running);
+    let mut ids: Vec<String> = history.into_iter().map(|listed| listed.run.id).collect();
+    if ids.is_empty() && submitted.is_empty() {
+        ids.extend(last);
+    }
+    let mut local = Vec::new();
+    for id in ids {
+        let pipeline = CATALOGUE.load(&id, &[], store)?.one_member(None, None)?;
+        local.push(ShownRun::of(&pipeline, store)?);
+    }
+    if submitted.is_empty() && local.is_empty() {
+        filter.explain_no_match("started in", store, reporter)?;
+    }
+    Ok(CurrentRuns { submitted, local })
 }
 
 /// Ends the jobs of the chosen runs, except those that another run needs too.
 pub fn cancel(store: &Store, filter: &RunFilter, reporter: &dyn Reporter) -> Result<CancelledJobs> {
     let submissions = Submissions::read(store)?;
-    let chosen = filter.choose(&submissions, store, reporter)?;
+    let chosen = submissions.current(|run| filter.matches(run));
+    if chosen.is_empty() {
+        filter.explain_no_match("submitted from", store, reporter)?;
+    }
     submissions.cancel(&chosen)
 }
 
 impl RunFilter {
-    fn choose<'a>(
-        &self,
-        submissions: &'a Submissions,
-        store: &Store,
-        reporter: &dyn Reporter,
-    ) -> Result<Vec<&'a Submission>> {
-        let chosen = submissions.current(|run| self.matches(run));
-        if chosen.is_empty() {
-            // Loading the pipeline fails for a misspelt name, which should not pass for an idle
-            // one.
-            if let Some(pipeline) = &self.pipeline {
-                let family = CATALOGUE.load(pipeline, &self.overrides, store)?;
-                family.members(&self.variants, &self.seeds)?;
-            }
-            let root = store.root().display();
-            reporter.note(&format!("no such run was submitted from {root}"));
+    /// Says that no such run was `verb` the store. A misspelt name is an error, so that it does not
+    /// pass for an idle pipeline.
+    fn explain_no_match(&self, verb: &str, store: &Store, reporter: &dyn Reporter) -> Result<()> {
+        if let Some(pipeline) = &self.pipeline {
+            let family = CATALOGUE.load(pipeline, &self.overrides, store)?;
+            family.members(&self.variants, &self.seeds)?;
         }
-        Ok(chosen)
+        reporter.note(&format!(
+            "no such run was {verb} {}",
+            store.root().display()
+        ));
+        Ok(())
     }
 
     fn matches(&self, run: &Run) -> bool {
-        let name = self.pipeline.as_deref().map(name_in_history);
-        let has_name = name.is_none_or(|name| name == run.pipeline || name == run.id);
+        let name = self.pipeline.as_deref();
+        let has_name = name.is_none_or(|name| names_run(name, run));
         let has_overrides = self.overrides.iter().all(|one| run.overrides.contains(one));
         let variant = run.variant.as_deref().unwrap_or(Family::BASE);
         let has_variant =

@@ -8,12 +8,14 @@ use std::sync::atomic::AtomicBool;
 use pipe_hash::Digest;
 use pipe_machine::{Device, Machine};
 use pipe_messages::{Error, OnPath, Result};
+use pipe_remote::Remote;
 use pipe_runner::cluster::{AssignedJob, JobCommand, PlacedStep, Placement, Submitter};
 use pipe_runner::{Execution, Pipeline, State};
 use pipe_store::{Record, Store};
 
 use super::devices::JobDevices;
 use super::job_options::JobOptions;
+use crate::remote::use_for;
 use crate::run::{FinishedStep, JobOrigin, StepOutcome, StepSummary};
 use crate::{Reporter, StepChoice};
 
@@ -26,6 +28,8 @@ pub struct SlurmRun<'a> {
     pub steps: &'a StepChoice,
     /// Where results are kept. It must lie on a file system that every node has.
     pub store: &'a Store,
+    /// Where to take the results from that the store lacks, before any job is submitted.
+    pub remote: Option<&'a Remote>,
     /// The options that each job runs with.
     pub options: JobOptions,
     /// The `pipe` program that the jobs run.
@@ -123,6 +127,7 @@ impl SlurmRun<'_> {
         let mut execution = Execution {
             pipeline,
             store: self.store,
+            remote: use_for(self.remote, pipeline),
             selection: whole_run.clone(),
             part_of: Some(whole_run.clone()),
             only: false,
@@ -131,6 +136,7 @@ impl SlurmRun<'_> {
             stop: self.stop,
         };
         execution.look_up_hosted_sources(observer.as_ref())?;
+        execution.fetch_for_jobs(observer.as_ref())?;
 
         let mut names = Vec::new();
         for planned in submitter.plan(pipeline)? {

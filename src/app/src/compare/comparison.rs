@@ -7,7 +7,7 @@ use pipe_messages::{Error, Result, words};
 use pipe_stages::Translated;
 use pipe_text::{Metric, Resampled};
 
-use super::findings::{ChangedSentence, ComparedSystem, Findings, ScoreEstimate};
+use super::findings::{ChangedSentence, ComparedSystem, ExtraScore, Findings, ScoreEstimate};
 use super::settings::differing_settings;
 use super::system::System;
 
@@ -49,13 +49,14 @@ pub fn compare(systems: &[System], options: &CompareOptions) -> Result<Findings>
     warnings.sort();
     warnings.dedup();
 
-    let mut compared = Vec::new();
+    let mut compared: Vec<ComparedSystem> = Vec::new();
     for system in systems {
         compared.push(ComparedSystem {
             name: system.name.clone(),
             is_pipeline: system.is_pipeline(),
             seeds: system.seeds().into_iter().flatten().collect(),
             scores: BTreeMap::new(),
+            extra: extra_scores(system, compared.first()),
             published: system.published.clone(),
             changed: most_changed(system, baseline, metrics[0], options.changed_sentences)?,
         });
@@ -75,6 +76,31 @@ pub fn compare(systems: &[System], options: &CompareOptions) -> Result<Findings>
         systems: compared,
         warnings,
     })
+}
+
+/// Returns the means of the user's own metrics that all of a system's trainings have.
+fn extra_scores(
+    system: &System,
+    baseline: Option<&ComparedSystem>,
+) -> BTreeMap<String, ExtraScore> {
+    let mut scores = BTreeMap::new();
+    for name in system.trainings[0].extra.keys() {
+        let trainings = system.trainings.iter();
+        let by_seed: Option<Vec<f64>> = trainings.map(|one| one.extra.get(name).copied()).collect();
+        let Some(by_seed) = by_seed else {
+            continue;
+        };
+        let score = by_seed.iter().sum::<f64>() / by_seed.len() as f64;
+        let of_baseline = baseline.and_then(|baseline| baseline.extra.get(name));
+        let extra = ExtraScore {
+            score,
+            spread: standard_deviation(&by_seed, score),
+            difference: of_baseline.map(|baseline| score - baseline.score),
+            by_seed,
+        };
+        scores.insert(name.clone(), extra);
+    }
+    scores
 }
 
 /// Returns each metric's signature, after checking that every system has the baseline's test set
@@ -133,7 +159,7 @@ fn test_set_difference(expected: &Translated, found: &Translated) -> Option<Stri
         let sources = found.sources.get(row).zip(expected.sources.get(row));
         let sources_differ = sources.is_some_and(|(found, expected)| found != expected);
         if sources_differ || found.references[row] != expected.references[row] {
-            return Some(format!("they differ at line {}", row + 1));
+            return Some(format!("they differ at id {row}"));
         }
     }
     None

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pipe_messages::{Error, Result};
 use pipe_runner::{Family, Pipeline, is_pipeline_file};
+use pipe_stages::metrics::ScoreMetrics;
 use pipe_stages::{Translated, scoring_of};
 use pipe_store::Store;
 use pipe_text::{Metric, Scorer};
@@ -64,7 +65,7 @@ pub fn find_systems(options: &FindOptions, store: &Store) -> Result<FoundSystems
         if is_translation_file(name) {
             found
                 .systems
-                .push(file_system(name, reference_files.clone(), options)?);
+                .push(system_of_file(name, reference_files.clone(), options)?);
             continue;
         }
         let variants = pipeline_systems(name, options, store)?;
@@ -87,7 +88,7 @@ fn is_translation_file(name: &str) -> bool {
 }
 
 /// Reads a file of translations. `reference_files` has the lines of each reference.
-fn file_system(
+fn system_of_file(
     name: &str,
     mut reference_files: Vec<Vec<String>>,
     options: &FindOptions,
@@ -118,7 +119,11 @@ fn file_system(
         metrics: vec![Metric::Bleu],
         settings: BTreeMap::new(),
         published: BTreeMap::new(),
-        trainings: vec![Training { seed: None, text }],
+        trainings: vec![Training {
+            seed: None,
+            text,
+            extra: BTreeMap::new(),
+        }],
     })
 }
 
@@ -128,23 +133,22 @@ fn pipeline_systems(
     options: &FindOptions,
     store: &Store,
 ) -> Result<Vec<Result<System>>> {
-    // The name of a pipeline's file may itself hold a colon.
-    let (pipeline, variant) = match name.rsplit_once(':') {
-        Some((pipeline, variant)) if !Path::new(name).is_file() => (pipeline, Some(variant)),
-        _ => (name, None),
-    };
-    let mut family = CATALOGUE.load(pipeline, &options.overrides, store)?;
+    let mut family = CATALOGUE.load(name, &options.overrides, store)?;
     store.require_existing()?;
     family.smoke = options.smoke;
+    let variant = family.chosen();
+    let suffix = variant.map(|variant| format!(":{variant}"));
     let reader = VariantReader {
-        pipeline,
+        pipeline: name
+            .strip_suffix(&suffix.unwrap_or_default())
+            .unwrap_or(name),
         family: &family,
         options,
         store,
     };
     let mut systems = vec![reader.system(name, variant.unwrap_or(family.first()))];
     if variant.is_none() && options.names.len() == 1 {
-        for other in family.names().skip(1) {
+        for other in &family.names_with_points(store)?[1..] {
             systems.push(reader.system(&format!("{name}:{other}"), other));
         }
     }
@@ -191,7 +195,9 @@ impl VariantReader<'_> {
                 Ok((located, table)) => {
                     located.require_intact(|name| name == table, self.store)?;
                     let text = Translated::read(&located.path.join(table))?;
-                    by_seed.insert(training_seed(&member), text);
+                    let seed = training_seed(&member);
+                    let extra = self.extra_scores(&member);
+                    by_seed.insert(seed, Training { seed, text, extra });
                 }
                 Err(error) => {
                     let remedy = self.how_to_run(variant, seed);
@@ -205,10 +211,16 @@ impl VariantReader<'_> {
         {
             return Err(error);
         }
-        let trainings = by_seed.into_iter();
-        Ok(trainings
-            .map(|(seed, text)| Training { seed, text })
-            .collect())
+        Ok(by_seed.into_values().collect())
+    }
+
+    /// Returns the user's own metrics that the `score` step recorded, if it has run.
+    fn extra_scores(&self, pipeline: &Pipeline) -> BTreeMap<String, f64> {
+        let located = locate(pipeline, self.store, &self.options.score_step).ok();
+        match located.and_then(|located| located.record) {
+            Some(record) => ScoreMetrics::of(&record.outcome).extra().0,
+            None => BTreeMap::new(),
+        }
     }
 
     /// Returns the seeds to look for results of. `None` stands for the pipeline's own seed.

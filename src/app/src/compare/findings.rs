@@ -34,6 +34,8 @@ pub struct ComparedSystem {
     /// The seeds of its trainings. A file has none.
     pub seeds: Vec<u64>,
     pub scores: BTreeMap<Metric, ScoreEstimate>,
+    /// The scores by the metrics of `score.extra`, by name.
+    pub extra: BTreeMap<String, ExtraScore>,
     /// The scores that the pipeline cites from the literature, by metric.
     pub published: BTreeMap<String, f64>,
     /// The sentences whose scores differ most from the baseline's, largest difference first.
@@ -55,6 +57,19 @@ pub struct ScoreEstimate {
     pub difference: Option<f64>,
     /// The paired bootstrap's p-value for that difference.
     pub p_value: Option<f64>,
+}
+
+/// A system's score by one of the user's own metrics, which is not resampled.
+#[derive(Serialize)]
+pub struct ExtraScore {
+    /// The mean of the trainings' scores.
+    pub score: f64,
+    /// Each training's score, in the order of the seeds.
+    pub by_seed: Vec<f64>,
+    /// The sample standard deviation over the seeds, if there are several.
+    pub spread: Option<f64>,
+    /// The score minus the baseline's, if the baseline has one.
+    pub difference: Option<f64>,
 }
 
 /// A sentence that a system and the baseline translate differently, each under its first seed.

@@ -11,5 +11,6 @@ mod system;
 
 pub use comparison::{CompareOptions, compare};
 pub use find::{FindOptions, FoundSystems, find_systems};
-pub use findings::{ChangedSentence, ComparedSystem, Findings, ScoreEstimate};
+pub use findings::{ChangedSentence, ComparedSystem, ExtraScore, Findings, ScoreEstimate};
+pub use settings::insert_leaves;
 pub use system::{System, Training};

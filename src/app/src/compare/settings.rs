@@ -33,7 +33,8 @@ pub fn flat_settings(pipeline: &Pipeline) -> FlatSettings {
     settings
 }
 
-fn insert_leaves(settings: &mut FlatSettings, path: &str, value: Value) {
+/// Adds every value at or below `path` that is no table.
+pub fn insert_leaves(settings: &mut FlatSettings, path: &str, value: Value) {
     let Value::Object(table) = value else {
         settings.insert(path.to_owned(), value);
         return;

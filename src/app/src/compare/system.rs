@@ -26,6 +26,8 @@ pub struct Training {
     /// It is `None` for a file, and for a pipeline that trains nothing.
     pub seed: Option<u64>,
     pub text: Translated,
+    /// The scores by the user's own metrics, which only a `score` step can compute.
+    pub extra: BTreeMap<String, f64>,
 }
 
 impl System {

@@ -55,6 +55,25 @@ impl HardwareOptions {
         })
     }
 
+    /// Returns a device for each of up to `jobs` variants that run side by side. Each GPU takes one,
+    /// and unless the options name GPUs, all of the machine's are used.
+    pub fn side_by_side(&self, jobs: usize) -> Result<Vec<Device>> {
+        let gpu_count = match self.device {
+            DeviceChoice::Auto | DeviceChoice::AnyGpu if Gpu::is_supported() => Gpu::count()?,
+            _ => 0,
+        };
+        let mut devices = match self.device {
+            _ if gpu_count > 0 => (0..gpu_count).map(Device::Cuda).collect(),
+            DeviceChoice::Auto | DeviceChoice::Cpu => vec![self.device.single()?; jobs],
+            DeviceChoice::AnyGpu | DeviceChoice::Gpus(_) => self.device.devices(),
+        };
+        devices.truncate(jobs);
+        for &device in &devices {
+            self.require(device)?;
+        }
+        Ok(devices)
+    }
+
     /// Fails if `device` is a GPU that cannot be opened.
     pub(crate) fn require(&self, device: Device) -> Result<()> {
         if let Device::Cuda(index) = device

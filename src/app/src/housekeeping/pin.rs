@@ -26,11 +26,10 @@ pub struct PinRequest {
 /// Pins the results that the store has of a pipeline. Pinning again under one name only adds steps.
 pub fn pin(store: &Store, request: &PinRequest, reporter: &dyn Reporter) -> Result<Pin> {
     let family = CATALOGUE.load(&request.pipeline, &request.overrides, store)?;
-    if request.variant.is_none() && family.names().count() > 1 {
+    if request.variant.is_none() && family.chosen().is_none() && family.names().count() > 1 {
         reporter.warn("this pins the base alone; --variant pins another");
     }
-    let variant = request.variant.as_deref().unwrap_or(family.first());
-    let pipeline = family.member(variant, request.seed)?;
+    let pipeline = family.one_member(request.variant.as_deref(), request.seed)?;
 
     let lease = store.lease()?;
     let _no_cleaning = lease.pause_cleaning()?;

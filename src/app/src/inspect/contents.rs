@@ -1,4 +1,4 @@
-//! Lists the files and tables of a step's output or of one Parquet file, and queries the tables.
+//! Lists the files and tables of a step, a pipeline or one Parquet file, and queries the tables.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,15 +7,17 @@ use std::path::{Path, PathBuf};
 use pipe_contract::Outcome;
 use pipe_messages::{Error, OnPath, Result, words};
 use pipe_query::{Rows, Summary};
+use pipe_runner::Pipeline;
+use pipe_store::Store;
 
-use crate::results::Located;
+use crate::results::{Located, StepResults};
 
 /// The ending of the files that are tables.
 const PARQUET: &str = ".parquet";
 /// The table that is meant if the user names none.
 const DEFAULT_TABLE: &str = "train";
 
-/// What a step's folder or a Parquet file holds.
+/// What a step's folder, a pipeline or a Parquet file holds.
 pub struct Contents {
     /// The step's folder, or the Parquet file.
     pub path: PathBuf,
@@ -60,15 +62,59 @@ impl Contents {
         })
     }
 
+    /// Lists the tables of all steps that have any, each named `STEP_TABLE`. Those that `sql`
+    /// mentions are hashed again.
+    pub fn of_pipeline(pipeline: &Pipeline, store: &Store, sql: &str) -> Result<Self> {
+        let mut all = Self {
+            path: store.root().to_owned(),
+            files: Vec::new(),
+            outcome: None,
+            tables: BTreeMap::new(),
+        };
+        for result in StepResults::of(pipeline, store, None)?.all() {
+            let Some(folder) = result.folder.clone() else {
+                continue;
+            };
+            let located = Located {
+                path: folder,
+                record: result.record.clone(),
+            };
+            let full_name = |table: &str| format!("{}_{table}", result.step.name).replace('-', "_");
+            let is_mentioned = |file: &str| {
+                let table = file.strip_suffix(PARQUET);
+                table.is_some_and(|table| sql.contains(&full_name(table)))
+            };
+            located.require_intact(is_mentioned, store)?;
+            for (table, path) in Self::of_step(located)?.tables {
+                all.tables.insert(full_name(&table), path);
+            }
+        }
+        if all.tables.is_empty() {
+            let problem = format!("{} has no tables with these settings", pipeline.name());
+            return Err(Error::usage(problem).remedy("run it first"));
+        }
+        Ok(all)
+    }
+
+    /// Returns the name and the file of each table.
+    pub fn table_files(&self) -> Rows {
+        let row = |(name, path): (&String, &PathBuf)| {
+            vec![name.as_str().into(), path.display().to_string().into()]
+        };
+        Rows {
+            columns: vec!["table".to_owned(), "path".to_owned()],
+            values: self.tables.iter().map(row).collect(),
+        }
+    }
+
+    /// Returns whether the user means a Parquet file by this name, and not a pipeline.
+    pub fn is_table_file(name: &str) -> bool {
+        let is_other_file = Path::new(name).is_file() && !pipe_runner::is_pipeline_file(name);
+        name.ends_with(PARQUET) || is_other_file
+    }
+
     /// Takes one Parquet file as the only table.
     pub fn of_file(path: &Path) -> Result<Self> {
-        let has_parquet_name = path.extension().is_some_and(|ending| ending == "parquet");
-        if !path.is_file() && !has_parquet_name {
-            return Err(
-                Error::usage("name a step after the pipeline, or give a Parquet file")
-                    .remedy("pipe inspect demo corpus"),
-            );
-        }
         let absolute = fs::canonicalize(path).reading(path)?;
         pipe_formats::check_parquet_depth(&absolute)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy();

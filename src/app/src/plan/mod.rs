@@ -9,13 +9,15 @@ use std::path::PathBuf;
 use pipe_contract::Cost;
 use pipe_hash::Digest;
 use pipe_machine::{Assumptions, Device, Machine};
-use pipe_messages::Result;
+use pipe_messages::{Result, words};
 use pipe_model::GpuModel;
+use pipe_remote::Remote;
 use pipe_runner::{Budget, Pipeline, Planned, Planner, Reason, State, Step};
 use pipe_store::Store;
 
 use crate::StepChoice;
 use crate::hardware::{HardwareOptions, require_gpu_for};
+use crate::remote::use_for;
 
 pub use warnings::budget_warnings;
 
@@ -94,6 +96,7 @@ pub fn plan<'a>(
     pipelines: &'a [Pipeline],
     steps: &StepChoice,
     store: &'a Store,
+    remote: Option<&'a Remote>,
     assumptions: Assumptions,
 ) -> Result<Plan<'a>> {
     let selection = steps.selection();
@@ -102,6 +105,7 @@ pub fn plan<'a>(
     let mut pipeline_plans = Vec::new();
     for pipeline in pipelines {
         let planner = Planner::new(pipeline, store, &selection, None)?;
+        let planner = planner.with_remote(use_for(remote, pipeline).as_ref())?;
         let planned_steps = planner.plan()?;
         require_gpu_for(&planned_steps, assumptions.machine)?;
         let mut costs = budget.add(&planner, &planned_steps, assumptions)?;
@@ -160,15 +164,25 @@ impl<'a> StepPlan<'a> {
     ) -> Result<Self> {
         let forecast = planner.forecast(planned)?;
         let status = match planned.state {
-            State::Cached | State::Collected => PlanStatus::Cached,
+            State::Cached | State::Collected | State::Fetch => PlanStatus::Cached,
             State::Run if forecast.resumes.is_some() => PlanStatus::Resume,
             State::Run => PlanStatus::Run,
             State::Waits => PlanStatus::Waits,
         };
-        let mut reasons: Vec<String> = planned.reasons.iter().map(Reason::to_string).collect();
-        if let Some(saved_work) = forecast.resumes.or(forecast.restarts) {
-            reasons.push(Reason::Saved(saved_work).to_string());
-        }
+        let saved_work = match forecast.resumes.or(forecast.restarts) {
+            Some(saved_here) => Some(saved_here),
+            None if planner.has_saved_state_on_remote(planned)? => {
+                Some("the remote has saved work to go on from".to_owned())
+            }
+            None => None,
+        };
+        // A step that has saved work has run before, even if never to its end.
+        let mut reasons = match saved_work {
+            Some(_) => planned.rerun_reasons(),
+            None => planned.reasons.iter().map(Reason::to_string).collect(),
+        };
+        reasons.extend(saved_work.map(|phrase| Reason::Saved(phrase).to_string()));
+        reasons.extend(describe_remote_result(planned));
         let folder = match &planned.record {
             Some(record) if planned.state == State::Cached => {
                 Some(store.object_path(record.output))
@@ -184,6 +198,15 @@ impl<'a> StepPlan<'a> {
             cost,
         })
     }
+}
+
+fn describe_remote_result(planned: &Planned) -> Option<String> {
+    let record = planned.record.as_ref().filter(|_| planned.is_on_remote)?;
+    if planned.state != State::Fetch {
+        return Some("on the remote, and not needed here".to_owned());
+    }
+    let size = words::size(record.files.bytes());
+    Some(format!("on the remote; fetches up to {size}"))
 }
 
 fn key_of(planned: &Planned) -> Option<Digest> {

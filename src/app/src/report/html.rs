@@ -5,6 +5,7 @@ const SCRIPT: &str = concat!(
     include_str!("page/elements.js"),
     include_str!("page/format.js"),
     include_str!("page/charts.js"),
+    include_str!("page/comparison.js"),
     include_str!("page/graph.js"),
     include_str!("page/attention.js"),
     include_str!("page/tables.js"),

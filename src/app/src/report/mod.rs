@@ -3,6 +3,7 @@
 //! The page holds the [`Report`] as JSON, and the scripts in `page/` draw it.
 
 mod attention;
+mod comparison;
 mod file;
 mod html;
 mod paper;
@@ -25,6 +26,7 @@ use serde::Serialize;
 use crate::results::{StepResults, TrainSettings};
 
 pub use attention::{HeadWeights, SentenceAttention};
+pub use comparison::{ComparedTraining, TrainingComparison};
 pub use file::write_page;
 pub use paper::PaperTables;
 pub use quality::{Example, LengthScore, Quality};
@@ -78,7 +80,12 @@ pub struct Report {
     pub quality: Option<Quality>,
     pub attention: Option<Vec<SentenceAttention>>,
     pub variants: Vec<VariantResults>,
-    pub paper: PaperTables,
+    /// The names of the metrics of `score.extra`, whose values are among the results.
+    pub extra_metrics: Vec<String>,
+    /// The trainings of all variants and seeds, if there are several.
+    pub comparison: Option<TrainingComparison>,
+    /// Only the report of one of the paper's pipelines has them.
+    pub paper: Option<PaperTables>,
 }
 
 impl Report {
@@ -119,8 +126,10 @@ impl Report {
             batch: recorded_metrics(&results, &stage::BATCH),
             quality,
             attention,
-            variants: VariantResults::of_family(request.family, pipeline.seed(), store),
-            paper: PaperTables::gather(store, progress),
+            variants: VariantResults::of_family(request.family, pipeline.seed(), store)?,
+            extra_metrics: extra_metrics(&results),
+            comparison: TrainingComparison::gather(request.family, pipeline, store)?,
+            paper: PaperTables::covers(pipeline).then(|| PaperTables::gather(store, progress)),
         })
     }
 
@@ -148,6 +157,25 @@ fn training_flops(results: &StepResults) -> Option<Result<f64>> {
     let model = results.folder(&stage::TRAIN)?;
     let batches = results.folder(&stage::BATCH)?;
     Some(insight::training_flops(model, batches, seed, updates))
+}
+
+fn extra_metrics(results: &StepResults) -> Vec<String> {
+    let Some(record) = results.record(&stage::SCORE) else {
+        return Vec::new();
+    };
+    ScoreMetrics::of(&record.outcome)
+        .extra()
+        .0
+        .into_keys()
+        .collect()
+}
+
+/// Returns the name of a report's file, which differs between variants and seeds.
+pub fn default_file_name(pipeline: &Pipeline) -> String {
+    if pipeline.variant().is_none() && pipeline.seed().is_none() {
+        return format!("{}-report.html", pipeline.name());
+    }
+    format!("{}-report.html", pipeline.folder_name())
 }
 
 fn recorded_metrics(results: &StepResults, stage: &StageKind) -> Option<Metrics> {

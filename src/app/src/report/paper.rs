@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use pipe_messages::Progress;
+use pipe_runner::Pipeline;
 use pipe_store::Store;
 use serde::Serialize;
 
@@ -64,13 +65,21 @@ pub struct PaperTables {
 }
 
 impl PaperTables {
+    /// Returns whether a pipeline is one of those that repeat the paper's experiments.
+    pub(super) fn covers(pipeline: &Pipeline) -> bool {
+        PIPELINES.contains(&pipeline.name())
+    }
+
     /// Looks up the paper's pipelines. One that the user has overridden with a faulty file gets a
     /// warning.
     pub(super) fn gather(store: &Store, progress: &dyn Progress) -> Self {
         let mut pipelines = BTreeMap::new();
         for name in PIPELINES {
-            let variants = match CATALOGUE.load(name, &[], store) {
-                Ok(family) => VariantResults::of_family(&family, None, store),
+            let family = CATALOGUE.load(name, &[], store);
+            let variants =
+                family.and_then(|family| VariantResults::of_family(&family, None, store));
+            let variants = match variants {
+                Ok(variants) => variants,
                 Err(error) => {
                     progress.warn(&format!("left out {error}"));
                     Vec::new()

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pipe_contract::Metrics;
+use pipe_messages::Result;
 use pipe_runner::Family;
 use pipe_store::Store;
 use serde::Serialize;
@@ -22,10 +23,14 @@ pub struct VariantResults {
 
 impl VariantResults {
     /// Returns the results of every variant with `seed`, or with its own seed if that is `None`.
-    pub(super) fn of_family(family: &Family, seed: Option<u64>, store: &Store) -> Vec<Self> {
+    pub(super) fn of_family(
+        family: &Family,
+        seed: Option<u64>,
+        store: &Store,
+    ) -> Result<Vec<Self>> {
         let mut variants = Vec::new();
-        for name in family.names() {
-            let Ok(pipeline) = family.member(name, seed) else {
+        for name in family.names_with_points(store)? {
+            let Ok(pipeline) = family.member(&name, seed) else {
                 continue;
             };
             let ours = match StepResults::of(&pipeline, store, None) {
@@ -34,11 +39,11 @@ impl VariantResults {
                 Err(_) => Metrics::new(),
             };
             variants.push(Self {
-                name: name.to_owned(),
+                name,
                 published: pipeline.published().clone(),
                 ours,
             });
         }
-        variants
+        Ok(variants)
     }
 }

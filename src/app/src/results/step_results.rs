@@ -199,6 +199,13 @@ impl<'a> StepResults<'a> {
     }
 }
 
+/// Returns the step of a stage that is nearest to the one that scores, among all that this reads.
+pub fn nearest_step<'a>(pipeline: &'a Pipeline, stage: &StageKind) -> Option<&'a Step> {
+    let nearest_first = lineage(pipeline, default_subject(pipeline)).into_iter();
+    let mut steps = nearest_first.map(|index| &pipeline.steps[index]);
+    steps.find(|step| step.is(stage))
+}
+
 /// Returns the index of the step named `score`, or else of the first that scores, or else of the
 /// last.
 fn default_subject(pipeline: &Pipeline) -> usize {

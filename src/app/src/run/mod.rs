@@ -5,6 +5,6 @@ mod preflight;
 mod results;
 mod step_summary;
 
-pub use local::{LocalRun, RunEvent, RunOutcome};
+pub use local::{LocalRun, RunEvent, RunOutcome, combine as combine_errors};
 pub use results::{ExampleTranslation, PipelineRun, RunResults, StepScores};
 pub use step_summary::{FinishedStep, JobOrigin, ResultOrigin, StepOutcome, StepSummary};

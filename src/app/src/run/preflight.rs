@@ -1,11 +1,12 @@
 //! What a run finds out before it starts: that the GPU opens, and what long work will cost.
 
-use pipe_machine::{Assumptions, Machine};
+use pipe_machine::Assumptions;
 use pipe_messages::Result;
-use pipe_runner::{Budget, Pipeline, Planned, Planner, Selection};
-use pipe_store::Store;
+use pipe_runner::{Budget, Planned, Planner};
 
+use super::local::LocalRun;
 use crate::hardware::require_gpu_for;
+use crate::remote::use_for;
 
 /// A run that is expected to take less than this starts without a budget.
 const LONG_RUN_SECONDS: f64 = 120.0;
@@ -16,22 +17,20 @@ struct PlannedPipeline<'a> {
 }
 
 /// Fails if a step will need a GPU that cannot be opened. Returns the budget if the run is long.
-pub fn preflight(
-    pipelines: &[Pipeline],
-    store: &Store,
-    selection: &Selection,
-    machine: &Machine,
-) -> Result<Option<Budget>> {
+pub fn preflight(run: &LocalRun) -> Result<Option<Budget>> {
+    let LocalRun { store, machine, .. } = *run;
+    let selection = run.steps.selection();
     // With a lease, the planner notes the digests of the user's files, so that the run does not
     // hash them again. A read-only store gives no lease, and may still have every result.
     let lease = store.lease().ok();
     let mut planned_pipelines = Vec::new();
-    for pipeline in pipelines {
+    for pipeline in run.pipelines {
         // A variant that cannot be planned fails when its turn comes, and must not keep the others
         // from running.
-        let Ok(planner) = Planner::new(pipeline, store, selection, lease.as_ref()) else {
+        let Ok(planner) = Planner::new(pipeline, store, &selection, lease.as_ref()) else {
             continue;
         };
+        let planner = planner.with_remote(use_for(run.remote, pipeline).as_ref())?;
         let Ok(plan) = planner.plan() else {
             continue;
         };

@@ -91,6 +91,7 @@ pub fn import_step(mut own: Definition, name: &str, other: &Pipeline) -> Result<
         let table = other.definition.tables[&step.name].clone();
         let table = with_explicit_inputs(step, table, &new_names);
         merged.tables.insert(new_names[index].clone(), table);
+        merged.borrowed.insert(new_names[index].clone());
         copy_origins(
             &other.definition,
             &step.name,

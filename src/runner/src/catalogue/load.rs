@@ -34,8 +34,9 @@ impl Catalogue {
     /// Loads a pipeline with its variants. Each of the `overrides` is an argument of `--set`.
     ///
     /// `wanted` is a file, a name in `./pipelines`, a built-in name, a pin or a run's id, and is
-    /// tried in that order.
+    /// tried in that order. It may end in `:VARIANT`.
     pub fn load(&self, wanted: &str, overrides: &[String], store: &Store) -> Result<Family> {
+        let (wanted, variant) = self.split_variant(wanted, Path::new(""), store)?;
         let mut found = self.find(wanted, Path::new(""), store, &[])?;
         let mut parsed_overrides = Vec::new();
         for written in overrides {
@@ -48,7 +49,37 @@ impl Catalogue {
             found.identity.recorded = None;
             found.identity.seed = None;
         }
-        Family::new(found, parsed_overrides, self.stages)
+        let mut family = Family::new(found, parsed_overrides, self.stages)?;
+        family.chosen = variant.map(str::to_owned);
+        Ok(family)
+    }
+
+    /// Returns whether [`Self::load`] would find a pipeline for `wanted`.
+    pub fn knows(&self, wanted: &str, store: &Store) -> Result<bool> {
+        let (name, _) = self.split_variant(wanted, Path::new(""), store)?;
+        self.exists(name, Path::new(""), store)
+    }
+
+    fn exists(&self, name: &str, folder: &Path, store: &Store) -> Result<bool> {
+        let is_source = !Source::candidates(name, folder, self.built_in).is_empty();
+        Ok(is_source || store.pin(name)?.is_some() || store.run(name)?.is_some())
+    }
+
+    /// Splits `PIPELINE:VARIANT`. Either part may itself hold a colon.
+    fn split_variant<'w>(
+        &self,
+        wanted: &'w str,
+        folder: &Path,
+        store: &Store,
+    ) -> Result<(&'w str, Option<&'w str>)> {
+        if wanted.contains(':') && !self.exists(wanted, folder, store)? {
+            for (colon, _) in wanted.match_indices(':') {
+                if self.exists(&wanted[..colon], folder, store)? {
+                    return Ok((&wanted[..colon], Some(&wanted[colon + 1..])));
+                }
+            }
+        }
+        Ok((wanted, None))
     }
 
     /// Returns the pipelines that can be called by name, sorted. A local one hides the built-in
@@ -119,7 +150,7 @@ impl Catalogue {
         }
     }
 
-    /// Checks and returns the default variant of a pipeline from which a step is imported.
+    /// Checks and returns the pipeline from which a step is imported.
     fn load_imported(
         &self,
         wanted: &str,
@@ -127,9 +158,9 @@ impl Catalogue {
         store: &Store,
         importers: &[Source],
     ) -> Result<Pipeline> {
+        let (wanted, variant) = self.split_variant(wanted, folder, store)?;
         let found = self.find(wanted, folder, store, importers)?;
-        let family = Family::new(found, Vec::new(), self.stages)?;
-        family.member(family.first(), None)
+        Family::new(found, Vec::new(), self.stages)?.one_member(variant, None)
     }
 
     /// Reads a pipeline, merged into the one that it extends. The `descendants` are the pipelines

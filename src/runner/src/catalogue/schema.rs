@@ -8,6 +8,7 @@ use super::imports::ImportSettings;
 use super::load::Catalogue;
 use crate::definition::{HEADER_TABLE, Header, VARIANTS_TABLE};
 use crate::graph::CommonSettings;
+use crate::pipeline::SWEEP_TABLE;
 
 /// The name of the definition of the settings that every step accepts.
 const EVERY_STEP: &str = "every-step";
@@ -17,6 +18,9 @@ const ANY_STEP: &str = "any-step";
 
 const VARIANTS_DESCRIPTION: &str = "Named variants of the pipeline. Each is a table of the \
     settings that it changes, such as `train.dropout = 0.3`.";
+
+const SWEEP_DESCRIPTION: &str = "A list of values for each of some settings, such as \
+    `train.dropout = [0.1, 0.3]`. Every combination runs as a variant.";
 
 impl Catalogue {
     /// Returns the JSON Schema of a pipeline file. Among its `definitions` are `pipeline` for the
@@ -47,6 +51,12 @@ impl Catalogue {
             "additionalProperties": {"$ref": "#"},
         });
         properties.insert(VARIANTS_TABLE.to_owned(), variants);
+        let sweep = json!({
+            "description": SWEEP_DESCRIPTION,
+            "if": {"required": ["stage"]},
+            "then": link(ANY_STEP),
+        });
+        properties.insert(SWEEP_TABLE.to_owned(), sweep);
         properties.insert(HEADER_TABLE.to_owned(), link(HEADER_TABLE));
 
         let mut schema = json!({

@@ -93,6 +93,7 @@ impl<'a> JobRunner<'a> {
         let execution = Execution {
             pipeline,
             store,
+            remote: None,
             selection,
             part_of: Some(whole_run),
             only: true,

@@ -1,6 +1,6 @@
 //! A pipeline's settings as one tree, with the place where each was written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
@@ -41,6 +41,9 @@ pub struct Definition {
     pub tables: Map<String, Value>,
     /// Where each table and setting was written, by a dotted path such as `train.model.heads`.
     pub origins: BTreeMap<String, Origin>,
+    /// The names of the steps that were imported from another pipeline.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub borrowed: BTreeSet<String>,
 }
 
 impl Definition {
@@ -55,9 +58,15 @@ impl Definition {
                 return Err(error.remedy(words::suggest(name, steps)));
             }
         }
-        merge(&mut self.tables, later.tables);
+        self.merge_tables(later.tables);
         self.origins.extend(later.origins);
+        self.borrowed.extend(later.borrowed);
         Ok(())
+    }
+
+    /// Does what [`Self::overlay`] does to the tables alone, without any check.
+    pub fn merge_tables(&mut self, later: Map<String, Value>) {
+        merge(&mut self.tables, later);
     }
 
     /// Removes one setting of the `[pipeline]` table, if it is there.

@@ -6,7 +6,7 @@ use pipe_machine::Machine;
 use pipe_store::Store;
 
 use crate::pipeline::Pipeline;
-use crate::plan::Selection;
+use crate::plan::{RemoteUse, Selection};
 
 /// A run of one pipeline in this process. Fill it in, and call [`Self::run`].
 pub struct Execution<'a> {
@@ -14,6 +14,8 @@ pub struct Execution<'a> {
     pub pipeline: &'a Pipeline,
     /// The store that caches the results.
     pub store: &'a Store,
+    /// Where to take the results from that the store lacks.
+    pub remote: Option<RemoteUse<'a>>,
     /// The steps to run.
     pub selection: Selection,
     /// The steps of the whole run, if this is only one part of a run that was submitted to a

@@ -22,7 +22,11 @@ impl Execution<'_> {
             let Ok(lease) = self.store.lease() else {
                 return Ok(());
             };
-            let known = self.store.hosted_files(&source.name())?;
+            let stored = self.store.hosted_files(&source.name())?;
+            let known = match &self.remote {
+                Some(used) if stored.is_none() => used.remote.hosted_files(&source.name())?,
+                _ => stored.clone(),
+            };
             let is_forced = selected.forced.contains(&index);
             let progress = observer.fetching(step);
             let lookup = Lookup {
@@ -33,7 +37,7 @@ impl Execution<'_> {
             };
             let found = source.look_up(&lookup);
             let files = found.map_err(|error| error.within(&step.name))?;
-            if known.as_ref() != Some(&files) {
+            if stored.as_ref() != Some(&files) {
                 lease.save_hosted_files(&source.name(), &files)?;
             }
         }

@@ -1,8 +1,10 @@
 //! Keeps a run's entry in the history, and its pipeline's latest state, up to date.
 
-use pipe_messages::Result;
-use pipe_store::{Latest, Lease, Run, RunStatus, Store};
+use pipe_messages::{ErrorKind, Result};
+use pipe_store::{Latest, Lease, Run, RunStatus, StepAttempt, Store};
 
+use super::report::{Status, StepReport};
+use crate::graph::Step;
 use crate::pipeline::Pipeline;
 use crate::plan::{Planned, Planner, Selection, is_complete};
 
@@ -31,6 +33,7 @@ impl<'a> Journal<'a> {
             run.steps = earlier.steps;
             run.outputs = earlier.outputs;
             run.scores = earlier.scores;
+            run.attempts = earlier.attempts;
         }
         Ok(Self {
             pipeline,
@@ -70,6 +73,9 @@ impl<'a> Journal<'a> {
             return;
         };
         self.run.outputs.insert(name.clone(), record.output);
+        if let Some(attempt) = self.run.attempts.get_mut(name) {
+            attempt.error = None;
+        }
         latest.finished.insert(name.clone(), trace.key);
         if record.outcome.work != Some(0) {
             latest.timed.insert(name.clone(), trace.key);
@@ -77,6 +83,32 @@ impl<'a> Journal<'a> {
         if planned.step.stage.makes_scores() {
             let scores = record.outcome.metrics.clone();
             self.run.scores.insert(name.clone(), scores);
+        }
+    }
+
+    /// Notes why a step is about to run.
+    pub fn note_start(&mut self, planned: &Planned) {
+        let attempt = StepAttempt {
+            reasons: planned.rerun_reasons(),
+            ..StepAttempt::default()
+        };
+        self.run.attempts.insert(planned.step.name.clone(), attempt);
+    }
+
+    /// Notes that a step which was about to run turned out to be cached.
+    pub fn forget_start(&mut self, step: &Step) {
+        self.run.attempts.remove(&step.name);
+    }
+
+    /// Notes the error of each step that failed.
+    pub fn note_failures<'r>(&mut self, reports: impl Iterator<Item = &'r StepReport<'r>>) {
+        for report in reports {
+            if let Status::Failed(error) = &report.status {
+                let attempt = self.run.attempts.entry(report.step.name.clone());
+                let attempt = attempt.or_default();
+                attempt.error = Some(error.message.clone());
+                attempt.interrupted = error.kind == ErrorKind::Interrupted;
+            }
         }
     }
 
@@ -110,6 +142,10 @@ impl<'a> Journal<'a> {
         if let Some(stored) = self.store.run(&self.run.id)? {
             self.run.started = stored.started;
             status_so_far = stored.status;
+            // Other jobs of the run may have ended in the meantime.
+            for (step, attempt) in stored.attempts {
+                self.run.attempts.entry(step).or_insert(attempt);
+            }
         }
         if status == RunStatus::Failed || is_complete(whole_plan) {
             self.save(status)

@@ -1,6 +1,7 @@
 //! Runs the steps that a plan asks for in this process, and records the run in the history.
 
 mod execution;
+mod fetcher;
 mod hosted_sources;
 mod journal;
 mod report;

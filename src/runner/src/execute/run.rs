@@ -23,7 +23,7 @@ impl<'a> Execution<'a> {
             Err(error) => return self.report_if_cached(observer)?.ok_or(error),
         };
         let planner_for = |steps| Planner::new(self.pipeline, self.store, steps, Some(&lease));
-        let planner = planner_for(&self.selection)?;
+        let planner = planner_for(&self.selection)?.with_remote(self.remote.as_ref())?;
         let whole_planner = self.part_of.as_ref().map(planner_for).transpose()?;
         let run_planner = whole_planner.as_ref().unwrap_or(&planner);
         let mut journal = Journal::new(self.pipeline, self.store, &lease, run_planner)?;
@@ -31,6 +31,8 @@ impl<'a> Execution<'a> {
         let mut scheduler = Scheduler::new(self, observer, &lease, planner);
         let last_plan = thread::scope(|threads| scheduler.run_steps(threads, &mut journal))?;
         let steps = scheduler.reports;
+
+        journal.note_failures(steps.values());
 
         let mut error = summarise_failures(&steps);
         let status = if error.is_some() {

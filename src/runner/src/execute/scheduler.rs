@@ -14,6 +14,7 @@ use pipe_messages::{Error, Result};
 use pipe_store::{Lease, RunStatus};
 
 use super::execution::Execution;
+use super::fetcher::Fetcher;
 use super::journal::Journal;
 use super::report::{Observer, Status, StepReport};
 use super::step_run::{Ending, StepRun};
@@ -67,12 +68,19 @@ impl<'run, 'a> Scheduler<'run, 'a> {
     {
         let execution = self.execution;
         let (sender, endings) = mpsc::channel();
+        let mut fetcher = Fetcher::new(self.lease, self.observer);
         let mut unchanged = Vec::new();
         loop {
-            let plan = self.plan_and_protect(unchanged, journal)?;
+            let mut plan = self.plan_and_protect(unchanged, journal)?;
+            while !fetcher.supply(&self.planner, &plan)? {
+                plan = self.plan_and_protect(Vec::new(), journal)?;
+            }
             self.report_cached(&plan);
 
             let ready = self.ready_steps(&plan);
+            for planned in &ready {
+                journal.note_start(planned);
+            }
             if !ready.is_empty() && execution.part_of.is_none() {
                 journal.save(RunStatus::Running)?;
             }
@@ -100,6 +108,9 @@ impl<'run, 'a> Scheduler<'run, 'a> {
                 Ok(Ending::Ran(record)) => unaffected_by(record.key(), plan),
                 _ => Vec::new(),
             };
+            if matches!(ending, Ok(Ending::FoundCached)) {
+                journal.forget_start(&execution.pipeline.steps[index]);
+            }
             self.finish_attempt(index, ending);
         }
     }

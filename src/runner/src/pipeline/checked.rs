@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use pipe_contract::StageKind;
 use pipe_messages::{Error, Result, words};
 use pipe_store::Run;
+use serde_json::{Map, Value};
 
 use super::identity::{Identity, Unchecked};
 use crate::definition::{Definition, HEADER_TABLE, Header};
@@ -68,6 +69,11 @@ impl Pipeline {
         self.identity.label()
     }
 
+    /// Returns a name for a file or a folder that differs between variants, seeds and overrides.
+    pub fn folder_name(&self) -> String {
+        self.identity.folder_name()
+    }
+
     /// Returns the `--set` and `--smoke` flags that make the pipeline differ from its file.
     pub fn changes(&self) -> Vec<String> {
         self.identity.flags()
@@ -89,6 +95,17 @@ impl Pipeline {
     pub fn inherits(&self, setting: &str) -> bool {
         let source_of = |path: &str| self.definition.origin(path).map(|origin| &origin.source);
         source_of(&format!("{HEADER_TABLE}.{setting}")) != source_of(HEADER_TABLE)
+    }
+
+    /// Returns a step's settings, with the defaults of all those that decide its output.
+    pub fn settings_of(&self, step: &Step) -> Value {
+        let table_of = |settings| Map::from_iter([(step.name.clone(), settings)]);
+        let mut resolved = Definition {
+            tables: table_of(self.definition.tables[&step.name].clone()),
+            ..Definition::default()
+        };
+        resolved.merge_tables(table_of(step.stage.keyed_settings()));
+        resolved.tables.remove(&step.name).unwrap_or_default()
     }
 
     /// Returns the message to show before every run.

@@ -49,6 +49,7 @@ impl Pipeline {
             steps: BTreeMap::new(),
             outputs: BTreeMap::new(),
             scores: BTreeMap::new(),
+            attempts: BTreeMap::new(),
             // This fails only if a folder's name is not UTF-8. The run is then still listed, but
             // its id cannot be used to load the pipeline.
             definition: serde_json::to_value(stored).unwrap_or_default(),

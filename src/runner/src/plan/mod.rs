@@ -15,7 +15,7 @@ pub use budget::{Budget, BudgetItem};
 pub(crate) use key::Keyed;
 pub(crate) use planned::is_complete;
 pub use planned::{Planned, State};
-pub use planner::Planner;
+pub use planner::{Planner, RemoteUse};
 pub use reason::Reason;
 pub(crate) use selected_steps::SelectedSteps;
 pub use selection::Selection;

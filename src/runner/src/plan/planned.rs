@@ -11,8 +11,10 @@ use crate::graph::Step;
 pub enum State {
     /// Its output is in the store.
     Cached,
-    /// It has a record, but `gc` removed its output. Nothing needs that output, so it need not run.
+    /// It has a record, but the store lacks its output. Nothing needs that output, so it need not run.
     Collected,
+    /// A remote has its output, which is needed.
+    Fetch,
     /// It has to run.
     Run,
     /// Its key depends on a step that has yet to run. It may turn out to be cached.
@@ -32,6 +34,8 @@ pub struct Planned<'a> {
     pub reasons: Vec<Reason>,
     /// Its record, unless it runs or waits.
     pub record: Option<Record>,
+    /// Whether a remote has the record, and the store lacks its output.
+    pub is_on_remote: bool,
     /// Its keys and inputs, unless it waits.
     pub(crate) keyed: Option<Keyed>,
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use pipe_contract::{Forecast, SavedState};
 use pipe_hash::Digest;
 use pipe_messages::{Error, Result};
+use pipe_remote::Remote;
 use pipe_store::{Latest, Lease, Presence, Record, Run, Store};
 
 use super::key::{Keyed, OutsideFiles, definition_hash};
@@ -15,6 +16,14 @@ use super::selected_steps::SelectedSteps;
 use super::selection::Selection;
 use crate::graph::{Step, StepFile};
 use crate::pipeline::Pipeline;
+
+/// A remote from which a run takes what the store lacks.
+#[derive(Clone)]
+pub struct RemoteUse<'a> {
+    pub remote: &'a Remote,
+    /// The indices of the steps whose outputs the user will see, besides those of the last steps.
+    pub shown: BTreeSet<usize>,
+}
 
 /// Makes plans for some steps of one pipeline. It hashes the user's files once, and looks at the
 /// store anew for every plan.
@@ -32,6 +41,10 @@ pub struct Planner<'a> {
     /// See [`Selection::fresh`].
     fresh: BTreeSet<Digest>,
     pub(crate) outside: OutsideFiles,
+    /// Where to look for the results that the store lacks.
+    pub(crate) remote: Option<&'a Remote>,
+    /// The indices of the steps whose outputs are fetched from there even if no step reads them.
+    shown: BTreeSet<usize>,
 }
 
 impl<'a> Planner<'a> {
@@ -73,7 +86,27 @@ impl<'a> Planner<'a> {
             forced,
             fresh: selection.fresh.clone(),
             outside,
+            remote: None,
+            shown: BTreeSet::new(),
         })
+    }
+
+    /// Makes the planner count on the results that a remote has.
+    pub fn with_remote(mut self, source: Option<&RemoteUse<'a>>) -> Result<Self> {
+        let Some(source) = source else {
+            return Ok(self);
+        };
+        for &index in &self.selected {
+            if let Some(hosted) = self.pipeline.steps[index].stage.hosted_source()
+                && !self.outside.hosted.contains_key(&hosted.name())
+                && let Some(files) = source.remote.hosted_files(&hosted.name())?
+            {
+                self.outside.hosted.insert(hosted.name(), files);
+            }
+        }
+        self.remote = Some(source.remote);
+        self.shown = source.shown.clone();
+        Ok(self)
     }
 
     /// Returns the selected steps in order, each with what a run would now do about it.
@@ -132,6 +165,16 @@ impl<'a> Planner<'a> {
         };
         let stage = &planned.step.stage;
         stage.forecast(&saved_state, &keyed.document["inputs"])
+    }
+
+    /// Returns whether a step has to run, and a run would first fetch saved state for it.
+    pub fn has_saved_state_on_remote(&self, planned: &Planned) -> Result<bool> {
+        let (State::Run, Some(remote), Some(trace)) = (planned.state, self.remote, planned.trace())
+        else {
+            return Ok(false);
+        };
+        let is_forced = self.forced.contains(&planned.index);
+        Ok(!is_forced && !remote.saved_entries(trace.saved_state)?.is_empty())
     }
 
     /// Returns the folder that shows an unfinished step's newest saved state, if it has one.
@@ -198,6 +241,7 @@ impl<'a> Planner<'a> {
             state: State::Run,
             reasons: Vec::new(),
             record: None,
+            is_on_remote: false,
             keyed: None,
         };
         let is_forced = self.forced.contains(&index) && !self.fresh.contains(&key);
@@ -221,8 +265,35 @@ impl<'a> Planner<'a> {
                 }
             },
         }
+        if !is_forced
+            && planned.state != State::Cached
+            && let Some(record) = self.record_on_remote(key)?
+        {
+            let is_damaged = matches!(planned.reasons[..], [Reason::Damaged(_)]);
+            planned.state = if is_damaged {
+                State::Fetch
+            } else {
+                State::Collected
+            };
+            planned.reasons.clear();
+            planned.record = Some(record);
+            planned.is_on_remote = true;
+        }
         planned.keyed = Some(keyed);
         Ok(planned)
+    }
+
+    /// Returns the remote's record for a key. If the store has one too, both must name the same
+    /// output, since later steps may have been keyed by it.
+    fn record_on_remote(&self, key: Digest) -> Result<Option<Record>> {
+        let Some(remote) = self.remote else {
+            return Ok(None);
+        };
+        let mut records = remote.records(key)?;
+        if let Some(own) = self.store.record(key)? {
+            records.retain(|record| record.output == own.output);
+        }
+        Ok(records.into_iter().next())
     }
 
     /// Returns a step's keys. A result that the first release made under other settings stands in,
@@ -285,16 +356,22 @@ impl<'a> Planner<'a> {
             state: State::Waits,
             reasons,
             record: None,
+            is_on_remote: false,
             keyed: None,
         })
     }
 
     /// Makes a collected step run again if its output is needed: if it is a target, or is read by
-    /// a step that is in one of the `reading_states`.
+    /// a step that is in one of the `reading_states`. One that a remote has is fetched instead.
     fn rebuild_collected(&self, plan: &mut [Planned], reading_states: &[State]) {
         let mut needed = self.targets.clone();
         for planned in plan.iter_mut().rev() {
-            if planned.state == State::Collected && needed.contains(&planned.index) {
+            let is_needed = needed.contains(&planned.index);
+            if planned.is_on_remote {
+                if is_needed || self.shown.contains(&planned.index) {
+                    planned.state = State::Fetch;
+                }
+            } else if planned.state == State::Collected && is_needed {
                 planned.state = State::Run;
                 planned.reasons = vec![Reason::Collected];
                 planned.record = None;

@@ -29,7 +29,7 @@ pub enum Reason {
     Stage,
     /// A file of its cached output is missing or has changed.
     Damaged(Damage),
-    /// `gc` removed its output, which is needed again.
+    /// `gc` removed its output, or it was left on a remote. It is needed again.
     Collected,
     /// It reads the step of this name, which has no result yet.
     Waits(String),
@@ -46,7 +46,10 @@ impl Display for Reason {
             Self::Input(name) => format!("input {name} changed"),
             Self::Stage => "the stage changed".to_owned(),
             Self::Damaged(damage) => damage.to_string(),
-            Self::Collected => "gc removed its output, which is needed again".to_owned(),
+            Self::Collected => {
+                "gc removed its output or it was left on a remote, and it is needed again"
+                    .to_owned()
+            }
             Self::Waits(step) => format!("waits for {step}"),
             Self::Saved(phrase) => phrase.clone(),
         };

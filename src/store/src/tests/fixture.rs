@@ -88,6 +88,7 @@ pub fn run_of(id: &str, records: &[&Record]) -> Run {
         status: RunStatus::Done,
         steps,
         outputs,
+        attempts: BTreeMap::new(),
         scores: BTreeMap::new(),
         definition: Value::Null,
     }

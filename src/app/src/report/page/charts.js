@@ -22,11 +22,23 @@ function logTicks(smallest, largest) {
   return Array.from({ length: intervals + 1 }, (_, index) => base ** (first + index * step));
 }
 
+/** Returns whole, round numbers from 0 to at most `lastUpdate`. */
+function updateTicks(lastUpdate) {
+  return linearTicks(lastUpdate).filter((tick) => tick <= lastUpdate && Number.isInteger(tick));
+}
+
 /** Returns the function that maps the range of `ticks` to the coordinates `from` to `to`. */
 function scale(ticks, from, to, transform = (value) => value) {
   const low = transform(ticks[0]);
   const high = transform(ticks.at(-1));
   return (value) => from + ((transform(value) - low) / (high - low)) * (to - from);
+}
+
+/** Returns the ticks and the scale of a y axis for `values`. */
+function yAxis(values, isLog) {
+  const largest = Math.max(...values);
+  const ticks = isLog ? logTicks(Math.min(...values), largest) : linearTicks(largest);
+  return { ticks, y: scale(ticks, CHART.bottom, CHART.top, isLog ? Math.log : undefined) };
 }
 
 function labelBelowPlot(x, text, gap = 14) {
@@ -80,13 +92,9 @@ function lineChart(title, pointsByName, { isLog = false } = {}) {
   const allPoints = curves.flatMap((curve) => curve.points);
   const values = allPoints.map((point) => point.value);
   const lastUpdate = Math.max(...allPoints.map((point) => point.update));
-  const largest = Math.max(...values);
-  const yTicks = isLog ? logTicks(Math.min(...values), largest) : linearTicks(largest);
-  const xTicks = linearTicks(lastUpdate).filter(
-    (tick) => tick <= lastUpdate && Number.isInteger(tick),
-  );
+  const { ticks: yTicks, y } = yAxis(values, isLog);
+  const xTicks = updateTicks(lastUpdate);
   const x = scale([0, lastUpdate], CHART.left, CHART.right);
-  const y = scale(yTicks, CHART.bottom, CHART.top, isLog ? Math.log : undefined);
 
   const lines = [];
   const dots = [];

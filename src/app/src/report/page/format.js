@@ -4,6 +4,8 @@ const METRIC_TITLES = {
   bleu: "BLEU",
   "bleu-paper": "BLEU-paper",
   chrf: "chrF",
+  "chrf++": "chrF++",
+  ter: "TER",
   brackets: "F1",
   dev_perplexity: "Dev perplexity",
 };

@@ -8,12 +8,15 @@ function tile(title, value, remark) {
   return panel(null, small(title), strong(value), small(remark));
 }
 
-function headline({ results, published, flops }) {
+function headline({ results, published, flops, extra_metrics }) {
   const tiles = [];
   for (const [metric, title] of Object.entries(METRIC_TITLES)) {
     if (results[metric] == null) continue;
     const remark = published[metric] && `published: ${published[metric]}`;
     tiles.push(tile(title, results[metric].toFixed(2), remark));
+  }
+  for (const metric of extra_metrics) {
+    tiles.push(tile(metric, results[metric].toFixed(4), "your own metric"));
   }
   if (results.parameters) {
     tiles.push(
@@ -32,12 +35,17 @@ function trainingCharts({ curves }) {
     update,
     nll == null ? null : Math.exp(nll),
   ]);
-  return row(
+  const explanation =
+    "The smoothed loss is the one that training lowers: it wants a share of the probability " +
+    "(label_smoothing) spread over all tokens, and so never nears zero. The unsmoothed loss is " +
+    "the right token's negative log-probability, and perplexity is e to its power.";
+  const charts = row(
     lineChart("Loss", { smoothed: curves.loss, unsmoothed: curves.nll }),
     lineChart("Perplexity", { train: perplexity, dev: curves.dev_perplexity }, { isLog: true }),
     lineChart("Learning rate", { rate: curves.learning_rate }),
     lineChart("Dev BLEU, greedy", { dev: curves.dev_bleu }),
   );
+  return [charts, note(explanation)];
 }
 
 /** Accounts for every pair: those that were kept, and those that `corpus` or `batch` dropped. */
@@ -128,11 +136,12 @@ function drawPage(report) {
   const contents = {
     Steps: stepGraph(report.steps),
     Training: trainingCharts(report),
+    Comparison: report.comparison && comparisonSection(report.comparison),
     "Data and scores": row(cleaningTable(report), scoreByLength(report)),
     Sentences: bestAndWorst(report),
     Attention: attentionSection(report),
-    Variants: report.variants.length > 1 && variantTable(report.variants),
-    "The paper": paperTables(report),
+    Variants: report.variants.length > 1 && variantTable(report),
+    "The paper": report.paper && paperTables(report),
   };
   const links = [];
   const sections = [];

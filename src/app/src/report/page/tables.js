@@ -1,8 +1,8 @@
 // Draws the paper's tables with our figures beside its own, and the table of the pipeline's
 // variants.
 
-function ourFigure(variant, metric) {
-  return variant?.ours[metric]?.toFixed(2) ?? faint("not run");
+function ourFigure(variant, metric, decimals = 2) {
+  return variant?.ours[metric]?.toFixed(decimals) ?? faint("not run");
 }
 
 /** Writes a figure as the paper prints it, or nothing if the paper has none. */
@@ -57,16 +57,19 @@ function parsingTable({ parsers, pipelines }) {
   return panel("Table 4: F1 on WSJ section 23", table(["", "Training", "paper", "ours"], rows));
 }
 
-function variantTable(variants) {
+function variantTable({ variants, extra_metrics }) {
   const isMeasured = (metric) => variants.some((variant) => variant.ours[metric] != null);
   const metrics = Object.keys(METRIC_TITLES).filter(isMeasured);
   const rows = [];
   for (const variant of variants) {
     const parameters = variant.ours.parameters;
     const size = parameters ? compact(parameters) : faint("not run");
-    rows.push([variant.name, size, ...metrics.map((metric) => ourFigure(variant, metric))]);
+    const figures = metrics.map((metric) => ourFigure(variant, metric));
+    const extras = extra_metrics.map((metric) => ourFigure(variant, metric, 4));
+    rows.push([variant.name, size, ...figures, ...extras]);
   }
-  const headings = ["", "Parameters", ...metrics.map((metric) => METRIC_TITLES[metric])];
+  const titles = metrics.map((metric) => METRIC_TITLES[metric]);
+  const headings = ["", "Parameters", ...titles, ...extra_metrics];
   const advice = small(
     "One seed each. ",
     html("code", {}, "pipe compare"),
