@@ -154,7 +154,7 @@ KERNEL(flash_attention_backward_32, FLASH_THREADS, 4, FlashGradients gradients, 
     flash_backward(gradients, FlashHead<32>(attention, warps_per_head));
 }
 
-KERNEL(flash_attention_backward_64, FLASH_THREADS, 3, FlashGradients gradients, Attention attention,
+KERNEL(flash_attention_backward_64, FLASH_THREADS, 2, FlashGradients gradients, Attention attention,
        int warps_per_head) {
     flash_backward(gradients, FlashHead<64>(attention, warps_per_head));
 }
