@@ -34,6 +34,7 @@ mod manual;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod normalization;
+mod optimisers;
 mod parsing;
 mod pipelines;
 mod pretrained;

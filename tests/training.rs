@@ -8,7 +8,7 @@ use crate::harness::{Project, Report, contents, expand, list};
 /// Trains in the project's store, and checks the reason that `plan` gives, the number of updates
 /// that were run, and the bytes.
 #[track_caller]
-fn train_and_check(project: &Project, options: &str, updates_run: u64, reason: &str) -> Report {
+pub fn train_and_check(project: &Project, options: &str, updates_run: u64, reason: &str) -> Report {
     let options = format!("--until train {options}");
     let reasons = project.plan(&options).reasons("train");
     assert!(reasons.contains(reason), "{reasons}");
@@ -19,7 +19,7 @@ fn train_and_check(project: &Project, options: &str, updates_run: u64, reason: &
 }
 
 /// Returns a column of the training's metrics, without the updates that have no value in it.
-fn curve(project: &Project, options: &str, name: &str) -> Vec<f64> {
+pub fn curve(project: &Project, options: &str, name: &str) -> Vec<f64> {
     let rows = project.sql(&format!("train {options}"), "SELECT * FROM metrics");
     rows.iter().filter_map(|row| row[name].as_f64()).collect()
 }

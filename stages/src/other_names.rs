@@ -43,6 +43,12 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
         "train.updates",
         &["epochs", "max_epoch", "num_train_epochs", "after_epochs"],
     ),
+    ("train.optimizer", &["optimiser", "optim"]),
+    ("train.adam_epsilon", &["adam_eps"]),
+    (
+        "train.cooldown",
+        &["lr_scheduler", "lr_scheduler_type", "schedule"],
+    ),
     ("train.dropout", &["transformer_dropout"]),
     ("train.label_smoothing", &["label_smoothing_factor"]),
     ("train.clip_norm", &["max_grad_norm"]),

@@ -54,7 +54,9 @@ pub use memory::{HostMemory, MemoryLimit, require_host_memory};
 pub use network::{Network, ParserInput};
 pub use options::{NormKind, Positions};
 pub use parallel::{DataParallelTrainer, run_worker, stop_workers};
-pub use pipe_ops::{Activation, Adam, CpuPath, Extent, Gpu, Properties, Verdict};
+pub use pipe_ops::{
+    Activation, CpuPath, Extent, Gpu, Optimiser, OptimiserStep, Properties, Verdict,
+};
 pub use prompt::{Framing, Prompt};
 pub use regularisation::Regularisation;
 pub use runtime::{Precision, Runtime};

@@ -7,7 +7,7 @@
 
 use pipe_hash::Random;
 use pipe_messages::{ErrorKind, Result};
-use pipe_ops::{Adam, Backend, Cpu, CpuPath, Cuda, Gpu, Precision, Verdict};
+use pipe_ops::{Backend, Cpu, CpuPath, Cuda, Gpu, OptimiserStep, Precision, Verdict};
 
 use crate::layout::Layout;
 use crate::trainer::LocalTrainer;
@@ -190,12 +190,7 @@ fn two_updates<B: Backend>(backend: B, config: &Config, batch: &Batch) -> Result
         ..Regularisation::default()
     };
     for update in 1..=2 {
-        let step = Adam {
-            learning_rate: 0.0,
-            update,
-            clip_norm: None,
-            weight_decay: 0.0,
-        };
+        let step = OptimiserStep::adam(0.0, update);
         trainer.update(batch, regularisation, step)?;
     }
     let measured = trainer.measurements()?;

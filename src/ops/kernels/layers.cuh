@@ -13,6 +13,7 @@
 #include "column_sums.cuh"
 #include "embedding.cuh"
 #include "gate.cuh"
+#include "muon.cuh"
 #include "norm_backward.cuh"
 #include "optimiser.cuh"
 #include "relative_positions.cuh"

@@ -5,7 +5,6 @@
 //! back end with the reference.
 
 mod activation;
-mod adam;
 mod backend;
 mod check;
 mod collective;
@@ -15,6 +14,7 @@ mod cpu;
 mod cuda;
 mod dropout;
 mod next_tokens;
+mod optimiser_step;
 mod portable;
 mod precision;
 mod relative_positions;
@@ -25,11 +25,11 @@ mod sinusoids;
 mod tests;
 
 pub use activation::Activation;
-pub use adam::Adam;
 pub use backend::{
     Activated, ActivatedLinear, AdamBuffers, AddNormGradients, AttentionInputs, Backend, BranchEnd,
-    CachedInputs, DecoderOutput, Draw, Gradients, LayerOps, Mode, Normalised, OptimiserOps,
-    PendingBias, Projected, QueriesKeysValues, SearchOps, Shortlisted, Storage, Weights,
+    CachedInputs, DecoderOutput, Draw, Gradients, LayerOps, Mode, MuonBuffers, MuonMatrix,
+    Normalised, OptimiserOps, PendingBias, Projected, QueriesKeysValues, SearchOps, Shortlisted,
+    Storage, Weights,
 };
 pub use check::{Extent, Verdict, check};
 pub use collective::Collective;
@@ -37,6 +37,7 @@ pub use cpu::{Cpu, CpuPath};
 pub use cuda::{Counter, Cuda, Gpu, Properties, Work};
 pub use dropout::{Dropout, Masks, StochasticRounding};
 pub use next_tokens::likelier_first;
+pub use optimiser_step::{Optimiser, OptimiserStep};
 pub use portable::Portable;
 pub use precision::Precision;
 pub use relative_positions::RelativePositions;

@@ -6,7 +6,7 @@ use pipe_messages::Result;
 use pipe_model::Measured;
 use pipe_tables::{Cell, TableReader, TableWriter, schemas};
 
-use super::hyperparameters::Hyperparameters;
+use super::learning_rates::LearningRates;
 use super::validation::Validation;
 
 const FILE: &str = "metrics.parquet";
@@ -42,7 +42,7 @@ impl History {
     pub fn write(
         &self,
         folder: &Path,
-        hyperparameters: &Hyperparameters,
+        learning_rates: LearningRates,
         validation_at: impl Fn(u64) -> Validation,
     ) -> Result<()> {
         let mut table = TableWriter::create(&folder.join(FILE), schemas::METRICS)?;
@@ -52,7 +52,7 @@ impl History {
                 Cell::Whole(update),
                 Cell::Real(measured.loss),
                 Cell::Real(measured.nll),
-                Cell::Real(hyperparameters.learning_rate(update)),
+                Cell::Real(learning_rates.at(update)),
                 Cell::Real(measured.grad_norm),
                 Cell::OptionalReal(validation.perplexity),
                 Cell::OptionalReal(validation.bleu),

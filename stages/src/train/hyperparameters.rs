@@ -3,10 +3,11 @@
 //! They are in the key of the step and in the key of its saved state.
 
 use pipe_messages::SettingError;
-use pipe_model::{Adam, Precision, Regularisation};
+use pipe_model::{Optimiser, OptimiserStep, Precision, Regularisation};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::learning_rates::{Cooldown, LearningRates};
 use super::shape::Shape;
 use crate::setting::is_default;
 
@@ -23,11 +24,23 @@ pub struct Hyperparameters {
     /// dropout masks.
     pub seed: u64,
     /// The number of updates over which the learning rate rises linearly to its peak. After that,
-    /// it falls with the inverse square root of the update number.
+    /// it falls with the inverse square root of the update number, unless there is a `cooldown`.
     pub warmup: u64,
     /// The learning rate at the end of the warm-up. If unset, it is `(d_model · warmup)^-0.5`, as
     /// in "Attention Is All You Need".
     pub peak_learning_rate: Option<f64>,
+    /// The share of the updates, at the end, over which the learning rate falls linearly to zero.
+    /// Until then it stays at its peak. A longer training continues from where the cooldown began.
+    pub cooldown: Option<f64>,
+    /// How the weight matrices of the layers are updated. `muon` needs far fewer updates than `adam`,
+    /// at the same learning rate or a higher one. All other parameters always get Adam's step. If
+    /// unset, it is `adam`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub optimizer: Optimiser,
+    /// The shares of its two moments that Adam keeps at each update. If unset, they are 0.9 and 0.98.
+    pub adam_betas: Option<[f64; 2]>,
+    /// What Adam adds to the root of its second moment. If unset, it is 1e-9.
+    pub adam_epsilon: Option<f64>,
     /// The dropout rate of the embeddings and of each sub-layer's output.
     pub dropout: f64,
     /// The dropout rate of the attention weights. It is 0 if unset.
@@ -38,7 +51,7 @@ pub struct Hyperparameters {
     pub activation_dropout: f64,
     /// The share of the target probability that the loss spreads evenly over the vocabulary.
     pub label_smoothing: f64,
-    /// The decoupled weight decay of AdamW, which applies to every parameter that is trained. It is
+    /// The decoupled weight decay, as in AdamW, which applies to every parameter that is trained. It is
     /// 0 if unset.
     #[serde(skip_serializing_if = "is_default")]
     pub weight_decay: f64,
@@ -75,6 +88,10 @@ impl Default for Hyperparameters {
             seed: 1,
             warmup: 4000,
             peak_learning_rate: None,
+            cooldown: None,
+            optimizer: Optimiser::Adam,
+            adam_betas: None,
+            adam_epsilon: None,
             dropout: 0.1,
             attention_dropout: 0.0,
             activation_dropout: 0.0,
@@ -89,6 +106,15 @@ impl Default for Hyperparameters {
 }
 
 impl Hyperparameters {
+    /// Unsets Adam's constants if they are spelled out as their defaults, so that no key changes.
+    pub fn unset_default_constants(&mut self) {
+        let papers = OptimiserStep::adam(0.0, 1);
+        self.adam_betas
+            .take_if(|betas| betas.map(|beta| beta as f32) == papers.betas);
+        self.adam_epsilon
+            .take_if(|epsilon| *epsilon as f32 == papers.epsilon);
+    }
+
     /// Checks that each entry of `freeze` names a part of the model.
     pub fn check_freeze(&self) -> Result<(), SettingError> {
         let config = self.model.config_without_tokenizer();
@@ -108,19 +134,27 @@ impl Hyperparameters {
         check_fraction(self.activation_dropout, "activation_dropout")?;
         check_fraction(self.label_smoothing, "label_smoothing")?;
         check_fraction(self.weight_decay, "weight_decay")?;
+        for beta in self.adam_betas.into_iter().flatten() {
+            check_fraction(beta, "adam_betas")?;
+        }
+        let is_share = |share: f64| share > 0.0 && share <= 1.0;
+        let problem = "must be above 0 and at most 1";
+        SettingError::unless(self.cooldown.is_none_or(is_share), "cooldown", problem)?;
+        check_positive(self.adam_epsilon, "adam_epsilon")?;
         check_positive(self.peak_learning_rate, "peak_learning_rate")?;
         check_positive(self.clip_norm, "clip_norm")
     }
 
-    /// Returns the learning rate of an update. It rises linearly for `warmup` updates, and then
-    /// falls with the inverse square root.
-    pub fn learning_rate(&self, update: u64) -> f64 {
-        let warmup = self.warmup as f64;
-        let papers_peak = (self.model.d_model as f64 * warmup).sqrt().recip();
-        let peak = self.peak_learning_rate.unwrap_or(papers_peak);
-        let rise = update as f64 / warmup;
-        let decay = rise.sqrt().recip();
-        peak * rise.min(decay)
+    /// Returns the learning rates of a training that has so many `updates`.
+    pub fn learning_rates(&self, updates: u64) -> LearningRates {
+        let papers_peak = (self.model.d_model as f64 * self.warmup as f64)
+            .sqrt()
+            .recip();
+        LearningRates {
+            peak: self.peak_learning_rate.unwrap_or(papers_peak),
+            warmup: self.warmup,
+            cooldown: self.cooldown.map(|share| Cooldown::new(share, updates)),
+        }
     }
 
     /// Returns the dropout and label smoothing of an update.
@@ -137,13 +171,20 @@ impl Hyperparameters {
     }
 
     /// Returns the optimiser's settings for an update.
-    pub fn adam(&self, update: u64) -> Adam {
-        Adam {
-            learning_rate: self.learning_rate(update),
-            update,
+    pub fn optimiser_step(&self, update: u64, learning_rate: f64) -> OptimiserStep {
+        let mut step = OptimiserStep {
+            optimiser: self.optimizer,
             clip_norm: self.clip_norm,
             weight_decay: self.weight_decay,
+            ..OptimiserStep::adam(learning_rate, update)
+        };
+        if let Some(betas) = self.adam_betas {
+            step.betas = betas.map(|beta| beta as f32);
         }
+        if let Some(epsilon) = self.adam_epsilon {
+            step.epsilon = epsilon as f32;
+        }
+        step
     }
 
     /// Returns the precision that the user chose, or `None` to let the hardware decide.
@@ -174,7 +215,9 @@ mod tests {
     fn the_default_learning_rate_is_the_papers_formula() {
         for update in [1.0f64, 100.0, 4000.0, 100_000.0] {
             let paper = 512f64.powf(-0.5) * update.powf(-0.5).min(update * 4000f64.powf(-1.5));
-            let ours = Hyperparameters::default().learning_rate(update as u64);
+            let ours = Hyperparameters::default()
+                .learning_rates(1)
+                .at(update as u64);
             assert!((ours / paper - 1.0).abs() < 1e-12);
         }
     }

@@ -16,6 +16,7 @@ mod data_loader;
 mod estimate;
 mod history;
 mod hyperparameters;
+mod learning_rates;
 mod outcome;
 mod output;
 mod resume;
@@ -158,12 +159,12 @@ impl Stage for Train {
 
     fn forecast(&self, saved_state: &dyn SavedState, key_inputs: &Value) -> Result<Forecast> {
         let schedule = &self.schedule;
-        let plan = ResumePlan::choose(schedule, &schedule.validation_key(key_inputs), saved_state)?;
+        let plan = ResumePlan::choose(self, &schedule.validation_key(key_inputs), saved_state)?;
         Ok(Forecast {
             resumes: plan.describe_resume(schedule),
             restarts: plan.describe_restart(schedule),
             work: Some(plan.updates_left(schedule)),
-            preview: snapshot::newest(saved_state, schedule.updates)?,
+            preview: snapshot::newest(saved_state, self.learning_rates(), schedule.updates)?,
         })
     }
 

@@ -22,7 +22,11 @@ pub fn restore(training: &mut Training) -> Result<Option<PathBuf>> {
 
     // Opening a damaged entry reports it and sets it aside, so each round has fewer to choose from.
     loop {
-        let plan = ResumePlan::choose(schedule, &training.validation_key(), job.saved_state)?;
+        let plan = ResumePlan::choose(
+            training.settings,
+            &training.validation_key(),
+            job.saved_state,
+        )?;
         let Some(snapshot) = &plan.snapshot else {
             if let Some(reason) = plan.describe_restart(schedule) {
                 job.progress.note(&reason);

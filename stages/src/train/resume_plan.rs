@@ -5,6 +5,7 @@ use pipe_messages::{Result, words};
 
 use super::checkpoints::{self, Checkpoint, CheckpointChain};
 use super::schedule::CheckpointSchedule;
+use super::settings::Train;
 use super::snapshot::{self, Snapshot, SnapshotEntry};
 
 /// Where a training resumes. The default starts from the beginning.
@@ -23,18 +24,21 @@ pub struct ResumePlan {
 }
 
 impl ResumePlan {
-    /// Returns the plan that resumes from the newest snapshot that `schedule` can use.
+    /// Returns the plan that resumes from the newest snapshot that a training with these `settings`
+    /// can use.
     pub fn choose(
-        schedule: &CheckpointSchedule,
+        settings: &Train,
         validation_key: &str,
         saved_state: &dyn SavedState,
     ) -> Result<Self> {
+        let schedule = &settings.schedule;
         let mut unusable_update = None;
         for entry in snapshot::list(saved_state)? {
             let Some(snapshot) = Snapshot::read(saved_state, &entry.name)? else {
                 continue;
             };
-            if let Some(plan) = Self::from_snapshot(&snapshot, schedule, validation_key)
+            if snapshot.is_reached_with(settings.learning_rates())
+                && let Some(plan) = Self::from_snapshot(&snapshot, schedule, validation_key)
                 && plan.has_all_weights(saved_state)
             {
                 return Ok(Self {

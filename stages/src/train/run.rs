@@ -160,5 +160,5 @@ fn write_output(training: &mut Training) -> Result<()> {
     let validation_at = |update| training.validation_at(update);
     training
         .history
-        .write(output, &settings.hyperparameters, validation_at)
+        .write(output, settings.learning_rates(), validation_at)
 }

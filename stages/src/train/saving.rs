@@ -69,7 +69,11 @@ impl PendingSave<'_> {
 
         // The snapshot before this one stays, in case this one turns out to be damaged.
         let mut saved = self.saved;
-        snapshot::prune(saved_state, saved.snapshot_update)?;
+        snapshot::prune(
+            saved_state,
+            self.settings.learning_rates(),
+            saved.snapshot_update,
+        )?;
         saved.snapshot_update = snapshot.update;
         saved.folders.insert(snapshot.update, model_folder);
         saved.folders.remove_unneeded(&saved.chain, schedule)?;
@@ -99,7 +103,7 @@ impl PendingSave<'_> {
         let schedule = &self.settings.schedule;
         let validation_at = |update| chain.validation_at(update, &validation_key, schedule);
         self.history
-            .write(folder, &self.settings.hyperparameters, validation_at)
+            .write(folder, self.settings.learning_rates(), validation_at)
     }
 
     /// Returns the snapshot whose own weights are `newest`.
@@ -119,11 +123,14 @@ impl PendingSave<'_> {
             update,
             chain,
             retains,
+            cooldown_end: self.settings.learning_rates().cooldown_end_at(update),
         }
     }
 
     fn snapshot_kind(&self) -> SnapshotKind {
-        if self.saved.chain.is_finished(&self.settings.schedule) {
+        let update = self.history.last_update();
+        let cools_down_next = self.settings.learning_rates().cools_down_after(update);
+        if cools_down_next || self.saved.chain.is_finished(&self.settings.schedule) {
             SnapshotKind::Final
         } else {
             SnapshotKind::Intermediate

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hyperparameters::Hyperparameters;
+use super::learning_rates::LearningRates;
 use super::schedule::{CheckpointSchedule, Criterion};
 use super::shape::Shape;
 use crate::setting::at_least;
@@ -83,6 +84,7 @@ impl Train {
         let options: RuntimeOptions = settings.finish()?;
 
         hyperparameters.model.resolve()?;
+        hyperparameters.unset_default_constants();
         hyperparameters.freeze.sort();
         hyperparameters.freeze.dedup();
         if schedule.best_by == Criterion::Bleu {
@@ -107,6 +109,13 @@ impl Train {
     fn check(&self) -> Result<(), SettingError> {
         at_least(1, self.hyperparameters.warmup, "warmup")?;
         self.schedule.check()?;
+        if self.hyperparameters.cooldown.is_some() && self.schedule.patience.is_some() {
+            let error = SettingError::new(
+                "patience",
+                "would stop a training before its `cooldown` ends",
+            );
+            return Err(error.remedy("set one of the two to false"));
+        }
         if let Some(tokens) = self.options.micro_batch_tokens {
             at_least(1, tokens, "micro_batch_tokens")?;
         }
@@ -116,6 +125,11 @@ impl Train {
             self.hyperparameters.check_freeze()?;
         }
         self.hyperparameters.check_ranges()
+    }
+
+    /// Returns the learning rate of each update.
+    pub fn learning_rates(&self) -> LearningRates {
+        self.hyperparameters.learning_rates(self.schedule.updates)
     }
 
     /// Returns these settings with the shape of the parent model. It fails if the step states

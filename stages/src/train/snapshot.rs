@@ -5,8 +5,8 @@
 //! - `weights-…` is a checkpoint: a model folder.
 //! - `state-…` is a snapshot: a model folder with the optimiser, the metrics so far and a
 //!   [`Snapshot`] file.
-//! - `final-…` is the snapshot at the end of a training. It is never pruned, so that the training
-//!   can be extended.
+//! - `final-…` is the snapshot at the end of a training, or at the start of its cooldown. It is never
+//!   pruned, so that the training can be extended.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::checkpoints::{self, Checkpoint};
+use super::learning_rates::LearningRates;
 
 /// The version of the formats of `snapshot.json` and `checkpoint.json`.
 pub const FORMAT_VERSION: u64 = 1;
@@ -36,9 +37,12 @@ pub struct Snapshot {
     pub chain: Vec<Checkpoint>,
     /// The names of the `weights-…` entries that its training still needed.
     pub retains: BTreeSet<String>,
+    /// The last update of its training, if the snapshot was taken during a cooldown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cooldown_end: Option<u64>,
 }
 
-/// Whether a snapshot is from the middle or from the end of a training.
+/// Whether a snapshot only guards against an interruption, or a longer training would start from it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SnapshotKind {
     Intermediate,
@@ -75,6 +79,11 @@ impl SnapshotEntry {
 }
 
 impl Snapshot {
+    /// Returns whether a training with these `learning_rates` passes through this snapshot.
+    pub fn is_reached_with(&self, learning_rates: LearningRates) -> bool {
+        self.cooldown_end == learning_rates.cooldown_end_at(self.update)
+    }
+
     /// Writes the file into `draft`, and returns the name to publish that folder under.
     pub fn write(&self, draft: &Path, kind: SnapshotKind) -> Result<String> {
         let text = serde_json::to_string_pretty(self).map_err(Error::failure)?;
@@ -118,24 +127,41 @@ pub fn list(saved_state: &dyn SavedState) -> Result<Vec<SnapshotEntry>> {
     Ok(entries)
 }
 
-/// Returns the name of the newest intact snapshot that is not beyond `last_update`.
-pub fn newest(saved_state: &dyn SavedState, last_update: u64) -> Result<Option<String>> {
+/// Returns the name of the newest intact snapshot that a training passes on its way to `last_update`.
+pub fn newest(
+    saved_state: &dyn SavedState,
+    learning_rates: LearningRates,
+    last_update: u64,
+) -> Result<Option<String>> {
     for entry in list(saved_state)? {
-        if entry.update <= last_update && saved_state.peek(&entry.name).is_some() {
+        if entry.update <= last_update
+            && let Some(snapshot) = Snapshot::read(saved_state, &entry.name)?
+            && snapshot.is_reached_with(learning_rates)
+        {
             return Ok(Some(entry.name));
         }
     }
     Ok(None)
 }
 
-/// Removes the intermediate snapshots before the update `oldest_kept`, and then the checkpoints
-/// that no remaining snapshot needs.
-pub fn prune(saved_state: &dyn SavedState, oldest_kept: u64) -> Result<()> {
+/// Removes the intermediate snapshots that a training has passed before the update `oldest_kept`,
+/// and then the checkpoints that no remaining snapshot needs.
+pub fn prune(
+    saved_state: &dyn SavedState,
+    learning_rates: LearningRates,
+    oldest_kept: u64,
+) -> Result<()> {
     let mut needed = BTreeSet::new();
     for entry in list(saved_state)? {
-        if entry.update < oldest_kept && entry.kind == SnapshotKind::Intermediate {
+        let snapshot = Snapshot::read(saved_state, &entry.name)?;
+        let is_old = entry.update < oldest_kept && entry.kind == SnapshotKind::Intermediate;
+        // An interrupted training of another length may need one that this training never passed.
+        let is_of_other_training = snapshot
+            .as_ref()
+            .is_some_and(|snapshot| !snapshot.is_reached_with(learning_rates));
+        if is_old && !is_of_other_training {
             saved_state.remove(&entry.name)?;
-        } else if let Some(snapshot) = Snapshot::read(saved_state, &entry.name)? {
+        } else if let Some(snapshot) = snapshot {
             needed.extend(snapshot.retains);
         }
     }

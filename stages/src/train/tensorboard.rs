@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::history::History;
-use super::hyperparameters::Hyperparameters;
+use super::learning_rates::LearningRates;
 use super::validation::Validation;
 
 const FILE_PREFIX: &str = "events.out.tfevents.";
@@ -64,7 +64,7 @@ impl TensorBoardWriter {
     /// validation comes with its update.
     pub fn append_new(
         &mut self,
-        hyperparameters: &Hyperparameters,
+        learning_rates: LearningRates,
         history: &History,
         validations: impl Iterator<Item = (u64, Validation)>,
     ) -> io::Result<()> {
@@ -74,7 +74,7 @@ impl TensorBoardWriter {
                 scalar("train/loss", measured.loss),
                 scalar("train/nll", measured.nll),
                 scalar("train/grad_norm", measured.grad_norm),
-                scalar("train/learning_rate", hyperparameters.learning_rate(update)),
+                scalar("train/learning_rate", learning_rates.at(update)),
             ];
             records.extend(summary_record(update, &scalars));
             self.updates_written += 1;

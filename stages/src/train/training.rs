@@ -127,7 +127,7 @@ impl<'a> Training<'a> {
         let checkpoints = self.saved.chain.checkpoints.iter();
         let validations = checkpoints
             .map(|checkpoint| (checkpoint.update, self.validation_at(checkpoint.update)));
-        match writer.append_new(&self.settings.hyperparameters, &self.history, validations) {
+        match writer.append_new(self.settings.learning_rates(), &self.history, validations) {
             Ok(()) => self.tensorboard = Some(writer),
             Err(cause) => {
                 let warning = format!("stopped writing for TensorBoard: {cause}");

@@ -142,9 +142,10 @@ impl<'scope, 'job> TrainingLoop<'scope, 'job> {
     fn train_on(&mut self, update: u64, batch: &Batch) -> Result<()> {
         let hyperparameters = &self.training.settings.hyperparameters;
         let regularisation = hyperparameters.regularisation(update);
-        let adam = hyperparameters.adam(update);
+        let learning_rate = self.training.settings.learning_rates().at(update);
+        let step = hyperparameters.optimiser_step(update, learning_rate);
         let slow_update_detail = self.slow_update_detail();
-        let mut run_update = || self.trainer.update(batch, regularisation, adam);
+        let mut run_update = || self.trainer.update(batch, regularisation, step);
         match slow_update_detail {
             Some(detail) => {
                 let progress = self.training.job.progress;
@@ -188,7 +189,9 @@ impl<'scope, 'job> TrainingLoop<'scope, 'job> {
         let stop = self.training.job.stop_requested();
         let snapshot_seconds = 60.0 * settings.options.snapshot_minutes;
         let snapshot_is_due = self.last_snapshot.elapsed().as_secs_f64() >= snapshot_seconds;
-        let save = stop || snapshot_is_due || settings.schedule.is_checkpoint(update);
+        let cools_down_next = settings.learning_rates().cools_down_after(update);
+        let save =
+            stop || snapshot_is_due || cools_down_next || settings.schedule.is_checkpoint(update);
         let log = save || !self.on_gpu || update.is_multiple_of(GPU_UPDATES_PER_LOG);
         Due { log, save, stop }
     }

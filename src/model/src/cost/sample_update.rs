@@ -1,17 +1,12 @@
 //! An update on random sentences, which is timed or counted in place of a real one.
 
 use pipe_hash::Random;
-use pipe_ops::Adam;
+use pipe_ops::OptimiserStep;
 
 use crate::{Batch, Config, Pair, Regularisation};
 
 /// A step that costs as much as any other, and leaves the weights as they are.
-pub const IDLE_STEP: Adam = Adam {
-    learning_rate: 0.0,
-    update: 1,
-    clip_norm: None,
-    weight_decay: 0.0,
-};
+pub const IDLE_STEP: OptimiserStep = OptimiserStep::adam(0.0, 1);
 
 /// Returns what a training has by default.
 pub fn usual_regularisation() -> Regularisation {

@@ -4,7 +4,7 @@ use std::sync::{MutexGuard, PoisonError};
 
 use pipe_machine::{RankGroup, Ranks};
 use pipe_messages::Result;
-use pipe_ops::Adam;
+use pipe_ops::OptimiserStep;
 
 use super::protocol::{Command, TrainingSetup, abort_on_failure, broadcast, broadcast_end};
 use crate::state_transfer::broadcast_vector;
@@ -69,7 +69,12 @@ impl Trainer for DataParallelTrainer<'_> {
         self.local.network()
     }
 
-    fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
+    fn update(
+        &mut self,
+        batch: &Batch,
+        regularisation: Regularisation,
+        step: OptimiserStep,
+    ) -> Result<()> {
         let command = Command::Update(regularisation, step);
         broadcast(self.ranks, &command, batch.payload());
         abort_on_failure(self.ranks, || {

@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pipe_machine::Ranks;
 use pipe_messages::{Error, Result};
-use pipe_ops::Adam;
+use pipe_ops::OptimiserStep;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,7 @@ pub struct TrainingSetup {
 #[derive(Serialize, Deserialize)]
 pub enum Command {
     /// Takes one step. The message's payload holds the pairs of the whole batch.
-    Update(Regularisation, Adam),
+    Update(Regularisation, OptimiserStep),
     /// Sums the losses of the updates since the last such command.
     Measure,
 }

@@ -9,11 +9,11 @@ use pipe_ops::{Activation, Backend, Portable, Precision};
 
 use super::tiny_models::{
     AMPLE_BYTES, Trace, assert_close, config, configs, cpu, cuda, fresh_trainer, pairs, sentences,
-    train,
+    train_with,
 };
 use crate::memory::GPU_BYTES_PER_PARAMETER;
 use crate::trainer::RankTrainer;
-use crate::{Batch, Config, Trainer};
+use crate::{Batch, Config, Optimiser, Trainer};
 
 /// A training of three updates on one batch.
 struct Case {
@@ -21,6 +21,7 @@ struct Case {
     text: Vec<Vec<u32>>,
     micro_batch_tokens: usize,
     frozen: Vec<String>,
+    optimiser: Optimiser,
 }
 
 /// What one rank ended with.
@@ -38,6 +39,7 @@ impl Case {
             text: sentences(2 * pair_count, 6),
             micro_batch_tokens: usize::MAX,
             frozen: Vec::new(),
+            optimiser: Optimiser::Adam,
         }
     }
 
@@ -66,7 +68,7 @@ impl Case {
         if ranks.count() > 1 {
             trainer.join(ranks).unwrap();
         }
-        train(&mut trainer, &self.batch_of(&**ranks), 1..4);
+        train_with(self.optimiser, &mut trainer, &self.batch_of(&**ranks), 1..4);
         let trace = Trace::read(&mut trainer);
         Trained {
             trace,
@@ -136,6 +138,18 @@ fn ranks_without_pairs_change_nothing() {
     let share_of_rank_0 = Batch::shared(&pairs(&case.text), &case.config, 99, 3);
     assert!(share_of_rank_0.micro_batches().is_empty());
     case.assert_like_one_on_every_back_end(3);
+}
+
+#[test]
+fn muon_takes_the_same_steps_on_every_back_end_and_number_of_ranks() {
+    let config = Config {
+        activation: Some(Activation::Gelu),
+        ..config(2)
+    };
+    let mut case = Case::new(config, 11);
+    case.optimiser = Optimiser::Muon;
+    case.assert_like_one_on_every_back_end(2);
+    case.assert_like_one(2, |rank| cpu(1 + rank));
 }
 
 #[test]

@@ -10,8 +10,8 @@ use crate::layout::Layout;
 use crate::trainer::LocalTrainer;
 use crate::transformer::Transformer;
 use crate::{
-    Activation, Adam, Batch, Config, LengthPenalty, NormKind, Origin, Pair, Positions,
-    Regularisation, Search, Trainer,
+    Activation, Batch, Config, LengthPenalty, NormKind, Optimiser, OptimiserStep, Origin, Pair,
+    Positions, Regularisation, Search, Trainer,
 };
 
 /// Every kind of dropout, each at its own rate, and label smoothing.
@@ -198,18 +198,28 @@ pub fn fresh_trainer<B: Backend>(
     LocalTrainer::new(backend, origin, frozen).unwrap()
 }
 
-/// Trains on one batch, with dropout, clipping and weight decay.
+/// Trains on one batch with Adam, dropout, clipping and weight decay.
 pub fn train(trainer: &mut impl Trainer, batch: &Batch, updates: Range<u64>) {
+    train_with(Optimiser::Adam, trainer, batch, updates);
+}
+
+/// Works like [`train`], with any optimiser.
+pub fn train_with(
+    optimiser: Optimiser,
+    trainer: &mut impl Trainer,
+    batch: &Batch,
+    updates: Range<u64>,
+) {
     for update in updates {
         let regularisation = Regularisation {
             update,
             ..REGULARISATION
         };
-        let step = Adam {
-            learning_rate: 0.003,
-            update,
+        let step = OptimiserStep {
+            optimiser,
             clip_norm: Some(1.0),
             weight_decay: 0.1,
+            ..OptimiserStep::adam(0.003, update)
         };
         trainer.update(batch, regularisation, step).unwrap();
     }

@@ -2,22 +2,14 @@
 
 use super::tiny_models::{
     REGULARISATION, assert_close, config, configs, cpu, fresh_trainer, pairs, sentences, train,
-    whole_batch,
+    train_with, whole_batch,
 };
 use crate::layout::Layout;
 use crate::state::MOMENT_FILES;
 use crate::trainer::LocalTrainer;
-use crate::{Adam, Batch, ModelFolder, Origin, Regularisation, Trainer, tensor_file};
-
-/// Returns a step of Adam with no clipping and no weight decay.
-fn plain_step(learning_rate: f64, update: u64) -> Adam {
-    Adam {
-        learning_rate,
-        update,
-        clip_norm: None,
-        weight_decay: 0.0,
-    }
-}
+use crate::{
+    Batch, ModelFolder, Optimiser, OptimiserStep, Origin, Regularisation, Trainer, tensor_file,
+};
 
 #[derive(PartialEq)]
 struct TwoUpdates {
@@ -31,7 +23,7 @@ fn two_updates(threads: usize, micro_batch_tokens: usize) -> TwoUpdates {
     let batch = Batch::new(&pairs(&sentences(200, 5)), &config, micro_batch_tokens);
     let mut trainer = fresh_trainer(cpu(threads), &config, &[]);
     trainer
-        .update(&batch, REGULARISATION, plain_step(0.0, 1))
+        .update(&batch, REGULARISATION, OptimiserStep::adam(0.0, 1))
         .unwrap();
     trainer.compute_gradient(&batch, REGULARISATION).unwrap();
     TwoUpdates {
@@ -67,7 +59,7 @@ fn a_steady_training_allocates_no_buffers_and_its_loss_falls() {
     let mut losses = Vec::new();
     let mut allocations = Vec::new();
     for update in 1..=100 {
-        let step = plain_step(0.01, update);
+        let step = OptimiserStep::adam(0.01, update);
         trainer
             .update(&batch, Regularisation::default(), step)
             .unwrap();
@@ -86,11 +78,12 @@ fn frozen_parts_keep_their_values_and_have_no_moments_and_no_share_in_the_norm()
         "decoder.layers.0.self_attn.k_proj",
     ];
     let frozen = frozen.map(String::from);
-    for config in configs() {
+    let optimisers = [Optimiser::Adam, Optimiser::Muon].into_iter().cycle();
+    for (config, optimiser) in configs().into_iter().zip(optimisers) {
         let batch = whole_batch(&sentences(20, 4), &config);
         let mut trainer = fresh_trainer(cpu(2), &config, &frozen);
         let before = trainer.state().unwrap().detached();
-        train(&mut trainer, &batch, 1..3);
+        train_with(optimiser, &mut trainer, &batch, 1..3);
         trainer.compute_gradient(&batch, REGULARISATION).unwrap();
 
         let after = trainer.state().unwrap();

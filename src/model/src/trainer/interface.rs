@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pipe_machine::Ranks;
 use pipe_messages::Result;
-use pipe_ops::Adam;
+use pipe_ops::OptimiserStep;
 
 use super::metrics::Measured;
 use crate::{Batch, Config, Network, Regularisation, State};
@@ -32,9 +32,14 @@ pub trait Trainer {
     /// Returns the model with its current weights, for validation.
     fn network(&self) -> &dyn Network;
 
-    /// Computes the batch's gradient, and takes one step of Adam. On a GPU this only queues the
+    /// Computes the batch's gradient, and takes one step of the optimiser. On a GPU this only queues the
     /// work.
-    fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()>;
+    fn update(
+        &mut self,
+        batch: &Batch,
+        regularisation: Regularisation,
+        step: OptimiserStep,
+    ) -> Result<()>;
 
     /// Waits for the updates since the last call, and returns the metrics of each.
     fn measurements(&mut self) -> Result<Vec<Measured>>;

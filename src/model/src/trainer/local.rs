@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use pipe_machine::Ranks;
 use pipe_messages::{ErrorKind, Result};
-use pipe_ops::{Adam, AdamBuffers, Backend, ParameterRange};
+use pipe_ops::{AdamBuffers, Backend, MuonBuffers, OptimiserStep, ParameterRange};
 
 use super::accumulators::Accumulators;
+use super::assignment::Assignment;
 use super::interface::{Origin, RankTrainer, Trainer};
 use super::metrics::{Measured, PendingMetrics, sum_losses_over_ranks};
 use crate::buckets::Buckets;
@@ -22,6 +23,7 @@ pub struct LocalTrainer<B: Backend> {
     pub model: Transformer<B>,
     pub gradients: Accumulators<B>,
     /// Adam's running means of the gradients and of their squares, for the trained parameters.
+    /// Muon keeps its momentum in the first.
     moments: [B::ParameterBuffer; 2],
     /// The weight matrices that an update changes, which must then be packed again.
     trained_matrices: Vec<ParameterRange>,
@@ -189,24 +191,35 @@ impl<B: Backend> Trainer for LocalTrainer<B> {
         &self.model
     }
 
-    fn update(&mut self, batch: &Batch, regularisation: Regularisation, step: Adam) -> Result<()> {
+    fn update(
+        &mut self,
+        batch: &Batch,
+        regularisation: Regularisation,
+        step: OptimiserStep,
+    ) -> Result<()> {
         let metrics = self.compute_gradient(batch, regularisation)?;
         let backend = &self.model.backend;
         let weights = &mut self.model.weights;
+        let assignment =
+            Assignment::new(step.optimiser, &self.model.layout, &self.gradients.freezing);
+        let [means, squares] = &mut self.moments;
         backend.scope(|| {
-            let mut first_moment = 0;
-            for range in &self.gradients.freezing.trained {
-                let [means, squares] = &mut self.moments;
+            for part in assignment.adam {
                 let buffers = AdamBuffers {
                     values: &mut weights.values,
                     gradients: &mut self.gradients.total,
                     means,
                     squares,
-                    first_moment,
+                    first_moment: part.first_moment,
                 };
-                first_moment += range.len();
-                backend.adam(step, range.clone(), &metrics.gradient_norm, buffers)?;
+                backend.adam(step, part.values, &metrics.gradient_norm, buffers)?;
             }
+            let buffers = MuonBuffers {
+                values: &mut weights.values,
+                gradients: &mut self.gradients.total,
+                momenta: means,
+            };
+            backend.muon(step, &assignment.muon, &metrics.gradient_norm, buffers)?;
             self.pending.push(metrics);
             backend.pack(weights, &self.trained_matrices)
         })

@@ -1,6 +1,7 @@
-//! Trains a model: computes the gradient of a batch, and takes Adam's step.
+//! Trains a model: computes the gradient of a batch, and takes the optimiser's step.
 
 mod accumulators;
+mod assignment;
 mod interface;
 mod local;
 mod metrics;

@@ -20,7 +20,7 @@ pub use operands::{
     Activated, ActivatedLinear, AddNormGradients, AttentionInputs, BranchEnd, Mode, Normalised,
     PendingBias, Projected, QueriesKeysValues,
 };
-pub use optimiser::{AdamBuffers, OptimiserOps};
+pub use optimiser::{AdamBuffers, MuonBuffers, MuonMatrix, OptimiserOps};
 pub use search::{CachedInputs, DecoderOutput, Draw, SearchOps, Shortlisted};
 pub use storage::{Gradients, Storage, Weights};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use pipe_messages::Result;
 
 use super::storage::Storage;
-use crate::adam::Adam;
+use crate::{OptimiserStep, ParameterRange};
 
 /// The buffers that a step of Adam changes.
 pub struct AdamBuffers<'a, Buffer> {
@@ -17,6 +17,30 @@ pub struct AdamBuffers<'a, Buffer> {
     pub squares: &'a mut Buffer,
     /// Where the moments of the step's first value lie. Frozen parameters have no moments.
     pub first_moment: usize,
+}
+
+/// The buffers that a step of Muon changes.
+pub struct MuonBuffers<'a, Buffer> {
+    pub values: &'a mut Buffer,
+    pub gradients: &'a mut Buffer,
+    /// The decaying sum of the gradients.
+    pub momenta: &'a mut Buffer,
+}
+
+/// A weight matrix that Muon trains.
+#[derive(Clone, Copy)]
+pub struct MuonMatrix {
+    /// Where it lies among the values and the gradients.
+    pub location: ParameterRange,
+    /// Where it starts among the momenta.
+    pub first_moment: usize,
+}
+
+impl MuonMatrix {
+    /// Returns where it lies among the momenta.
+    pub fn moments(self) -> Range<usize> {
+        self.first_moment..self.first_moment + self.location.range().len()
+    }
 }
 
 /// The operations that turn gradients into an update of the weights.
@@ -39,9 +63,19 @@ pub trait OptimiserOps: Storage {
     /// `gradient_norm` is the [`Self::norm`] of all the gradients, by which they are clipped.
     fn adam(
         &self,
-        step: Adam,
+        step: OptimiserStep,
         part: Range<usize>,
         gradient_norm: &Self::Scalar,
         buffers: AdamBuffers<Self::ParameterBuffer>,
+    ) -> Result<()>;
+
+    /// Takes one step of Muon for the `matrices`, and clears their gradients. They must be in
+    /// ascending order, in each of the buffers.
+    fn muon(
+        &self,
+        step: OptimiserStep,
+        matrices: &[MuonMatrix],
+        gradient_norm: &Self::Scalar,
+        buffers: MuonBuffers<Self::ParameterBuffer>,
     ) -> Result<()>;
 }

@@ -12,7 +12,9 @@ use crate::{Backend, Precision};
 #[cfg(test)]
 pub(crate) use bench::root_mean_square;
 pub(crate) use bench::{Bench, Case, Finding, random};
-use cases::{AdamCase, AttentionCase, EmbedAndNorm, EnsembleCase, LENGTHS, LinearCase, OutputCase};
+use cases::{
+    AdamCase, AttentionCase, EmbedAndNorm, EnsembleCase, LENGTHS, LinearCase, MuonCase, OutputCase,
+};
 use checker::Checker;
 pub use verdict::Verdict;
 
@@ -76,6 +78,9 @@ pub fn check(backend: &impl Backend, precision: Precision, extent: Extent) -> Re
     }
     for length in AdamCase::LENGTHS {
         checker.compare(AdamCase { length })?;
+    }
+    for &shape in extent.select(&MuonCase::SHAPES) {
+        checker.compare(MuonCase { shape })?;
     }
     Ok(checker.into_verdicts())
 }

@@ -17,6 +17,7 @@ mod lanes;
 mod linear;
 mod matmul;
 mod memory;
+mod muon;
 mod optimiser;
 mod output;
 mod packing;

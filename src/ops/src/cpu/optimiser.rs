@@ -4,14 +4,14 @@ use super::Cpu;
 use super::lanes;
 use super::path::vectorised;
 use super::view::ViewMut;
-use crate::Adam;
+use crate::OptimiserStep;
 
 /// The values in a task. The norm is summed task by task, so this must not depend on the threads.
 const TASK_VALUES: usize = 1 << 15;
 
 // The moments of a dead unit decay into subnormal numbers, which are slow. So values below these
 // floors become zero. Beside Adam's ε they are negligible.
-const GRADIENT_FLOOR: f32 = 1e-15;
+pub const GRADIENT_FLOOR: f32 = 1e-15;
 const MEAN_FLOOR: f32 = 1e-20;
 const SQUARE_FLOOR: f32 = 1e-35;
 
@@ -45,7 +45,8 @@ pub fn absorb(cpu: &Cpu, buffers: [&mut [f32]; 2]) {
 ///
 /// The `buffers` are the values, their gradients, and the running means of the gradients and of
 /// their squares.
-pub fn adam(cpu: &Cpu, step: Adam, norm: f64, buffers: [&mut [f32]; 4]) {
+pub fn adam(cpu: &Cpu, step: OptimiserStep, norm: f64, buffers: [&mut [f32]; 4]) {
+    let [beta_1, beta_2] = step.betas;
     let (rate, root_factor) = step.factors();
     let clip_factor = step.gradient_scale(norm);
     let decay_factor = step.kept_share();
@@ -56,20 +57,21 @@ pub fn adam(cpu: &Cpu, step: Adam, norm: f64, buffers: [&mut [f32]; 4]) {
                 let clipped = flush_to_zero(*gradient * clip_factor, GRADIENT_FLOOR);
                 *gradient = 0.0;
 
-                let new_mean = Adam::BETA_1 * *mean + (1.0 - Adam::BETA_1) * clipped;
+                let new_mean = beta_1 * *mean + (1.0 - beta_1) * clipped;
                 *mean = flush_to_zero(new_mean, MEAN_FLOOR);
-                let new_square = Adam::BETA_2 * *square + (1.0 - Adam::BETA_2) * clipped * clipped;
+                let new_square = beta_2 * *square + (1.0 - beta_2) * clipped * clipped;
                 *square = flush_to_zero(new_square, SQUARE_FLOOR);
 
-                let denominator = square.sqrt() * root_factor + Adam::EPSILON;
+                let denominator = square.sqrt() * root_factor + step.epsilon;
                 *value = *value * decay_factor - rate * *mean / denominator;
             }
         })
     });
 }
 
+/// Returns zero for a value whose magnitude is below `floor`.
 #[inline(always)]
-fn flush_to_zero(value: f32, floor: f32) -> f32 {
+pub fn flush_to_zero(value: f32, floor: f32) -> f32 {
     if value.abs() < floor { 0.0 } else { value }
 }
 

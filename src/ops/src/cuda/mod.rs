@@ -32,6 +32,7 @@ mod logits;
 mod matmul;
 mod matrix;
 mod memory;
+mod muon;
 #[cfg(feature = "nccl")]
 mod nccl;
 mod next_tokens;

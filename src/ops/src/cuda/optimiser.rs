@@ -8,7 +8,7 @@ use super::Cuda;
 use super::device::{Argument, Element, arguments};
 use super::launch::Grid;
 use super::matrix::Matrix;
-use crate::Adam;
+use crate::OptimiserStep;
 
 /// The values whose norm one block computes.
 const BLOCK_VALUES: usize = 1 << 15;
@@ -39,21 +39,27 @@ pub fn absorb(cuda: &Cuda, total: &mut Matrix, addend: &mut Matrix) -> Result<()
     unsafe { cuda.launch("absorb", grid, arguments) }
 }
 
-/// Returns the Euclidean norm of `values`, as a matrix `[1, 1]` that stays on the GPU.
-pub fn norm(cuda: &Cuda, values: &Matrix) -> Result<Matrix> {
+/// Returns the Euclidean norm of a `part` of `values`, as a matrix `[1, 1]` that stays on the GPU.
+pub fn norm(cuda: &Cuda, values: &Matrix, part: Range<usize>) -> Result<Matrix> {
     // The norm of the blocks' norms is that of all the values.
-    let partial_norms = block_norms(cuda, values, BLOCK_VALUES)?;
-    block_norms(cuda, &partial_norms, partial_norms.length())
+    let partial_norms = block_norms(cuda, values, part, BLOCK_VALUES)?;
+    let count = partial_norms.length();
+    block_norms(cuda, &partial_norms, 0..count, count)
 }
 
-/// Returns `[blocks, 1]`: the norm of each run of `block_values` values.
-fn block_norms(cuda: &Cuda, values: &Matrix, block_values: usize) -> Result<Matrix> {
-    let length = values.length();
+/// Returns `[blocks, 1]`: the norm of each run of `block_values` values in `part`.
+fn block_norms(
+    cuda: &Cuda,
+    values: &Matrix,
+    part: Range<usize>,
+    block_values: usize,
+) -> Result<Matrix> {
+    let length = part.len();
     let blocks = length.div_ceil(block_values);
     let norms = Matrix::new(&cuda.pool, Element::F32, blocks, 1)?;
     let arguments = arguments![
         norms.span().of_scalars(),
-        values.span_of(Element::F32, 0..length),
+        values.span_of(Element::F32, part),
         length as u64,
         block_values as u64,
     ];
@@ -68,7 +74,7 @@ fn block_norms(cuda: &Cuda, values: &Matrix, block_values: usize) -> Result<Matr
 /// running means of the gradients and of their squares. Those of the part lie in `moments`.
 pub fn adam(
     cuda: &Cuda,
-    step: Adam,
+    step: OptimiserStep,
     part: Range<usize>,
     moments: Range<usize>,
     norm: &Matrix,
@@ -90,17 +96,22 @@ pub fn adam(
     unsafe { cuda.launch("adam", grid, arguments) }
 }
 
+/// Returns the norm at which a kernel clips the gradient. It is infinite if nothing is clipped.
+pub fn clip_norm(step: OptimiserStep) -> f32 {
+    step.clip_norm.map_or(f32::INFINITY, |limit| limit as f32)
+}
+
 /// Lays a step out as `Adam` in `optimiser.cuh`.
-fn adam_argument(step: Adam) -> Result<Argument> {
+fn adam_argument(step: OptimiserStep) -> Result<Argument> {
     let (rate, root_factor) = step.factors();
-    let clip_norm = step.clip_norm.map_or(f32::INFINITY, |limit| limit as f32);
+    let [beta_1, beta_2] = step.betas;
     Ok(Argument::record(arguments![
         rate,
         root_factor,
-        Adam::BETA_1,
-        Adam::BETA_2,
-        Adam::EPSILON,
-        clip_norm,
+        beta_1,
+        beta_2,
+        step.epsilon,
+        clip_norm(step),
         step.kept_share(),
     ]))
 }

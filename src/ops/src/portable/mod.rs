@@ -11,6 +11,7 @@ mod attention;
 mod backend;
 mod embedding;
 mod linear;
+mod muon;
 mod output;
 mod tensors;
 

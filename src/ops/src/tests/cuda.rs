@@ -204,6 +204,8 @@ fn the_short_check_names_a_kernel_that_lost_a_block() {
         let general_name = match kernel.strip_prefix("flash_") {
             Some(name) if name.contains("backward") => "attention_backward_keys",
             Some(_) => "attention",
+            // This kernel has no result of its own that the check could read.
+            None if kernel == "muon_polynomial" => "muon_step",
             None => &kernel,
         };
         let is_named = failures

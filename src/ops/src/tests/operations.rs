@@ -5,7 +5,7 @@ use candle_nn::{AdamW, Optimizer, ParamsAdamW};
 
 use super::comparison::{F32_TOLERANCE, Inputs, assert_close, check_f32, reference};
 use crate::check::cases::{
-    AdamCase, AttentionCase, EmbedAndNorm, EnsembleCase, LENGTHS, OutputCase,
+    AdamCase, AttentionCase, EmbedAndNorm, EnsembleCase, LENGTHS, MuonCase, OutputCase,
 };
 
 #[test]
@@ -47,9 +47,9 @@ fn parameters_by_candle_nn(case: &AdamCase) -> candle_core::Result<Vec<f32>> {
     let parameters = Var::zeros(case.length, DType::F32, &Device::Cpu)?;
     let settings = ParamsAdamW {
         lr: 0.1,
-        beta1: 0.9,
-        beta2: 0.98,
-        eps: 1e-9,
+        beta1: AdamCase::BETAS[0].into(),
+        beta2: AdamCase::BETAS[1].into(),
+        eps: AdamCase::EPSILON.into(),
         weight_decay: AdamCase::WEIGHT_DECAY,
     };
     let mut optimiser = AdamW::new(vec![parameters.clone()], settings)?;
@@ -78,4 +78,11 @@ fn adam_matches_candle_nns() {
     let expected = parameters_by_candle_nn(&AdamCase { length }).unwrap();
     assert_close(&parameters.values, &expected, F32_TOLERANCE, "AdamW");
     assert!(gradients.values.iter().all(|gradient| *gradient == 0.0));
+}
+
+#[test]
+fn muon_matches_candle() {
+    for shape in MuonCase::SHAPES {
+        check_f32(MuonCase { shape });
+    }
 }

@@ -1,10 +1,10 @@
-//! The check of the optimiser.
+//! The check of Adam.
 
 use pipe_messages::Result;
 
 use super::inputs::tensor_at;
 use crate::check::{Bench, Case, Finding, random};
-use crate::{Adam, AdamBuffers, Backend};
+use crate::{AdamBuffers, Backend, OptimiserStep};
 
 /// The sum of two gradients, and three updates of which the last two are clipped.
 #[derive(Debug)]
@@ -17,6 +17,8 @@ impl AdamCase {
     pub const LENGTHS: [usize; 2] = [70_001, 70_000];
     pub const CLIP_NORM: f64 = 300.0;
     pub const WEIGHT_DECAY: f64 = 0.5;
+    pub const BETAS: [f32; 2] = [0.8, 0.95];
+    pub const EPSILON: f32 = 0.01;
 
     /// Returns the gradients of an update. Their norm is about 265 times its number.
     pub fn gradients(&self, update: u64) -> Vec<f32> {
@@ -47,11 +49,12 @@ impl Case for AdamCase {
         for update in 1..=3 {
             let mut gradients = bench.buffer(&self.gradients(update))?;
             let norm = backend.norm(&gradients)?;
-            let step = Adam {
-                learning_rate: 0.1,
-                update,
+            let step = OptimiserStep {
                 clip_norm: Some(Self::CLIP_NORM),
                 weight_decay: Self::WEIGHT_DECAY,
+                betas: Self::BETAS,
+                epsilon: Self::EPSILON,
+                ..OptimiserStep::adam(0.1, update)
             };
             // Frozen parameters cut a step into parts, which may start at any offset.
             for (part, first_moment) in [(0..13, 3), (13..16, 0), (16..self.length, 16)] {

@@ -8,6 +8,7 @@ mod embedding_and_norm;
 mod ensemble;
 mod inputs;
 mod linear;
+mod muon;
 mod output;
 
 pub use adam::AdamCase;
@@ -16,4 +17,5 @@ pub use embedding_and_norm::EmbedAndNorm;
 pub use ensemble::EnsembleCase;
 pub use inputs::LENGTHS;
 pub use linear::LinearCase;
+pub use muon::MuonCase;
 pub use output::OutputCase;

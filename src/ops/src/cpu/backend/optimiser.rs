@@ -5,8 +5,8 @@ use std::ops::Range;
 use pipe_messages::Result;
 
 use crate::cpu::memory::Buffer;
-use crate::cpu::{Cpu, optimiser};
-use crate::{Adam, AdamBuffers, OptimiserOps};
+use crate::cpu::{Cpu, muon, optimiser};
+use crate::{AdamBuffers, MuonBuffers, MuonMatrix, OptimiserOps, OptimiserStep};
 
 impl OptimiserOps for Cpu {
     fn clear(&self, buffer: &mut Buffer, part: Range<usize>) -> Result<()> {
@@ -25,7 +25,7 @@ impl OptimiserOps for Cpu {
 
     fn adam(
         &self,
-        step: Adam,
+        step: OptimiserStep,
         part: Range<usize>,
         norm: &f64,
         buffers: AdamBuffers<Buffer>,
@@ -45,6 +45,17 @@ impl OptimiserOps for Cpu {
             &mut squares[moments],
         ];
         optimiser::adam(self, step, *norm, parts);
+        Ok(())
+    }
+
+    fn muon(
+        &self,
+        step: OptimiserStep,
+        matrices: &[MuonMatrix],
+        norm: &f64,
+        buffers: MuonBuffers<Buffer>,
+    ) -> Result<()> {
+        muon::step(self, step, matrices, *norm, buffers);
         Ok(())
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use pipe_messages::Result;
 
 use crate::cuda::matrix::Matrix;
-use crate::cuda::{Cuda, optimiser};
-use crate::{Adam, AdamBuffers, OptimiserOps};
+use crate::cuda::{Cuda, muon, optimiser};
+use crate::{AdamBuffers, MuonBuffers, MuonMatrix, OptimiserOps, OptimiserStep};
 
 impl OptimiserOps for Cuda {
     fn clear(&self, buffer: &mut Matrix, part: Range<usize>) -> Result<()> {
@@ -18,12 +18,12 @@ impl OptimiserOps for Cuda {
     }
 
     fn norm(&self, buffer: &Matrix) -> Result<Matrix> {
-        optimiser::norm(self, buffer)
+        optimiser::norm(self, buffer, 0..buffer.length())
     }
 
     fn adam(
         &self,
-        step: Adam,
+        step: OptimiserStep,
         part: Range<usize>,
         norm: &Matrix,
         buffers: AdamBuffers<Matrix>,
@@ -44,5 +44,18 @@ impl OptimiserOps for Cuda {
             norm,
             [values, gradients, means, squares],
         )
+    }
+
+    fn muon(
+        &self,
+        step: OptimiserStep,
+        matrices: &[MuonMatrix],
+        norm: &Matrix,
+        mut buffers: MuonBuffers<Matrix>,
+    ) -> Result<()> {
+        for &matrix in matrices {
+            muon::step(self, step, matrix, norm, &mut buffers)?;
+        }
+        Ok(())
     }
 }

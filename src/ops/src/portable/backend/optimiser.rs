@@ -5,9 +5,9 @@ use std::ops::Range;
 use candle_core::{D, DType, Tensor};
 use pipe_messages::Result;
 
-use crate::portable::Portable;
 use crate::portable::tensors::candle;
-use crate::{Adam, AdamBuffers, OptimiserOps};
+use crate::portable::{Portable, muon};
+use crate::{AdamBuffers, MuonBuffers, MuonMatrix, OptimiserOps, OptimiserStep};
 
 impl OptimiserOps for Portable {
     fn clear(&self, buffer: &mut Tensor, part: Range<usize>) -> Result<()> {
@@ -35,7 +35,7 @@ impl OptimiserOps for Portable {
 
     fn adam(
         &self,
-        step: Adam,
+        step: OptimiserStep,
         part: Range<usize>,
         norm: &f64,
         buffers: AdamBuffers<Tensor>,
@@ -50,14 +50,15 @@ impl OptimiserOps for Portable {
         let moments = first_moment..first_moment + part.len();
         let part_of = |buffer: &Tensor| buffer.narrow(0, part.start, part.len());
         let moments_of = |buffer: &Tensor| buffer.narrow(0, moments.start, moments.len());
+        let [beta_1, beta_2] = step.betas;
         let (rate, root_factor) = step.factors();
         candle(|| {
             let clipped = (part_of(gradients)? * f64::from(step.gradient_scale(*norm)))?;
-            let new_means = running_mean(moments_of(means)?, &clipped, Adam::BETA_1)?;
-            let new_squares = running_mean(moments_of(squares)?, &clipped.sqr()?, Adam::BETA_2)?;
+            let new_means = running_mean(moments_of(means)?, &clipped, beta_1)?;
+            let new_squares = running_mean(moments_of(squares)?, &clipped.sqr()?, beta_2)?;
             let denominators = new_squares
                 .sqrt()?
-                .affine(root_factor.into(), Adam::EPSILON.into())?;
+                .affine(root_factor.into(), step.epsilon.into())?;
             let changes = ((&new_means * f64::from(rate))? / denominators)?;
             let decayed = (part_of(values)? * f64::from(step.kept_share()))?;
             values.slice_set(&(decayed - changes)?, 0, part.start)?;
@@ -65,6 +66,20 @@ impl OptimiserOps for Portable {
             squares.slice_set(&new_squares, 0, moments.start)
         })?;
         self.clear(gradients, part)
+    }
+
+    fn muon(
+        &self,
+        step: OptimiserStep,
+        matrices: &[MuonMatrix],
+        norm: &f64,
+        mut buffers: MuonBuffers<Tensor>,
+    ) -> Result<()> {
+        for &matrix in matrices {
+            candle(|| muon::step(step, matrix, *norm, &mut buffers))?;
+            self.clear(buffers.gradients, matrix.location.range())?;
+        }
+        Ok(())
     }
 }
 
