@@ -125,3 +125,22 @@ fn a_pipeline_file_means_the_same_however_it_was_saved() {
         run_corpus_step(&project).assert_same_as(&original);
     }
 }
+
+#[test]
+fn more_hours_give_more_updates_and_too_few_are_refused() {
+    let project = Project::new();
+    let init = |name: &str, options: &str| {
+        project.pipe(&format!(
+            "init {name} --source en --target de --train train.en train.de {options}"
+        ))
+    };
+    assert!(init("usual", "").ok().stdout.contains(" 100 updates"));
+    assert!(
+        init("long", "--hours 100")
+            .ok()
+            .stdout
+            .contains(" 300 updates")
+    );
+    init("short", "--hours 1e-9").exits(2, &["no model can be trained", "--hours"]);
+    init("none", "--hours 0").exits(2, &["above 0"]);
+}

@@ -67,10 +67,6 @@ fn the_defaults_spelled_out_rerun_nothing_and_other_values_do() {
         ("train.adam_betas=[0.9,1]", "below 1"),
         ("train.adam_epsilon=0", "above 0"),
         ("train.cooldown=1.5", "at most 1"),
-        (
-            "train.cooldown=0.5 train.patience=2",
-            "before its `cooldown`",
-        ),
         ("train.optimizer=sgd", "muon"),
     ] {
         project.try_run(setting).exits(2, &[words]);

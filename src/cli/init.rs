@@ -3,7 +3,7 @@
 use std::char::ParseCharError;
 
 use clap::Args;
-use pipe_app::init::{CorpusSet, InitOptions, Split, SurveyProgress, init};
+use pipe_app::init::{CorpusSet, InitOptions, Split, SurveyProgress, TimeLimit, init};
 use pipe_formats::{Column, Hints, Language, TextFormat};
 use pipe_messages::{Error, Progress, Result, words};
 
@@ -41,6 +41,10 @@ pub struct Init {
     /// google-t5/t5-small [default: train a new model]
     #[arg(long, value_name = "MODEL")]
     from: Option<String>,
+    /// How long `pipe run` may take on this machine. The shape of a new model and its updates are
+    /// chosen to fit [default: as long as the corpus calls for]
+    #[arg(long, value_name = "N", conflicts_with = "from", value_parser = parse_hours)]
+    hours: Option<f64>,
     #[command(flatten)]
     reading: ReadingFlags,
 }
@@ -84,6 +88,7 @@ impl Init {
             dev: self.dev,
             test: self.test,
             from: self.from,
+            time_limit: self.hours.map(TimeLimit::on_this_machine).transpose()?,
             hints: self.reading.into_hints(),
         };
         let stop = signals::stop_flag()?;
@@ -123,6 +128,14 @@ impl ReadingFlags {
             sheet: self.sheet,
         }
     }
+}
+
+fn parse_hours(text: &str) -> Result<f64, &'static str> {
+    let hours = text
+        .parse()
+        .ok()
+        .filter(|hours: &f64| *hours > 0.0 && hours.is_finite());
+    hours.ok_or("expected a number above 0, such as 0.5")
 }
 
 fn parse_delimiter(text: &str) -> Result<char, ParseCharError> {

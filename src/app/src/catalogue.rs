@@ -19,6 +19,7 @@ pub const CATALOGUE: Catalogue = Catalogue {
         "multi30k-ablations",
         "multi30k-back-translation",
         "multi30k-en-fr",
+        "multi30k-fast",
         "multi30k-tiny",
         "t5-small-en-de",
         "wmt14-ablations",

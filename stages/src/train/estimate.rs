@@ -49,6 +49,7 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
             sentence_length: corpus.sentence_length,
             micro_batch_tokens: train.options.micro_batch_tokens,
             rounds_small_gradients: !train.hyperparameters.exact_gradients,
+            optimiser: train.hyperparameters.optimizer,
         },
         dev: request.input("dev", BatchesSize::measure),
         speed_up: 1.0 + (ranks - 1.0) * RANK_EFFICIENCY,

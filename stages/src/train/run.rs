@@ -88,6 +88,7 @@ fn require_memory(training: &Training) -> Result<()> {
         sentence_length: corpus.sentence_length,
         micro_batch_tokens: Some(training.micro_batch_tokens),
         rounds_small_gradients: !training.settings.hyperparameters.exact_gradients,
+        optimiser: training.settings.hyperparameters.optimizer,
     };
     let processor = Processor::Timed(training.runtime.clone());
     let memory =

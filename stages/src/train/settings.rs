@@ -109,13 +109,6 @@ impl Train {
     fn check(&self) -> Result<(), SettingError> {
         at_least(1, self.hyperparameters.warmup, "warmup")?;
         self.schedule.check()?;
-        if self.hyperparameters.cooldown.is_some() && self.schedule.patience.is_some() {
-            let error = SettingError::new(
-                "patience",
-                "would stop a training before its `cooldown` ends",
-            );
-            return Err(error.remedy("set one of the two to false"));
-        }
         if let Some(tokens) = self.options.micro_batch_tokens {
             at_least(1, tokens, "micro_batch_tokens")?;
         }

@@ -10,6 +10,7 @@ mod preset;
 mod size;
 mod survey;
 mod template;
+mod time_limit;
 
 use std::fmt::{self, Display};
 use std::fs::{self, File};
@@ -30,6 +31,7 @@ pub use fine_tuning::FineTuning;
 pub use options::{InitOptions, Split};
 pub use preset::{FittedPreset, Preset};
 pub use survey::SurveyProgress;
+pub use time_limit::TimeLimit;
 
 /// With fewer pairs than this, a new model learns too little to be of use.
 const FEWEST_PAIRS_TO_LEARN_FROM: u64 = 10_000;
@@ -87,9 +89,10 @@ pub fn init(
             words::count(size.pairs, "pair")
         ));
     }
-    let training = match parent {
-        Some(parent) => Training::FineTuning(Box::new(FineTuning::new(parent, size))),
-        None => Training::FromScratch(FittedPreset::for_size(size)),
+    let training = match (parent, &options.time_limit) {
+        (Some(parent), _) => Training::FineTuning(Box::new(FineTuning::new(parent, size))),
+        (None, Some(limit)) => Training::FromScratch(limit.fit(size)?),
+        (None, None) => Training::FromScratch(FittedPreset::for_size(size)),
     };
     let template = Template {
         options,

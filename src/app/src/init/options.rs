@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 use pipe_formats::Hints;
 use pipe_messages::{Error, Result};
 
+use super::TimeLimit;
+
 /// The folder, in the working directory, that the pipeline file is written to.
 pub(super) const PIPELINES_FOLDER: &str = "pipelines";
 
@@ -24,6 +26,8 @@ pub struct InitOptions {
     pub test: Vec<String>,
     /// The folder or the Hub name of a model to fine-tune. If it is unset, a new model is trained.
     pub from: Option<String>,
+    /// The time that a new model must be trained in. If it is unset, the corpus alone decides.
+    pub time_limit: Option<TimeLimit>,
     /// How to read the files, where their content should not decide it.
     pub hints: Hints,
 }

@@ -1,13 +1,18 @@
 //! Chooses a model, a vocabulary and a schedule for the size of a corpus.
 //!
-//! A corpus of 29,000 pairs gets the settings of the `multi30k` pipeline, and one of 4.5 million
-//! those of the paper's base model. The other sizes are interpolated.
+//! A corpus of 29,000 pairs gets about the settings of the `multi30k-fast` pipeline, for twice as long.
+//! One of 4.5 million gets those of the paper's base model.
 
 use std::fmt::{self, Display};
 
 use pipe_messages::words;
 
 use super::size::{CorpusSize, round_number};
+
+/// The shortest training that is written.
+pub(super) const FEWEST_UPDATES: u64 = 100;
+/// The base model has 37,000 subwords for a width of 512.
+const SUBWORDS_PER_WIDTH: f64 = 72.0;
 
 /// The model and the hyperparameters for corpora in one range of sizes.
 pub struct Preset {
@@ -20,10 +25,18 @@ pub struct Preset {
     pub dropout: f64,
     /// How many tokens each side of an update has.
     pub tokens: u64,
-    /// If it is `None`, the paper's formula gives the learning rate.
-    pub peak_learning_rate: Option<f64>,
+    pub recipe: Recipe,
     /// How many epochs to aim for.
     epochs: f64,
+}
+
+/// How a preset's model is trained.
+#[derive(Clone, Copy)]
+pub enum Recipe {
+    /// Post-norm layers with sinusoids, Adam, the paper's learning rates, and averaging.
+    Paper,
+    /// Pre-norm layers with relative positions, Muon, and a cooldown.
+    Muon { peak_learning_rate: f64 },
 }
 
 /// The presets, from the smallest corpus to the largest.
@@ -36,7 +49,9 @@ const PRESETS: [Preset; 4] = [
         heads: 4,
         dropout: 0.2,
         tokens: 1024,
-        peak_learning_rate: Some(0.003),
+        recipe: Recipe::Muon {
+            peak_learning_rate: 0.008,
+        },
         epochs: 30.0,
     },
     Preset {
@@ -47,8 +62,10 @@ const PRESETS: [Preset; 4] = [
         heads: 4,
         dropout: 0.1,
         tokens: 2048,
-        peak_learning_rate: Some(0.003),
-        epochs: 14.0,
+        recipe: Recipe::Muon {
+            peak_learning_rate: 0.01,
+        },
+        epochs: 10.0,
     },
     Preset {
         fewest_pairs: 200_000,
@@ -58,8 +75,10 @@ const PRESETS: [Preset; 4] = [
         heads: 4,
         dropout: 0.1,
         tokens: 8192,
-        peak_learning_rate: Some(0.001),
-        epochs: 20.0,
+        recipe: Recipe::Muon {
+            peak_learning_rate: 0.005,
+        },
+        epochs: 10.0,
     },
     Preset {
         fewest_pairs: 2_000_000,
@@ -69,7 +88,7 @@ const PRESETS: [Preset; 4] = [
         heads: 8,
         dropout: 0.1,
         tokens: 25_000,
-        peak_learning_rate: None,
+        recipe: Recipe::Paper,
         epochs: 20.0,
     },
 ];
@@ -79,30 +98,50 @@ pub struct FittedPreset {
     pub preset: &'static Preset,
     pub vocab_size: u64,
     pub updates: u64,
-    /// For how many updates the learning rate rises.
-    pub warmup: u64,
-    /// About how many epochs the updates make.
-    pub epochs: f64,
+    updates_per_epoch: f64,
 }
 
 impl FittedPreset {
+    /// Returns the preset for a corpus of this size.
     pub(super) fn for_size(corpus: CorpusSize) -> Self {
-        let CorpusSize { pairs, bytes } = corpus;
-        let preset = PRESETS
+        let mut candidates = Self::candidates(corpus);
+        candidates.pop().expect("the first preset fits any corpus")
+    }
+
+    /// Returns that preset and all smaller ones, from the smallest.
+    pub(super) fn candidates(corpus: CorpusSize) -> Vec<Self> {
+        let fitting = PRESETS
             .iter()
-            .rfind(|preset| preset.fewest_pairs <= pairs)
-            .expect("the first preset fits any corpus");
+            .filter(|preset| preset.fewest_pairs <= corpus.pairs);
+        fitting.map(|preset| Self::new(preset, corpus)).collect()
+    }
+
+    fn new(preset: &'static Preset, corpus: CorpusSize) -> Self {
         let updates_per_epoch = corpus.tokens_per_side() / preset.tokens as f64;
-        let updates = round_number(preset.epochs * updates_per_epoch).clamp(100, 100_000);
-        // The number of distinct words grows about as the square root of a text's length.
-        let vocab_size = round_number(4.1 * (bytes as f64).sqrt()).clamp(500, 37_000);
+        // The number of distinct words grows about as the square root of a text's length. But a narrow
+        // model would spend most of its time on the output layer of a large vocabulary.
+        let useful_size = 4.1 * (corpus.bytes as f64).sqrt();
+        let affordable_size = SUBWORDS_PER_WIDTH * preset.d_model as f64;
         Self {
             preset,
-            vocab_size,
-            updates,
-            warmup: (updates / 4).min(4000),
-            epochs: updates as f64 / updates_per_epoch.max(1.0),
+            vocab_size: round_number(useful_size.min(affordable_size)).max(500),
+            updates: round_number(preset.epochs * updates_per_epoch).clamp(FEWEST_UPDATES, 100_000),
+            updates_per_epoch: updates_per_epoch.max(1.0),
         }
+    }
+
+    /// Returns for how many updates the learning rate rises.
+    pub fn warmup(&self) -> u64 {
+        let longest = match self.preset.recipe {
+            Recipe::Paper => 4000,
+            Recipe::Muon { .. } => 100,
+        };
+        longest.min(self.updates / 4)
+    }
+
+    /// Returns about how many epochs the updates make.
+    pub fn epochs(&self) -> f64 {
+        self.updates as f64 / self.updates_per_epoch
     }
 }
 
@@ -132,7 +171,8 @@ mod tests {
 
     #[test]
     fn the_known_corpora_get_their_known_settings() {
-        assert_eq!(main_settings(29_000, 3_850_000), [128, 8000, 3000]);
+        assert_eq!(main_settings(29_000, 3_850_000), [128, 8000, 2100]);
+        assert_eq!(main_settings(440_000, 110_000_000)[..2], [256, 18_000]);
         assert_eq!(
             main_settings(4_500_000, 1_350_000_000),
             [512, 37_000, 100_000]

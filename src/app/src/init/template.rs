@@ -10,7 +10,7 @@ use toml::{Table, Value};
 
 use super::Training;
 use super::options::{InitOptions, PIPELINES_FOLDER, Split};
-use super::preset::{FittedPreset, Preset};
+use super::preset::{FittedPreset, Preset, Recipe};
 use super::survey::Survey;
 
 /// How many checkpoints a training writes and keeps.
@@ -120,8 +120,6 @@ normalize = "nmt_nfc" # NFC, plain spaces and no invisible characters; also in d
             preset,
             vocab_size,
             updates,
-            warmup,
-            epochs,
             ..
         } = fitted;
         let Preset {
@@ -133,10 +131,8 @@ normalize = "nmt_nfc" # NFC, plain spaces and no invisible characters; also in d
             tokens,
             ..
         } = preset;
-        let learning_rate_line = match preset.peak_learning_rate {
-            Some(rate) => format!("peak_learning_rate = {rate}\n"),
-            None => String::new(),
-        };
+        let epochs = fitted.epochs();
+        let warmup = fitted.warmup();
         let checkpoint_every = updates / CHECKPOINTS;
         write!(
             file,
@@ -149,16 +145,33 @@ tokens = {tokens} # for each update and side
 max_length = 250
 
 [train]
-updates = {updates} # about {epochs:.0} epochs; raising it later costs only the new updates
+updates = {updates} # about {epochs:.0} epochs; raising it later continues the same training
 warmup = {warmup}
-{learning_rate_line}dropout = {dropout} # raise it if dev perplexity turns upwards
+dropout = {dropout} # raise it if dev perplexity turns upwards
 label_smoothing = 0.1
 checkpoint_every = {checkpoint_every}
 keep = {CHECKPOINTS}
-model = {{ layers = {layers}, d_model = {d_model}, d_ff = {d_ff}, heads = {heads} }}
+model.layers = {layers}
+model.d_model = {d_model}
+model.d_ff = {d_ff}
+model.heads = {heads}
+"#
+        )?;
+        let Recipe::Muon { peak_learning_rate } = preset.recipe else {
+            return write!(file, "\n[average]\nlast = 5\n");
+        };
+        write!(
+            file,
+            r#"model.pre_norm = true
+model.positions = "relative" # remove this line if the model is to be exported for `transformers`
+optimizer = "muon"
+peak_learning_rate = {peak_learning_rate}
+cooldown = 0.7 # the learning rate falls to zero over this share of the updates
+weight_decay = 0.1
+clip_norm = 1.0
 
 [average]
-last = 5
+last = 1 # the cooldown does what averaging would
 "#
         )
     }

@@ -6,7 +6,7 @@ use pipe_machine::Engine;
 use pipe_messages::Result;
 use pipe_ops::{Counter, Cuda, Gpu, Work};
 
-use super::sample_update::{BatchSize, IDLE_STEP, random_batch, usual_regularisation};
+use super::sample_update::{BatchSize, idle_step, random_batch, usual_regularisation};
 use super::workload::Update;
 use crate::memory::fitting_tokens;
 use crate::trainer::LocalTrainer;
@@ -38,16 +38,17 @@ pub fn count_update(
         micro_batch_tokens: usize::MAX,
     };
     let regularisation = usual_regularisation();
+    let step = idle_step(update.optimiser);
 
     let counter = Arc::new(Counter::default());
     let gpu = Gpu::counting(Arc::clone(&counter), total_bytes);
     let backend = Cuda::new(&gpu, precision.into())?;
     let mut trainer = LocalTrainer::new(backend, Origin::Zeros(config.clone()), &[])?;
     // The first update uploads tables that all later ones find there.
-    trainer.update(&random_batch(config, &size), regularisation, IDLE_STEP)?;
+    trainer.update(&random_batch(config, &size), regularisation, step)?;
     counter.take();
 
-    trainer.update(&random_batch(config, &size), regularisation, IDLE_STEP)?;
+    trainer.update(&random_batch(config, &size), regularisation, step)?;
     let mut launches = repeated(counter.take(), 1);
 
     // Each further micro-batch repeats the passes through the network, and not the optimiser.

@@ -129,12 +129,14 @@ pub(super) fn update_seconds(kernels: &[KernelCost]) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Optimiser;
 
     const UPDATE: Update = Update {
         tokens: 25_000.0,
         sentence_length: 25.0,
         micro_batch_tokens: None,
         rounds_small_gradients: true,
+        optimiser: Optimiser::Adam,
     };
 
     fn on_h100(update: &Update) -> Vec<KernelCost> {

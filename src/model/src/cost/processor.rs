@@ -6,7 +6,7 @@ use pipe_messages::{Result, Silent, words};
 use super::gpu_model::{GpuModel, update_seconds};
 use super::timing::training_speed;
 use super::workload::{Decoding, Update};
-use crate::{Config, Precision, Runtime};
+use crate::{Config, Optimiser, Precision, Runtime};
 
 /// What one thread of an old CPU reaches. It serves to tell quickly that some work is short.
 const SLOW_FLOPS_PER_THREAD: f64 = 15e9;
@@ -99,6 +99,7 @@ impl Processor {
             sentence_length: 28.0,
             micro_batch_tokens: None,
             rounds_small_gradients: true,
+            optimiser: Optimiser::Adam,
         };
         let update_seconds = self.update_seconds(config, &typical_update)?;
         let training_rate = typical_update.flops(config) / update_seconds;

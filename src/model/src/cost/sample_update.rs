@@ -1,12 +1,17 @@
 //! An update on random sentences, which is timed or counted in place of a real one.
 
 use pipe_hash::Random;
-use pipe_ops::OptimiserStep;
+use pipe_ops::{Optimiser, OptimiserStep};
 
 use crate::{Batch, Config, Pair, Regularisation};
 
-/// A step that costs as much as any other, and leaves the weights as they are.
-pub const IDLE_STEP: OptimiserStep = OptimiserStep::adam(0.0, 1);
+/// Returns a step that costs as much as any other, and leaves the weights as they are.
+pub fn idle_step(optimiser: Optimiser) -> OptimiserStep {
+    OptimiserStep {
+        optimiser,
+        ..OptimiserStep::adam(0.0, 1)
+    }
+}
 
 /// Returns what a training has by default.
 pub fn usual_regularisation() -> Regularisation {

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use pipe_messages::Result;
 
-use super::sample_update::{BatchSize, IDLE_STEP, random_batch, usual_regularisation};
+use super::sample_update::{BatchSize, idle_step, random_batch, usual_regularisation};
 use super::workload::Update;
 use crate::trainer::accumulator_count;
-use crate::{Batch, Config, Origin, Precision, Runtime, Trainer};
+use crate::{Batch, Config, Optimiser, Origin, Precision, Runtime, Trainer};
 
 /// The timing of one batch stops after this long, or after [`MOST_UPDATES`].
 const ENOUGH_TIME: Duration = Duration::from_millis(600);
@@ -30,6 +30,7 @@ const MOST_GPU_PARAMETERS: usize = 80 << 20;
 struct SpeedClass {
     engine: String,
     precision: u8,
+    optimiser: u8,
     d_model: usize,
     tokens_log2: u32,
 }
@@ -61,6 +62,7 @@ pub fn training_speed(runtime: &Runtime, config: &Config, update: &Update) -> Re
     let class = SpeedClass {
         engine: runtime.name(),
         precision: runtime.precision as u8,
+        optimiser: update.optimiser as u8,
         d_model: config.d_model,
         tokens_log2: tokens.ilog2(),
     };
@@ -76,7 +78,12 @@ pub fn training_speed(runtime: &Runtime, config: &Config, update: &Update) -> Re
             sentence_length: (update.sentence_length.round() as usize).clamp(2, 256),
             micro_batch_tokens,
         };
-        timing = time_updates(runtime, &smaller_model(config, runtime), &batch_size)?;
+        timing = time_updates(
+            runtime,
+            &smaller_model(config, runtime),
+            &batch_size,
+            update.optimiser,
+        )?;
     }
     speeds.insert(class, timing.speed);
     Ok(timing.speed)
@@ -150,10 +157,15 @@ fn time_toy_updates(runtime: &Runtime) -> Result<Timing> {
         sentence_length: 8,
         micro_batch_tokens: 64,
     };
-    time_updates(runtime, &config, &batch_size)
+    time_updates(runtime, &config, &batch_size, Optimiser::Adam)
 }
 
-fn time_updates(runtime: &Runtime, config: &Config, batch_size: &BatchSize) -> Result<Timing> {
+fn time_updates(
+    runtime: &Runtime,
+    config: &Config,
+    batch_size: &BatchSize,
+    optimiser: Optimiser,
+) -> Result<Timing> {
     let batch = random_batch(config, batch_size);
     let origin = Origin::Fresh {
         config: config.clone(),
@@ -162,15 +174,15 @@ fn time_updates(runtime: &Runtime, config: &Config, batch_size: &BatchSize) -> R
     let mut trainer = runtime.trainer(origin, &[])?;
 
     // The first update allocates its buffers, and on a GPU loads the kernels.
-    update_and_wait(&mut *trainer, &batch)?;
-    let update_time = fastest_update(&mut *trainer, &batch)?;
+    update_and_wait(&mut *trainer, &batch, optimiser)?;
+    let update_time = fastest_update(&mut *trainer, &batch, optimiser)?;
 
     // An update of one short sentence shows the cost that a large update spreads over many
     // micro-batches. On a GPU it would show only the latency of the launches.
     let mut fixed_time = Duration::ZERO;
     if !runtime.is_gpu() {
         let one_sentence = random_batch(config, &BatchSize::ONE_SENTENCE);
-        fixed_time = fastest_update(&mut *trainer, &one_sentence)?.min(update_time / 2);
+        fixed_time = fastest_update(&mut *trainer, &one_sentence, optimiser)?.min(update_time / 2);
     }
 
     let length = batch_size.sentence_length as f64;
@@ -183,12 +195,16 @@ fn time_updates(runtime: &Runtime, config: &Config, batch_size: &BatchSize) -> R
 }
 
 /// Returns the shortest time of a few updates, since the first ones run on cold caches.
-fn fastest_update(trainer: &mut dyn Trainer, batch: &Batch) -> Result<Duration> {
+fn fastest_update(
+    trainer: &mut dyn Trainer,
+    batch: &Batch,
+    optimiser: Optimiser,
+) -> Result<Duration> {
     let start = Instant::now();
     let mut fastest = Duration::MAX;
     for _ in 0..MOST_UPDATES {
         let update_start = Instant::now();
-        update_and_wait(trainer, batch)?;
+        update_and_wait(trainer, batch, optimiser)?;
         fastest = fastest.min(update_start.elapsed());
         if start.elapsed() >= ENOUGH_TIME {
             break;
@@ -197,8 +213,8 @@ fn fastest_update(trainer: &mut dyn Trainer, batch: &Batch) -> Result<Duration> 
     Ok(fastest)
 }
 
-fn update_and_wait(trainer: &mut dyn Trainer, batch: &Batch) -> Result<()> {
-    trainer.update(batch, usual_regularisation(), IDLE_STEP)?;
+fn update_and_wait(trainer: &mut dyn Trainer, batch: &Batch, optimiser: Optimiser) -> Result<()> {
+    trainer.update(batch, usual_regularisation(), idle_step(optimiser))?;
     trainer.measurements()?;
     Ok(())
 }

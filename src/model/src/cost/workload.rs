@@ -1,6 +1,6 @@
 //! The size of the work that an estimate is for, and its FLOPs.
 
-use crate::Config;
+use crate::{Config, Optimiser};
 
 /// The size of a training's update.
 #[derive(Clone, Copy)]
@@ -13,6 +13,7 @@ pub struct Update {
     pub micro_batch_tokens: Option<usize>,
     /// Whether the output layer's small gradients are rounded, as they are by default.
     pub rounds_small_gradients: bool,
+    pub optimiser: Optimiser,
 }
 
 impl Update {

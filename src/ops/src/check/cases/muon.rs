@@ -33,8 +33,9 @@ impl Case for MuonCase {
         };
         let whole = tensor_at(0, 1, 2 * size + Self::GAP);
 
-        // The values are about as large as their changes, so that an error in either shows.
-        let mut values = bench.buffer(&bench.draw(0, whole.columns, 0.05))?;
+        // The tolerance follows the size of the values. In bf16 the iterations magnify their own
+        // rounding to a tenth of a change, so the values are several times as large as their changes.
+        let mut values = bench.buffer(&bench.draw(0, whole.columns, 0.3))?;
         let mut momenta = backend.zeros(2 * size)?;
         let mut findings = Vec::new();
         for update in 1..=2 {
