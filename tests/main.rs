@@ -11,6 +11,7 @@ mod compare;
 mod corpus;
 mod cuda;
 mod decoding;
+mod documents;
 mod download;
 #[cfg(feature = "cuda")]
 mod driver;
@@ -46,6 +47,7 @@ mod real_formats;
 mod remote;
 mod report;
 mod scores;
+mod serve;
 mod shortlist;
 mod show;
 mod sweeps;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use pipe_app::hardware::{DeviceChoice, HardwareOptions};
-use pipe_app::model_folder;
+use pipe_app::{LanguagePair, NamedModel};
+use pipe_formats::Language;
 use pipe_machine::{Device, Engine, Machine};
 use pipe_messages::Result;
 use pipe_model::{ModelFolder, Precision, Prompt, Runtime, Translator};
@@ -87,6 +88,13 @@ pub struct Model {
     /// or a pipeline that has run. Repeat it to use an ensemble of several models
     #[arg(long, value_name = "MODEL", required = true)]
     model: Vec<PathBuf>,
+    #[command(flatten)]
+    pub loading: Loading,
+}
+
+/// The arguments that say how a model is loaded.
+#[derive(Args)]
+pub struct Loading {
     /// The text to put before every source, such as T5's "translate English to German: " [default:
     /// the one that the model was imported with]
     #[arg(long, value_name = "TEXT")]
@@ -106,12 +114,21 @@ pub struct Model {
 }
 
 impl Model {
-    /// Opens the folder of the first model.
-    pub fn folder(&self, places: &Places) -> Result<ModelFolder> {
-        let folder = model_folder(&self.model[0], || places.store())?;
-        ModelFolder::open_with(&folder, &self.prompt())
+    /// Finds each model's folder.
+    pub fn find(&self, places: &Places) -> Result<Vec<NamedModel>> {
+        let find_one = |name: &PathBuf| NamedModel::find(name, || places.store());
+        self.model.iter().map(find_one).collect()
     }
 
+    /// Loads the models as an ensemble, and returns it with the number of threads that it runs on.
+    pub fn open(&self, places: &Places) -> Result<(Translator, usize)> {
+        let models = self.find(places)?;
+        let runtime = self.loading.runtime()?;
+        Ok((self.loading.open(&models, &runtime)?, runtime.threads))
+    }
+}
+
+impl Loading {
     fn prompt(&self) -> Prompt {
         Prompt {
             prefix: self.prefix.clone(),
@@ -120,16 +137,30 @@ impl Model {
         }
     }
 
-    /// Loads the models, and returns them with the number of threads that they run on.
-    pub fn open(&self, places: &Places) -> Result<(Translator, usize)> {
-        let mut folders = Vec::new();
-        for name in &self.model {
-            folders.push(model_folder(name, || places.store())?);
-        }
-        let device = self.hardware.place.device()?;
-        let machine = self.hardware.machine(device)?;
-        let runtime = Runtime::new(&machine, Some(self.precision), &screen::Warnings)?;
-        let translator = Translator::open(&folders, &self.prompt(), &runtime)?;
-        Ok((translator, machine.threads))
+    /// Returns a model's languages, if they are known. Those of the flags come before its own.
+    pub fn languages_of(&self, model: &NamedModel) -> Option<LanguagePair> {
+        let (Some(source), Some(target)) = (&self.source_language, &self.target_language) else {
+            return model.languages.clone();
+        };
+        let [source, target] =
+            [source, target].map(|code| Language::new(code).short_code().to_owned());
+        Some(LanguagePair { source, target })
+    }
+
+    /// Opens a model's folder, without reading its weights.
+    pub fn folder(&self, model: &NamedModel) -> Result<ModelFolder> {
+        ModelFolder::open_with(&model.folder, &self.prompt())
+    }
+
+    /// Returns what computes on the chosen device. A process can call it only once.
+    pub fn runtime(&self) -> Result<Runtime> {
+        let machine = self.hardware.machine(self.hardware.place.device()?)?;
+        Runtime::new(&machine, Some(self.precision), &screen::Warnings)
+    }
+
+    /// Loads one model, or several as an ensemble.
+    pub fn open(&self, models: &[NamedModel], runtime: &Runtime) -> Result<Translator> {
+        let folders: Vec<&PathBuf> = models.iter().map(|model| &model.folder).collect();
+        Translator::open(&folders, &self.prompt(), runtime)
     }
 }

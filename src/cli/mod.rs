@@ -25,6 +25,8 @@ mod rescore;
 mod run;
 mod runs;
 mod score;
+mod search;
+mod serve;
 mod show;
 mod status;
 mod translate;
@@ -59,6 +61,7 @@ enum Action {
     Path(path::Path),
     Inspect(inspect::Inspect),
     Translate(translate::Translate),
+    Serve(serve::Serve),
     Rescore(rescore::Rescore),
     Score(score::Score),
     Compare(compare::Compare),
@@ -94,6 +97,7 @@ impl Command {
             Action::Path(command) => command.run(places),
             Action::Inspect(command) => command.run(places),
             Action::Translate(command) => command.run(places),
+            Action::Serve(command) => command.run(places),
             Action::Rescore(command) => command.run(places),
             Action::Score(command) => command.run(),
             Action::Compare(command) => command.run(places),

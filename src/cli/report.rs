@@ -58,7 +58,7 @@ impl Report {
         if path == Path::new("-") {
             return screen::data(page);
         }
-        report::write_page(&path, &page)?;
+        pipe_app::write_whole_file(&path, &page)?;
         screen::data(path.display())
     }
 }

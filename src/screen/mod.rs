@@ -13,5 +13,5 @@ pub use kernels::kernel_tables;
 pub use progress::StepDisplay;
 pub use reporter::{RANK_MESSAGES, Stderr, Warnings};
 pub use stderr::{error, hide_caught_panics, message, warning};
-pub use stdout::{data, error_json, is_stdout_closed, json};
+pub use stdout::{data, error_json, exact_data, is_stdout_closed, json};
 pub use table::{csv, table};

@@ -10,18 +10,22 @@ use serde_json::Value;
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 static HAS_DOCUMENT: AtomicBool = AtomicBool::new(false);
 
-/// Prints `text` and a line break. If the reader has gone, as `head` does, the text is dropped. The
+/// Prints `text` and a line break, as [`exact_data`] does.
+pub fn data(text: impl Display) -> Result<()> {
+    exact_data(format!("{text}\n"))
+}
+
+/// Prints `text`. If the reader has gone, as `head` does, the text is dropped. The
 /// command goes on, so that its work is done and its exit code is true.
 ///
 /// On a terminal, control characters are escaped, since a corpus could otherwise command it.
-pub fn data(text: impl Display) -> Result<()> {
+pub fn exact_data(mut text: String) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    let mut text = text.to_string();
     if stdout.is_terminal() {
         let lines: Vec<String> = text.split('\n').map(words::printable).collect();
         text = lines.join("\n");
     }
-    match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
+    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
         Ok(()) => Ok(()),
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
             IS_CLOSED.store(true, Ordering::Relaxed);

@@ -58,6 +58,11 @@ impl Live {
         self.wait_until(|| self.stderr.lock().unwrap().contains(words));
     }
 
+    /// Returns what the command has printed on stderr so far.
+    pub fn stderr(&self) -> String {
+        self.stderr.lock().unwrap().clone()
+    }
+
     /// Sends a signal, named as `kill -s` takes it.
     pub fn signal(&self, name: &str) {
         signal(self.id(), name);

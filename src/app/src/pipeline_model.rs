@@ -7,8 +7,8 @@ use pipe_runner::{Pipeline, Step};
 use pipe_stages::stage;
 use pipe_store::Store;
 
-use crate::CATALOGUE;
 use crate::results::{is_of_model, locate};
+use crate::{CATALOGUE, LanguagePair};
 
 /// Locates a model among a pipeline's outputs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,30 +37,46 @@ pub fn pipeline_model(pipeline: &Pipeline) -> Option<ModelOutput> {
     })
 }
 
-/// Returns the folder that a `--model` stands for: itself, or else the model of the pipeline that
-/// it names. `open_store` is called only if it is no folder.
-pub fn model_folder(name: &Path, open_store: impl Fn() -> Result<Store>) -> Result<PathBuf> {
-    let Some(wanted) = name.to_str().filter(|_| !name.is_dir()) else {
-        return Ok(name.to_owned());
-    };
-    let store = open_store()?;
-    if !CATALOGUE.knows(wanted, &store)? {
-        return Ok(name.to_owned());
+/// The model that a `--model` stands for.
+pub struct NamedModel {
+    pub folder: PathBuf,
+    /// They are known for a pipeline, and for a folder that `pipe export` wrote.
+    pub languages: Option<LanguagePair>,
+}
+
+impl NamedModel {
+    /// Finds a folder, or else the model of a pipeline. `open_store` is called only if `name` is no
+    /// folder.
+    pub fn find(name: &Path, open_store: impl Fn() -> Result<Store>) -> Result<Self> {
+        if let Some(wanted) = name.to_str().filter(|_| !name.is_dir()) {
+            let store = open_store()?;
+            if CATALOGUE.knows(wanted, &store)? {
+                return Self::of_pipeline(wanted, &store);
+            }
+        }
+        Ok(Self {
+            folder: name.to_owned(),
+            languages: LanguagePair::of_folder(name)?,
+        })
     }
-    let pipeline = CATALOGUE
-        .load(wanted, &[], &store)?
-        .one_member(None, None)?;
-    let no_model = || Error::usage(format!("{} makes no model", pipeline.name()));
-    let model = pipeline_model(&pipeline).ok_or_else(no_model)?;
-    let step = &pipeline.steps[model.step].name;
-    let located = locate(&pipeline, &store, step)?;
-    if located.is_snapshot() {
-        let remedy =
-            format!("`pipe run` resumes it, and `pipe path {wanted} {step}` has a snapshot");
-        return Err(Error::usage(format!("{step} has not finished")).remedy(remedy));
+
+    fn of_pipeline(wanted: &str, store: &Store) -> Result<Self> {
+        let pipeline = CATALOGUE.load(wanted, &[], store)?.one_member(None, None)?;
+        let no_model = || Error::usage(format!("{} makes no model", pipeline.name()));
+        let model = pipeline_model(&pipeline).ok_or_else(no_model)?;
+        let step = &pipeline.steps[model.step].name;
+        let located = locate(&pipeline, store, step)?;
+        if located.is_snapshot() {
+            let remedy =
+                format!("`pipe run` resumes it, and `pipe path {wanted} {step}` has a snapshot");
+            return Err(Error::usage(format!("{step} has not finished")).remedy(remedy));
+        }
+        located.require_intact(|file| is_of_model(file, &model.path), store)?;
+        Ok(Self {
+            folder: located.path.join(model.path),
+            languages: LanguagePair::of_pipeline(&pipeline),
+        })
     }
-    located.require_intact(|file| is_of_model(file, &model.path), &store)?;
-    Ok(located.path.join(model.path))
 }
 
 /// Returns the step named `decode`, or else the last decode step. Earlier ones usually make

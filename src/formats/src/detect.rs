@@ -68,7 +68,7 @@ pub fn guess_format(file: &Source, request: &Request) -> Result<Guess> {
 /// Recognises a binary format by its first bytes.
 ///
 /// Where the signature is printable, a later byte is checked too, since a sentence can start so.
-fn by_signature(bytes: &[u8]) -> Option<Format> {
+pub fn by_signature(bytes: &[u8]) -> Option<Format> {
     let format = match bytes {
         [b'P', b'A', b'R', b'1', 0x15 | 0x19 | 0x26, ..] => Format::Parquet,
         // Any other zip file has been unpacked as an archive before its format is asked for.

@@ -10,6 +10,7 @@
 mod aligned;
 mod bytes;
 mod detect;
+mod document_kind;
 mod errors;
 mod format;
 mod hints;
@@ -30,6 +31,7 @@ mod xml;
 
 pub use aligned::{read_all, sides_differ};
 pub use bytes::{Source, Volume};
+pub use document_kind::DocumentKind;
 pub use hints::{Column, Hints, TextFormat};
 pub use language::Language;
 pub use lines::{Line, Lines};

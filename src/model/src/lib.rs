@@ -60,9 +60,9 @@ pub use pipe_ops::{
 pub use prompt::{Framing, Prompt};
 pub use regularisation::Regularisation;
 pub use runtime::{Precision, Runtime};
-pub use search::{Hypothesis, LengthPenalty, Sampling, Search, Stop};
+pub use search::{ConstrainedSource, Hypothesis, LengthPenalty, Sampling, Search, Stop};
 pub use shortlist::Shortlist;
 pub use state::State;
 pub use trainer::{Measured, Origin, Trainer};
-pub use translator::{Attended, Rescored, Translation, Translator};
+pub use translator::{Alignment, Attended, LineWithTerms, Rescored, Translation, Translator};
 pub use update_check::UpdateCheck;

@@ -11,7 +11,7 @@ use crate::ensemble::Ensemble;
 use crate::incremental::Incremental;
 use crate::inference_batches;
 use crate::regularisation::Regularisation;
-use crate::search::{Hypothesis, Search};
+use crate::search::{CONSTRAINED_BEAM, ConstrainedSource, Hypothesis, Search};
 use crate::shortlist::Shortlist;
 use crate::transformer::Transformer;
 use crate::well_formed::{WellFormed, shortest_tree};
@@ -37,6 +37,14 @@ pub trait Network: Send + Sync {
     fn search(
         &self,
         sources: &[&[u32]],
+        search: &Search,
+        id_limit: usize,
+    ) -> Result<Vec<Hypothesis>>;
+
+    /// Finds for each source the best translation that holds its terms. It uses no shortlist.
+    fn search_constrained(
+        &self,
+        sources: &[ConstrainedSource],
         search: &Search,
         id_limit: usize,
     ) -> Result<Vec<Hypothesis>>;
@@ -98,6 +106,22 @@ impl<B: Backend> Network for Transformer<B> {
             |ids| ids.len(),
             self.sentences_per_batch(search),
             |backend, sources| self.search_batch(backend, sources, search, id_limit),
+        )
+    }
+
+    fn search_constrained(
+        &self,
+        sources: &[ConstrainedSource],
+        search: &Search,
+        id_limit: usize,
+    ) -> Result<Vec<Hypothesis>> {
+        let hypotheses = inference_batches::hypotheses_per_batch(&self.config);
+        inference_batches::map(
+            &self.backend,
+            sources,
+            |source| source.ids.len(),
+            hypotheses / search.beam.max(CONSTRAINED_BEAM),
+            |backend, sources| self.search_constrained_batch(backend, sources, search, id_limit),
         )
     }
 
@@ -180,6 +204,26 @@ impl<B: Backend> Transformer<B> {
         let max_length = |ids: &&[u32]| search.longest(ids.len() + 1);
         let max_lengths: Vec<usize> = sources.iter().map(max_length).collect();
         search.run(&mut decoder, &max_lengths, self.config.last_start_id())
+    }
+
+    fn search_constrained_batch(
+        &self,
+        backend: &B,
+        sources: &[ConstrainedSource],
+        search: &Search,
+        id_limit: usize,
+    ) -> Result<Vec<Hypothesis>> {
+        let ids: Vec<&[u32]> = sources.iter().map(|source| source.ids).collect();
+        let text = self.source_text(&ids);
+        let banned = self.config.banned_ids();
+        let mut decoder =
+            self.start_decoding(backend, &text, self.choice(&banned, id_limit), None)?;
+        search.run_constrained(
+            &mut decoder,
+            sources,
+            self.config.last_start_id(),
+            self.config.eos_id,
+        )
     }
 
     fn parse_batch(

@@ -156,6 +156,15 @@ impl Runtime {
         }
     }
 
+    /// Returns how many sentences are enough to keep the device busy in a search.
+    pub fn sentences_at_once(&self) -> usize {
+        if self.is_gpu() {
+            1024
+        } else {
+            64 * self.threads
+        }
+    }
+
     /// Returns whether a GPU computes.
     pub fn is_gpu(&self) -> bool {
         self.gpu.is_some()

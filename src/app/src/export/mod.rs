@@ -14,7 +14,7 @@ use pipe_stages::stage;
 use pipe_store::Store;
 
 use crate::results::{StepResults, is_of_model, locate};
-use crate::{ModelOutput, pipeline_model};
+use crate::{LanguagePair, ModelOutput, pipeline_model};
 use model_card::ModelCard;
 use usage::Usage;
 
@@ -75,6 +75,12 @@ pub fn export(pipeline: &Pipeline, store: &Store, options: &ExportOptions) -> Re
     write_all_or_nothing(&options.folder, |draft| {
         let format = options.format;
         format.write_model(&model, &search, shortlist.as_ref(), draft)?;
+        // Another of the pipeline's models may translate in the other direction.
+        if pipeline_model(pipeline).is_some_and(|main| main.step == output.step)
+            && let Some(languages) = LanguagePair::of_pipeline(pipeline)
+        {
+            languages.write(draft)?;
+        }
         fs::write(draft.join("README.md"), model_card).writing(draft)
     })
 }

@@ -4,7 +4,6 @@
 
 mod attention;
 mod comparison;
-mod file;
 mod html;
 mod paper;
 mod quality;
@@ -27,7 +26,6 @@ use crate::results::{StepResults, TrainSettings};
 
 pub use attention::{HeadWeights, SentenceAttention};
 pub use comparison::{ComparedTraining, TrainingComparison};
-pub use file::write_page;
 pub use paper::PaperTables;
 pub use quality::{Example, LengthScore, Quality};
 pub use steps::StepSummary;

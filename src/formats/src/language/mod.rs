@@ -133,6 +133,11 @@ impl Language {
         }
     }
 
+    /// Returns whether `label` is a code or a name of this language, or of a variety in its script.
+    pub fn is_named_by(&self, label: &str) -> bool {
+        self.likeness(label) > Likeness::Mentioned
+    }
+
     /// Returns the language's two-letter code, or else the code that the user gave.
     pub fn short_code(&self) -> &str {
         &self.short_code

@@ -1,4 +1,4 @@
-//! Writes a report's page to a file, whole or not at all.
+//! Writes a file whole or not at all.
 
 use std::fs::{self, Permissions};
 use std::io::Write;
@@ -7,11 +7,11 @@ use std::path::Path;
 
 use pipe_messages::{OnPath, Result};
 
-/// Writes `page` to `path`. If that fails, an earlier page there is left as it was.
-pub fn write_page(path: &Path, page: &str) -> Result<()> {
-    // A device or a pipe must not be replaced, and has no earlier page to lose.
+/// Writes `text` to `path`. If that fails, an earlier file there is left as it was.
+pub fn write_whole_file(path: &Path, text: &str) -> Result<()> {
+    // A device or a pipe must not be replaced, and has no earlier file to lose.
     if path.exists() && !path.is_file() {
-        return fs::write(path, page).writing(path);
+        return fs::write(path, text).writing(path);
     }
     // A symbolic link stays, and the file that it leads to is replaced.
     let target = fs::canonicalize(path).unwrap_or_else(|_| Path::new(".").join(path));
@@ -23,7 +23,7 @@ pub fn write_page(path: &Path, page: &str) -> Result<()> {
     let mut builder = tempfile::Builder::new();
     builder.permissions(permissions);
     let mut draft = builder.tempfile_in(folder).writing(path)?;
-    draft.write_all(page.as_bytes()).writing(path)?;
+    draft.write_all(text.as_bytes()).writing(path)?;
     draft.as_file().sync_all().writing(path)?;
     fs::rename(draft.path(), &target).writing(path)
 }

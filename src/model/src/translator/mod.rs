@@ -1,5 +1,8 @@
 //! Translates and scores text, by joining a network with its tokenizer.
 
+mod alignment;
+mod terms;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +16,8 @@ use crate::{
     AttentionKind, AttentionMap, Hypothesis, ModelFolder, Network, Pair, ParserInput, Prompt,
     Runtime, Search, Shortlist,
 };
+pub use alignment::Alignment;
+pub use terms::LineWithTerms;
 
 /// No more of a source is encoded. This is far more than the subwords that are read can span.
 const LONGEST_SOURCE_BYTES: usize = 256 << 10;

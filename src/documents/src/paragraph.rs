@@ -1,0 +1,151 @@
+//! A segment taken apart: its bare text, the tags that were in it, and its sentences.
+
+use std::iter::once;
+use std::ops::Range;
+
+use pipe_messages::Result;
+use pipe_model::Translator;
+
+use crate::document::{Inline, Segment, Syntax};
+use crate::glossary::Glossary;
+use crate::nesting::{Nesting, Tag, flattened};
+use crate::protected;
+use crate::sentence::{Placeholder, Sentence};
+use crate::splitting::sentence_spans;
+
+/// What stands in the bare text for a placeholder: Unicode's object replacement character.
+const FILLER: char = '\u{fffc}';
+/// What the sentence splitter sees in its place: a name of as many bytes.
+const FILLER_AS_NAME: &str = "Xyz";
+
+/// What a paragraph is prepared for.
+#[derive(Clone, Copy)]
+pub struct Preparation<'a> {
+    pub syntax: Syntax,
+    pub language: &'a str,
+    pub glossary: &'a Glossary,
+    pub translator: &'a Translator,
+}
+
+/// A segment that is ready to be translated.
+pub struct Paragraph {
+    /// The text without tags.
+    pub text: String,
+    pub tags: Vec<Tag>,
+    /// The placeholders in `text`, in order.
+    pub placeholders: Vec<Placeholder>,
+    /// The bytes of each sentence to translate. The text between them is copied.
+    pub sentence_spans: Vec<Range<usize>>,
+}
+
+impl Paragraph {
+    /// Takes a segment apart, and returns it with what the model gets for each of its sentences.
+    pub fn new(segment: Segment, preparation: Preparation) -> Result<(Self, Vec<Sentence>)> {
+        let mut paragraph = Self::without_tags(segment, preparation.syntax);
+        let spans = match preparation.syntax {
+            Syntax::Sentences => Vec::from_iter(once(0..paragraph.text.len())),
+            Syntax::PlainText | Syntax::Markup => paragraph.split(preparation.language),
+        };
+        let mut tag_edges = Vec::new();
+        for tag in flattened(&paragraph.tags) {
+            tag_edges.extend([tag.bytes.start, tag.bytes.end]);
+        }
+        tag_edges.sort_unstable();
+        tag_edges.dedup();
+
+        let mut sentences = Vec::new();
+        for span in spans {
+            if !paragraph.text[span.clone()].contains(char::is_alphabetic) {
+                continue;
+            }
+            sentences.push(paragraph.sentence(&span, &tag_edges, preparation)?);
+            paragraph.sentence_spans.push(span);
+        }
+        Ok((paragraph, sentences))
+    }
+
+    fn without_tags(segment: Segment, syntax: Syntax) -> Self {
+        let mut inlines = Vec::new();
+        for inline in segment.inlines {
+            match inline {
+                Inline::Text(text) if syntax != Syntax::Sentences => {
+                    inlines.extend(protected::split(&text, syntax))
+                }
+                other => inlines.push(other),
+            }
+        }
+        let mut text = String::new();
+        let mut nesting = Nesting::default();
+        let mut placeholders: Vec<Placeholder> = Vec::new();
+        let mut previous_was_placeholder = false;
+        for inline in inlines {
+            let is_placeholder = matches!(inline, Inline::Placeholder(_));
+            match inline {
+                Inline::Text(part) => text += &part,
+                Inline::Open { name, markup } => nesting.open(name, markup, text.len()),
+                Inline::Close { name, markup } => nesting.close(&name, markup, text.len()),
+                Inline::Standalone(markup) => nesting.standalone(markup, text.len()),
+                Inline::Placeholder(markup) => match placeholders.last_mut() {
+                    Some(last) if previous_was_placeholder => last.markup += &markup,
+                    _ => {
+                        let bytes = text.len()..text.len() + FILLER.len_utf8();
+                        placeholders.push(Placeholder { bytes, markup });
+                        text.push(FILLER);
+                    }
+                },
+            }
+            previous_was_placeholder = is_placeholder;
+        }
+        Self {
+            text,
+            tags: nesting.finish(),
+            placeholders,
+            sentence_spans: Vec::new(),
+        }
+    }
+
+    /// Prepares the sentence in `span`, given the sorted positions of all tags.
+    fn sentence(
+        &self,
+        span: &Range<usize>,
+        tag_edges: &[usize],
+        preparation: Preparation,
+    ) -> Result<Sentence> {
+        let mut placeholders = self.placeholders_in(span).to_vec();
+        for Placeholder { bytes, .. } in &mut placeholders {
+            *bytes = bytes.start - span.start..bytes.end - span.start;
+        }
+        let first_edge = tag_edges.partition_point(|edge| *edge <= span.start);
+        let inner_edges = tag_edges[first_edge..]
+            .iter()
+            .take_while(|edge| **edge < span.end);
+        let tag_positions = inner_edges.map(|edge| edge - span.start).collect();
+        Sentence::new(
+            &self.text[span.clone()],
+            placeholders,
+            tag_positions,
+            preparation,
+        )
+    }
+
+    fn split(&self, language: &str) -> Vec<Range<usize>> {
+        let mut spans = sentence_spans(&self.text.replace(FILLER, FILLER_AS_NAME), language);
+        // An endless sentence may have been cut inside such a name.
+        for span in &mut spans {
+            *span =
+                self.text.floor_char_boundary(span.start)..self.text.floor_char_boundary(span.end);
+        }
+        spans
+    }
+
+    /// Returns the placeholders that lie in some bytes of the text.
+    pub fn placeholders_in(&self, bytes: &Range<usize>) -> &[Placeholder] {
+        let first = self
+            .placeholders
+            .partition_point(|one| one.bytes.start < bytes.start);
+        let end = self
+            .placeholders
+            .partition_point(|one| one.bytes.start < bytes.end);
+        &self.placeholders[first..end]
+    }
+}
