@@ -6,13 +6,12 @@ use crate::document::Syntax;
 use crate::paragraph::Paragraph;
 use crate::placement::{PlacedTag, Placement, SentencePair};
 use crate::protected;
-use crate::sentence::{Placeholder, Requirement, Sentence, TranslatedSentence};
+use crate::sentence::{Kind, Placeholder, Requirement, TranslatedSentence};
 use crate::words::find_word;
 
 /// Returns a paragraph's translation as it is written, given the translation of each sentence.
 pub fn render(
     paragraph: &Paragraph,
-    sentences: &[Sentence],
     translations: &[TranslatedSentence],
     syntax: Syntax,
 ) -> String {
@@ -30,7 +29,7 @@ pub fn render(
         pairs.push(SentencePair {
             translation: &translations[index],
             source: source.clone(),
-            target: target.add(&sentences[index], &translations[index].text),
+            target: target.add(&translations[index]),
         });
     }
     target.copy(position..paragraph.text.len());
@@ -65,18 +64,19 @@ impl Target<'_> {
     }
 
     /// Appends a sentence's translation, and returns where it lies.
-    fn add(&mut self, sentence: &Sentence, translation: &str) -> Range<usize> {
+    fn add(&mut self, translation: &TranslatedSentence) -> Range<usize> {
         let start = self.text.len();
-        for Placeholder { bytes, markup } in self.replacements_in(sentence, translation) {
+        for Placeholder { bytes, markup } in self.replacements_in(translation) {
             let bytes = start + bytes.start..start + bytes.end;
             self.replacements.push(Placeholder { bytes, markup });
         }
-        self.text += translation;
+        self.text += &translation.text;
         start..self.text.len()
     }
 
     /// Gives each stand-in its placeholder once, and removes what the model must not write.
-    fn replacements_in(&self, sentence: &Sentence, translation: &str) -> Vec<Placeholder> {
+    fn replacements_in(&self, sentence: &TranslatedSentence) -> Vec<Placeholder> {
+        let translation = &sentence.text;
         let mut replacements = Vec::new();
         let mut replace = |bytes, markup: &str| {
             replacements.push(Placeholder {
@@ -84,8 +84,8 @@ impl Target<'_> {
                 markup: markup.to_owned(),
             })
         };
-        for Requirement { text, markup, .. } in &sentence.requirements {
-            let Some(markup) = markup else {
+        for Requirement { text, kind, .. } in &sentence.requirements {
+            let Kind::StandIn(markup) = kind else {
                 continue;
             };
             for (index, bytes) in find_word(translation, text).into_iter().enumerate() {
@@ -106,7 +106,7 @@ impl Target<'_> {
                 let mut terms = sentence
                     .requirements
                     .iter()
-                    .filter(|one| one.markup.is_none());
+                    .filter(|one| !matches!(one.kind, Kind::StandIn(_)));
                 if !terms.any(|term| term.text.contains(text) || text.contains(&term.text)) {
                     replace(invented.bytes, " ");
                 }

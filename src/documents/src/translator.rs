@@ -87,25 +87,21 @@ impl DocumentTranslator {
 
     /// Translates sentences of any documents together.
     pub fn translate(&self, sentences: &[&Sentence]) -> Result<Vec<TranslatedSentence>> {
-        let inputs: Vec<String> = sentences
-            .iter()
-            .map(|sentence| sentence.input(&[]))
-            .collect();
+        let inputs: Vec<String> = sentences.iter().map(|sentence| sentence.input()).collect();
         let inputs: Vec<&str> = inputs.iter().map(String::as_str).collect();
         let free = self.translator.translate(&inputs, &self.search)?;
 
         // Most translations meet their requirements anyway, and only the others need the slower search.
-        let mut missing = Vec::new();
-        let mut requests = Vec::new();
+        let mut second_tries = Vec::new();
         for (sentence, translation) in sentences.iter().zip(&free) {
-            let own_missing = sentence.missing_in(&translation.text);
-            if !own_missing.is_empty() {
-                requests.push(LineWithTerms {
-                    line: sentence.input(&own_missing),
-                    terms: sentence.missing_in(""),
-                });
-            }
-            missing.push(own_missing);
+            second_tries.push(sentence.second_try(&translation.text));
+        }
+        let mut requests = Vec::new();
+        for sentence in second_tries.iter().flatten() {
+            requests.push(LineWithTerms {
+                line: sentence.input(),
+                terms: sentence.missing_in(""),
+            });
         }
         let mut constrained = self
             .translator
@@ -113,25 +109,22 @@ impl DocumentTranslator {
             .into_iter();
 
         let mut translated = Vec::new();
-        for ((sentence, mut translation), hinted) in sentences.iter().zip(free).zip(missing) {
-            if !hinted.is_empty() {
-                translation = constrained.next().expect("each request has a translation");
-            }
-            translated.push(self.finish(sentence, translation, &hinted)?);
+        for ((sentence, translation), second_try) in sentences.iter().zip(free).zip(&second_tries) {
+            translated.push(match second_try {
+                Some(second) => {
+                    self.finish(second, constrained.next().expect("each has a translation"))?
+                }
+                None => self.finish(sentence, translation)?,
+            });
         }
         Ok(translated)
     }
 
-    /// Adds what placing the tags needs. The model read the sentence with the `hinted` terms.
-    fn finish(
-        &self,
-        sentence: &Sentence,
-        translation: Translation,
-        hinted: &[&str],
-    ) -> Result<TranslatedSentence> {
+    /// Adds to a translation what placing the tags needs.
+    fn finish(&self, sentence: &Sentence, translation: Translation) -> Result<TranslatedSentence> {
         let mut tokens_before = BTreeMap::new();
         for &position in &sentence.tag_positions {
-            let start = sentence.input_before(position, hinted);
+            let start = sentence.input_before(position);
             tokens_before.insert(position, self.translator.count_source_tokens(&start)?);
         }
         let mut alignment = None;
@@ -145,6 +138,7 @@ impl DocumentTranslator {
         }
         Ok(TranslatedSentence {
             text,
+            requirements: sentence.requirements.clone(),
             alignment,
             tokens_before,
             reached_length_cap: translation.reached_length_cap,
@@ -169,12 +163,7 @@ impl PreparedDocument {
                 PreparedPart::Paragraph(paragraph) => {
                     let own = first..first + paragraph.sentence_spans.len();
                     first = own.end;
-                    output += &render(
-                        paragraph,
-                        &self.sentences[own.clone()],
-                        &translations[own],
-                        self.syntax,
-                    );
+                    output += &render(paragraph, &translations[own], self.syntax);
                 }
             }
         }
