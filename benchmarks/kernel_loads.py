@@ -24,6 +24,8 @@ LEAST_IN_FLIGHT = {
     "attention_backward_keys": 4,
     "attention_backward_queries": 4,
     "cross_entropy_backward": 4,
+    "flash_attention_64": 4,
+    "flash_attention_backward_64": 4,
     "layer_norm": 2,
     "layer_norm_backward": 4,
 }

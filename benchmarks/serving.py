@@ -79,7 +79,9 @@ def main() -> None:
     args = parser.parse_args()
     sentences = args.sentences.read_text().splitlines()
 
-    with subprocess.Popen([args.pipe, "serve", "--port", "0", *args.options], stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [args.pipe, "serve", "--port", "0", *args.options], stderr=subprocess.PIPE, text=True
+    ) as server:
         assert server.stderr
         port = next(int(line.rsplit(":", 1)[1]) for line in server.stderr if "listening" in line)
         try:

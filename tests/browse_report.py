@@ -75,7 +75,7 @@ with sync_playwright() as playwright:
     page.goto(files[0])
     assert "Nothing to show" in page.inner_text("#training"), complaints
     page.goto(files[1])
-    assert page.locator("#the-paper td", has_text="not run").count() == 4 + 2 * 20 + 2
+    assert page.locator("#the-paper td", has_text="no result").count() == 4 + 2 * 20 + 2
     page.goto(files[2])
     for check in (check_text, check_attention, check_curves, check_comparison, check_layout):
         assert not complaints, complaints

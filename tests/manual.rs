@@ -9,10 +9,11 @@ use crate::harness::{Answer, Cluster, Project, expand, gzip, in_repository, list
 use crate::wmt14::Wmt14Server;
 
 /// The pages whose `sh` blocks are run, in this order and in one folder.
-const GUIDES: [&str; 15] = [
+const GUIDES: [&str; 17] = [
     "docs/tutorial.md",
     "docs/planning.md",
     "docs/corpus.md",
+    "docs/recipes.md",
     "docs/paper.md",
     "docs/parsing.md",
     "docs/experiments.md",
@@ -22,6 +23,7 @@ const GUIDES: [&str; 15] = [
     "docs/pretrained.md",
     "docs/programs.md",
     "docs/deployment.md",
+    "docs/documents.md",
     "docs/commands.md",
     "docs/pipelines.md",
     "README.md",

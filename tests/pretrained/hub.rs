@@ -113,7 +113,7 @@ fn a_branch_reruns_the_step_only_if_the_models_files_have_changed() {
     let (project, _server) = project_with_hub(|_| {});
     run(&project, "").ok();
 
-    project.write("commit", &"f".repeat(40));
+    project.write("commit", "f".repeat(40));
     project.write(
         "model/README.md",
         "---\nlicense: mit\n---\nA better card.\n",

@@ -2,7 +2,7 @@
 // variants.
 
 function ourFigure(variant, metric, decimals = 2) {
-  return variant?.ours[metric]?.toFixed(decimals) ?? faint("not run");
+  return variant?.ours[metric]?.toFixed(decimals) ?? faint("no result");
 }
 
 /** Writes a figure as the paper prints it, or nothing if the paper has none. */
@@ -63,7 +63,7 @@ function variantTable({ variants, extra_metrics }) {
   const rows = [];
   for (const variant of variants) {
     const parameters = variant.ours.parameters;
-    const size = parameters ? compact(parameters) : faint("not run");
+    const size = parameters ? compact(parameters) : faint("no result");
     const figures = metrics.map((metric) => ourFigure(variant, metric));
     const extras = extra_metrics.map((metric) => ourFigure(variant, metric, 4));
     rows.push([variant.name, size, ...figures, ...extras]);
