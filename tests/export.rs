@@ -29,7 +29,7 @@ fn an_export_translates_without_the_store_and_its_model_card_says_how_it_was_mad
     let report = project.run("");
     fs::create_dir(project.path("out")).unwrap();
     project.pipe("export tiny.toml out").ok();
-    assert_eq!(list(&project.path("out")).len(), 4);
+    assert_eq!(list(&project.path("out")).len(), 5);
     project
         .pipe("export tiny.toml new/best --step train:best")
         .ok();

@@ -213,6 +213,7 @@ fn a_wrong_request_gets_its_status_and_a_reason() {
             413,
             "1000 bytes",
         ),
+        (server.get("/translate"), 405, "another method"),
         (server.get("/detect"), 404, "no such path"),
     ] {
         assert_eq!(response.status, status, "{}", response.body);

@@ -217,7 +217,7 @@ fn each_gpu_takes_one_variant() {
     let mut project = Project::with_gpu();
     project.variables.insert("SIMULATED_CARDS", "2".into());
     for device in ["cuda:0,1", "auto"] {
-        let options = format!("{DROPOUTS} train.updates=40 --until train --device {device}");
+        let options = format!("{DROPOUTS} train.updates=10 --until train --device {device}");
         let report = project.run_uncached(&format!("{options} --jobs 2"));
         let mut gpus = Vec::new();
         for step in trainings(&report) {
@@ -227,4 +227,10 @@ fn each_gpu_takes_one_variant() {
         gpus.sort_unstable();
         assert_eq!(gpus, [0, 1]);
     }
+}
+
+#[test]
+fn halving_refuses_variants_that_share_a_training() {
+    let answer = Project::new().try_run("--sweep=decode.beam=1,2 --halve");
+    answer.exits(2, &["decode.beam=1", "the same training"]);
 }

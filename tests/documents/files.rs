@@ -140,7 +140,7 @@ fn another_format_is_refused_by_name_and_no_output_is_touched() {
     let project = project_with_model();
     project.write("out", "earlier");
     let deep = format!("<xliff>{}", "<group>".repeat(100));
-    let files: [(&str, &[u8], &str); 10] = [
+    let files: [(&str, &[u8], &str); 11] = [
         ("a.txt", b"%PDF-1.4\n", "a PDF"),
         ("a.docx", b"PK\x03\x04", "an Office document"),
         (
@@ -149,6 +149,7 @@ fn another_format_is_refused_by_name_and_no_output_is_touched() {
             "SRT subtitles",
         ),
         ("a.txt", b"<?xml version='1.0'?><tmx><body/></tmx>", "TMX"),
+        ("a.html", b"<p><?php echo $a->b; ?></p>", "a template"),
         ("a.md", b"# Title", "Markdown"),
         ("a.txt", b"caf\xe9", "not UTF-8"),
         (
@@ -207,4 +208,53 @@ fn real_data_in_xliff_changes_only_in_its_targets() {
     }
     let script = "import xml.etree.ElementTree as tree; tree.parse('out')";
     Answer::of(python(&project).args(["-c", script])).ok();
+}
+
+#[test]
+fn labels_and_quoted_blocks_are_sentences_of_their_own() {
+    let project = project_with_model();
+    let [one, two] = ["Red house", "Green tree"].map(|text| translation_of(&project, text));
+    for (name, template) in [
+        ("a.html", "<a href=a>ONE</a> <a href=b>TWO</a>"),
+        ("a.html", "<span>ONE</span><span><b>TWO</b></span>"),
+        ("a.txt", "<ul><li>ONE</li><li>TWO</li></ul>"),
+        ("a.txt", "ONE<br/>TWO"),
+    ] {
+        let source = template
+            .replace("ONE", "Red house")
+            .replace("TWO", "Green tree");
+        assert_eq!(
+            translate_file(&project, name, &source),
+            template.replace("ONE", &one).replace("TWO", &two)
+        );
+    }
+}
+
+#[test]
+fn formulas_and_exponents_keep_their_digits() {
+    let source = "<p>It has 10<sup>6</sup> cells of C<sub>6</sub>H<sub>12</sub>O and more.</p>";
+    let output = translate_file(&project_with_model(), "a.html", source);
+    for part in ["<sup>6</sup>", "C<sub>6</sub>H<sub>12</sub>O"] {
+        assert_eq!(output.matches(part).count(), 1, "{output}");
+    }
+}
+
+#[test]
+fn xliff_of_other_languages_gets_a_warning_and_a_marked_copy_is_translated() {
+    let project = project_with_model();
+    let unit = format!(
+        "<trans-unit><source>{DOG}</source><target state='new'>{DOG}</target></trans-unit>"
+    );
+    project.write(
+        "a.xlf",
+        format!("<xliff><file source-language='en-US' target-language='fr'>{unit}</file></xliff>"),
+    );
+    let answer = project.pipe("translate --model model a.xlf").ok();
+    assert!(
+        answer
+            .stderr
+            .contains("target language is fr, but the model's is de")
+    );
+    assert!(!answer.stderr.contains("source language"));
+    assert_eq!(answer.stdout.matches(DOG).count(), 1);
 }

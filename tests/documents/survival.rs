@@ -144,9 +144,17 @@ fn real_data_keeps_its_tags_through_a_random_model_and_t5() {
     project.pipe("run t5-small-en-de --only pretrained").ok();
     assert_all_survive(&project, "t5-small-en-de --precision int8", &sentences);
     let line = "translate --document --model t5-small-en-de";
-    let input = "Yesterday <b>the president</b> visited <i>Berlin</i> with {name}.";
+    let input = "Yesterday <b>the president</b> visited <i>Berlin</i> with {name}.\n\
+        They live in Łódź or 東京. Open C:\\Users\\me now.";
     let output = project.pipe_with_stdin(line, input).ok().stdout;
-    for part in ["<b>der Präsident</b>", "<i>Berlin</i>", "mit {name}"] {
+    for part in [
+        "<b>der Präsident</b>",
+        "<i>Berlin</i>",
+        "mit {name}",
+        "Łódź",
+        "東京",
+        r"C:\Users\me",
+    ] {
         assert!(output.contains(part), "{output}");
     }
 }

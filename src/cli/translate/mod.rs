@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use pipe_app::translate::{InputDocument, translate_document};
+use pipe_app::translate::{InputDocument, language_warnings, translate_document};
 use pipe_app::{LanguagePair, write_whole_file};
 use pipe_messages::{Error, OnPath, Result, words};
 use pipe_model::Translator;
@@ -113,6 +113,12 @@ impl Translate {
             bytes: &bytes,
         }
         .parse(languages)?;
+
+        if let Some(languages) = languages {
+            for warning in language_warnings(&document, languages) {
+                screen::warning(warning);
+            }
+        }
 
         let display = screen::StepDisplay::alone();
         let progress = display.progress_of("translate");

@@ -9,6 +9,8 @@ use pipe_messages::{Error, Result, words};
 pub struct Document {
     pub(crate) parts: Vec<Part>,
     pub(crate) syntax: Syntax,
+    /// The codes of the source and the target language, if the document names them.
+    pub languages: [Option<String>; 2],
 }
 
 /// How a document's text is written and read.
@@ -87,8 +89,8 @@ impl Segment {
 impl Document {
     pub(crate) fn new(syntax: Syntax) -> Self {
         Self {
-            parts: Vec::new(),
             syntax,
+            ..Self::default()
         }
     }
 
@@ -114,6 +116,9 @@ pub(crate) fn require_utf8_name(encoding: &str) -> Result<()> {
     if matches!(encoding.to_lowercase().as_str(), "utf-8" | "utf8") {
         return Ok(());
     }
-    let problem = format!("it declares the encoding {}", words::printable(encoding));
+    let problem = format!(
+        "the document declares the encoding {}",
+        words::printable(encoding)
+    );
     Err(Error::usage(problem).remedy("convert it to UTF-8, and declare that"))
 }

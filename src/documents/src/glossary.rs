@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use pipe_text::Normalization;
+
 use crate::words::word_spans;
 
 /// Source terms with their target terms.
@@ -47,7 +49,7 @@ impl Glossary {
             Entry::Translated(target.to_owned())
         };
         self.most_words = self.most_words.max(words.len());
-        match self.entries.entry(words.join(" ")).or_insert(entry) {
+        match self.entries.entry(key_of(&words)).or_insert(entry) {
             Entry::Kept => is_kept,
             Entry::Translated(known) => known == target,
         }
@@ -85,16 +87,20 @@ impl Glossary {
         occurrences
     }
 
-    /// A term in lower case is also found with a capital, as at the start of a sentence.
+    /// A term in lower case is also found with capitals, as at the start of a sentence or in a title.
     fn entry(&self, words: &[&str]) -> Option<&Entry> {
-        let written = words.join(" ");
+        let written = key_of(words);
         let mut characters = written.chars();
         let first = characters.next()?.to_lowercase();
-        let without_capital = format!("{first}{}", characters.as_str());
-        self.entries
-            .get(&written)
-            .or(self.entries.get(&without_capital))
+        let without_first_capital = format!("{first}{}", characters.as_str());
+        let spellings = [&written, &without_first_capital, &written.to_lowercase()];
+        spellings.iter().find_map(|key| self.entries.get(*key))
     }
+}
+
+/// Joins a term's words, in one form for all spellings that look alike.
+fn key_of(words: &[&str]) -> String {
+    Normalization::Nfc.apply(&words.join(" ")).replace('’', "'")
 }
 
 #[cfg(test)]
@@ -106,6 +112,7 @@ mod tests {
         let mut glossary = Glossary::default();
         for [source, target] in [
             ["dog", "Hund"],
+            ["café's", "des Cafés"],
             ["hot dog", "Hotdog"],
             ["IT", "IT"],
             ["京都", "Kyoto"],
@@ -113,6 +120,10 @@ mod tests {
             assert!(glossary.add(source, target));
         }
         assert!(!glossary.add("dog", "Köter"));
+        assert_eq!(
+            glossary.find("Hot DOG, cafe\u{301}’s")[1].target,
+            Some("des Cafés")
+        );
         let text = "Dog, dogs, a hot \n dog, it, IT, 東京都に";
         let found = glossary.find(text);
         let found: Vec<_> = found

@@ -1,7 +1,7 @@
 //! Reads HTML. Its markup is copied byte for byte, and is never parsed into a tree and written anew.
 
 use html5gum::{DefaultEmitter, HtmlString, StartTag, Token, Tokenizer};
-use pipe_messages::Result;
+use pipe_messages::{Error, Result};
 
 use crate::document::{Document, Inline, Syntax, require_utf8_name};
 
@@ -62,7 +62,7 @@ struct HtmlReader {
 }
 
 impl Document {
-    /// Reads a page or a fragment of HTML. It fails only if the page names an encoding other than UTF-8.
+    /// Reads a page or a fragment of HTML. It fails only on a template, or an encoding other than UTF-8.
     pub fn from_html(html: &str) -> Result<Self> {
         let mut reader = HtmlReader {
             document: Self::new(Syntax::Markup),
@@ -87,6 +87,14 @@ impl Document {
 impl HtmlReader {
     /// Takes the next token, which was written as `original`.
     fn read(&mut self, token: Token<usize>, original: &str) -> Result<()> {
+        let is_prose = matches!(token, Token::String(_)) && self.is_translated();
+        if original.starts_with("<?php")
+            || original.starts_with("<?=")
+            || (is_prose && original.contains("<%"))
+        {
+            let error = Error::usage("the document is a template with code in it, and not HTML");
+            return Err(error.remedy("translate the page that it makes"));
+        }
         match token {
             Token::StartTag(tag) => {
                 require_utf8(&tag)?;

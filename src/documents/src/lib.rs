@@ -2,7 +2,7 @@
 //!
 //! 1. A reader (`plain_text`, `html` or `xliff`) cuts a file into a [`Document`]: *segments* to
 //!    translate, and markup between them that is copied.
-//! 2. `paragraph` takes the tags out of a segment, and splits it into sentences. In each, `sentence`
+//! 2. `bare_text` takes the tags out of a segment, and `paragraph` splits it into sentences. In each, `sentence`
 //!    puts a *stand-in*, such as `X`, where a placeholder was.
 //! 3. [`DocumentTranslator`] translates the sentences, and forces the stand-ins and the glossary's
 //!    terms into them.
@@ -10,6 +10,8 @@
 //!
 //! So the model never writes a tag or a placeholder, and cannot lose one.
 
+mod alphabet;
+mod bare_text;
 mod document;
 mod glossary;
 mod html;
@@ -19,6 +21,7 @@ mod placement;
 mod plain_text;
 mod protected;
 mod rendering;
+mod scripts;
 mod sentence;
 mod splitting;
 mod translator;

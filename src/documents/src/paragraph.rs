@@ -6,16 +6,15 @@ use std::ops::Range;
 use pipe_messages::Result;
 use pipe_model::Translator;
 
-use crate::document::{Inline, Segment, Syntax};
+use crate::alphabet::Alphabet;
+use crate::bare_text::{BareText, FILLER};
+use crate::document::{Segment, Syntax};
 use crate::glossary::Glossary;
-use crate::nesting::{Nesting, Tag, flattened};
-use crate::protected;
+use crate::nesting::{Tag, flattened};
 use crate::sentence::{Placeholder, Sentence};
 use crate::splitting::sentence_spans;
 
-/// What stands in the bare text for a placeholder: Unicode's object replacement character.
-const FILLER: char = '\u{fffc}';
-/// What the sentence splitter sees in its place: a name of as many bytes.
+/// What the sentence splitter sees in the place of a placeholder: a name of as many bytes.
 const FILLER_AS_NAME: &str = "Xyz";
 
 /// What a paragraph is prepared for.
@@ -25,6 +24,7 @@ pub struct Preparation<'a> {
     pub language: &'a str,
     pub glossary: &'a Glossary,
     pub translator: &'a Translator,
+    pub alphabet: &'a Alphabet,
 }
 
 /// A segment that is ready to be translated.
@@ -41,10 +41,18 @@ pub struct Paragraph {
 impl Paragraph {
     /// Takes a segment apart, and returns it with what the model gets for each of its sentences.
     pub fn new(segment: Segment, preparation: Preparation) -> Result<(Self, Vec<Sentence>)> {
-        let mut paragraph = Self::without_tags(segment, preparation.syntax);
+        let bare = BareText::of(segment, preparation.syntax);
+        let mut paragraph = Self {
+            text: bare.text,
+            tags: bare.nesting.finish(),
+            placeholders: bare.placeholders,
+            sentence_spans: Vec::new(),
+        };
         let spans = match preparation.syntax {
             Syntax::Sentences => Vec::from_iter(once(0..paragraph.text.len())),
-            Syntax::PlainText | Syntax::Markup => paragraph.split(preparation.language),
+            Syntax::PlainText | Syntax::Markup => {
+                paragraph.split(&bare.breaks, preparation.language)
+            }
         };
         let mut tag_edges = Vec::new();
         for tag in flattened(&paragraph.tags) {
@@ -62,46 +70,6 @@ impl Paragraph {
             paragraph.sentence_spans.push(span);
         }
         Ok((paragraph, sentences))
-    }
-
-    fn without_tags(segment: Segment, syntax: Syntax) -> Self {
-        let mut inlines = Vec::new();
-        for inline in segment.inlines {
-            match inline {
-                Inline::Text(text) if syntax != Syntax::Sentences => {
-                    inlines.extend(protected::split(&text, syntax))
-                }
-                other => inlines.push(other),
-            }
-        }
-        let mut text = String::new();
-        let mut nesting = Nesting::default();
-        let mut placeholders: Vec<Placeholder> = Vec::new();
-        let mut previous_was_placeholder = false;
-        for inline in inlines {
-            let is_placeholder = matches!(inline, Inline::Placeholder(_));
-            match inline {
-                Inline::Text(part) => text += &part,
-                Inline::Open { name, markup } => nesting.open(name, markup, text.len()),
-                Inline::Close { name, markup } => nesting.close(&name, markup, text.len()),
-                Inline::Standalone(markup) => nesting.standalone(markup, text.len()),
-                Inline::Placeholder(markup) => match placeholders.last_mut() {
-                    Some(last) if previous_was_placeholder => last.markup += &markup,
-                    _ => {
-                        let bytes = text.len()..text.len() + FILLER.len_utf8();
-                        placeholders.push(Placeholder { bytes, markup });
-                        text.push(FILLER);
-                    }
-                },
-            }
-            previous_was_placeholder = is_placeholder;
-        }
-        Self {
-            text,
-            tags: nesting.finish(),
-            placeholders,
-            sentence_spans: Vec::new(),
-        }
     }
 
     /// Prepares the sentence in `span`, given the sorted positions of all tags.
@@ -128,12 +96,20 @@ impl Paragraph {
         )
     }
 
-    fn split(&self, language: &str) -> Vec<Range<usize>> {
-        let mut spans = sentence_spans(&self.text.replace(FILLER, FILLER_AS_NAME), language);
-        // An endless sentence may have been cut inside such a name.
-        for span in &mut spans {
-            *span =
-                self.text.floor_char_boundary(span.start)..self.text.floor_char_boundary(span.end);
+    /// Returns the bytes of each sentence. None runs across one of the `breaks`.
+    fn split(&self, breaks: &[usize], language: &str) -> Vec<Range<usize>> {
+        let mut spans = Vec::new();
+        let mut start = 0;
+        for end in breaks.iter().copied().chain([self.text.len()]) {
+            let part = &self.text[start..end];
+            for span in sentence_spans(&part.replace(FILLER, FILLER_AS_NAME), language) {
+                // An endless sentence may have been cut inside such a name.
+                spans.push(
+                    start + part.floor_char_boundary(span.start)
+                        ..start + part.floor_char_boundary(span.end),
+                );
+            }
+            start = end;
         }
         spans
     }

@@ -146,9 +146,10 @@ impl Placement<'_> {
                 });
                 continue;
             }
-            let start = start.unwrap_or(0);
-            // A part of a word may have no token of its own.
-            words.extend(pair.scored_words(start..end.unwrap_or(usize::MAX).max(start + 1)));
+            let end = end.unwrap_or(usize::MAX);
+            // A part of a word may have no token of its own, and then shares the one before it.
+            let start = start.unwrap_or(0).min(end.saturating_sub(1));
+            words.extend(pair.scored_words(start..end));
         }
         words
     }

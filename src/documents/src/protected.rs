@@ -11,10 +11,11 @@ use crate::document::{Inline, Syntax};
 static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?x)
         <(?<slash>/)?(?<tag>[A-Za-z0-9][A-Za-z0-9:._-]*)(?:\s[^<>]*?)?(?<empty>/)?>
-        | (?<comment><!--.*?-->)
-        # Braces, as in {name}, {0:.2f}, {{user.name}}, ${HOME} and %{count}.
-        | [$%]?\{\{[^{}]*\}\}
-        | [$%]?\{[^{}\s,:]*(?:[:,][^{}]*)?\}
+        # Comments, and the statements of templates. These must keep their order.
+        | (?<statement><!--.*?--> | \{%.*?%\} | <%[^=].*?%> | <\?php.*?\?>)
+        | <%=.*?%> | <\?=.*?\?> | &(?:[A-Za-z]{2,8}|\#[0-9]{1,7}|\#x[0-9A-Fa-f]{1,6});
+        # Braces, up to three deep, as in {name}, {{name}}, ${HOME} and ICU's plurals.
+        | [$%]?\{(?:[^{}] | \{(?:[^{}] | \{[^{}]*\})*\})*\}
         # The formats of printf, as in %d, %1$s, %.2f and %(name)s.
         | (?<printf>%(?:[0-9]+\$|\([A-Za-z0-9_]+\))?[-+0]?[0-9]*(?:\.[0-9]+)?(?:ll?|z)?[sdiufxXeEgc@])
         | www\.[^\s<>]*[^\s<>.,;:!?)]
@@ -81,7 +82,7 @@ fn kind_of(captures: &Captures) -> Kind {
         Some(name) if has("slash") => Kind::Close(name),
         Some(name) if !has("empty") => Kind::Open(name),
         Some(_) => Kind::Standalone,
-        None if has("emoji") || has("comment") => Kind::Standalone,
+        None if has("emoji") || has("statement") => Kind::Standalone,
         None => Kind::Placeholder,
     }
 }
@@ -142,13 +143,19 @@ mod tests {
             "%(a)s",
             "%.2f",
         ];
+        let templates = [
+            "{n, plural, one {# file} other {{n} files}}",
+            "{% if a %}",
+            "<%= a.b %>",
+            "&nbsp;",
+        ];
         let addresses = [
             "https://a.example/b?c=%20d&e={f}",
             "www.a.example",
             "a.b@c.example",
         ];
         let emoji = ["😀", "👍🏽", "👨‍👩‍👧", "🇩🇪", "❤️", "1️⃣"];
-        for item in [&tags[..], &placeholders, &addresses, &emoji].concat() {
+        for item in [&tags[..], &placeholders, &templates, &addresses, &emoji].concat() {
             assert_eq!(found(&format!("See {item}, now.")), [item]);
         }
     }
@@ -156,7 +163,7 @@ mod tests {
     #[test]
     fn ordinary_text_has_none() {
         assert_eq!(
-            found("A 50%ige cut: 5 % of x < y and y > z. © 2024, #1 {see the note} a@b"),
+            found("A 50%ige cut: 5 % of x < y and y > z. © 2024, #1 R&D; a@b"),
             [""; 0]
         );
     }

@@ -102,6 +102,19 @@ impl Sentence {
                 placeholders.push(Placeholder { bytes, markup });
             }
         }
+        if sentence.syntax != Syntax::Sentences {
+            for bytes in preparation
+                .alphabet
+                .unreadable(text, preparation.translator)?
+            {
+                let terms = sentence.requirements.iter().map(|term| &term.bytes);
+                let mut taken = terms.chain(placeholders.iter().map(|one| &one.bytes));
+                if taken.all(|other| other.end <= bytes.start || bytes.end <= other.start) {
+                    let markup = sentence.syntax.escape(&text[bytes.clone()]).into_owned();
+                    placeholders.push(Placeholder { bytes, markup });
+                }
+            }
+        }
         sentence.add_stand_ins(placeholders);
         Ok(sentence)
     }

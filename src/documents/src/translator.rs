@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use pipe_messages::{Error, Result};
 use pipe_model::{LineWithTerms, Search, Translation, Translator};
 
+use crate::alphabet::Alphabet;
 use crate::document::{Document, Part, Syntax};
 use crate::glossary::Glossary;
 use crate::paragraph::{Paragraph, Preparation};
@@ -16,6 +17,7 @@ pub struct DocumentTranslator {
     translator: Translator,
     search: Search,
     glossary: Glossary,
+    alphabet: Alphabet,
     /// The code of the language whose rules split sentences.
     language: String,
 }
@@ -48,6 +50,7 @@ impl DocumentTranslator {
             translator,
             search,
             glossary,
+            alphabet: Alphabet::default(),
             language: language.unwrap_or("en").to_owned(),
         })
     }
@@ -59,6 +62,7 @@ impl DocumentTranslator {
             language: &self.language,
             glossary: &self.glossary,
             translator: &self.translator,
+            alphabet: &self.alphabet,
         };
         let mut prepared = PreparedDocument {
             parts: Vec::new(),

@@ -47,6 +47,13 @@ impl Document {
                 &start_tag_with(&root, &[["trgLang", language]]),
             );
         }
+        let file = root.child("file").unwrap_or(&root);
+        reader.document.languages = [
+            root.attribute("srcLang")
+                .or(file.attribute("source-language")),
+            root.attribute("trgLang")
+                .or(file.attribute("target-language")),
+        ];
         reader.visit(&root, true);
         reader.replace(xml.len()..xml.len(), "");
         Ok(reader.document)
@@ -80,7 +87,9 @@ impl XliffReader<'_> {
             return;
         };
         let target = unit.child("target");
-        if let Some(target) = target.filter(|target| !is_empty(target)) {
+        if let Some(target) =
+            target.filter(|target| !is_empty(target) && !self.is_mere_copy(target, source))
+        {
             self.fill_empty_segments(source, target);
             return;
         }
@@ -108,6 +117,13 @@ impl XliffReader<'_> {
         self.replace(end..end, &format!("<{name}{}>", attributes_text(marks)));
         self.push_content(source);
         self.document.copy(&format!("</{name}>"));
+    }
+
+    /// Some tools start each target as a copy of its source, and mark it as yet to be translated.
+    fn is_mere_copy(&self, target: &Element, source: &Element) -> bool {
+        let is_untranslated =
+            target.has("state", "needs-translation") || target.has("state", "new");
+        is_untranslated && self.xml[target.content.clone()] == self.xml[source.content.clone()]
     }
 
     /// Fills the empty `<mrk>` segments of a target that is partly translated.

@@ -72,6 +72,12 @@ pub fn router(served: Vec<ServedModel>, limits: Limits, api_key: Option<&str>) -
                 "there is no such path; see /openapi.json",
             )
         })
+        .method_not_allowed_fallback(async || {
+            Refusal::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this path takes another method",
+            )
+        })
         .layer(DefaultBodyLimit::max(limits.request_bytes))
         .with_state(Arc::new(service)))
 }

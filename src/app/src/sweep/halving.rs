@@ -4,6 +4,8 @@
 //! A round is an ordinary run with fewer `updates`, and a longer training resumes from a shorter one.
 //! So no update is computed twice, and all that a resumed sweep must know is in the store.
 
+use std::collections::BTreeMap;
+
 use pipe_messages::{Error, Result};
 use pipe_runner::{Family, Pipeline};
 use pipe_stages::stage;
@@ -72,6 +74,7 @@ impl<'a> Halving<'a> {
 
     /// Keeps the better half of a round that has run. A variant that failed is dropped.
     pub fn halve(&mut self, round: Round, store: &Store) -> Result<()> {
+        round.require_own_trainings(store)?;
         let ranking = Ranking::of(&round.pipelines, store);
         let mut better = ranking.variants;
         better.truncate(round.variants.div_ceil(2));
@@ -111,6 +114,29 @@ impl<'a> Halving<'a> {
 }
 
 impl Round {
+    /// Fails if two variants share a training, since a round would drop one of them unseen.
+    fn require_own_trainings(&self, store: &Store) -> Result<()> {
+        let mut variants_by_key = BTreeMap::new();
+        for pipeline in &self.pipelines {
+            let Ok(results) = StepResults::of(pipeline, store, None) else {
+                continue;
+            };
+            let name = pipeline.variant().unwrap_or(Family::BASE);
+            if let Some(record) = results.record(&stage::TRAIN)
+                && let Some(other) = variants_by_key.insert(record.key(), name)
+                && other != name
+            {
+                let problem = format!(
+                    "--halve cannot tell {other} from {name}, since they have the same training"
+                );
+                return Err(Error::usage(problem).remedy(
+                    "halve the settings of the training first, and then sweep the later ones",
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// Returns whether each training has a result or has failed, as a cluster's jobs leave them.
     pub fn is_over(&self, store: &Store) -> Result<bool> {
         for pipeline in &self.pipelines {

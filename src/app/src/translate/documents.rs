@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use pipe_documents::{Document, DocumentTranslator, Sentence};
-use pipe_formats::DocumentKind;
-use pipe_messages::{Error, Progress, Result};
+use pipe_formats::{DocumentKind, Language};
+use pipe_messages::{Error, Progress, Result, words};
 
 use crate::LanguagePair;
 
@@ -47,6 +47,23 @@ impl InputDocument<'_> {
         };
         parsed.map_err(|error| error.within(name))
     }
+}
+
+/// Returns a warning for each language that a document names, and that is not the model's.
+pub fn language_warnings(document: &Document, model: &LanguagePair) -> Vec<String> {
+    let sides = [["source", &model.source], ["target", &model.target]];
+    let mut warnings = Vec::new();
+    for ([side, own], named) in sides.into_iter().zip(&document.languages) {
+        if let Some(named) = named
+            && Language::new(named).short_code() != Language::new(own).short_code()
+        {
+            let named = words::printable(named);
+            warnings.push(format!(
+                "the document's {side} language is {named}, but the model's is {own}"
+            ));
+        }
+    }
+    warnings
 }
 
 /// Translates a document, and counts its sentences to `progress`.

@@ -1,6 +1,7 @@
 //! Translates so that given terms stand in the output.
 
 use pipe_messages::Result;
+use pipe_text::is_blank;
 
 use super::{Translation, Translator, require_finite};
 use crate::{ConstrainedSource, Search};
@@ -12,6 +13,16 @@ pub struct LineWithTerms<'a> {
 }
 
 impl Translator {
+    /// Returns whether a visible character of a source is lost, since the tokenizer has no subword for it.
+    pub fn drops(&self, character: char) -> Result<bool> {
+        // Between two letters it is no word of its own, whose mere space could pass for it.
+        let as_read = self
+            .subwords
+            .decode(&self.subwords.encode(&format!("a{character}a"))?)?;
+        let is_visible = !character.is_control() && !is_blank(&character.to_string());
+        Ok(is_visible && as_read.replace(' ', "") == "aa")
+    }
+
     /// Returns whether the model has the subwords to write `term` exactly as it is.
     pub fn can_write(&self, term: &str) -> Result<bool> {
         let ids = self.subwords.encode_target(term)?;
