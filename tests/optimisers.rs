@@ -34,17 +34,18 @@ fn another_length_repeats_only_what_follows_the_start_of_a_cooldown() {
 #[test]
 fn an_interrupted_cooldown_survives_a_longer_training_and_resumes_exactly() {
     let project = Project::new();
-    let recipe = "train.optimizer=muon train.cooldown=0.99 train.checkpoint_every=50 --until train";
-    let shorter = format!("{recipe} train.updates=600");
+    let recipe =
+        "train.optimizer=muon train.cooldown=0.99 train.checkpoint_every=100 --until train";
+    let shorter = format!("{recipe} train.updates=1500");
     let running = project.start(&shorter);
-    running.wait_until(|| project.saved() >= 50);
+    running.wait_until(|| project.saved() >= 100);
     running.kill();
     let saved = project.saved();
-    assert!(saved < 600);
+    assert!(saved < 1500);
 
-    project.run(&format!("{recipe} train.updates=700"));
+    project.run(&format!("{recipe} train.updates=1600"));
     let resumed = project.run(&shorter);
-    assert_eq!(resumed.updates_run(), 600 - saved);
+    assert_eq!(resumed.updates_run(), 1500 - saved);
     resumed.assert_same_as(&project.run_uncached(&format!("{shorter} --threads 1")));
 }
 
