@@ -7,8 +7,8 @@ use regex::Regex;
 use crate::document::{Inline, Segment, Syntax};
 use crate::nesting::Nesting;
 use crate::protected;
-use crate::scripts::join_scripts;
 use crate::sentence::Placeholder;
+use crate::subscripts::protect_subscripts;
 use crate::words::is_word_character;
 
 /// What stands in the bare text for a placeholder: Unicode's object replacement character.
@@ -41,7 +41,7 @@ impl BareText {
                 other => inlines.push(other),
             }
         }
-        let inlines = join_scripts(inlines, syntax);
+        let inlines = protect_subscripts(inlines, syntax);
         let mut bare = Self::default();
         for index in 0..inlines.len() {
             let (before, rest) = inlines.split_at(index);

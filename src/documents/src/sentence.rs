@@ -214,6 +214,12 @@ impl Sentence {
         input.split_ascii_whitespace().collect::<Vec<_>>().join(" ")
     }
 
+    /// Returns all terms and stand-ins, each once.
+    pub(crate) fn required(&self) -> Vec<&str> {
+        // An empty translation lacks every one of them.
+        self.missing_in("")
+    }
+
     /// Returns the terms and the stand-ins, each once, that a `translation` lacks.
     pub(crate) fn missing_in(&self, translation: &str) -> Vec<&str> {
         let mut missing = Vec::new();

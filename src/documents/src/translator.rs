@@ -104,7 +104,7 @@ impl DocumentTranslator {
         for sentence in second_tries.iter().flatten() {
             requests.push(LineWithTerms {
                 line: sentence.input(),
-                terms: sentence.missing_in(""),
+                terms: sentence.required(),
             });
         }
         let mut constrained = self

@@ -4,7 +4,7 @@ use crate::document::{Inline, Syntax};
 use crate::words::is_word_character;
 
 /// Makes each simple superscript a standalone item, and each word with a subscript a placeholder.
-pub fn join_scripts(inlines: Vec<Inline>, syntax: Syntax) -> Vec<Inline> {
+pub fn protect_subscripts(inlines: Vec<Inline>, syntax: Syntax) -> Vec<Inline> {
     let mut joined = Vec::new();
     let mut is_in_formula = false;
     for inline in inlines {
@@ -15,19 +15,22 @@ pub fn join_scripts(inlines: Vec<Inline>, syntax: Syntax) -> Vec<Inline> {
                     text[..text.len() - rest.len()].to_owned(),
                 ));
                 is_in_formula = rest.is_empty();
-                joined.extend((!is_in_formula).then(|| Inline::Text(rest.to_owned())));
+                if !is_in_formula {
+                    joined.push(Inline::Text(rest.to_owned()));
+                }
             }
             other => {
                 joined.push(other);
-                is_in_formula = join_last_script(&mut joined, syntax);
+                is_in_formula = join_last_element(&mut joined, syntax);
             }
         }
     }
     joined
 }
 
-/// Joins the last three items if they are a script with its tags. Returns whether it is a subscript.
-fn join_last_script(inlines: &mut Vec<Inline>, syntax: Syntax) -> bool {
+/// Joins the last three items if they are a whole `<sub>` or `<sup>` element. Returns whether it is
+/// a subscript.
+fn join_last_element(inlines: &mut Vec<Inline>, syntax: Syntax) -> bool {
     let [
         ..,
         Inline::Open { name, markup: open },
@@ -41,13 +44,13 @@ fn join_last_script(inlines: &mut Vec<Inline>, syntax: Syntax) -> bool {
         return false;
     };
     let is_subscript = name.ends_with("sub");
-    let is_script = is_subscript || name.ends_with("sup");
-    if !is_script || name != closed || text.contains(' ') {
+    let is_superscript = name.ends_with("sup");
+    if !(is_subscript || is_superscript) || name != closed || text.contains(' ') {
         return false;
     }
     let mut markup = format!("{open}{}{close}", syntax.escape(text));
     inlines.truncate(inlines.len() - 3);
-    if !is_subscript {
+    if is_superscript {
         inlines.push(Inline::Standalone(markup));
         return false;
     }
