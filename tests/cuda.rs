@@ -195,7 +195,7 @@ fn doctor_describes_the_machine_and_names_a_broken_kernel() {
         "cpu ",
         "RAM",
         "disk ",
-        "cpu, fused, f32: 33 of 33",
+        "cpu, fused, f32: 34 of 34",
         "cpu, fused, int8",
     ] {
         assert!(stdout.contains(words), "{words}: {stdout}");

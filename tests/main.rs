@@ -44,6 +44,7 @@ mod programs;
 mod property;
 mod real_data;
 mod real_formats;
+mod regularisers;
 mod remote;
 mod report;
 mod scores;

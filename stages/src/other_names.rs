@@ -51,6 +51,7 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
     ),
     ("train.dropout", &["transformer_dropout"]),
     ("train.label_smoothing", &["label_smoothing_factor"]),
+    ("train.r_drop", &["rdrop_alpha", "reg_alpha"]),
     ("train.clip_norm", &["max_grad_norm"]),
     (
         "train.checkpoint_every",

@@ -62,6 +62,15 @@ impl MicroBatch {
         Ok(())
     }
 
+    /// Returns the pairs, followed by a copy of each that has other dropout masks.
+    pub fn doubled(&self) -> Self {
+        Self {
+            source: self.source.doubled(),
+            target: self.target.doubled(),
+            next_tokens: self.next_tokens.repeat(2),
+        }
+    }
+
     /// Appends a pair. Its `index` in the whole update decides its dropout masks.
     fn push(&mut self, pair: Pair, index: u32, config: &Config) {
         let target = config.forced_ids.iter().chain(pair.target).copied();

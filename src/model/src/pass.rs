@@ -75,6 +75,8 @@ impl<'a, B: Backend> Pass<'a, B> {
 
     /// Adds the gradient of `scale` times the sum of the smoothed losses, and returns the losses.
     ///
+    /// With R-Drop, the losses of the tokens are followed by those of their copies.
+    ///
     /// Nothing is propagated below the lowest layer that `freezing` leaves to train.
     ///
     /// The `buckets` are told of each finished sub-layer, so that they can start summing over
@@ -93,6 +95,9 @@ impl<'a, B: Backend> Pass<'a, B> {
             output,
             ..
         } = self.layout;
+        let doubled = self.regularisation.r_drop.map(|_| micro_batch.doubled());
+        let micro_batch = doubled.as_ref().unwrap_or(micro_batch);
+
         let lowest_in_encoder = encoder.lowest_trained_layer(freezing);
         let trains_encoder = lowest_in_encoder.is_some();
         // The encoder gets its gradient from every layer of the decoder.

@@ -14,6 +14,8 @@ pub struct Regularisation {
     pub activation_dropout: f32,
     /// The share of each target's probability that is spread over the vocabulary.
     pub label_smoothing: f32,
+    /// The weight α of R-Drop. If it is set, each pair goes through the network twice.
+    pub r_drop: Option<f32>,
     /// Whether the CPU may round the logits' tiny gradients at random, and skip those that become
     /// zero.
     pub rounds_small_gradients: bool,
@@ -21,4 +23,11 @@ pub struct Regularisation {
     pub seed: u64,
     /// The number of the update.
     pub update: u64,
+}
+
+impl Regularisation {
+    /// Returns how often each pair goes through the network in an update.
+    pub fn passes(&self) -> usize {
+        if self.r_drop.is_some() { 2 } else { 1 }
+    }
 }

@@ -32,6 +32,7 @@ constexpr bool ALIGNED = true;
 
 #include "best_tokens.cuh"
 #include "ensemble.cuh"
+#include "r_drop.cuh"
 #include "sampling.cuh"
 #include "shortlist.cuh"
 #undef KERNEL

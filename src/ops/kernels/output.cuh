@@ -63,7 +63,7 @@ struct RunningStatistics {
 };
 
 // Returns a row's statistics to every thread. The whole block must call it.
-DEVICE RowStatistics row_statistics(const float* logits, int vocabulary) {
+template <class T> DEVICE RowStatistics row_statistics(const T* logits, int vocabulary) {
     RunningStatistics running;
     running.add_from(logits, 0, vocabulary);
     return running.of_block(vocabulary);

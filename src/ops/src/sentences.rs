@@ -52,6 +52,20 @@ impl Sentences {
         part
     }
 
+    /// Returns the sentences, followed by a copy of each that has other dropout masks.
+    pub fn doubled(&self) -> Self {
+        // No update has so many sentences.
+        const FIRST_INDEX_OF_COPIES: u32 = 1 << 31;
+        let mut doubled = self.clone();
+        for sentence in 0..self.count() {
+            let rows = self.rows(sentence);
+            let index = FIRST_INDEX_OF_COPIES + self.sentence_indices[rows.start];
+            let first_position = self.positions[rows.start];
+            doubled.push(self.ids[rows].iter().copied(), index, first_position);
+        }
+        doubled
+    }
+
     /// Returns the number of sentences.
     pub fn count(&self) -> usize {
         self.ends.len()

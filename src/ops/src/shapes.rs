@@ -198,12 +198,17 @@ pub struct Loss<'a> {
     /// If this is set, the backward pass may round the logits' tiny gradients at random, so that
     /// most become zero and can be skipped.
     pub rounding: Option<StochasticRounding<'a>>,
+    /// The weight α of R-Drop (Liang et al., 2021). Only a training may set it.
+    ///
+    /// If it is set, the second half of the rows are copies of the first half's tokens under other
+    /// dropout masks. Each row's smoothed loss then gains `α / 2 · KL(row ‖ its copy)`.
+    pub r_drop: Option<f32>,
 }
 
 /// The loss of one target token, in nats.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct TokenLoss {
-    /// The cross-entropy with label smoothing, which training minimises.
+    /// The cross-entropy with label smoothing, and any penalty of R-Drop. Training minimises it.
     pub smoothed: f32,
     /// The target's negative log-probability.
     pub nll: f32,

@@ -73,7 +73,7 @@ impl DataLoader {
     pub fn load<B: Send>(
         self,
         updates: RangeInclusive<u64>,
-        collate: impl Fn(&[Pair]) -> B + Send,
+        collate: impl Fn(u64, &[Pair]) -> B + Send,
         train: impl FnOnce(Batches<B>) -> Result<()>,
     ) -> Result<()> {
         let (window_sender, windows) = mpsc::sync_channel(0);
@@ -146,7 +146,7 @@ impl DataLoader {
 /// Collates and sends the batches of each window, until nobody receives them.
 fn send_batches<B>(
     windows: Receiver<Result<Window>>,
-    collate: impl Fn(&[Pair]) -> B,
+    collate: impl Fn(u64, &[Pair]) -> B,
     sender: SyncSender<Result<(u64, B)>>,
 ) {
     for window in windows {
@@ -159,7 +159,7 @@ fn send_batches<B>(
             }
         };
         for UpdateRows { update, rows } in &window.updates {
-            let batch = collate(&window.pairs(rows));
+            let batch = collate(*update, &window.pairs(rows));
             if sender.send(Ok((*update, batch))).is_err() {
                 return;
             }
@@ -206,7 +206,7 @@ mod tests {
         table.finish().unwrap();
     }
 
-    fn first_id_of_each_side(pairs: &[Pair]) -> Vec<[u32; 2]> {
+    fn first_id_of_each_side(_update: u64, pairs: &[Pair]) -> Vec<[u32; 2]> {
         pairs
             .iter()
             .map(|pair| [pair.source[0], pair.target[0]])

@@ -39,15 +39,17 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
     // A wrong `freeze` is left for the run to report.
     let trained_parameters = config.trained_parameters(&train.hyperparameters.freeze);
     let trained_parameters = trained_parameters.unwrap_or(config.parameters());
+    let passes = train.hyperparameters.passes();
+    let micro_batch_tokens = train.options.micro_batch_tokens;
     let work = Work {
         schedule: &train.schedule,
         config: &config,
         moments_bytes: 2.0 * 4.0 * trained_parameters as f64,
         updates: request.work_left.unwrap_or(train.schedule.updates),
         update: Update {
-            tokens,
+            tokens: tokens * passes as f64,
             sentence_length: corpus.sentence_length,
-            micro_batch_tokens: train.options.micro_batch_tokens,
+            micro_batch_tokens: micro_batch_tokens.map(|tokens| tokens.saturating_mul(passes)),
             rounds_small_gradients: !train.hyperparameters.exact_gradients,
             optimiser: train.hyperparameters.optimizer,
         },
@@ -58,7 +60,7 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
     let processor = Processor::new(request.assumptions, train.hyperparameters.precision())?;
     let seconds = work.seconds(&processor)?;
     let share_of_one_rank = Update {
-        tokens: tokens / ranks,
+        tokens: work.update.tokens / ranks,
         ..work.update
     };
     let mut memory = processor.training_memory(&config, trained_parameters, &share_of_one_rank);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::learning_rates::{Cooldown, LearningRates};
 use super::shape::Shape;
-use crate::setting::is_default;
+use crate::setting::{at_least, is_default};
 
 // This struct comes first in the schema, so its doc comment describes the whole stage.
 /// Trains a Transformer. An interrupted training resumes from its last snapshot, and a longer
@@ -51,6 +51,16 @@ pub struct Hyperparameters {
     pub activation_dropout: f64,
     /// The share of the target probability that the loss spreads evenly over the vocabulary.
     pub label_smoothing: f64,
+    /// The weight α of R-Drop, such as 2. Each pair then goes through the model twice, with other
+    /// dropout masks, and the loss gains a penalty on the difference between the two predictions.
+    /// It helps over many epochs, and doubles an update's work. It is 0 if unset, or if there is no
+    /// dropout.
+    #[serde(skip_serializing_if = "is_default")]
+    pub r_drop: f64,
+    /// The number of updates, at the start, in which every second pair is reversed, so that the
+    /// model learns both directions before it learns only its own. It is 0 if unset.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bidirectional_updates: u64,
     /// The decoupled weight decay, as in AdamW, which applies to every parameter that is trained. It is
     /// 0 if unset.
     #[serde(skip_serializing_if = "is_default")]
@@ -96,6 +106,8 @@ impl Default for Hyperparameters {
             attention_dropout: 0.0,
             activation_dropout: 0.0,
             label_smoothing: 0.1,
+            r_drop: 0.0,
+            bidirectional_updates: 0,
             weight_decay: 0.0,
             clip_norm: None,
             freeze: Vec::new(),
@@ -113,6 +125,14 @@ impl Hyperparameters {
             .take_if(|betas| betas.map(|beta| beta as f32) == papers.betas);
         self.adam_epsilon
             .take_if(|epsilon| *epsilon as f32 == papers.epsilon);
+    }
+
+    /// Unsets R-Drop if there is no dropout, since both predictions would be the same.
+    pub fn unset_idle_r_drop(&mut self) {
+        let has_dropout = self.dropout + self.attention_dropout + self.activation_dropout > 0.0;
+        if self.r_drop > 0.0 && !has_dropout {
+            self.r_drop = 0.0;
+        }
     }
 
     /// Checks that each entry of `freeze` names a part of the model.
@@ -137,6 +157,7 @@ impl Hyperparameters {
         for beta in self.adam_betas.into_iter().flatten() {
             check_fraction(beta, "adam_betas")?;
         }
+        at_least(0.0, self.r_drop, "r_drop")?;
         let is_share = |share: f64| share > 0.0 && share <= 1.0;
         let problem = "must be above 0 and at most 1";
         SettingError::unless(self.cooldown.is_none_or(is_share), "cooldown", problem)?;
@@ -157,13 +178,19 @@ impl Hyperparameters {
         }
     }
 
-    /// Returns the dropout and label smoothing of an update.
+    /// Returns how often each pair goes through the model in an update.
+    pub fn passes(&self) -> usize {
+        self.regularisation(0).passes()
+    }
+
+    /// Returns the dropout, label smoothing and R-Drop of an update.
     pub fn regularisation(&self, update: u64) -> Regularisation {
         Regularisation {
             dropout: self.dropout as f32,
             attention_dropout: self.attention_dropout as f32,
             activation_dropout: self.activation_dropout as f32,
             label_smoothing: self.label_smoothing as f32,
+            r_drop: (self.r_drop > 0.0).then_some(self.r_drop as f32),
             rounds_small_gradients: !self.exact_gradients,
             seed: self.seed,
             update,

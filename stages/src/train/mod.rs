@@ -10,6 +10,7 @@
 //!    write checkpoints and snapshots.
 //! 3. `output` links the checkpoints that are kept into the step's folder.
 
+mod bidirectional;
 mod checkpoints;
 mod data;
 mod data_loader;

@@ -83,10 +83,11 @@ fn require_memory(training: &Training) -> Result<()> {
         .batching
         .usual_real_tokens()
         .min(corpus.tokens());
+    let passes = training.settings.hyperparameters.passes();
     let update = Update {
-        tokens: (tokens / training.rank_count() as f64).max(1.0),
+        tokens: (tokens * passes as f64 / training.rank_count() as f64).max(1.0),
         sentence_length: corpus.sentence_length,
-        micro_batch_tokens: Some(training.micro_batch_tokens),
+        micro_batch_tokens: Some(training.micro_batch_tokens.saturating_mul(passes)),
         rounds_small_gradients: !training.settings.hyperparameters.exact_gradients,
         optimiser: training.settings.hyperparameters.optimizer,
     };

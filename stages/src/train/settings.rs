@@ -85,6 +85,7 @@ impl Train {
 
         hyperparameters.model.resolve()?;
         hyperparameters.unset_default_constants();
+        hyperparameters.unset_idle_r_drop();
         hyperparameters.freeze.sort();
         hyperparameters.freeze.dedup();
         if schedule.best_by == Criterion::Bleu {
@@ -117,6 +118,13 @@ impl Train {
         if self.parent.is_none() {
             self.hyperparameters.check_freeze()?;
         }
+        // A parent may split the two languages differently, or put a prefix before each source.
+        let is_bidirectional = self.hyperparameters.bidirectional_updates > 0;
+        SettingError::unless(
+            self.parent.is_none() || !is_bidirectional,
+            "bidirectional_updates",
+            "must be 0 in a fine-tuning",
+        )?;
         self.hyperparameters.check_ranges()
     }
 

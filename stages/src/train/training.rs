@@ -40,9 +40,10 @@ impl<'a> Training<'a> {
     ) -> Result<Self> {
         let runtime = create_runtime(settings, job)?;
         let tensorboard = create_tensorboard_writer(job)?;
+        let passes = settings.hyperparameters.passes();
         let micro_batch_tokens = match settings.options.micro_batch_tokens {
             Some(tokens) => tokens,
-            None => runtime.micro_batch_tokens(&config),
+            None => runtime.micro_batch_tokens(&config).div_ceil(passes),
         };
         Ok(Self {
             settings,

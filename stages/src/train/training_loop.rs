@@ -13,6 +13,7 @@ use std::time::Instant;
 use pipe_messages::{Error, Result, words};
 use pipe_model::{Batch, Measured, Pair, Trainer};
 
+use super::bidirectional::reverse_every_second;
 use super::data_loader::{Batches, DataLoader};
 use super::saving::{PendingSave, SavedProgress};
 use super::training::Training;
@@ -35,7 +36,14 @@ pub fn run(training: &mut Training, trainer: &mut dyn Trainer) -> Result<()> {
     let config = training.config.clone();
     let micro_batch_tokens = training.micro_batch_tokens;
     let rank_count = training.rank_count();
-    let collate = |pairs: &[Pair]| Batch::shared(pairs, &config, micro_batch_tokens, rank_count);
+    let bidirectional_updates = training.settings.hyperparameters.bidirectional_updates;
+    let collate = |update, pairs: &[Pair]| {
+        if update > bidirectional_updates {
+            return Batch::shared(pairs, &config, micro_batch_tokens, rank_count);
+        }
+        let mixed = reverse_every_second(pairs);
+        Batch::shared(&mixed, &config, micro_batch_tokens, rank_count)
+    };
 
     let updates_done = training.saved.snapshot_update;
     let last_update = training.settings.schedule.updates;

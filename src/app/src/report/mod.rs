@@ -151,10 +151,12 @@ fn measure_quality(results: &StepResults, text: &Translated) -> Result<Option<Qu
 fn training_flops(results: &StepResults) -> Option<Result<f64>> {
     let record = results.record(&stage::TRAIN)?;
     let updates = TrainMetrics::of(&record.outcome).updates?;
-    let seed = TrainSettings::of(results.step(&stage::TRAIN)?)?.seed;
+    let settings = TrainSettings::of(results.step(&stage::TRAIN)?)?;
+    let passes = if settings.r_drop.is_some() { 2.0 } else { 1.0 };
     let model = results.folder(&stage::TRAIN)?;
     let batches = results.folder(&stage::BATCH)?;
-    Some(insight::training_flops(model, batches, seed, updates))
+    let flops_of_one_pass = insight::training_flops(model, batches, settings.seed, updates);
+    Some(flops_of_one_pass.map(|flops| passes * flops))
 }
 
 fn extra_metrics(results: &StepResults) -> Vec<String> {

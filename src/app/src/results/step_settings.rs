@@ -9,6 +9,8 @@ pub struct TrainSettings {
     pub seed: u64,
     /// How many updates the training makes.
     pub updates: u64,
+    /// The weight of R-Drop. If it is set, each row goes through the model twice.
+    pub r_drop: Option<f64>,
 }
 
 impl TrainSettings {

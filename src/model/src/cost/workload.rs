@@ -5,7 +5,7 @@ use crate::{Config, Optimiser};
 /// The size of a training's update.
 #[derive(Clone, Copy)]
 pub struct Update {
-    /// The number of tokens on each side.
+    /// The number of tokens on each side, with the copies that R-Drop makes.
     pub tokens: f64,
     /// The mean length of a sentence, with EOS.
     pub sentence_length: f64,

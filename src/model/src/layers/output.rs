@@ -47,6 +47,7 @@ impl Output {
             targets,
             smoothing,
             rounding: None,
+            r_drop: None,
         }
     }
 
@@ -82,6 +83,7 @@ impl Output {
             ..
         } = context.regularisation;
         let mut loss = self.loss(targets, label_smoothing);
+        loss.r_drop = context.regularisation.r_drop;
         if context.regularisation.rounds_small_gradients {
             loss.rounding = Some(StochasticRounding::new(seed, update, context.text));
         }

@@ -6,8 +6,8 @@ use candle_core::{Device, Var};
 use pipe_ops::{Backend, Counter, Cpu, CpuPath, Cuda, Gpu, Portable, Precision, Work};
 
 use super::tiny_models::{
-    AMPLE_BYTES, REGULARISATION, assert_close, config, configs, cpu, cuda, largest_magnitude,
-    model, noisy_model, noisy_values, pairs, sentences, whole_batch,
+    AMPLE_BYTES, REGULARISATION, WITH_R_DROP, assert_close, config, configs, cpu, cuda,
+    largest_magnitude, model, noisy_model, noisy_values, pairs, sentences, whole_batch,
 };
 use crate::freezing::Freezing;
 use crate::transformer::Transformer;
@@ -22,7 +22,16 @@ struct Derivative {
 
 /// Runs the model's own forward and backward passes.
 fn backpropagate<B: Backend>(model: &Transformer<B>, batch: &Batch) -> Derivative {
-    backpropagate_to(model, batch, &model.layout.freeze(&[]).unwrap())
+    backpropagate_with(model, batch, REGULARISATION)
+}
+
+fn backpropagate_with<B: Backend>(
+    model: &Transformer<B>,
+    batch: &Batch,
+    regularisation: Regularisation,
+) -> Derivative {
+    let nothing_frozen = model.layout.freeze(&[]).unwrap();
+    derivative(model, batch, &nothing_frozen, regularisation)
 }
 
 /// Runs them for only the parts that are trained.
@@ -82,6 +91,15 @@ fn autograd(config: &Config, batch: &Batch) -> Derivative {
 
 #[test]
 fn every_parameters_gradient_matches_finite_differences() {
+    assert_matches_finite_differences(REGULARISATION);
+}
+
+#[test]
+fn r_drops_gradient_matches_finite_differences() {
+    assert_matches_finite_differences(WITH_R_DROP);
+}
+
+fn assert_matches_finite_differences(regularisation: Regularisation) {
     let config = config(1);
     let values = noisy_values(&config);
     let batch = whole_batch(&sentences(4, 1), &config);
@@ -89,18 +107,19 @@ fn every_parameters_gradient_matches_finite_differences() {
     let loss_after_step = |index: usize, step: f32| {
         let mut moved = values.clone();
         moved[index] += step;
-        backpropagate(&model(backend.worker(0), &config, &moved), &batch).loss
+        let moved_model = model(backend.worker(0), &config, &moved);
+        backpropagate_with(&moved_model, &batch, regularisation).loss
     };
 
     let unmoved = model(backend.worker(0), &config, &values);
-    let gradient = backpropagate(&unmoved, &batch).gradient;
+    let gradient = backpropagate_with(&unmoved, &batch, regularisation).gradient;
     for tensor in &unmoved.layout.tensors {
         let name = &tensor.name;
         let range = tensor.location.range();
         for index in range.clone() {
             let slope = (loss_after_step(index, 1e-3) - loss_after_step(index, -1e-3)) / 2e-3;
             let found = f64::from(gradient[index]);
-            let tolerance = 4e-3 + 2e-3 * slope.abs();
+            let tolerance = 4e-3 * regularisation.passes() as f64 + 2e-3 * slope.abs();
             assert!(
                 (slope - found).abs() < tolerance,
                 "{name}: {found} against {slope}"
@@ -151,6 +170,28 @@ fn assert_matches_autograd(config: &Config, precision: Precision, tolerance: f32
         let on_cpu = noisy_model(Cpu::new(path, precision, 2).unwrap(), config);
         check(backpropagate(&on_cpu, &batch));
     }
+}
+
+#[test]
+fn r_drop_adds_a_penalty_only_where_dropout_makes_the_two_predictions_differ() {
+    let config = config(1);
+    let batch = whole_batch(&sentences(20, 2), &config);
+    let model = noisy_model(cpu(1), &config);
+    let loss = |dropout, r_drop| {
+        let regularisation = Regularisation {
+            dropout,
+            r_drop,
+            ..Regularisation::default()
+        };
+        backpropagate_with(&model, &batch, regularisation).loss as f32
+    };
+    assert_close(&[loss(0.0, Some(3.0))], &[2.0 * loss(0.0, None)], 1e-5);
+
+    let unpenalised = loss(0.2, Some(0.0));
+    let penalty = loss(0.2, Some(1.0)) - unpenalised;
+    assert!(penalty > 0.01 * unpenalised, "{penalty} of {unpenalised}");
+    let tripled_penalty = loss(0.2, Some(3.0)) - unpenalised;
+    assert_close(&[tripled_penalty], &[3.0 * penalty], 1e-3);
 }
 
 #[test]
@@ -246,6 +287,15 @@ fn nothing_is_propagated_below_the_lowest_trained_layer() {
 
 #[test]
 fn rounding_small_gradients_is_right_on_average_and_independent_of_the_threads() {
+    assert_rounding_is_right(0.0, None);
+}
+
+#[test]
+fn rounding_small_gradients_is_also_right_with_r_drop() {
+    assert_rounding_is_right(0.2, Some(2.0));
+}
+
+fn assert_rounding_is_right(dropout: f32, r_drop: Option<f32>) {
     const UPDATES: u64 = 64;
     let config = Config {
         vocab_size: 2500,
@@ -258,6 +308,8 @@ fn rounding_small_gradients_is_right_on_average_and_independent_of_the_threads()
     let freezing = model.layout.freeze(&[]).unwrap();
     let run = |model: &Transformer<Cpu>, rounds_small_gradients, update| {
         let regularisation = Regularisation {
+            dropout,
+            r_drop,
             label_smoothing: 0.1,
             rounds_small_gradients,
             update,
@@ -270,16 +322,21 @@ fn rounding_small_gradients_is_right_on_average_and_independent_of_the_threads()
     assert_eq!(first.loss, exact.loss);
     assert!(run(&noisy_model(cpu(3), &config), true, 0) == first);
 
-    let mut mean = vec![0.0; exact.gradient.len()];
-    for update in 0..UPDATES {
-        for (mean, value) in mean.iter_mut().zip(run(&model, true, update).gradient) {
-            *mean += value / UPDATES as f32;
+    // The dropout masks change with the update, so the exact gradient does too.
+    let mean_gradient = |rounds_small_gradients| {
+        let mut mean = vec![0.0; exact.gradient.len()];
+        for update in 0..UPDATES {
+            let gradient = run(&model, rounds_small_gradients, update).gradient;
+            for (mean, value) in mean.iter_mut().zip(gradient) {
+                *mean += value / UPDATES as f32;
+            }
         }
-    }
+        mean
+    };
     let single_error = relative_distance(&first.gradient, &exact.gradient);
     assert!((1e-3..0.06).contains(&single_error), "{single_error}");
     // Without a bias, the error of a mean falls with the root of the number of its terms.
-    let mean_error = relative_distance(&mean, &exact.gradient);
+    let mean_error = relative_distance(&mean_gradient(true), &mean_gradient(false));
     assert!(
         mean_error < single_error / 5.0,
         "{mean_error} of {single_error}"

@@ -8,12 +8,12 @@ use pipe_machine::Ranks;
 use pipe_ops::{Activation, Backend, Portable, Precision};
 
 use super::tiny_models::{
-    AMPLE_BYTES, Trace, assert_close, config, configs, cpu, cuda, fresh_trainer, pairs, sentences,
-    train_with,
+    AMPLE_BYTES, REGULARISATION, Trace, WITH_R_DROP, assert_close, config, configs, cpu, cuda,
+    fresh_trainer, pairs, sentences, train_with,
 };
 use crate::memory::GPU_BYTES_PER_PARAMETER;
 use crate::trainer::RankTrainer;
-use crate::{Batch, Config, Optimiser, Trainer};
+use crate::{Batch, Config, Optimiser, Regularisation, Trainer};
 
 /// A training of three updates on one batch.
 struct Case {
@@ -22,6 +22,7 @@ struct Case {
     micro_batch_tokens: usize,
     frozen: Vec<String>,
     optimiser: Optimiser,
+    regularisation: Regularisation,
 }
 
 /// What one rank ended with.
@@ -40,6 +41,7 @@ impl Case {
             micro_batch_tokens: usize::MAX,
             frozen: Vec::new(),
             optimiser: Optimiser::Adam,
+            regularisation: REGULARISATION,
         }
     }
 
@@ -68,7 +70,14 @@ impl Case {
         if ranks.count() > 1 {
             trainer.join(ranks).unwrap();
         }
-        train_with(self.optimiser, &mut trainer, &self.batch_of(&**ranks), 1..4);
+        let batch = self.batch_of(&**ranks);
+        train_with(
+            self.optimiser,
+            self.regularisation,
+            &mut trainer,
+            &batch,
+            1..4,
+        );
         let trace = Trace::read(&mut trainer);
         Trained {
             trace,
@@ -150,6 +159,19 @@ fn muon_takes_the_same_steps_on_every_back_end_and_number_of_ranks() {
     case.optimiser = Optimiser::Muon;
     case.assert_like_one_on_every_back_end(2);
     case.assert_like_one(2, |rank| cpu(1 + rank));
+}
+
+#[test]
+fn r_drop_takes_the_same_steps_on_every_back_end_and_number_of_ranks() {
+    let config = Config {
+        activation: Some(Activation::Gelu),
+        ..config(2)
+    };
+    let mut case = Case::new(config, 11);
+    case.regularisation = WITH_R_DROP;
+    case.assert_like_one_on_every_back_end(2);
+    case.micro_batch_tokens = 8;
+    case.assert_like_one(3, |rank| cpu(1 + rank));
 }
 
 #[test]

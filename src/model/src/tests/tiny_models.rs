@@ -16,6 +16,7 @@ use crate::{
 
 /// Every kind of dropout, each at its own rate, and label smoothing.
 pub const REGULARISATION: Regularisation = Regularisation {
+    r_drop: None,
     dropout: 0.2,
     attention_dropout: 0.1,
     activation_dropout: 0.15,
@@ -23,6 +24,12 @@ pub const REGULARISATION: Regularisation = Regularisation {
     rounds_small_gradients: false,
     seed: 3,
     update: 5,
+};
+
+/// The same, with R-Drop.
+pub const WITH_R_DROP: Regularisation = Regularisation {
+    r_drop: Some(1.5),
+    ..REGULARISATION
 };
 
 /// The number of token ids of a tiny model. The first three are PAD, BOS and EOS.
@@ -200,12 +207,13 @@ pub fn fresh_trainer<B: Backend>(
 
 /// Trains on one batch with Adam, dropout, clipping and weight decay.
 pub fn train(trainer: &mut impl Trainer, batch: &Batch, updates: Range<u64>) {
-    train_with(Optimiser::Adam, trainer, batch, updates);
+    train_with(Optimiser::Adam, REGULARISATION, trainer, batch, updates);
 }
 
 /// Works like [`train`], with any optimiser.
 pub fn train_with(
     optimiser: Optimiser,
+    regularisation: Regularisation,
     trainer: &mut impl Trainer,
     batch: &Batch,
     updates: Range<u64>,
@@ -213,7 +221,7 @@ pub fn train_with(
     for update in updates {
         let regularisation = Regularisation {
             update,
-            ..REGULARISATION
+            ..regularisation
         };
         let step = OptimiserStep {
             optimiser,

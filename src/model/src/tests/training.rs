@@ -83,7 +83,7 @@ fn frozen_parts_keep_their_values_and_have_no_moments_and_no_share_in_the_norm()
         let batch = whole_batch(&sentences(20, 4), &config);
         let mut trainer = fresh_trainer(cpu(2), &config, &frozen);
         let before = trainer.state().unwrap().detached();
-        train_with(optimiser, &mut trainer, &batch, 1..3);
+        train_with(optimiser, REGULARISATION, &mut trainer, &batch, 1..3);
         trainer.compute_gradient(&batch, REGULARISATION).unwrap();
 
         let after = trainer.state().unwrap();

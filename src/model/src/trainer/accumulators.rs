@@ -143,7 +143,8 @@ impl<B: Backend> Accumulation<'_, B> {
         mut buckets: Option<&mut Buckets<B::ParameterBuffer>>,
     ) -> Result<Vec<B::Losses>> {
         let pass = self.model.pass(backend, self.regularisation);
-        let loss_scale = (self.batch.target_tokens() as f64).recip() as f32;
+        let predictions = self.batch.target_tokens() * self.regularisation.passes();
+        let loss_scale = (predictions as f64).recip() as f32;
         let mut pairs_left = self.batch.pair_count();
         let mut losses = Vec::new();
         for (index, accumulator) in (first_index..).zip(accumulators) {

@@ -82,7 +82,7 @@ impl<B: Backend> LocalTrainer<B> {
             }
             Ok(PendingMetrics {
                 losses,
-                target_tokens: batch.target_tokens(),
+                predictions: batch.target_tokens() * regularisation.passes(),
                 gradient_norm: backend.norm(gradients)?,
             })
         })

@@ -8,7 +8,7 @@ use pipe_ops::{Backend, TokenLoss};
 /// The metrics of one update. The losses are means over its target tokens.
 #[derive(Clone, Copy)]
 pub struct Measured {
-    /// The label-smoothed loss, which the training minimises.
+    /// The label-smoothed loss with any penalty of R-Drop, which the training minimises.
     pub loss: f64,
     /// The negative log-likelihood, without smoothing.
     pub nll: f64,
@@ -27,8 +27,8 @@ impl Measured {
 pub struct PendingMetrics<B: Backend> {
     /// The losses of each of this rank's micro-batches.
     pub losses: Vec<B::Losses>,
-    /// The number of target tokens of all ranks together.
-    pub target_tokens: usize,
+    /// The number of losses of all ranks together.
+    pub predictions: usize,
     pub gradient_norm: B::Scalar,
 }
 
@@ -43,8 +43,8 @@ impl<B: Backend> PendingMetrics<B> {
         let total_loss: f64 = losses.iter().map(|token| f64::from(token.smoothed)).sum();
         let total_nll: f64 = losses.iter().map(|token| f64::from(token.nll)).sum();
         Ok(Measured {
-            loss: total_loss / self.target_tokens as f64,
-            nll: total_nll / self.target_tokens as f64,
+            loss: total_loss / self.predictions as f64,
+            nll: total_nll / self.predictions as f64,
             grad_norm: backend.read_scalar(&self.gradient_norm)?,
         })
     }

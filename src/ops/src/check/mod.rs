@@ -14,6 +14,7 @@ pub(crate) use bench::root_mean_square;
 pub(crate) use bench::{Bench, Case, Finding, random};
 use cases::{
     AdamCase, AttentionCase, EmbedAndNorm, EnsembleCase, LENGTHS, LinearCase, MuonCase, OutputCase,
+    RDropCase,
 };
 use checker::Checker;
 pub use verdict::Verdict;
@@ -72,6 +73,9 @@ pub fn check(backend: &impl Backend, precision: Precision, extent: Extent) -> Re
     }
     for &shape in extent.select(&OutputCase::SHAPES) {
         checker.compare(OutputCase { shape })?;
+    }
+    for &shape in extent.select(&RDropCase::SHAPES) {
+        checker.compare(RDropCase { shape })?;
     }
     for &vocabulary in extent.select(&EnsembleCase::VOCABULARIES) {
         checker.compare(EnsembleCase { vocabulary })?;

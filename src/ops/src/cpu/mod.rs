@@ -23,6 +23,7 @@ mod output;
 mod packing;
 mod path;
 mod prefetch;
+mod r_drop;
 mod shortlists;
 mod simd;
 mod sparse_output;

@@ -9,6 +9,7 @@ use super::matmul::{Finish, Matmul};
 use super::memory::{Buffer, Matrix};
 use super::packing::PackedRows;
 use super::path::vectorised;
+use super::r_drop::Penalty;
 use super::simd::Simd;
 use super::view::{View, pieces};
 use super::{Cpu, lanes, linear, sparse_output};
@@ -27,14 +28,19 @@ impl Cpu {
     }
 }
 
+/// The logits of some neighbouring rows.
+pub struct Chunk {
+    pub rows: Range<usize>,
+    pub logits: Matrix,
+    pub penalty: Option<Penalty>,
+}
+
 /// Returns the loss of each row of `hidden`, which is `[tokens, width]`.
 pub fn loss(cpu: &Cpu, weights: &Weights<Cpu>, loss: Loss, hidden: &Matrix) -> Vec<TokenLoss> {
-    let mut losses = Vec::with_capacity(hidden.rows);
+    let mut losses = vec![TokenLoss::default(); hidden.rows];
     for rows in even_chunks(hidden.rows, Cpu::logit_rows(loss.layer.weight.rows)) {
-        let input = hidden.view().rows(rows.clone());
-        let mut logits = chunk_logits(cpu, weights, loss.layer, input);
-        let targets = &loss.targets[rows];
-        cross_entropy(cpu, &mut logits, targets, loss.smoothing, 1.0, &mut losses);
+        let mut chunk = Chunk::compute(cpu, weights, loss.layer, hidden, rows);
+        cross_entropy(cpu, &mut chunk, loss, 1.0, &mut losses);
     }
     losses
 }
@@ -58,22 +64,15 @@ pub fn loss_backward(
         );
     }
     let width = hidden.columns;
-    let mut losses = Vec::with_capacity(hidden.rows);
+    let mut losses = vec![TokenLoss::default(); hidden.rows];
     let mut d_hidden = cpu.pool.matrix(hidden.rows, width);
     let table = PackedRows::new(cpu, weights.view(loss.layer.weight));
-    for rows in even_chunks(hidden.rows, Cpu::logit_rows(loss.layer.weight.rows)) {
+    let most_rows = Cpu::logit_rows(loss.layer.weight.rows);
+    for_each_chunk(cpu, weights, loss, hidden, most_rows, |mut chunk| {
+        cross_entropy(cpu, &mut chunk, loss, scale, &mut losses);
+        let rows = chunk.rows;
         let input = hidden.view().rows(rows.clone());
-        let mut logits = chunk_logits(cpu, weights, loss.layer, input);
-        let targets = &loss.targets[rows.clone()];
-        cross_entropy(
-            cpu,
-            &mut logits,
-            targets,
-            loss.smoothing,
-            scale,
-            &mut losses,
-        );
-        let d_logits = logits.view();
+        let d_logits = chunk.logits.view();
 
         // d_hidden = d_logits · table
         let matmul = Matmul::new(d_logits, table.operand(), Start::Zero, Finish::Keep);
@@ -83,8 +82,37 @@ pub fn loss_backward(
         if let Some(gradients) = &mut gradients {
             linear::weight_backward(cpu, gradients, loss.layer, input, d_logits);
         }
-    }
+    });
     (losses, d_hidden)
+}
+
+/// Calls `work` with the logits of all rows of `hidden`, of which it holds about `most_rows` at a
+/// time. With R-Drop, the chunks come from the two halves in turn.
+pub fn for_each_chunk(
+    cpu: &Cpu,
+    weights: &Weights<Cpu>,
+    loss: Loss,
+    hidden: &Matrix,
+    most_rows: usize,
+    mut work: impl FnMut(Chunk),
+) {
+    let compute = |rows| Chunk::compute(cpu, weights, loss.layer, hidden, rows);
+    let Some(alpha) = loss.r_drop else {
+        for rows in even_chunks(hidden.rows, most_rows) {
+            work(compute(rows));
+        }
+        return;
+    };
+    let half = hidden.rows / 2;
+    for rows in even_chunks(half, most_rows.div_ceil(2)) {
+        let copies = compute(half + rows.start..half + rows.end);
+        let originals = compute(rows);
+        let penalties = Penalty::of_both(cpu, [&originals.logits, &copies.logits], alpha);
+        for (mut chunk, penalty) in [originals, copies].into_iter().zip(penalties) {
+            chunk.penalty = Some(penalty);
+            work(chunk);
+        }
+    }
 }
 
 /// Describes the output layer, which maps `[rows, width]` to logits `[rows, vocabulary]`.
@@ -94,65 +122,75 @@ pub fn logits_matmul<'a>(weights: &'a Weights<Cpu>, layer: Linear, hidden: View<
 }
 
 /// Cuts `0..rows` into the fewest chunks of at most `most_rows`, all of about the same size.
-pub fn even_chunks(rows: usize, most_rows: usize) -> impl Iterator<Item = Range<usize>> {
+fn even_chunks(rows: usize, most_rows: usize) -> impl Iterator<Item = Range<usize>> {
     let count = rows.div_ceil(most_rows);
     pieces(rows, rows.div_ceil(count))
 }
 
-pub fn chunk_logits(cpu: &Cpu, weights: &Weights<Cpu>, layer: Linear, hidden: View) -> Matrix {
-    let mut logits = cpu.pool.matrix(hidden.rows, layer.weight.rows);
-    logits_matmul(weights, layer, hidden).write(cpu, logits.view_mut());
-    logits
+impl Chunk {
+    fn compute(
+        cpu: &Cpu,
+        weights: &Weights<Cpu>,
+        layer: Linear,
+        hidden: &Matrix,
+        rows: Range<usize>,
+    ) -> Self {
+        let input = hidden.view().rows(rows.clone());
+        let mut logits = cpu.pool.matrix(rows.len(), layer.weight.rows);
+        logits_matmul(weights, layer, input).write(cpu, logits.view_mut());
+        Self {
+            rows,
+            logits,
+            penalty: None,
+        }
+    }
 }
 
-/// Appends each row's loss to `losses`, and turns the `logits` into `scale` times their gradient.
-fn cross_entropy(
-    cpu: &Cpu,
-    logits: &mut Matrix,
-    targets: &[u32],
-    smoothing: f32,
-    scale: f32,
-    losses: &mut Vec<TokenLoss>,
-) {
-    let mut smoothed = cpu.pool.matrix(logits.rows, 1);
-    let mut nll = cpu.pool.matrix(logits.rows, 1);
-    let views = [logits.view_mut(), smoothed.view_mut(), nll.view_mut()];
+/// Writes the chunk's part of all `losses`, and turns its logits into `scale` times their gradient.
+fn cross_entropy(cpu: &Cpu, chunk: &mut Chunk, loss: Loss, scale: f32, losses: &mut [TokenLoss]) {
+    let targets = &loss.targets[chunk.rows.clone()];
+    let penalty = &chunk.penalty;
+    let mut smoothed = cpu.pool.matrix(targets.len(), 1);
+    let mut nll = cpu.pool.matrix(targets.len(), 1);
+    let views = [chunk.logits.view_mut(), smoothed.view_mut(), nll.view_mut()];
     cpu.threads.by_rows(views, TASK_ROWS, |first, views| {
         let [mut logits, mut smoothed, mut nll] = views;
         for row in 0..logits.rows() {
             let target = targets[first + row] as usize;
-            let loss = vectorised!(cpu.path, |simd| {
-                cross_entropy_of_row(simd, logits.row(row), target, smoothing, scale)
+            let terms = logits.row(row);
+            let token_loss = vectorised!(cpu.path, |simd| {
+                let (mut token_loss, denominator) =
+                    exponentiate_row(simd, terms, target, loss.smoothing);
+                if let Some(penalty) = penalty {
+                    penalty.add_to(first + row, &mut token_loss, terms, denominator);
+                }
+                subtract_target(terms, denominator, target, loss.smoothing, scale);
+                token_loss
             });
-            smoothed.row(row)[0] = loss.smoothed;
-            nll.row(row)[0] = loss.nll;
+            smoothed.row(row)[0] = token_loss.smoothed;
+            nll.row(row)[0] = token_loss.nll;
         }
     });
-    for (&smoothed, &nll) in smoothed.values().iter().zip(nll.values()) {
-        losses.push(TokenLoss { smoothed, nll });
+    for (index, row) in chunk.rows.clone().enumerate() {
+        losses[row] = TokenLoss {
+            smoothed: smoothed.values()[index],
+            nll: nll.values()[index],
+        };
     }
 }
 
-/// Returns one token's loss, and turns its `logits` into `scale` times their gradient.
+/// Turns the `terms` of one token's softmax into `scale` times the gradient of its logits.
 ///
 /// The wanted distribution gives `1 - smoothing` to the target, and spreads `smoothing` over the
 /// whole vocabulary. The gradient is the softmax minus that distribution.
 #[inline(always)]
-fn cross_entropy_of_row(
-    simd: impl Simd,
-    logits: &mut [f32],
-    target: usize,
-    smoothing: f32,
-    scale: f32,
-) -> TokenLoss {
-    let (loss, denominator) = exponentiate_row(simd, logits, target, smoothing);
+fn subtract_target(terms: &mut [f32], denominator: f32, target: usize, smoothing: f32, scale: f32) {
     let softmax_factor = scale / denominator;
-    let uniform_share = scale * smoothing / logits.len() as f32;
-    for term in logits.iter_mut() {
+    let uniform_share = scale * smoothing / terms.len() as f32;
+    for term in terms.iter_mut() {
         *term = *term * softmax_factor - uniform_share;
     }
-    logits[target] -= scale * (1.0 - smoothing);
-    loss
+    terms[target] -= scale * (1.0 - smoothing);
 }
 
 /// Turns one token's `logits` into the terms of their softmax. Returns its loss, and their sum.

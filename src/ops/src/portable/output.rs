@@ -50,8 +50,36 @@ pub fn losses(log_probs: &Tensor, loss: Loss) -> Result<Losses> {
     let targets = target_column(loss, log_probs)?;
     let nll = log_probs.gather(&targets, 1)?.squeeze(1)?.neg()?;
     let smoothing = f64::from(loss.smoothing);
-    let smoothed = ((&nll * (1.0 - smoothing))? - log_probs.mean(1)? * smoothing)?;
+    let mut smoothed = ((&nll * (1.0 - smoothing))? - log_probs.mean(1)? * smoothing)?;
+    if let Some(alpha) = loss.r_drop {
+        let penalties = divergences(log_probs)? * f64::from(alpha / 2.0);
+        smoothed = (smoothed + penalties?.squeeze(1))?;
+    }
     Ok(Losses { smoothed, nll })
+}
+
+/// Exchanges the two halves of the rows, so that each row of R-Drop gets its copy's values.
+fn of_copies(values: &Tensor) -> Result<Tensor> {
+    let half = values.dim(0)? / 2;
+    let originals = values.narrow(0, 0, half)?;
+    let copies = values.narrow(0, half, half)?;
+    Tensor::cat(&[copies, originals], 0)
+}
+
+/// Returns `KL(row ‖ its copy)` as `[tokens, 1]`.
+fn divergences(log_probs: &Tensor) -> Result<Tensor> {
+    let log_ratios = (log_probs - of_copies(log_probs)?)?;
+    (log_probs.exp()? * log_ratios)?.sum_keepdim(1)
+}
+
+/// Returns the gradient of the logits for the sum of all [`divergences`].
+fn divergences_backward(log_probs: &Tensor) -> Result<Tensor> {
+    let probabilities = log_probs.exp()?;
+    let log_ratios = (log_probs - of_copies(log_probs)?)?;
+    let centred = log_ratios.broadcast_sub(&divergences(log_probs)?)?;
+    let of_own_divergence = (&probabilities * centred)?;
+    let of_copys_divergence = (&probabilities - of_copies(&probabilities)?)?;
+    of_own_divergence + of_copys_divergence
 }
 
 /// Returns the [`losses`] in the host's memory.
@@ -81,7 +109,11 @@ pub fn loss_backward(
     let shape = (loss.targets.len(), 1);
     let negated_peaks = Tensor::full(loss.smoothing - 1.0, shape, hidden.device())?.contiguous()?;
     let targets = target_column(loss, hidden)?;
-    let d_logits = (less_uniform.scatter_add(&targets, &negated_peaks, 1)? * f64::from(scale))?;
+    let mut d_logits = less_uniform.scatter_add(&targets, &negated_peaks, 1)?;
+    if let Some(alpha) = loss.r_drop {
+        d_logits = (d_logits + divergences_backward(&log_probs)? * f64::from(alpha / 2.0))?;
+    }
+    let d_logits = (d_logits * f64::from(scale))?;
 
     if let Some(gradients) = gradients {
         linear::weight_backward(gradients, loss.layer, hidden, &d_logits)?;

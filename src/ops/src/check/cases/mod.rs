@@ -10,6 +10,7 @@ mod inputs;
 mod linear;
 mod muon;
 mod output;
+mod r_drop;
 
 pub use adam::AdamCase;
 pub use attention::AttentionCase;
@@ -19,3 +20,4 @@ pub use inputs::LENGTHS;
 pub use linear::LinearCase;
 pub use muon::MuonCase;
 pub use output::OutputCase;
+pub use r_drop::RDropCase;

@@ -50,6 +50,7 @@ impl Case for OutputCase {
             targets: &sentences(&[tokens], vocabulary).ids,
             smoothing: 0.1,
             rounding: None,
+            r_drop: None,
         };
 
         let (training_losses, d_hidden) =
@@ -93,7 +94,8 @@ impl Case for OutputCase {
     }
 }
 
-fn loss_values<B: Backend>(backend: &B, losses: B::Losses) -> Result<Vec<f32>> {
+/// Returns both losses of each token, one token after another.
+pub(super) fn loss_values<B: Backend>(backend: &B, losses: B::Losses) -> Result<Vec<f32>> {
     let mut values = Vec::new();
     for loss in backend.read_losses(losses)? {
         values.extend([loss.smoothed, loss.nll]);

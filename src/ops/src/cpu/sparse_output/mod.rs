@@ -9,7 +9,7 @@ mod matmuls;
 mod rounding;
 
 use super::memory::{Buffer, Matrix};
-use super::output::{CHUNK_ROWS, chunk_logits, even_chunks, exponentiate_row};
+use super::output::{CHUNK_ROWS, Chunk, exponentiate_row, for_each_chunk};
 use super::path::vectorised;
 use super::view::ViewMut;
 use super::{Cpu, linear};
@@ -24,6 +24,7 @@ const TASK_ROWS: usize = 8;
 /// The losses and the rounded gradients of some neighbouring rows.
 #[derive(Default)]
 struct RoundedRows {
+    first_row: usize,
     losses: Vec<TokenLoss>,
     entries: Vec<Entry>,
 }
@@ -42,17 +43,10 @@ pub fn loss_backward(
     // A narrow model has a small table, which costs less to read again than its logits do.
     let rows_for_width = (hidden.columns * 3 / 4).max(CHUNK_ROWS / 4);
     let chunk_rows = rows_for_width.min(Cpu::logit_rows(loss.layer.weight.rows));
-    for rows in even_chunks(hidden.rows, chunk_rows) {
-        let input = hidden.view().rows(rows.clone());
-        let mut logits = chunk_logits(cpu, weights, loss.layer, input);
-        parts.extend(round_chunk(
-            cpu,
-            logits.view_mut(),
-            rows.start,
-            loss,
-            rounding,
-        ));
-    }
+    for_each_chunk(cpu, weights, loss, hidden, chunk_rows, |chunk| {
+        parts.extend(round_chunk(cpu, chunk, loss, rounding));
+    });
+    parts.sort_by_key(|part| part.first_row);
     let losses = parts
         .iter()
         .flat_map(|part| &part.losses)
@@ -72,26 +66,32 @@ pub fn loss_backward(
     (losses, d_hidden)
 }
 
-/// Uses up the `logits` of the rows from `first_row` on, and returns their results in order.
+/// Uses up the logits of a chunk, and returns the results of its rows in order.
 fn round_chunk(
     cpu: &Cpu,
-    logits: ViewMut,
-    first_row: usize,
+    mut chunk: Chunk,
     loss: Loss,
     rounding: StochasticRounding,
 ) -> Vec<RoundedRows> {
+    let first_row = chunk.rows.start;
+    let penalty = &chunk.penalty;
+    let logits = chunk.logits.view_mut();
     let task_count = logits.rows().div_ceil(TASK_ROWS);
     let mut parts = Vec::new();
     parts.resize_with(task_count, RoundedRows::default);
 
     let work = |task: usize, mut logits: ViewMut, part: &mut RoundedRows| {
+        part.first_row = first_row + task * TASK_ROWS;
         for index in 0..logits.rows() {
-            let row = first_row + task * TASK_ROWS + index;
+            let row = part.first_row + index;
             let target = loss.targets[row] as usize;
             let terms = logits.row(index);
             vectorised!(cpu.path, |simd| {
-                let (token_loss, denominator) =
+                let (mut token_loss, denominator) =
                     exponentiate_row(simd, terms, target, loss.smoothing);
+                if let Some(penalty) = penalty {
+                    penalty.add_to(row - first_row, &mut token_loss, terms, denominator);
+                }
                 part.losses.push(token_loss);
                 let gradient = RowGradient {
                     row: row as u32,
