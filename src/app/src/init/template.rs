@@ -124,15 +124,16 @@ normalize = "nmt_nfc" # NFC, plain spaces and no invisible characters; also in d
         } = fitted;
         let Preset {
             layers,
+            decoder_layers,
             d_model,
             d_ff,
             heads,
-            dropout,
             tokens,
             ..
         } = preset;
         let epochs = fitted.epochs();
         let warmup = fitted.warmup();
+        let dropout = fitted.dropout();
         let checkpoint_every = updates / CHECKPOINTS;
         write!(
             file,
@@ -157,6 +158,9 @@ model.d_ff = {d_ff}
 model.heads = {heads}
 "#
         )?;
+        if decoder_layers != layers {
+            writeln!(file, "model.decoder_layers = {decoder_layers}")?;
+        }
         let Recipe::Muon { peak_learning_rate } = preset.recipe else {
             return write!(file, "\n[average]\nlast = 5\n");
         };
@@ -169,10 +173,20 @@ peak_learning_rate = {peak_learning_rate}
 cooldown = 0.7 # the learning rate falls to zero over this share of the updates
 weight_decay = 0.1
 clip_norm = 1.0
-
-[average]
-last = 1 # the cooldown does what averaging would
 "#
+        )?;
+        if fitted.has_r_drop {
+            let half = updates / 2;
+            write!(
+                file,
+                r#"r_drop = 2.0 # each pair goes through the model twice, and both predictions must agree
+bidirectional_updates = {half} # in these first updates, every second pair is reversed
+"#
+            )?;
+        }
+        write!(
+            file,
+            "\n[average]\nlast = 1 # the cooldown does what averaging would\n"
         )
     }
 

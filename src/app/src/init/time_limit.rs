@@ -11,9 +11,7 @@ use crate::hardware::{DeviceChoice, HardwareOptions};
 /// The rest of the time goes to the other steps, to validation, and to the error of the estimate.
 const SHARE_FOR_UPDATES: f64 = 0.85;
 /// A model that gets fewer updates than this has not caught up with the next smaller one.
-const UPDATES_TO_PAY_OFF: u64 = 2000;
-/// More time gives more epochs, up to this many times a preset's own. Beyond that it would overfit.
-const MOST_EXTENSION: u64 = 3;
+const UPDATES_TO_PAY_OFF: u64 = 4000;
 
 /// How long a whole run may take, and on what.
 pub struct TimeLimit {
@@ -50,8 +48,7 @@ impl TimeLimit {
                 fitted.updates.min(UPDATES_TO_PAY_OFF)
             };
             if affordable >= needed {
-                let whole_hundreds = affordable / 100 * 100;
-                fitted.updates = whole_hundreds.min(MOST_EXTENSION * fitted.updates);
+                fitted.fill(affordable);
                 return Ok(fitted);
             }
         }
@@ -59,11 +56,13 @@ impl TimeLimit {
         Err(Error::usage(format!("no model can be trained in {time} here")).remedy("raise --hours"))
     }
 
+    /// Returns the time of an update without R-Drop.
     fn update_seconds(&self, fitted: &FittedPreset, corpus: CorpusSize) -> Result<f64> {
         let preset = fitted.preset;
         let mut config = Config {
             vocab_size: fitted.vocab_size as usize,
             layers: preset.layers as usize,
+            decoder_layers: Some(preset.decoder_layers as usize),
             d_model: preset.d_model as usize,
             d_ff: preset.d_ff as usize,
             heads: preset.heads as usize,
