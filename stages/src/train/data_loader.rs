@@ -68,8 +68,9 @@ impl DataLoader {
         self.epochs.updates_per_epoch()
     }
 
-    /// Calls `train` with the batches of `updates`. `collate` makes each batch from its pairs, on
-    /// another thread and one update ahead. The threads end when `train` returns.
+    /// Calls `train` with the batches of `updates`. `collate` makes each batch from its pairs and
+    /// the number of its update, on another thread and one update ahead. The threads end when
+    /// `train` returns.
     pub fn load<B: Send>(
         self,
         updates: RangeInclusive<u64>,

@@ -128,7 +128,7 @@ impl Hyperparameters {
     }
 
     /// Unsets R-Drop if there is no dropout, since both predictions would be the same.
-    pub fn unset_idle_r_drop(&mut self) {
+    pub fn unset_r_drop_without_dropout(&mut self) {
         let has_dropout = self.dropout + self.attention_dropout + self.activation_dropout > 0.0;
         if self.r_drop > 0.0 && !has_dropout {
             self.r_drop = 0.0;

@@ -85,7 +85,7 @@ impl Train {
 
         hyperparameters.model.resolve()?;
         hyperparameters.unset_default_constants();
-        hyperparameters.unset_idle_r_drop();
+        hyperparameters.unset_r_drop_without_dropout();
         hyperparameters.freeze.sort();
         hyperparameters.freeze.dedup();
         if schedule.best_by == Criterion::Bleu {

@@ -15,9 +15,10 @@ pub(super) const FEWEST_UPDATES: u64 = 100;
 const SUBWORDS_PER_WIDTH: f64 = 72.0;
 /// More time gives more updates, up to this many times a preset's own. Beyond that it would overfit.
 const MOST_EXTENSION: u64 = 3;
-/// A training with fewer epochs does not overfit, so dropout would only slow it down.
+/// A training with fewer epochs is unlikely to overfit, so it gets no dropout.
 const EPOCHS_FOR_DROPOUT: f64 = 4.0;
-/// R-Drop and bidirectional pretraining get more out of few pairs, but cost passes over them.
+/// A training with fewer epochs gets neither R-Drop nor bidirectional pretraining. Both spend work
+/// on getting more out of each pair, which pays only when the pairs are repeated many times.
 const EPOCHS_FOR_R_DROP: f64 = 20.0;
 
 /// The model and the hyperparameters for corpora in one range of sizes.
@@ -38,6 +39,7 @@ pub struct Preset {
     pub recipe: Recipe,
     /// How many epochs to aim for.
     epochs: f64,
+    /// The upper limit on the number of updates if no time is given.
     most_updates: u64,
 }
 
@@ -177,7 +179,7 @@ impl FittedPreset {
     }
 
     /// Changes the training to take as long as `affordable` updates without R-Drop would.
-    pub(super) fn fill(&mut self, affordable: u64) {
+    pub(super) fn fit_to_time(&mut self, affordable: u64) {
         let most_updates = MOST_EXTENSION * self.updates;
         let whole_hundreds = |updates: u64| (updates / 100 * 100).min(most_updates);
         // An update with R-Drop takes twice the time.
@@ -259,7 +261,7 @@ mod tests {
                 pairs: 29_000,
                 bytes: 3_850_000,
             });
-            fitted.fill(affordable);
+            fitted.fit_to_time(affordable);
             (fitted.updates, fitted.has_r_drop)
         };
         assert_eq!(filled(5050), (5000, false));

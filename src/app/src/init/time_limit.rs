@@ -48,7 +48,7 @@ impl TimeLimit {
                 fitted.updates.min(UPDATES_TO_PAY_OFF)
             };
             if affordable >= needed {
-                fitted.fill(affordable);
+                fitted.fit_to_time(affordable);
                 return Ok(fitted);
             }
         }

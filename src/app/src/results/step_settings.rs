@@ -3,7 +3,7 @@
 use pipe_runner::Step;
 use serde::Deserialize;
 
-/// The settings of a `train` step that decide which rows each update has.
+/// The settings of a `train` step that decide which rows go through the model in each update.
 #[derive(Clone, Copy, Deserialize)]
 pub struct TrainSettings {
     pub seed: u64,

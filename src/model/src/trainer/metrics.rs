@@ -27,7 +27,7 @@ impl Measured {
 pub struct PendingMetrics<B: Backend> {
     /// The losses of each of this rank's micro-batches.
     pub losses: Vec<B::Losses>,
-    /// The number of losses of all ranks together.
+    /// How many tokens all ranks together predicted. With R-Drop, each token counts twice.
     pub predictions: usize,
     pub gradient_norm: B::Scalar,
 }

@@ -153,10 +153,11 @@ impl Backward<'_> {
         let d_rows = self.d_hidden.view_rows(chunk.first, chunk.rows);
         cuda.matmul(d_rows, d_logits, weights.view(table), Output::Overwrite)?;
 
-        // d_table += d_logitsᵀ · hidden
         let Some(gradients) = self.gradients else {
             return Ok(());
         };
+
+        // d_table += d_logitsᵀ · hidden
         let d_table = gradients.view_slot(table);
         let input = self.hidden.view_rows(chunk.first, chunk.rows);
         cuda.matmul(d_table, d_logits.transposed(), input, Output::Accumulate)?;
