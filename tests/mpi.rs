@@ -147,6 +147,20 @@ fn a_checkpoint_resumes_on_any_number_of_ranks_and_on_the_same_number_to_the_bit
     resumed.assert_same_as(&mpirun(&project, 2, "--store straight --seeds 1"));
 }
 
+#[test]
+fn r_drop_and_bidirectional_pretraining_give_one_curve_and_resume_on_several_ranks() {
+    let project = project();
+    let both = "train.r_drop=2 train.bidirectional_updates=10";
+    mpirun(&project, 3, &format!("{both} train.updates=7"));
+
+    let resumed = mpirun(&project, 3, both);
+    assert_eq!(resumed.updates_run(), 13);
+    let straight = mpirun(&project, 3, &format!("{both} --store straight"));
+    resumed.assert_same_as(&straight);
+
+    assert_curve_of_one_process(&project, both);
+}
+
 /// Freezes the processes while it signals them, so that none has ended before its turn.
 fn signal_at_once(processes: &[Process], signal: &str) {
     for name in ["STOP", signal, "CONT"] {
