@@ -97,6 +97,8 @@ fn a_training_that_would_be_slow_on_cpus_is_refused_or_warned_of() {
     for short in [
         "wmt14-en-de --smoke",
         "wmt14-en-de --set train.updates=10",
+        "wmt14-en-de --set train.updates=10000",
+        "wmt14-en-de --set train.updates=20000 --set train.model.decoder_layers=1",
         "tiny.toml --set train.resources.gpus=1",
     ] {
         let warnings = warnings_of(short);
@@ -108,6 +110,8 @@ fn a_training_that_would_be_slow_on_cpus_is_refused_or_warned_of() {
         "wmt14-en-fr",
         "wmt14-en-fr-big",
         "wmt14-ablations --variant layers_2",
+        "wmt14-en-de --set train.updates=20000",
+        "wmt14-en-de --set train.updates=10000 --set train.r_drop=2",
     ] {
         submit(long).exits(2, &["days or weeks", "--gpu-program", "--device cpu"]);
     }

@@ -10,6 +10,7 @@ use pipe_runner::{Pipeline, Step};
 use pipe_stages::stage;
 
 use crate::hardware::DeviceChoice;
+use crate::results::TrainSettings;
 
 /// A training of this many FLOPs takes about half a day on eight fast cores. The paper's base model
 /// has seven times as many.
@@ -146,16 +147,22 @@ fn without_cuda(step: &Step) -> String {
 fn training_flops(pipeline: &Pipeline, step: &Step) -> Option<f64> {
     let settings = step.stage.keyed_settings();
     let model = settings.get("model")?;
-    let layers = model["layers"].as_f64()?;
+    let encoder_layers = model["layers"].as_f64()?;
+    let decoder_layers = model["decoder_layers"].as_f64().unwrap_or(encoder_layers);
     let d_model = model["d_model"].as_f64()?;
     let d_ff = model["d_ff"].as_f64()?;
-    // An encoder and a decoder layer together have three attention and two feed-forward blocks.
-    let weights = layers * (12.0 * d_model * d_model + 4.0 * d_model * d_ff);
+    let attention_weights = 4.0 * d_model * d_model;
+    let feed_forward_weights = 2.0 * d_model * d_ff;
+    let encoder_weights = encoder_layers * (attention_weights + feed_forward_weights);
+    // A decoder layer attends to the source as well as to itself.
+    let decoder_weights = decoder_layers * (2.0 * attention_weights + feed_forward_weights);
+    let weights = encoder_weights + decoder_weights;
 
     let (batch_step, _) = step.source_of("train")?;
     let batch_settings = pipeline.steps[batch_step].stage.keyed_settings();
     let tokens_per_update = batch_settings.get("tokens")?.as_f64()?;
-    let updates = settings.get("updates")?.as_f64()?;
+    let training = TrainSettings::of(step)?;
+    let tokens = tokens_per_update * training.updates as f64 * training.passes();
     // A weight costs two FLOPs for each token in the forward pass, and four in the backward pass.
-    Some(6.0 * weights * tokens_per_update * updates)
+    Some(6.0 * weights * tokens)
 }

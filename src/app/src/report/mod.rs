@@ -152,7 +152,7 @@ fn training_flops(results: &StepResults) -> Option<Result<f64>> {
     let record = results.record(&stage::TRAIN)?;
     let updates = TrainMetrics::of(&record.outcome).updates?;
     let settings = TrainSettings::of(results.step(&stage::TRAIN)?)?;
-    let passes = if settings.r_drop.is_some() { 2.0 } else { 1.0 };
+    let passes = settings.passes();
     let model = results.folder(&stage::TRAIN)?;
     let batches = results.folder(&stage::BATCH)?;
     let flops_of_one_pass = insight::training_flops(model, batches, settings.seed, updates);

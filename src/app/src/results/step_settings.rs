@@ -9,8 +9,8 @@ pub struct TrainSettings {
     pub seed: u64,
     /// How many updates the training makes.
     pub updates: u64,
-    /// The weight of R-Drop. If it is set, each row goes through the model twice.
-    pub r_drop: Option<f64>,
+    /// The weight of R-Drop, if the training has it.
+    r_drop: Option<f64>,
 }
 
 impl TrainSettings {
@@ -20,6 +20,11 @@ impl TrainSettings {
             return None;
         }
         serde_json::from_value(step.stage.keyed_settings()).ok()
+    }
+
+    /// Returns how many times each row of an update goes through the model.
+    pub fn passes(&self) -> f64 {
+        if self.r_drop.is_some() { 2.0 } else { 1.0 }
     }
 }
 
