@@ -39,20 +39,17 @@ pub fn estimate(train: &Train, request: &EstimateRequest) -> Result<Estimate> {
     // A wrong `freeze` is left for the run to report.
     let trained_parameters = config.trained_parameters(&train.hyperparameters.freeze);
     let trained_parameters = trained_parameters.unwrap_or(config.parameters());
-    let passes = train.hyperparameters.passes();
-    let micro_batch_tokens = train.options.micro_batch_tokens;
+    let update = train.hyperparameters.update_size(
+        tokens,
+        corpus.sentence_length,
+        train.options.micro_batch_tokens,
+    );
     let work = Work {
         schedule: &train.schedule,
         config: &config,
         moments_bytes: 2.0 * 4.0 * trained_parameters as f64,
         updates: request.work_left.unwrap_or(train.schedule.updates),
-        update: Update {
-            tokens: tokens * passes as f64,
-            sentence_length: corpus.sentence_length,
-            micro_batch_tokens: micro_batch_tokens.map(|tokens| tokens.saturating_mul(passes)),
-            rounds_small_gradients: !train.hyperparameters.exact_gradients,
-            optimiser: train.hyperparameters.optimizer,
-        },
+        update,
         dev: request.input("dev", BatchesSize::measure),
         speed_up: 1.0 + (ranks - 1.0) * RANK_EFFICIENCY,
     };

@@ -3,7 +3,7 @@
 //! They are in the key of the step and in the key of its saved state.
 
 use pipe_messages::SettingError;
-use pipe_model::{Optimiser, OptimiserStep, Precision, Regularisation};
+use pipe_model::{Optimiser, OptimiserStep, Precision, Regularisation, Update};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -181,6 +181,24 @@ impl Hyperparameters {
     /// Returns how often each pair goes through the model in an update.
     pub fn passes(&self) -> usize {
         self.regularisation(0).passes()
+    }
+
+    /// Returns the size of an update, for estimates of its time and memory. The arguments count the
+    /// corpus's tokens, and the result includes the copies that R-Drop makes.
+    pub fn update_size(
+        &self,
+        tokens: f64,
+        sentence_length: f64,
+        micro_batch_tokens: Option<usize>,
+    ) -> Update {
+        let passes = self.passes();
+        Update {
+            tokens: tokens * passes as f64,
+            sentence_length,
+            micro_batch_tokens: micro_batch_tokens.map(|tokens| tokens.saturating_mul(passes)),
+            rounds_small_gradients: !self.exact_gradients,
+            optimiser: self.optimizer,
+        }
     }
 
     /// Returns the dropout, label smoothing and R-Drop of an update.

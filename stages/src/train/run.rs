@@ -83,13 +83,14 @@ fn require_memory(training: &Training) -> Result<()> {
         .batching
         .usual_real_tokens()
         .min(corpus.tokens());
-    let passes = training.settings.hyperparameters.passes();
+    let whole_update = training.settings.hyperparameters.update_size(
+        tokens,
+        corpus.sentence_length,
+        Some(training.micro_batch_tokens),
+    );
     let update = Update {
-        tokens: (tokens * passes as f64 / training.rank_count() as f64).max(1.0),
-        sentence_length: corpus.sentence_length,
-        micro_batch_tokens: Some(training.micro_batch_tokens.saturating_mul(passes)),
-        rounds_small_gradients: !training.settings.hyperparameters.exact_gradients,
-        optimiser: training.settings.hyperparameters.optimizer,
+        tokens: (whole_update.tokens / training.rank_count() as f64).max(1.0),
+        ..whole_update
     };
     let processor = Processor::Timed(training.runtime.clone());
     let memory =
