@@ -54,7 +54,8 @@ impl Sentences {
 
     /// Returns the sentences, followed by a copy of each that has other dropout masks.
     pub fn doubled(&self) -> Self {
-        // No update has so many sentences.
+        // A sentence's index decides its dropout masks. No update has this many sentences, so no
+        // copy shares an index with an original.
         const FIRST_INDEX_OF_COPIES: u32 = 1 << 31;
         let mut doubled = self.clone();
         for sentence in 0..self.count() {

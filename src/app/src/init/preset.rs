@@ -180,13 +180,13 @@ impl FittedPreset {
 
     /// Changes the training to take as long as `affordable` updates without R-Drop would.
     pub(super) fn fit_to_time(&mut self, affordable: u64) {
-        let most_updates = MOST_EXTENSION * self.updates;
-        let whole_hundreds = |updates: u64| (updates / 100 * 100).min(most_updates);
+        let most_useful = MOST_EXTENSION * self.updates;
+        let round_and_limit = |updates: u64| (updates / 100 * 100).min(most_useful);
         // An update with R-Drop takes twice the time.
-        self.updates = whole_hundreds(affordable / 2);
+        self.updates = round_and_limit(affordable / 2);
         self.has_r_drop = self.r_drop_pays_off();
         if !self.has_r_drop {
-            self.updates = whole_hundreds(affordable);
+            self.updates = round_and_limit(affordable);
         }
     }
 
@@ -256,7 +256,7 @@ mod tests {
 
     #[test]
     fn a_time_limit_counts_updates_with_r_drop_twice() {
-        let filled = |affordable| {
+        let schedule = |affordable| {
             let mut fitted = FittedPreset::for_size(CorpusSize {
                 pairs: 29_000,
                 bytes: 3_850_000,
@@ -264,9 +264,9 @@ mod tests {
             fitted.fit_to_time(affordable);
             (fitted.updates, fitted.has_r_drop)
         };
-        assert_eq!(filled(5050), (5000, false));
-        assert_eq!(filled(10_000), (5000, true));
-        assert_eq!(filled(1_000_000), (6300, true));
+        assert_eq!(schedule(5050), (5000, false));
+        assert_eq!(schedule(10_000), (5000, true));
+        assert_eq!(schedule(1_000_000), (6300, true));
     }
 
     #[test]

@@ -31,7 +31,9 @@ impl Cpu {
 /// The logits of some neighbouring rows.
 pub struct Chunk {
     pub rows: Range<usize>,
+    /// `[rows, vocabulary]`
     pub logits: Matrix,
+    /// What R-Drop adds to these rows' losses and gradients, if the training has it.
     pub penalty: Option<Penalty>,
 }
 
